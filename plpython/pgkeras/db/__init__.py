@@ -1,0 +1,1 @@
+"""Names, server dialects, weight-carrying statements and the model store."""

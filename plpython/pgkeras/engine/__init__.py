@@ -1,0 +1,1 @@
+"""Profile, pack, fit, evaluate and predict: the drivers and the aggregate steps."""

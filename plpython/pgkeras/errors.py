@@ -1,0 +1,54 @@
+"""The one exception that reaches users, and the SQLSTATEs that it carries."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+FEATURE_NOT_SUPPORTED = "0A000"
+DATA_EXCEPTION = "22000"
+OUT_OF_RANGE = "22003"
+NULL_NOT_ALLOWED = "22004"
+INVALID_PARAMETER = "22023"
+SERIALIZATION_FAILURE = "40001"
+WORKER_FAILED = "38000"
+UNDEFINED_SCHEMA = "3F000"
+INSUFFICIENT_PRIVILEGE = "42501"
+INVALID_NAME = "42602"
+NAME_TOO_LONG = "42622"
+UNDEFINED_COLUMN = "42703"
+UNDEFINED_OBJECT = "42704"
+DUPLICATE_OBJECT = "42710"
+DATATYPE_MISMATCH = "42804"
+WRONG_OBJECT_TYPE = "42809"
+UNDEFINED_TABLE = "42P01"
+DUPLICATE_TABLE = "42P07"
+OUT_OF_MEMORY = "53200"
+TOO_MANY_WORKERS = "53400"
+LIMIT_EXCEEDED = "54000"
+PREREQUISITE_STATE = "55000"
+OBJECT_IN_USE = "55006"
+QUERY_CANCELED = "57014"
+INTERNAL_ERROR = "XX000"
+
+
+class PgKerasError(Exception):
+    """Becomes one SQL error, with no traceback."""
+
+    def __init__(self, sqlstate: str, message: str, detail: str | None = None, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.sqlstate = sqlstate
+        self.message = message
+        self.detail = detail
+        self.hint = hint
+
+    def fields(self) -> list[str | None]:
+        """The constructor's arguments, for crossing into another process."""
+        return [self.sqlstate, self.message, self.detail, self.hint]
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
+    """A hint that names the choice nearest to a misspelt word, if one is near."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1)
+    return f'Did you mean "{by_lower_case[nearest[0]]}"?' if nearest else None
