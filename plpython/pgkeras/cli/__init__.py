@@ -1,0 +1,1 @@
+"""The `pgkeras` command. Nothing in here runs inside a server."""

@@ -1,0 +1,3 @@
+from pgkeras.cli.main import main
+
+main()

@@ -1,0 +1,38 @@
+"""libpq's usual connection options, for the subcommands that talk to a server."""
+
+from __future__ import annotations
+
+import getpass
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import psycopg2
+from psycopg2.extensions import connection as Connection
+from psycopg2.extensions import make_dsn, parse_dsn
+
+
+def add_connection_options(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("connection options", "As for psql. PGHOST, ~/.pgpass and the like apply too.")
+    group.add_argument("-d", "--dbname", help="database name, connection string or URI")
+    group.add_argument("-h", "--host", help="server's host or socket directory")
+    group.add_argument("-p", "--port", help="server's port")
+    group.add_argument("-U", "--username", help="role to connect as")
+    group.add_argument("-W", "--password", action="store_true", help="ask for a password")
+
+
+@contextmanager
+def connect(arguments: Namespace) -> Iterator[Connection]:
+    """An autocommit connection, closed on the way out."""
+    parameters = {"host": arguments.host, "port": arguments.port, "user": arguments.username}
+    database = arguments.dbname or ""
+    if "=" in database or database.startswith(("postgresql://", "postgres://")):
+        parameters.update(parse_dsn(database))  # as in psql, a connection string overrides the other options
+    elif database:
+        parameters["dbname"] = database
+    if arguments.password:
+        parameters["password"] = getpass.getpass()
+    dsn = make_dsn(fallback_application_name="pgkeras", client_encoding="UTF8")
+    with closing(psycopg2.connect(make_dsn(dsn, **parameters))) as connection:
+        connection.autocommit = True
+        yield connection

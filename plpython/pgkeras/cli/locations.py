@@ -1,0 +1,65 @@
+"""Where pgkeras's own files are, and where it builds things. Standard library only, because the bootstrap uses it."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent.parent
+_BUNDLED = PACKAGE / "cli" / "bundled"
+# The folder that holds sql/, extension/, examples/, constraints/ and pyproject.toml: in a wheel, or the checkout.
+SOURCE = _BUNDLED if _BUNDLED.is_dir() else PACKAGE.parent.parent
+
+
+def default_prefix() -> Path:
+    if chosen := os.environ.get("PGKERAS_PREFIX"):
+        return Path(chosen).resolve()
+    if os.geteuid() == 0:
+        return Path("/opt/pgkeras")  # a server never runs as root, and cannot read root's home
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "pgkeras"
+
+
+def fingerprint(*contents: object) -> str:
+    return hashlib.sha256(repr(contents).encode()).hexdigest()[:10]
+
+
+@contextmanager
+def readable_by_all() -> Iterator[None]:
+    """What is created in here is read by a server's user, whatever the caller's umask."""
+    previous = os.umask(0o022)
+    try:
+        yield
+    finally:
+        os.umask(previous)
+
+
+@contextmanager
+def changing(directory: Path) -> Iterator[None]:
+    """Lets one process at a time create, change or remove the directory."""
+    with readable_by_all():
+        directory.parent.mkdir(parents=True, exist_ok=True)
+        # Whoever can open a lock can hold it, so only its owner may.
+        lock = os.open(directory.with_name(f".{directory.name}.lock"), os.O_CREAT | os.O_WRONLY, 0o600)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(lock)
+
+
+def build_once(directory: Path, build: Callable[[Path], object]) -> Path:
+    """Builds in place, since environments cannot be moved. An interrupted build is started again."""
+    complete = directory / ".complete"
+    if not complete.exists():
+        with changing(directory):
+            if not complete.exists():
+                shutil.rmtree(directory, ignore_errors=True)
+                directory.mkdir()
+                build(directory)
+                complete.touch()
+    return directory

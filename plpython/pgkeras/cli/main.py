@@ -1,0 +1,38 @@
+"""Picks the subcommand, and reports its failure in a few lines."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+
+import psycopg2
+
+from pgkeras import __version__
+from pgkeras.cli.process import reporting_failures
+
+# Each module of pgkeras.cli.commands has configure(parser) and run(arguments). Only the chosen one is imported.
+COMMANDS = {
+    "demo": ("demo", "train and apply a model on a private server"),
+    "start": ("start", "start the private server and print its DSN"),
+    "psql": ("psql", "open psql on the private server"),
+    "stop": ("stop", "stop the private servers"),
+    "install": ("install", "install the extension into an existing server"),
+    "uninstall": ("uninstall", "remove the extension from an existing server"),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="pgkeras", description="Keras models inside PostgreSQL and Greenplum.")
+    parser.add_argument("--version", action="version", version=f"pgkeras {__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, (module_name, summary) in COMMANDS.items():
+        # As in psql, -h is left free to mean the host.
+        subparser = subparsers.add_parser(name, help=summary, description=summary, add_help=False)
+        subparser.add_argument("-?", "--help", action="help", help="show this help and exit")
+        if sys.argv[1:2] == [name]:
+            command = importlib.import_module(f"pgkeras.cli.commands.{module_name}")
+            command.configure(subparser)
+    arguments = parser.parse_args()
+    with reporting_failures(psycopg2.Error):
+        command.run(arguments)
