@@ -19,6 +19,7 @@ COMMANDS = {
     "stop": ("stop", "stop the private servers"),
     "install": ("install", "install the extension into an existing server"),
     "uninstall": ("uninstall", "remove the extension from an existing server"),
+    "doctor": ("doctor", "report a server's versions, and name what is broken with its fix"),
 }
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from pgkeras.cli.process import CommandError, run
 
 OLDEST_POSTGRESQL = 13
+SUPPORTED = f"pgkeras needs PostgreSQL {OLDEST_POSTGRESQL} or later, or Greenplum 6."
 # Greenplum's pg_config gives the version of PostgreSQL that the release was made from.
 GREENPLUM_RELEASES = {"8.2": 4, "8.3": 5, "9.4": 6, "12": 7}
 
@@ -39,10 +40,8 @@ class Target:
         return f"{self.product} {self.major}"
 
     def require_supported(self) -> None:
-        if not (self.major == 6 if self.product == "Greenplum" else self.major >= OLDEST_POSTGRESQL):
-            raise CommandError(
-                f"{self} is not supported", f"pgkeras needs PostgreSQL {OLDEST_POSTGRESQL} or later, or Greenplum 6."
-            )
+        if not is_supported(self.product, self.major):
+            raise CommandError(f"{self} is not supported", SUPPORTED)
         if not self.extension_directory.is_dir():
             raise CommandError(
                 f"{self.extension_directory} does not exist",
@@ -53,9 +52,9 @@ class Target:
     def has_plpython(self) -> bool:
         return (self.extension_directory / "plpython3u.control").exists()
 
-    @property
-    def how_to_get_plpython(self) -> str:
-        return how_to_get_plpython(self.product, self.major)
+
+def is_supported(product: str, major: int) -> bool:
+    return major == 6 if product == "Greenplum" else major >= OLDEST_POSTGRESQL
 
 
 def how_to_get_plpython(product: str, major: int) -> str:

@@ -1,7 +1,6 @@
 """`pgkeras demo`"""
 
 import os
-import shlex
 import subprocess
 from argparse import ArgumentParser, Namespace
 
@@ -30,5 +29,5 @@ def run(arguments: Namespace) -> None:
     version = f" {'PG_VERSION=' if from_make else '--pg-version '}{server.version}"
     print("The server is still running, with these tables and the model in it.")
     print(f"  Open psql:  {program} psql{'' if server.version == VERSIONS[-1] else version}")
-    print(f"  Connect to: {shlex.quote(server.dsn)}")
+    print(f"  Connect to: {server.dsn}")
     print(f"  Stop it:    {program} stop")

@@ -9,7 +9,7 @@ from pathlib import Path
 from pgkeras import __version__
 from pgkeras.cli import installation, options
 from pgkeras.cli.process import say
-from pgkeras.cli.target import Target
+from pgkeras.cli.target import Target, how_to_get_plpython
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> None:
     else:
         print("Next, in a database: CREATE EXTENSION pgkeras CASCADE;")
     if not target.has_plpython:
-        say(f"warning: this server lacks PL/Python 3. {target.how_to_get_plpython}")
+        say(f"warning: this server lacks PL/Python 3. {how_to_get_plpython(target.product, target.major)}")
     for directory in closed_directories(library, worker_python, worker_python.resolve()):
         say(f"warning: {directory} is closed to other users, so only a server run by {directory.owner()} can use this")
 

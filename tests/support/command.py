@@ -1,0 +1,33 @@
+"""Runs the `pgkeras` command as a user would."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+
+
+def pgkeras(*arguments, status=0, source=CHECKOUT, variables=None, **options):
+    """The finished process, which must end with this status and without a traceback."""
+    done = subprocess.run(
+        [sys.executable, "-m", "pgkeras.cli", *map(str, arguments)],
+        env={**os.environ, "PYTHONPATH": str(source / "plpython"), **(variables or {})},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        **options,
+    )
+    assert "Traceback" not in done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def copy_of_checkout(directory):
+    """A copy that a test may change. It has private servers of its own."""
+    for name in "constraints", "examples", "extension", "plpython", "sql":
+        shutil.copytree(CHECKOUT / name, directory / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in "LICENSE", "Makefile", "pyproject.toml":
+        shutil.copy(CHECKOUT / name, directory)
+    return directory
