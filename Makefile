@@ -39,7 +39,7 @@ test: ## Run the tests on the private server, or on PGKERAS_TEST_DSN [ARGS=]
 	$(DEVELOP) run $(PRIVATE) $(WORKER) -- $(PYTEST) $(ARGS)
 
 test-docker: ## Build the Docker image and run the tests on it [PG_VERSION= ARGS=]
-	$(DEVELOP) exec -- python docker/with_container.py $(PG_VERSION) $(PYTEST) $(ARGS)
+	$(DEVELOP) run $(PRIVATE) -- python docker/with_container.py $(PG_VERSION) $(PYTEST) $(ARGS)
 
 lint: ## Run ruff, mypy and pgspot
 	$(DEVELOP) exec -- ruff check
