@@ -25,10 +25,10 @@ class Software:
         self.extensions.mkdir(parents=True)
         (self.extensions / "plpython3u.control").touch()
         self.pg_config = directory / "pg_config"
-        self.pg_config.write_text(f"#!/bin/sh\nprintf '%s\\n' 'PostgreSQL {version}' {directory}/share {directory}\n")
+        self.pg_config.write_text(f"#!/bin/sh\nprintf '%s\\n' 'PostgreSQL {version}' {directory}/share\n")
         self.pg_config.chmod(0o755)
         if greenplum:
-            (directory / "gpstart").touch()
+            (directory / "share" / "cdb_init.d").mkdir()
         self.prefix = directory / "pre fix"
 
     def install(self, prefix=None, worker=sys.executable, **options):

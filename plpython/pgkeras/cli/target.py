@@ -11,7 +11,8 @@ from pgkeras.cli.process import CommandError, run
 
 OLDEST_POSTGRESQL = 13
 SUPPORTED = f"pgkeras needs PostgreSQL {OLDEST_POSTGRESQL} or later, or Greenplum 6."
-# Greenplum's pg_config gives the version of PostgreSQL that the release was made from.
+# Greenplum's pg_config gives the version of PostgreSQL that the release was made from. Only Greenplum has
+# the directory cdb_init.d.
 GREENPLUM_RELEASES = {"8.2": 4, "8.3": 5, "9.4": 6, "12": 7}
 
 
@@ -27,12 +28,12 @@ class Target:
             raise CommandError(
                 f'cannot run "{pg_config}"', "Name the server's pg_config with --pg-config or PG_CONFIG."
             )
-        version, shared, programs = run(pg_config, "--version", "--sharedir", "--bindir").splitlines()
+        version, shared = run(pg_config, "--version", "--sharedir").splitlines()
         number = re.match(r"PostgreSQL (\d\.\d|\d+)", version)
         if not number:
             raise CommandError(f'"{pg_config}" reports the unknown version "{version}"')
         extension_directory = Path(shared).resolve() / "extension"
-        if (Path(programs) / "gpstart").exists() and number[1] in GREENPLUM_RELEASES:
+        if Path(shared, "cdb_init.d").exists() and number[1] in GREENPLUM_RELEASES:
             return cls("Greenplum", GREENPLUM_RELEASES[number[1]], extension_directory)
         return cls("PostgreSQL", int(float(number[1])), extension_directory)
 
