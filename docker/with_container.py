@@ -8,7 +8,7 @@ from pathlib import Path
 
 from docker.errors import DockerException
 from testcontainers.core.image import DockerImage
-from testcontainers.postgres import PostgresContainer
+from testcontainers.community.postgres import PostgresContainer
 
 
 def main(version: str, *program: str) -> int:

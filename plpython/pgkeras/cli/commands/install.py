@@ -38,7 +38,10 @@ def run(arguments: Namespace) -> None:
     print(f"  library    {library}")
     print(f"  worker     {worker_python}")
     if target.product == "Greenplum":
-        print(f"Copy {prefix} and {target.extension_directory}/pgkeras* to the same paths on every other host.")
+        print("Copy these to the same paths on every other host:")
+        print(f"  {target.extension_directory}/pgkeras*")
+        print(f"  {library}")
+        print("  the worker's Python" if arguments.worker_python else f"  {prefix / 'environments'}")
         print("Then, in a database: CREATE EXTENSION plpython3u; CREATE EXTENSION pgkeras;")
     else:
         print("Next, in a database: CREATE EXTENSION pgkeras CASCADE;")
