@@ -110,7 +110,7 @@ def _copy_package(library: Path, worker_python: Path) -> None:
         (staging / name).write_bytes(content)
     # The server's user cannot write bytecode here. PL/Python is most often the system's Python, which runs this.
     run(worker_python, "-I", "-m", "compileall", "-q", "-d", package, staging)
-    compileall.compile_dir(staging, ddir=package, rx=re.compile(re.escape(f"{staging}/worker/")), quiet=1)
+    compileall.compile_dir(str(staging), ddir=str(package), rx=re.compile(re.escape(f"{staging}/worker/")), quiet=1)
     if package.exists():
         package.rename(retired)
     staging.rename(package)
