@@ -1,0 +1,29 @@
+"""madlib_evaluate."""
+
+from __future__ import annotations
+
+from pgkeras.db import models, names
+from pgkeras.db.models import StoredModel
+from pgkeras.db.session import Row, Session
+from pgkeras.engine.scoring import scorer
+from pgkeras.engine.targets import plural
+from pgkeras.engine.training import Scores
+from pgkeras.entry import entry
+
+
+@entry
+def evaluate(session: Session, model: str | None, source: str | None) -> list[Row]:
+    scores = scores_on(session, models.read_model(session, models.model_table(session, model)), source)
+    return [{"metric": name, "value": value} for name, value in {"loss": scores.loss, **scores.outputs[0]}.items()]
+
+
+def scores_on(session: Session, model: StoredModel, source: str | None) -> Scores:
+    relation = names.existing(session, source)
+    with scorer(session, model) as applied:
+        scores = applied.evaluate(relation)
+    if scores.unknown_rows:
+        session.notice(
+            f"{plural(scores.unknown_rows, 'row')} with a label that training never saw: "
+            "counted as wrong, and left out of the loss"
+        )
+    return scores

@@ -1,0 +1,174 @@
+"""madlib_fit."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from pgkeras import errors
+from pgkeras.api import design, history, warm_start
+from pgkeras.api.options import Options
+from pgkeras.db import catalog, names, store
+from pgkeras.db.catalog import Column
+from pgkeras.db.models import Model, StoredModel, Training
+from pgkeras.db.names import Relation, identifier
+from pgkeras.db.session import Row, Session
+from pgkeras.engine import passes
+from pgkeras.engine.cluster import Cluster, cluster_job
+from pgkeras.engine.epochs import Outcome, run_epochs
+from pgkeras.engine.features import profile_features
+from pgkeras.engine.pack import TRAINING, VALIDATION, Packed, packed_table, rows_per_buffer
+from pgkeras.engine.progress import watched
+from pgkeras.engine.rows import record_bytes, record_sql
+from pgkeras.engine.source import Source, steady_source
+from pgkeras.engine.targets import CLASSIFICATION, REGRESSION, count_rows, profile_target
+from pgkeras.engine.training import Learner, Trainer, threads_for
+from pgkeras.entry import entry
+from pgkeras.errors import PgKerasError
+from pgkeras.spec.calls import Call
+from pgkeras.spec.encoding import Classes, Encoding
+from pgkeras.spec.recipe import Recipe
+
+_TINY_TABLE_ROWS = 100
+_SMALL_TABLE_ROWS = 5000
+_DEFAULT_VALIDATION_SHARE = 0.1
+_SLOW_TO_PACK_BYTES = 1024**3
+_EXISTS_HINT = "Pass replace := true to overwrite the model, or warm_start := true to train it further."
+
+
+@dataclass
+class Plan:
+    """What will be trained, once the table has been profiled."""
+
+    learner: Learner
+    encoding: Encoding
+    rows: int
+
+
+@entry
+def fit(session: Session, **arguments: Any) -> Row:
+    started = time.monotonic()
+    options = Options(**arguments)
+    design.check_spelling(options)
+    relation = names.existing(session, options.source)
+    validation = None if options.validation_table is None else names.existing(session, options.validation_table)
+    columns = catalog.columns(session, relation)
+    target = catalog.pick(columns, options.target, relation)
+    candidates = _candidates(options, columns, target, relation)
+    overwrite = bool(options.replace or options.warm_start)
+    table = store.claim(session, options.model, overwrite, ["_summary", "_state"], _EXISTS_HINT)
+    previous = warm_start.previous_model(session, options, target, candidates) if options.warm_start else None
+    if previous:
+        candidates = [column for column in columns if column.name in {each.name for each in previous.encoding.features}]
+
+    with watched(session), cluster_job(session, bool(options.use_gpus)) as cluster:
+        shards = options.shards = options.shards or cluster.site_count
+        cluster.open(shards, threads=options.threads or 1)
+        with packed_table(session, shards) as packed:
+            with steady_source(session, relation, target, candidates) as source:
+                plan = _plan(session, options, source, candidates, previous)
+                trainer = _pack(cluster, options, plan, source, validation, packed, measured=previous is not None)
+            outcome = _train(trainer, options, plan.learner, packed)
+
+        learner, state = plan.learner, plan.learner.state
+        result = _result(table, plan.encoding, packed, outcome, time.monotonic() - started)
+        epochs_so_far = [*(history.stored_history(session, previous.table) if previous else []), *outcome.history]
+        stored_json = previous.architecture_json if previous else learner.keras_json
+        model = Model(stored_json, plan.encoding, Training(learner.recipe, learner.epochs, state.iterations))
+        store.clear(session, table)
+        store.add(session, table, model, state.weights, state.optimizer)
+        used = {**asdict(options), "architecture": None, "optimizer": str(learner.recipe.optimizer)}
+        used.update(loss=str(learner.recipe.loss), batch_size=learner.recipe.batch_size)
+        history.write_summary(session, table, str(relation), target.name, result, used, epochs_so_far)
+    return result
+
+
+def _candidates(options: Options, columns: Sequence[Column], target: Column, relation: Relation) -> list[Column]:
+    excluded = {catalog.pick(columns, name, relation) for name in options.exclude or []}
+    if options.features is None:
+        return [column for column in columns if column != target and column not in excluded]
+    named = dict.fromkeys(catalog.pick(columns, name, relation) for name in options.features)
+    if target in named:
+        raise PgKerasError(errors.INVALID_PARAMETER, f'the target "{target.name}" cannot also be a feature')
+    if excluded.issuperset(named):
+        raise PgKerasError(errors.INVALID_PARAMETER, "every column in features is also in exclude")
+    return [column for column in named if column not in excluded]
+
+
+def _plan(session: Session, options: Options, source: Source, columns: Sequence[Column], previous: StoredModel | None) -> Plan:
+    if previous:
+        profile = warm_start.profile_again(session, source, previous)
+        recipe = design.recipe_for(options, previous.training.recipe, profile)
+        return Plan(warm_start.resumed(session, previous, recipe), previous.encoding, profile.rows)
+    profile = profile_target(session, source, options.task)
+    features = profile_features(session, source, columns, profile.rows, named=options.features is not None)
+    network, encoding, loss = design.new_network(options, features, profile)
+    return Plan(Learner(network, design.recipe_for(options, Recipe(Call("adam"), loss), profile)), encoding, profile.rows)
+
+
+def _pack(
+    cluster: Cluster, options: Options, plan: Plan, source: Source, validation: Relation | None, packed: Packed, measured: bool
+) -> Trainer:
+    """Pack the rows while the workers compile the network."""
+    session, encoding = cluster.session, plan.encoding
+    options.threads = options.threads or threads_for(cluster, [plan.learner.architecture], packed.shards)
+    buffer_rows = options.buffer_size = rows_per_buffer(encoding, options.buffer_size)
+    validation_record = validation and record_sql(session, encoding, validation, with_targets=True)
+    trainer = Trainer(cluster, encoding, options.seed, most_rows=plan.rows)
+    trainer.start(plan.learner, options.threads, packed.shards)
+    slow_to_pack = plan.rows * record_bytes(encoding) > _SLOW_TO_PACK_BYTES
+    if slow_to_pack:  # Then it is worth waiting to hear of a faulty network first.
+        trainer.enrol(plan.learner)
+
+    share = _validation_share(options, plan.rows)
+    record = record_sql(session, encoding, source.steady, with_targets=True)
+    packed.add_records(f"SELECT {record} AS record {source.labelled}", plan.rows, buffer_rows, options.seed, share)
+    if not packed.total(TRAINING):
+        raise PgKerasError(errors.DATA_EXCEPTION, "no rows are left to train on", hint="Lower validation_split.")
+    if share and not packed.total(VALIDATION):
+        session.notice("no row fell to the validation split, so every row is used for training")
+    trainer.share_encoding()
+    if not measured:
+        passes.measure(cluster, packed, encoding)
+        trainer.share_encoding()
+    if validation:
+        rows = count_rows(session, validation, validation, source.target.name)
+        labelled = f"FROM {validation.sql} WHERE {identifier(source.target.name)} IS NOT NULL"
+        packed.add_records(f"SELECT {validation_record} AS record {labelled}", rows, buffer_rows, options.seed, 1)
+    if not slow_to_pack:
+        trainer.enrol(plan.learner)
+    return trainer
+
+
+def _validation_share(options: Options, rows: int) -> float:
+    if options.validation_split is None:
+        stops_early = options.epochs is None or options.patience is not None
+        wanted = stops_early and options.validation_table is None and rows >= _TINY_TABLE_ROWS
+        options.validation_split = _DEFAULT_VALIDATION_SHARE if wanted else 0
+    return options.validation_split
+
+
+def _train(trainer: Trainer, options: Options, learner: Learner, packed: Packed) -> Outcome:
+    if options.epochs is not None:
+        return run_epochs(trainer, learner, packed, options.epochs, options.patience)
+    # An epoch of a small table is a few steps, so it takes more of them to learn anything.
+    most, patience = (300, 30) if packed.total(TRAINING) < _SMALL_TABLE_ROWS else (100, 5)
+    options.patience = options.patience or patience
+    return run_epochs(trainer, learner, packed, most, options.patience)
+
+
+def _result(table: names.Table, encoding: Encoding, packed: Packed, outcome: Outcome, seconds: float) -> Row:
+    return {
+        "model": str(table),
+        "task": CLASSIFICATION if isinstance(encoding.targets[0], Classes) else REGRESSION,
+        "features": [feature.name for feature in encoding.features],
+        "rows": packed.total(TRAINING),
+        "validation_rows": packed.total(VALIDATION),
+        "epochs": outcome.epochs,
+        "best_epoch": outcome.best_epoch,
+        "metrics": outcome.metrics["training"],
+        "validation_metrics": outcome.metrics.get("validation"),
+        "seconds": round(seconds, 3),
+    }

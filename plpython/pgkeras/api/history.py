@@ -1,0 +1,54 @@
+"""A model's summary table, and madlib_history."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+import pgkeras
+from pgkeras.db import models, tables
+from pgkeras.db.names import Table, find
+from pgkeras.db.session import Row, Session
+from pgkeras.entry import entry
+from pgkeras.spec.records import to_json
+
+SUMMARY_COLUMNS = {
+    "source_table": "text",
+    "model": "text",
+    "target": "text",
+    "task": "text",
+    "features": "text[]",
+    "arguments": "json",
+    "rows": "bigint",
+    "validation_rows": "bigint",
+    "epochs": "integer",
+    "best_epoch": "integer",
+    "metrics": "json",
+    "validation_metrics": "json",
+    "history": "json",
+    "seconds": "float8",
+    "trained_at": "timestamptz",
+    "pgkeras_version": "text",
+}
+
+
+@entry
+def history(session: Session, model: str | None) -> list[Row]:
+    return stored_history(session, models.model_table(session, model))
+
+
+def stored_history(session: Session, table: Table) -> list[Row]:
+    summary = find(session, table.sibling("_summary"))
+    return json.loads((summary and session.value(f"SELECT history::text FROM {summary.sql}")) or "[]")  # type: ignore[no-any-return]
+
+
+def write_summary(
+    session: Session, table: Table, source: str | None, target: str, result: Row, arguments: Row, epochs: Sequence[Row]
+) -> None:
+    row = {**result, "source_table": source, "target": target, "arguments": arguments, "history": epochs}
+    row.update(pgkeras_version=pgkeras.__version__, trained_at="now")
+    for name, sql_type in SUMMARY_COLUMNS.items():
+        if sql_type == "json" and row.get(name) is not None:
+            row[name] = to_json(row[name])
+    tables.make_empty(session, table.sibling("_summary"), SUMMARY_COLUMNS)
+    tables.insert(session, table.sibling("_summary"), SUMMARY_COLUMNS, row)

@@ -1,0 +1,87 @@
+"""madlib_predict, madlib_predict_proba, madlib_predict_raw and madlib_predict_table."""
+
+from __future__ import annotations
+
+import json
+
+from pgkeras import errors
+from pgkeras.db import catalog, models, names, tables
+from pgkeras.db.dialect import dialect
+from pgkeras.db.names import literal
+from pgkeras.db.session import Session
+from pgkeras.engine import serving
+from pgkeras.engine.scoring import scorer
+from pgkeras.entry import entry, reply
+from pgkeras.errors import PgKerasError
+from pgkeras.spec.encoding import Classes, Quantity, Target
+
+__all__ = ["Session", "predict_row", "reply"]
+
+_SETTING_DEPENDENT_TYPES = (*catalog.TIME_TYPES, "float4", "float8", "bytea", "interval")
+
+
+def predict_row(session: Session, model: str | None, row: str | None, form: str) -> str | list[float] | None:
+    served = serving.served(session, names.existing(session, model, "model"))
+    target = served.model.encoding.targets[0]
+    if form == "probabilities" and isinstance(target, Quantity):
+        message = f"{served.model.table} is a regression model, so it has no probabilities"
+        raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_predict.")
+    if row is None:
+        return None
+    numbers = serving.numbers(serving.ask(session, served, {"op": "predict_row", "form": form}, row.encode()))
+    if form == "outputs":
+        return numbers
+    if form == "probabilities":
+        pairs = zip(_label_texts(session, target, range(len(numbers))), numbers)
+        return json.dumps({label: value for label, value in pairs if label is not None}, ensure_ascii=False)
+    return repr(numbers[0]) if isinstance(target, Quantity) else _label_texts(session, target, [int(numbers[0])])[0]
+
+
+@entry
+def predict_table(
+    session: Session, model: str | None, source: str | None, output: str | None, id_column: str | None, use_gpus: bool | None
+) -> int:
+    stored = models.read_model(session, models.model_table(session, model))
+    relation = names.existing(session, source)
+    key = catalog.pick(catalog.columns(session, relation), id_column, relation)
+    if key.name in ("prediction", "probability") or key.type_sql.endswith("]"):
+        message = f'column "{key.name}" cannot identify the rows, since it is an array or is named like an output column'
+        raise PgKerasError(errors.INVALID_PARAMETER, message)
+    table = names.destination(session, output)
+    names.require_absent(session, table, "Drop it first, or choose another name.")
+    answer_type, answer = _answer_sql(session, stored.encoding.targets[0])
+    columns = {key.name: key.type_sql, "prediction": answer_type, "probability": "float8"}
+    tables.create(session, table, columns, dialect(session).distribution())
+    with scorer(session, stored, bool(use_gpus)) as applied:
+        return applied.predict(
+            relation,
+            key.name,
+            "answers",
+            lambda predictions: f"""INSERT INTO {table.sql} SELECT id, {answer}, nullif(probability, 'NaN') FROM (
+                    SELECT unnest(ids) AS id, unnest(numbers[1:cardinality(ids)]) AS answer,
+                           unnest(numbers[cardinality(ids) + 1:2 * cardinality(ids)]) AS probability
+                    FROM {predictions}
+                ) answers""",
+        )
+
+
+def _answer_sql(session: Session, target: Target) -> tuple[str, str]:
+    """The prediction column's type, and the SQL that makes it from `answer`."""
+    if not isinstance(target, Classes):
+        return "float8" if isinstance(target, Quantity) else "integer", "answer"
+    sql_type = catalog.type_sql(session, target.type)
+    if sql_type is None:
+        session.notice(f'the type "{target.type.name}" of the labels no longer exists, so predictions are text')
+    labels = ", ".join("NULL" if label is None else literal(label) for label in target.labels)
+    return sql_type or "text", f"((ARRAY[{labels}]::text[])[answer::int + 1])::{sql_type or 'text'}"
+
+
+def _label_texts(session: Session, target: Target, positions: range | list[int]) -> list[str | None]:
+    """The labels as this connection would cast them to text."""
+    if not isinstance(target, Classes):
+        return [str(position) for position in positions]
+    labels = [target.labels[position] for position in positions]
+    if target.base_type not in _SETTING_DEPENDENT_TYPES:
+        return labels
+    sql = f"SELECT unnest($1::{target.base_type}[])::text AS label"
+    return [row["label"] for row in session.rows(sql, labels, keep_plan=True)]

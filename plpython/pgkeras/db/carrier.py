@@ -1,0 +1,72 @@
+"""Every statement that carries weights. They travel as parameters of a generic plan, never inside a plan.
+
+A custom plan folds each parameter into a constant, which Greenplum then copies many times and ships to every segment.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pgkeras.db.dialect import dialect
+from pgkeras.db.names import Table, identifier
+from pgkeras.db.session import Row, Session
+from pgkeras.errors import INVALID_PARAMETER, UNDEFINED_OBJECT, PgKerasError
+
+_WARM_UP_RUNS = 5
+_DUMMY_WEIGHTS = b"dummy"
+_METHODS = ("auto", "warm_up", "force", "off")
+
+
+class Carrier:
+    """A prepared `sql`, to which a WHERE clause can be added."""
+
+    def __init__(self, session: Session, sql: str, types: Sequence[str]) -> None:
+        self._session = session
+        method = _method(session)
+        self._force = method in ("auto", "force") and bool(
+            session.value("SELECT count(*) FROM pg_settings WHERE name = 'plan_cache_mode'")
+        )
+        # The planner cannot see through the subquery, so a custom plan never looks cheaper than the generic one.
+        self._plan = session.prepare(f"{sql} WHERE (SELECT ${len(types) + 1})", [*types, "boolean"])
+        if method == "warm_up" or (method == "auto" and dialect(session).needs_warm_up):
+            dummies = [_DUMMY_WEIGHTS if sql_type == "bytea" else None for sql_type in types]
+            for _ in range(_WARM_UP_RUNS):
+                session.execute(self._plan, [*dummies, False])
+
+    def run(self, *arguments: Any) -> list[Row]:
+        session = self._session
+        if not self._force:
+            return list(session.execute(self._plan, [*arguments, True]))
+        before = session.rows("SELECT current_setting('plan_cache_mode') AS mode", keep_plan=True)[0]["mode"]
+        session.set_local("plan_cache_mode", "force_generic_plan")
+        rows = list(session.execute(self._plan, [*arguments, True]))
+        session.set_local("plan_cache_mode", before)
+        return rows
+
+
+def inserter(session: Session, table: Table, columns: Mapping[str, str]) -> Carrier:
+    """Inserts one row for each run. A plain INSERT ... VALUES would keep a copy of each value in its plan."""
+    names = ", ".join(map(identifier, columns))
+    parameters = ", ".join(f"${number}" for number in range(1, len(columns) + 1))
+    sql = f"INSERT INTO {table.sql} ({names}) SELECT * FROM (VALUES ({parameters})) new_row"
+    return Carrier(session, sql, list(columns.values()))
+
+
+def messenger(session: Session) -> Carrier:
+    """Hands a request and a payload to every site, and returns each site's replies."""
+    sql = f"SELECT site, {session.internal('exchange')}(site, $1, $2) AS reply FROM {dialect(session).sites}"
+    return Carrier(session, sql, ["text", "bytea"])
+
+
+def _method(session: Session) -> str:
+    """pgkeras.generic_plans lets an administrator check each method alone."""
+    try:
+        method = session.value("SELECT current_setting('pgkeras.generic_plans')") or "auto"
+    except PgKerasError as error:
+        if error.sqlstate != UNDEFINED_OBJECT:
+            raise
+        return "auto"
+    if method not in _METHODS:
+        raise PgKerasError(INVALID_PARAMETER, f"pgkeras.generic_plans must be one of: {', '.join(_METHODS)}")
+    return str(method)

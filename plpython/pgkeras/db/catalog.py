@@ -1,0 +1,115 @@
+"""A relation's columns, and what kind of value each holds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pgkeras.db.names import Relation, identifier, split_name
+from pgkeras.db.session import Session
+from pgkeras.errors import UNDEFINED_COLUMN, PgKerasError, did_you_mean
+from pgkeras.spec.encoding import TypeName
+
+INTEGER_TYPES = ("int2", "int4", "int8")
+NUMBER_TYPES = (*INTEGER_TYPES, "float4", "float8", "numeric")
+TIME_TYPES = ("date", "timestamp", "timestamptz")
+_VECTOR_TYPES = ("vector", "halfvec")
+
+# Follows domains down to their base type, and an array to its element.
+_COLUMNS = """
+WITH RECURSIVE resolved(attnum, type, depth, is_array) AS (
+    SELECT attnum, atttypid, 0, false FROM pg_attribute WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped
+    UNION ALL
+    SELECT attnum, CASE WHEN typtype = 'd' THEN typbasetype ELSE typelem END, depth + 1, is_array OR typtype <> 'd'
+    FROM resolved JOIN pg_type t ON t.oid = type WHERE typtype = 'd' OR typcategory = 'A'
+)
+SELECT DISTINCT ON (a.attnum)
+       attname, format_type(atttypid, atttypmod) AS type_sql, atttypmod, nspname, declared.typname,
+       base.typname AS base, base.typcategory::text AS category, is_array,
+       has_column_privilege(attrelid, a.attnum, 'SELECT') AS readable,
+       EXISTS (SELECT 1 FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND a.attnum = ANY(conkey)) AS key
+FROM pg_attribute a JOIN resolved r ON r.attnum = a.attnum JOIN pg_type base ON base.oid = r.type
+JOIN pg_type declared ON declared.oid = atttypid JOIN pg_namespace n ON n.oid = declared.typnamespace
+WHERE attrelid = $1::oid ORDER BY a.attnum, depth DESC
+"""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type_sql: str
+    type: TypeName
+    base: str
+    """pg_type.typname under any domain; for an array, that of its elements."""
+    kind: str
+    """number, time, category, array (of numbers) or other."""
+    in_primary_key: bool
+    readable: bool
+
+    @property
+    def sql(self) -> str:
+        return identifier(self.name)
+
+
+def columns(session: Session, relation: Relation) -> list[Column]:
+    return [
+        Column(
+            row["attname"],
+            row["type_sql"],
+            TypeName(row["nspname"], row["typname"], row["atttypmod"]),
+            row["base"],
+            _kind(row["base"], row["category"], row["is_array"]),
+            row["key"],
+            row["readable"],
+        )
+        for row in session.rows(_COLUMNS, relation.oid)
+    ]
+
+
+def column_names(session: Session, relation: Relation) -> list[str]:
+    rows = session.rows(
+        "SELECT attname FROM pg_attribute WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
+        relation.oid,
+        keep_plan=True,
+    )
+    return [row["attname"] for row in rows]
+
+
+def pick(candidates: Sequence[Column], name: str | None, relation: Relation) -> Column:
+    """The column that a user means: the one spelt just so, or else as SQL reads the name."""
+    by_name = {column.name: column for column in candidates}
+    if name not in by_name:
+        schema, bare = split_name(name or "") or (None, None)
+        name = bare if schema is None and bare in by_name else name
+    if name is None or name not in by_name:
+        raise missing_column(candidates, name or "", relation)
+    return by_name[name]
+
+
+def missing_column(candidates: Sequence[Column], name: str, relation: Relation, detail: str | None = None) -> PgKerasError:
+    hint = did_you_mean(name, (column.name for column in candidates))
+    return PgKerasError(UNDEFINED_COLUMN, f'column "{name}" does not exist in {relation}', detail, hint)
+
+
+def type_sql(session: Session, name: TypeName) -> str | None:
+    """A stored type's SQL spelling, taken from the catalogue because stored text is untrusted."""
+    spelling = session.value(
+        """SELECT format_type(t.oid, $3::int) FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace
+           WHERE nspname = $1::name AND typname = $2::name""",
+        name.schema,
+        name.name,
+        name.modifier,
+    )
+    return None if spelling is None else str(spelling)
+
+
+def _kind(base: str, category: str, is_array: bool) -> str:
+    if is_array:
+        return "array" if base in NUMBER_TYPES else "other"
+    if base in _VECTOR_TYPES:
+        return "array"
+    if base in NUMBER_TYPES:
+        return "number"
+    if base in TIME_TYPES:
+        return "time"
+    return "category" if category in "BES" else "other"

@@ -1,0 +1,142 @@
+"""All that differs between PostgreSQL and Greenplum 6. A site is a process that holds data: a segment, or the backend."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pgkeras import errors
+from pgkeras.db.names import Relation, Table
+from pgkeras.db.session import Session
+from pgkeras.errors import PgKerasError
+
+
+def greenplum_major(version: str) -> int | None:
+    """Greenplum's major version in the text of version(), or None for PostgreSQL."""
+    match = re.search(r"\(Greenplum Database (\d+)\.", version)
+    return int(match.group(1)) if match else None
+
+
+def is_greenplum_6(version: str) -> bool:
+    return greenplum_major(version) == 6
+
+
+class Dialect:
+    """PostgreSQL."""
+
+    needs_warm_up = False
+    local_sites = True
+    """Whether the sites are this very process."""
+    sites = "(SELECT 0 AS site) sites"
+    """A FROM item with one row on each site."""
+    row_version = "concat(xmin, ctid, cmin)"
+    """An expression that changes when a model's row does."""
+    rows_have_versions = True
+    """If not, `row_version` changes with every statement."""
+
+    def distribution(self, column: str | None = None) -> str:
+        """The end of a CREATE TABLE that spreads rows by a column, or else evenly."""
+        return ""
+
+    def replication(self) -> str:
+        """The end of a CREATE TABLE that every site can read."""
+        return ""
+
+    def site_count(self, session: Session) -> int:
+        return 1
+
+    def site_keys(self, session: Session) -> list[int]:
+        """For each site in turn, an integer that `distribution` sends there."""
+        return [0]
+
+    def sites_can_read(self, session: Session, table: Relation) -> bool:
+        return True
+
+    def current_site(self, session: Session) -> int:
+        return 0
+
+    @contextmanager
+    def reading_on_site(self, table: Table) -> Iterator[None]:
+        yield
+
+
+class Greenplum(Dialect):
+    local_sites = False
+    sites = "(SELECT gp_segment_id AS site FROM gp_dist_random('gp_id')) sites"
+    row_version = "statement_timestamp()::text"  # Replicated tables hide their system columns.
+    rows_have_versions = False
+
+    def __init__(self, needs_warm_up: bool) -> None:
+        self.needs_warm_up = needs_warm_up
+
+    def distribution(self, column: str | None = None) -> str:
+        return f"DISTRIBUTED BY ({column})" if column else "DISTRIBUTED RANDOMLY"
+
+    def replication(self) -> str:
+        return "DISTRIBUTED REPLICATED"
+
+    def site_count(self, session: Session) -> int:
+        return int(session.value("SELECT count(*) FROM gp_segment_configuration WHERE role = 'p' AND content >= 0"))
+
+    def site_keys(self, session: Session) -> list[int]:
+        # Consecutive integers hash unevenly, and settings change the hash, so see where candidates land.
+        session.run(
+            f"""CREATE TEMP TABLE pgkeras_candidates AS
+                SELECT generate_series(0, {100 * self.site_count(session)}) AS key DISTRIBUTED BY (key)"""
+        )
+        rows = session.rows(
+            "SELECT min(key) AS key FROM pg_temp.pgkeras_candidates GROUP BY gp_segment_id ORDER BY gp_segment_id"
+        )
+        session.run("DROP TABLE pg_temp.pgkeras_candidates")
+        return [row["key"] for row in rows]
+
+    def sites_can_read(self, session: Session, table: Relation) -> bool:
+        return bool(session.value("SELECT policytype = 'r' FROM gp_distribution_policy WHERE localoid = $1", table.oid))
+
+    def current_site(self, session: Session) -> int:
+        return max(0, int(session.value("SELECT current_setting('gp_contentid')")))
+
+    @contextmanager
+    def reading_on_site(self, table: Table) -> Iterator[None]:
+        try:
+            yield
+        except PgKerasError as error:
+            relation = re.search(r'cannot execute on a QE slice because it accesses relation "(.*)"', error.message)
+            if relation is None:
+                raise
+            name = relation.group(1).removeprefix(table.schema + ".")
+            raise PgKerasError(
+                errors.PREREQUISITE_STATE,
+                f"table {Table(table.schema, name)} is not replicated, so the segments cannot read it",
+                hint=f"ALTER TABLE {Table(table.schema, name)} SET DISTRIBUTED REPLICATED;",
+            ) from None
+
+
+def dialect_for(version: str) -> Dialect:
+    major = greenplum_major(version)
+    if major is None:
+        return Dialect()
+    if major < 6:
+        raise PgKerasError(
+            errors.FEATURE_NOT_SUPPORTED,
+            f"Greenplum {major} is not supported",
+            "pgkeras needs replicated tables and Python 3, which came with Greenplum 6.",
+        )
+    return Greenplum(needs_warm_up=is_greenplum_6(version))
+
+
+_known: list[Dialect] = []
+
+
+def dialect(session: Session) -> Dialect:
+    if not _known:
+        _known.append(dialect_for(session.value("SELECT version()")))
+    return _known[0]
+
+
+@contextmanager
+def engine_settings(session: Session) -> Iterator[None]:
+    """Plans that the engine relies on: groups that arrive whole and in turn, from the Postgres planner."""
+    with session.settings(optimizer="off", jit="off", gp_autostats_mode_in_functions="none"):
+        yield

@@ -1,0 +1,162 @@
+"""Reading a stored model. docs/architecture.md describes the format."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pgkeras import errors, limits
+from pgkeras.db import catalog
+from pgkeras.db.names import Relation, existing, find
+from pgkeras.db.session import Session
+from pgkeras.errors import PgKerasError
+from pgkeras.protocol import PART_BYTES
+from pgkeras.spec import architecture, records
+from pgkeras.spec.architecture import Architecture
+from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.recipe import Recipe
+
+FORMAT_VERSION = 1
+_MAX_DESCRIPTION_BYTES = 16 * limits.MAX_ARCHITECTURE_BYTES
+
+
+@dataclass
+class Training:
+    """The column `training`: what a warm start or an evaluation needs besides the weights."""
+
+    recipe: Recipe
+    epochs: int = 0
+    iterations: int = 0
+    """The optimizer's step count, which float32 parts cannot hold exactly."""
+
+
+@dataclass
+class Model:
+    architecture_json: str
+    encoding: Encoding
+    training: Training
+
+    @property
+    def architecture(self) -> Architecture:
+        return architecture.normalise(architecture.parse(self.architecture_json))
+
+
+@dataclass
+class StoredModel(Model):
+    table: Relation
+    mst_key: int | None
+    """Its row in a table of several models."""
+    fit_id: str | None
+    inline_bytes: int | None
+    """The length of model_weights, or None if the weights lie in the state table."""
+
+    @property
+    def condition(self) -> str:
+        return _condition(self.mst_key)
+
+
+def is_model(session: Session, relation: Relation) -> bool:
+    names = set(catalog.column_names(session, relation))
+    # MADlib's architecture table has these two as well, beside its model_id.
+    return relation.kind == "r" and {"model_weights", "model_arch"} <= names and "model_id" not in names
+
+
+def model_table(session: Session, name: str | None) -> Relation:
+    relation = existing(session, name, "model")
+    require_model(session, relation)
+    return relation
+
+
+def require_model(session: Session, relation: Relation) -> None:
+    if not is_model(session, relation):
+        raise PgKerasError(
+            errors.WRONG_OBJECT_TYPE,
+            f"{relation} is not a model",
+            "A model is a table with the columns model_weights and model_arch, as madlib_fit makes it.",
+        )
+
+
+def read_model(session: Session, table: Relation, mst_key: int | None = None) -> StoredModel:
+    """All but the weights. From a table of several models, the one with `mst_key`, or else the best."""
+    names = catalog.column_names(session, table)
+    if "mst_key" in names and mst_key is None:
+        mst_key = _best_key(session, table)
+    row = _only_row(
+        session,
+        table,
+        mst_key,
+        f"""format_version, fit_id::text, length(model_weights) AS inline_bytes, {_capped("model_arch")},
+            {_capped("encoding")}, {_capped("training")}""",
+    )
+    if row["format_version"] != FORMAT_VERSION:
+        raise PgKerasError(
+            errors.FEATURE_NOT_SUPPORTED,
+            f"model {table} has format version {row['format_version']}, and this pgkeras reads up to {FORMAT_VERSION}",
+            hint="Install the release of pgkeras that wrote it, or a later one.",
+        )
+    return StoredModel(
+        row["model_arch"] or "null",
+        records.load(Encoding, _document(row["encoding"])),
+        records.load(Training, _document(row["training"])),
+        table,
+        mst_key,
+        row["fit_id"],
+        row["inline_bytes"],
+    )
+
+
+def weight_parts(session: Session, model: StoredModel) -> Iterator[bytes]:
+    """The flat float32 weights, a part at a time."""
+    if model.inline_bytes is None:
+        yield from state_parts(session, model, "weights")
+        return
+    for offset in range(0, model.inline_bytes, PART_BYTES):
+        yield session.value(
+            f"SELECT substring(model_weights FROM {offset + 1} FOR {PART_BYTES}) FROM {model.table.sql} WHERE {model.condition}"
+        )
+
+
+def state_parts(session: Session, model: StoredModel, section: str) -> Iterator[bytes]:
+    """The parts of `weights` or `optimizer` in the state table; none if there is no such table."""
+    state = find(session, model.table.sibling("_state"))
+    if state is None or model.fit_id is None:
+        return
+    source = f"FROM {state.sql} WHERE fit_id = $1 AND section = $2"
+    for part in range(session.value(f"SELECT count(*) {source}", model.fit_id, section)):
+        yield session.value(f"SELECT bytes {source} AND part = $3", model.fit_id, section, part) or b""
+
+
+def _best_key(session: Session, table: Relation) -> int:
+    info = find(session, table.sibling("_info"))
+    key = info and session.value(
+        f"SELECT mst_key FROM {info.sql} ORDER BY coalesce(validation_loss_final, training_loss_final), mst_key LIMIT 1"
+    )
+    if key is None:
+        raise records.damaged(f"{table} holds several models, and {table.sibling('_info')} does not say which is best.")
+    return int(key)
+
+
+def _only_row(session: Session, table: Relation, mst_key: int | None, select_list: str) -> dict[str, Any]:
+    rows = session.rows(f"SELECT {select_list} FROM {table.sql} WHERE {_condition(mst_key)} LIMIT 2")
+    if not rows and mst_key is not None:
+        raise PgKerasError(errors.UNDEFINED_OBJECT, f"{table} has no model with mst_key {mst_key}")
+    if len(rows) != 1:
+        raise records.damaged(f"{table} should have one row, and has {'several' if rows else 'none'}.")
+    return rows[0]
+
+
+def _condition(mst_key: int | None) -> str:
+    return "true" if mst_key is None else f"mst_key = {int(mst_key)}"
+
+
+def _capped(column: str) -> str:
+    return f"left({column}::text, {_MAX_DESCRIPTION_BYTES}) AS {column}"
+
+
+def _document(text: str | None) -> Any:
+    try:
+        return json.loads(text or "null")
+    except (ValueError, RecursionError):
+        raise records.damaged("Its description is too long or too deeply nested.") from None

@@ -1,0 +1,159 @@
+"""Quoting, and reading a table's name as SQL reads it."""
+
+from __future__ import annotations
+
+import re
+import string
+from dataclasses import dataclass
+
+from pgkeras import errors
+from pgkeras.db.session import Session
+from pgkeras.errors import PgKerasError
+
+MAX_NAME_BYTES = 63
+
+_PART = r'\s*(?:"((?:[^"]|"")+)"|([^\s".,;()\'`]+))\s*'
+_NAME = re.compile(rf"(?:{_PART}\.)?{_PART}")
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+_READABLE_KINDS = "rpvmf"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    """A string constant that means the same under either standard_conforming_strings."""
+    return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def shown(name: str) -> str:
+    """A name as a user would type it, for hints."""
+    return name if re.fullmatch(r"[a-z_][a-z0-9_]*", name) else identifier(name)
+
+
+@dataclass(frozen=True)
+class Table:
+    schema: str
+    name: str
+
+    @property
+    def sql(self) -> str:
+        return f"{identifier(self.schema)}.{identifier(self.name)}"
+
+    def __str__(self) -> str:
+        return f"{shown(self.schema)}.{shown(self.name)}"
+
+    def sibling(self, suffix: str) -> Table:
+        return Table(self.schema, self.name + suffix)
+
+
+@dataclass(frozen=True)
+class Relation(Table):
+    """A table that exists. `kind` is pg_class.relkind."""
+
+    oid: int
+    kind: str
+
+
+def split_name(text: str) -> tuple[str | None, str] | None:
+    """The schema and the name in `text`, or None if SQL would not read it as a name."""
+    match = _NAME.fullmatch(text)
+    if match is None:
+        return None
+    schema, name = (
+        quoted.replace('""', '"') if quoted else bare and bare.translate(_ASCII_LOWER)
+        for quoted, bare in (match.group(1, 2), match.group(3, 4))
+    )
+    return schema, name
+
+
+def find(session: Session, table: Table) -> Relation | None:
+    return _first_in(session, [table.schema], table.name)
+
+
+def look_up(session: Session, text: str | None, role: str = "input") -> Relation | None:
+    """The relation that `text` means on the caller's search path."""
+    schema, name = _parse(text, role)
+    return _first_in(session, [schema] if schema else session.schemas, name)
+
+
+def existing(session: Session, text: str | None, what: str = "table") -> Relation:
+    """A table or view to read. `what` names it in messages."""
+    relation = look_up(session, text)
+    if relation is None:
+        raise PgKerasError(
+            errors.UNDEFINED_TABLE, f"{what} '{text}' does not exist", hint=_similar_name(session, str(text))
+        )
+    if relation.kind not in _READABLE_KINDS:
+        raise PgKerasError(errors.WRONG_OBJECT_TYPE, f"{what} '{text}' is not a table or a view")
+    return relation
+
+
+def destination(session: Session, text: str | None, longest_suffix: str = "") -> Table:
+    """Where CREATE TABLE would put `text`, checked now so that no work is wasted."""
+    schema, name = _parse(text, "output")
+    room = MAX_NAME_BYTES - len(longest_suffix)
+    if session.value("SELECT octet_length($1)", name) > room:
+        raise PgKerasError(
+            errors.NAME_TOO_LONG,
+            f'the name "{name}" is longer than the limit of {room} bytes',
+            f'It must leave room for the suffix "{longest_suffix}".' if longest_suffix else None,
+        )
+    schema = schema or session.creation_schema
+    if schema is None:
+        raise PgKerasError(errors.UNDEFINED_SCHEMA, "no schema has been selected to create in")
+    if schema != "pg_temp" and not session.value("SELECT has_schema_privilege($1, 'CREATE')", schema):
+        raise PgKerasError(
+            errors.INSUFFICIENT_PRIVILEGE,
+            f"permission denied for schema {shown(schema)}",
+            f'The table "{name}" would be created there.',
+            "Qualify the name with a schema in which you have the CREATE privilege.",
+        )
+    return Table(schema, name)
+
+
+def require_absent(session: Session, table: Table, hint: str | None = None) -> None:
+    if find(session, table):
+        raise PgKerasError(errors.DUPLICATE_TABLE, f"table {table} already exists", hint=hint)
+
+
+def _parse(text: str | None, role: str) -> tuple[str | None, str]:
+    if text is None or not text.strip():
+        raise PgKerasError(errors.INVALID_NAME, f"NULL/empty {role} table name")
+    parts = split_name(text)
+    if parts is None:
+        raise PgKerasError(
+            errors.INVALID_NAME,
+            f"'{text}' is not a table name",
+            hint="Write name or schema.name, with double quotes round spaces or capitals. For a query, make a view.",
+        )
+    return parts
+
+
+def _first_in(session: Session, schemas: list[str], name: str) -> Relation | None:
+    rows = session.rows(
+        """SELECT c.oid::bigint AS oid, c.relkind::text AS kind, c.relnamespace = pg_my_temp_schema() AS temporary,
+                  (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace) AS schema, c.relname AS name
+           FROM pg_class c WHERE c.relname = $1::name""",
+        name,
+        keep_plan=True,
+    )
+    for schema in schemas:
+        for row in rows:
+            if row["schema"] == schema or (schema == "pg_temp" and row["temporary"]):
+                return Relation(row["schema"], row["name"], row["oid"], row["kind"])
+    return None
+
+
+def _similar_name(session: Session, text: str) -> str | None:
+    name = _parse(text, "input")[1]
+    rows = session.rows(
+        """SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+           WHERE lower(relname) = lower($1) AND strpos($2, relkind::text) > 0 AND has_schema_privilege(n.oid, 'USAGE')
+           ORDER BY nspname = ANY($3) DESC, 1, 2 LIMIT 1""",
+        name,
+        _READABLE_KINDS,
+        session.schemas,
+    )
+    return f"Did you mean '{Table(rows[0]['nspname'], rows[0]['relname'])}'?" if rows else None

@@ -1,0 +1,97 @@
+"""The calling connection: runs SQL through plpy, and reports server errors as PgKerasError."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from pgkeras.errors import QUERY_CANCELED, PgKerasError
+
+Row = dict[str, Any]
+
+_SQL_TYPES = {bool: "boolean", int: "bigint", float: "float8", bytes: "bytea", list: "text[]"}
+_MAX_KEPT_PLANS = 64
+_kept_plans: dict[str, Any] = {}
+
+
+class Session:
+    """`schemas` and `creation_schema` are the caller's; internal functions run with a fixed search_path."""
+
+    def __init__(
+        self, plpy: Any, extension_schema: str, schemas: Sequence[str] = (), creation_schema: str | None = None
+    ) -> None:
+        self._plpy = plpy
+        self.extension_schema = extension_schema
+        """Quoted, ready for SQL."""
+        self.schemas = list(schemas)
+        self.creation_schema = creation_schema
+
+    def internal(self, name: str) -> str:
+        """The SQL name of one of the extension's internal functions."""
+        return f"{self.extension_schema}._pgkeras_{name}"
+
+    def rows(self, sql: str, *arguments: Any, keep_plan: bool = False) -> list[Row]:
+        """Run a statement. A parameter's SQL type follows its Python type; None is text. Not for weights."""
+        plan = _kept_plans.get(sql) if keep_plan else None
+        if plan is None:
+            plan = self.prepare(sql, [_SQL_TYPES.get(type(argument), "text") for argument in arguments])
+            if keep_plan:
+                if len(_kept_plans) >= _MAX_KEPT_PLANS:
+                    _kept_plans.clear()
+                _kept_plans[sql] = plan
+        return list(self.execute(plan, arguments))
+
+    def value(self, sql: str, *arguments: Any) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(sql, *arguments)
+        return next(iter(rows[0].values())) if rows else None
+
+    def run(self, sql: str) -> int:
+        """Run a statement without parameters, and return the number of rows that it wrote."""
+        return int(self._server(self._plpy.execute, sql).nrows())
+
+    def prepare(self, sql: str, types: Sequence[str]) -> Any:
+        return self._server(self._plpy.prepare, sql, list(types))
+
+    def execute(self, plan: Any, arguments: Sequence[Any]) -> Any:
+        return self._server(self._plpy.execute, plan, list(arguments))
+
+    def check_interrupts(self) -> None:
+        """The server acts on a cancel, a timeout or a termination only while it runs SQL."""
+        self.run("SELECT 1")
+
+    @contextmanager
+    def settings(self, **values: str) -> Iterator[None]:
+        """Change those of the settings that this server has. After an error, the rollback restores them."""
+        before = self.rows("SELECT name, current_setting(name) AS setting FROM pg_settings WHERE name = ANY($1)", [*values])
+        for row in before:
+            self.set_local(row["name"], values[row["name"]])
+        yield
+        for row in before:
+            self.set_local(row["name"], row["setting"])
+
+    def set_local(self, name: str, value: str) -> None:
+        self.rows("SELECT set_config($1, $2, true)", name, value, keep_plan=True)
+
+    def notice(self, message: str) -> None:
+        self._server(self._plpy.notice, message)
+
+    def warning(self, message: str) -> None:
+        self._server(self._plpy.warning, message)
+
+    def info(self, message: str) -> None:
+        self._server(self._plpy.info, message)
+
+    def log(self, message: str) -> None:
+        self._server(self._plpy.log, message)
+
+    def _server(self, function: Any, *arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except self._plpy.SPIError as error:
+            code, detail, hint = error.spidata[:3]
+            sqlstate = "".join(chr(ord("0") + (code >> 6 * place & 63)) for place in range(5))
+            raise PgKerasError(sqlstate, str(error), detail, hint) from None
+        except self._plpy.Error as error:  # Sending a message is one more place where the server notices a cancel.
+            raise PgKerasError(getattr(error, "sqlstate", None) or QUERY_CANCELED, str(error)) from None

@@ -1,0 +1,78 @@
+"""Creating, refilling and dropping the tables that pgkeras writes."""
+
+from __future__ import annotations
+
+import secrets
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from pgkeras.db import carrier, catalog
+from pgkeras.db.dialect import dialect
+from pgkeras.db.names import Relation, Table, find, identifier
+from pgkeras.db.session import Session
+from pgkeras.errors import OBJECT_IN_USE, PgKerasError
+
+Columns = Mapping[str, str]
+"""Names and SQL types, in order."""
+
+_LOCK_CLASS = 0x70676B73  # "pgks": the first key of every advisory lock that pgkeras takes.
+
+
+def create(session: Session, table: Table, columns: Columns, placement: str | None = None) -> None:
+    """`placement` is one of the dialect's clauses; by default every site can read the table."""
+    definitions = ", ".join(f"{identifier(name)} {sql_type}" for name, sql_type in columns.items())
+    placement = dialect(session).replication() if placement is None else placement
+    # Said outright, since Greenplum can be set to make every table append-only or column-oriented.
+    with session.settings(gp_default_storage_options="appendonly=false"):
+        session.run(f"CREATE TABLE {table.sql} ({definitions}) {placement}")
+    for name, sql_type in columns.items():
+        if sql_type == "bytea":  # Floats do not compress, and only uncompressed values can be read in slices.
+            session.run(f"ALTER TABLE {table.sql} ALTER {identifier(name)} SET STORAGE EXTERNAL")
+
+
+def make_empty(session: Session, table: Table, columns: Columns) -> None:
+    """Leave an empty table with these columns. One that has them stays, with its grants and its readers."""
+    relation = find(session, table)
+    if relation and catalog.column_names(session, relation) == list(columns):
+        session.run(f"DELETE FROM {table.sql}")
+        return
+    if relation:
+        drop(session, table)
+    create(session, table, columns)
+
+
+def insert(session: Session, table: Table, columns: Columns, row: Mapping[str, Any]) -> None:
+    """Insert one row, which may hold weights. Columns that it lacks are NULL."""
+    carrier.inserter(session, table, columns).run(*(row.get(name) for name in columns))
+
+
+def drop(session: Session, table: Table) -> None:
+    session.run(f"DROP TABLE {table.sql}")
+
+
+def scratch_name() -> Table:
+    return Table("pg_temp", f"pgkeras_{secrets.token_hex(6)}")
+
+
+@contextmanager
+def scratch(session: Session, columns: Columns, placement: str | None = None) -> Iterator[Relation]:
+    """A temporary table for the length of the block. After an error, the rollback removes it."""
+    table = scratch_name()
+    create(session, table, columns, placement)
+    relation = find(session, table)
+    assert relation is not None
+    yield relation
+    drop(session, table)
+
+
+def lock_name(session: Session, table: Table) -> None:
+    """Claim a model's name until the transaction ends, without waiting and without blocking readers."""
+    key = zlib.crc32(table.sql.encode()) - 2**31
+    if table.schema != "pg_temp" and not session.value("SELECT pg_try_advisory_xact_lock($1::int, $2::int)", _LOCK_CLASS, key):
+        raise PgKerasError(
+            OBJECT_IN_USE,
+            f"another transaction is writing the model {table}",
+            hint="Wait for it to end, or choose another name.",
+        )

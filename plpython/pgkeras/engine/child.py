@@ -1,0 +1,200 @@
+"""A worker process, as its backend sees it."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pgkeras import errors
+from pgkeras.db.session import Session
+from pgkeras.errors import PgKerasError
+from pgkeras.protocol import Frame, Header, Payload, frame_head, read_frame
+from pgkeras.settings import SETTINGS_FILE, read_settings
+
+_SCRIPT = Path(__file__).parent.parent / "worker" / "__main__.py"
+_POLL_MILLISECONDS = 100
+_IDLE_MARGIN_SECONDS = 0.5
+
+
+class Child:
+    def __init__(self) -> None:
+        settings = read_settings()
+        self.job: str | None = None
+        """The fit that holds this worker, which keeps it from ending when idle."""
+        self.born_in_job: str | None = None
+        self._idle_seconds = settings.idle_seconds
+        self._last_reply = time.monotonic()
+        self._unanswered = 0
+        self._mid_frame = False
+        slot = _take_slot(settings.max_workers)
+        self._socket, theirs = socket.socketpair()
+        self._socket.setblocking(False)
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
+        arguments = [theirs.fileno(), os.getpid(), settings.idle_seconds, settings.max_worker_megabytes or 0]
+        with slot, theirs:
+            try:
+                self._process = subprocess.Popen(
+                    [settings.worker_python, "-I", str(_SCRIPT), *map(str, arguments)],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=self._stderr,
+                    pass_fds=(theirs.fileno(), slot.fileno()),
+                    cwd="/",
+                    env={"LANG": "C.UTF-8", "PATH": os.defpath, **settings.worker_environment},
+                    start_new_session=True,  # The server signals its whole process group on any cancel.
+                )
+            except OSError as error:
+                raise PgKerasError(
+                    errors.WORKER_FAILED,
+                    f"the pgkeras worker could not start on host {socket.gethostname()}",
+                    f"{settings.worker_python}: {error.strerror}.",
+                    'Run "pgkeras install" on that host, in a place that the server\'s user can read.',
+                ) from error
+
+    @property
+    def usable(self) -> bool:
+        """False if it has ended, is about to end of idleness, or was interrupted in the middle of a frame."""
+        idle = self.job is None and time.monotonic() - self._last_reply > self._idle_seconds - _IDLE_MARGIN_SECONDS
+        return not (idle or self._mid_frame) and self._process.poll() is None
+
+    @property
+    def busy(self) -> bool:
+        return self._mid_frame or self._unanswered > 0
+
+    def ask(self, session: Session, header: Header, payload: Payload = b"") -> Frame:
+        self.post(session, header, payload)
+        return self.collect(session)
+
+    def post(self, session: Session, header: Header, payload: Payload = b"") -> None:
+        """Send a request without waiting for its reply, so that the worker and the backend work at once."""
+        with self._talking():
+            self._unanswered += 1
+            for data in (frame_head(Frame(header, payload)), payload):
+                self._send(session, memoryview(data))
+
+    def collect(self, session: Session, leave: int = 0) -> Frame:
+        """Wait until at most `leave` requests are unanswered, and return the last reply."""
+        frame = Frame({})
+        while self._unanswered > leave:
+            with self._talking():
+                frame = read_frame(lambda size: self._receive(session, size))
+                self._unanswered -= 1
+            self._last_reply = time.monotonic()
+            if "error" in frame.header:
+                if self._unanswered:
+                    self.stop()
+                raise PgKerasError(*frame.header["error"])
+        return frame
+
+    def catch_up(self, session: Session) -> None:
+        """Take the replies that have arrived, and wait for none."""
+        while self._unanswered and self.usable and self._ready(select.POLLIN, 0):
+            self.collect(session, self._unanswered - 1)
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._socket.close()
+        self._stderr.close()
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        # The flag outlives a cancel that also cuts the clean-up short, as Greenplum's can.
+        self._mid_frame = True
+        try:
+            yield
+        except BaseException:
+            self.stop()
+            raise
+        self._mid_frame = False
+
+    def _send(self, session: Session, data: memoryview) -> None:
+        while data:
+            try:
+                data = data[self._socket.send(data) :]
+            except BlockingIOError:
+                self._wait(session, select.POLLOUT)
+            except OSError:
+                raise self._death() from None
+
+    def _receive(self, session: Session, size: int) -> bytearray:
+        data = bytearray(size)
+        rest = memoryview(data)
+        while rest:
+            try:
+                count = self._socket.recv_into(rest)
+            except BlockingIOError:
+                self._wait(session, select.POLLIN)
+                continue
+            except OSError:
+                count = 0
+            if count == 0:
+                raise self._death()
+            rest = rest[count:]
+        return data
+
+    def _wait(self, session: Session, event: int) -> None:
+        while not self._ready(event, _POLL_MILLISECONDS):
+            session.check_interrupts()
+
+    def _ready(self, event: int, milliseconds: int) -> bool:
+        poller = select.poll()
+        poller.register(self._socket, event)
+        return bool(poller.poll(milliseconds))
+
+    def _death(self) -> PgKerasError:
+        self._process.kill()  # No effect on the status of one that is already ending.
+        status = self._process.wait()
+        self._stderr.seek(max(0, self._stderr.seek(0, os.SEEK_END) - 2000))
+        last_words = self._stderr.read().decode("ascii", "ignore").strip().rpartition("\n")[2]
+        worker = f"the pgkeras worker on host {socket.gethostname()}"
+        if any(sign in last_words for sign in ("MemoryError", "bad_alloc", "allocate memory")):
+            return PgKerasError(errors.OUT_OF_MEMORY, f"{worker} ran out of memory", last_words)
+        if status == -signal.SIGKILL:
+            detail = "The system does that to a process when memory runs out."
+            return PgKerasError(errors.WORKER_FAILED, f"{worker} was killed", detail, "Try a smaller batch or network.")
+        how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        return PgKerasError(errors.WORKER_FAILED, f"{worker} {how}", last_words or None, 'Run "pgkeras doctor".')
+
+
+def _take_slot(limit: int) -> socket.socket:
+    """One of the host's worker slots: a name in Linux's abstract namespace, freed however its holder ends."""
+    slot = socket.socket(socket.AF_UNIX)
+    for number in range(limit):
+        try:
+            slot.bind(f"\0pgkeras-{os.getuid()}-{number}")
+        except OSError:
+            continue
+        return slot
+    slot.close()
+    raise PgKerasError(
+        errors.TOO_MANY_WORKERS,
+        f"host {socket.gethostname()} already runs its limit of {limit} pgkeras workers",
+        hint=f'Try again later, or have the administrator raise "max_workers" in {SETTINGS_FILE}.',
+    )
+
+
+children: dict[int, Child] = {}
+"""This process's workers, by lane. Lane 0 also serves predictions."""
+
+
+def child(lane: int = 0) -> Child:
+    """The lane's worker, started if need be. One that a fit holds is never swapped, so that the fit sees it die."""
+    current = children.get(lane)
+    if current is None or not (current.usable or current.job):
+        retire(lane)
+        current = children[lane] = Child()
+    return current
+
+
+def retire(lane: int) -> None:
+    if lane in children:
+        children.pop(lane).stop()

@@ -1,0 +1,139 @@
+"""A site's part in prediction and evaluation: reads the model's table itself, and keeps the model in its worker."""
+
+from __future__ import annotations
+
+import json
+import secrets
+from array import array
+from dataclasses import dataclass, field
+
+from pgkeras import errors
+from pgkeras.db import catalog, models
+from pgkeras.db.dialect import dialect
+from pgkeras.db.models import StoredModel
+from pgkeras.db.names import Relation, Table, find
+from pgkeras.db.session import Row, Session
+from pgkeras.engine import site
+from pgkeras.engine.child import child, retire
+from pgkeras.entry import reply
+from pgkeras.errors import PgKerasError
+from pgkeras.protocol import Frame, Header, Payload
+from pgkeras.spec import records
+
+__all__ = ["Session", "evaluate_buffer", "predict_buffer", "reply"]
+
+_MAX_CACHED = 32
+
+
+@dataclass
+class Served:
+    model: StoredModel
+    version_columns: str
+    version: list[Row]
+    checksum: str | None
+    key: str = field(default_factory=lambda: secrets.token_hex(8))
+    """The model's name in the worker."""
+
+
+_cache: dict[tuple[int, int | None], Served] = {}
+
+
+def served(session: Session, table: Relation, mst_key: int | None = None) -> Served:
+    """The model as the caller's snapshot and privileges show it now: the cache never answers without a look."""
+    with dialect(session).reading_on_site(table):
+        entry = _cache.pop((table.oid, mst_key), None)
+        if entry is None or entry.model.table != table or not _is_current(session, entry):
+            entry = _read(session, table, mst_key)
+    if len(_cache) >= _MAX_CACHED:
+        del _cache[next(iter(_cache))]
+    _cache[table.oid, mst_key] = entry
+    return entry
+
+
+def ask(session: Session, entry: Served, header: Header, payload: Payload = b"", with_keras: bool = False) -> Frame:
+    """Make a request of the model, loading it first if the worker lacks it."""
+    request = {**header, "model": entry.key + ("-keras" if with_keras else "")}
+    if child().busy and not child().job:
+        retire(0)  # A failed statement left it in the middle of something.
+    frame = child().ask(session, request, payload)
+    if frame.header.get("missing"):
+        _load(session, entry.model, request["model"], with_keras)
+        frame = child().ask(session, request, payload)
+    return frame
+
+
+def numbers(frame: Frame) -> list[float]:
+    return array("d", bytes(frame.payload)).tolist()
+
+
+def predict_buffer(session: Session, request: str, buffer: bytes) -> list[float]:
+    parsed = json.loads(request)
+    entry, on_gpu = _requested(session, parsed)
+    return numbers(ask(session, entry, {"op": "predict_buffer", "form": parsed["form"]}, buffer, with_keras=on_gpu))
+
+
+def evaluate_buffer(session: Session, state: Row | None, request: str, buffer: bytes) -> str:
+    """The transition function. The totals stay in the worker until the final function asks for them."""
+    if state is None:
+        parsed = json.loads(request)
+        header = {"op": "begin_evaluation", "layout": parsed["layout"]}
+        ask(session, _requested(session, parsed)[0], header, with_keras=True)
+    site.send_buffer(session, child(), buffer)
+    return "[0]"
+
+
+def _requested(session: Session, request: Header) -> tuple[Served, bool]:
+    table = find(session, Table(*request["table"]))
+    entry = table and served(session, table, request["mst_key"])
+    if not entry or entry.model.fit_id != request["fit_id"]:
+        raise PgKerasError(
+            errors.SERIALIZATION_FAILURE, "the model was replaced just as this statement began", hint="Run it again."
+        )
+    runtime = request["runtimes"] and request["runtimes"][dialect(session).current_site(session)]
+    if runtime and not (child().job or child().busy):
+        site.configure(session, 0, runtime)
+    return entry, bool(runtime and runtime["gpu"] is not None)
+
+
+def _read(session: Session, table: Relation, mst_key: int | None) -> Served:
+    models.require_model(session, table)
+    has_id = "fit_id" in catalog.column_names(session, table)
+    version_columns = f"{dialect(session).row_version} AS version, {'fit_id' if has_id else 'NULL::text'} AS fit_id"
+    version = _version(session, table, version_columns)
+    model = models.read_model(session, table, mst_key)
+    return Served(model, version_columns, version, _checksum(session, model))
+
+
+def _is_current(session: Session, entry: Served) -> bool:
+    before, entry.version = entry.version, _version(session, entry.model.table, entry.version_columns)
+    if entry.version == before:
+        return True
+    same_fits = {row["fit_id"] for row in before} == {row["fit_id"] for row in entry.version}
+    return same_fits and entry.checksum is not None and entry.checksum == _checksum(session, entry.model)
+
+
+def _version(session: Session, table: Relation, columns: str) -> list[Row]:
+    return session.rows(f"SELECT {columns} FROM {table.sql}", keep_plan=True)
+
+
+def _checksum(session: Session, model: StoredModel) -> str | None:
+    """Where rows have no versions, a new statement compares the contents."""
+    if dialect(session).rows_have_versions:
+        return None
+    texts = [name for name in catalog.column_names(session, model.table) if name in ("model_arch", "encoding", "training")]
+    digests = ", ".join(["md5(model_weights)", *(f"md5({name}::text)" for name in texts)])
+    return str(session.value(f"SELECT concat({digests}) FROM {model.table.sql} WHERE {model.condition}"))
+
+
+def _load(session: Session, model: StoredModel, key: str, with_keras: bool) -> None:
+    worker = child()
+    description = {
+        "architecture": model.architecture,
+        "encoding": records.dump(model.encoding),
+        "recipe": records.dump(model.training.recipe),
+    }
+    worker.ask(session, {"op": "load", "with_keras": with_keras, **description})
+    with dialect(session).reading_on_site(model.table):
+        for part in models.weight_parts(session, model):
+            worker.ask(session, {"op": "load_part"}, part)
+    worker.ask(session, {"op": "loaded", "key": key})

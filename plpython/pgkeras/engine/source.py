@@ -1,0 +1,41 @@
+"""The rows to learn from, held still while they are read more than once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pgkeras.db import catalog, tables
+from pgkeras.db.catalog import Column
+from pgkeras.db.dialect import dialect
+from pgkeras.db.names import Relation, find
+from pgkeras.db.session import Session
+
+
+@dataclass(frozen=True)
+class Source:
+    relation: Relation
+    """As the user named it."""
+    steady: Relation
+    """The same rows on every scan."""
+    target: Column
+
+    @property
+    def labelled(self) -> str:
+        """The FROM and WHERE clauses of the rows that have a target."""
+        return f"FROM {self.steady.sql} WHERE {self.target.sql} IS NOT NULL"
+
+
+@contextmanager
+def steady_source(session: Session, relation: Relation, target: Column, columns: Sequence[Column]) -> Iterator[Source]:
+    """A view or a foreign table may be slow, or differ from scan to scan, so it is read once into a copy."""
+    if relation.kind not in "vf":
+        yield Source(relation, relation, target)
+        return
+    copy = tables.scratch_name()
+    wanted = {target.name, *(column.name for column in columns)}
+    select_list = ", ".join(column.sql for column in catalog.columns(session, relation) if column.name in wanted)
+    session.run(f"CREATE TABLE {copy.sql} AS SELECT {select_list} FROM {relation.sql} {dialect(session).distribution()}")
+    yield Source(relation, find(session, copy) or relation, target)
+    tables.drop(session, copy)

@@ -1,0 +1,127 @@
+"""Deciding what a fit predicts: the task, and the classes if there are any."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+from pgkeras import errors, limits
+from pgkeras.db import catalog
+from pgkeras.db.catalog import Column
+from pgkeras.db.names import Relation, identifier
+from pgkeras.db.session import Session
+from pgkeras.engine import texts
+from pgkeras.engine.rows import label_sql
+from pgkeras.engine.source import Source
+from pgkeras.errors import PgKerasError
+from pgkeras.spec.encoding import Classes, Quantity
+
+CLASSIFICATION, REGRESSION = "classification", "regression"
+
+
+@dataclass
+class TargetProfile:
+    target: Classes | Quantity
+    rows: int
+    class_rows: list[int]
+
+
+def count_rows(session: Session, relation: Relation, steady: Relation, name: str) -> int:
+    """The rows of `steady`, known to the user as `relation`, that have the target `name`. There must be some."""
+    row = session.rows(f"SELECT count(*) AS total, count({identifier(name)}) AS labelled FROM {steady.sql}")[0]
+    if row["total"] == 0:
+        raise PgKerasError(errors.DATA_EXCEPTION, f"table {relation} is empty")
+    if row["labelled"] == 0:
+        raise PgKerasError(errors.DATA_EXCEPTION, f'the target "{name}" is NULL in every row of {relation}')
+    if row["labelled"] < row["total"]:
+        session.notice(f'skipped {plural(row["total"] - row["labelled"], "row")} of {relation} where "{name}" is NULL')
+    return int(row["labelled"])
+
+
+def profile_target(session: Session, source: Source, task: str | None) -> TargetProfile:
+    column = source.target
+    rows = count_rows(session, source.relation, source.steady, column.name)
+    if column.kind == "number":
+        task = _task_for_numbers(session, source, rows, task)
+    elif task == REGRESSION or (task is None and column.kind == "array"):
+        raise PgKerasError(
+            errors.DATATYPE_MISMATCH,
+            f'the target "{column.name}" has type {column.type_sql}, and regression needs a number',
+            hint="Cast it to float8 in a view, or pass task := 'classification'.",
+        )
+    if task == REGRESSION:
+        session.notice(f'regression on "{column.name}", with {plural(rows, "row")}')
+        return TargetProfile(Quantity(column.name), rows, [])
+    counts = class_counts(session, source)
+    _check_classes(column, counts, rows, chosen=task is not None)
+    texts.note_near_twins(session, column, counts)
+    labels = sorted(counts, key=Decimal) if column.kind == "number" else sorted(counts)
+    session.notice(f'classification of "{column.name}" into {len(labels)} classes, with {plural(rows, "row")}')
+    return TargetProfile(Classes(column.name, [*labels], column.type, column.base), rows, [counts[each] for each in labels])
+
+
+def class_counts(session: Session, source: Source) -> dict[str, int]:
+    """Rows by label, for at most one class more than the limit. 1.0 and 1.00 are one class."""
+    counts = texts.commonest(session, source, label_sql(source.target), limits.MAX_CLASSES + 1)
+    merged: dict[str, int] = {}
+    spellings: dict[Decimal, str] = {}
+    for label, count in counts.items():
+        assert label is not None
+        spelling = spellings.setdefault(Decimal(label), label) if source.target.kind == "number" else label
+        merged[spelling] = merged.get(spelling, 0) + count
+    return merged
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def not_finite(column: Column) -> PgKerasError:
+    return PgKerasError(
+        errors.DATA_EXCEPTION,
+        f'column "{column.name}" holds {"infinity" if column.kind == "time" else "NaN or infinity"}',
+        hint="Make such values NULL, or leave their rows out with a view.",
+    )
+
+
+def _task_for_numbers(session: Session, source: Source, rows: int, task: str | None) -> str:
+    column = source.target
+    value = f"{column.sql}::float8"
+    whole = "true" if column.base in catalog.INTEGER_TYPES else f"bool_and({value} = trunc({value}))"
+    facts = session.rows(f"SELECT min({value}) AS low, max({value}) AS high, {whole} AS whole {source.labelled}")[0]
+    if not abs(facts["low"]) + abs(facts["high"]) < float("inf"):
+        raise not_finite(column)
+    if facts["low"] == facts["high"] and task != CLASSIFICATION:
+        raise _one_value(column, f"{facts['low']:g}")
+    if task is not None or not facts["whole"]:
+        return task or REGRESSION
+    distinct = session.value(
+        f"SELECT count(*) FROM (SELECT 1 {source.labelled} GROUP BY {column.sql} LIMIT {texts.FEW_VALUES + 1}) counted"
+    )
+    return CLASSIFICATION if distinct <= texts.FEW_VALUES and rows >= 1.5 * distinct else REGRESSION
+
+
+def _check_classes(column: Column, counts: dict[str, int], rows: int, chosen: bool) -> None:
+    if len(counts) == 1:
+        raise _one_value(column, f"'{next(iter(counts))[:60]}'")
+    kind, cast = texts.disguise(column, counts) or (None, None)
+    hint = f"For regression, cast it in a view: {cast}" if kind == "numbers" else None
+    if len(counts) > limits.MAX_CLASSES or texts.is_nearly_unique(len(counts), rows):
+        found = f"more than {limits.MAX_CLASSES}" if len(counts) > limits.MAX_CLASSES else len(counts)
+        raise PgKerasError(
+            errors.LIMIT_EXCEEDED,
+            f'the target "{column.name}" has {found} distinct values in {rows} rows; '
+            f"classes must repeat, and the limit is {limits.MAX_CLASSES} classes",
+            hint=hint or "Choose a column whose values repeat.",
+        )
+    if hint and len(counts) > texts.FEW_VALUES and not chosen:
+        message = f'the target "{column.name}" holds numbers as text'
+        raise PgKerasError(errors.DATATYPE_MISMATCH, message, hint=f"{hint}. For classes, pass task := 'classification'.")
+    if max(map(len, counts)) > limits.MAX_LABEL_CHARACTERS:
+        message = f'the target "{column.name}" has a label above the limit of {limits.MAX_LABEL_CHARACTERS} characters'
+        raise PgKerasError(errors.LIMIT_EXCEEDED, message)
+
+
+def _one_value(column: Column, value: str) -> PgKerasError:
+    message = f'the target "{column.name}" has only one distinct value, {value}, so there is nothing to learn'
+    return PgKerasError(errors.DATA_EXCEPTION, message)

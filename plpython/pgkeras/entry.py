@@ -1,0 +1,97 @@
+"""The door from PL/Python: runs a function, and turns its result or its failure into a `_pgkeras_reply`.
+
+An exception that left PL/Python would show the user a traceback. A failure is returned instead, in a field whose
+domain raises it as a plain SQL error (sql/10_replies.sql).
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import re
+import traceback
+from typing import Any, Callable, Optional, TypeVar
+
+from pgkeras import errors
+from pgkeras.db.session import Session
+from pgkeras.errors import PgKerasError
+from pgkeras.spec.records import to_json
+
+Reply = tuple[Optional[str], Optional[bytes], Optional[list[float]], Optional[str]]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_entries: set[Callable[..., Any]] = set()
+
+
+def entry(function: Function) -> Function:
+    """Let `_pgkeras_call` reach this function. It gets a Session, then the SQL arguments."""
+    _entries.add(function)
+    return function
+
+
+def call(session: Session, name: str, arguments: str, payload: bytes | None) -> Any:
+    """Run the entry `name`. Text and bytes come back as they are, and anything else as JSON."""
+    function = _find_entry(name)
+    given = json.loads(arguments)
+    positional, named = ([], given) if isinstance(given, dict) else (given, {})
+    if payload is not None:
+        named["payload"] = payload
+    result = function(session, *positional, **named)
+    if result is None or isinstance(result, (str, bytes)):
+        return result
+    return to_json(result)
+
+
+def reply(session: Session, function: Callable[..., Any], *arguments: Any) -> Reply:
+    """`function` returns text, bytes, a list of numbers, a pair of text and bytes, or None."""
+    try:
+        try:
+            return _as_reply(function(session, *arguments))
+        except Exception as error:
+            failure = _as_failure(session, error)
+    except KeyboardInterrupt:  # Greenplum's way to cancel Python, which may also strike inside the handler above.
+        failure = _cancellation(session)
+    return None, None, None, json.dumps([_printable(text) for text in failure.fields()], ensure_ascii=False)
+
+
+def _find_entry(name: str) -> Callable[..., Any]:
+    if re.fullmatch(r"(api|madlib)\.[a-z_]+\.[a-z_]+", name):
+        module, _, attribute = name.rpartition(".")
+        function: Any = getattr(importlib.import_module(f"pgkeras.{module}"), attribute, None)
+        if callable(function) and function in _entries:
+            return function  # type: ignore[no-any-return]
+    raise PgKerasError(errors.UNDEFINED_OBJECT, f'"{name}" is not a pgkeras entry point')
+
+
+def _as_reply(result: Any) -> Reply:
+    if isinstance(result, tuple):
+        return result[0], result[1], None, None
+    if isinstance(result, list):
+        return None, None, result, None
+    return (None, result, None, None) if isinstance(result, bytes) else (result, None, None, None)
+
+
+def _as_failure(session: Session, error: Exception) -> PgKerasError:
+    if isinstance(error, PgKerasError):
+        return error
+    if isinstance(error, MemoryError):
+        return PgKerasError(errors.OUT_OF_MEMORY, "the server process ran out of memory")
+    session.log(_printable(traceback.format_exc()) or "")
+    return PgKerasError(
+        errors.INTERNAL_ERROR,
+        f"internal error in pgkeras: {type(error).__name__}: {error}",
+        hint="The server log has more.",
+    )
+
+
+def _cancellation(session: Session) -> PgKerasError:
+    try:
+        session.check_interrupts()
+    except PgKerasError as error:
+        return error
+    return PgKerasError(errors.QUERY_CANCELED, "canceling statement due to user request")
+
+
+def _printable(text: str | None) -> str | None:
+    """Messages quote users' input, which may hold what no SQL string can."""
+    return text and re.sub("[\x00\ud800-\udfff]", "?", text[:4000])

@@ -1,0 +1,49 @@
+"""Frames between a backend and its worker: two lengths, a JSON object, then raw bytes.
+
+Each request gets exactly one reply, in order. A reply with an "error" key carries a PgKerasError's fields.
+"""
+
+from __future__ import annotations
+
+import json
+import struct
+from typing import Any, Callable, NamedTuple, Union
+
+from pgkeras.errors import WORKER_FAILED, PgKerasError
+
+Header = dict[str, Any]
+Payload = Union[bytes, bytearray, memoryview]
+
+PART_BYTES = 64 * 1024**2
+"""Weights and optimizer state travel, and are stored, in parts of this size."""
+
+_LENGTHS = struct.Struct("<II")
+_MAX_SECTION_BYTES = 1024**3
+
+
+class Frame(NamedTuple):
+    header: Header
+    payload: Payload = b""
+
+
+def frame_head(frame: Frame) -> bytes:
+    """All that precedes the payload, which is sent from where it lies."""
+    text = json.dumps(frame.header).encode()
+    return _LENGTHS.pack(len(text), len(frame.payload)) + text
+
+
+def read_frame(read_exactly: Callable[[int], Payload]) -> Frame:
+    header_bytes, payload_bytes = _LENGTHS.unpack(read_exactly(_LENGTHS.size))
+    if max(header_bytes, payload_bytes) > _MAX_SECTION_BYTES:
+        raise _damaged("A section is longer than 1 GB.")
+    try:
+        header = json.loads(str(read_exactly(header_bytes), "utf-8"))
+    except (ValueError, RecursionError) as error:
+        raise _damaged("The header is not JSON.") from error
+    if not isinstance(header, dict):
+        raise _damaged("The header is not a JSON object.")
+    return Frame(header, read_exactly(payload_bytes) if payload_bytes else b"")
+
+
+def _damaged(detail: str) -> PgKerasError:
+    return PgKerasError(WORKER_FAILED, "a message between the server and the worker is damaged", detail)

@@ -1,0 +1,27 @@
+"""How a network is trained and judged. Stored with every model."""
+
+# No `X | None` here: Python 3.9 evaluates these annotations when it loads a stored model.
+from dataclasses import dataclass, field
+from typing import Optional
+
+from pgkeras.spec.calls import Call
+
+
+@dataclass
+class Recipe:
+    optimizer: Call
+    loss: Call
+    """Applied to every output."""
+    metrics: list[Call] = field(default_factory=list)
+    """Keras metrics, computed for every output, besides the ones that pgkeras always gives."""
+    loss_weights: Optional[list[float]] = None
+    class_weights: Optional[list[float]] = None
+    """By class number of the first target; for training only."""
+    batch_size: int = 32
+    shuffle: bool = True
+    buffer_repeats: int = 1
+    """Passes over each buffer before the next: MADlib's `epochs`."""
+    buffer_steps: Optional[int] = None
+    """The most batches in one pass over a buffer: MADlib's `steps_per_epoch`."""
+    function_table: Optional[str] = None
+    """The qualified name of the table of custom functions, if the loss or a metric may be one."""

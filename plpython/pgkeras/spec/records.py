@@ -1,0 +1,74 @@
+"""Dataclasses to and from JSON, with every field's type checked: stored JSON is untrusted."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import json
+import math
+import typing
+from typing import Any, TypeVar, Union
+
+from pgkeras.errors import DATA_EXCEPTION, PgKerasError
+
+Record = TypeVar("Record")
+
+
+def dump(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        tag = {"kind": value.KIND} if hasattr(value, "KIND") else {}
+        return {**tag, **{field.name: dump(getattr(value, field.name)) for field in dataclasses.fields(value)}}
+    if isinstance(value, dict):
+        return {key: dump(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [dump(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value  # JSON has no NaN.
+
+
+def to_json(value: Any) -> str:
+    """Without escapes for other alphabets, which only a UTF-8 database can read."""
+    return json.dumps(dump(value), ensure_ascii=False)
+
+
+def load(record_type: type[Record], document: Any) -> Record:
+    record: Record = _load(record_type, document, record_type.__name__.lower())
+    return record
+
+
+def damaged(detail: str) -> PgKerasError:
+    return PgKerasError(DATA_EXCEPTION, "the stored model is damaged", detail, "Train it again, or restore it.")
+
+
+def _load(expected: Any, value: Any, path: str) -> Any:
+    origin, options = typing.get_origin(expected), typing.get_args(expected)
+    if origin is Union:
+        return _load(_alternative(options, value), value, path)
+    if origin is list and isinstance(value, list):
+        return [_load(options[0], item, path) for item in value]
+    if origin is dict and isinstance(value, dict):
+        return value
+    if isinstance(expected, type) and dataclasses.is_dataclass(expected) and isinstance(value, dict):
+        hints = _hints(expected)
+        fields = {name: _load(hints[name], value[name], f"{path}.{name}") for name in hints if name in value}
+        try:
+            return expected(**fields)
+        except TypeError:
+            raise damaged(f"A field of {path} is missing.") from None
+    if expected is float and type(value) in (int, float) and abs(value) < math.inf:
+        return value
+    if expected is not float and type(value) is expected:
+        return value
+    raise damaged(f"{path} has a value of the wrong type.")
+
+
+def _alternative(options: tuple[Any, ...], value: Any) -> Any:
+    if value is None and type(None) in options:
+        return type(None)
+    kind = value.get("kind") if isinstance(value, dict) else None
+    return next((option for option in options if getattr(option, "KIND", None) == kind), options[0])
+
+
+@functools.cache
+def _hints(record_type: type) -> dict[str, Any]:
+    hints = typing.get_type_hints(record_type)
+    return {field.name: hints[field.name] for field in dataclasses.fields(record_type)}

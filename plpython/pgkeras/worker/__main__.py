@@ -1,0 +1,65 @@
+"""The worker's entry point: SOCKET_FD BACKEND_PID IDLE_SECONDS MAX_MEGABYTES. It answers requests until it is idle."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import resource
+import select
+import signal
+import socket
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+_PR_SET_PDEATHSIG = 1
+_ENVIRONMENT = {
+    "KERAS_BACKEND": "tensorflow",
+    "KERAS_HOME": os.devnull,  # Neither read nor write a keras.json.
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+
+
+def main(descriptor: int, backend: int, idle_seconds: float, max_megabytes: int) -> None:
+    _confine(backend, max_megabytes)
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    sys.path.insert(0, str(Path(__file__).parents[2]))
+    from pgkeras.protocol import frame_head, read_frame
+    from pgkeras.worker.service import Service
+
+    connection = socket.socket(fileno=descriptor)
+    connection.setblocking(True)
+
+    def read_exactly(size: int) -> bytes:
+        data = connection.recv(size, socket.MSG_WAITALL)
+        while len(data) < size:  # A signal cuts even that wait short.
+            data += connection.recv(size - len(data), socket.MSG_WAITALL) or os._exit(0)
+        return data
+
+    service = Service()
+    poller = select.poll()
+    poller.register(connection, select.POLLIN)
+    while poller.poll(None if service.held else 1000 * idle_seconds):
+        reply = service.answer(read_frame(read_exactly))
+        connection.sendall(frame_head(reply))
+        if len(reply.payload):
+            connection.sendall(reply.payload)
+    os._exit(0)  # TensorFlow's own exit takes a second, and there is nothing to save.
+
+
+def _confine(backend: int, max_megabytes: int) -> None:
+    """Die with the backend, and before it when memory runs out: a backend's death would restart the server."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != backend:
+        os._exit(0)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if max_megabytes:
+        resource.setrlimit(resource.RLIMIT_DATA, (max_megabytes * 1024**2,) * 2)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]), int(sys.argv[4]))

@@ -1,0 +1,46 @@
+"""A network's outputs as probabilities, classes and numbers."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pgkeras.errors import INVALID_PARAMETER, PgKerasError
+from pgkeras.spec.encoding import Classes, Quantity, Target, shape_text
+
+
+def check_outputs(targets: list[Target], shapes: list[tuple[int | None, ...]]) -> None:
+    if len(shapes) != len(targets):
+        raise PgKerasError(INVALID_PARAMETER, f"the architecture has {len(shapes)} outputs, but there are {len(targets)} targets")
+    for target, shape in zip(targets, shapes, strict=True):
+        if shape == (target.width,) or (isinstance(target, Classes) and target.width == 2 and shape == (1,)):
+            continue
+        found = f"{shape[0]} units" if len(shape) == 1 else f"the shape {shape_text(shape)}"
+        needed = f"has {target.width} classes" if isinstance(target, Classes) else f"needs {target.width}"
+        raise PgKerasError(INVALID_PARAMETER, f'the output layer has {found}, but the target "{target.name}" {needed}')
+
+
+def linked(target: Target, output: np.ndarray) -> np.ndarray:
+    """The output with logits made probabilities, and a number in its target's units."""
+    if isinstance(target, Quantity):
+        return output.astype(np.float64) * target.scale + target.mean
+    link = target.link if isinstance(target, Classes) else "none"
+    if link == "sigmoid":
+        return np.asarray(1 / (1 + np.exp(-output)))
+    if link == "softmax":
+        exponentials = np.exp(output - output.max(axis=1, keepdims=True))
+        return np.asarray(exponentials / exponentials.sum(axis=1, keepdims=True))
+    return output
+
+
+def probabilities(target: Target, output: np.ndarray) -> np.ndarray:
+    """A column for each class."""
+    values = linked(target, output)
+    return np.hstack([1 - values, values]) if values.shape[1] < target.width else values
+
+
+def answers(target: Target, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's class number and its probability; or its number, and NaN."""
+    values = probabilities(target, output)
+    if isinstance(target, Quantity):
+        return values[:, 0], np.full(len(values), np.nan)
+    return values.argmax(axis=1), values.max(axis=1)

@@ -1,0 +1,128 @@
+"""One row given as JSON, read into the same columns that a packed record gives."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+import orjson
+
+from pgkeras.errors import DATA_EXCEPTION, DATATYPE_MISMATCH, UNDEFINED_COLUMN, PgKerasError, did_you_mean
+from pgkeras.protocol import Payload
+from pgkeras.spec.encoding import UNKNOWN, Array, Category, Encoding, Feature, Number, shape_text
+from pgkeras.worker.buffers import Columns, not_finite
+
+_MOMENT = re.compile(
+    r"(?P<year>\d{4,7})(?P<day>-\d\d-\d\d)(?:[T ](?P<time>\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)\d*)?"
+    r" ?(?:Z|UTC|(?P<sign>[-+])(?P<offset>\d\d(?::?\d\d){0,2}))?(?P<bc> BC)?"
+)
+_BOOLEANS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), "true"),
+    **dict.fromkeys(("false", "f", "no", "n", "off", "0"), "false"),
+}
+
+
+class RowReader:
+    def __init__(self, encoding: Encoding) -> None:
+        self._features = encoding.features
+        self._codes = {
+            feature.name: {value: code for code, value in enumerate(feature.values)}
+            for feature in encoding.features
+            if isinstance(feature, Category)
+        }
+
+    def read(self, text: Payload) -> Columns:
+        row = _parse(text)
+        if isinstance(row, str):  # How JSON spells a vector, or a varchar that holds JSON.
+            row = _parse(row)
+        if isinstance(row, list) and len(self._features) == 1 and isinstance(self._features[0], Array):
+            row = {self._features[0].name: row}
+        if not isinstance(row, dict):
+            names = ", ".join(feature.name for feature in self._features[:20])
+            raise PgKerasError(DATATYPE_MISMATCH, "the input must be a table row or a JSON object", f"The model takes: {names}.")
+        return Columns([self._column(feature, row) for feature in self._features], [])
+
+    def _column(self, feature: Feature, row: dict[str, Any]) -> np.ndarray:
+        if feature.name not in row:
+            hint = did_you_mean(feature.name, row.keys() - {other.name for other in self._features})
+            raise PgKerasError(
+                UNDEFINED_COLUMN,
+                f'the input has no column "{feature.name}"',
+                "The model was trained with it.",
+                f"The input has a similar name: {hint[13:-1]}." if hint else "For a missing value, pass null.",
+            )
+        value = row[feature.name]
+        if isinstance(feature, Array):
+            return _array(feature, value)
+        if isinstance(feature, Category):
+            return np.array([self._codes[feature.name].get(_category(feature, value), UNKNOWN)])
+        return np.array([math.nan if value is None else _number(feature, value)])
+
+
+def _parse(text: Payload | str) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        hint = "Pass a table row, a JSON object such as '{\"age\": 30}', or ARRAY[1, 2, 3]."
+        raise PgKerasError(DATA_EXCEPTION, "the input is not valid JSON", str(error), hint) from None
+
+
+def _category(feature: Category, value: Any) -> str | None:
+    if value is None:
+        return None
+    text = value if isinstance(value, str) else orjson.dumps(value).decode()
+    if feature.reading == "boolean":
+        return _BOOLEANS.get(text.strip().lower(), text)
+    return text.rstrip(" ") if feature.reading == "padded" else text
+
+
+def _number(feature: Number, value: Any) -> float:
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        number = _seconds(value.strip()) if feature.reading == "time" else float(value)
+    except (TypeError, ValueError, AttributeError):
+        expected = "a date such as 2024-01-31 or 2024-01-31T09:30:00Z" if feature.reading == "time" else "a number"
+        found = orjson.dumps(value).decode()[:60]
+        message = f'column "{feature.name}" should be {expected}, not {found}'
+        raise PgKerasError(DATATYPE_MISMATCH, message, hint="For a missing value, pass null.") from None
+    if not math.isfinite(number):
+        raise not_finite(feature.name)
+    return number
+
+
+def _seconds(text: str) -> float:
+    """Since 1970, in UTC unless the text has an offset. Not datetime, whose years are only 1 to 9999."""
+    if text.lstrip("-+").lower() == "infinity":
+        return math.inf
+    match = _MOMENT.fullmatch(text)
+    if match is None:
+        raise ValueError(text)
+    year = 1 - int(match["year"]) if match["bc"] else int(match["year"])
+    microseconds = int(np.datetime64(f"{year:04d}{match['day']}T{match['time'] or '00:00'}", "us").astype(np.int64))
+    offset = sum(int(part) * unit for part, unit in zip(re.findall(r"\d\d", match["offset"] or ""), (3600, 60, 1), strict=False))
+    return (microseconds + (offset if match["sign"] == "-" else -offset) * 1_000_000) / 1_000_000
+
+
+def _array(feature: Array, value: Any) -> np.ndarray:
+    if isinstance(value, str) and value.startswith("["):
+        value = _parse(value)
+    try:
+        items = np.array(value, np.float32) if isinstance(value, list) else None
+    except (TypeError, ValueError):
+        raise _wrong_shape(feature, "something other than a regular array of numbers") from None
+    if items is None:
+        raise _wrong_shape(feature, "NULL" if value is None else "something other than an array")
+    if list(items.shape) != feature.shape:
+        raise _wrong_shape(feature, f"an array of shape {shape_text(items.shape)}" if items.size else "an empty array")
+    if not np.isfinite(items).all():
+        has_null = None in np.array(value, object)
+        raise _wrong_shape(feature, "an array with a NULL element") if has_null else not_finite(feature.name)
+    return items.reshape(1, -1)
+
+
+def _wrong_shape(feature: Array, found: str) -> PgKerasError:
+    message = f'column "{feature.name}" should hold arrays of shape {shape_text(feature.shape)}, but a row has {found}'
+    return PgKerasError(DATA_EXCEPTION, message)

@@ -1,0 +1,62 @@
+-- PL/Python takes no polymorphic argument. Two SQL wrappers resolve every form of input: text means JSON, and
+-- anything else is made JSON, with floats in full whatever the caller's extra_float_digits.
+
+CREATE FUNCTION @extschema@._pgkeras_predict(
+    model text, input text, form text, schemas name[] DEFAULT pg_catalog.current_schemas(true)
+) RETURNS @extschema@._pgkeras_reply
+LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp AS $$
+@find_library@
+from pgkeras.api.predict import Session, predict_row, reply
+return reply(Session(plpy, '@extschema@', schemas), predict_row, model, input, form)
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_predict(text, text, text, name[]) IS 'Internal: predicts one row given as JSON.';
+
+CREATE FUNCTION @extschema@._pgkeras_json(input anyelement) RETURNS text
+LANGUAGE sql STABLE STRICT SET extra_float_digits = 3 AS $$
+    SELECT pg_catalog.to_json($1)::pg_catalog.text
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_json(anyelement) IS 'Internal: a row, an array or a vector as JSON.';
+
+CREATE FUNCTION @extschema@.madlib_predict(model text, input text) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT (@extschema@._pgkeras_predict($1, $2, 'answer')).value
+$$;
+COMMENT ON FUNCTION @extschema@.madlib_predict(text, text) IS
+    'The label, or the number, that a model predicts for a JSON object or array.';
+
+CREATE FUNCTION @extschema@.madlib_predict(model text, input anyelement) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT (@extschema@._pgkeras_predict($1, @extschema@._pgkeras_json($2), 'answer')).value
+$$;
+COMMENT ON FUNCTION @extschema@.madlib_predict(text, anyelement) IS
+    'The label, or the number, that a model predicts for a table row, a JSON value or an array.';
+
+CREATE FUNCTION @extschema@.madlib_predict_proba(model text, input text) RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT (@extschema@._pgkeras_predict($1, $2, 'probabilities')).value::pg_catalog.jsonb
+$$;
+COMMENT ON FUNCTION @extschema@.madlib_predict_proba(text, text) IS
+    'The probability of each label for a JSON object or array.';
+
+CREATE FUNCTION @extschema@.madlib_predict_proba(model text, input anyelement) RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT (@extschema@._pgkeras_predict($1, @extschema@._pgkeras_json($2), 'probabilities')).value::pg_catalog.jsonb
+$$;
+COMMENT ON FUNCTION @extschema@.madlib_predict_proba(text, anyelement) IS
+    'The probability of each label for a table row, a JSON value or an array.';
+
+CREATE FUNCTION @extschema@.madlib_predict_raw(model text, input text) RETURNS real[] LANGUAGE sql STABLE AS $$
+    SELECT (@extschema@._pgkeras_predict($1, $2, 'outputs')).numbers::real[]
+$$;
+COMMENT ON FUNCTION @extschema@.madlib_predict_raw(text, text) IS
+    'The network''s output for a JSON object or array.';
+
+CREATE FUNCTION @extschema@.madlib_predict_raw(model text, input anyelement) RETURNS real[] LANGUAGE sql STABLE AS $$
+    SELECT (@extschema@._pgkeras_predict($1, @extschema@._pgkeras_json($2), 'outputs')).numbers::real[]
+$$;
+COMMENT ON FUNCTION @extschema@.madlib_predict_raw(text, anyelement) IS
+    'The network''s output for a table row, a JSON value or an array.';
+
+CREATE FUNCTION @extschema@.madlib_predict_table(
+    model text, source text, output text, id_column text, use_gpus boolean DEFAULT false
+) RETURNS bigint LANGUAGE sql AS $$
+    SELECT (@extschema@._pgkeras_call('api.predict.predict_table', pg_catalog.json_build_array($1, $2, $3, $4, $5))).value::bigint
+$$;
+COMMENT ON FUNCTION @extschema@.madlib_predict_table(text, text, text, text, boolean) IS
+    'Creates output(id_column, prediction, probability) with a row for each row of source, and returns their number.';
