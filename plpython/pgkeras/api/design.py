@@ -25,7 +25,11 @@ _SMALL_TABLE_ROWS = 5000
 
 def check_spelling(options: Options) -> None:
     """Whatever can be refused without reading the table."""
-    for what, texts in (("optimizer", [options.optimizer]), ("loss", [options.loss]), ("metric", options.metrics or [])):
+    for what, texts in (
+        ("optimizer", [options.optimizer]),
+        ("loss", [options.loss]),
+        ("metric", options.metrics or []),
+    ):
         for text in texts:
             if text is not None:
                 parse_call(text, what)
@@ -35,7 +39,9 @@ def check_spelling(options: Options) -> None:
             architecture.normalise(document)
 
 
-def new_network(options: Options, features: list[Feature], profile: TargetProfile) -> tuple[Architecture, Encoding, Call]:
+def new_network(
+    options: Options, features: list[Feature], profile: TargetProfile
+) -> tuple[Architecture, Encoding, Call]:
     """The architecture, the encoding that feeds it, and its default loss."""
     target = profile.target
     document = None if options.architecture is None else architecture.parse(options.architecture)
@@ -61,7 +67,9 @@ def recipe_for(options: Options, base: Recipe, profile: TargetProfile) -> Recipe
         recipe.loss = _checked_loss(parse_call(options.loss, "loss"), profile.target)
     if options.metrics is not None:
         calls = {str(call): call for call in (parse_call(text, "metric") for text in options.metrics)}
-        recipe.metrics = [call for name, call in calls.items() if name.lower() not in _ALWAYS_GIVEN[type(profile.target)]]
+        recipe.metrics = [
+            call for name, call in calls.items() if name.lower() not in _ALWAYS_GIVEN[type(profile.target)]
+        ]
     if options.class_weight is not None:
         recipe.class_weights = _class_weights(options.class_weight, profile)
     return recipe

@@ -97,7 +97,9 @@ def _candidates(options: Options, columns: Sequence[Column], target: Column, rel
     return [column for column in named if column not in excluded]
 
 
-def _plan(session: Session, options: Options, source: Source, columns: Sequence[Column], previous: StoredModel | None) -> Plan:
+def _plan(
+    session: Session, options: Options, source: Source, columns: Sequence[Column], previous: StoredModel | None
+) -> Plan:
     if previous:
         profile = warm_start.profile_again(session, source, previous)
         recipe = design.recipe_for(options, previous.training.recipe, profile)
@@ -105,11 +107,19 @@ def _plan(session: Session, options: Options, source: Source, columns: Sequence[
     profile = profile_target(session, source, options.task)
     features = profile_features(session, source, columns, profile.rows, named=options.features is not None)
     network, encoding, loss = design.new_network(options, features, profile)
-    return Plan(Learner(network, design.recipe_for(options, Recipe(Call("adam"), loss), profile)), encoding, profile.rows)
+    return Plan(
+        Learner(network, design.recipe_for(options, Recipe(Call("adam"), loss), profile)), encoding, profile.rows
+    )
 
 
 def _pack(
-    cluster: Cluster, options: Options, plan: Plan, source: Source, validation: Relation | None, packed: Packed, measured: bool
+    cluster: Cluster,
+    options: Options,
+    plan: Plan,
+    source: Source,
+    validation: Relation | None,
+    packed: Packed,
+    measured: bool,
 ) -> Trainer:
     """Pack the rows while the workers compile the network."""
     session, encoding = cluster.session, plan.encoding

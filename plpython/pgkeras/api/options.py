@@ -40,7 +40,9 @@ class Options:
         self.task = self.task and self.task.strip().lower()
         if self.task not in (None, CLASSIFICATION, REGRESSION):
             hint = did_you_mean(self.task or "", [CLASSIFICATION, REGRESSION])
-            raise PgKerasError(INVALID_PARAMETER, f"task must be classification or regression, not '{self.task}'", hint=hint)
+            raise PgKerasError(
+                INVALID_PARAMETER, f"task must be classification or regression, not '{self.task}'", hint=hint
+            )
         for name in ("epochs", "patience", "batch_size", "shards", "threads", "buffer_size"):
             if getattr(self, name) is not None and getattr(self, name) < 1:
                 raise PgKerasError(INVALID_PARAMETER, f"{name} must be at least 1, not {getattr(self, name)}")

@@ -39,13 +39,20 @@ def predict_row(session: Session, model: str | None, row: str | None, form: str)
 
 @entry
 def predict_table(
-    session: Session, model: str | None, source: str | None, output: str | None, id_column: str | None, use_gpus: bool | None
+    session: Session,
+    model: str | None,
+    source: str | None,
+    output: str | None,
+    id_column: str | None,
+    use_gpus: bool | None,
 ) -> int:
     stored = models.read_model(session, models.model_table(session, model))
     relation = names.existing(session, source)
     key = catalog.pick(catalog.columns(session, relation), id_column, relation)
     if key.name in ("prediction", "probability") or key.type_sql.endswith("]"):
-        message = f'column "{key.name}" cannot identify the rows, since it is an array or is named like an output column'
+        message = (
+            f'column "{key.name}" cannot identify the rows, since it is an array or is named like an output column'
+        )
         raise PgKerasError(errors.INVALID_PARAMETER, message)
     table = names.destination(session, output)
     names.require_absent(session, table, "Drop it first, or choose another name.")
@@ -57,11 +64,13 @@ def predict_table(
             relation,
             key.name,
             "answers",
-            lambda predictions: f"""INSERT INTO {table.sql} SELECT id, {answer}, nullif(probability, 'NaN') FROM (
+            lambda predictions: (
+                f"""INSERT INTO {table.sql} SELECT id, {answer}, nullif(probability, 'NaN') FROM (
                     SELECT unnest(ids) AS id, unnest(numbers[1:cardinality(ids)]) AS answer,
                            unnest(numbers[cardinality(ids) + 1:2 * cardinality(ids)]) AS probability
                     FROM {predictions}
-                ) answers""",
+                ) answers"""
+            ),
         )
 
 

@@ -24,7 +24,9 @@ def previous_model(session: Session, options: Options, target: Column, candidate
     model = models.read_model(session, models.model_table(session, options.model))
     known, *others = model.encoding.targets
     if model.mst_key is not None or others or not isinstance(known, (Classes, Quantity)):
-        raise _unchangeable(f"{model.table} holds several models or outputs", "Use the MADlib function that trained it.")
+        raise _unchangeable(
+            f"{model.table} holds several models or outputs", "Use the MADlib function that trained it."
+        )
     if options.task not in (None, CLASSIFICATION if isinstance(known, Classes) else REGRESSION):
         raise _unchangeable("a warm start cannot change the task")
     if known.name != target.name:

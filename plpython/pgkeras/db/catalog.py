@@ -86,7 +86,9 @@ def pick(candidates: Sequence[Column], name: str | None, relation: Relation) -> 
     return by_name[name]
 
 
-def missing_column(candidates: Sequence[Column], name: str, relation: Relation, detail: str | None = None) -> PgKerasError:
+def missing_column(
+    candidates: Sequence[Column], name: str, relation: Relation, detail: str | None = None
+) -> PgKerasError:
     hint = did_you_mean(name, (column.name for column in candidates))
     return PgKerasError(UNDEFINED_COLUMN, f'column "{name}" does not exist in {relation}', detail, hint)
 

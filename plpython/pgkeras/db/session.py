@@ -64,7 +64,9 @@ class Session:
     @contextmanager
     def settings(self, **values: str) -> Iterator[None]:
         """Change those of the settings that this server has. After an error, the rollback restores them."""
-        before = self.rows("SELECT name, current_setting(name) AS setting FROM pg_settings WHERE name = ANY($1)", [*values])
+        before = self.rows(
+            "SELECT name, current_setting(name) AS setting FROM pg_settings WHERE name = ANY($1)", [*values]
+        )
         for row in before:
             self.set_local(row["name"], values[row["name"]])
         yield

@@ -25,7 +25,9 @@ _MAX_INLINE_BYTES = 500 * 1000**2
 _MARKS = {"_summary": {"model", "source_table"}, "_state": set(STATE_COLUMNS), "_info": {"mst_key", "model_id"}}
 
 
-def claim(session: Session, name: str | None, overwrite: bool, suffixes: Sequence[str], hint: str | None = None) -> Table:
+def claim(
+    session: Session, name: str | None, overwrite: bool, suffixes: Sequence[str], hint: str | None = None
+) -> Table:
     """Reserve a model's name for this transaction, and check now that its tables can be written at the end."""
     found = look_up(session, name, "output") if overwrite else None
     table = Table(found.schema, found.name) if found else destination(session, name, max(SUFFIXES, key=len))

@@ -70,7 +70,9 @@ def scratch(session: Session, columns: Columns, placement: str | None = None) ->
 def lock_name(session: Session, table: Table) -> None:
     """Claim a model's name until the transaction ends, without waiting and without blocking readers."""
     key = zlib.crc32(table.sql.encode()) - 2**31
-    if table.schema != "pg_temp" and not session.value("SELECT pg_try_advisory_xact_lock($1::int, $2::int)", _LOCK_CLASS, key):
+    if table.schema != "pg_temp" and not session.value(
+        "SELECT pg_try_advisory_xact_lock($1::int, $2::int)", _LOCK_CLASS, key
+    ):
         raise PgKerasError(
             OBJECT_IN_USE,
             f"another transaction is writing the model {table}",

@@ -32,7 +32,9 @@ class Verdict:
     """Why it is left out by default."""
 
 
-def profile_features(session: Session, source: Source, columns: Sequence[Column], rows: int, named: bool) -> list[Feature]:
+def profile_features(
+    session: Session, source: Source, columns: Sequence[Column], rows: int, named: bool
+) -> list[Feature]:
     """The features among `columns`, without their means and scales. If `named`, each is used or refused."""
     if len(columns) > limits.MAX_FEATURES:
         raise PgKerasError(
@@ -42,7 +44,9 @@ def profile_features(session: Session, source: Source, columns: Sequence[Column]
         )
     verdicts = {column.name: Verdict(None, reason) for column in columns if (reason := _barred(column, named))}
     open_columns = [column for column in columns if column.name not in verdicts]
-    verdicts.update(_judge_numbers(session, source, [each for each in open_columns if each.kind in ("number", "time")], rows))
+    verdicts.update(
+        _judge_numbers(session, source, [each for each in open_columns if each.kind in ("number", "time")], rows)
+    )
     for column in open_columns:
         if column.kind == "category":
             verdicts[column.name] = _judge_category(session, source, column, rows, named)
@@ -136,13 +140,19 @@ def _judge_category(session: Session, source: Source, column: Column, rows: int,
     if unique or not kept:
         return Verdict(None, "text that is nearly unique per row" if unique else "long text")
     if kind and distinct > 1:
-        session.notice(f'column "{column.name}" is text that holds {kind}, used as categories; to use it as {kind}: {cast}')
+        session.notice(
+            f'column "{column.name}" is text that holds {kind}, used as categories; to use it as {kind}: {cast}'
+        )
     if capped:
-        session.notice(f'column "{column.name}" has {distinct} values; all but the commonest {len(kept)} share one category')
+        session.notice(
+            f'column "{column.name}" has {distinct} values; all but the commonest {len(kept)} share one category'
+        )
     texts.note_near_twins(session, column, kept)
     values = sorted(kept, key=lambda value: (value is not None, value))
     reading = {"bool": "boolean", "bpchar": "padded"}.get(column.base, "text")
-    return Verdict(Category(column.name, values, capped, reading), _CONSTANT if distinct + (None in counts) == 1 else None)
+    return Verdict(
+        Category(column.name, values, capped, reading), _CONSTANT if distinct + (None in counts) == 1 else None
+    )
 
 
 def _judge_array(session: Session, source: Source, column: Column) -> Verdict:
@@ -154,7 +164,9 @@ def _judge_array(session: Session, source: Source, column: Column) -> Verdict:
     if not shapes:
         return Verdict(None, "empty arrays" if sample else _ALL_NULL)
     feature = Array(column.name, list(shapes.most_common(1)[0][0]))
-    varies = session.rows(f"SELECT 1 {source.labelled} AND {items} IS DISTINCT FROM (SELECT {items} {present} LIMIT 1) LIMIT 1")
+    varies = session.rows(
+        f"SELECT 1 {source.labelled} AND {items} IS DISTINCT FROM (SELECT {items} {present} LIMIT 1) LIMIT 1"
+    )
     return Verdict(feature, None if varies else _CONSTANT)
 
 
@@ -165,4 +177,6 @@ def _shape(bounds: str) -> tuple[int, ...]:
 
 
 def _distinct(session: Session, source: Source, expression: str) -> int:
-    return int(session.value(f"SELECT count(value) FROM (SELECT {expression} AS value {source.labelled} GROUP BY 1) grouped"))
+    return int(
+        session.value(f"SELECT count(value) FROM (SELECT {expression} AS value {source.labelled} GROUP BY 1) grouped")
+    )

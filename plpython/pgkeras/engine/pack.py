@@ -43,7 +43,9 @@ class Packed:
         counts = self.session.rows(f"SELECT split, shard, sum(row_count) AS total FROM {self.table.sql} GROUP BY 1, 2")
         self.rows = {(row["split"], row["shard"]): row["total"] for row in counts}
 
-    def add_records(self, records: str, row_estimate: int, buffer_rows: int, seed: int, validation_share: float) -> None:
+    def add_records(
+        self, records: str, row_estimate: int, buffer_rows: int, seed: int, validation_share: float
+    ) -> None:
         """Deal the column `record` of a query by a seeded hash: one slice of it each for split, shard, buffer and order.
 
         Equal rows are numbered first, so that they do not clump.

@@ -33,7 +33,9 @@ def rounds(cluster: Cluster, shards: Sequence[int]) -> Iterator[dict[Place, int]
 
 
 def free_place(cluster: Cluster, shard: int, taken: Mapping[Place, object]) -> Place | None:
-    return next((place for place in cluster.places if place[0] == shard % cluster.site_count and place not in taken), None)
+    return next(
+        (place for place in cluster.places if place[0] == shard % cluster.site_count and place not in taken), None
+    )
 
 
 def stream(
@@ -51,7 +53,9 @@ def stream(
         json.dumps({"job": cluster.job, "lanes": lanes}),
     )
     return {
-        (packed.site_keys.index(row["site_key"]), lane): totals for row in rows for lane, totals in json.loads(row["value"])
+        (packed.site_keys.index(row["site_key"]), lane): totals
+        for row in rows
+        for lane, totals in json.loads(row["value"])
     }
 
 

@@ -32,7 +32,8 @@ class Progress:
             return
         self._last_notice = time.monotonic()
         splits = [
-            ("" if split == "training" else f"{split} ") + ", ".join(f"{name} {value:.4g}" for name, value in each.items())
+            ("" if split == "training" else f"{split} ")
+            + ", ".join(f"{name} {value:.4g}" for name, value in each.items())
             for split, each in metrics.items()
         ]
         self._session.notice(f"epoch {epoch} of {self._of}: {'; '.join(splits)} ({seconds:.2f} s)")

@@ -77,7 +77,9 @@ def _column_for(part: Feature | Target, columns: Sequence[Column], relation: Rel
 def _field(session: Session, part: Feature | Target, column: Column) -> str:
     if isinstance(part, Category):
         text = f"rtrim({column.sql}::text)" if part.reading == "padded" else f"{column.sql}::text"
-        return _code(f'{text} COLLATE "C"', [value if value is None else literal(value) for value in part.values], column)
+        return _code(
+            f'{text} COLLATE "C"', [value if value is None else literal(value) for value in part.values], column
+        )
     if isinstance(part, Classes):
         return _class_code(part, column)
     if column.kind == "array":

@@ -73,9 +73,13 @@ class Scorer:
         model, cluster = self.model, self.cluster
         threads = threads_for(cluster, [model.architecture], 1)
         # One thread is enough for a small network, so whatever the worker has will do.
-        runtimes = (threads > 1 or cluster.use_gpus) and [cluster.runtime(n, threads) for n in range(cluster.site_count)]
+        runtimes = (threads > 1 or cluster.use_gpus) and [
+            cluster.runtime(n, threads) for n in range(cluster.site_count)
+        ]
         table = [model.table.schema, model.table.name]
-        return json.dumps({"table": table, "mst_key": model.mst_key, "fit_id": model.fit_id, "runtimes": runtimes, **more})
+        return json.dumps(
+            {"table": table, "mst_key": model.mst_key, "fit_id": model.fit_id, "runtimes": runtimes, **more}
+        )
 
 
 @contextmanager

@@ -120,7 +120,9 @@ def _checksum(session: Session, model: StoredModel) -> str | None:
     """Where rows have no versions, a new statement compares the contents."""
     if dialect(session).rows_have_versions:
         return None
-    texts = [name for name in catalog.column_names(session, model.table) if name in ("model_arch", "encoding", "training")]
+    texts = [
+        name for name in catalog.column_names(session, model.table) if name in ("model_arch", "encoding", "training")
+    ]
     digests = ", ".join(["md5(model_weights)", *(f"md5({name}::text)" for name in texts)])
     return str(session.value(f"SELECT concat({digests}) FROM {model.table.sql} WHERE {model.condition}"))
 

@@ -18,7 +18,9 @@ def fit_inputs(network: Architecture, encoding: Encoding) -> Architecture:
     widths = ", ".join(f'"{feature.name}" {feature.width}' for feature in encoding.features[:20])
     detail = f"Values from each column: {widths}."
     if len(wanted) != len(given):
-        raise PgKerasError(INVALID_PARAMETER, f"the architecture has {len(wanted)} inputs, but the data gives {len(given)}", detail)
+        raise PgKerasError(
+            INVALID_PARAMETER, f"the architecture has {len(wanted)} inputs, but the data gives {len(given)}", detail
+        )
     for takes, gives in zip(wanted, given):
         if takes is None or not _compatible(takes, gives):
             raise PgKerasError(

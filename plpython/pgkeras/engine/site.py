@@ -37,7 +37,8 @@ def exchange(session: Session, site: int, request: str | None, payload: bytes | 
     messages = [(lane, header) for places, header in parsed["messages"] for to, lane in places if to in (site, None)]
     frames = [_deliver(session, job, lane, header, payload or b"") for lane, header in messages]
     replies = [
-        (lane, children[lane].collect(session) if frame is None else frame) for (lane, _), frame in zip(messages, frames)
+        (lane, children[lane].collect(session) if frame is None else frame)
+        for (lane, _), frame in zip(messages, frames)
     ]
     listing = [[lane, frame.header, len(frame.payload)] for lane, frame in replies]
     return json.dumps(listing), b"".join(frame.payload for _, frame in replies)
@@ -153,7 +154,9 @@ def _close(session: Session, job: str, lane: int, header: Header) -> None:
 def _held(lane: int, job: str) -> Child:
     worker = children.get(lane)
     if worker is None or worker.job != job:
-        raise PgKerasError(errors.WORKER_FAILED, f"the pgkeras worker on host {socket.gethostname()} was lost in mid-fit")
+        raise PgKerasError(
+            errors.WORKER_FAILED, f"the pgkeras worker on host {socket.gethostname()} was lost in mid-fit"
+        )
     return worker
 
 

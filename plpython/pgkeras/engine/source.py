@@ -36,6 +36,8 @@ def steady_source(session: Session, relation: Relation, target: Column, columns:
     copy = tables.scratch_name()
     wanted = {target.name, *(column.name for column in columns)}
     select_list = ", ".join(column.sql for column in catalog.columns(session, relation) if column.name in wanted)
-    session.run(f"CREATE TABLE {copy.sql} AS SELECT {select_list} FROM {relation.sql} {dialect(session).distribution()}")
+    session.run(
+        f"CREATE TABLE {copy.sql} AS SELECT {select_list} FROM {relation.sql} {dialect(session).distribution()}"
+    )
     yield Source(relation, find(session, copy) or relation, target)
     tables.drop(session, copy)

@@ -57,7 +57,9 @@ def profile_target(session: Session, source: Source, task: str | None) -> Target
     texts.note_near_twins(session, column, counts)
     labels = sorted(counts, key=Decimal) if column.kind == "number" else sorted(counts)
     session.notice(f'classification of "{column.name}" into {len(labels)} classes, with {plural(rows, "row")}')
-    return TargetProfile(Classes(column.name, [*labels], column.type, column.base), rows, [counts[each] for each in labels])
+    return TargetProfile(
+        Classes(column.name, [*labels], column.type, column.base), rows, [counts[each] for each in labels]
+    )
 
 
 def class_counts(session: Session, source: Source) -> dict[str, int]:
@@ -116,7 +118,9 @@ def _check_classes(column: Column, counts: dict[str, int], rows: int, chosen: bo
         )
     if hint and len(counts) > texts.FEW_VALUES and not chosen:
         message = f'the target "{column.name}" holds numbers as text'
-        raise PgKerasError(errors.DATATYPE_MISMATCH, message, hint=f"{hint}. For classes, pass task := 'classification'.")
+        raise PgKerasError(
+            errors.DATATYPE_MISMATCH, message, hint=f"{hint}. For classes, pass task := 'classification'."
+        )
     if max(map(len, counts)) > limits.MAX_LABEL_CHARACTERS:
         message = f'the target "{column.name}" has a label above the limit of {limits.MAX_LABEL_CHARACTERS} characters'
         raise PgKerasError(errors.LIMIT_EXCEEDED, message)

@@ -26,7 +26,6 @@ class State:
     iterations: int = 0
 
 
-
 @dataclass(eq=False)
 class Learner:
     """One network in training. Without weights in its state, it starts from the seed."""
@@ -58,7 +57,8 @@ class Scores:
 def threads_for(cluster: Cluster, architectures: Sequence[Architecture], parallel_work: int) -> int:
     """More threads slow a small dense network down."""
     small = all(
-        topology.is_dense(each) and topology.dense_weight_estimate(each) < _SMALL_NETWORK_WEIGHTS for each in architectures
+        topology.is_dense(each) and topology.dense_weight_estimate(each) < _SMALL_NETWORK_WEIGHTS
+        for each in architectures
     )
     return 1 if small else cluster.default_threads(parallel_work)
 
@@ -66,7 +66,9 @@ def threads_for(cluster: Cluster, architectures: Sequence[Architecture], paralle
 class Trainer:
     """`layout` is `records` (engine/rows.py), or `madlib`: each input's scaled float32, then each target's int16."""
 
-    def __init__(self, cluster: Cluster, encoding: Encoding, seed: int, most_rows: int, layout: str = "records") -> None:
+    def __init__(
+        self, cluster: Cluster, encoding: Encoding, seed: int, most_rows: int, layout: str = "records"
+    ) -> None:
         self._most_rows = most_rows
         self.cluster = cluster
         self.encoding = encoding
@@ -105,10 +107,18 @@ class Trainer:
             return self.train_in_turn([learner], packed)[0]
         totals: list[Header] = []
         for places in rounds(self.cluster, shards):
-            results = self._pass("train", {place: (learner, shard) for place, shard in places.items()}, packed, TRAINING)
-            self._blend(learner, {place: results[place]["shard_rows"] for place in places}, sum(each["shard_rows"] for each in totals))
+            results = self._pass(
+                "train", {place: (learner, shard) for place, shard in places.items()}, packed, TRAINING
+            )
+            self._blend(
+                learner,
+                {place: results[place]["shard_rows"] for place in places},
+                sum(each["shard_rows"] for each in totals),
+            )
             totals.extend(results[place] for place in places)
-        steps = sum(each["shard_rows"] * each["iterations"] for each in totals) / sum(each["shard_rows"] for each in totals)
+        steps = sum(each["shard_rows"] * each["iterations"] for each in totals) / sum(
+            each["shard_rows"] for each in totals
+        )
         learner.state = State(iterations=round(steps))
         for section, number in _parts(learner):
             frame = self.cluster.ask_here({"op": "blended", "slot": f"{section}{number}"})
@@ -119,7 +129,9 @@ class Trainer:
     def train_in_turn(self, learners: Sequence[Learner], packed: Packed) -> list[Scores]:
         """An epoch for each learner, which hops from shard to shard. Each starts on another, so all train at once."""
         shards = packed.shards_of(TRAINING)
-        routes = {each: [shards[(self._keys[each] + hop) % len(shards)] for hop in range(len(shards))] for each in learners}
+        routes = {
+            each: [shards[(self._keys[each] + hop) % len(shards)] for hop in range(len(shards))] for each in learners
+        }
         totals: dict[Learner, list[Header]] = {each: [] for each in learners}
         while any(routes.values()):
             work: dict[Place, tuple[Learner, int]] = {}
@@ -147,7 +159,9 @@ class Trainer:
                 if place := free_place(self.cluster, item[1], work):
                     work[place] = item
                     waiting.remove(item)
-            totals.update({work[place]: result for place, result in self._pass("score", work, packed, split, sample).items()})
+            totals.update(
+                {work[place]: result for place, result in self._pass("score", work, packed, split, sample).items()}
+            )
         shards = packed.shards_of(split)
         return [self._summary(each, [totals[each, s] for s in shards if (each, s) in totals]) for each in learners]
 
@@ -174,7 +188,9 @@ class Trainer:
                 self._forget(place)
         shards = {place: shard for place, (_, shard) in work.items()}
         condition = f"split = {split}" + (" AND n = 0" if sample else "")
-        return stream(self.cluster, packed, shards, condition, None if order is None else derived_seed(self._seed, order))
+        return stream(
+            self.cluster, packed, shards, condition, None if order is None else derived_seed(self._seed, order)
+        )
 
     def _beginning(self, kind: str, learner: Learner, shard: int) -> Header:
         return {
@@ -192,7 +208,9 @@ class Trainer:
         for section in sections:
             lacking = [place for place in places if self._holding.get((place, section)) is not state]
             for number, part in enumerate(getattr(state, section) if lacking else []):
-                self.cluster.exchange([(lacking, {"op": "put", "section": section, "offset": number * PART_BYTES})], part)
+                self.cluster.exchange(
+                    [(lacking, {"op": "put", "section": section, "offset": number * PART_BYTES})], part
+                )
             self._holding.update({(place, section): state for place in lacking})
 
     def _take(self, place: Place, learner: Learner, state: State, sections: Sequence[str]) -> None:
@@ -209,7 +227,9 @@ class Trainer:
             for start in range(0, len(places), at_once):
                 for place, part in self._get(places[start : start + at_once], section, number).items():
                     total += rows[place]
-                    self.cluster.ask_here({"op": "blend", "slot": f"{section}{number}", "share": rows[place] / total}, part)
+                    self.cluster.ask_here(
+                        {"op": "blend", "slot": f"{section}{number}", "share": rows[place] / total}, part
+                    )
 
     def _get(self, places: Sequence[Place], section: str, number: int) -> dict[Place, bytes]:
         frames = self.cluster.exchange([(places, {"op": "get", "section": section, "offset": number * PART_BYTES})])

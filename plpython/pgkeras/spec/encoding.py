@@ -1,6 +1,6 @@
 """How columns become a network's inputs, and its outputs an answer. Stored with every model."""
 
-# No `X | None` here: Python 3.9 evaluates these annotations when it loads a stored model.
+# ruff: noqa: FA100 - Python 3.9 evaluates these annotations to load a stored model, and lacks `X | None`.
 import math
 from dataclasses import dataclass
 from typing import ClassVar, Optional, Union

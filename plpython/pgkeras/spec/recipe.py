@@ -1,6 +1,6 @@
 """How a network is trained and judged. Stored with every model."""
 
-# No `X | None` here: Python 3.9 evaluates these annotations when it loads a stored model.
+# ruff: noqa: FA100 - Python 3.9 evaluates these annotations to load a stored model, and lacks `X | None`.
 from dataclasses import dataclass, field
 from typing import Optional
 

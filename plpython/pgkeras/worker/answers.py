@@ -10,7 +10,9 @@ from pgkeras.spec.encoding import Classes, Quantity, Target, shape_text
 
 def check_outputs(targets: list[Target], shapes: list[tuple[int | None, ...]]) -> None:
     if len(shapes) != len(targets):
-        raise PgKerasError(INVALID_PARAMETER, f"the architecture has {len(shapes)} outputs, but there are {len(targets)} targets")
+        raise PgKerasError(
+            INVALID_PARAMETER, f"the architecture has {len(shapes)} outputs, but there are {len(targets)} targets"
+        )
     for target, shape in zip(targets, shapes, strict=True):
         if shape == (target.width,) or (isinstance(target, Classes) and target.width == 2 and shape == (1,)):
             continue

@@ -63,7 +63,9 @@ def _field_type(part: Feature | Target) -> tuple[str, tuple[int, ...]]:
 def _row_count(buffer: Payload, row_bytes: int) -> int:
     rows, rest = divmod(len(buffer), row_bytes)
     if rest or not rows:
-        raise PgKerasError(DATA_EXCEPTION, f"a buffer of {len(buffer)} bytes does not hold whole rows of {row_bytes} bytes")
+        raise PgKerasError(
+            DATA_EXCEPTION, f"a buffer of {len(buffer)} bytes does not hold whole rows of {row_bytes} bytes"
+        )
     return rows
 
 

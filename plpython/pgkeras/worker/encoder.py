@@ -12,9 +12,9 @@ def encode_inputs(encoding: Encoding, columns: Columns) -> list[np.ndarray]:
     rows = len(columns)
     if not encoding.joined:
         return [
-            (column if columns.scaled else _block(feature, column, np.empty((rows, feature.width), np.float32))).reshape(
-                rows, *shape
-            )
+            (
+                column if columns.scaled else _block(feature, column, np.empty((rows, feature.width), np.float32))
+            ).reshape(rows, *shape)
             for feature, column, shape in zip(encoding.features, columns.features, encoding.input_shapes, strict=True)
         ]
     joined, start = np.empty((rows, encoding.width), np.float32), 0

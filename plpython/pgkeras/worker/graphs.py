@@ -55,14 +55,18 @@ class Network:
         loss = compiling.make_loss(recipe.loss)
         weights = recipe.loss_weights or [1.0] * len(self.targets)
         if len(weights) != len(self.targets):
-            raise PgKerasError(INVALID_PARAMETER, f"loss_weights has {len(weights)} values for {len(self.targets)} outputs")
+            raise PgKerasError(
+                INVALID_PARAMETER, f"loss_weights has {len(weights)} values for {len(self.targets)} outputs"
+            )
         if 1 in self.units and "categorical" in recipe.loss.name.lower():
             message = f'the loss "{recipe.loss.name}" needs an output for each class, but the output layer has 1 unit'
             raise PgKerasError(INVALID_PARAMETER, message, hint="For one sigmoid unit, use binary_crossentropy.")
 
         def row_losses(truths: Sequence[Tensor], outputs: Sequence[Tensor]) -> Tensor:
             total = 0.0
-            for target, units, weight, truth, output in zip(self.targets, self.units, weights, truths, outputs, strict=True):
+            for target, units, weight, truth, output in zip(
+                self.targets, self.units, weights, truths, outputs, strict=True
+            ):
                 if isinstance(target, Classes):
                     truth = tf.maximum(truth, 0)
                     as_number = units == 1 or is_sparse(recipe.loss)
@@ -92,7 +96,9 @@ class Network:
 
     def truth_specs(self, *leading: int | None) -> list[tf.TensorSpec]:
         return [
-            tf.TensorSpec(leading, tf.int32) if isinstance(each, Classes) else tf.TensorSpec([*leading, each.width], tf.float32)
+            tf.TensorSpec(leading, tf.int32)
+            if isinstance(each, Classes)
+            else tf.TensorSpec([*leading, each.width], tf.float32)
             for each in self.targets
         ]
 

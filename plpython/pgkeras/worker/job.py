@@ -50,7 +50,9 @@ class Job:
         loop = self._current.loop
         Tally(loop.network.targets, loop.network.units, recipe, detailed=False)  # Refuses a faulty metric now.
         if weight_bytes not in (None, loop.network.weights.size):
-            detail = f"The architecture takes {loop.network.weights.size} bytes of weights, and there are {weight_bytes}."
+            detail = (
+                f"The architecture takes {loop.network.weights.size} bytes of weights, and there are {weight_bytes}."
+            )
             raise records.damaged(detail)
         if weight_bytes is None and not self._current.pristine:
             fresh = network.build(definition["architecture"], definition["seed"])
@@ -83,7 +85,9 @@ class Job:
         compiled = self._compiled.pop(identity, None)
         if compiled is None:
             self._make_room()
-            built = Network(definition["architecture"], records.load(Encoding, definition["encoding"]), definition["seed"])
+            built = Network(
+                definition["architecture"], records.load(Encoding, definition["encoding"]), definition["seed"]
+            )
             compiled = _Compiled(TrainingLoop(built, recipe, optimizer, definition["batch_size"]))
             compiled.loop.run(compiled.loop.empty_chunk(), 0)  # Compiles it, and changes nothing.
         if rate is not None:

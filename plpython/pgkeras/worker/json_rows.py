@@ -41,7 +41,9 @@ class RowReader:
             row = {self._features[0].name: row}
         if not isinstance(row, dict):
             names = ", ".join(feature.name for feature in self._features[:20])
-            raise PgKerasError(DATATYPE_MISMATCH, "the input must be a table row or a JSON object", f"The model takes: {names}.")
+            raise PgKerasError(
+                DATATYPE_MISMATCH, "the input must be a table row or a JSON object", f"The model takes: {names}."
+            )
         return Columns([self._column(feature, row) for feature in self._features], [])
 
     def _column(self, feature: Feature, row: dict[str, Any]) -> np.ndarray:
@@ -102,7 +104,9 @@ def _seconds(text: str) -> float:
         raise ValueError(text)
     year = 1 - int(match["year"]) if match["bc"] else int(match["year"])
     microseconds = int(np.datetime64(f"{year:04d}{match['day']}T{match['time'] or '00:00'}", "us").astype(np.int64))
-    offset = sum(int(part) * unit for part, unit in zip(re.findall(r"\d\d", match["offset"] or ""), (3600, 60, 1), strict=False))
+    offset = sum(
+        int(part) * unit for part, unit in zip(re.findall(r"\d\d", match["offset"] or ""), (3600, 60, 1), strict=False)
+    )
     return (microseconds + (offset if match["sign"] == "-" else -offset) * 1_000_000) / 1_000_000
 
 

@@ -41,7 +41,11 @@ class TrainingLoop:
         self.optimizer_state = FlatVariables(self._slots)
         self._generators = [each for each in network.model.variables if each.name == "seed_generator_state"]
         leading = (self.steps, batch_size)
-        self._signature = [network.input_specs(*leading), network.truth_specs(*leading), tf.TensorSpec(leading, tf.float32)]
+        self._signature = [
+            network.input_specs(*leading),
+            network.truth_specs(*leading),
+            tf.TensorSpec(leading, tf.float32),
+        ]
         # XLA is several times faster on small dense layers, but slower on convolutions, and it copies what it updates.
         xla = network.is_dense and network.weights.size <= _MAX_XLA_WEIGHT_BYTES
         self._run = traced(self._chunk, [*self._signature, tf.TensorSpec([], tf.int32)], xla)
@@ -62,7 +66,9 @@ class TrainingLoop:
     def empty_chunk(self) -> list[np.ndarray]:
         """Room for the inputs, the truths and the row weights, one row after another."""
         rows = self.steps * self.batch_size
-        return [np.zeros((rows, *spec.shape[2:]), spec.dtype.as_numpy_dtype) for spec in keras.tree.flatten(self._signature)]
+        return [
+            np.zeros((rows, *spec.shape[2:]), spec.dtype.as_numpy_dtype) for spec in keras.tree.flatten(self._signature)
+        ]
 
     def run(self, chunk: Sequence[np.ndarray], rows: int) -> tuple[float, list[np.ndarray]]:
         """Train on the chunk's first rows. Returns the sum of their losses, and their outputs."""
@@ -71,8 +77,12 @@ class TrainingLoop:
         loss, outputs = self._run(batched[:inputs], batched[inputs:-1], batched[-1], np.int32(rows))
         return float(loss), [output.numpy().reshape(-1, output.shape[-1])[:rows] for output in outputs]
 
-    def _chunk(self, inputs: list[Tensor], truths: list[Tensor], weights: Tensor, rows: Tensor) -> tuple[Tensor, list[Tensor]]:
-        def step(number: Tensor, total: Tensor, seen: list[tf.TensorArray]) -> tuple[Tensor, Tensor, list[tf.TensorArray]]:
+    def _chunk(
+        self, inputs: list[Tensor], truths: list[Tensor], weights: Tensor, rows: Tensor
+    ) -> tuple[Tensor, list[Tensor]]:
+        def step(
+            number: Tensor, total: Tensor, seen: list[tf.TensorArray]
+        ) -> tuple[Tensor, Tensor, list[tf.TensorArray]]:
             size = tf.cast(tf.minimum(rows - number * self.batch_size, self.batch_size), tf.float32)
             with tf.GradientTape() as tape:
                 outputs = self.network.call([each[number] for each in inputs], training=True)

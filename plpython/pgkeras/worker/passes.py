@@ -93,7 +93,9 @@ class TrainingPass:
         truths = encode_targets(self._encoding, columns)
         weights = _known(truths).astype(np.float32)
         if recipe.class_weights:
-            weights *= np.array(recipe.class_weights, np.float32)[truths[0] if truths[0].ndim == 1 else truths[0].argmax(1)]
+            weights *= np.array(recipe.class_weights, np.float32)[
+                truths[0] if truths[0].ndim == 1 else truths[0].argmax(1)
+            ]
         arrays = [*encode_inputs(self._encoding, columns), *truths, weights]
         self._rows += len(columns)
         for _ in range(recipe.buffer_repeats):

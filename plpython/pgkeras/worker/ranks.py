@@ -26,7 +26,9 @@ class ScoreCounts:
     def merge(self, other: list[Any]) -> None:
         dropped, keys, counts = other
         most = max(dropped, self._dropped_bits)
-        keys = np.concatenate([self._keys >> (most - self._dropped_bits), np.asarray(keys, np.int64) >> (most - dropped)])
+        keys = np.concatenate(
+            [self._keys >> (most - self._dropped_bits), np.asarray(keys, np.int64) >> (most - dropped)]
+        )
         counts = np.hstack([self._counts, np.asarray(counts, np.int64)])
         while len(np.unique(keys)) > _MAX_SCORES:
             keys, most = keys >> 1, most + 1

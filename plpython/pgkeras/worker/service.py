@@ -58,7 +58,9 @@ class Service:
             result = operation(request.payload, **arguments)
         except Exception as error:
             return Frame({"error": _as_failure(error).fields()})
-        return Frame({}, result.reshape(-1).view(np.uint8).data) if isinstance(result, np.ndarray) else Frame(result or {})
+        return (
+            Frame({}, result.reshape(-1).view(np.uint8).data) if isinstance(result, np.ndarray) else Frame(result or {})
+        )
 
     @property
     def job(self) -> Job:
@@ -180,4 +182,6 @@ def _as_failure(error: Exception) -> PgKerasError:
     if isinstance(error, ImportError):
         message = f"the pgkeras worker on host {socket.gethostname()} lacks a package"
         return PgKerasError(errors.WORKER_FAILED, message, complaint(error), 'Run "pgkeras install" on that host.')
-    return PgKerasError(errors.WORKER_FAILED, "Keras could not run the model", f"{type(error).__name__}: {complaint(error)}")
+    return PgKerasError(
+        errors.WORKER_FAILED, "Keras could not run the model", f"{type(error).__name__}: {complaint(error)}"
+    )

@@ -38,7 +38,9 @@ class _OutputTally:
         self._metrics = [(call, compiling.make_metric(call, units, is_sparse(call))) for call in recipe.metrics]
         self._sums: Counter[str] = Counter()
         self._low, self._high = np.inf, -np.inf
-        self._confusion: Counter[tuple[int, int]] | None = Counter() if detailed and isinstance(target, Classes) else None
+        self._confusion: Counter[tuple[int, int]] | None = (
+            Counter() if detailed and isinstance(target, Classes) else None
+        )
         self._scores = ScoreCounts() if self._confusion is not None and target.width == 2 else None
 
     def add(self, truth: np.ndarray, output: np.ndarray) -> None:
