@@ -23,7 +23,7 @@ POOLING_LAYERS = _names(
 )
 RECURRENT_LAYERS = _names("Bidirectional GRU LSTM RNN SimpleRNN ConvLSTM#D")
 IMAGE_LAYERS = _names(
-    """AutoContrast CenterCrop RandomBrightness RandomColorJitter RandomContrast RandomCrop RandomErasing RandomFlip
+    """AutoContrast CenterCrop RandomBrightness RandomColorJitter RandomContrast RandomErasing RandomFlip
     RandomGaussianBlur RandomGrayscale RandomHue RandomInvert RandomRotation RandomSaturation RandomSharpness
     RandomShear RandomTranslation RandomZoom Resizing"""
 )
@@ -75,6 +75,7 @@ REFUSED_LAYERS = {
             "StringLookup IntegerLookup TextVectorization",
             "Its vocabulary can name a file, and is not part of the stored weights.",
         ),
+        ("RandomCrop", "Keras 3 does not crop when it predicts, so the next layer would get another shape."),
         ("LocallyConnected1D LocallyConnected2D CuDNNLSTM CuDNNGRU", "Keras 3 does not have it."),
     ]
     for name in _names(names)

@@ -17,6 +17,8 @@ from pgkeras.spec.values import Config, malformed, refused, serialised, shown
 Architecture = dict[str, Any]
 
 _INPUT_KEYS = ("batch_shape", "batch_input_shape", "shape", "input_shape", "input_dim", "input_length")
+# Keras 3 has no "trainable" argument for these.
+_WITHOUT_TRAINABLE = ("Pipeline", "SpatialDropout")
 # Arguments that may be present, but not switched on.
 _MUST_BE_OFF = {
     "stateful": "Rows reach the network in batches that are unrelated to each other.",
@@ -146,9 +148,12 @@ class _Reader:
         else:
             class_name = keras2.respell(class_name, config, owner)
             arguments = self._arguments(class_name, config, owner, trainable)
-        # Pipeline takes nothing but its layers and a name.
-        common = {"name": name} if class_name == "Pipeline" else {"name": name, "trainable": trainable}
-        return serialised(allowed.MODELS.get(class_name, "keras.layers"), class_name, {**common, **arguments})
+        common = {"name": name} if class_name.startswith(_WITHOUT_TRAINABLE) else {"name": name, "trainable": trainable}
+        layer = serialised(allowed.MODELS.get(class_name, "keras.layers"), class_name, {**common, **arguments})
+        if class_name == "Sequential" and (inputs := input_layers(layer)):
+            # Without this, plain Keras would load the model with no weights.
+            layer["build_config"] = {"input_shape": list(inputs[0]["config"]["batch_shape"])}
+        return layer
 
     def _count(self, spec: Config) -> None:
         self._layer_count += 1
@@ -201,7 +206,8 @@ class _Reader:
                 "What adapt() learns is not part of the architecture.",
                 "Pass mean and variance to the layer.",
             )
-        arguments: Config = {}
+        # Keras reads these two from a config without looking whether they are there.
+        arguments: Config = {"scale": 1.0, "offset": 0.0} if class_name == "Rescaling" else {}
         for key, value in config.items():
             kind = key.rpartition("_")[2]
             if key in _INPUT_KEYS and (class_name, key) != ("Embedding", "input_dim"):

@@ -101,6 +101,7 @@ def _is_name(value: Any) -> bool:
 
 
 def _excerpt(text: str) -> str:
+    text = "".join(character if character.isprintable() else " " for character in text[:81])
     return text if len(text) <= 80 else text[:77] + "..."
 
 
@@ -112,32 +113,12 @@ def _unquoted(text: str) -> str:
 
 
 def _expression(text: str) -> ast.expr | None:
-    # Python 3.9 and 3.10 overflow the C stack on long chains such as 1+1+..., which no literal needs.
-    if _longest_chain(text) > 200:
-        return None
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # The parser would write them to the server's log.
             return ast.parse(text, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
-
-
-def _longest_chain(text: str) -> int:
-    """An upper bound on the depth of the syntax tree: the tokens along one path, with no comma between them."""
-    depth = longest = 0
-    enclosing = [0]
-    for token in re.findall(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|\w+|\S""", text):
-        if token == ",":
-            depth = enclosing[-1]
-        elif token in ")]}" and len(enclosing) > 1:
-            depth = enclosing.pop()
-        else:
-            depth += 1
-            if token in "([{":
-                enclosing.append(depth)
-        longest = max(longest, depth)
-    return longest
 
 
 def _literal(node: ast.expr | None, subject: str, depth: int = 0) -> Any:

@@ -7,8 +7,11 @@ from collections.abc import Callable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
+from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.spec import allowed
 from pgkeras.spec.values import Config, check_argument_names, malformed, plain, shown, tensor_dtype, untupled
+
+_MAX_ENDS = 100
 
 
 class Source(NamedTuple):
@@ -26,14 +29,15 @@ def connect(layers: list[Config], originals: list[Config], config: Config) -> Co
     from_keras2 = False
     for position, layer in enumerate(layers):
         original = originals[position]
-        name = original.get("name", original.get("config", {}).get("name"))
+        name = original.get("name", layer["config"]["name"])
         nodes = original.get("inbound_nodes", [])
         if not isinstance(name, str) or not isinstance(nodes, list):
             raise malformed('each layer of a Functional model needs a "name" and a list of "inbound_nodes"')
         if name in by_old_name:
             raise malformed(f"two layers are named {shown(name)}")
         by_old_name[name] = layer
-        calls[name] = [_read_call(node, f"layer {shown(name)}") for node in nodes]
+        owner, recurrent = f"layer {shown(name)}", layer["class_name"] in allowed.RECURRENT_LAYERS
+        calls[name] = [_read_call(node, owner, recurrent) for node in nodes]
         from_keras2 = from_keras2 or any(isinstance(node, list) for node in nodes)
     inputs, outputs = (_read_ends(config.get(key), key) for key in ("input_layers", "output_layers"))
 
@@ -160,15 +164,19 @@ def _read_ends(value: Any, key: str) -> list[Source]:
     sources = [] if value is None else [_read_source(reference) for reference in _references(value)]
     if not sources:
         raise malformed(f'a Functional model needs "{key}"')
+    if len(sources) > _MAX_ENDS:
+        raise PgKerasError(LIMIT_EXCEEDED, f'the architecture has more "{key}" than the limit of {_MAX_ENDS}')
     return sources
 
 
-def _read_call(node: Any, owner: str) -> Config:
+def _read_call(node: Any, owner: str, recurrent: bool) -> Config:
     if isinstance(node, list):
         references = _references(node)
         tensors = [_read_source(reference) for reference in references]
         args = tensors if len(tensors) == 1 else [tensors]
         kwargs = references[0][3] if references and len(references[0]) == 4 else None
+        if recurrent and len(tensors) > 1:  # Keras 2 appends the initial state to the input.
+            args, kwargs = tensors[:1], {**(kwargs if isinstance(kwargs, dict) else {}), "initial_state": tensors[1:]}
     elif isinstance(node, dict) and isinstance(node.get("args"), list):
         args, kwargs = node["args"], node.get("kwargs")
     else:
@@ -202,6 +210,9 @@ def _read_argument(value: Any, key: str, owner: str) -> Any:
         return [_read_argument(value[name], key, owner) for name in sorted(value, key=str)]
     if class_name == "__keras_tensor__" and isinstance(config, dict):
         return _read_source(config.get("keras_history"))
+    if class_name in ("__numpy__", "__tensor__") and isinstance(config, dict):
+        array = {"value": plain(value, key, owner), "dtype": tensor_dtype(config.get("dtype"), owner)}
+        return {"class_name": "__numpy__", "config": array}
     if class_name == "__ellipsis__":
         return {"class_name": class_name, "config": {}}
     if class_name == "__slice__" and isinstance(config, dict):

@@ -11,6 +11,9 @@ from pgkeras.spec.values import Config, refused, serialised, shown
 TF_KERAS_ORDER = "tf.keras"
 MULTI_BACKEND_ORDER = "multi-backend"
 
+# The name of the Pipeline layer that stands for that activation.
+HARD_SIGMOID = "hard_sigmoid"
+
 _KERNEL_OPTIONS = ("kernel_initializer", "kernel_regularizer", "kernel_constraint")
 # Arguments that never changed a result, by the start of the class name.
 _WITHOUT_EFFECT = {
@@ -19,9 +22,11 @@ _WITHOUT_EFFECT = {
     "Embedding": ("input_length",),
     "GRU": ("implementation",),
     "LSTM": ("implementation",),
-    "MultiHeadAttention": ("query_shape", "key_shape", "value_shape"),
+    "MultiHeadAttention": ("query_shape", "key_shape", "value_shape", "softmax_robust_masking"),
+    "Random": ("rng_type",),
     "SeparableConv": _KERNEL_OPTIONS,
     "SimpleRNN": ("implementation",),
+    "SpatialDropout": ("noise_shape",),
 }
 # Arguments that Keras 3 dropped, which are harmless only when switched off.
 _DROPPED = ("time_major", "causal", "virtual_batch_size", "adjustment", "enable_caching_device")
@@ -78,4 +83,4 @@ def _hard_sigmoid() -> Config:
     """Keras 2's has the slope 1/5, and Keras 3's has 1/6. It was the default gate of every LSTM and GRU."""
     line = serialised("keras.layers", "Rescaling", {"scale": 0.2, "offset": 0.5})
     clip = serialised("keras.layers", "ReLU", {"max_value": 1.0})
-    return serialised("keras.layers", "Pipeline", {"layers": [line, clip]})
+    return serialised("keras.layers", "Pipeline", {"name": HARD_SIGMOID, "layers": [line, clip]})

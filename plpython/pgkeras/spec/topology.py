@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pgkeras.spec import allowed, graph
+from pgkeras.spec import allowed, graph, keras2
 from pgkeras.spec.architecture import Architecture, inner_layers, input_layers, normalise
 from pgkeras.spec.values import Config, malformed, shown
 
@@ -16,11 +16,8 @@ Shape = tuple["int | None", ...]
 # Layers that pass on their input's final activation at prediction time, and those that only keep its shape.
 _TRANSPARENT = allowed.NOISE_LAYERS | {"Identity", "ActivityRegularization", "Masking"}
 _SAME_SHAPE = _TRANSPARENT | allowed.ACTIVATION_LAYERS | allowed.NORMALISATION_LAYERS | {"PReLU", "Rescaling"}
-_DENSE = (_SAME_SHAPE | allowed.MERGING_LAYERS | {"InputLayer", "Dense", "Flatten", "Reshape", *allowed.MODELS}) - {
-    "Masking"
-}
+_DENSE = _SAME_SHAPE | allowed.MERGING_LAYERS | {"InputLayer", "Dense", "Flatten", "Reshape", *allowed.MODELS}
 _ACTIVATION_OF = {"ReLU": "relu", "LeakyReLU": "leaky_relu", "ELU": "elu", "Softmax": "softmax"}
-_SEQUENCE_LAYERS = allowed.RECURRENT_LAYERS | {"TimeDistributed"}
 
 
 class Output(NamedTuple):
@@ -140,7 +137,7 @@ def _feeds_spatial_layer(following: list[Config]) -> bool:
     for layer in following:
         if layer["class_name"] in ("Flatten", "Reshape", "RepeatVector"):
             return layer["class_name"] == "Flatten"
-        if _rank_needed(layer) or layer["class_name"] in _SEQUENCE_LAYERS:
+        if _rank_needed(layer) or layer["class_name"] == "TimeDistributed":
             return True
     return False
 
@@ -204,41 +201,40 @@ def _upstream(layer: Config, position: int) -> Iterator[Config | None]:
 
 
 def _describe(upstream: Iterator[Config | None]) -> Output:
+    """The last layer to set the width, and the last to change the values, may be different ones."""
+    widths: list[Any] = []
     activation = None
     for layer in upstream:
         if layer is None:
             break
         class_name, config = layer["class_name"], layer["config"]
-        if class_name == "TimeDistributed" and "layer" in config:
-            inner = _describe(_upstream(config["layer"], 0))
-            return Output(inner.units, activation or _named(inner.activation) or "linear")
         if _is_operation(layer):
             if class_name not in ("Softmax", "Sigmoid"):
                 break
             activation = activation or class_name.lower()
-            continue
-        # Flattening keeps the activation, but the width is then a product that the JSON does not give.
-        if class_name in ("Flatten", "Reshape"):
-            inner = _describe(upstream)
-            size = _count(_as_list(config.get("target_shape") or None)[-1])
-            return Output(size, activation or inner.activation)
-        own = _activation(layer)
-        if class_name not in _SAME_SHAPE:
-            default = "tanh" if class_name in allowed.RECURRENT_LAYERS and "activation" not in config else "linear"
-            return Output(_count(config.get("units", config.get("filters"))), activation or own or default)
-        if class_name not in _TRANSPARENT:
-            activation = activation or own or (None if class_name == "Activation" else "linear")
-    return Output(None, activation or "linear")
+        elif class_name in ("Flatten", "Reshape"):
+            widths.append(_as_list(config.get("target_shape") or None)[-1])
+        elif class_name == "TimeDistributed" and "layer" in config:
+            inner = _describe(_upstream(config["layer"], 0))
+            widths.append(inner.units)
+            activation = activation or inner.activation
+            break
+        elif class_name not in _SAME_SHAPE:
+            widths.append(config.get("units", config.get("filters")))
+            activation = activation or _activation(layer)
+            break
+        elif class_name not in _TRANSPARENT:
+            activation = activation or _activation(layer) or (None if class_name == "Activation" else "linear")
+    return Output(_count(widths[0]) if widths else None, activation or "linear")
 
 
 def _activation(layer: Config) -> str | None:
     """The name of the activation that a layer applies, or None if it is linear."""
-    config = layer["config"]
-    if layer["class_name"] == "Pipeline" and "layers" in config:
-        return _activation(config["layers"][-1])
-    stated = config.get("activation", _ACTIVATION_OF.get(layer["class_name"]))
-    return _activation(stated) if isinstance(stated, dict) else _named(stated)
-
-
-def _named(activation: str | None) -> str | None:
-    return None if activation == "linear" else activation
+    class_name, config = layer["class_name"], layer["config"]
+    if class_name == "Pipeline" and "layers" in config:
+        return config["name"] if config["name"] == keras2.HARD_SIGMOID else _activation(config["layers"][-1])
+    default = "tanh" if class_name in allowed.RECURRENT_LAYERS else _ACTIVATION_OF.get(class_name)
+    stated = config.get("activation", default)
+    if isinstance(stated, dict):
+        return _activation(stated)
+    return None if stated == "linear" else stated

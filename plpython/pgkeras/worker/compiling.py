@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
 import keras
+from keras.src.losses import LossFunctionWrapper
 
 from pgkeras.errors import FEATURE_NOT_SUPPORTED, INVALID_PARAMETER, PgKerasError, did_you_mean
 from pgkeras.spec.calls import Call
@@ -36,7 +37,7 @@ _ALIASES = {
     "rmse": "RootMeanSquaredError",
     "r2": "R2Score",
 }
-_OPTIMIZER_FLAGS = ("nesterov", "amsgrad", "centered", "use_ema", "relative_step")
+_OPTIMIZER_FLAGS = ("nesterov", "amsgrad", "centered", "use_ema", "relative_step", "exclude_embeddings")
 _OPTIMIZER_COUNTS = ("gradient_accumulation_steps", "ema_overwrite_frequency", "ns_steps", "warmup_steps")
 # These keep running means or whole columns, which do not add up across shards.
 _UNMERGEABLE = ("PearsonCorrelation", "ConcordanceCorrelation", "pearson_correlation", "concordance_correlation")
@@ -48,7 +49,7 @@ def make_optimizer(call: Call) -> keras.optimizers.Optimizer:
     optimizer_class = _resolve(call.name, keras.optimizers, "optimizer")
     arguments = _optimizer_arguments(call, optimizer_class)
     if decay := arguments.pop("decay", None):
-        default = inspect.signature(optimizer_class.__init__).parameters["learning_rate"].default
+        default = _parameters(optimizer_class)["learning_rate"].default
         rate = arguments.get("learning_rate", default)
         arguments["learning_rate"] = keras.optimizers.schedules.InverseTimeDecay(rate, 1, decay)
     # A fixed name, because Keras would number it by what the process made before.
@@ -69,11 +70,12 @@ def make_loss(call: Call) -> LossFunction:
     """A function of (y_true, y_pred) that gives one loss for each row."""
     found = _resolve(call.name, keras.losses, "loss")
     _check_keywords(call, "loss", _keywords(found) - {"reduction", "dtype"})
+    arguments = _loss_arguments(call, found)
     if not inspect.isclass(found):
         # As compile() does, let targets of shape (rows,) meet outputs of shape (rows, 1).
-        loss = keras.src.losses.LossFunctionWrapper(found, reduction=None, **call.arguments)
+        loss = LossFunctionWrapper(found, reduction=None, **arguments)
     else:
-        loss = _create(found, {**call.arguments, "reduction": None}, call, "loss")
+        loss = _create(found, {**arguments, "reduction": None}, call, "loss")
 
     def per_row(y_true: Any, y_pred: Any) -> Any:
         losses = loss(y_true, y_pred)
@@ -151,8 +153,11 @@ def _resolve(name: str, namespace: ModuleType, what: str, also: Iterable[str] = 
 
 
 def _keywords(target: Any) -> set[str]:
-    parameters = inspect.signature(target.__init__ if inspect.isclass(target) else target).parameters
-    return set(parameters) - {"self", "kwargs", "y_true", "y_pred"}
+    return set(_parameters(target)) - {"self", "kwargs", "y_true", "y_pred"}
+
+
+def _parameters(target: Any) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(target.__init__ if inspect.isclass(target) else target).parameters
 
 
 def _check_keywords(call: Call, what: str, keywords: set[str]) -> None:
@@ -167,6 +172,32 @@ def _check_keywords(call: Call, what: str, keywords: set[str]) -> None:
     Call.from_json(call.to_json())  # Refuses nested objects in a call that was not parsed.
 
 
+def _loss_arguments(call: Call, loss: Any) -> dict[str, Any]:
+    """Checked now, because Keras would take most values and then fail or misread them in the middle of training."""
+    for key in sorted(_keywords(loss) - call.arguments.keys()):
+        if _parameters(loss)[key].default is inspect.Parameter.empty:
+            raise PgKerasError(INVALID_PARAMETER, f'loss "{call.name}" needs the argument "{key}"')
+    arguments = {}
+    for key, value in call.arguments.items():
+        default = _parameters(loss)[key].default
+        if isinstance(default, bool):
+            valid, expected = isinstance(value, int) and value in (0, 1), "True or False"
+        else:
+            numbers = value if isinstance(value, list) else [value]
+            valid, expected = all(type(number) in (int, float) for number in numbers), "a number"
+        if not (valid or key == "name" or value is default):
+            raise _wrong_value(call, "loss", key, expected)
+        arguments[key] = float(value) if type(value) is int and isinstance(default, float) else value
+    return arguments
+
+
+def _wrong_value(call: Call, what: str, key: str, expected: str) -> PgKerasError:
+    given = call.arguments.get(key, call.arguments.get("lr"))
+    return PgKerasError(
+        INVALID_PARAMETER, f'argument "{key}" of {what} "{call.name}" must be {expected}, not {given!r:.80}'
+    )
+
+
 def _optimizer_arguments(call: Call, optimizer_class: type) -> dict[str, Any]:
     """The arguments in Keras 3's spelling, checked now because Keras would only fail at the first step."""
     _check_keywords(call, "optimizer", (_keywords(optimizer_class) | {"lr", "decay"}) - {"name"})
@@ -176,19 +207,17 @@ def _optimizer_arguments(call: Call, optimizer_class: type) -> dict[str, Any]:
             raise PgKerasError(INVALID_PARAMETER, f'optimizer "{call.name}" is given both "lr" and "learning_rate"')
         arguments["learning_rate"] = arguments.pop("lr")
     for key, value in arguments.items():
-        if key in _OPTIMIZER_FLAGS or key == "exclude_embeddings":
+        if key in _OPTIMIZER_FLAGS:
             valid, expected = isinstance(value, int) and value in (0, 1), "True or False"
         elif key in _OPTIMIZER_COUNTS:
             valid, expected = type(value) is int and value >= 0, "a whole number"
         elif type(value) not in (int, float):
             valid, expected = False, "a number"
         else:
-            arguments[key] = value = float(value)
+            arguments[key] = float(value)
             valid, expected = _in_range(key, value)
         if not valid:
-            raise PgKerasError(
-                INVALID_PARAMETER, f'argument "{key}" of optimizer "{call.name}" must be {expected}, not {value!r:.80}'
-            )
+            raise _wrong_value(call, "optimizer", key, expected)
     return arguments
 
 

@@ -134,8 +134,8 @@ def _stages(layer: Config, shape: Shape) -> Iterator[_Stage]:
     if class_name == "Dense":
         units, use_bias, activation = _arguments(layer, units=None, use_bias=True, activation="linear")
         width = _sizes([units])
-        shapes = [(shape[-1], units), width] if use_bias else [(shape[-1], units)]
-        yield _Stage(shape[:-1] + width, shapes, _dense)
+        kernel = shape[-1:] + width
+        yield _Stage(shape[:-1] + width, [kernel, width] if use_bias else [kernel], _dense)
         yield from _activation_stages(activation, shape[:-1] + width)
     elif class_name == "BatchNormalization":
         yield _batch_normalisation(layer, shape)
