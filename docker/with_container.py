@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from docker.errors import DockerException
-from testcontainers.core.image import DockerImage
 from testcontainers.community.postgres import PostgresContainer
+from testcontainers.core.image import DockerImage
 
 
 def main(version: str, *program: str) -> int:

@@ -59,7 +59,7 @@ def _find_entry(name: str) -> Callable[..., Any]:
         module, _, attribute = name.rpartition(".")
         function: Any = getattr(importlib.import_module(f"pgkeras.{module}"), attribute, None)
         if callable(function) and function in _entries:
-            return function  # type: ignore[no-any-return]
+            return function
     raise PgKerasError(errors.UNDEFINED_OBJECT, f'"{name}" is not a pgkeras entry point')
 
 

@@ -39,7 +39,7 @@ def history(session: Session, model: str | None) -> list[Row]:
 
 def stored_history(session: Session, table: Table) -> list[Row]:
     summary = find(session, table.sibling("_summary"))
-    return json.loads((summary and session.value(f"SELECT history::text FROM {summary.sql}")) or "[]")  # type: ignore[no-any-return]
+    return json.loads((summary and session.value(f"SELECT history::text FROM {summary.sql}")) or "[]")
 
 
 def write_summary(

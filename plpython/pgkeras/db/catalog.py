@@ -27,7 +27,8 @@ SELECT DISTINCT ON (a.attnum)
        attname, format_type(atttypid, atttypmod) AS type_sql, atttypmod, nspname, declared.typname,
        base.typname AS base, base.typcategory::text AS category, is_array,
        has_column_privilege(attrelid, a.attnum, 'SELECT') AS readable,
-       EXISTS (SELECT 1 FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND a.attnum = ANY(conkey)) AS key
+       EXISTS (SELECT 1 FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND a.attnum = ANY(conkey))
+           AS key
 FROM pg_attribute a JOIN resolved r ON r.attnum = a.attnum JOIN pg_type base ON base.oid = r.type
 JOIN pg_type declared ON declared.oid = atttypid JOIN pg_namespace n ON n.oid = declared.typnamespace
 WHERE attrelid = $1::oid ORDER BY a.attnum, depth DESC

@@ -1,4 +1,4 @@
-"""All that differs between PostgreSQL and Greenplum 6. A site is a process that holds data: a segment, or the backend."""
+"""All that differs between PostgreSQL and Greenplum 6. A site is where data lies: a segment, or the backend."""
 
 from __future__ import annotations
 

@@ -114,7 +114,7 @@ def weight_parts(session: Session, model: StoredModel) -> Iterator[bytes]:
         return
     for offset in range(0, model.inline_bytes, PART_BYTES):
         yield session.value(
-            f"SELECT substring(model_weights FROM {offset + 1} FOR {PART_BYTES}) FROM {model.table.sql} WHERE {model.condition}"
+            f"SELECT substr(model_weights, {offset + 1}, {PART_BYTES}) FROM {model.table.sql} WHERE {model.condition}"
         )
 
 
@@ -130,7 +130,7 @@ def state_parts(session: Session, model: StoredModel, section: str) -> Iterator[
 
 def _best_key(session: Session, table: Relation) -> int:
     info = find(session, table.sibling("_info"))
-    key = info and session.value(
+    key: Any = info and session.value(
         f"SELECT mst_key FROM {info.sql} ORDER BY coalesce(validation_loss_final, training_loss_final), mst_key LIMIT 1"
     )
     if key is None:

@@ -79,5 +79,5 @@ def check_answers(trainer: Trainer, learner: Learner, packed: Packed, epoch: int
         if scores.rows and require_finite(scores, epoch).varied:
             return
     trainer.cluster.session.warning(
-        "the model gives every training row the same prediction; try more epochs, another learning rate or other features"
+        "the model gives every training row the same prediction; try more epochs, or another learning rate"
     )

@@ -38,7 +38,7 @@ class Packed:
         site_key = f"(ARRAY{self.site_keys})[shard % {len(self.site_keys)} + 1]"
         with grouping_by_sort(self.session):
             self.session.run(
-                f"INSERT INTO {self.table.sql} SELECT {site_key}, split, shard, n, row_count, buffer FROM ({query}) buffers"
+                f"INSERT INTO {self.table.sql} SELECT {site_key}, split, shard, n, row_count, buffer FROM ({query}) q"
             )
         counts = self.session.rows(f"SELECT split, shard, sum(row_count) AS total FROM {self.table.sql} GROUP BY 1, 2")
         self.rows = {(row["split"], row["shard"]): row["total"] for row in counts}
@@ -46,7 +46,7 @@ class Packed:
     def add_records(
         self, records: str, row_estimate: int, buffer_rows: int, seed: int, validation_share: float
     ) -> None:
-        """Deal the column `record` of a query by a seeded hash: one slice of it each for split, shard, buffer and order.
+        """Deal a query's column `record` by a seeded hash: one slice of it each for split, shard, buffer and order.
 
         Equal rows are numbered first, so that they do not clump.
         """

@@ -47,8 +47,9 @@ def stream(
         lanes[shard].append(lane)
     # Buffers with the same number are adjacent, so that the lanes of one site take turns.
     order = "n" if order_seed is None else f"md5(int8send(n) || int8send({order_seed}))::uuid"
+    fit_step = cluster.session.internal("fit_step")
     rows = cluster.session.rows(
-        f"""SELECT site_key, ({cluster.session.internal("fit_step")}($1, shard, buffer ORDER BY {order}, shard, split)).value
+        f"""SELECT site_key, ({fit_step}($1, shard, buffer ORDER BY {order}, shard, split)).value
             FROM {packed.table.sql} WHERE shard = ANY(ARRAY{sorted(lanes)}) AND {condition} GROUP BY site_key""",
         json.dumps({"job": cluster.job, "lanes": lanes}),
     )

@@ -39,7 +39,7 @@ def number_sql(column: Column) -> str:
         return f"{column.sql}::float8"
     # Greenplum 6 gives 0 as the epoch of an infinite date.
     moment = f"{column.sql}::{'timestamptz' if column.base == 'timestamptz' else 'timestamp'}"
-    return f"CASE WHEN isfinite({moment}) THEN date_part('epoch', {moment}) WHEN NOT isfinite({moment}) THEN 'Infinity' END"
+    return f"CASE isfinite({moment}) WHEN true THEN date_part('epoch', {moment}) WHEN false THEN 'Infinity' END"
 
 
 def label_sql(column: Column) -> str:

@@ -25,7 +25,8 @@ def commonest(session: Session, source: Source, text_sql: str, most: int) -> dic
     rows = session.rows(
         f"""SELECT left(value, {limits.MAX_LABEL_CHARACTERS + 1}) AS value, total
             FROM (SELECT {text_sql} AS value, count(*) AS total {source.labelled} GROUP BY 1) counted
-            ORDER BY total DESC, convert_to(left(counted.value, {limits.MAX_LABEL_CHARACTERS + 1}), 'UTF8') LIMIT {most}"""
+            ORDER BY total DESC, convert_to(left(counted.value, {limits.MAX_LABEL_CHARACTERS + 1}), 'UTF8')
+            LIMIT {most}"""
     )
     return {row["value"]: row["total"] for row in rows}
 
