@@ -73,7 +73,7 @@ def test_a_keras_3_graph_keeps_its_answers(graph):
 
 def example_of(class_name):
     """A layer with its defaults, whose config has every argument that this Keras writes."""
-    layer_class = getattr(layers, {"GroupedQueryAttention": "GroupQueryAttention"}.get(class_name, class_name))
+    layer_class = getattr(layers, class_name)
     special = {
         "InputLayer": lambda: layer_class((2,)),
         "CategoryEncoding": lambda: layer_class(3),

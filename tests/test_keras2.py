@@ -196,7 +196,7 @@ def test_every_argument_that_keras_2_writes_is_understood():
     for class_name in sorted(allowed.LAYERS & set(dir(old)) - needs_more - {"CategoryEncoding", "Normalization"}):
         written = tf_keras.Sequential([with_defaults(getattr(old, class_name))]).to_json()
         read = normalise(parse(written))["config"]["layers"][-1]
-        assert type(keras.saving.deserialize_keras_object(read)).__name__ == class_name
+        assert isinstance(keras.saving.deserialize_keras_object(read), getattr(keras.layers, class_name))
 
 
 @pytest.mark.parametrize(

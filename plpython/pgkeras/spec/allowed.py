@@ -29,7 +29,7 @@ IMAGE_LAYERS = _names(
 )
 LAYERS = _names(
     """InputLayer Dense EinsumDense Embedding CategoryEncoding Identity Masking ActivityRegularization PReLU Rescaling
-    AdditiveAttention Attention GroupedQueryAttention MultiHeadAttention
+    AdditiveAttention Attention GroupQueryAttention MultiHeadAttention
     GRUCell LSTMCell SimpleRNNCell StackedRNNCells TimeDistributed Pipeline
     Cropping#D Flatten Permute RepeatVector Reshape UpSampling#D ZeroPadding#D"""
 ).union(
@@ -46,7 +46,7 @@ LAYERS = _names(
 LAYER_ALIASES = {
     "Model": "Functional",
     "Input": "InputLayer",
-    "GroupQueryAttention": "GroupedQueryAttention",
+    "GroupedQueryAttention": "GroupQueryAttention",
     "BatchNormalizationV1": "BatchNormalization",
     "BatchNormalizationV2": "BatchNormalization",
     **{
