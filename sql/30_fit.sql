@@ -2,7 +2,7 @@
 
 CREATE FUNCTION @extschema@.madlib_fit(
     source text, model text, target text,
-    features text[] DEFAULT NULL, exclude text[] DEFAULT NULL, task text DEFAULT NULL, architecture json DEFAULT NULL,
+    features text[] DEFAULT NULL, "exclude" text[] DEFAULT NULL, task text DEFAULT NULL, architecture json DEFAULT NULL,
     optimizer text DEFAULT NULL, loss text DEFAULT NULL, metrics text[] DEFAULT NULL, class_weight text DEFAULT NULL,
     epochs integer DEFAULT NULL, patience integer DEFAULT NULL, batch_size integer DEFAULT NULL,
     validation_table text DEFAULT NULL, validation_split float8 DEFAULT NULL,

@@ -5,7 +5,8 @@ A custom plan folds each parameter into a constant, which Greenplum then copies 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from pgkeras.db.dialect import dialect
@@ -24,9 +25,7 @@ class Carrier:
     def __init__(self, session: Session, sql: str, types: Sequence[str]) -> None:
         self._session = session
         method = _method(session)
-        self._force = method in ("auto", "force") and bool(
-            session.value("SELECT count(*) FROM pg_settings WHERE name = 'plan_cache_mode'")
-        )
+        self._force = method in ("auto", "force")
         # The planner cannot see through the subquery, so a custom plan never looks cheaper than the generic one.
         self._plan = session.prepare(f"{sql} WHERE (SELECT ${len(types) + 1})", [*types, "boolean"])
         if method == "warm_up" or (method == "auto" and dialect(session).needs_warm_up):
@@ -35,14 +34,19 @@ class Carrier:
                 session.execute(self._plan, [*dummies, False])
 
     def run(self, *arguments: Any) -> list[Row]:
-        session = self._session
+        with self.forcing():
+            return list(self._session.execute(self._plan, [*arguments, True]))
+
+    @contextmanager
+    def forcing(self) -> Iterator[None]:
+        """Holds plan_cache_mode across many runs, since Greenplum sends each change of it to every segment."""
         if not self._force:
-            return list(session.execute(self._plan, [*arguments, True]))
-        before = session.rows("SELECT current_setting('plan_cache_mode') AS mode", keep_plan=True)[0]["mode"]
-        session.set_local("plan_cache_mode", "force_generic_plan")
-        rows = list(session.execute(self._plan, [*arguments, True]))
-        session.set_local("plan_cache_mode", before)
-        return rows
+            yield
+            return
+        self._force = False
+        with self._session.settings(plan_cache_mode="force_generic_plan"):
+            yield
+        self._force = True
 
 
 def inserter(session: Session, table: Table, columns: Mapping[str, str]) -> Carrier:
@@ -55,8 +59,8 @@ def inserter(session: Session, table: Table, columns: Mapping[str, str]) -> Carr
 
 def messenger(session: Session) -> Carrier:
     """Hands a request and a payload to every site, and returns each site's replies."""
-    sql = f"SELECT site, {session.internal('exchange')}(site, $1, $2) AS reply FROM {dialect(session).sites}"
-    return Carrier(session, sql, ["text", "bytea"])
+    replies = f"SELECT site, {session.internal('exchange')}(site, $1, $2) AS reply FROM {dialect(session).sites}"
+    return Carrier(session, f"SELECT site, (reply).value, (reply).bytes FROM ({replies}) replies", ["text", "bytea"])
 
 
 def _method(session: Session) -> str:

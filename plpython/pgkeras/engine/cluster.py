@@ -32,7 +32,7 @@ class Cluster:
         self.job = secrets.token_hex(8)
         self.places: list[Place] = []
         self.use_gpus = False
-        self._messenger = carrier.messenger(session)
+        self.messenger = carrier.messenger(session)
         facts = self.exchange([(EVERY_SITE, {"op": "survey"})])
         hosts = [facts[place].header["host"] for place in sorted(facts)]
         sharing = Counter(hosts)
@@ -74,9 +74,9 @@ class Cluster:
     def exchange(self, messages: Sequence[Message], payload: bytes | None = None) -> dict[Place, Frame]:
         """Send at most one message to each place, in one statement. All get the same payload."""
         frames = {}
-        for row in self._messenger.run(json.dumps({"job": self.job, "messages": messages}), payload):
-            data, start = row["reply"]["bytes"], 0
-            for lane, header, length in json.loads(row["reply"]["value"]):
+        for row in self.messenger.run(json.dumps({"job": self.job, "messages": messages}), payload):
+            data, start = row["bytes"], 0
+            for lane, header, length in json.loads(row["value"]):
                 frames[row["site"], lane] = Frame(header, data[start : start + length])
                 start += length
         return frames
@@ -106,7 +106,8 @@ def cluster_job(session: Session, use_gpus: bool = False) -> Iterator[Cluster]:
         cluster = Cluster(session)
         cluster.use_gpus = use_gpus
         try:
-            yield cluster
+            with cluster.messenger.forcing():
+                yield cluster
         except BaseException as error:
             refused = isinstance(error, PgKerasError) and error.sqlstate[:2] in _REFUSAL_CLASSES
             with suppress(PgKerasError):  # The first error is the one to report.
