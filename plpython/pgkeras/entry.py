@@ -7,12 +7,14 @@ domain raises it as a plain SQL error (sql/10_replies.sql).
 from __future__ import annotations
 
 import importlib
+import importlib.util
+import inspect
 import json
 import re
 import traceback
 from typing import Any, Callable, Optional, TypeVar
 
-from pgkeras import errors
+from pgkeras import errors, requests
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.records import to_json
@@ -29,13 +31,15 @@ def entry(function: Function) -> Function:
     return function
 
 
-def call(session: Session, name: str, arguments: str, payload: bytes | None) -> Any:
+def call(session: Session, name: str | None, arguments: str | None, payload: bytes | None) -> Any:
     """Run the entry `name`. Text and bytes come back as they are, and anything else as JSON."""
-    function = _find_entry(name)
-    given = json.loads(arguments)
+    function = _find_entry(name or "")
+    given = requests.parse(arguments)
     positional, named = ([], given) if isinstance(given, dict) else (given, {})
     if payload is not None:
         named["payload"] = payload
+    with requests.well_formed():
+        inspect.signature(function).bind(session, *positional, **named)
     result = function(session, *positional, **named)
     if result is None or isinstance(result, (str, bytes)):
         return result
@@ -55,8 +59,8 @@ def reply(session: Session, function: Callable[..., Any], *arguments: Any) -> Re
 
 
 def _find_entry(name: str) -> Callable[..., Any]:
-    if re.fullmatch(r"(api|madlib)\.[a-z_]+\.[a-z_]+", name):
-        module, _, attribute = name.rpartition(".")
+    module, _, attribute = name.rpartition(".")
+    if re.fullmatch(r"(api|madlib)\.[a-z][a-z_]{0,60}", module) and importlib.util.find_spec(f"pgkeras.{module}"):
         function: Any = getattr(importlib.import_module(f"pgkeras.{module}"), attribute, None)
         if callable(function) and function in _entries:
             return function

@@ -19,6 +19,22 @@ class Settings:
     max_worker_megabytes: int | None = None
     worker_environment: dict[str, str] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        megabytes, variables = self.max_worker_megabytes, self.worker_environment
+        rules = {
+            "worker_python must be a path": isinstance(self.worker_python, str),
+            "max_workers must be a whole number": type(self.max_workers) is int and self.max_workers >= 0,
+            "idle_seconds must be from 1 to 1000000": type(self.idle_seconds) in (int, float)
+            and 1 <= self.idle_seconds <= 1e6,
+            "max_worker_megabytes must be null or a whole number above 0": megabytes is None
+            or (type(megabytes) is int and megabytes > 0),
+            "worker_environment must be an object of strings": isinstance(variables, dict)
+            and all(isinstance(value, str) for value in variables.values()),
+        }
+        for rule, holds in rules.items():
+            if not holds:
+                raise ValueError(f"{rule}.")
+
 
 def read_settings() -> Settings:
     """Read afresh for each new worker, so that a change needs no restart."""

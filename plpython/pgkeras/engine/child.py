@@ -9,6 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,7 @@ from pgkeras.settings import SETTINGS_FILE, read_settings
 _SCRIPT = Path(__file__).parent.parent / "worker" / "__main__.py"
 _POLL_MILLISECONDS = 100
 _IDLE_MARGIN_SECONDS = 0.5
+_SIGNS_OF_NO_MEMORY = ("MemoryError", "bad_alloc", "allocate memory", "allocation", "ut of memory")
 
 
 class Child:
@@ -33,7 +35,7 @@ class Child:
         self._idle_seconds = settings.idle_seconds
         self._last_reply = time.monotonic()
         self._unanswered = 0
-        self._mid_frame = False
+        self.mid_frame = False
         slot = _take_slot(settings.max_workers)
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(False)
@@ -63,11 +65,11 @@ class Child:
     def usable(self) -> bool:
         """False if it has ended, is about to end of idleness, or was interrupted in the middle of a frame."""
         idle = self.job is None and time.monotonic() - self._last_reply > self._idle_seconds - _IDLE_MARGIN_SECONDS
-        return not (idle or self._mid_frame) and self._process.poll() is None
+        return not (idle or self.mid_frame) and self._process.poll() is None
 
     @property
     def busy(self) -> bool:
-        return self._mid_frame or self._unanswered > 0
+        return self.mid_frame or self._unanswered > 0
 
     def ask(self, session: Session, header: Header, payload: Payload = b"") -> Frame:
         self.post(session, header, payload)
@@ -100,6 +102,7 @@ class Child:
             self.collect(session, self._unanswered - 1)
 
     def stop(self) -> None:
+        self.mid_frame, self.job = True, None
         self._process.kill()
         self._process.wait()
         self._socket.close()
@@ -108,13 +111,13 @@ class Child:
     @contextmanager
     def _talking(self) -> Iterator[None]:
         # The flag outlives a cancel that also cuts the clean-up short, as Greenplum's can.
-        self._mid_frame = True
+        self.mid_frame = True
         try:
             yield
         except BaseException:
             self.stop()
             raise
-        self._mid_frame = False
+        self.mid_frame = False
 
     def _send(self, session: Session, data: memoryview) -> None:
         while data:
@@ -151,12 +154,14 @@ class Child:
         return bool(poller.poll(milliseconds))
 
     def _death(self) -> PgKerasError:
+        if self._stderr.closed:
+            return PgKerasError(errors.WORKER_FAILED, "the pgkeras worker was stopped after an earlier error")
         self._process.kill()  # No effect on the status of one that is already ending.
         status = self._process.wait()
         self._stderr.seek(max(0, self._stderr.seek(0, os.SEEK_END) - 2000))
         last_words = self._stderr.read().decode("ascii", "ignore").strip().rpartition("\n")[2]
         worker = f"the pgkeras worker on host {socket.gethostname()}"
-        if any(sign in last_words for sign in ("MemoryError", "bad_alloc", "allocate memory")):
+        if any(sign in last_words for sign in _SIGNS_OF_NO_MEMORY):
             return PgKerasError(errors.OUT_OF_MEMORY, f"{worker} ran out of memory", last_words)
         if status == -signal.SIGKILL:
             detail = "The system does that to a process when memory runs out."
@@ -166,11 +171,15 @@ class Child:
 
 
 def _take_slot(limit: int) -> socket.socket:
-    """One of the host's worker slots: a name in Linux's abstract namespace, freed however its holder ends."""
+    """One of the host's worker slots: a name in Linux's abstract namespace, freed however its holder ends.
+
+    Servers that share an installation, as a host's Greenplum segments do, share its slots.
+    """
+    installation = zlib.crc32(bytes(SETTINGS_FILE))
     slot = socket.socket(socket.AF_UNIX)
     for number in range(limit):
         try:
-            slot.bind(f"\0pgkeras-{os.getuid()}-{number}")
+            slot.bind(f"\0pgkeras-{os.getuid()}-{installation}-{number}")
         except OSError:
             continue
         return slot
@@ -189,7 +198,7 @@ children: dict[int, Child] = {}
 def child(lane: int = 0) -> Child:
     """The lane's worker, started if need be. One that a fit holds is never swapped, so that the fit sees it die."""
     current = children.get(lane)
-    if current is None or not (current.usable or current.job):
+    if current is None or current.mid_frame or not (current.job or current.usable):
         retire(lane)
         current = children[lane] = Child()
     return current

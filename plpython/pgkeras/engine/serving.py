@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import secrets
 from array import array
 from dataclasses import dataclass, field
 
-from pgkeras import errors
+from pgkeras import errors, requests
 from pgkeras.db import catalog, models
 from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
-from pgkeras.db.names import Relation, Table, find
+from pgkeras.db.names import Relation, Table, find, literal
 from pgkeras.db.session import Row, Session
 from pgkeras.engine import site
-from pgkeras.engine.child import child, retire
+from pgkeras.engine.child import Child, child, retire
 from pgkeras.entry import reply
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import Frame, Header, Payload
@@ -53,12 +52,14 @@ def served(session: Session, table: Relation, mst_key: int | None = None) -> Ser
 def ask(session: Session, entry: Served, header: Header, payload: Payload = b"", with_keras: bool = False) -> Frame:
     """Make a request of the model, loading it first if the worker lacks it."""
     request = {**header, "model": entry.key + ("-keras" if with_keras else "")}
-    if child().busy and not child().job:
+    worker = child()
+    if worker.busy and not worker.job:
         retire(0)  # A failed statement left it in the middle of something.
-    frame = child().ask(session, request, payload)
+        worker = child()
+    frame = worker.ask(session, request, payload)
     if frame.header.get("missing"):
-        _load(session, entry.model, request["model"], with_keras)
-        frame = child().ask(session, request, payload)
+        _load(session, worker, entry.model, request["model"], with_keras)
+        frame = worker.ask(session, request, payload)
     return frame
 
 
@@ -67,7 +68,7 @@ def numbers(frame: Frame) -> list[float]:
 
 
 def predict_buffer(session: Session, request: str, buffer: bytes) -> list[float]:
-    parsed = json.loads(request)
+    parsed = requests.parse(request)
     entry, on_gpu = _requested(session, parsed)
     return numbers(ask(session, entry, {"op": "predict_buffer", "form": parsed["form"]}, buffer, with_keras=on_gpu))
 
@@ -75,21 +76,25 @@ def predict_buffer(session: Session, request: str, buffer: bytes) -> list[float]
 def evaluate_buffer(session: Session, state: Row | None, request: str, buffer: bytes) -> str:
     """The transition function. The totals stay in the worker until the final function asks for them."""
     if state is None:
-        parsed = json.loads(request)
-        header = {"op": "begin_evaluation", "layout": parsed["layout"]}
-        ask(session, _requested(session, parsed)[0], header, with_keras=True)
+        parsed = requests.parse(request)
+        entry = _requested(session, parsed)[0]
+        ask(session, entry, {"op": "begin_evaluation", "layout": parsed["layout"]}, with_keras=True)
     site.send_buffer(session, child(), buffer)
     return "[0]"
 
 
 def _requested(session: Session, request: Header) -> tuple[Served, bool]:
-    table = find(session, Table(*request["table"]))
-    entry = table and served(session, table, request["mst_key"])
+    with requests.well_formed():
+        name = Table(*map(str, request["table"]))
+        mst_key = None if request["mst_key"] is None else int(request["mst_key"])
+        runtimes = dict(enumerate(request["runtimes"] or []))
+    table = find(session, name)
+    entry = table and served(session, table, mst_key)
     if not entry or entry.model.fit_id != request["fit_id"]:
         raise PgKerasError(
             errors.SERIALIZATION_FAILURE, "the model was replaced just as this statement began", hint="Run it again."
         )
-    runtime = request["runtimes"] and request["runtimes"][dialect(session).current_site(session)]
+    runtime = runtimes and runtimes.get(dialect(session).current_site(session))
     if runtime and not (child().job or child().busy):
         site.configure(session, 0, runtime)
     return entry, bool(runtime and runtime["gpu"] is not None)
@@ -98,7 +103,9 @@ def _requested(session: Session, request: Header) -> tuple[Served, bool]:
 def _read(session: Session, table: Relation, mst_key: int | None) -> Served:
     models.require_model(session, table)
     has_id = "fit_id" in catalog.column_names(session, table)
-    version_columns = f"{dialect(session).row_version} AS version, {'fit_id' if has_id else 'NULL::text'} AS fit_id"
+    # A kept plan checks the table's privileges on every run, but the schema's only when it is made.
+    version_columns = f"""{dialect(session).row_version} AS version, {"fit_id" if has_id else "NULL::text"} AS fit_id,
+        has_schema_privilege({literal(table.schema)}, 'USAGE') AS visible"""
     version = _version(session, table, version_columns)
     model = models.read_model(session, table, mst_key)
     return Served(model, version_columns, version, _checksum(session, model))
@@ -127,8 +134,8 @@ def _checksum(session: Session, model: StoredModel) -> str | None:
     return str(session.value(f"SELECT concat({digests}) FROM {model.table.sql} WHERE {model.condition}"))
 
 
-def _load(session: Session, model: StoredModel, key: str, with_keras: bool) -> None:
-    worker = child()
+def _load(session: Session, worker: Child, model: StoredModel, key: str, with_keras: bool) -> None:
+    worker.born_in_job = None  # Loading may settle its threads, as when a fit's source is a view that predicts.
     description = {
         "architecture": model.architecture,
         "encoding": records.dump(model.encoding),

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import pgkeras
-from pgkeras import errors
+from pgkeras import errors, limits, requests
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.child import Child, child, children, retire
 from pgkeras.entry import reply
@@ -25,53 +25,62 @@ from pgkeras.settings import read_settings
 __all__ = ["Session", "exchange", "feed", "finish_pass", "reply"]
 
 _ANSWERED = {"define", "use_data", "initialise", "begin", "put", "get"}
-_MAX_LANES = 256
 
 
 def exchange(session: Session, site: int, request: str | None, payload: bytes | None) -> tuple[str, bytes] | None:
     """Deliver the messages for this site. Returns [lane, header, payload length] for each, and the payloads joined."""
     if request is None:
         return None
-    parsed = json.loads(request)
-    job = parsed["job"]
-    messages = [(lane, header) for places, header in parsed["messages"] for to, lane in places if to in (site, None)]
+    parsed = requests.parse(request)
+    with requests.well_formed():
+        job = str(parsed["job"])
+        messages = [
+            (_lane(lane), _header(header))
+            for places, header in parsed["messages"]
+            for to, lane in places
+            if to in (site, None)
+        ]
     frames = [_deliver(session, job, lane, header, payload or b"") for lane, header in messages]
     replies = [
-        (lane, children[lane].collect(session) if frame is None else frame)
+        (lane, _held(lane, job).collect(session) if frame is None else frame)
         for (lane, _), frame in zip(messages, frames)
     ]
     listing = [[lane, frame.header, len(frame.payload)] for lane, frame in replies]
     return json.dumps(listing), b"".join(frame.payload for _, frame in replies)
 
 
-def feed(session: Session, state: Row | None, request: str, shard: int, buffer: bytes) -> str:
+def feed(session: Session, state: Row | None, request: str | None, shard: int, buffer: bytes | None) -> str:
     """The transition function: the state is only the list of lanes, and the model stays in the workers."""
-    parsed = json.loads(request)
-    for lane in parsed["lanes"][str(shard)]:
+    parsed = requests.parse(request)
+    with requests.well_formed():
+        lanes = [_lane(lane) for lane in parsed["lanes"][str(shard)]]
+    for lane in lanes:
         send_buffer(session, _held(lane, parsed["job"]), buffer)
-    lanes = {*json.loads(state["value"] if state else "[]"), *parsed["lanes"][str(shard)]}
-    return json.dumps(sorted(lanes))
+    return json.dumps(sorted({*_fed_lanes(state), *lanes}))
 
 
-def send_buffer(session: Session, worker: Child, buffer: bytes) -> None:
-    worker.post(session, {"op": "feed"}, buffer)
+def send_buffer(session: Session, worker: Child, buffer: bytes | None) -> None:
+    worker.post(session, {"op": "feed"}, buffer or b"")
     worker.collect(session, leave=1)
 
 
 def finish_pass(session: Session, state: Row | None) -> str:
     """The final function: [lane, totals] for each lane that was fed."""
-    lanes = json.loads(state["value"]) if state else []
+    lanes = _fed_lanes(state)
     for lane in lanes:
-        child(lane).post(session, {"op": "finish"})
+        if lane not in children:
+            raise _lost()
+        children[lane].post(session, {"op": "finish"})
     return json.dumps([[lane, children[lane].collect(session).header] for lane in lanes])
 
 
 def configure(session: Session, lane: int, runtime: Header) -> bool:
     """Fix a worker's threads and GPU. TensorFlow allows that once, so returns False if it takes a new worker."""
-    if child(lane).ask(session, {"op": "configure", **runtime}).header["accepted"]:
+    request = _configuration(runtime)
+    if child(lane).ask(session, request).header["accepted"]:
         return True
     retire(lane)
-    child(lane).ask(session, {"op": "configure", **runtime})
+    child(lane).ask(session, request)
     return False
 
 
@@ -90,8 +99,10 @@ def examine(session: Session) -> Header:
     try:
         facts["worker_path"] = read_settings().worker_python
         worker = Child()  # A new one, since the files may have changed under an old one.
-        facts.update(worker.ask(session, {"op": "versions"}).header)
-        worker.stop()
+        try:
+            facts.update(worker.ask(session, {"op": "versions"}).header)
+        finally:
+            worker.stop()
     except PgKerasError as error:
         if error.sqlstate == errors.QUERY_CANCELED:
             raise
@@ -100,22 +111,43 @@ def examine(session: Session) -> Header:
     return facts
 
 
+def _lane(number: Any) -> int:
+    """A connection has at most a worker for each of the host's cores."""
+    if type(number) is not int or not 0 <= number < (os.cpu_count() or 1):
+        raise requests.malformed("There is no such lane.")
+    return number
+
+
+def _header(header: Header) -> Header:
+    if header["op"] not in _ANSWERED and header["op"] not in _SITE_OPERATIONS:
+        raise requests.malformed(f'"{header["op"]}" is not a request that a site takes.')
+    return header
+
+
+def _configuration(runtime: Header) -> Header:
+    with requests.well_formed():
+        if not 1 <= runtime["threads"] <= limits.MAX_THREADS:
+            raise requests.malformed(f"The limit is {limits.MAX_THREADS} threads.")
+        return {"op": "configure", "threads": runtime["threads"], "gpu": runtime["gpu"]}
+
+
+def _fed_lanes(state: Row | None) -> list[int]:
+    with requests.well_formed():
+        return [_lane(lane) for lane in requests.parse(state["value"])] if state else []
+
+
 def _deliver(session: Session, job: str, lane: int, header: Header, payload: bytes) -> Frame | None:
     """The reply, or None if the worker will give it: all lanes get their requests before any is waited for."""
     operation = header["op"]
-    if lane not in range(_MAX_LANES):
-        raise PgKerasError(errors.INVALID_PARAMETER, f"a site has at most {_MAX_LANES} workers")
     if operation in _ANSWERED:
         _held(lane, job).post(session, header, payload)
         return None
-    if operation not in _SITE_OPERATIONS:
-        raise PgKerasError(errors.INVALID_PARAMETER, f'"{operation}" is not a request that a site takes')
     return Frame(_SITE_OPERATIONS[operation](session, job, lane, header) or {})
 
 
 def _open(session: Session, job: str, lane: int, header: Header) -> None:
     """Hold the lane's worker for a job. It imports Keras while the backend reads the table."""
-    former = children.get(lane)
+    former, request = children.get(lane), {"op": "open", "keras": header["keras"]}
     if former and former.job == job:
         return
     if former and (former.job or former.busy):
@@ -124,14 +156,14 @@ def _open(session: Session, job: str, lane: int, header: Header) -> None:
     worker.job = job
     if worker is not former:
         worker.born_in_job = job
-    worker.post(session, {"op": "open", "keras": header["keras"]})
+    worker.post(session, request)
 
 
 def _prepare(session: Session, job: str, lane: int, header: Header) -> None:
     """Set the runtime, and start on the first network without waiting for it."""
     worker = _held(lane, job)
     if worker.born_in_job == job:
-        worker.post(session, {"op": "configure", **header["runtime"]})
+        worker.post(session, _configuration(header["runtime"]))
     elif not configure(session, lane, header["runtime"]):
         _open(session, job, lane, {"keras": True})
         children[lane].born_in_job = job
@@ -154,10 +186,12 @@ def _close(session: Session, job: str, lane: int, header: Header) -> None:
 def _held(lane: int, job: str) -> Child:
     worker = children.get(lane)
     if worker is None or worker.job != job:
-        raise PgKerasError(
-            errors.WORKER_FAILED, f"the pgkeras worker on host {socket.gethostname()} was lost in mid-fit"
-        )
+        raise _lost()
     return worker
+
+
+def _lost() -> PgKerasError:
+    return PgKerasError(errors.WORKER_FAILED, f"the pgkeras worker on host {socket.gethostname()} was lost in mid-fit")
 
 
 _SITE_OPERATIONS: dict[str, Any] = {

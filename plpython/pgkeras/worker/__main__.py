@@ -51,7 +51,11 @@ def main(descriptor: int, backend: int, idle_seconds: float, max_megabytes: int)
 
 def _confine(backend: int, max_megabytes: int) -> None:
     """Die with the backend, and before it when memory runs out: a backend's death would restart the server."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    libc = ctypes.CDLL(None)
+    # A postmaster that is a container's process 1 inherits this one, and takes any status but 0 or 1 for a crash.
+    # As a handler, _exit gets the signal's number, which is 1, and does not wait for Python.
+    libc.signal(signal.SIGHUP, libc._exit)
+    libc.prctl(_PR_SET_PDEATHSIG, signal.SIGHUP)
     if os.getppid() != backend:
         os._exit(0)
     with suppress(OSError):
