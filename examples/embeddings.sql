@@ -37,7 +37,8 @@ CREATE VIEW documents_train AS SELECT * FROM documents WHERE id % 5 <> 0;
 CREATE VIEW documents_test AS SELECT * FROM documents WHERE id % 5 = 0;
 RESET client_min_messages;
 
-SELECT madlib_fit('documents_train', 'topic_model', 'topic', features := ARRAY['embedding'], replace := true);
+SELECT jsonb_pretty(madlib_fit('documents_train', 'topic_model', 'topic',
+                               features := ARRAY['embedding'], epochs := 10, replace := true)) AS fit;
 SELECT * FROM madlib_evaluate('topic_model', 'documents_test');
 
 -- The network's output is a vector too, with one number for each topic. A model can be retrained, so its output

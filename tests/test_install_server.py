@@ -3,8 +3,6 @@
 import json
 import re
 import stat
-import subprocess
-import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -74,12 +72,20 @@ def test_psql_gets_its_arguments(sandbox):
     assert sandbox.pgkeras("psql", "--", "-XAtc", "SELECT 6 * 7").stdout == "42\n"
 
 
-def test_the_demo_runs_twice_and_is_accurate(sandbox):
-    for _ in range(2):
-        output = sandbox.pgkeras("demo").stdout
-        assert float(re.search(r"^ accuracy +\| +([\d.]+)$", output, re.MULTILINE)[1]) >= 0.95
+def accuracy(psql_output):
+    return float(re.search(r"^ accuracy +\| +([\d.]+)$", psql_output, re.MULTILINE)[1])
+
+
+def test_the_demo_is_accurate_and_replaces_its_tables(sandbox):
+    sandbox.pgkeras("psql", "--", "-Xc", "CREATE TABLE penguins_holdout (earlier int)")
+    output = sandbox.pgkeras("demo").stdout
+    assert accuracy(output) >= 0.95
     assert sandbox.dsn in output
     assert sandbox.value("SELECT count(*) FROM penguins_holdout") == 68
+
+
+def test_the_embeddings_example_learns(sandbox):
+    assert accuracy(sandbox.pgkeras("psql", "--", "-Xf", sandbox.source / "examples/embeddings.sql").stdout) >= 0.8
 
 
 def test_doctor_reports_a_sound_server(sandbox):
@@ -152,13 +158,9 @@ def test_an_upgrade_script_brings_a_database_to_the_next_version(sandbox):
     assert sandbox.value("SELECT extversion FROM pg_extension WHERE extname = 'pgkeras'") == "99.0"
 
 
-def test_make_stops_the_server_and_starts_it_again_with_its_data(sandbox):
-    def make(target):
-        command = ["make", "-s", target, f"PYTHON={sys.executable}", "PG_VERSION=18"]
-        return subprocess.run(command, cwd=sandbox.source, check=True, capture_output=True, text=True).stdout
-
+def test_a_stopped_server_starts_again_with_its_data(sandbox):
     assert sandbox.value("CREATE TABLE kept AS SELECT 7 AS n; SELECT n FROM kept") == 7
-    make("stop")
+    sandbox.pgkeras("stop")
     assert "Is the server running" in sandbox.pgkeras("doctor", sandbox.dsn, status=1).stderr
-    assert make("db") == f"{sandbox.dsn}\n"
+    assert sandbox.start() == sandbox.dsn
     assert sandbox.value("SELECT n FROM kept") == 7

@@ -28,6 +28,5 @@ def copy_of_checkout(directory):
     """A copy that a test may change. It has private servers of its own."""
     for name in "constraints", "examples", "extension", "plpython", "sql":
         shutil.copytree(CHECKOUT / name, directory / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in "LICENSE", "Makefile", "pyproject.toml":
-        shutil.copy(CHECKOUT / name, directory)
+    shutil.copy(CHECKOUT / "pyproject.toml", directory)
     return directory

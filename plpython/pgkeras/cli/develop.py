@@ -10,7 +10,9 @@ from pathlib import Path
 
 from pgkeras.cli import environments, options, scripts
 from pgkeras.cli.locations import default_prefix
-from pgkeras.cli.process import become, reporting_failures, say
+from pgkeras.cli.process import become, reporting_failures
+
+UNREAD_BODY = "Unknown function language: plpython3u"
 
 
 def server_variables(arguments: argparse.Namespace) -> dict[str, str]:
@@ -20,14 +22,15 @@ def server_variables(arguments: argparse.Namespace) -> dict[str, str]:
     return {"PGKERAS_TEST_DSN": server.dsn, "PG_CONFIG": str(server.bin / "pg_config")}
 
 
-def pgspot(programs: Path) -> bool:
-    """Whether every script passes, as it would be installed."""
-    passed = True
-    for name, text in scripts.extension_files(Path("/library")).items():
-        if name != scripts.CONTROL_FILE:
-            say(f"pgspot {name}")
-            passed &= subprocess.run([programs / "pgspot"], input=text.encode()).returncode == 0
-    return passed
+def passes_pgspot(programs: Path, script: str) -> bool:
+    # PS005 asks every function for a search_path, but the public ones must see their caller's to find its tables.
+    # pgspot still checks that their bodies qualify every name.
+    done = subprocess.run([programs / "pgspot", "--ignore=PS005"], input=script, stdout=subprocess.PIPE, text=True)
+    # It also fails on each body that it cannot read, and those are Python.
+    lines = done.stdout.splitlines()
+    findings = [line for line in lines if line and line != UNREAD_BODY]
+    print(*findings, sep="\n")
+    return findings == [f"Errors: 0 Warnings: 0 Unknown: {lines.count(UNREAD_BODY)}"]
 
 
 def main() -> None:
@@ -43,7 +46,8 @@ def main() -> None:
     variables = server_variables(arguments) if arguments.action == "run" else {}
     programs = environments.development_bin(default_prefix())
     if arguments.action == "pgspot":
-        sys.exit(not pgspot(programs))
+        files = scripts.extension_files(Path("/library"))
+        sys.exit(not all(passes_pgspot(programs, text) for name, text in files.items() if name.endswith(".sql")))
     become(*arguments.program, variables={**variables, "PATH": f"{programs}:{os.environ['PATH']}"})
 
 
