@@ -55,7 +55,7 @@ def new_network(
         if len(features) == len(topology.input_shapes(network)) > 1:
             encoding = replace(encoding, joined=False)
         network = fit_inputs(network, encoding)
-    return network, encoding, _adapt_to_output(target, topology.outputs(network)[0])
+    return network, encoding, adapt_to_output(target, topology.outputs(network)[0])
 
 
 def recipe_for(options: Options, base: Recipe, profile: TargetProfile) -> Recipe:
@@ -98,7 +98,7 @@ def _output_layer(target: Target, loss: str | None) -> tuple[int, str]:
     return 1 if binary else target.width, activation
 
 
-def _adapt_to_output(target: Target, output: topology.Output) -> Call:
+def adapt_to_output(target: Target, output: topology.Output) -> Call:
     """Note whether the network gives logits, and return the loss that suits it."""
     if not isinstance(target, Classes):
         return Call("mse")

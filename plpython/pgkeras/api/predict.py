@@ -32,9 +32,9 @@ def predict_row(session: Session, model: str | None, row: str | None, form: str)
     if form == "outputs":
         return numbers
     if form == "probabilities":
-        pairs = zip(_label_texts(session, target, range(len(numbers))), numbers)
+        pairs = zip(label_texts(session, target, range(len(numbers))), numbers)
         return json.dumps({label: value for label, value in pairs if label is not None}, ensure_ascii=False)
-    return repr(numbers[0]) if isinstance(target, Quantity) else _label_texts(session, target, [int(numbers[0])])[0]
+    return repr(numbers[0]) if isinstance(target, Quantity) else label_texts(session, target, [int(numbers[0])])[0]
 
 
 @entry
@@ -85,7 +85,7 @@ def _answer_sql(session: Session, target: Target) -> tuple[str, str]:
     return sql_type or "text", f"((ARRAY[{labels}]::text[])[answer::int + 1])::{sql_type or 'text'}"
 
 
-def _label_texts(session: Session, target: Target, positions: range | list[int]) -> list[str | None]:
+def label_texts(session: Session, target: Target, positions: range | list[int]) -> list[str | None]:
     """The labels as this connection would cast them to text."""
     if not isinstance(target, Classes):
         return [str(position) for position in positions]

@@ -46,23 +46,8 @@ class Packed:
     def add_records(
         self, records: str, row_estimate: int, buffer_rows: int, seed: int, validation_share: float
     ) -> None:
-        """Deal a query's column `record` by a seeded hash: one slice of it each for split, shard, buffer and order.
-
-        Equal rows are numbered first, so that they do not clump.
-        """
         buffers = max(1, math.ceil(row_estimate / self.shards / buffer_rows))
-        self.add_buffers(
-            f"""SELECT split, shard, n, count(*) AS row_count, string_agg(record, '' ORDER BY hash) AS buffer
-            FROM (
-                SELECT record, hash::uuid, ({_slice(0)} < {round(validation_share * 2**28)})::int AS split,
-                       {_slice(1)} % {self.shards} AS shard, {_slice(2)} % {buffers} AS n
-                FROM (
-                    SELECT record, md5(uuid_send(digest) || int8send(row_number() OVER (PARTITION BY digest))
-                                       || int8send({seed})) AS hash
-                    FROM (SELECT record, md5(record)::uuid AS digest FROM ({records} OFFSET 0) records) digests
-                ) hashes
-            ) dealt GROUP BY split, shard, n"""
-        )
+        self.add_buffers(dealt_buffers(records, self.shards, buffers, seed, validation_share))
 
     def shards_of(self, split: int) -> list[int]:
         return sorted(shard for part, shard in self.rows if part == split)
@@ -76,6 +61,23 @@ def packed_table(session: Session, shards: int) -> Iterator[Packed]:
     server = dialect(session)
     with tables.scratch(session, _COLUMNS, server.distribution("site_key")) as table:
         yield Packed(session, table, shards, server.site_keys(session))
+
+
+def dealt_buffers(records: str, shards: int, buffers: int, seed: int, validation_share: float) -> str:
+    """Deal a query's column `record` by a seeded hash: one slice of it each for split, shard, buffer and order.
+
+    Equal rows are numbered first, so that they do not clump.
+    """
+    return f"""SELECT split, shard, n, count(*) AS row_count, string_agg(record, '' ORDER BY hash) AS buffer
+        FROM (
+            SELECT record, hash::uuid, ({_slice(0)} < {round(validation_share * 2**28)})::int AS split,
+                   {_slice(1)} % {shards} AS shard, {_slice(2)} % {buffers} AS n
+            FROM (
+                SELECT record, md5(uuid_send(digest) || int8send(row_number() OVER (PARTITION BY digest))
+                                   || int8send({seed})) AS hash
+                FROM (SELECT record, md5(record)::uuid AS digest FROM ({records} OFFSET 0) records) digests
+            ) hashes
+        ) dealt GROUP BY split, shard, n"""
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from pgkeras.db import models, store
 from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, identifier
-from pgkeras.db.session import Session
+from pgkeras.db.session import Row, Session
 from pgkeras.engine.cluster import Cluster, cluster_job
 from pgkeras.engine.pack import grouping_by_sort, rows_per_buffer
 from pgkeras.engine.rows import record_sql
@@ -27,24 +27,29 @@ class Scorer:
 
     def evaluate(self, source: Relation) -> Scores:
         """Over the rows that have a target."""
-        session, encoding = self.cluster.session, self.model.encoding
-        record = record_sql(session, encoding, source, with_targets=True)
-        labelled = " AND ".join(f"{identifier(target.name)} IS NOT NULL" for target in encoding.targets)
-        rows = f"SELECT {record} AS record, 0 AS id FROM {source.sql} WHERE {labelled}"
-        scores = self.evaluate_buffers(self._buffers(rows), "records")
-        count_rows(session, source, source, encoding.targets[0].name)
+        scores = self.evaluate_buffers(self._buffers(self.labelled_records(source)), "records")
+        count_rows(self.cluster.session, source, source, self.model.encoding.targets[0].name)
         return scores
 
+    def labelled_records(self, source: Relation) -> str:
+        """A query with the column record, for the rows that have a target."""
+        encoding = self.model.encoding
+        record = record_sql(self.cluster.session, encoding, source, with_targets=True)
+        labelled = " AND ".join(f"{identifier(target.name)} IS NOT NULL" for target in encoding.targets)
+        return f"SELECT {record} AS record, 0 AS id FROM {source.sql} WHERE {labelled}"
+
     def evaluate_buffers(self, buffers: str, layout: str) -> Scores:
+        return summarise(self.cluster, self.model.training.recipe, self.totals(buffers, {"layout": layout}))
+
+    def totals(self, buffers: str, options: Header) -> list[Header]:
         """`buffers` is a query with the columns bucket and buffer. A bucket is scored by one worker."""
         session = self.cluster.session
         rows = session.rows(
             f"""SELECT bucket, ({session.internal("evaluate_step")}($1, buffer)).value
                 FROM ({buffers}) buffers GROUP BY bucket""",
-            self._request({"layout": layout}),
+            self._request(options),
         )
-        totals = [json.loads(row["value"])[0][1] for row in sorted(rows, key=lambda row: row["bucket"])]
-        return summarise(self.cluster, self.model.training.recipe, totals)
+        return [json.loads(row["value"])[0][1] for row in sorted(rows, key=lambda row: row["bucket"])]
 
     def predict(self, source: Relation, id_column: str, form: str, statement: Callable[[str], str]) -> int:
         """Run the statement made round a FROM item with each buffer's `ids` and `numbers`; returns the rows written.
@@ -53,11 +58,25 @@ class Scorer:
         With `outputs`, it holds the first row's outputs, all joined, then the second row's, and so on.
         """
         session = self.cluster.session
-        record = record_sql(session, self.model.encoding, source, with_targets=False)
-        buffers = self._buffers(f"SELECT {record} AS record, {identifier(id_column)} AS id FROM {source.sql}")
-        predictions = f"SELECT ids, ({session.internal('predict_buffer')}($1, buffer)).numbers FROM ({buffers}) buffers"
-        plan = session.prepare(statement(f"({predictions} OFFSET 0) predictions"), ["text"])
+        plan = session.prepare(statement(self._predictions(source, identifier(id_column), "true")), ["text"])
         return int(session.execute(plan, [self._request({"form": form})]).nrows())
+
+    def count_answers(self, source: Relation, label: str) -> list[Row]:
+        """The `total` of each `label`, an expression, with each `answer`, a class number. NULL labels are left out."""
+        return self.cluster.session.rows(
+            f"""SELECT label, answer::int, count(*) AS total FROM (
+                    SELECT unnest(ids) AS label, unnest(numbers[1:cardinality(ids)]) AS answer
+                    FROM {self._predictions(source, label, f"{label} IS NOT NULL")}
+                ) answers GROUP BY 1, 2""",
+            self._request({"form": "answers"}),
+        )
+
+    def _predictions(self, source: Relation, id_sql: str, condition: str) -> str:
+        session = self.cluster.session
+        record = record_sql(session, self.model.encoding, source, with_targets=False)
+        buffers = self._buffers(f"SELECT {record} AS record, {id_sql} AS id FROM {source.sql} WHERE {condition}")
+        numbers = f"({session.internal('predict_buffer')}($1, buffer)).numbers"
+        return f"(SELECT ids, {numbers} FROM ({buffers}) buffers OFFSET 0) predictions"
 
     def _buffers(self, rows: str) -> str:
         """Groups a query's columns record and id into buffers, without gathering them in one place."""

@@ -78,7 +78,8 @@ def evaluate_buffer(session: Session, state: Row | None, request: str, buffer: b
     if state is None:
         parsed = requests.parse(request)
         entry = _requested(session, parsed)[0]
-        ask(session, entry, {"op": "begin_evaluation", "layout": parsed["layout"]}, with_keras=True)
+        header = {"op": "begin_evaluation", "layout": parsed["layout"], "shuffles": parsed.get("shuffles")}
+        ask(session, entry, header, with_keras=True)
     site.send_buffer(session, child(), buffer)
     return "[0]"
 

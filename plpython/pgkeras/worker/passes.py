@@ -66,7 +66,7 @@ class ScoringPass:
         columns = self._reader.read(buffer)
         truths = encode_targets(self._encoding, columns)
         losses, *outputs = self._network.score(self._recipe, encode_inputs(self._encoding, columns), truths)
-        self._tally.add(float(losses[_known(truths)].sum(dtype=np.float64)), truths, outputs)
+        self._tally.add(float(losses[known_rows(truths)].sum(dtype=np.float64)), truths, outputs)
 
     def finish(self) -> Header:
         return self._tally.totals()
@@ -91,7 +91,7 @@ class TrainingPass:
     def feed(self, buffer: Payload) -> None:
         recipe, columns = self._recipe, self._reader.read(buffer)
         truths = encode_targets(self._encoding, columns)
-        weights = _known(truths).astype(np.float32)
+        weights = known_rows(truths).astype(np.float32)
         if recipe.class_weights:
             weights *= np.array(recipe.class_weights, np.float32)[
                 truths[0] if truths[0].ndim == 1 else truths[0].argmax(1)
@@ -141,7 +141,7 @@ class TrainingPass:
             self._chunk[-1][end : start + size] = 0
 
 
-def _known(truths: Sequence[np.ndarray]) -> np.ndarray:
+def known_rows(truths: Sequence[np.ndarray]) -> np.ndarray:
     """Which rows have only classes that training saw."""
     known = np.ones(len(truths[0]), bool)
     for truth in truths:

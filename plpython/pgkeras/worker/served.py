@@ -19,7 +19,7 @@ from pgkeras.worker.encoder import encode_inputs
 from pgkeras.worker.json_rows import RowReader
 
 if TYPE_CHECKING:
-    from pgkeras.worker.passes import ScoringPass
+    from pgkeras.worker.service import Pass
 
 
 class ServedModel:
@@ -67,9 +67,12 @@ class ServedModel:
     def predict_buffer(self, buffer: Payload, form: str) -> np.ndarray:
         return self._predict(self._buffers.read(buffer), form)
 
-    def evaluation(self, layout: str) -> ScoringPass:
+    def evaluation(self, layout: str, shuffles: Header | None) -> Pass:
+        from pgkeras.worker.importance import ImportancePass
         from pgkeras.worker.passes import ScoringPass
 
+        if shuffles:
+            return ImportancePass(self._network, self._recipe, self._encoding, **shuffles)
         return ScoringPass(self._network, self._recipe, self._encoding, layout, detailed=True)
 
     def _predict(self, columns: Columns, form: str) -> np.ndarray:

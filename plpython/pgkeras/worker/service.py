@@ -58,6 +58,8 @@ class Service:
             result = operation(request.payload, **arguments)
         except Exception as error:
             return Frame({"error": _as_failure(error).fields()})
+        if isinstance(result, Frame):
+            return result
         return (
             Frame({}, result.reshape(-1).view(np.uint8).data) if isinstance(result, np.ndarray) else Frame(result or {})
         )
@@ -164,8 +166,25 @@ class Service:
     def op_predict_buffer(self, buffer: Payload, model: ServedModel, form: str) -> np.ndarray:
         return model.predict_buffer(buffer, form)
 
-    def op_begin_evaluation(self, _: Payload, model: ServedModel, layout: str) -> None:
-        self._pass = model.evaluation(layout)
+    def op_begin_evaluation(self, _: Payload, model: ServedModel, layout: str, shuffles: Header | None) -> None:
+        self._pass = model.evaluation(layout, shuffles)
+
+    def op_describe(self, _: Payload, architecture: Header) -> Header:
+        runtime.require_keras()
+        from pgkeras.worker.layer_list import describe_layers
+
+        return {"layers": describe_layers(architecture)}
+
+    def op_export(self, weights: Payload, **description: Any) -> Frame:
+        runtime.require_keras()
+        from pgkeras.worker.exporting import export_file
+
+        return Frame({}, export_file(weights, **description))
+
+    def op_import(self, file: Payload) -> Frame:
+        from pgkeras.worker.importing import import_file
+
+        return import_file(file)
 
     def _current_pass(self) -> Pass:
         if self._pass is None:

@@ -1,0 +1,69 @@
+"""madlib_confusion and madlib_importance."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from decimal import Decimal
+from statistics import mean, stdev
+
+from pgkeras import errors, limits
+from pgkeras.api.predict import label_texts
+from pgkeras.db import catalog, models, names
+from pgkeras.db.session import Row, Session
+from pgkeras.engine.importance import loss_rises
+from pgkeras.engine.rows import label_sql
+from pgkeras.engine.scoring import scorer
+from pgkeras.engine.targets import count_rows
+from pgkeras.entry import entry
+from pgkeras.errors import PgKerasError
+from pgkeras.spec.encoding import Classes
+
+
+@entry
+def confusion(session: Session, model: str | None, source: str | None) -> list[Row]:
+    stored = models.read_model(session, models.model_table(session, model))
+    relation = names.existing(session, source)
+    target = stored.encoding.targets[0]
+    if not isinstance(target, Classes):
+        message = f"{stored.table} does not predict labels, so it has no confusion matrix"
+        raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_evaluate.")
+    columns = catalog.columns(session, relation)
+    column = next((column for column in columns if column.name == target.name), None)
+    if column is None:
+        raise catalog.missing_column(columns, target.name, relation, "The model was trained to predict it.")
+    count_rows(session, relation, relation, target.name)
+    with scorer(session, stored) as applied:
+        counted = applied.count_answers(relation, label_sql(column))
+
+    value = Decimal if column.kind == "number" and target.base_type in catalog.NUMBER_TYPES else str
+    positions = {value(label): position for position, label in enumerate(target.labels) if label is not None}
+    texts = label_texts(session, target, range(target.width))
+    cells: Counter[tuple[int, str | None, int]] = Counter()
+    for row in counted:
+        position = positions.get(value(row["label"]), target.width)  # Unseen labels come last.
+        cells[position, texts[position] if position < target.width else row["label"], row["answer"]] += row["total"]
+    return [
+        {"actual": actual, "predicted": texts[answer], "rows": total}
+        for (_, actual, answer), total in sorted(cells.items())
+    ]
+
+
+@entry
+def importance(
+    session: Session, model: str | None, source: str | None, repeats: int | None, seed: int | None
+) -> list[Row]:
+    if repeats is None or not 1 <= repeats <= limits.MAX_REPEATS:
+        raise PgKerasError(errors.INVALID_PARAMETER, f"repeats must be from 1 to the limit of {limits.MAX_REPEATS}")
+    stored = models.read_model(session, models.model_table(session, model))
+    relation = names.existing(session, source)
+    with scorer(session, stored) as applied:
+        rises = loss_rises(applied, relation, seed or 0, repeats)
+    if not all(math.isfinite(rise) for each in rises for rise in each):
+        detail = "An input lies far outside the range of the training data, or the weights are damaged."
+        raise PgKerasError(errors.OUT_OF_RANGE, "the model's loss is NaN or infinite", detail)
+    rows: list[Row] = [
+        {"feature": feature.name, "importance": mean(each), "stddev": stdev(each) if repeats > 1 else None}
+        for feature, each in zip(stored.encoding.features, rises)
+    ]
+    return sorted(rows, key=lambda row: -row["importance"])

@@ -1,0 +1,82 @@
+"""madlib_export and madlib_import."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace as copy_with
+
+import pgkeras
+from pgkeras import errors, limits
+from pgkeras.api import history, imported
+from pgkeras.db import models, store
+from pgkeras.db.models import Model, Training
+from pgkeras.db.session import Row, Session
+from pgkeras.engine.cluster import cluster_job
+from pgkeras.engine.shapes import fit_inputs
+from pgkeras.engine.targets import CLASSIFICATION, REGRESSION
+from pgkeras.entry import entry
+from pgkeras.errors import PgKerasError
+from pgkeras.protocol import PART_BYTES
+from pgkeras.spec import records
+from pgkeras.spec.encoding import Classes
+
+# Leaves room for the config and the manifest, so that every export can be imported.
+_MAX_EXPORTED_WEIGHT_BYTES = limits.MAX_UNPACKED_FILE_BYTES * 9 // 10
+
+
+@entry
+def export_model(session: Session, model: str | None) -> bytes:
+    stored = models.read_model(session, models.model_table(session, model))
+    weights = bytearray()
+    for part in models.weight_parts(session, stored):
+        weights += part
+        if len(weights) > _MAX_EXPORTED_WEIGHT_BYTES:
+            message = f"the weights of {stored.table} exceed the limit of {_MAX_EXPORTED_WEIGHT_BYTES} bytes for a file"
+            raise PgKerasError(errors.LIMIT_EXCEEDED, message, hint="Move such a model with pg_dump.")
+    manifest = {
+        "format_version": models.FORMAT_VERSION,
+        "pgkeras_version": pgkeras.__version__,
+        "encoding": stored.encoding,
+        "recipe": copy_with(stored.training.recipe, function_table=None),
+    }
+    request = {"op": "export", "architecture": stored.architecture, "manifest": records.dump(manifest)}
+    with cluster_job(session) as cluster:
+        return bytes(cluster.ask_here(request, weights).payload)
+
+
+@entry
+def import_model(
+    session: Session,
+    model: str | None,
+    labels: list[str] | None,
+    features: list[str] | None,
+    shape: list[int] | None,
+    target: str | None,
+    replace: bool | None,
+    payload: bytes | None = None,
+) -> Row:
+    if payload is None:
+        raise PgKerasError(errors.NULL_NOT_ALLOWED, "the file is NULL")
+    stated = imported.Stated(labels, features, shape, target)
+    hint = "Pass replace := true to overwrite the model."
+    table = store.claim(session, model, bool(replace), ["_summary", "_state"], hint)
+    with cluster_job(session) as cluster:
+        contents, weights = cluster.ask_here({"op": "import"}, payload)
+        network, shapes = json.loads(contents["architecture"]), contents["output_shapes"]
+        if contents["manifest"] is None:
+            encoding, recipe = imported.from_arguments(network, shapes, stated)
+        else:
+            encoding, recipe = imported.from_manifest(contents["manifest"], stated)
+        fit_inputs(network, encoding)
+        imported.check_outputs(encoding, shapes)
+        parts = [bytes(weights[start : start + PART_BYTES]) for start in range(0, len(weights), PART_BYTES)]
+        store.clear(session, table)
+        store.add(session, table, Model(contents["architecture"], encoding, Training(recipe)), parts)
+    first = encoding.targets[0]
+    result = {
+        "model": str(table),
+        "task": CLASSIFICATION if isinstance(first, Classes) else REGRESSION,
+        "features": [feature.name for feature in encoding.features],
+    }
+    history.write_summary(session, table, None, first.name, {**result, "epochs": 0}, {}, [])
+    return {**result, "target": first.name, "weights": len(weights) // 4}

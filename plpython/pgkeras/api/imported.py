@@ -1,0 +1,172 @@
+"""The encoding and the recipe of an imported network: from the arguments, or from the manifest of an export."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pgkeras import errors, limits
+from pgkeras.api.design import adapt_to_output
+from pgkeras.db import catalog, models
+from pgkeras.errors import PgKerasError
+from pgkeras.spec import records, topology
+from pgkeras.spec.architecture import Architecture, input_layers
+from pgkeras.spec.calls import Call
+from pgkeras.spec.encoding import (
+    Array,
+    Category,
+    Classes,
+    Encoding,
+    Feature,
+    Number,
+    Quantity,
+    Target,
+    TypeName,
+    Vector,
+    shape_text,
+)
+from pgkeras.spec.recipe import Recipe
+
+_DEFAULT_TARGET = "target"
+_NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+
+
+@dataclass
+class Stated:
+    """What the caller says of the file."""
+
+    labels: list[str] | None
+    features: list[str] | None
+    shape: list[int] | None
+    target: str | None
+
+    def __post_init__(self) -> None:
+        for name, kind in (("labels", str), ("features", str), ("shape", int)):
+            items = getattr(self, name)
+            if items is not None and not (items and all(isinstance(item, kind) for item in items)):
+                raise _invalid(f"{name} must be a flat list that is not empty and has no NULL")
+        if self.shape and min(self.shape) < 1:
+            raise _invalid("each size in shape must be at least 1")
+
+
+def from_arguments(network: Architecture, output_shapes: Sequence[Any], stated: Stated) -> tuple[Encoding, Recipe]:
+    """The network gets the columns' values as they are."""
+    features, joined = _features(network, stated)
+    for shape in output_shapes:
+        if len(shape) != 1 or shape[0] is None:
+            message = f"the network has an output of shape {shape_text(shape)}, and only flat outputs are supported"
+            raise PgKerasError(errors.FEATURE_NOT_SUPPORTED, message, hint="End it with a Flatten layer.")
+    name, widths = stated.target or _DEFAULT_TARGET, [shape[0] for shape in output_shapes]
+    output = topology.outputs(network)[0]._replace(units=widths[0])
+    if len(widths) == 1:
+        targets = [_target(name, widths[0], output.activation, stated.labels)]
+    elif stated.labels:
+        raise _invalid(f"labels are for a network with one output, and this has {len(widths)}")
+    else:
+        targets = [Vector(f"{name}_{number}", width) for number, width in enumerate(widths, 1)]
+    encoding = Encoding(features, targets, joined)
+    _check_texts(encoding)
+    return encoding, Recipe(Call("adam"), adapt_to_output(targets[0], output))
+
+
+def from_manifest(manifest: Any, stated: Stated) -> tuple[Encoding, Recipe]:
+    if stated.labels or stated.features or stated.shape:
+        raise _invalid("the file comes from madlib_export, so it has its own labels, features and shape")
+    version = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if type(version) is int and version > models.FORMAT_VERSION:
+        raise PgKerasError(
+            errors.FEATURE_NOT_SUPPORTED,
+            f"the file has format version {version}, and this pgkeras reads up to {models.FORMAT_VERSION}",
+            hint="Install the release of pgkeras that wrote it, or a later one.",
+        )
+    try:
+        if type(version) is not int:
+            raise _invalid("It has no format_version.")
+        encoding, recipe = (
+            records.load(Encoding, manifest.get("encoding")),
+            records.load(Recipe, manifest.get("recipe")),
+        )
+        for call in recipe.optimizer, recipe.loss, *recipe.metrics:
+            Call.from_json(call.to_json())
+        if recipe.batch_size < 1:
+            raise _invalid("Its batch_size is below 1.")
+        encoding.targets[0].name = stated.target or encoding.targets[0].name
+        _check_texts(encoding)
+    except PgKerasError as error:
+        message = "the file's pgkeras.json is damaged"
+        raise PgKerasError(errors.DATA_EXCEPTION, message, error.detail or error.message) from None
+    recipe.function_table = None  # A file must not choose code to run.
+    return encoding, recipe
+
+
+def check_outputs(encoding: Encoding, shapes: Sequence[Any]) -> None:
+    if len(shapes) != len(encoding.targets):
+        raise _invalid(f"the network has {len(shapes)} outputs, but there are {len(encoding.targets)} targets")
+    for target, shape in zip(encoding.targets, shapes):
+        if shape != [target.width] and not (isinstance(target, Classes) and target.width == 2 and shape == [1]):
+            what = f"there are {target.width} labels" if isinstance(target, Classes) else f"should be [{target.width}]"
+            raise _invalid(f"the network's output has the shape {shape_text(shape)}, but {what}")
+
+
+def _features(network: Architecture, stated: Stated) -> tuple[list[Feature], bool]:
+    """A column for each input, or else a number column for each value of the only input."""
+    ports = [layer["config"] for layer in input_layers(network)]
+    names = stated.features or [port["name"] for port in ports]
+    shapes = [port["batch_shape"][1:] for port in ports]
+    if stated.shape:
+        if len(names) > 1 or len(ports) > 1:
+            raise _invalid("shape is for a network with one input, fed from one array column")
+        return [Array(names[0], stated.shape)], False
+    if any(None in shape for shape in shapes):
+        raise _invalid("the network has an input of no fixed size", "Pass the arrays' shape: shape := ARRAY[28, 28].")
+    if len(names) == len(ports):
+        return [Number(name) if shape in ([], [1]) else Array(name, shape) for name, shape in zip(names, shapes)], False
+    if len(ports) == 1 and len(names) == math.prod(shapes[0]):
+        return [Number(name) for name in names], True
+    raise _invalid(
+        f"features has {len(names)} names, but the network takes {' and '.join(map(shape_text, shapes))}",
+        "Name an array column for each input, or a number column for each value of the only input.",
+    )
+
+
+def _target(name: str, width: int, activation: str, labels: list[str] | None) -> Target:
+    if labels:
+        if len(labels) < 2:
+            raise _invalid("a classifier needs at least 2 labels", "For regression, leave labels out.")
+        return Classes(name, [*labels])
+    if activation == ("sigmoid" if width == 1 else "softmax") and width <= limits.MAX_CLASSES:
+        return Classes(name, [str(number) for number in range(max(2, width))], TypeName(name="int4"), "int4")
+    return Quantity(name) if width == 1 else Vector(name, width)
+
+
+def _check_texts(encoding: Encoding) -> None:
+    _check_list("features and targets", [part.name for part in [*encoding.features, *encoding.targets]])
+    for feature in encoding.features:
+        if isinstance(feature, Category):
+            _check_list("categories", feature.values, limits.MAX_CATEGORIES)
+    for target in encoding.targets:
+        if isinstance(target, Classes):
+            _check_list("labels", target.labels, limits.MAX_CLASSES)
+            numeric = target.base_type in catalog.NUMBER_TYPES
+            if numeric and not all(label is None or _NUMBER.fullmatch(label) for label in target.labels):
+                raise _invalid("the labels are of a number type, but not all are numbers")
+
+
+def _check_list(what: str, texts: Sequence[str | None], limit: float = math.inf) -> None:
+    if len(texts) > limit:
+        raise PgKerasError(errors.LIMIT_EXCEEDED, f"{len(texts)} {what} are above the limit of {limit}")
+    if any(len(text or "") > limits.MAX_LABEL_CHARACTERS for text in texts):
+        message = f"one of the {what} is longer than the limit of {limits.MAX_LABEL_CHARACTERS} characters"
+        raise PgKerasError(errors.LIMIT_EXCEEDED, message)
+    if len(set(texts)) < len(texts):
+        raise _invalid(f"two of the {what} are the same")
+    if any(_NOT_TEXT.search(text or "") for text in texts):
+        raise _invalid(f"one of the {what} holds a character that SQL text cannot")
+
+
+def _invalid(message: str, hint: str | None = None) -> PgKerasError:
+    return PgKerasError(errors.INVALID_PARAMETER, message, hint=hint)

@@ -1,0 +1,52 @@
+"""How much the loss rises when one column's values change rows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pgkeras.protocol import Header, Payload
+from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.recipe import Recipe
+from pgkeras.worker.buffers import BufferReader, Columns
+from pgkeras.worker.encoder import encode_inputs, encode_targets
+from pgkeras.worker.graphs import Network
+from pgkeras.worker.passes import known_rows
+
+
+class ImportancePass:
+    """Sums the rise for each feature and repeat. A buffer is a random sample, so shuffling within it is enough."""
+
+    def __init__(self, network: Network, recipe: Recipe, encoding: Encoding, seed: int, repeats: int) -> None:
+        self._network = network
+        self._recipe = recipe
+        self._encoding = encoding
+        self._reader = BufferReader(encoding, "records")
+        self._random = np.random.default_rng(seed)
+        self._rises = np.zeros((repeats, len(encoding.features)))
+        self._rows = 0
+
+    def feed(self, buffer: Payload) -> None:
+        columns = self._reader.read(buffer)
+        truths = encode_targets(self._encoding, columns)
+        known = known_rows(truths)
+
+        def losses(features: list[np.ndarray]) -> np.ndarray:
+            inputs = encode_inputs(self._encoding, Columns(features, []))
+            return np.asarray(self._network.score(self._recipe, inputs, truths)[0][known], np.float64)
+
+        before = losses(columns.features)
+        self._rows += len(before)
+        for rises in self._rises:
+            donors = self._other_rows(len(columns))
+            for number, column in enumerate(columns.features):
+                shuffled = list(columns.features)
+                shuffled[number] = column[donors]
+                rises[number] += (losses(shuffled) - before).sum()
+
+    def finish(self) -> Header:
+        return {"rows": self._rows, "rises": self._rises.T.tolist()}
+
+    def _other_rows(self, count: int) -> np.ndarray:
+        """A permutation that is one cycle: a row that kept its own value would understate the rise."""
+        cycle = self._random.permutation(count)
+        return np.roll(cycle, 1)[np.argsort(cycle)]
