@@ -43,7 +43,7 @@ def _encoding(part: Feature | Target) -> str | None:
         return _listed(part.labels)
     if isinstance(part, Category):
         return _listed(part.values) + (", and one slot for any other" if part.has_other else "")
-    flag = ", and a flag for NULL" if isinstance(part, Number) and part.flagged else ""
+    flag = ", NULL flag" if isinstance(part, Number) and part.flagged else ""
     return f"mean {part.mean:.6g}, scale {part.scale:.6g}{flag}"
 
 

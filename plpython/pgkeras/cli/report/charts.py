@@ -1,0 +1,146 @@
+"""A report's charts, as SVG in which text stays text."""
+
+from __future__ import annotations
+
+import functools
+import io
+import math
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Callable
+
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from pgkeras.cli.extension import Row
+
+MOST_CLASSES = 12
+MOST_FEATURES = 15
+
+_LONGEST_LABEL = 24
+_INK, _MUTED, _LINE = "#1c2333", "#667085", "#e4e7ec"
+_BLUE, _ORANGE = "#3b5bdb", "#f08c00"
+_STYLE = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": _LINE,
+    "axes.grid": True,
+    "axes.labelcolor": _MUTED,
+    "axes.spines.left": False,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.size": 10,
+    "grid.color": _LINE,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "pgkeras",
+    "text.color": _INK,
+    "text.parse_math": False,  # Or a label with two dollar signs would be a formula.
+    "xtick.color": _MUTED,
+    "xtick.major.size": 0,
+    "xtick.major.pad": 6,
+    "ytick.color": _MUTED,
+    "ytick.major.size": 0,
+    "ytick.major.pad": 6,
+}
+
+
+def _chart(draw: Callable[..., None]) -> Callable[..., str]:
+    """Gives `draw` its axes, and returns what it drew as an <svg> element."""
+
+    @functools.wraps(draw)
+    def svg(*arguments: Any) -> str:
+        with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser's fonts draw the text.
+            figure = Figure(figsize=(5.6, 3.3), layout="constrained")
+            draw(figure.subplots(), *arguments)
+            document = io.StringIO()
+            figure.savefig(document, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        return "<svg" + document.getvalue().partition("<svg")[2]
+
+    return svg
+
+
+@_chart
+def learning_curve(axes: Axes, history: Sequence[Row], metric: str) -> None:
+    for split, colour in (("training", _BLUE), ("validation", _ORANGE)):
+        rows = [row for row in history if (row["split"], row["metric"]) == (split, metric)]
+        if rows:
+            values = [math.nan if row["value"] is None else row["value"] for row in rows]
+            marker = "o" if len(rows) <= 20 else None
+            axes.plot([row["epoch"] for row in rows], values, color=colour, label=split, marker=marker, markersize=4)
+    axes.set_xlabel("epoch")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.grid(False, axis="x")
+    axes.legend()
+
+
+@_chart
+def confusion_matrix(axes: Axes, cells: Sequence[Row]) -> None:
+    names, counts = _class_counts(cells)
+    shares = [[count / max(1, sum(row)) for count in row] for row in counts]
+    shades = LinearSegmentedColormap.from_list("shades", ["#f4f6fb", _BLUE])
+    axes.pcolormesh(shares, cmap=shades, norm=PowerNorm(0.6, 0, 1), edgecolors="white", linewidth=2)
+    size = min(13.0, 620 / len(names) / (1 + len(str(max(map(max, counts))))) * 0.7, 100 / len(names))
+    for y, row in enumerate(counts):
+        for x, count in enumerate(row):
+            colour = "white" if shares[y][x] > 0.5 else _INK
+            axes.text(x + 0.5, y + 0.5, str(count or ""), ha="center", va="center", color=colour, size=size)
+    centres = [position + 0.5 for position in range(len(names))]
+    crowded = len(names) * max(map(len, names)) > 45
+    axes.set_xticks(centres, names, **({"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}))
+    axes.set_yticks(centres, names)
+    axes.set(xlabel="predicted", ylabel="actual", frame_on=False)
+    axes.invert_yaxis()
+    axes.grid(False)
+
+
+@_chart
+def residuals(axes: Axes, predictions: Sequence[Row]) -> None:
+    errors = [row["actual"] - row["predicted"] for row in predictions]
+    opacity = 0.6 if len(errors) < 500 else 0.3
+    axes.scatter([row["predicted"] for row in predictions], errors, s=14, color=_BLUE, alpha=opacity, linewidths=0)
+    axes.axhline(0, color=_ORANGE, linewidth=1.2)
+    axes.set(xlabel="predicted", ylabel="actual minus predicted")
+
+
+@_chart
+def importance_bars(axes: Axes, features: Sequence[Row]) -> None:
+    shown = features[:MOST_FEATURES]
+    axes.barh(
+        range(len(shown)),
+        [row["importance"] for row in shown],
+        xerr=[row["stddev"] for row in shown],
+        height=0.62,
+        color=_BLUE,
+        error_kw={"ecolor": _INK, "elinewidth": 1},
+    )
+    axes.set_yticks(range(len(shown)), [_short(row["feature"]) for row in shown])
+    axes.set(xlabel="rise in loss", ylim=(max(len(shown), 4) - 0.4, -0.6))
+    axes.grid(False, axis="y")
+
+
+def _class_counts(cells: Sequence[Row]) -> tuple[list[str], list[list[int]]]:
+    """The names along each axis, and the matrix. Beyond the commonest classes, the rest share a last place."""
+    totals: Counter[str | None] = Counter()
+    for side in "actual", "predicted":
+        for cell in cells:
+            totals[cell[side]] += cell["rows"]
+    commonest = dict(totals.most_common(MOST_CLASSES))
+    kept = [label for label in totals if label in commonest]
+    names = [_short("NULL" if label is None else label) for label in kept]
+    if len(kept) < len(totals):
+        names.append(f"({len(totals) - len(kept)} more)")
+    positions = {label: position for position, label in enumerate(kept)}
+    counts = [[0] * len(names) for _ in names]
+    for cell in cells:
+        counts[positions.get(cell["actual"], -1)][positions.get(cell["predicted"], -1)] += cell["rows"]
+    return names, counts
+
+
+def _short(label: str) -> str:
+    line = " ".join(label.splitlines())
+    return line if len(line) <= _LONGEST_LABEL else line[: _LONGEST_LABEL - 1] + "…"

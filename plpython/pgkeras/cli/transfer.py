@@ -1,0 +1,75 @@
+"""Moving a file between the client and the server in pieces, with a progress bar."""
+
+from __future__ import annotations
+
+import itertools
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, BinaryIO
+
+from psycopg2.sql import SQL, Composable, Literal
+from tqdm import tqdm
+
+from pgkeras.cli.extension import Extension
+from pgkeras.cli.process import CommandError
+
+_PIECE_BYTES = 1024**2
+
+
+def download(extension: Extension, expression: Composable, file: BinaryIO) -> None:
+    """Write the value of a bytea expression. COPY streams it, where a result would hold it all, as hex."""
+    statement = SQL("""COPY (
+        SELECT length(content), encode(substring(content FROM start FOR {piece}), 'hex')
+        FROM (SELECT {expression} AS content OFFSET 0) file, generate_series(1, length(content), {piece}) start
+    ) TO STDOUT""").format(expression=expression, piece=Literal(_PIECE_BYTES))
+    with _bar("download") as bar, extension.connection.cursor() as cursor:
+
+        def write_row(row: bytes) -> None:
+            size, piece = row.decode().split()
+            bar.total = int(size)
+            bar.update(file.write(bytes.fromhex(piece)))
+
+        rows: Any = SimpleNamespace(write=write_row)
+        cursor.copy_expert(statement, rows)
+
+
+def upload(extension: Extension, path: Path) -> Composable:
+    """An expression for the file's content, which lies in a temporary table until the connection ends."""
+    with path.open("rb") as file, _bar("upload") as bar, extension.connection.cursor() as cursor:
+        bar.total = path.stat().st_size
+
+        def read_row(_: int) -> str:
+            piece = file.read(_PIECE_BYTES)
+            bar.update(len(piece))
+            return f"{next(numbers)}\t\\\\x{piece.hex()}\n" if piece else ""
+
+        numbers = itertools.count()
+        rows: Any = SimpleNamespace(read=read_row, readline=read_row)
+        cursor.execute("CREATE TEMP TABLE pgkeras_upload (n integer, piece bytea)")
+        cursor.execute("ALTER TABLE pg_temp.pgkeras_upload ALTER piece SET STORAGE EXTERNAL")
+        cursor.copy_expert("COPY pg_temp.pgkeras_upload FROM STDIN", rows)
+    return SQL("(SELECT coalesce(string_agg(piece, '' ORDER BY n), '') FROM pg_temp.pgkeras_upload)")
+
+
+@contextmanager
+def new_file(path: Path, replace: bool) -> Iterator[BinaryIO]:
+    """A file that takes its name only once it is whole."""
+    if path.exists() and not (replace and path.is_file()):
+        raise CommandError(f"{path} already exists", "Choose another name, or pass --replace to overwrite a file.")
+    if not path.parent.is_dir():
+        raise CommandError(f"there is no directory {path.parent}")
+    partial = path.with_name(f".pgkeras-{secrets.token_hex(4)}")
+    try:
+        with partial.open("xb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _bar(action: str) -> tqdm[Any]:
+    """Shown only on a terminal."""
+    return tqdm(desc=action, unit="B", unit_scale=True, disable=None, leave=False)
