@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pgkeras import errors
-from pgkeras.db.names import Relation, Table
+from pgkeras.db.names import Relation, Table, split_name
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 
@@ -105,11 +105,11 @@ class Greenplum(Dialect):
             relation = re.search(r'cannot execute on a QE slice because it accesses relation "(.*)"', error.message)
             if relation is None:
                 raise
-            name = relation.group(1).removeprefix(table.schema + ".")
+            unreadable = Table(table.schema, (split_name(relation.group(1)) or (None, table.name))[1])
             raise PgKerasError(
                 errors.PREREQUISITE_STATE,
-                f"table {Table(table.schema, name)} is not replicated, so the segments cannot read it",
-                hint=f"ALTER TABLE {Table(table.schema, name)} SET DISTRIBUTED REPLICATED;",
+                f"table {unreadable} is not replicated, so the segments cannot read it",
+                hint=f"ALTER TABLE {unreadable} SET DISTRIBUTED REPLICATED;",
             ) from None
 
 

@@ -1,0 +1,59 @@
+"""make bench [ARGS='dense conv --repeats 5 --chart docs/performance.svg']"""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import sys
+from pathlib import Path
+
+from bench import chart, large
+from bench.database import Database, bench_database
+from bench.experiments import EXPERIMENTS, Experiment, Result
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"some of: {', '.join(EXPERIMENTS)}, large (default: all but large)")
+    parser.add_argument("--repeats", type=int, default=3, help="rounds, in each of which every contender runs once")
+    parser.add_argument("--chart", type=Path, help="draw the ratios in this file")
+    parser.add_argument("--keep", action="store_true", help="keep the database pgkeras_bench, to reuse its tables")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - {*EXPERIMENTS, "large"}:
+        parser.error(f"unknown benchmark: {', '.join(sorted(unknown))}")
+
+    results = []
+    with bench_database(arguments.keep) as database:
+        for name in arguments.names or EXPERIMENTS:
+            if name == "large":
+                large.run(database)
+            else:
+                results += run(name, EXPERIMENTS[name](database), database, arguments.repeats)
+    if results:
+        print("\n| Work | Measured | Target | Met | From |\n|---|---|---|---|---|")
+    for result in results:
+        print(result.table_row())
+    if arguments.chart:
+        chart.draw(results, arguments.chart)
+
+
+def run(name: str, experiment: Experiment, database: Database, repeats: int) -> list[Result]:
+    """Contenders take turns, so that a slow spell of the machine falls on all of them."""
+    samples: dict[str, list[float]] = {}
+    database.run("CHECKPOINT")
+    for _ in range(repeats):
+        for contender, measure in experiment.contenders.items():
+            figures = measure()
+            print(
+                name, contender, {key: round(value, 5) for key, value in figures.items()}, file=sys.stderr, flush=True
+            )
+            for key, value in figures.items():
+                samples.setdefault(f"{contender} {key}", []).append(value)
+    medians = {key: statistics.median(values) for key, values in samples.items()}
+    print(f"\n{name}, medians of {repeats}:")
+    for key, value in medians.items():
+        print(f"  {key:<34}{value:.4g}", flush=True)
+    return [Result(ratio, medians[ratio.above], medians[ratio.below]) for ratio in experiment.ratios]
+
+
+main()

@@ -1,0 +1,42 @@
+"""Peak resident memory of a connection's server processes and their workers, on a local server."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from bench.database import Database
+
+
+@contextmanager
+def peak_megabytes(database: Database) -> Iterator[dict[str, float]]:
+    """Filled in by the end of the block, from the kernel's high-water mark. Workers come and go, so it polls."""
+    backends = {"backend": database.value("SELECT pg_backend_pid()")}
+    if database.is_greenplum:
+        database.run("CREATE FUNCTION pg_temp.pid() RETURNS int LANGUAGE plpython3u AS 'import os; return os.getpid()'")
+        segments = database.rows("SELECT gp_segment_id, pg_temp.pid() FROM gp_dist_random('gp_id') ORDER BY 1")
+        backends = {"coordinator": backends["backend"], **{f"segment {number}": pid for number, pid in segments}}
+    peaks: dict[str, float] = {}
+    done = threading.Event()
+
+    def look() -> None:
+        for name, pid in backends.items():
+            with suppress(OSError, IndexError):
+                workers = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+                for key, each in [(name, pid), *((f"{name}'s worker {n}", each) for n, each in enumerate(workers))]:
+                    kilobytes = int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{each}/status").read_text())[0])
+                    peaks[key] = max(peaks.get(key, 0), kilobytes / 1024)
+
+    def watch() -> None:
+        while not done.wait(0.1):
+            look()
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    yield peaks
+    done.set()
+    watcher.join()
+    look()
