@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-import inspect
 import json
 import re
 import traceback
@@ -35,12 +34,11 @@ def call(session: Session, name: str | None, arguments: str | None, payload: byt
     """Run the entry `name`. Text and bytes come back as they are, and anything else as JSON."""
     function = _find_entry(name or "")
     given = requests.parse(arguments)
-    positional, named = ([], given) if isinstance(given, dict) else (given, {})
+    with requests.well_formed():
+        positional, named = ([], given) if isinstance(given, dict) else (list(given), {})
     if payload is not None:
         named["payload"] = payload
-    with requests.well_formed():
-        inspect.signature(function).bind(session, *positional, **named)
-    result = function(session, *positional, **named)
+    result = requests.apply(function, session, *positional, **named)
     if result is None or isinstance(result, (str, bytes)):
         return result
     return to_json(result)

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import inspect
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError
+
+Result = TypeVar("Result")
+
+# What JSON makes of each annotated type. It spells a float's NaN and infinity as strings.
+_JSON_TYPES = {"str": [str], "int": [int], "bool": [bool], "float": [int, float, str], "list": [list], "None": []}
 
 
 class _Fields(dict):
@@ -19,6 +25,19 @@ def parse(text: str | None) -> Any:
     """The document, in whose objects a missing key is a refusal."""
     with well_formed():
         return json.loads(text or "", object_pairs_hook=_Fields)
+
+
+def apply(function: Callable[..., Result], /, *positional: Any, **named: Any) -> Result:
+    """Call a function whose annotations say what it takes. Any argument may be NULL."""
+    signature = inspect.signature(function)
+    with well_formed():
+        arguments = signature.bind(*positional, **named).arguments
+    for name, value in arguments.items():
+        kinds = [part.partition("[")[0] for part in str(signature.parameters[name].annotation).split(" | ")]
+        checkable = value is not None and all(kind in _JSON_TYPES for kind in kinds)
+        if checkable and not any(type(value) in _JSON_TYPES[kind] for kind in kinds):
+            raise malformed(f'"{name}" has the wrong type.')
+    return function(*positional, **named)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from pgkeras import errors
+from pgkeras import errors, requests
 from pgkeras.api import design, history, warm_start
 from pgkeras.api.options import Options
 from pgkeras.db import catalog, names, store
@@ -50,7 +50,7 @@ class Plan:
 @entry
 def fit(session: Session, **arguments: Any) -> Row:
     started = time.monotonic()
-    options = Options(**arguments)
+    options = requests.apply(Options, **arguments)
     design.check_spelling(options)
     relation = names.existing(session, options.source)
     validation = None if options.validation_table is None else names.existing(session, options.validation_table)

@@ -87,7 +87,7 @@ def read_model(session: Session, table: Relation, mst_key: int | None = None) ->
         session,
         table,
         mst_key,
-        f"""format_version, fit_id::text, length(model_weights) AS inline_bytes, {_capped("model_arch")},
+        f"""format_version, fit_id::text, length(model_weights::bytea) AS inline_bytes, {_capped("model_arch")},
             {_capped("encoding")}, {_capped("training")}""",
     )
     if row["format_version"] != FORMAT_VERSION:
@@ -114,7 +114,8 @@ def weight_parts(session: Session, model: StoredModel) -> Iterator[bytes]:
         return
     for offset in range(0, model.inline_bytes, PART_BYTES):
         yield session.value(
-            f"SELECT substr(model_weights, {offset + 1}, {PART_BYTES}) FROM {model.table.sql} WHERE {model.condition}"
+            f"SELECT substr(model_weights::bytea, {offset + 1}, {PART_BYTES}) "
+            f"FROM {model.table.sql} WHERE {model.condition}"
         )
 
 

@@ -19,12 +19,12 @@ class Session:
     """`schemas` and `creation_schema` are the caller's; internal functions run with a fixed search_path."""
 
     def __init__(
-        self, plpy: Any, extension_schema: str, schemas: Sequence[str] = (), creation_schema: str | None = None
+        self, plpy: Any, extension_schema: str, schemas: Sequence[str] | None = None, creation_schema: str | None = None
     ) -> None:
         self._plpy = plpy
         self.extension_schema = extension_schema
         """Quoted, ready for SQL."""
-        self.schemas = list(schemas)
+        self.schemas = list(schemas or [])
         self.creation_schema = creation_schema
 
     def internal(self, name: str) -> str:

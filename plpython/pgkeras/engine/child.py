@@ -33,6 +33,7 @@ class Child:
         """The fit that holds this worker, which keeps it from ending when idle."""
         self.born_in_job: str | None = None
         self._idle_seconds = settings.idle_seconds
+        self._max_megabytes = settings.max_worker_megabytes
         self._last_reply = time.monotonic()
         self._unanswered = 0
         self.mid_frame = False
@@ -91,9 +92,10 @@ class Child:
                 self._unanswered -= 1
             self._last_reply = time.monotonic()
             if "error" in frame.header:
-                if self._unanswered:
+                error = PgKerasError(*frame.header["error"])
+                if self._unanswered or error.sqlstate == errors.OUT_OF_MEMORY:
                     self.stop()
-                raise PgKerasError(*frame.header["error"])
+                raise self._mentioning_cap(error)
         return frame
 
     def catch_up(self, session: Session) -> None:
@@ -126,7 +128,7 @@ class Child:
             except BlockingIOError:
                 self._wait(session, select.POLLOUT)
             except OSError:
-                raise self._death() from None
+                raise self._mentioning_cap(self._death()) from None
 
     def _receive(self, session: Session, size: int) -> bytearray:
         data = bytearray(size)
@@ -140,7 +142,7 @@ class Child:
             except OSError:
                 count = 0
             if count == 0:
-                raise self._death()
+                raise self._mentioning_cap(self._death())
             rest = rest[count:]
         return data
 
@@ -152,6 +154,13 @@ class Child:
         poller = select.poll()
         poller.register(self._socket, event)
         return bool(poller.poll(milliseconds))
+
+    def _mentioning_cap(self, error: PgKerasError) -> PgKerasError:
+        """Under a cap on memory, libraries fail in many ways, few of which speak of memory."""
+        if self._max_megabytes and error.sqlstate in (errors.WORKER_FAILED, errors.OUT_OF_MEMORY):
+            cap = f'A worker may use {self._max_megabytes} MB ("max_worker_megabytes" in {SETTINGS_FILE}).'
+            error.hint = f"{cap} {error.hint or ''}".rstrip()
+        return error
 
     def _death(self) -> PgKerasError:
         if self._stderr.closed:

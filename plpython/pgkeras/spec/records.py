@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import json
 import math
+import re
 import typing
 from typing import Any, TypeVar, Union
 
@@ -45,8 +46,8 @@ def _load(expected: Any, value: Any, path: str) -> Any:
         return _load(_alternative(options, value), value, path)
     if origin is list and isinstance(value, list):
         return [_load(options[0], item, path) for item in value]
-    if origin is dict and isinstance(value, dict):
-        return value
+    if hasattr(expected, "from_json"):  # A record with rules of its own.
+        return expected.from_json(value)
     if isinstance(expected, type) and dataclasses.is_dataclass(expected) and isinstance(value, dict):
         hints = _hints(expected)
         fields = {name: _load(hints[name], value[name], f"{path}.{name}") for name in hints if name in value}
@@ -56,6 +57,8 @@ def _load(expected: Any, value: Any, path: str) -> Any:
             raise damaged(f"A field of {path} is missing.") from None
     if expected is float and type(value) in (int, float) and abs(value) < math.inf:
         return value
+    if isinstance(value, str) and re.search("[\x00\ud800-\udfff]", value):
+        raise damaged(f"{path} has a character that no SQL text can hold.")
     if expected is not float and type(value) is expected:
         return value
     raise damaged(f"{path} has a value of the wrong type.")

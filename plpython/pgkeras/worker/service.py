@@ -192,12 +192,21 @@ class Service:
         return self._pass
 
 
+def _comes_of_no_memory(error: BaseException | None) -> bool:
+    """Looks behind the errors that blame a layer or an argument for whatever Keras raised."""
+    return error is not None and (
+        isinstance(error, MemoryError)
+        or type(error).__name__ == "ResourceExhaustedError"
+        or _comes_of_no_memory(error.__context__)
+    )
+
+
 def _as_failure(error: Exception) -> PgKerasError:
-    if isinstance(error, PgKerasError):
-        return error
-    if isinstance(error, MemoryError) or type(error).__name__ == "ResourceExhaustedError":
+    if _comes_of_no_memory(error):
         hint = "Try a smaller batch_size or network."
         return PgKerasError(errors.OUT_OF_MEMORY, "the pgkeras worker ran out of memory", hint=hint)
+    if isinstance(error, PgKerasError):
+        return error
     if isinstance(error, ImportError):
         message = f"the pgkeras worker on host {socket.gethostname()} lacks a package"
         return PgKerasError(errors.WORKER_FAILED, message, complaint(error), 'Run "pgkeras install" on that host.')
