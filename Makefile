@@ -8,8 +8,9 @@ WORKER = $(if $(filter 1,$(GPU)),--gpu) $(if $(WORKER_PYTHON),--worker-python "$
 PRIVATE = --pg-version $(PG_VERSION)
 EXISTING = $(if $(PG_CONFIG),--pg-config "$(PG_CONFIG)")
 PYTEST = pytest -n 2 --dist loadfile
+SOAK_TESTS = $(wildcard $(patsubst %,tests/test_%*.py,faults concurrency resources dump privileges))
 
-.PHONY: help demo db psql stop clean install uninstall test test-docker lint bench
+.PHONY: help demo db psql stop clean install uninstall test soak test-docker lint bench
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' Makefile
@@ -37,6 +38,9 @@ uninstall: ## Remove from an existing server [PG_CONFIG=]
 
 test: ## Run the tests on the private server, or on PGKERAS_TEST_DSN [ARGS=]
 	$(DEVELOP) run $(PRIVATE) $(WORKER) -- $(PYTEST) $(ARGS)
+
+soak: ## Run the tests of faults and resources at full size, and print what they measure [ARGS=]
+	$(DEVELOP) run $(PRIVATE) $(WORKER) -- env PGKERAS_SOAK=1 pytest -rPs $(or $(ARGS),$(SOAK_TESTS))
 
 test-docker: ## Build the Docker image and run the tests on it [PG_VERSION= ARGS=]
 	$(DEVELOP) run $(PRIVATE) -- python docker/with_container.py $(PG_VERSION) $(PYTEST) $(ARGS)

@@ -1,0 +1,298 @@
+"""An ordinary role's bad input is refused cleanly, and neither runs code nor touches a file as the server's user."""
+
+import copy
+import io
+import json
+import os
+import tempfile
+import zipfile
+from pathlib import Path
+
+import h5py
+import psycopg2
+import pytest
+
+from tests.support import small_model
+from tests.support.networks import layer, sequential
+from tests.support.roles import acting_as, ordinary_role
+from tests.support.small_model import FIT, PREDICT, contents, copy_model, outputs
+from tests.support.soak import size
+from tests.support.watching import Processes, require_local
+
+# If a guard failed, each of these would create or name the file MARK, in the test's own scratch directory.
+FUNCTION = {"module": "os", "class_name": "function", "config": "mkdir", "registered_name": "mkdir"}
+OBJECT = {"module": "logging", "class_name": "FileHandler", "config": {"filename": "MARK"}}
+BAD_LAYERS = {
+    "lambda": layer("Lambda", function=FUNCTION, arguments={"path": "MARK"}),
+    "wrapped lambda": layer("TimeDistributed", layer=layer("Lambda", function=FUNCTION)),
+    "nested model": layer("Sequential", layers=[layer("Lambda", function=FUNCTION)]),
+    "saved model": layer("TFSMLayer", filepath="MARK"),
+    "vocabulary": layer("StringLookup", vocabulary="MARK"),
+    "module": OBJECT,
+    "registered_name": {**OBJECT, "registered_name": "Dense"},
+    "activation": layer("Dense", units=2, activation=FUNCTION),
+    "activation object": layer("Dense", units=2, activation=OBJECT),
+    "initializer": layer("Dense", units=2, kernel_initializer=OBJECT),
+    "initializer's value": layer("Dense", units=2, bias_initializer=layer("Constant", value=OBJECT)),
+    "regularizer": layer("Dense", units=2, kernel_regularizer=OBJECT),
+    "dtype": layer("Dense", units=2, dtype=OBJECT),
+    "any argument": layer("Dense", units=OBJECT),
+}
+BAD_PARAMETERS = [
+    "__import__('os').mkdir('MARK')",
+    "Adam(learning_rate=open('MARK', 'w'))",
+    "Adam(**{'name': open('MARK', 'w')})",
+    'Adam(learning_rate=f\'{open("MARK", "w")}\')',
+    "Adam(); open('MARK', 'w')",
+    f"Adam(learning_rate={OBJECT})",
+    "os.mkdir(path='MARK')",
+]
+JUNK = [None, True, -1, 10**30, "x'); --", [], {"a": [1]}]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _analyst(db):
+    with ordinary_role(db) as role, acting_as(db, role):
+        small_model.create_model(db)
+        yield
+
+
+@pytest.fixture
+def marked(db):
+    """Puts a scratch file's path into a text. Afterwards the file must not exist, and the model must be as it was."""
+    before, expected = contents(db), outputs(db)
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory).chmod(0o777)
+        yield lambda text: text.replace("MARK", f"{directory}/mark")
+        assert os.listdir(directory) == []
+    db.run("DROP TABLE IF EXISTS edited, edited_summary, edited_state")
+    assert (contents(db), outputs(db)) == (before, expected)
+
+
+def refusal(db, sql, params=None):
+    error = db.error(sql, params)
+    assert error.sqlstate != "XX000", error.message_primary
+    return error
+
+
+def around(bad_layer):
+    return sequential([4], bad_layer, layer("Dense", units=1, activation="sigmoid"))
+
+
+def keras_file(config):
+    file, weights = io.BytesIO(), io.BytesIO()
+    h5py.File(weights, "w").close()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("config.json", config)
+        archive.writestr("model.weights.h5", weights.getvalue())
+    return file.getvalue()
+
+
+def exchange(*headers):
+    request = json.dumps({"job": "mine", "messages": [[[[0, 0]], header] for header in headers]})
+    return "SELECT _pgkeras_exchange(0, %s, NULL)", [request]
+
+
+CLOSE = {"op": "close", "outcome": "done", "all": False}
+
+
+@pytest.mark.parametrize("name", BAD_LAYERS)
+def test_an_architecture_cannot_bring_code_by_any_door(db, marked, name):
+    text = marked(json.dumps(around(BAD_LAYERS[name])))
+    reason = refusal(db, "SELECT madlib_fit('points', 'new', 'side', architecture := %s)", [text]).message_primary
+
+    copy_model(db, "edited")
+    db.run("UPDATE edited SET model_arch = %s", [text])
+    for sql in PREDICT.format("edited"), "SELECT madlib_evaluate('edited', 'points')":
+        assert refusal(db, sql).message_primary == reason
+
+    assert refusal(db, "SELECT madlib_import('new', %s)", [keras_file(text)]).message_primary == reason
+
+    encoding, training = db.rows("SELECT encoding, training FROM m")[0]
+    definition = {"architecture": json.loads(text), "encoding": encoding, **training, "seed": 0, "batch_size": 2}
+    db.run(*exchange({"op": "open", "keras": True}))
+    db.run(*exchange({"op": "define", "key": 0, "definition": definition}))
+    assert refusal(db, *exchange({"op": "initialise", "key": 0, "weight_bytes": None})).message_primary == reason
+    db.run(*exchange(CLOSE))
+
+
+@pytest.mark.parametrize("text", BAD_PARAMETERS)
+def test_a_parameter_string_is_never_evaluated(db, marked, text):
+    for argument in "optimizer := %s", "loss := %s", "metrics := ARRAY[%s]", "class_weight := %s":
+        sql = f"SELECT madlib_fit('points', 'new', 'side', {argument})"
+        assert refusal(db, sql, [marked(text)]).sqlstate == "22023"
+
+
+@pytest.mark.parametrize("part", ["optimizer", "loss", "metrics"])
+def test_a_stored_recipe_cannot_hold_an_object(db, marked, part):
+    training = db.value("SELECT training FROM m")
+    call = {"name": "adam" if part == "optimizer" else "binary_crossentropy", "arguments": {"name": OBJECT}}
+    training["recipe"][part] = [call] if part == "metrics" else call
+    copy_model(db, "edited")
+    db.run("UPDATE edited SET training = %s", [marked(json.dumps(training))])
+    for sql in (
+        "SELECT madlib_evaluate('edited', 'points')",
+        "SELECT madlib_fit('points', 'edited', 'side', warm_start := true, epochs := 1)",
+    ):
+        assert "cannot be a dict" in refusal(db, sql).message_primary
+
+
+def spoilt(document):
+    """Every copy of the document in which one value, at any depth, is junk."""
+    yield from JUNK
+    for key in document if isinstance(document, dict) else range(len(document)) if isinstance(document, list) else ():
+        for value in spoilt(document[key]):
+            changed = copy.copy(document)
+            changed[key] = value
+            yield changed
+
+
+def faults(db, statements, params=None):
+    """Runs each, undoing it. It may work or be refused; returns the internal errors."""
+    found = []
+    for sql in statements:
+        db.run("BEGIN")
+        try:
+            db.run(sql, params)
+        except psycopg2.Error as error:
+            if error.pgcode in ("XX000", "42601", None) or "Traceback" in str(error):
+                found.append(f"{sql}: {error.diag.message_primary}")
+        db.run("ROLLBACK")
+    return found
+
+
+USES = [
+    "SELECT madlib_predict('edited', p), madlib_predict_proba('edited', p) FROM points p WHERE id = 1",
+    "SELECT madlib_predict_table('edited', 'points', 'answers', 'id')",
+]
+SLOW_USES = ["SELECT madlib_evaluate('edited', 'points')"]
+
+
+@pytest.mark.parametrize("column", ["encoding", "training"])
+def test_junk_anywhere_in_a_model_s_description_works_or_is_refused(db, marked, column):
+    copy_model(db, "edited")
+    found = []
+    for document in list(spoilt(db.value(f"SELECT {column} FROM m")))[:: size(3, 1)]:
+        db.run(f"UPDATE edited SET {column} = %s", [json.dumps(document)])
+        found += [(document, fault) for fault in faults(db, size(USES, USES + SLOW_USES))]
+    assert found == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE edited SET model_weights = NULL",
+        "UPDATE edited SET model_weights = ''",
+        "UPDATE edited SET model_weights = model_weights || 'x'::bytea",
+        "UPDATE edited SET model_weights = model_weights || model_weights",
+        "UPDATE edited SET model_weights = decode(repeat('ff', length(model_weights)), 'hex')",
+        "UPDATE edited SET model_arch = NULL",
+        "UPDATE edited SET model_arch = '[[]]'",
+        "UPDATE edited SET encoding = NULL",
+        "UPDATE edited SET encoding = (repeat('[', 3000) || repeat(']', 3000))::json",
+        "UPDATE edited SET format_version = -1",
+        "ALTER TABLE edited ALTER model_weights TYPE text USING 'abcd'",
+        "ALTER TABLE edited ALTER model_weights TYPE int USING 5",
+        "ALTER TABLE edited ALTER encoding TYPE text USING 'x'",
+        "ALTER TABLE edited DROP encoding",
+        "ALTER TABLE edited ADD mst_key text",
+        r"""UPDATE edited SET encoding = replace(encoding::text, 'left', '\u0000')::json""",
+        r"""UPDATE edited SET encoding = replace(encoding::text, 'colour', '\ud800')::json""",
+    ],
+)
+def test_a_damaged_model_is_refused(db, marked, change):
+    copy_model(db, "edited")
+    db.run(change)
+    for sql in USES:
+        refusal(db, sql)
+
+
+def test_a_stored_label_or_type_is_never_sql(db, marked):
+    copy_model(db, "edited")
+    encoding = db.value("SELECT encoding FROM m")
+    attempt = "text); DROP TABLE points; --"
+    encoding["targets"][0].update(labels=[attempt, attempt], base_type=attempt, type={"name": attempt})
+    db.run("BEGIN; UPDATE edited SET encoding = %s", [json.dumps(encoding)])
+    db.run(USES[1])
+    assert set(db.column("SELECT prediction FROM answers")) == {small_model.predict(db, "edited")} == {attempt}
+    db.run("ROLLBACK")
+
+
+def test_a_damaged_history_is_refused(db, marked):
+    copy_model(db, "edited")
+    copy_model(db, "edited_summary", "m_summary")
+    for junk in JUNK:
+        db.run("UPDATE edited_summary SET history = %s", [json.dumps(junk)])
+        assert faults(db, ["SELECT madlib_history('edited')"]) == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["os.mkdir", "api.fit.time", "api.nosuch.fit", "api.__init__.x", "cli.main.main", "api.fit.Plan", "api..fit", None],
+)
+def test_only_entry_points_can_be_called(db, marked, name):
+    assert refusal(db, "SELECT _pgkeras_call(%s, %s)", [name, marked('["MARK"]')]).sqlstate == "42704"
+
+
+@pytest.mark.parametrize("entry", ["api.fit.fit", "api.evaluate.evaluate", "api.predict.predict_table"])
+def test_an_entry_point_refuses_the_wrong_arguments(db, entry):
+    for arguments in None, *map(json.dumps, [*JUNK, [1, 2], [{}] * 5]):
+        assert refusal(db, "SELECT _pgkeras_call(%s, %s)", [entry, arguments]).sqlstate == "22023"
+
+
+@pytest.mark.parametrize("operation", ["load", "loaded", "predict_row", "configure", "versions", "__class__"])
+def test_a_site_passes_on_only_its_own_requests(db, operation):
+    assert refusal(db, *exchange({"op": operation})).sqlstate == "22023"
+
+
+def test_junk_to_the_internal_functions_and_aggregates_works_or_is_refused(db, marked):
+    model = {"table": [db.schema, "m"], "mst_key": None, "fit_id": db.value("SELECT fit_id FROM m")}
+    model.update(runtimes=[], form="answers", layout="records")
+    requests = {
+        "SELECT _pgkeras_exchange(0, %s, NULL)": json.loads(exchange({**CLOSE, "op": "survey"})[1][0]),
+        "SELECT _pgkeras_fit_step(%s, 0, 'abc')": {"job": "mine", "lanes": {"0": [0]}},
+        "SELECT _pgkeras_finish_pass(ROW(%s, NULL, NULL, NULL))": [0],
+        "SELECT _pgkeras_predict_buffer(%s, 'abc')": model,
+        "SELECT _pgkeras_predict('m', '{}', %s)": "answer",
+        "SELECT _pgkeras_predict('m', '{}', 'answer', ARRAY[%s, NULL]::name[])": "",
+    }
+    found = [
+        (text, fault)
+        for sql, request in requests.items()
+        for text in [None, "{", "[" * 5000, *map(json.dumps, spoilt(request))]
+        for fault in faults(db, [sql], [text])
+    ]
+    found += faults(
+        db,
+        [
+            "SELECT _pgkeras_predict('m', '{}', 'answer', NULL)",
+            "SELECT _pgkeras_call('api.history.history', '[\"m\"]', 'x', NULL, NULL)",
+            "SELECT _pgkeras_fit_step(NULL, NULL, NULL)",
+            "SELECT _pgkeras_evaluate_step('{}', NULL)",
+            "SELECT _pgkeras_elements('{1}', '', -2147483647, NULL, NULL)",
+            "SELECT _pgkeras_stored_bytes('{}')",
+            "SELECT _pgkeras_raise('x')",
+        ],
+    )
+    assert found == []
+
+
+def test_direct_calls_cannot_start_workers_without_end(db, connect):
+    other = connect()
+    require_local(other)
+    processes = Processes(other)
+    request = {"job": "mine", "messages": [[[[0, lane] for lane in range(10_000)], {"op": "open", "keras": False}]]}
+    refusal(other, "SELECT _pgkeras_exchange(0, %s, NULL)", [json.dumps(request)])
+    refusal(other, "SELECT _pgkeras_finish_pass(ROW(%s, NULL, NULL, NULL))", ["[0]"])
+    assert processes.workers() == []
+
+
+def test_a_job_left_open_spoils_neither_predictions_nor_the_next_fit(db, marked):
+    expected = outputs(db)
+    db.run(*exchange({"op": "open", "keras": False}))
+    refusal(db, *exchange({"op": "get", "section": "weights", "offset": 0}))  # Nothing of an earlier fit is left.
+    refusal(db, *exchange({"op": "prepare", "runtime": {"threads": 10**6, "gpu": None}, "definition": {}}))
+    assert outputs(db) == expected
+    db.run(f"BEGIN; {FIT}")
+    assert outputs(db) == expected
+    db.run("ROLLBACK")
