@@ -41,13 +41,15 @@ $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_exchange(integer, text, bytea) IS
     'Internal: passes requests and weights to this site''s workers.';
 
-CREATE FUNCTION @extschema@._pgkeras_fit_transition(state @extschema@._pgkeras_reply, request text, shard integer, buffer bytea)
+CREATE FUNCTION @extschema@._pgkeras_fit_transition(
+    state @extschema@._pgkeras_reply, request text, shard integer, n integer, buffer bytea
+)
 RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.engine.site import Session, feed, reply
-return reply(Session(plpy, '@extschema@'), feed, state, request, shard, buffer)
+return reply(Session(plpy, '@extschema@'), feed, state, request, shard, n, buffer)
 $$;
-COMMENT ON FUNCTION @extschema@._pgkeras_fit_transition(@extschema@._pgkeras_reply, text, integer, bytea) IS
+COMMENT ON FUNCTION @extschema@._pgkeras_fit_transition(@extschema@._pgkeras_reply, text, integer, integer, bytea) IS
     'Internal: hands one buffer to the workers that train on its shard.';
 
 CREATE FUNCTION @extschema@._pgkeras_finish_pass(state @extschema@._pgkeras_reply)
@@ -59,12 +61,12 @@ $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_finish_pass(@extschema@._pgkeras_reply) IS
     'Internal: waits for the workers of a pass, and returns their totals.';
 
-CREATE AGGREGATE @extschema@._pgkeras_fit_step(text, integer, bytea) (
+CREATE AGGREGATE @extschema@._pgkeras_fit_step(text, integer, integer, bytea) (
     SFUNC = @extschema@._pgkeras_fit_transition,
     STYPE = @extschema@._pgkeras_reply,
     FINALFUNC = @extschema@._pgkeras_finish_pass
 );
-COMMENT ON AGGREGATE @extschema@._pgkeras_fit_step(text, integer, bytea) IS 'Internal: one pass over packed buffers.';
+COMMENT ON AGGREGATE @extschema@._pgkeras_fit_step(text, integer, integer, bytea) IS 'Internal: one pass over packed buffers.';
 
 CREATE FUNCTION @extschema@._pgkeras_evaluate_transition(state @extschema@._pgkeras_reply, request text, buffer bytea)
 RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -95,12 +95,16 @@ def test_by_default_the_input_is_an_array_and_the_labels_are_positions(db, class
 def test_named_columns_and_labels_then_fine_tuning(db, classifier):
     model, file = classifier
     db.run("SELECT madlib_import('tuned', %s, labels := '{z,y,x}', features := '{d,c,b,a}')", [file])
-    found = db.value("SELECT madlib_predict_proba('tuned', %s)", [json.dumps(dict(zip("dcba", ROWS[0].tolist(), strict=True)))])
+    found = db.value(
+        "SELECT madlib_predict_proba('tuned', %s)", [json.dumps(dict(zip("dcba", ROWS[0].tolist(), strict=True)))]
+    )
     np.testing.assert_allclose([found[label] for label in "zyx"], model(ROWS)[0], atol=1e-6)
 
     db.run("""CREATE TABLE points AS SELECT i % 3 - 1 AS a, sin(i) AS b, cos(i) AS c, sin(2 * i) AS d, i % 7 AS unused,
                                             (ARRAY['x', 'y', 'z'])[i % 3 + 1] AS kind FROM generate_series(1, 300) i""")
-    fit = db.value("SELECT madlib_fit('points', 'tuned', 'kind', warm_start := true, epochs := 8, optimizer := 'Adam(lr=0.05)')")
+    fit = db.value(
+        "SELECT madlib_fit('points', 'tuned', 'kind', warm_start := true, epochs := 8, optimizer := 'Adam(lr=0.05)')"
+    )
     assert fit["features"] == ["d", "c", "b", "a"]
     assert db.value("SELECT avg((madlib_predict('tuned', p) = kind)::int) FROM points p") > 0.95
 

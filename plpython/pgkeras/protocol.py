@@ -16,6 +16,8 @@ Payload = Union[bytes, bytearray, memoryview]
 
 PART_BYTES = 64 * 1024**2
 """Weights and optimizer state travel, and are stored, in parts of this size."""
+MAX_KEPT_BYTES = 256 * 1024**2
+"""The encoded rows that one worker may keep between passes."""
 
 _LENGTHS = struct.Struct("<II")
 _MAX_SECTION_BYTES = 1024**3

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pgkeras.engine.cluster import Cluster, Place
 from pgkeras.engine.pack import Packed
-from pgkeras.protocol import Header
+from pgkeras.protocol import MAX_KEPT_BYTES, Header
 from pgkeras.spec.encoding import Array, Encoding, Number, Quantity
 
 
@@ -38,19 +38,49 @@ def free_place(cluster: Cluster, shard: int, taken: Mapping[Place, object]) -> P
     )
 
 
+class Keeper:
+    """Which shards each worker keeps in memory. That saves reading them again, and changes no result."""
+
+    def __init__(self, row_bytes: int) -> None:
+        self._row_bytes = row_bytes
+        self._kept: dict[Place, dict[str, int]] = defaultdict(dict)
+
+    def name(self, place: Place, packed: Packed, split: int, shard: int) -> tuple[str | None, bool]:
+        """The name to keep the shard under, if there is room, and whether it is there already."""
+        kept, name = self._kept[place], f"{packed.table.name} {split} {shard}"
+        if name in kept:
+            return name, True
+        size = self._row_bytes * packed.rows[split, shard]
+        if size + sum(kept.values()) > MAX_KEPT_BYTES:
+            return None, False
+        kept[name] = size
+        return name, False
+
+
 def stream(
-    cluster: Cluster, packed: Packed, shards: Mapping[Place, int], condition: str, order_seed: int | None = None
+    cluster: Cluster,
+    packed: Packed,
+    shards: Mapping[Place, int],
+    split: int | None = None,
+    order_seed: int | None = None,
+    sample: bool = False,
+    keeper: Keeper | None = None,
 ) -> dict[Place, Header]:
-    """Feed each place the buffers of its shard that meet `condition`, and return the totals of those that got any."""
-    lanes = defaultdict(list)
-    for (_, lane), shard in shards.items():
-        lanes[shard].append(lane)
+    """Feed each place its shard's buffers (with `sample`, the first), and return the totals of those that got any."""
+    lanes, all_kept = defaultdict(list), True
+    for place, shard in shards.items():
+        name, is_kept = keeper.name(place, packed, split or 0, shard) if keeper and not sample else (None, False)
+        lanes[shard].append([place[1], name])
+        all_kept &= is_kept
     # Buffers with the same number are adjacent, so that the lanes of one site take turns.
     order = "n" if order_seed is None else f"md5(int8send(n) || int8send({order_seed}))::uuid"
-    fit_step = cluster.session.internal("fit_step")
+    arguments = f"$1, shard, n, {'NULL' if all_kept else 'buffer'} ORDER BY {order}, shard, split"
+    conditions = [f"shard = ANY(ARRAY{sorted(lanes)})", *(["n = 0"] if sample else [])]
+    if split is not None:
+        conditions.append(f"split = {split}")
     rows = cluster.session.rows(
-        f"""SELECT site_key, ({fit_step}($1, shard, buffer ORDER BY {order}, shard, split)).value
-            FROM {packed.table.sql} WHERE shard = ANY(ARRAY{sorted(lanes)}) AND {condition} GROUP BY site_key""",
+        f"""SELECT site_key, ({cluster.session.internal("fit_step")}({arguments})).value
+            FROM {packed.table.sql} WHERE {" AND ".join(conditions)} GROUP BY site_key""",
         json.dumps({"job": cluster.job, "lanes": lanes}),
     )
     return {
@@ -68,7 +98,7 @@ def measure(cluster: Cluster, packed: Packed, encoding: Encoding) -> None:
     moments: list[list[list[float]]] = [[] for _ in scaled]
     for shards in rounds(cluster, sorted({shard for _, shard in packed.rows})):
         cluster.exchange([(list(shards), {"op": "begin", "kind": "measure"})])
-        totals = stream(cluster, packed, shards, "true")
+        totals = stream(cluster, packed, shards)
         for place in shards:
             for collected, more in zip(moments, totals[place]["moments"]):
                 collected.extend(more)

@@ -49,18 +49,18 @@ def exchange(session: Session, site: int, request: str | None, payload: bytes | 
     return json.dumps(listing), b"".join(frame.payload for _, frame in replies)
 
 
-def feed(session: Session, state: Row | None, request: str | None, shard: int, buffer: bytes | None) -> str:
+def feed(session: Session, state: Row | None, request: str | None, shard: int, n: int, buffer: bytes | None) -> str:
     """The transition function: the state is only the list of lanes, and the model stays in the workers."""
     parsed = requests.parse(request)
     with requests.well_formed():
-        lanes = [_lane(lane) for lane in parsed["lanes"][str(shard)]]
-    for lane in lanes:
-        send_buffer(session, _held(lane, parsed["job"]), buffer)
+        lanes = {_lane(lane): kept_as for lane, kept_as in parsed["lanes"][str(shard)]}
+    for lane, kept_as in lanes.items():
+        send_buffer(session, _held(lane, parsed["job"]), buffer, kept_as and f"{kept_as} {n}")
     return json.dumps(sorted({*_fed_lanes(state), *lanes}))
 
 
-def send_buffer(session: Session, worker: Child, buffer: bytes | None) -> None:
-    worker.post(session, {"op": "feed"}, buffer or b"")
+def send_buffer(session: Session, worker: Child, buffer: bytes | None, name: str | None = None) -> None:
+    worker.post(session, {"op": "feed", "name": name}, buffer or b"")
     worker.collect(session, leave=1)
 
 

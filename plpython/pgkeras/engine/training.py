@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from pgkeras.engine.cluster import Cluster, Place
 from pgkeras.engine.pack import TRAINING, Packed
-from pgkeras.engine.passes import derived_seed, free_place, rounds, stream
+from pgkeras.engine.passes import Keeper, derived_seed, free_place, rounds, stream
+from pgkeras.engine.rows import record_bytes
 from pgkeras.protocol import PART_BYTES, Header
 from pgkeras.spec import records, topology
 from pgkeras.spec.architecture import Architecture
@@ -74,6 +75,8 @@ class Trainer:
         self.encoding = encoding
         self._seed = seed
         self._layout = layout
+        self._keeps_rows = False
+        self._keeper: Keeper | None = None
         self._keys: dict[Learner, int] = {}
         self._holding: dict[tuple[Place, str], State] = {}
 
@@ -81,9 +84,12 @@ class Trainer:
         """Have the workers compile the first network while the caller packs. Does not wait."""
         self.cluster.open(shards, models, threads)
         self.cluster.prepare(threads, self._definition(first))
+        # Reading costs nothing while a spare core does it.
+        self._keeps_rows = threads * sum(site == 0 for site, _ in self.cluster.places) >= self.cluster.cores
 
     def share_encoding(self) -> None:
         """Needed before the first pass, and after any change to the encoding."""
+        self._keeper = Keeper(record_bytes(self.encoding)) if self._keeps_rows else None
         self.cluster.broadcast({"op": "use_data", "encoding": records.dump(self.encoding), "layout": self._layout})
 
     def enrol(self, learner: Learner) -> None:
@@ -187,10 +193,8 @@ class Trainer:
             for place in work:
                 self._forget(place)
         shards = {place: shard for place, (_, shard) in work.items()}
-        condition = f"split = {split}" + (" AND n = 0" if sample else "")
-        return stream(
-            self.cluster, packed, shards, condition, None if order is None else derived_seed(self._seed, order)
-        )
+        order_seed = None if order is None else derived_seed(self._seed, order)
+        return stream(self.cluster, packed, shards, split, order_seed, sample, self._keeper)
 
     def _beginning(self, kind: str, learner: Learner, shard: int) -> Header:
         return {

@@ -25,7 +25,7 @@ class ImportancePass:
         self._rises = np.zeros((repeats, len(encoding.features)))
         self._rows = 0
 
-    def feed(self, buffer: Payload) -> None:
+    def feed(self, buffer: Payload, name: str | None) -> None:
         columns = self._reader.read(buffer)
         truths = encode_targets(self._encoding, columns)
         known = known_rows(truths)

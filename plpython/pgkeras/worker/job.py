@@ -12,6 +12,7 @@ from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker import compiling, network
+from pgkeras.worker.examples import Decoder
 from pgkeras.worker.graphs import Network
 from pgkeras.worker.loop import TrainingLoop
 from pgkeras.worker.passes import MeasuringPass, ScoringPass, TrainingPass
@@ -38,7 +39,7 @@ class Job:
         self._compiled: dict[str, _Compiled] = {}
 
     def use_data(self, encoding: Header, layout: str) -> None:
-        self._encoding, self._layout = records.load(Encoding, encoding), layout
+        self._decoder = Decoder(records.load(Encoding, encoding), layout)
 
     def prepare(self, definition: Header) -> None:
         self._select(definition)
@@ -63,14 +64,14 @@ class Job:
 
     def begin(self, kind: str, key: int = 0, seed: int = 0, iterations: int | None = None) -> Pass:
         if kind == "measure":
-            return MeasuringPass(self._encoding)
+            return MeasuringPass(self._decoder.encoding)
         recipe = self._select(self.definitions[key])
         self._current.pristine = False
         loop = self._current.loop
         if kind == "score":
-            return ScoringPass(loop.network, recipe, self._encoding, self._layout, detailed=False)
+            return ScoringPass(loop.network, recipe, self._decoder, detailed=False)
         loop.reset(seed, iterations)
-        return TrainingPass(loop, recipe, self._encoding, self._layout, seed)
+        return TrainingPass(loop, recipe, self._decoder, seed)
 
     def section(self, name: str) -> FlatVariables:
         loop = self._current.loop

@@ -11,7 +11,7 @@ from pgkeras.protocol import Header, Payload
 from pgkeras.spec.encoding import Array, Encoding, Number, Quantity
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.buffers import BufferReader
-from pgkeras.worker.encoder import encode_inputs, encode_targets
+from pgkeras.worker.examples import Decoder
 from pgkeras.worker.graphs import Network
 from pgkeras.worker.loop import TrainingLoop
 from pgkeras.worker.tally import Tally
@@ -29,7 +29,7 @@ class MeasuringPass:
             number: [] for number, part in enumerate(parts) if isinstance(part, (Number, Array, Quantity))
         }
 
-    def feed(self, buffer: Payload) -> None:
+    def feed(self, buffer: Payload, name: str | None) -> None:
         columns = self._reader.read(buffer)
         for number, moments in self._moments.items():
             column = [*columns.features, *columns.targets][number]
@@ -55,17 +55,15 @@ def _moments(values: np.ndarray) -> list[float]:
 
 
 class ScoringPass:
-    def __init__(self, network: Network, recipe: Recipe, encoding: Encoding, layout: str, detailed: bool) -> None:
+    def __init__(self, network: Network, recipe: Recipe, decoder: Decoder, detailed: bool) -> None:
         self._network = network
         self._recipe = recipe
-        self._encoding = encoding
-        self._reader = BufferReader(encoding, layout)
-        self._tally = Tally(encoding.targets, network.units, recipe, detailed)
+        self._decoder = decoder
+        self._tally = Tally(decoder.encoding.targets, network.units, recipe, detailed)
 
-    def feed(self, buffer: Payload) -> None:
-        columns = self._reader.read(buffer)
-        truths = encode_targets(self._encoding, columns)
-        losses, *outputs = self._network.score(self._recipe, encode_inputs(self._encoding, columns), truths)
+    def feed(self, buffer: Payload, name: str | None) -> None:
+        inputs, truths = self._decoder.decode(buffer, name)
+        losses, *outputs = self._network.score(self._recipe, inputs, truths)
         self._tally.add(float(losses[known_rows(truths)].sum(dtype=np.float64)), truths, outputs)
 
     def finish(self) -> Header:
@@ -75,31 +73,29 @@ class ScoringPass:
 class TrainingPass:
     """Fills chunks with shuffled rows. One trains in another thread while the next is read and encoded."""
 
-    def __init__(self, loop: TrainingLoop, recipe: Recipe, encoding: Encoding, layout: str, seed: int) -> None:
+    def __init__(self, loop: TrainingLoop, recipe: Recipe, decoder: Decoder, seed: int) -> None:
         self._loop = loop
         self._recipe = recipe
-        self._encoding = encoding
-        self._reader = BufferReader(encoding, layout)
+        self._decoder = decoder
         self._random = np.random.default_rng(seed)
-        self._tally = Tally(encoding.targets, loop.network.units, recipe, detailed=False)
+        self._tally = Tally(decoder.encoding.targets, loop.network.units, recipe, detailed=False)
         self._chunk = loop.empty_chunk()
         self._filled = 0
         self._rows = 0
         self._running: tuple[Future[tuple[float, list[np.ndarray]]], list[np.ndarray], int] | None = None
         self._spare = loop.empty_chunk()
 
-    def feed(self, buffer: Payload) -> None:
-        recipe, columns = self._recipe, self._reader.read(buffer)
-        truths = encode_targets(self._encoding, columns)
+    def feed(self, buffer: Payload, name: str | None) -> None:
+        recipe, (inputs, truths) = self._recipe, self._decoder.decode(buffer, name)
         weights = known_rows(truths).astype(np.float32)
         if recipe.class_weights:
             weights *= np.array(recipe.class_weights, np.float32)[
                 truths[0] if truths[0].ndim == 1 else truths[0].argmax(1)
             ]
-        arrays = [*encode_inputs(self._encoding, columns), *truths, weights]
-        self._rows += len(columns)
+        arrays = [*inputs, *truths, weights]
+        self._rows += len(weights)
         for _ in range(recipe.buffer_repeats):
-            order = self._random.permutation(len(columns)) if recipe.shuffle else np.arange(len(columns))
+            order = self._random.permutation(len(weights)) if recipe.shuffle else np.arange(len(weights))
             self._append(arrays, order[: recipe.buffer_steps and recipe.buffer_steps * self._loop.batch_size])
             if recipe.buffer_repeats > 1:  # Or one batch could hold a row twice.
                 self._launch()

@@ -16,6 +16,7 @@ from pgkeras.worker import answers, runtime
 from pgkeras.worker.buffers import BufferReader, Columns
 from pgkeras.worker.dense import DenseNetwork
 from pgkeras.worker.encoder import encode_inputs
+from pgkeras.worker.examples import Decoder
 from pgkeras.worker.json_rows import RowReader
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ class ServedModel:
 
         if shuffles:
             return ImportancePass(self._network, self._recipe, self._encoding, **shuffles)
-        return ScoringPass(self._network, self._recipe, self._encoding, layout, detailed=True)
+        return ScoringPass(self._network, self._recipe, Decoder(self._encoding, layout), detailed=True)
 
     def _predict(self, columns: Columns, form: str) -> np.ndarray:
         inputs = encode_inputs(self._encoding, columns)

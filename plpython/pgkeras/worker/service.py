@@ -31,7 +31,7 @@ _MAX_RESTING_BYTES = 1200 * 1024**2
 
 
 class Pass(Protocol):
-    def feed(self, buffer: Payload) -> None: ...
+    def feed(self, buffer: Payload, name: str | None) -> None: ...
     def finish(self) -> Header: ...
 
 
@@ -118,8 +118,8 @@ class Service:
     def op_get(self, _: Payload, section: str, offset: int) -> np.ndarray:
         return self.job.section(section).read(offset)
 
-    def op_feed(self, buffer: Payload) -> None:
-        self._current_pass().feed(buffer)
+    def op_feed(self, buffer: Payload, name: str | None) -> None:
+        self._current_pass().feed(buffer, name)
 
     def op_finish(self, _: Payload) -> Header:
         current, self._pass = self._current_pass(), None
