@@ -56,7 +56,8 @@ def files(db, tmp_path_factory):
             (ARRAY['España', '日本', 'NULL', NULL, '', E'\\N', '[UNK]'])[i % 7 + 1] AS "país",
             (ARRAY['a', 'b'])[i % 2 + 1] AS pgkeras_network, (ARRAY[true, false, NULL])[i % 3 + 1] AS flag,
             'v' || i % 120 AS many, ARRAY[[i % 5, 200, 3], [4, i % 9, 6], [7, 8, i % 255]]::real[] AS pixels,
-            (ARRAY['één', 'two', 'three'])[i % 3 + 1] AS label, i % 17 > 8 AS outcome, 1e12::float8 + i % 11 * 2.5 AS price
+            (ARRAY['één', 'two', 'three'])[i % 3 + 1] AS label, i % 17 > 8 AS outcome,
+            1e12::float8 + i % 11 * 2.5 AS price
         FROM generate_series(1, 480) i;
         CREATE TABLE fresh AS SELECT * FROM known WHERE id <= 130;
         UPDATE fresh SET "país" = 'unseen', many = NULL, pgkeras_network = NULL WHERE id % 10 = 0;

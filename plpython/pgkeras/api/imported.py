@@ -32,7 +32,7 @@ from pgkeras.spec.recipe import Recipe
 
 _DEFAULT_TARGET = "target"
 _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
-_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+]?[0-9]{1,3})?")
 
 
 @dataclass

@@ -3,6 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from psycopg2.extensions import set_wait_callback
+from psycopg2.extras import wait_select
+
 from pgkeras.cli.connection import add_connection_options, connect
 from pgkeras.cli.extension import Extension
 from pgkeras.cli.process import say
@@ -22,6 +25,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    set_wait_callback(wait_select)  # So that Ctrl-C cancels a long query.
     with new_file(arguments.output, arguments.replace) as file, connect(arguments) as connection:
         file.write(render(gather(Extension(connection), arguments.model, arguments.on)).encode())
     say(f"Wrote {arguments.output}.")
