@@ -6,8 +6,8 @@ import json
 from collections.abc import Sequence
 
 import pgkeras
-from pgkeras.db import models, tables
-from pgkeras.db.names import Table, find
+from pgkeras.db import catalog, models, summaries, tables
+from pgkeras.db.names import Relation, Table, find
 from pgkeras.db.session import Row, Session
 from pgkeras.entry import entry
 from pgkeras.spec.records import to_json
@@ -37,8 +37,11 @@ def history(session: Session, model: str | None) -> list[Row]:
     return stored_history(session, models.model_table(session, model))
 
 
-def stored_history(session: Session, table: Table) -> list[Row]:
+def stored_history(session: Session, table: Relation) -> list[Row]:
     summary = find(session, table.sibling("_summary"))
+    if summary and "history" not in catalog.column_names(session, summary):
+        best = models.best_key(session, table) if models.holds_several(session, table) else None
+        return summaries.history(session, table, best)
     return json.loads((summary and session.value(f"SELECT history::text FROM {summary.sql}")) or "[]")
 
 

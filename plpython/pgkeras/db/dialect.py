@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from pgkeras import errors
 from pgkeras.db.names import Relation, Table, split_name
-from pgkeras.db.session import Session
+from pgkeras.db.session import Row, Session
 from pgkeras.errors import PgKerasError
 
 
@@ -46,6 +46,10 @@ class Dialect:
     def site_count(self, session: Session) -> int:
         return 1
 
+    def segments(self, session: Session) -> list[Row]:
+        """Each `site` in turn, with its `dbid` and its `host`."""
+        return [{"site": 0, "dbid": 1, "host": "localhost"}]
+
     def site_keys(self, session: Session) -> list[int]:
         """For each site in turn, an integer that `distribution` sends there."""
         return [0]
@@ -78,6 +82,12 @@ class Greenplum(Dialect):
 
     def site_count(self, session: Session) -> int:
         return int(session.value("SELECT count(*) FROM gp_segment_configuration WHERE role = 'p' AND content >= 0"))
+
+    def segments(self, session: Session) -> list[Row]:
+        return session.rows(
+            """SELECT content AS site, dbid, hostname AS host FROM gp_segment_configuration
+               WHERE role = 'p' AND content >= 0 ORDER BY content"""
+        )
 
     def site_keys(self, session: Session) -> list[int]:
         # Consecutive integers hash unevenly, and settings change the hash, so see where candidates land.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pgkeras import errors, limits
-from pgkeras.db import catalog
+from pgkeras.db import catalog, summaries
 from pgkeras.db.names import Relation, existing, find
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
@@ -78,11 +78,17 @@ def require_model(session: Session, relation: Relation) -> None:
         )
 
 
+def holds_several(session: Session, table: Relation) -> bool:
+    return "mst_key" in catalog.column_names(session, table)
+
+
 def read_model(session: Session, table: Relation, mst_key: int | None = None) -> StoredModel:
     """All but the weights. From a table of several models, the one with `mst_key`, or else the best."""
     names = catalog.column_names(session, table)
     if "mst_key" in names and mst_key is None:
-        mst_key = _best_key(session, table)
+        mst_key = best_key(session, table)
+    if "format_version" not in names:
+        return _trained_by_madlib(session, table, mst_key)
     row = _only_row(
         session,
         table,
@@ -129,7 +135,16 @@ def state_parts(session: Session, model: StoredModel, section: str) -> Iterator[
         yield session.value(f"SELECT bytes {source} AND part = $3", model.fit_id, section, part) or b""
 
 
-def _best_key(session: Session, table: Relation) -> int:
+def _trained_by_madlib(session: Session, table: Relation, mst_key: int | None) -> StoredModel:
+    """Its table lacks our columns, but its summary says as much."""
+    row = _only_row(session, table, mst_key, f"length(model_weights) AS inline_bytes, {_capped('model_arch')}")
+    text = row["model_arch"] or "null"
+    network = architecture.normalise(architecture.parse(text))
+    encoding, recipe, epochs = summaries.describe_model(session, table, mst_key, network)
+    return StoredModel(text, encoding, Training(recipe, epochs), table, mst_key, None, row["inline_bytes"])
+
+
+def best_key(session: Session, table: Relation) -> int:
     info = find(session, table.sibling("_info"))
     key: Any = info and session.value(
         f"SELECT mst_key FROM {info.sql} ORDER BY coalesce(validation_loss_final, training_loss_final), mst_key LIMIT 1"

@@ -213,6 +213,15 @@ def child(lane: int = 0) -> Child:
     return current
 
 
+def resting_child() -> Child:
+    """Lane 0's worker, or a new one if a failed statement left that in the middle of something."""
+    worker = child()
+    if worker.busy and not worker.job:
+        retire(0)
+        return child()
+    return worker
+
+
 def retire(lane: int) -> None:
     if lane in children:
         children.pop(lane).stop()

@@ -37,6 +37,8 @@ class Cluster:
         hosts = [facts[place].header["host"] for place in sorted(facts)]
         sharing = Counter(hosts)
         self.site_count = len(hosts)
+        self.sites = list(range(self.site_count))
+        """Those on which `open` starts workers."""
         self.cores = max(1, min(frame.header["cores"] // sharing[frame.header["host"]] for frame in facts.values()))
         """Each site's share of its host's cores."""
         self.ranks = [hosts[:number].count(host) for number, host in enumerate(hosts)]
@@ -51,7 +53,7 @@ class Cluster:
         most = 1 if self.use_gpus else max(1, self.cores // threads)
         self.places = [
             (number, lane)
-            for number in range(min(shards, self.site_count))
+            for number in self.sites
             for lane in range(min(most, len(range(number, shards, self.site_count)) * models))
         ]
         self.exchange([(self.places, {"op": "open", "keras": True})])

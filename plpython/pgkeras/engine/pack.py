@@ -63,20 +63,20 @@ def packed_table(session: Session, shards: int) -> Iterator[Packed]:
         yield Packed(session, table, shards, server.site_keys(session))
 
 
-def dealt_buffers(records: str, shards: int, buffers: int, seed: int, validation_share: float) -> str:
-    """Deal a query's column `record` by a seeded hash: one slice of it each for split, shard, buffer and order.
+def hashed(records: str, seed: int) -> str:
+    """A query's column `record`, with a seeded `hash`. Equal rows are numbered first, so that they do not clump."""
+    return f"""SELECT record, md5(uuid_send(digest) || int8send(row_number() OVER (PARTITION BY digest))
+                                  || int8send({seed})) AS hash
+        FROM (SELECT record, md5(record)::uuid AS digest FROM ({records} OFFSET 0) records) digests"""
 
-    Equal rows are numbered first, so that they do not clump.
-    """
+
+def dealt_buffers(records: str, shards: int, buffers: int, seed: int, validation_share: float) -> str:
+    """Deal a query's column `record` by its hash: one slice of it each for split, shard, buffer and order."""
     return f"""SELECT split, shard, n, count(*) AS row_count, string_agg(record, '' ORDER BY hash) AS buffer
         FROM (
             SELECT record, hash::uuid, ({_slice(0)} < {round(validation_share * 2**28)})::int AS split,
                    {_slice(1)} % {shards} AS shard, {_slice(2)} % {buffers} AS n
-            FROM (
-                SELECT record, md5(uuid_send(digest) || int8send(row_number() OVER (PARTITION BY digest))
-                                   || int8send({seed})) AS hash
-                FROM (SELECT record, md5(record)::uuid AS digest FROM ({records} OFFSET 0) records) digests
-            ) hashes
+            FROM ({hashed(records, seed)}) hashes
         ) dealt GROUP BY split, shard, n"""
 
 

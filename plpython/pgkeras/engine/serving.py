@@ -12,8 +12,8 @@ from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, Table, find, literal
 from pgkeras.db.session import Row, Session
-from pgkeras.engine import site
-from pgkeras.engine.child import Child, child, retire
+from pgkeras.engine import custom, site
+from pgkeras.engine.child import Child, child, resting_child
 from pgkeras.entry import reply
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import Frame, Header, Payload
@@ -52,10 +52,7 @@ def served(session: Session, table: Relation, mst_key: int | None = None) -> Ser
 def ask(session: Session, entry: Served, header: Header, payload: Payload = b"", with_keras: bool = False) -> Frame:
     """Make a request of the model, loading it first if the worker lacks it."""
     request = {**header, "model": entry.key + ("-keras" if with_keras else "")}
-    worker = child()
-    if worker.busy and not worker.job:
-        retire(0)  # A failed statement left it in the middle of something.
-        worker = child()
+    worker = resting_child()
     frame = worker.ask(session, request, payload)
     if frame.header.get("missing"):
         _load(session, worker, entry.model, request["model"], with_keras)
@@ -79,6 +76,8 @@ def evaluate_buffer(session: Session, state: Row | None, request: str, buffer: b
         parsed = requests.parse(request)
         entry = _requested(session, parsed)[0]
         header = {"op": "begin_evaluation", "layout": parsed["layout"], "shuffles": parsed.get("shuffles")}
+        custom.hand_over(session, resting_child(), entry.model.training.recipe)
+        child().collect(session)
         ask(session, entry, header, with_keras=True)
     site.send_buffer(session, child(), buffer)
     return "[0]"

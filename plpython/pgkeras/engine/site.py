@@ -16,15 +16,18 @@ from typing import Any
 import pgkeras
 from pgkeras import errors, limits, requests
 from pgkeras.db.session import Row, Session
+from pgkeras.engine import custom
 from pgkeras.engine.child import Child, child, children, retire
 from pgkeras.entry import reply
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import Frame, Header
 from pgkeras.settings import read_settings
+from pgkeras.spec import records
+from pgkeras.spec.recipe import Recipe
 
 __all__ = ["Session", "exchange", "feed", "finish_pass", "reply"]
 
-_ANSWERED = {"define", "use_data", "initialise", "begin", "put", "get"}
+_ANSWERED = {"define", "use_data", "initialise", "begin", "put", "get", "gpus"}
 
 
 def exchange(session: Session, site: int, request: str | None, payload: bytes | None) -> tuple[str, bytes] | None:
@@ -139,6 +142,8 @@ def _fed_lanes(state: Row | None) -> list[int]:
 def _deliver(session: Session, job: str, lane: int, header: Header, payload: bytes) -> Frame | None:
     """The reply, or None if the worker will give it: all lanes get their requests before any is waited for."""
     operation = header["op"]
+    if operation == "define":
+        _supply_functions(session, _held(lane, job), header)
     if operation in _ANSWERED:
         _held(lane, job).post(session, header, payload)
         return None
@@ -167,7 +172,14 @@ def _prepare(session: Session, job: str, lane: int, header: Header) -> None:
     elif not configure(session, lane, header["runtime"]):
         _open(session, job, lane, {"keras": True})
         children[lane].born_in_job = job
+    _supply_functions(session, children[lane], header)
     children[lane].post(session, {"op": "prepare", "definition": header["definition"]})
+
+
+def _supply_functions(session: Session, worker: Child, header: Header) -> None:
+    with requests.well_formed():
+        recipe = records.load(Recipe, header["definition"]["recipe"])
+    custom.hand_over(session, worker, recipe)
 
 
 def _close(session: Session, job: str, lane: int, header: Header) -> None:

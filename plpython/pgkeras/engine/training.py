@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from pgkeras.engine import custom
+from pgkeras.engine.child import child
 from pgkeras.engine.cluster import Cluster, Place
 from pgkeras.engine.pack import TRAINING, Packed
 from pgkeras.engine.passes import Keeper, derived_seed, free_place, rounds, stream
@@ -249,6 +251,9 @@ class Trainer:
 
 def summarise(cluster: Cluster, recipe: Recipe, totals: Sequence[Header]) -> Scores:
     """Totals add up across shards, so a metric that is not a mean still comes out as over the whole table."""
+    if recipe.function_table:
+        cluster.open_here()
+        custom.hand_over(cluster.session, child(), recipe)
     return Scores(**cluster.ask_here({"op": "summarise", "recipe": records.dump(recipe), "totals": totals}).header)
 
 

@@ -46,3 +46,13 @@ def answers(target: Target, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     if isinstance(target, Quantity):
         return values[:, 0], np.full(len(values), np.nan)
     return values.argmax(axis=1), values.max(axis=1)
+
+
+def ranked(targets: list[Target], outputs: list[np.ndarray], most: int) -> np.ndarray:
+    """For each row and output, the likeliest classes in order, each as its number and its probability."""
+    pairs = []
+    for target, output in zip(targets, outputs, strict=True):
+        values = probabilities(target, output)
+        order = np.argsort(-values, axis=1, kind="stable")[:, :most]
+        pairs.append(np.stack([order, np.take_along_axis(values, order, axis=1)], axis=2, dtype=np.float64))
+    return np.concatenate(pairs, axis=1)

@@ -1,4 +1,4 @@
-"""Optimizers, losses and metrics from their parsed names. Only Keras's own public ones resolve."""
+"""Optimizers, losses and metrics from their parsed names. Only Keras's public ones and custom functions resolve."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from keras.src.losses import LossFunctionWrapper
 
 from pgkeras.errors import FEATURE_NOT_SUPPORTED, INVALID_PARAMETER, PgKerasError, did_you_mean
 from pgkeras.spec.calls import Call
+from pgkeras.spec.recipe import Recipe
+from pgkeras.worker import custom
 from pgkeras.worker.complaints import complaint
 
 LossFunction = Callable[[Any, Any], Any]
@@ -66,9 +68,9 @@ def split_learning_rate(call: Call) -> tuple[Call, float | None]:
     return Call(call.name, rest), arguments["learning_rate"]
 
 
-def make_loss(call: Call) -> LossFunction:
+def make_loss(call: Call, function_table: str | None = None) -> LossFunction:
     """A function of (y_true, y_pred) that gives one loss for each row."""
-    found = _resolve(call.name, keras.losses, "loss")
+    found = custom.find(function_table, call.name) or _resolve(call.name, keras.losses, "loss")
     _check_keywords(call, "loss", _keywords(found) - {"reduction", "dtype"})
     arguments = _loss_arguments(call, found)
     if not inspect.isclass(found):
@@ -87,13 +89,9 @@ def make_loss(call: Call) -> LossFunction:
     return per_row
 
 
-def make_metric(call: Call, output_units: int, sparse: bool) -> keras.metrics.Metric:
+def make_metric(call: Call, output_units: int, sparse: bool, function_table: str | None = None) -> keras.metrics.Metric:
     """A new metric whose variables all exist and add up across shards. `sparse`: targets are class numbers."""
-    if call.name != "Accuracy" and call.name.lower() in ("accuracy", "acc"):
-        kind = "Binary" if output_units == 1 else "SparseCategorical" if sparse else "Categorical"
-        found = getattr(keras.metrics, f"{kind}Accuracy")
-    else:
-        found = _resolve(call.name, keras.metrics, "metric", also=["accuracy"])
+    found = custom.find(function_table, call.name) or _keras_metric(call, output_units, sparse)
     if found.__name__ in _UNMERGEABLE:
         raise PgKerasError(
             FEATURE_NOT_SUPPORTED,
@@ -110,6 +108,22 @@ def make_metric(call: Call, output_units: int, sparse: bool) -> keras.metrics.Me
         metric = keras.metrics.MeanMetricWrapper(found, name=call.name, **call.arguments)
     _rehearse(metric, call, output_units, sparse)
     return metric
+
+
+def check_recipe(recipe: Recipe) -> None:
+    """Whatever can be refused without a network."""
+    make_optimizer(recipe.optimizer)
+    make_loss(recipe.loss, recipe.function_table)
+    for call in recipe.metrics:
+        if not custom.find(recipe.function_table, call.name):
+            _keras_metric(call, output_units=1, sparse=False)
+
+
+def _keras_metric(call: Call, output_units: int, sparse: bool) -> Any:
+    if call.name != "Accuracy" and call.name.lower() in ("accuracy", "acc"):
+        kind = "Binary" if output_units == 1 else "SparseCategorical" if sparse else "Categorical"
+        return getattr(keras.metrics, f"{kind}Accuracy")
+    return _resolve(call.name, keras.metrics, "metric", also=["accuracy"])
 
 
 def _rehearse(metric: keras.metrics.Metric, call: Call, output_units: int, sparse: bool) -> None:

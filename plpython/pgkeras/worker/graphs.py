@@ -17,7 +17,7 @@ from pgkeras.spec.architecture import Architecture
 from pgkeras.spec.calls import Call
 from pgkeras.spec.encoding import Classes, Encoding
 from pgkeras.spec.recipe import Recipe
-from pgkeras.worker import answers, compiling, network
+from pgkeras.worker import answers, compiling, custom, network
 from pgkeras.worker.variables import FlatVariables
 
 Tensor = Any
@@ -52,7 +52,7 @@ class Network:
 
     def loss_function(self, recipe: Recipe) -> Callable[[Sequence[Tensor], Sequence[Tensor]], Tensor]:
         """Gives each row's loss over all the outputs, without penalties."""
-        loss = compiling.make_loss(recipe.loss)
+        loss = compiling.make_loss(recipe.loss, recipe.function_table)
         weights = recipe.loss_weights or [1.0] * len(self.targets)
         if len(weights) != len(self.targets):
             raise PgKerasError(
@@ -85,7 +85,7 @@ class Network:
 
     def score(self, recipe: Recipe, inputs: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Each row's loss, penalties included, then the outputs."""
-        key = repr((recipe.loss, recipe.loss_weights))
+        key = repr((recipe.loss, recipe.loss_weights, custom.find(recipe.function_table, recipe.loss.name)))
         if key not in self._scorers:
             self._scorers[key] = self._scorer(recipe)
         batches = [self._scorers[key](*pair) for pair in zip(self._batches(inputs), self._batches(truths), strict=True)]

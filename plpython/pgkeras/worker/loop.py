@@ -48,6 +48,7 @@ class TrainingLoop:
         ]
         # XLA is several times faster on small dense layers, but slower on convolutions, and it copies what it updates.
         xla = network.is_dense and network.weights.size <= _MAX_XLA_WEIGHT_BYTES
+        xla &= recipe.function_table is None  # A custom loss may use operations that XLA lacks.
         self._run = traced(self._chunk, [*self._signature, tf.TensorSpec([], tf.int32)], xla)
 
     @property

@@ -87,6 +87,8 @@ class ServedModel:
             raise PgKerasError(OUT_OF_RANGE, "the model's output is NaN or infinite", detail)
         if form == "outputs":
             return np.hstack(outputs, dtype=np.float64)
+        if form.startswith("best "):
+            return answers.ranked(self._encoding.targets, outputs, int(form.removeprefix("best ")))
         if form == "probabilities":
             return answers.probabilities(self._encoding.targets[0], outputs[0]).astype(np.float64)
         return np.concatenate(answers.answers(self._encoding.targets[0], outputs[0]), dtype=np.float64)

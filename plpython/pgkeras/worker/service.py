@@ -16,9 +16,13 @@ from pgkeras import errors
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import Frame, Header, Payload
 from pgkeras.spec import records
+from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.grids import Space
 from pgkeras.spec.recipe import Recipe
-from pgkeras.worker import runtime
+from pgkeras.worker import custom, runtime
+from pgkeras.worker.blocks import as_blocks
 from pgkeras.worker.complaints import complaint
+from pgkeras.worker.devices import describe_gpus
 from pgkeras.worker.served import ServedModel
 
 if TYPE_CHECKING:
@@ -185,6 +189,32 @@ class Service:
         from pgkeras.worker.importing import import_file
 
         return import_file(file)
+
+    def op_as_blocks(self, buffer: Payload, encoding: Header) -> np.ndarray:
+        return as_blocks(records.load(Encoding, encoding), buffer)
+
+    def op_gpus(self, _: Payload, source: str) -> Header:
+        return {"gpus": describe_gpus(source)}
+
+    def op_suggest(self, _: Payload, space: list[Any], **search: Any) -> Header:
+        from pgkeras.worker.suggestions import suggest
+
+        return {"suggestions": suggest(Space(*space), **search)}
+
+    def op_check_recipe(self, _: Payload, recipe: Header) -> None:
+        runtime.require_keras()
+        from pgkeras.worker.compiling import check_recipe
+
+        check_recipe(records.load(Recipe, recipe))
+
+    def op_custom_function(self, pickled: Payload, table: str, name: str) -> None:
+        custom.keep(table, name, bytes(pickled))
+
+    def op_check_function(self, pickled: Payload, name: str) -> None:
+        custom.load(name, bytes(pickled))
+
+    def op_pickle_top_k(self, _: Payload, k: int) -> Frame:
+        return Frame({}, custom.pickled_top_k_accuracy(k))
 
     def _current_pass(self) -> Pass:
         if self._pass is None:

@@ -44,7 +44,8 @@ def _metrics(recipe: Recipe, shards: Sequence[Header], rows: int) -> dict[str, f
         metrics["rmse"] = math.sqrt(sums["squared"] / rows) * scale
         metrics["r2"] = 1 - sums["squared"] / spread if spread > 1e-12 * sums["actual_squared"] else math.nan
     for number, call in enumerate(recipe.metrics):
-        metrics[str(call)] = _keras_metric(call, shards[0]["units"], [shard["metrics"][number] for shard in shards])
+        states = [shard["metrics"][number] for shard in shards]
+        metrics[str(call)] = _keras_metric(call, recipe.function_table, shards[0]["units"], states)
     if confusion := _confusion(shards):
         metrics.update(_macro_averages(confusion))
     if shards[0]["scores"]:
@@ -55,12 +56,12 @@ def _metrics(recipe: Recipe, shards: Sequence[Header], rows: int) -> dict[str, f
     return metrics
 
 
-def _keras_metric(call: Call, units: int, states: Sequence[list[object]]) -> float:
+def _keras_metric(call: Call, function_table: str | None, units: int, states: Sequence[list[object]]) -> float:
     runtime.require_keras()
     from pgkeras.worker.compiling import make_metric
     from pgkeras.worker.graphs import is_sparse
 
-    metric = make_metric(call, units, is_sparse(call))
+    metric = make_metric(call, units, is_sparse(call), function_table)
     for variable, values in zip(metric.variables, zip(*states, strict=True), strict=True):
         variable.assign(np.sum(np.array(values), axis=0))
     return float(np.asarray(metric.result()).item())

@@ -35,7 +35,10 @@ class _OutputTally:
     def __init__(self, target: Target, units: int, recipe: Recipe, detailed: bool) -> None:
         self._target = target
         self._units = units
-        self._metrics = [(call, compiling.make_metric(call, units, is_sparse(call))) for call in recipe.metrics]
+        self._metrics = [
+            (call, compiling.make_metric(call, units, is_sparse(call), recipe.function_table))
+            for call in recipe.metrics
+        ]
         self._sums: Counter[str] = Counter()
         self._low, self._high = np.inf, -np.inf
         self._confusion: Counter[tuple[int, int]] | None = (

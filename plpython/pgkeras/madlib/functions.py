@@ -1,0 +1,78 @@
+"""load_custom_function, load_top_k_accuracy_function and delete_custom_function."""
+
+from __future__ import annotations
+
+from pgkeras import errors
+from pgkeras.db import functions, names, summaries, tables
+from pgkeras.db.names import Relation
+from pgkeras.db.session import Session
+from pgkeras.engine.cluster import cluster_job
+from pgkeras.entry import entry
+from pgkeras.errors import PgKerasError
+from pgkeras.madlib import outputs
+from pgkeras.madlib.training import require_positive
+from pgkeras.spec.calls import parse_call
+from pgkeras.spec.params import invalid
+
+
+@entry
+def load(
+    session: Session, object_table: str | None, name: str | None, description: str | None, payload: bytes | None = None
+) -> None:
+    _require_superuser(session)
+    if not payload or name is None:
+        raise PgKerasError(errors.NULL_NOT_ALLOWED, "a custom function needs an object and a name")
+    if parse_call(name, "metric").name != name:
+        raise invalid("name", "made of letters, digits and underscores")
+    with cluster_job(session) as cluster:
+        cluster.ask_here({"op": "check_function", "name": name}, payload)
+
+    new = summaries.function_table(session, object_table)
+    if names.find(session, new) is None:
+        tables.create(session, names.destination(session, str(new)), {**functions.COLUMNS, "id": "serial"})
+        session.run(f"ALTER TABLE {new.sql} ADD PRIMARY KEY (name)")
+        session.run(f"GRANT SELECT ON {new.sql} TO PUBLIC")
+    table = _locked(session, object_table)
+    functions.require_trusted(session, table)
+    if session.value(f"SELECT count(*) FROM {table.sql} WHERE lower(name) = lower($1)", name):
+        raise PgKerasError(errors.DUPLICATE_OBJECT, f'custom function "{name}" already exists in {table}')
+    number = outputs.next_serial(session, table, "id")
+    tables.insert(session, table, functions.COLUMNS, dict(zip(functions.COLUMNS, (number, name, description, payload))))
+    session.info(f'added the function "{name}" to {table}')
+
+
+@entry
+def load_top_k(session: Session, object_table: str | None, k: int | None) -> None:
+    _require_superuser(session)
+    name = f"top_{require_positive('k', k)}_accuracy"
+    with cluster_job(session) as cluster:
+        pickled = bytes(cluster.ask_here({"op": "pickle_top_k", "k": k}).payload)
+    load(session, object_table, name, f"returns {name}", pickled)
+
+
+@entry
+def delete(session: Session, object_table: str | None, id_or_name: int | str | None) -> None:
+    _require_superuser(session)
+    table = _locked(session, object_table)
+    condition = "id = $1" if isinstance(id_or_name, int) else "lower(name) = lower($1)"
+    if not session.value(f"SELECT count(*) FROM {table.sql} WHERE {condition}", id_or_name):
+        raise PgKerasError(errors.UNDEFINED_OBJECT, f"custom function {id_or_name!r} does not exist in {table}")
+    session.rows(f"DELETE FROM {table.sql} WHERE {condition}", id_or_name)
+    if not session.value(f"SELECT count(*) FROM {table.sql}"):
+        tables.drop(session, table)
+        session.info(f"dropped {table}, which is now empty")
+
+
+def _locked(session: Session, object_table: str | None) -> Relation:
+    table = functions.existing_table(session, object_table)
+    session.run(f"LOCK TABLE {table.sql} IN SHARE ROW EXCLUSIVE MODE")
+    return table
+
+
+def _require_superuser(session: Session) -> None:
+    if not session.value("SELECT rolsuper FROM pg_roles WHERE rolname = current_user"):
+        raise PgKerasError(
+            errors.INSUFFICIENT_PRIVILEGE,
+            "only a superuser may store or delete a custom function",
+            "A custom function is code, and runs as the server's user.",
+        )

@@ -1,0 +1,74 @@
+"""Writing the small tables that MADlib's functions leave: each column is stated once, with its type and its value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pgkeras.db import carrier, catalog, names, tables
+from pgkeras.db.names import Table
+from pgkeras.db.session import Session
+from pgkeras.db.summaries import CLASS_VALUES
+from pgkeras.spec.encoding import Classes, Encoding
+
+
+class Record:
+    def __init__(self) -> None:
+        self.columns: dict[str, str] = {}
+        self.values: dict[str, Any] = {}
+
+    def add(self, sql_type: str, /, **values: Any) -> Record:
+        self.columns.update(dict.fromkeys(values, sql_type))
+        self.values.update(values)
+        return self
+
+
+def new_table(session: Session, name: str | None, suffix: str = "") -> Table:
+    """Where an output goes. Neither it nor its sibling with `suffix` may exist."""
+    table = names.destination(session, name, suffix)
+    for each in dict.fromkeys(("", suffix)):
+        names.require_absent(session, table.sibling(each), "Drop it first, or choose another name.")
+    return table
+
+
+def write(session: Session, table: Table, rows: Sequence[Record], key: str | None = None) -> None:
+    """Create the table, or refill it. `key` is a constraint that a new table gets."""
+    before = names.find(session, table)
+    tables.make_empty(session, table, rows[0].columns)
+    if key and names.find(session, table) != before:
+        session.run(f"ALTER TABLE {table.sql} ADD {key}")
+    append(session, table, rows)
+
+
+def append(session: Session, table: Table, rows: Sequence[Record]) -> None:
+    insert = carrier.inserter(session, table, rows[0].columns)
+    with insert.forcing():
+        for row in rows:
+            insert.run(*row.values.values())
+
+
+def advance_serial(session: Session, table: Table, column: str, value: int) -> None:
+    """Keys are given outright, since segments would draw them in any order. Rows that users add must follow on."""
+    session.value("SELECT setval(pg_get_serial_sequence($1, $2), $3)", table.sql, column, value)
+
+
+def next_serial(session: Session, table: Table, column: str) -> int:
+    return int(session.value("SELECT nextval(pg_get_serial_sequence($1, $2))", table.sql, column))
+
+
+def add_varnames(record: Record, encoding: Encoding) -> None:
+    record.add("text[]", dependent_varname=[target.name for target in encoding.targets])
+    record.add("text[]", independent_varname=[feature.name for feature in encoding.features])
+
+
+def add_class_values(session: Session, record: Record, encoding: Encoding, types: Sequence[str]) -> None:
+    """`types` are those of the dependent columns. One that holds arrays has NULL, of its own type."""
+    for target, type_name in zip(encoding.targets, types):
+        labels: list[Any] | None = None
+        if isinstance(target, Classes):
+            sql_type = f"{catalog.type_sql(session, target.type)}[]"
+            # PL/Python would take the text "false" for true.
+            labels = [label and label == "true" if target.base_type == "bool" else label for label in target.labels]
+        else:
+            sql_type = session.value("SELECT $1::regtype::text", type_name)
+        record.add(sql_type, **{target.name + CLASS_VALUES: labels})

@@ -1,0 +1,145 @@
+"""Reading a table that a preprocessor packed, be it MADlib's or ours."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from pgkeras import errors
+from pgkeras.db import catalog, names, summaries
+from pgkeras.db.dialect import dialect
+from pgkeras.db.names import Relation, identifier
+from pgkeras.db.session import Session
+from pgkeras.db.summaries import Summary
+from pgkeras.errors import PgKerasError
+from pgkeras.spec.encoding import Array, Classes, Encoding, Feature, Target, shape_text
+
+PIECE_BYTES = 4 * 1024**2
+SHAPE = "_shape"
+
+
+@dataclass
+class PackedTable:
+    relation: Relation
+    summary: Summary
+    encoding: Encoding
+    buffers: int
+    most_rows: int
+    """In one buffer."""
+    sites: list[int]
+    """Those that its distribution rules allow."""
+
+    def pieces(self, split: int, sites: Sequence[int], whole: bool = False) -> str:
+        """A query for Packed.add_buffers. Buffers that need not stay `whole` are cut, so reading overlaps work."""
+        parts = parts_of(self.encoding)
+        step = self.most_rows if whole else max(1, PIECE_BYTES // sum(map(row_bytes, parts)))
+        # A compressed value would be inflated again for every slice of it.
+        inflated = ", ".join(f"substring({identifier(part.name)} FROM 1) AS v{i}" for i, part in enumerate(parts))
+        count = f"least({step}, total - skipped)"
+        slices = " || ".join(
+            f"substring(v{i} FROM skipped * {row_bytes(part)} + 1 FOR {count} * {row_bytes(part)})"
+            for i, part in enumerate(parts)
+        )
+        return f"""SELECT {split} AS split, (ARRAY{list(sites)})[id % {len(sites)} + 1] AS shard,
+                   id / {len(sites)} * {math.ceil(self.most_rows / step)} + skipped / {step} AS n,
+                   {count} AS row_count, {slices} AS buffer
+            FROM (
+                SELECT *, generate_series(0, total - 1, {step}) AS skipped FROM (
+                    SELECT abs(buffer_id)::int AS id, {_rows(parts[0].name)} AS total, {inflated}
+                    FROM {self.relation.sql} OFFSET 0
+                ) inflated OFFSET 0
+            ) starts OFFSET 0"""
+
+    def require_like(self, session: Session, expected: Encoding, other: str) -> None:
+        """Its rows must mean what they mean for `other`, a model or another packed table."""
+        found = self.encoding
+        if _shapes(found) != _shapes(expected):
+            raise PgKerasError(
+                errors.DATATYPE_MISMATCH,
+                f"{self.relation} holds rows of the shapes {_shapes(found)}, but {other} has {_shapes(expected)}",
+                "Those are the shapes of the inputs, then of the targets.",
+                "Pack it with validation_preprocessor_dl.",
+            )
+        for ours, theirs in zip(found.targets, expected.targets):
+            if isinstance(ours, Classes) and isinstance(theirs, Classes) and not _same_classes(ours, theirs):
+                raise PgKerasError(
+                    errors.DATA_EXCEPTION,
+                    f"{self.relation} was packed with other classes than {other}",
+                    f'"{ours.name}" has {_listed(ours)} instead of {_listed(theirs)}.',
+                    "Pack it with validation_preprocessor_dl, which takes the classes from the training table.",
+                )
+        if not math.isclose(_scale(found), _scale(expected), rel_tol=1e-6):
+            session.warning(
+                f"{self.relation} was packed with normalizing_const {_scale(found):g}, "
+                f"but {other} with {_scale(expected):g}"
+            )
+
+
+def read_packed(session: Session, name: str | None) -> PackedTable:
+    relation = names.existing(session, name)
+    summary = summaries.read_summary(session, relation, "training_preprocessor_dl")
+    inputs, targets = summary.row["independent_varname"], summary.row["dependent_varname"]
+    columns = catalog.columns(session, relation)
+    for needed in ("buffer_id", *(each + suffix for each in (*inputs, *targets) for suffix in ("", SHAPE))):
+        if needed not in {column.name for column in columns}:
+            raise catalog.missing_column(columns, needed, relation, "A packed table has it.")
+    listed = ", ".join(f"{identifier(each + SHAPE)}::int[] AS s{i}" for i, each in enumerate([*inputs, *targets]))
+    first = session.rows(f"SELECT {listed} FROM {relation.sql} LIMIT 1")
+    if not first:
+        raise PgKerasError(errors.DATA_EXCEPTION, f"table {relation} is empty")
+    shapes = [[size or 0 for size in (shape or [])[1:]] for shape in first[0].values()]
+    encoding = summary.encoding(shapes[: len(inputs)], [math.prod(shape) for shape in shapes[len(inputs) :]])
+
+    rows = _rows(inputs[0])
+    sound = " AND ".join(
+        f"octet_length({identifier(part.name)}) = {rows}::bigint * {row_bytes(part)}" for part in parts_of(encoding)
+    )
+    facts = session.rows(
+        f"""SELECT count(*) AS buffers, max({rows}) AS most_rows,
+                   bool_and(coalesce({rows} > 0 AND buffer_id IS NOT NULL AND {sound}, false)) AS sound
+            FROM {relation.sql}"""
+    )[0]
+    if not facts["sound"]:
+        detail = f"A buffer's length does not match its shape or the classes in {summary.table}."
+        raise PgKerasError(errors.DATA_EXCEPTION, f"the packed table {relation} is damaged", detail, "Pack it again.")
+    return PackedTable(relation, summary, encoding, facts["buffers"], facts["most_rows"], _sites(session, summary))
+
+
+def parts_of(encoding: Encoding) -> list[Feature | Target]:
+    return [*encoding.features, *encoding.targets]
+
+
+def row_bytes(part: Feature | Target) -> int:
+    return part.width * (4 if isinstance(part, Array) else 2)
+
+
+def _rows(name: str) -> str:
+    return f"{identifier(name + SHAPE)}[1]::int"
+
+
+def _sites(session: Session, summary: Summary) -> list[int]:
+    """Rules from another cluster may name segments that this one lacks."""
+    every = list(range(dialect(session).site_count(session)))
+    named = set(map(int, re.findall(r"\d+", str(summary.row.get("__internal_gpu_config__")))))
+    return [site for site in every if site in named] or every
+
+
+def _shapes(encoding: Encoding) -> str:
+    return ", ".join(map(shape_text, [*encoding.input_shapes, *([target.width] for target in encoding.targets)]))
+
+
+def _scale(encoding: Encoding) -> float:
+    return getattr(encoding.features[0], "scale", 1.0)
+
+
+def _same_classes(one: Classes, other: Classes) -> bool:
+    value = Decimal if {one.base_type, other.base_type} <= set(catalog.NUMBER_TYPES) else str
+    return [label and value(label) for label in one.labels] == [label and value(label) for label in other.labels]
+
+
+def _listed(classes: Classes) -> str:
+    labels = ["NULL" if label is None else label for label in classes.labels]
+    return "{" + ", ".join(labels[:20] + ["..."] * (len(labels) > 20)) + "}"

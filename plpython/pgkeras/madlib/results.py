@@ -1,0 +1,161 @@
+"""The tables that a fit leaves, with MADlib's columns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import pgkeras
+from pgkeras import errors
+from pgkeras.db import store, tables
+from pgkeras.db.models import Model, Training
+from pgkeras.engine.search import Trial
+from pgkeras.errors import PgKerasError
+from pgkeras.madlib import outputs
+from pgkeras.madlib.outputs import Record
+from pgkeras.madlib.training import Fit, metric_value, now
+
+_SEVERAL_COLUMNS = {
+    "mst_key": "integer",
+    "model_weights": "bytea",
+    "model_arch": "json",
+    "__dist_key__": "integer",
+    **store.OWN_COLUMNS,
+}
+_MODEL_TYPE = "madlib_keras"
+
+
+def write_single(fit: Fit, trial: Trial) -> None:
+    given, configuration, summary = fit.arguments, trial.configuration, Record()
+    summary.add("text", source_table=given.source_table, model=given.model)
+    outputs.add_varnames(summary, fit.encoding)
+    summary.add("text", model_arch_table=given.model_arch_table).add("integer", model_id=configuration.model_id)
+    summary.add("text", compile_params=configuration.compile_params, fit_params=configuration.fit_params)
+    summary.add("integer", num_iterations=trial.iterations)
+    summary.add("text", validation_table=given.validation_table, object_table=fit.function_table)
+    summary.add("integer", metrics_compute_frequency=given.metrics_compute_frequency or trial.iterations)
+    summary.add("text", name=given.name, description=given.description, model_type=_MODEL_TYPE)
+    summary.add("float8", model_size=(_weight_bytes(trial) + 33) / 1024)  # MADlib counts a Python object's header.
+    summary.add("timestamp", start_training_time=fit.start_time, end_training_time=now(fit.session))
+    summary.add("float8[]", metrics_elapsed_time=[each.seconds for each in trial.measurements])
+    _add_version_and_class_counts(summary, fit)
+    _add_types_and_constant(summary, fit)
+    _add_metrics(summary, fit, trial)
+    summary.add("integer[]", metrics_iters=_measured_iterations(trial))
+    outputs.add_class_values(fit.session, summary, fit.encoding, _dependent_types(fit))
+    _write_models(fit, [trial], store.MODEL_COLUMNS)
+    outputs.write(fit.session, fit.table.sibling("_summary"), [summary])
+
+
+def write_multiple(fit: Fit, trials: Sequence[Trial], selection_table: str | None) -> None:
+    given, iterations = fit.arguments, trials[0].iterations
+    summary = _summary_start(fit, selection_table).add("text", object_table=fit.function_table)
+    summary.add("integer", num_iterations=iterations)
+    summary.add("integer", metrics_compute_frequency=given.metrics_compute_frequency or iterations)
+    summary.add("boolean", warm_start=bool(given.warm_start))
+    _add_summary_end(summary, fit)
+    summary.add("integer[]", metrics_iters=_measured_iterations(trials[0]))
+    _write_several(fit, trials, [_info(fit, trial) for trial in trials], summary)
+
+
+def write_automl(
+    fit: Fit, trials: Sequence[Trial], selection_table: str | None, method: str, settings: str, seed: int | None
+) -> None:
+    summary = _summary_start(fit, selection_table).add("text", automl_method=method, automl_params=settings)
+    summary.add("text", random_state=None if seed is None else str(seed), object_table=fit.function_table)
+    summary.add("boolean", use_gpus=bool(fit.arguments.use_gpus))
+    summary.add("integer", metrics_compute_frequency=fit.arguments.metrics_compute_frequency)
+    _add_summary_end(summary, fit)
+    infos = [_info(fit, trial).add("integer[]", metrics_iters=_measured_iterations(trial)) for trial in trials]
+    for info, trial in zip(infos, trials):
+        if trial.rung:
+            info.add("integer", s=trial.rung.bracket, i=trial.rung.round)
+    _write_several(fit, trials, infos, summary)
+
+
+def _write_several(fit: Fit, trials: Sequence[Trial], infos: Sequence[Record], summary: Record) -> None:
+    diverged = [str(trial.key) for trial in trials if not math.isfinite(trial.loss)]
+    if len(diverged) == len(trials):
+        message = "the loss of every configuration became NaN or infinite"
+        raise PgKerasError(errors.OUT_OF_RANGE, message, "No model was stored.", "Try lower learning rates.")
+    if diverged:
+        fit.session.warning(f"the loss became NaN or infinite for mst_key {', '.join(diverged)}")
+    _write_models(fit, trials, _SEVERAL_COLUMNS)
+    outputs.write(fit.session, fit.table.sibling("_info"), infos, "PRIMARY KEY (mst_key)")
+    outputs.write(fit.session, fit.table.sibling("_summary"), [summary])
+
+
+def _write_models(fit: Fit, trials: Sequence[Trial], columns: tables.Columns) -> None:
+    """Without optimizer state: scripts drop a model and its summary, and must leave nothing behind."""
+    store.clear(fit.session, fit.table, columns)
+    if store.owns_sibling(fit.session, fit.table, "_state"):
+        tables.drop(fit.session, fit.table.sibling("_state"))
+    for trial in trials:
+        training = Training(fit.recipe(trial.configuration), trial.learner.epochs)
+        model = Model(fit.blueprint(trial.configuration.model_id).json, fit.encoding, training)
+        keys = {"mst_key": trial.key, "__dist_key__": trial.key}
+        store.add(fit.session, fit.table, model, trial.learner.state.weights, columns=columns, other_values=keys)
+
+
+def _info(fit: Fit, trial: Trial) -> Record:
+    model_id, compile_params, fit_params = trial.configuration
+    info = Record().add("integer", mst_key=trial.key, model_id=model_id)
+    info.add("text", compile_params=compile_params, fit_params=fit_params, model_type=_MODEL_TYPE)
+    info.add("float8", model_size=_weight_bytes(trial) / 1024)
+    info.add("float8[]", metrics_elapsed_time=[each.seconds for each in trial.measurements])
+    _add_metrics(info, fit, trial)
+    return info
+
+
+def _summary_start(fit: Fit, selection_table: str | None) -> Record:
+    given = fit.arguments
+    model = str(given.model).strip()
+    info = f'{model[:-1]}_info"' if model.endswith('"') else f"{model}_info"
+    summary = Record().add("text", source_table=given.source_table, validation_table=given.validation_table)
+    summary.add("text", model=given.model, model_info=info)
+    outputs.add_varnames(summary, fit.encoding)
+    return summary.add("text", model_arch_table=given.model_arch_table, model_selection_table=selection_table)
+
+
+def _add_summary_end(summary: Record, fit: Fit) -> None:
+    summary.add("text", name=fit.arguments.name, description=fit.arguments.description)
+    summary.add("timestamp", start_training_time=fit.start_time, end_training_time=now(fit.session))
+    _add_version_and_class_counts(summary, fit)
+    outputs.add_class_values(fit.session, summary, fit.encoding, _dependent_types(fit))
+    _add_types_and_constant(summary, fit)
+
+
+def _add_version_and_class_counts(summary: Record, fit: Fit) -> None:
+    summary.add("text", madlib_version=f"pgkeras {pgkeras.__version__}")
+    summary.add("integer[]", num_classes=[target.width for target in fit.encoding.targets])
+
+
+def _add_types_and_constant(summary: Record, fit: Fit) -> None:
+    summary.add("text[]", dependent_vartype=_dependent_types(fit))
+    summary.add("real", normalizing_const=fit.source.summary.row["normalizing_const"])
+
+
+def _add_metrics(record: Record, fit: Fit, trial: Trial) -> None:
+    recipe = fit.recipe(trial.configuration)
+    record.add("text[]", metrics_type=[str(call) for call in recipe.metrics] or None)
+    record.add("text", loss_type=str(recipe.loss))
+    for split in ("training", "validation"):
+        scores = [each.scores[split] for each in trial.measurements if split in each.scores]
+        series = {
+            f"{split}_metrics": [metric_value(recipe, each) for each in scores if recipe.metrics],
+            f"{split}_loss": [each.loss for each in scores],
+        }
+        record.add("float8", **{f"{name}_final": values[-1] if values else None for name, values in series.items()})
+        record.add("float8[]", **{name: values or None for name, values in series.items()})
+
+
+def _dependent_types(fit: Fit) -> list[str]:
+    return list(fit.source.summary.row["dependent_vartype"])
+
+
+def _measured_iterations(trial: Trial) -> list[int]:
+    return [each.iteration for each in trial.measurements]
+
+
+def _weight_bytes(trial: Trial) -> int:
+    return sum(map(len, trial.learner.state.weights))
