@@ -6,7 +6,7 @@ CREATE FUNCTION @extschema@.madlib_fit(
     optimizer text DEFAULT NULL, loss text DEFAULT NULL, metrics text[] DEFAULT NULL, class_weight text DEFAULT NULL,
     epochs integer DEFAULT NULL, patience integer DEFAULT NULL, batch_size integer DEFAULT NULL,
     validation_table text DEFAULT NULL, validation_split float8 DEFAULT NULL,
-    seed integer DEFAULT 0, shards integer DEFAULT NULL, threads integer DEFAULT NULL, buffer_size integer DEFAULT NULL,
+    seed integer DEFAULT NULL, shards integer DEFAULT NULL, threads integer DEFAULT NULL, buffer_size integer DEFAULT NULL,
     warm_start boolean DEFAULT false, replace boolean DEFAULT false, use_gpus boolean DEFAULT false
 ) RETURNS jsonb LANGUAGE sql AS $$
     SELECT (@extschema@._pgkeras_call('api.fit.fit', pg_catalog.json_build_object(

@@ -1,4 +1,4 @@
-"""Choosing a network and a recipe to suit the data, wherever the user has not."""
+"""Making a network and a recipe that suit the data, from the user's choices and the defaults."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from pgkeras import errors
+from pgkeras.api import defaults
 from pgkeras.api.options import Options
 from pgkeras.engine.shapes import fit_inputs
 from pgkeras.engine.targets import TargetProfile
@@ -20,7 +21,10 @@ from pgkeras.spec.encoding import Array, Classes, Encoding, Feature, Quantity, T
 from pgkeras.spec.recipe import Recipe
 
 _ALWAYS_GIVEN = {Classes: {"accuracy", "acc"}, Quantity: {"mae", "rmse", "r2"}}
-_SMALL_TABLE_ROWS = 5000
+_BOUNDED_ACTIVATIONS = {"sigmoid", "hard_sigmoid", "tanh", "hard_tanh", "softsign", "relu6"}
+_POSITIVE_ACTIVATIONS = {"relu", "softplus", "exponential", "squareplus", "elu", "selu", "gelu", "silu", "swish"}
+_POSITIVE_LOSSES = {"poisson", "msle", "meansquaredlogarithmicerror"}
+_RELATIVE_LOSSES = {"mape", "meanabsolutepercentageerror"}
 
 
 def check_spelling(options: Options) -> None:
@@ -47,7 +51,7 @@ def new_network(
     document = None if options.architecture is None else architecture.parse(options.architecture)
     encoding = Encoding(features, [target], joined=len(features) > 1 or not isinstance(features[0], Array))
     if document is None or isinstance(document, list):
-        hidden = _default_layers(encoding.width, profile) if document is None else document
+        hidden = defaults.hidden_layers(encoding.width, profile) if document is None else document
         network = topology.with_ends(hidden, encoding.input_shapes[0], *_output_layer(target, options.loss))
     else:
         network = architecture.normalise(document)
@@ -58,13 +62,13 @@ def new_network(
     return network, encoding, adapt_to_output(target, topology.outputs(network)[0])
 
 
-def recipe_for(options: Options, base: Recipe, profile: TargetProfile) -> Recipe:
+def recipe_for(options: Options, base: Recipe, profile: TargetProfile, network: Architecture) -> Recipe:
     """`base` holds the defaults, or a warm start's earlier choices."""
     recipe = replace(base, batch_size=options.batch_size or base.batch_size, buffer_repeats=1, buffer_steps=None)
     if options.optimizer is not None:
         recipe.optimizer = parse_call(options.optimizer, "optimizer")
     if options.loss is not None:
-        recipe.loss = _checked_loss(parse_call(options.loss, "loss"), profile.target)
+        recipe.loss = _checked_loss(parse_call(options.loss, "loss"), profile.target, topology.outputs(network)[0])
     if options.metrics is not None:
         calls = {str(call): call for call in (parse_call(text, "metric") for text in options.metrics)}
         recipe.metrics = [
@@ -75,27 +79,29 @@ def recipe_for(options: Options, base: Recipe, profile: TargetProfile) -> Recipe
     return recipe
 
 
-def _default_layers(width: int, profile: TargetProfile) -> list[Any]:
-    """Two layers that grow with the input. On a small table, a penalty keeps them from learning it by heart."""
-    units = min(256, max(64, 2 ** math.ceil(math.log2(max(width, profile.target.width)))))
-    penalty = {"class_name": "L2", "config": {"l2": _penalty(profile)}} if profile.rows < _SMALL_TABLE_ROWS else None
-    return [
-        {"class_name": "Dense", "config": {"units": size, "activation": "relu", "kernel_regularizer": penalty}}
-        for size in (units, units // 2)
-    ]
-
-
-def _penalty(profile: TargetProfile) -> float:
-    return 0.001
+def keep_target_in_reach(target: Target, network: Architecture, loss: Call) -> None:
+    """A centred target is negative in half of the rows, which some activations cannot give, nor some losses judge."""
+    if not isinstance(target, Quantity):
+        return
+    activation = topology.outputs(network)[0].activation
+    if activation in _BOUNDED_ACTIVATIONS:
+        target.mean, target.scale = 0.0, 1.0
+    elif activation in _POSITIVE_ACTIVATIONS or _plain_name(loss) in _POSITIVE_LOSSES | _RELATIVE_LOSSES:
+        target.mean, target.scale = 0.0, math.hypot(target.mean, target.scale)
 
 
 def _output_layer(target: Target, loss: str | None) -> tuple[int, str]:
-    if not isinstance(target, Classes):
-        return 1, "linear"
     call = Call("") if loss is None else parse_call(loss, "loss")
-    binary = target.width == 2 and "categorical" not in call.name.lower()
+    if not isinstance(target, Classes):
+        return 1, "softplus" if _plain_name(call) in _POSITIVE_LOSSES else "linear"
+    binary = target.width == 2 and "categorical" not in _plain_name(call)
     activation = "linear" if call.arguments.get("from_logits") else "sigmoid" if binary else "softmax"
     return 1 if binary else target.width, activation
+
+
+def _plain_name(loss: Call) -> str:
+    """The same for a Keras function and for its class."""
+    return loss.name.lower().replace("_", "")
 
 
 def adapt_to_output(target: Target, output: topology.Output) -> Call:
@@ -103,6 +109,9 @@ def adapt_to_output(target: Target, output: topology.Output) -> Call:
     if not isinstance(target, Classes):
         return Call("mse")
     binary = output.units == 1
+    if binary and output.activation == "softmax":
+        message = "the output layer has one unit with softmax, which always gives 1"
+        raise PgKerasError(errors.INVALID_PARAMETER, message, hint="Use sigmoid, or a unit for each class.")
     loss = "binary_crossentropy" if binary else "categorical_crossentropy"
     if output.activation in ("softmax", "sigmoid"):
         return Call(loss)
@@ -110,9 +119,13 @@ def adapt_to_output(target: Target, output: topology.Output) -> Call:
     return Call(loss, {"from_logits": True})
 
 
-def _checked_loss(loss: Call, target: Target) -> Call:
-    if "crossentropy" not in loss.name.lower():
+def _checked_loss(loss: Call, target: Target, output: topology.Output) -> Call:
+    name = _plain_name(loss)
+    if "crossentropy" not in name and name != "bce":
         return loss
+    if isinstance(target, Classes) and "categorical" in name and output.units == 1:
+        message = f'the loss "{loss.name}" needs an output unit for each class, and the output layer has one'
+        raise PgKerasError(errors.INVALID_PARAMETER, message, hint="Use binary_crossentropy.")
     if isinstance(target, Classes):
         return loss if target.link == "none" else Call(loss.name, {"from_logits": True, **loss.arguments})
     raise PgKerasError(

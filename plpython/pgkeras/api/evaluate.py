@@ -6,7 +6,7 @@ from pgkeras.db import models, names
 from pgkeras.db.models import StoredModel
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.scoring import scorer
-from pgkeras.engine.targets import plural
+from pgkeras.engine.targets import note_unknown_labels
 from pgkeras.engine.training import Scores
 from pgkeras.entry import entry
 
@@ -21,9 +21,5 @@ def scores_on(session: Session, model: StoredModel, source: str | None) -> Score
     relation = names.existing(session, source)
     with scorer(session, model) as applied:
         scores = applied.evaluate(relation)
-    if scores.unknown_rows:
-        session.notice(
-            f"{plural(scores.unknown_rows, 'row')} with a label that training never saw: "
-            "counted as wrong, and left out of the loss"
-        )
+    note_unknown_labels(session, scores.unknown_rows, "row")
     return scores

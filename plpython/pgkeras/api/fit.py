@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from pgkeras import errors, requests
-from pgkeras.api import design, history, warm_start
+from pgkeras.api import defaults, design, history, warm_start
 from pgkeras.api.options import Options
 from pgkeras.db import catalog, names, store
 from pgkeras.db.catalog import Column
@@ -27,13 +27,9 @@ from pgkeras.engine.targets import CLASSIFICATION, REGRESSION, count_rows, profi
 from pgkeras.engine.training import Learner, Trainer, threads_for
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.calls import Call
 from pgkeras.spec.encoding import Classes, Encoding
 from pgkeras.spec.recipe import Recipe
 
-_TINY_TABLE_ROWS = 100
-_SMALL_TABLE_ROWS = 5000
-_DEFAULT_VALIDATION_SHARE = 0.1
 _SLOW_TO_PACK_BYTES = 1024**3
 _EXISTS_HINT = "Pass replace := true to overwrite the model, or warm_start := true to train it further."
 
@@ -62,6 +58,8 @@ def fit(session: Session, **arguments: Any) -> Row:
     previous = warm_start.previous_model(session, options, target, candidates) if options.warm_start else None
     if previous:
         candidates = [column for column in columns if column.name in {each.name for each in previous.encoding.features}]
+    if options.seed is None:
+        options.seed = (warm_start.previous_seed(session, previous) if previous else None) or 0
 
     with watched(session), cluster_job(session, bool(options.use_gpus)) as cluster:
         shards = options.shards = options.shards or cluster.site_count
@@ -70,7 +68,7 @@ def fit(session: Session, **arguments: Any) -> Row:
             with steady_source(session, relation, target, candidates) as source:
                 plan = _plan(session, options, source, candidates, previous)
                 trainer = _pack(cluster, options, plan, source, validation, packed, measured=previous is not None)
-            outcome = _train(trainer, options, plan.learner, packed)
+            outcome = _train(trainer, options, plan.learner, packed, plan.rows)
 
         learner, state = plan.learner, plan.learner.state
         result = _result(table, plan.encoding, packed, outcome, time.monotonic() - started)
@@ -102,14 +100,13 @@ def _plan(
 ) -> Plan:
     if previous:
         profile = warm_start.profile_again(session, source, previous)
-        recipe = design.recipe_for(options, previous.training.recipe, profile)
+        recipe = design.recipe_for(options, previous.training.recipe, profile, previous.architecture)
         return Plan(warm_start.resumed(session, previous, recipe), previous.encoding, profile.rows)
     profile = profile_target(session, source, options.task)
     features = profile_features(session, source, columns, profile.rows, named=options.features is not None)
     network, encoding, loss = design.new_network(options, features, profile)
-    return Plan(
-        Learner(network, design.recipe_for(options, Recipe(Call("adam"), loss), profile)), encoding, profile.rows
-    )
+    base = Recipe(defaults.optimizer(profile.rows, own_network=options.architecture is not None), loss)
+    return Plan(Learner(network, design.recipe_for(options, base, profile, network)), encoding, profile.rows)
 
 
 def _pack(
@@ -122,11 +119,11 @@ def _pack(
     measured: bool,
 ) -> Trainer:
     """Pack the rows while the workers compile the network."""
-    session, encoding = cluster.session, plan.encoding
+    session, encoding, seed = cluster.session, plan.encoding, options.seed or 0
     options.threads = options.threads or threads_for(cluster, [plan.learner.architecture], packed.shards)
     buffer_rows = options.buffer_size = rows_per_buffer(encoding, options.buffer_size)
     validation_record = validation and record_sql(session, encoding, validation, with_targets=True)
-    trainer = Trainer(cluster, encoding, options.seed, most_rows=plan.rows)
+    trainer = Trainer(cluster, encoding, seed, most_rows=plan.rows)
     trainer.start(plan.learner, options.threads, packed.shards)
     slow_to_pack = plan.rows * record_bytes(encoding) > _SLOW_TO_PACK_BYTES
     if slow_to_pack:  # Then it is worth waiting to hear of a faulty network first.
@@ -134,7 +131,7 @@ def _pack(
 
     share = _validation_share(options, plan.rows)
     record = record_sql(session, encoding, source.steady, with_targets=True)
-    packed.add_records(f"SELECT {record} AS record {source.labelled}", plan.rows, buffer_rows, options.seed, share)
+    packed.add_records(f"SELECT {record} AS record {source.labelled}", plan.rows, buffer_rows, seed, share)
     if not packed.total(TRAINING):
         raise PgKerasError(errors.DATA_EXCEPTION, "no rows are left to train on", hint="Lower validation_split.")
     if share and not packed.total(VALIDATION):
@@ -142,11 +139,12 @@ def _pack(
     trainer.share_encoding()
     if not measured:
         passes.measure(cluster, packed, encoding)
+        design.keep_target_in_reach(encoding.targets[0], plan.learner.architecture, plan.learner.recipe.loss)
         trainer.share_encoding()
     if validation:
         rows = count_rows(session, validation, validation, source.target.name)
         labelled = f"FROM {validation.sql} WHERE {identifier(source.target.name)} IS NOT NULL"
-        packed.add_records(f"SELECT {validation_record} AS record {labelled}", rows, buffer_rows, options.seed, 1)
+        packed.add_records(f"SELECT {validation_record} AS record {labelled}", rows, buffer_rows, seed, 1)
     if not slow_to_pack:
         trainer.enrol(plan.learner)
     return trainer
@@ -155,16 +153,15 @@ def _pack(
 def _validation_share(options: Options, rows: int) -> float:
     if options.validation_split is None:
         stops_early = options.epochs is None or options.patience is not None
-        wanted = stops_early and options.validation_table is None and rows >= _TINY_TABLE_ROWS
-        options.validation_split = _DEFAULT_VALIDATION_SHARE if wanted else 0
+        wanted = stops_early and options.validation_table is None
+        options.validation_split = defaults.validation_share(rows) if wanted else 0
     return options.validation_split
 
 
-def _train(trainer: Trainer, options: Options, learner: Learner, packed: Packed) -> Outcome:
+def _train(trainer: Trainer, options: Options, learner: Learner, packed: Packed, rows: int) -> Outcome:
     if options.epochs is not None:
         return run_epochs(trainer, learner, packed, options.epochs, options.patience)
-    # An epoch of a small table is a few steps, so it takes more of them to learn anything.
-    most, patience = (300, 30) if packed.total(TRAINING) < _SMALL_TABLE_ROWS else (100, 5)
+    most, patience = defaults.epoch_cap_and_patience(rows)
     options.patience = options.patience or patience
     return run_epochs(trainer, learner, packed, most, options.patience)
 

@@ -27,7 +27,7 @@ class Options:
     batch_size: int | None
     validation_table: str | None
     validation_split: float | None
-    seed: int
+    seed: int | None
     shards: int | None
     threads: int | None
     buffer_size: int | None
@@ -36,7 +36,6 @@ class Options:
     use_gpus: bool | None
 
     def __post_init__(self) -> None:
-        self.seed = self.seed or 0
         self.task = self.task and self.task.strip().lower()
         if self.task not in (None, CLASSIFICATION, REGRESSION):
             hint = did_you_mean(self.task or "", [CLASSIFICATION, REGRESSION])

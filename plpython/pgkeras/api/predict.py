@@ -17,7 +17,7 @@ from pgkeras.spec.encoding import Classes, Quantity, Target
 
 __all__ = ["Session", "predict_row", "reply"]
 
-_SETTING_DEPENDENT_TYPES = (*catalog.TIME_TYPES, "float4", "float8", "bytea", "interval")
+_SETTING_DEPENDENT_TYPES = (*catalog.TIME_TYPES, *catalog.FLOAT_TYPES, "bytea", "interval")
 
 
 def predict_row(session: Session, model: str | None, row: str | None, form: str) -> str | list[float] | None:
@@ -49,7 +49,7 @@ def predict_table(
     stored = models.read_model(session, models.model_table(session, model))
     relation = names.existing(session, source)
     key = catalog.pick(catalog.columns(session, relation), id_column, relation)
-    if key.name in ("prediction", "probability") or key.type_sql.endswith("]"):
+    if key.name in ("prediction", "probability") or key.is_array:
         message = (
             f'column "{key.name}" cannot identify the rows, since it is an array or is named like an output column'
         )

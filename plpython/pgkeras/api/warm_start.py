@@ -10,6 +10,7 @@ from pgkeras.api.options import Options
 from pgkeras.db import catalog, models
 from pgkeras.db.catalog import Column
 from pgkeras.db.models import StoredModel
+from pgkeras.db.names import find
 from pgkeras.db.session import Session
 from pgkeras.engine.rows import record_sql
 from pgkeras.engine.source import Source
@@ -39,6 +40,15 @@ def previous_model(session: Session, options: Options, target: Column, candidate
     if options.architecture is not None:
         session.notice("a warm start keeps the model's architecture, so the one given is not used")
     return model
+
+
+def previous_seed(session: Session, model: StoredModel) -> int | None:
+    """With another seed, rows that were trained on would fall to the validation split."""
+    summary = find(session, model.table.sibling("_summary"))
+    if summary is None or "arguments" not in catalog.column_names(session, summary):
+        return None
+    seed = session.value(f"SELECT (arguments ->> 'seed')::integer FROM {summary.sql}")
+    return None if seed is None else int(seed)
 
 
 def profile_again(session: Session, source: Source, model: StoredModel) -> TargetProfile:

@@ -11,7 +11,8 @@ from pgkeras.errors import UNDEFINED_COLUMN, PgKerasError, did_you_mean
 from pgkeras.spec.encoding import TypeName
 
 INTEGER_TYPES = ("int2", "int4", "int8")
-NUMBER_TYPES = (*INTEGER_TYPES, "float4", "float8", "numeric")
+FLOAT_TYPES = ("float4", "float8")
+NUMBER_TYPES = (*INTEGER_TYPES, *FLOAT_TYPES, "numeric")
 TIME_TYPES = ("date", "timestamp", "timestamptz")
 _VECTOR_TYPES = ("vector", "halfvec")
 
@@ -44,12 +45,17 @@ class Column:
     """pg_type.typname under any domain; for an array, that of its elements."""
     kind: str
     """number, time, category, array (of numbers) or other."""
+    is_array: bool
     in_primary_key: bool
     readable: bool
 
     @property
     def sql(self) -> str:
         return identifier(self.name)
+
+    @property
+    def usable(self) -> bool:
+        return self.readable and self.kind != "other"
 
 
 def columns(session: Session, relation: Relation) -> list[Column]:
@@ -60,6 +66,7 @@ def columns(session: Session, relation: Relation) -> list[Column]:
             TypeName(row["nspname"], row["typname"], row["atttypmod"]),
             row["base"],
             _kind(row["base"], row["category"], row["is_array"]),
+            row["is_array"],
             row["key"],
             row["readable"],
         )

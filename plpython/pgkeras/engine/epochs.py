@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from pgkeras.db.session import Row
 from pgkeras.engine.pack import TRAINING, VALIDATION, Packed
 from pgkeras.engine.progress import Progress
+from pgkeras.engine.targets import note_unknown_labels
 from pgkeras.engine.training import Learner, Scores, Trainer
-from pgkeras.errors import OUT_OF_RANGE, PgKerasError
+from pgkeras.errors import DATA_EXCEPTION, OUT_OF_RANGE, PgKerasError
 
 _LEAST_GAIN = 1e-4
 """Of the first epoch's loss. A smaller fall is kept, but buys no more patience."""
@@ -35,7 +36,7 @@ def run_epochs(trainer: Trainer, learner: Learner, packed: Packed, epochs: int, 
         started = time.monotonic()
         scores = {"training": require_finite(trainer.train_epoch(learner, packed), epoch)}
         if packed.total(VALIDATION):
-            scores["validation"] = require_finite(trainer.score([learner], packed, VALIDATION)[0], epoch)
+            scores["validation"] = _validate(trainer, learner, packed, epoch)
         seconds = time.monotonic() - started
         metrics = {split: {"loss": each.loss, **each.outputs[0]} for split, each in scores.items()}
         outcome.epochs = epoch
@@ -59,6 +60,15 @@ def run_epochs(trainer: Trainer, learner: Learner, packed: Packed, epochs: int, 
     learner.state = best_state or learner.state
     check_answers(trainer, learner, packed, outcome.epochs)
     return outcome
+
+
+def _validate(trainer: Trainer, learner: Learner, packed: Packed, epoch: int) -> Scores:
+    scores = trainer.score([learner], packed, VALIDATION)[0]
+    if scores.unknown_rows == scores.rows:
+        raise PgKerasError(DATA_EXCEPTION, "none of the validation table's labels occurs in the training rows")
+    if epoch == 1:
+        note_unknown_labels(trainer.cluster.session, scores.unknown_rows, "validation row")
+    return require_finite(scores, epoch)
 
 
 def require_finite(scores: Scores, epoch: int) -> Scores:

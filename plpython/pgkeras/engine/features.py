@@ -85,6 +85,7 @@ def _choose_defaults(session: Session, source: Source, verdicts: dict[str, Verdi
             errors.DATA_EXCEPTION,
             f"{source.relation} has no column to learn from",
             f"Left out: {'; '.join(left_out)}." if left_out else None,
+            "To use a key or a constant column, name it in features." if left_out else None,
         )
     if left_out:
         session.notice(f"left out {'; '.join(left_out)}")
@@ -157,7 +158,7 @@ def _judge_category(session: Session, source: Source, column: Column, rows: int,
 
 def _judge_array(session: Session, source: Source, column: Column) -> Verdict:
     """The shape is a sample's commonest. Packing checks every row against it, which saves a scan."""
-    items = f"{column.sql}::real[]"
+    items = column.sql if column.is_array else f"{column.sql}::real[]"
     present = f"{source.labelled} AND {column.sql} IS NOT NULL"
     sample = session.rows(f"SELECT array_dims({items}) AS bounds {present} LIMIT 25")
     shapes = Counter(_shape(row["bounds"]) for row in sample if row["bounds"])

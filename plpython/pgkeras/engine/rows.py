@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from decimal import Decimal
 
 from pgkeras import errors
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
-from pgkeras.db.names import Relation, literal, shown
+from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.encoding import NULL_NUMBER, UNKNOWN, Array, Category, Classes, Encoding, Feature, Quantity, Target
@@ -42,15 +41,15 @@ def number_sql(column: Column) -> str:
     return f"CASE isfinite({moment}) WHEN true THEN date_part('epoch', {moment}) WHEN false THEN 'Infinity' END"
 
 
-def label_sql(column: Column) -> str:
+def label_sql(session: Session, column: Column) -> str:
     """A value as text that its type reads back, the same under every DateStyle, TimeZone and float setting."""
-    if column.kind == "number" and column.base not in catalog.INTEGER_TYPES:
-        text = f"{column.sql}::numeric::text"
+    if column.kind == "number" and column.base in catalog.FLOAT_TYPES:
+        text = f"{session.internal('json')}({column.sql}::{column.base})"
     elif column.base == "timestamptz" and column.kind == "time":
         text = f"(to_json({column.sql} AT TIME ZONE 'UTC') #>> '{{}}') || '+00'"
     elif column.kind == "time":
         text = f"to_json({column.sql}::{column.base}) #>> '{{}}'"
-    elif column.type_sql == "bytea":
+    elif column.base == "bytea":
         text = f"{literal(chr(92) + 'x')} || encode({column.sql}, 'hex')"
     else:
         text = f"{column.sql}::text"
@@ -61,6 +60,9 @@ def _column_for(part: Feature | Target, columns: Sequence[Column], relation: Rel
     column = next((column for column in columns if column.name == part.name), None)
     if column is None:
         raise catalog.missing_column(columns, part.name, relation, "The model was trained with it.")
+    if not column.readable:
+        message = f'permission denied for column "{column.name}" of table {relation}'
+        raise PgKerasError(errors.INSUFFICIENT_PRIVILEGE, message, "The model was trained with it.")
     if isinstance(part, (Category, Classes)):
         return column
     kind = "number" if isinstance(part, Quantity) else getattr(part, "reading", "array").replace("real", "number")
@@ -69,29 +71,37 @@ def _column_for(part: Feature | Target, columns: Sequence[Column], relation: Rel
         raise PgKerasError(
             errors.DATATYPE_MISMATCH,
             f'column "{column.name}" of {relation} has type {column.type_sql}, but the model expects {cast}',
-            hint=f"Cast it in a view: {shown(column.name)}::{cast}",
+            hint=f"Cast it in a view: {column.sql}::{cast}",
         )
     return column
 
 
 def _field(session: Session, part: Feature | Target, column: Column) -> str:
     if isinstance(part, Category):
-        text = f"rtrim({column.sql}::text)" if part.reading == "padded" else f"{column.sql}::text"
-        return _code(
-            f'{text} COLLATE "C"', [value if value is None else literal(value) for value in part.values], column
-        )
+        return _code(f'{_category_sql(part, column)} COLLATE "C"', _literals(part.values, "text"), column)
     if isinstance(part, Classes):
-        return _class_code(part, column)
+        return _class_code(session, part, column)
     if column.kind == "array":
         return _elements(session, column, part.shape if isinstance(part, Array) else [part.width])
     return f"coalesce(float8send({number_sql(column)}), {_bytes(struct.pack('>Q', NULL_NUMBER))})"
 
 
-def _class_code(target: Classes, column: Column) -> str:
+def _category_sql(feature: Category, column: Column) -> str:
+    text = f"{column.sql}::text"
+    if feature.reading == "boolean" and column.base != "bool":  # So that 1 and 't' are true, and not unseen.
+        return f"{text}::boolean::text"
+    return f"rtrim({text})" if feature.reading == "padded" else text
+
+
+def _class_code(session: Session, target: Classes, column: Column) -> str:
     if column.kind == "number" and target.base_type in catalog.NUMBER_TYPES:  # By value, so that 1.0 is the class 1.
-        numbers = [label and f"{literal(str(Decimal(label)))}::numeric" for label in target.labels]
-        return _code(f"{column.sql}::numeric", numbers, column)
-    return _code(label_sql(column), [label if label is None else literal(label) for label in target.labels], column)
+        sql_type = target.base_type if target.base_type in catalog.FLOAT_TYPES else "numeric"
+        return _code(f"{column.sql}::{sql_type}", _literals(target.labels, sql_type), column)
+    return _code(label_sql(session, column), _literals(target.labels, "text"), column)
+
+
+def _literals(values: Sequence[str | None], sql_type: str) -> list[str | None]:
+    return [None if value is None else f"{literal(value)}::{sql_type}" for value in values]
 
 
 def _code(expression: str, constants: Sequence[str | None], column: Column) -> str:
@@ -111,7 +121,10 @@ def _elements(session: Session, column: Column, shape: Sequence[int]) -> str:
     # How a stored real[] of this shape begins if it has no NULLs: rank, no bitmap, element type, lengths.
     header = struct.pack(f"=iiI{len(shape)}i", len(shape), 0, _REAL_OID, *shape)
     size = 4 * Array(column.name, list(shape)).width
-    arguments = f"{column.sql}::real[], {_bytes(header)}, {size}, {literal(column.name)}, ARRAY{list(shape)}"
+    items = f"{column.sql}::real[]"
+    if column.base in ("float8", "numeric"):
+        items = f"{session.internal('reals')}({column.sql}::float8[], {literal(column.name)})"
+    arguments = f"{items}, {_bytes(header)}, {size}, {literal(column.name)}, ARRAY{list(shape)}"
     return f"{session.internal('elements')}({arguments})"
 
 

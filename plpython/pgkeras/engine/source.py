@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from pgkeras.db import catalog, tables
+from pgkeras.db import tables
 from pgkeras.db.catalog import Column
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import Relation, find
@@ -34,8 +34,7 @@ def steady_source(session: Session, relation: Relation, target: Column, columns:
         yield Source(relation, relation, target)
         return
     copy = tables.scratch_name()
-    wanted = {target.name, *(column.name for column in columns)}
-    select_list = ", ".join(column.sql for column in catalog.columns(session, relation) if column.name in wanted)
+    select_list = ", ".join(each.sql for each in [target, *columns] if each is target or each.usable)
     session.run(
         f"CREATE TABLE {copy.sql} AS SELECT {select_list} FROM {relation.sql} {dialect(session).distribution()}"
     )

@@ -40,10 +40,16 @@ def count_rows(session: Session, relation: Relation, steady: Relation, name: str
 
 def profile_target(session: Session, source: Source, task: str | None) -> TargetProfile:
     column = source.target
+    if column.is_array or column.kind == "array":
+        raise PgKerasError(
+            errors.DATATYPE_MISMATCH,
+            f'the target "{column.name}" has type {column.type_sql}, and it must be one label or one number',
+            hint="Make such a column in a view. For several outputs, use madlib_keras_fit.",
+        )
     rows = count_rows(session, source.relation, source.steady, column.name)
     if column.kind == "number":
         task = _task_for_numbers(session, source, rows, task)
-    elif task == REGRESSION or (task is None and column.kind == "array"):
+    elif task == REGRESSION:
         raise PgKerasError(
             errors.DATATYPE_MISMATCH,
             f'the target "{column.name}" has type {column.type_sql}, and regression needs a number',
@@ -64,7 +70,7 @@ def profile_target(session: Session, source: Source, task: str | None) -> Target
 
 def class_counts(session: Session, source: Source) -> dict[str, int]:
     """Rows by label, for at most one class more than the limit. 1.0 and 1.00 are one class."""
-    counts = texts.commonest(session, source, label_sql(source.target), limits.MAX_CLASSES + 1)
+    counts = texts.commonest(session, source, label_sql(session, source.target), limits.MAX_CLASSES + 1)
     merged: dict[str, int] = {}
     spellings: dict[Decimal, str] = {}
     for label, count in counts.items():
@@ -72,6 +78,13 @@ def class_counts(session: Session, source: Source) -> dict[str, int]:
         spelling = spellings.setdefault(Decimal(label), label) if source.target.kind == "number" else label
         merged[spelling] = merged.get(spelling, 0) + count
     return merged
+
+
+def note_unknown_labels(session: Session, rows: int, noun: str) -> None:
+    if rows:
+        session.notice(
+            f"{plural(rows, noun)} with a label that training never saw: counted as wrong, and left out of the loss"
+        )
 
 
 def plural(count: int, noun: str) -> str:
@@ -93,14 +106,16 @@ def _task_for_numbers(session: Session, source: Source, rows: int, task: str | N
     facts = session.rows(f"SELECT min({value}) AS low, max({value}) AS high, {whole} AS whole {source.labelled}")[0]
     if not abs(facts["low"]) + abs(facts["high"]) < float("inf"):
         raise not_finite(column)
-    if facts["low"] == facts["high"] and task != CLASSIFICATION:
-        raise _one_value(column, f"{facts['low']:g}")
-    if task is not None or not facts["whole"]:
-        return task or REGRESSION
-    distinct = session.value(
-        f"SELECT count(*) FROM (SELECT 1 {source.labelled} GROUP BY {column.sql} LIMIT {texts.FEW_VALUES + 1}) counted"
-    )
-    return CLASSIFICATION if distinct <= texts.FEW_VALUES and rows >= 1.5 * distinct else REGRESSION
+    task = task or (CLASSIFICATION if facts["whole"] and _few_values_repeat(session, source, rows) else REGRESSION)
+    if task == REGRESSION and facts["low"] == facts["high"]:
+        raise _one_value(column, f"{facts['low']:.15g}")
+    return task
+
+
+def _few_values_repeat(session: Session, source: Source, rows: int) -> bool:
+    groups = f"SELECT 1 {source.labelled} GROUP BY {source.target.sql} LIMIT {texts.FEW_VALUES + 1}"
+    distinct = int(session.value(f"SELECT count(*) FROM ({groups}) counted"))
+    return distinct <= texts.FEW_VALUES and rows >= 1.5 * distinct
 
 
 def _check_classes(column: Column, counts: dict[str, int], rows: int, chosen: bool) -> None:

@@ -8,7 +8,6 @@ from collections.abc import Iterable
 
 from pgkeras import limits
 from pgkeras.db.catalog import Column
-from pgkeras.db.names import shown
 from pgkeras.db.session import Session
 from pgkeras.engine.source import Source
 
@@ -17,6 +16,8 @@ FEW_VALUES = 20
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "?", "-", "--", ".", "missing", "unknown"}
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _DRESSED_NUMBER = re.compile(r"[-+(−]?[$€£¥]?\s?-?\d[\d,.'\s]*[$€£¥%]?\)?")  # noqa: RUF001
+_MINUS_SIGNS = "(\N{MINUS SIGN}"
+_DECIMAL_MARK = re.compile(r"([.,])(?:\d\d?|\d{4,})(?![\d.,])")
 _DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?)([ T]\d.*)?")
 
 
@@ -40,24 +41,43 @@ def disguise(column: Column, values: Iterable[str | None]) -> tuple[str, str] | 
     if column.base not in ("text", "varchar", "bpchar"):
         return None
     texts = {value.strip() for value in values if value is not None}
-    real = [text for text in texts if text.lower() not in _MISSING]
-    for kind, pattern, sql_type in (
-        ("numbers", _PLAIN_NUMBER, "float8"),
-        ("dates", _DATE, "timestamp"),
-        ("numbers", _DRESSED_NUMBER, None),
+    real = {text for text in texts if text.lower() not in _MISSING}
+    for kind, pattern, cast in (
+        ("numbers", _PLAIN_NUMBER, _plain_cast),
+        ("dates", _DATE, _date_cast),
+        ("numbers", _DRESSED_NUMBER, _dressed_cast),
     ):
-        others = texts - {text for text in real if pattern.fullmatch(text)}
-        if real and len(others.intersection(real)) <= 0.05 * len(real):
-            cleaned = f"trim({shown(column.name)})"
-            for marker in sorted(others)[:5]:
+        matching = {text for text in real if pattern.fullmatch(text)}
+        if real and len(real - matching) <= 0.05 * len(real):
+            cleaned = f"trim({column.sql})"
+            for marker in sorted(texts - matching)[:5]:
                 cleaned = "nullif({}, '{}')".format(cleaned, marker[:40].replace("'", "''"))
-            if sql_type is None:
-                return kind, (
-                    f"regexp_replace({cleaned}, '[^-0-9.]', '', 'g')::float8, or with a decimal comma "
-                    f"replace(regexp_replace({cleaned}, '[^-0-9,]', '', 'g'), ',', '.')::float8"
-                )
-            return kind, f"{cleaned}::{sql_type}"
+            return kind, cast(cleaned, matching)
     return None
+
+
+def _plain_cast(sql: str, _: set[str]) -> str:
+    return f"{sql}::float8"
+
+
+def _date_cast(sql: str, samples: set[str]) -> str:
+    if all(sample[:4].isdigit() for sample in samples):
+        return f"{sql}::timestamp"
+    return f"to_date({sql}, 'DD/MM/YYYY'), or with 'MM/DD/YYYY' if the month comes first"
+
+
+def _dressed_cast(sql: str, samples: set[str]) -> str:
+    """For numbers with currency signs, separators or an accountant's minus. 1,234 alone could mean two things."""
+    if minus_signs := "".join(sorted(set(_MINUS_SIGNS).intersection("".join(samples)))):
+        sql = f"translate({sql}, '{minus_signs}', '{'-' * len(minus_signs)}')"
+    point = f"regexp_replace({sql}, '[^-0-9.]', '', 'g')::float8"
+    comma = f"replace(regexp_replace({sql}, '[^-0-9,]', '', 'g'), ',', '.')::float8"
+    marks = {match[1] for sample in samples if (match := _DECIMAL_MARK.search(sample))}
+    if marks == {","}:
+        return comma
+    if marks == {"."} or not any("," in sample or "." in sample for sample in samples):
+        return point
+    return f"{point}, or with a decimal comma {comma}"
 
 
 def note_near_twins(session: Session, column: Column, values: Iterable[str | None]) -> None:
@@ -68,5 +88,5 @@ def note_near_twins(session: Session, column: Column, values: Iterable[str | Non
         examples = " and ".join(f"'{text}'" for text in texts if text.strip().casefold() == twin)
         session.notice(
             f'column "{column.name}" has values that differ only in case or outer spaces ({examples}); '
-            f"they are kept apart, and lower(trim({shown(column.name)})) would join them"
+            f"they are kept apart, and lower(trim({column.sql})) would join them"
         )

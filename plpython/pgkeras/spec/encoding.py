@@ -13,6 +13,7 @@ NULL_NUMBER = 0x7FF8_0000_4E55_4C4C
 """The bits of NULL in a packed row: a NaN that arithmetic never makes, so that a real NaN can be refused."""
 UNKNOWN = -1
 """The packed code of a category or a class that training did not see."""
+_MAX_CODES = 2**15
 
 
 @dataclass
@@ -126,6 +127,8 @@ class Encoding:
         for part in [*self.features, *self.targets]:
             if part.width < 1 or min(getattr(part, "shape", [1]), default=0) < 1 or getattr(part, "scale", 1) <= 0:
                 raise damaged(f'The encoding of "{part.name}" is impossible.')
+            if isinstance(part, (Category, Classes)):
+                _check_limit(f'values of "{part.name}"', part.width, _MAX_CODES)
         _check_limit("values in a row", self.width, limits.MAX_ROW_VALUES)
 
     @property

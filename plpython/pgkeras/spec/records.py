@@ -7,6 +7,7 @@ import functools
 import json
 import math
 import re
+import sys
 import typing
 from typing import Any, TypeVar, Union
 
@@ -43,7 +44,7 @@ def damaged(detail: str) -> PgKerasError:
 def _load(expected: Any, value: Any, path: str) -> Any:
     origin, options = typing.get_origin(expected), typing.get_args(expected)
     if origin is Union:
-        return _load(_alternative(options, value), value, path)
+        return _load(_alternative(options, value, path), value, path)
     if origin is list and isinstance(value, list):
         return [_load(options[0], item, path) for item in value]
     if hasattr(expected, "from_json"):  # A record with rules of its own.
@@ -55,8 +56,8 @@ def _load(expected: Any, value: Any, path: str) -> Any:
             return expected(**fields)
         except TypeError:
             raise damaged(f"A field of {path} is missing.") from None
-    if expected is float and type(value) in (int, float) and abs(value) < math.inf:
-        return value
+    if expected is float and type(value) in (int, float) and abs(value) <= sys.float_info.max:
+        return float(value)
     if isinstance(value, str) and re.search("[\x00\ud800-\udfff]", value):
         raise damaged(f"{path} has a character that no SQL text can hold.")
     if expected is not float and type(value) is expected:
@@ -64,11 +65,14 @@ def _load(expected: Any, value: Any, path: str) -> Any:
     raise damaged(f"{path} has a value of the wrong type.")
 
 
-def _alternative(options: tuple[Any, ...], value: Any) -> Any:
+def _alternative(options: tuple[Any, ...], value: Any, path: str) -> Any:
     if value is None and type(None) in options:
         return type(None)
     kind = value.get("kind") if isinstance(value, dict) else None
-    return next((option for option in options if getattr(option, "KIND", None) == kind), options[0])
+    for option in options:
+        if getattr(option, "KIND", kind) == kind:
+            return option
+    raise damaged(f"{path} is of an unknown kind.")
 
 
 @functools.cache

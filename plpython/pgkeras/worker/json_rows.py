@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 from typing import Any
@@ -71,12 +72,18 @@ def _parse(text: Payload | str) -> Any:
         raise PgKerasError(DATA_EXCEPTION, "the input is not valid JSON", str(error), hint) from None
 
 
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
 def _category(feature: Category, value: Any) -> str | None:
     if value is None:
         return None
-    text = value if isinstance(value, str) else orjson.dumps(value).decode()
+    text = value if isinstance(value, str) else _as_json(value)
     if feature.reading == "boolean":
-        return _BOOLEANS.get(text.strip().lower(), text)
+        if text.strip().lower() not in _BOOLEANS:
+            raise _wrong_type(feature, "true or false", value)
+        return _BOOLEANS[text.strip().lower()]
     return text.rstrip(" ") if feature.reading == "padded" else text
 
 
@@ -87,9 +94,7 @@ def _number(feature: Number, value: Any) -> float:
         number = _seconds(value.strip()) if feature.reading == "time" else float(value)
     except (TypeError, ValueError, AttributeError):
         expected = "a date such as 2024-01-31 or 2024-01-31T09:30:00Z" if feature.reading == "time" else "a number"
-        found = orjson.dumps(value).decode()[:60]
-        message = f'column "{feature.name}" should be {expected}, not {found}'
-        raise PgKerasError(DATATYPE_MISMATCH, message, hint="For a missing value, pass null.") from None
+        raise _wrong_type(feature, expected, value) from None
     if not math.isfinite(number):
         raise not_finite(feature.name)
     return number
@@ -125,6 +130,11 @@ def _array(feature: Array, value: Any) -> np.ndarray:
         has_null = None in np.array(value, object)
         raise _wrong_shape(feature, "an array with a NULL element") if has_null else not_finite(feature.name)
     return items.reshape(1, -1)
+
+
+def _wrong_type(feature: Feature, expected: str, value: Any) -> PgKerasError:
+    message = f'column "{feature.name}" should be {expected}, not {_as_json(value)[:60]}'
+    return PgKerasError(DATATYPE_MISMATCH, message, hint="For a missing value, pass null.")
 
 
 def _wrong_shape(feature: Array, found: str) -> PgKerasError:
