@@ -41,10 +41,10 @@ def number_sql(column: Column) -> str:
     return f"CASE isfinite({moment}) WHEN true THEN date_part('epoch', {moment}) WHEN false THEN 'Infinity' END"
 
 
-def label_sql(session: Session, column: Column) -> str:
+def label_sql(column: Column) -> str:
     """A value as text that its type reads back, the same under every DateStyle, TimeZone and float setting."""
     if column.kind == "number" and column.base in catalog.FLOAT_TYPES:
-        text = f"{session.internal('json')}({column.sql}::{column.base})"
+        text = f"{_decimal_sql(column)}::text"
     elif column.base == "timestamptz" and column.kind == "time":
         text = f"(to_json({column.sql} AT TIME ZONE 'UTC') #>> '{{}}') || '+00'"
     elif column.kind == "time":
@@ -54,6 +54,14 @@ def label_sql(session: Session, column: Column) -> str:
     else:
         text = f"{column.sql}::text"
     return f'({text}) COLLATE "C"'
+
+
+def _decimal_sql(column: Column) -> str:
+    """A cast from a float to numeric keeps only 6 or 15 digits, so what it lost is added again."""
+    rounded = f"{column.sql}::numeric"
+    if column.base not in catalog.FLOAT_TYPES:
+        return rounded
+    return f"({rounded} + ({column.sql} - {rounded}::{column.base})::numeric)"
 
 
 def _column_for(part: Feature | Target, columns: Sequence[Column], relation: Relation) -> Column:
@@ -80,7 +88,7 @@ def _field(session: Session, part: Feature | Target, column: Column) -> str:
     if isinstance(part, Category):
         return _code(f'{_category_sql(part, column)} COLLATE "C"', _literals(part.values, "text"), column)
     if isinstance(part, Classes):
-        return _class_code(session, part, column)
+        return _class_code(part, column)
     if column.kind == "array":
         return _elements(session, column, part.shape if isinstance(part, Array) else [part.width])
     return f"coalesce(float8send({number_sql(column)}), {_bytes(struct.pack('>Q', NULL_NUMBER))})"
@@ -93,11 +101,10 @@ def _category_sql(feature: Category, column: Column) -> str:
     return f"rtrim({text})" if feature.reading == "padded" else text
 
 
-def _class_code(session: Session, target: Classes, column: Column) -> str:
+def _class_code(target: Classes, column: Column) -> str:
     if column.kind == "number" and target.base_type in catalog.NUMBER_TYPES:  # By value, so that 1.0 is the class 1.
-        sql_type = target.base_type if target.base_type in catalog.FLOAT_TYPES else "numeric"
-        return _code(f"{column.sql}::{sql_type}", _literals(target.labels, sql_type), column)
-    return _code(label_sql(session, column), _literals(target.labels, "text"), column)
+        return _code(_decimal_sql(column), _literals(target.labels, "numeric"), column)
+    return _code(label_sql(column), _literals(target.labels, "text"), column)
 
 
 def _literals(values: Sequence[str | None], sql_type: str) -> list[str | None]:

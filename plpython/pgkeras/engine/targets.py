@@ -70,7 +70,7 @@ def profile_target(session: Session, source: Source, task: str | None) -> Target
 
 def class_counts(session: Session, source: Source) -> dict[str, int]:
     """Rows by label, for at most one class more than the limit. 1.0 and 1.00 are one class."""
-    counts = texts.commonest(session, source, label_sql(session, source.target), limits.MAX_CLASSES + 1)
+    counts = texts.commonest(session, source, label_sql(source.target), limits.MAX_CLASSES + 1)
     merged: dict[str, int] = {}
     spellings: dict[Decimal, str] = {}
     for label, count in counts.items():
