@@ -28,17 +28,15 @@ QUICK = {"epochs": 2, "architecture": []}
 def outcome(db, source):
     """Everything that a model of the source holds and says, with labels in a form that no setting changes."""
     fits.fit(db, source, "outcome", "y", replace=True, **QUICK)
-    row_form = "encode(madlib_predict('outcome', s)::bytea, 'hex'), madlib_predict_raw('outcome', s)"
+    label = "encode(madlib_predict('outcome', s)::bytea, 'hex')"
+    output = "encode(float4send((madlib_predict_raw('outcome', s))[1]), 'hex')"
+    scores = "SELECT round(value::numeric, 5) FROM madlib_evaluate('outcome', %s)"
     return {
         "weights": fits.weights(db, "outcome"),
         "encoding": db.value("SELECT encoding FROM outcome"),
-        "rows": db.rows(
-            f"SELECT a, encode(float4send(b[1]), 'hex') FROM (SELECT id, {row_form} FROM {source} s) p(id, a, b) ORDER BY id"
-        ),
+        "rows": db.rows(f"SELECT {label}, {output} FROM {source} s ORDER BY id"),
         "table": fits.predicted_table(db, "outcome", source, "encode(prediction, 'hex')"),
-        "loss": db.value(
-            f"SELECT round(value::numeric, 5) FROM madlib_evaluate('outcome', '{source}') WHERE metric = 'loss'"
-        ),
+        "scores": db.column(scores, [source]),
     }
 
 
