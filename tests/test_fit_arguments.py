@@ -220,7 +220,7 @@ def ending(units, activation="softmax", inputs=3):
         ({"source": "signs", "architecture": ending(1, inputs=2)}, "22023", "one unit with softmax"),
         ({"source": "signs", "architecture": ending(1, "sigmoid", 2), "loss": "categorical_crossentropy"}, "22023",
          "an output unit for each class"),
-        ({"optimizer": "adma"}, "22023", 'Did you mean "Adam"?'),
+        ({"optimizer": "rmsprob"}, "22023", 'Did you mean "RMSprop"?'),
         ({"optimizer": "SGD(learning_rate=0.1"}, "22023", "optimizer"),
         ({"loss": "msee"}, "22023", 'unknown loss "msee"'),
         ({"target": "a", "loss": "binary_crossentropy"}, "22023", "is for classes"),
