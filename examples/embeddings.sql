@@ -2,7 +2,8 @@
 --
 --     make psql ARGS='-f examples/embeddings.sql'
 --
--- It replaces the tables documents and document_outputs, the view of each split, and the model topic_model.
+-- It replaces the tables documents and document_outputs, the views documents_train and documents_test, and the
+-- model topic_model.
 
 \set ON_ERROR_STOP on
 SET client_min_messages = warning;

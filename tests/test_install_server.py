@@ -125,6 +125,13 @@ def test_doctor_finds_a_worker_that_the_server_cannot_run(sandbox, tmp_path):
         sandbox.start()
 
 
+def test_doctor_names_the_grant_that_a_role_lacks(sandbox):
+    sandbox.pgkeras("psql", "--", "-Xc", 'CREATE ROLE "Ada" LOGIN; REVOKE USAGE ON SCHEMA public FROM PUBLIC')
+    grant = re.search("As a superuser: (.*)", sandbox.problems(user="Ada"))[1]
+    sandbox.pgkeras("psql", "--", "-Xc", grant)
+    sandbox.pgkeras("doctor", make_dsn(sandbox.dsn, user="Ada"))
+
+
 def test_changed_python_and_sql_arrive_without_a_restart(sandbox):
     started = sandbox.value("SELECT pg_postmaster_start_time()")
     (sandbox.source / "sql" / "zz_answer.sql").write_text(ANSWER_SQL)

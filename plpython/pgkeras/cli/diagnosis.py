@@ -98,7 +98,7 @@ def _missing_parts(facts: Row, major: int) -> list[Problem]:
 def _explain(error: psycopg2.Error, facts: Row) -> Problem:
     message = error.diag.message_primary or str(error).strip()
     if isinstance(error, InsufficientPrivilege):
-        fix = "Connect as a superuser, or give the role the GRANT that docs/security.md describes."
+        fix = f"As a superuser: GRANT USAGE ON SCHEMA {facts['schema']} TO {facts['role']};"
         return Problem(f"{facts['role']} may not call madlib_version(): {message}", fix)
     if re.match("ModuleNotFoundError|ImportError|PermissionError", message):
         library = re.search(r'sys\.path\.insert\(0, ("[^"]*")', facts["any_body"])
