@@ -52,7 +52,7 @@ def test_changes_within_one_statement_are_seen(db):
         DECLARE input text := '{"x": 0.9, "colour": "red"}';
         BEGIN
             PERFORM madlib_predict('cached', input);
-            UPDATE cached SET encoding = replace(encoding::text, 'first', 'second')::json;
+            UPDATE cached SET encoding = replace(encoding::text, 'first', 'second')::json, fit_id = 'another';
             IF madlib_predict('cached', input) <> 'second' THEN RAISE 'stale'; END IF;
         END $$"""
     )
@@ -137,6 +137,19 @@ def test_the_schema_s_privileges_are_checked_too(db):
         db.run(sql)
         with acting_as(db, role):
             assert db.error(sql).sqlstate == "42501"
+
+
+def test_weights_in_the_state_table_are_watched_too(db):
+    """As those of a model above 500 MB are stored."""
+    expected = outputs(db, "cached")
+    copy_model(db, "cached_state", "m_state")
+    db.run("INSERT INTO cached_state SELECT fit_id, 'weights', 0, model_weights FROM cached")
+    db.run("UPDATE cached SET model_weights = NULL")
+    assert outputs(db, "cached") == expected
+    with ordinary_role(db) as role:
+        db.run(f"GRANT SELECT ON cached TO {role}")
+        with acting_as(db, role):
+            assert "cached_state" in db.error(PREDICT.format("cached")).message_primary
 
 
 @pytest.mark.postgres_only("Greenplum 6 has no row security")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from pgkeras import errors, limits
@@ -15,7 +16,7 @@ from pgkeras.errors import PgKerasError
 from pgkeras.protocol import PART_BYTES
 from pgkeras.spec import architecture, records
 from pgkeras.spec.architecture import Architecture
-from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.encoding import Classes, Encoding
 from pgkeras.spec.recipe import Recipe
 
 FORMAT_VERSION = 1
@@ -85,6 +86,8 @@ def holds_several(session: Session, table: Relation) -> bool:
 def read_model(session: Session, table: Relation, mst_key: int | None = None) -> StoredModel:
     """All but the weights. From a table of several models, the one with `mst_key`, or else the best."""
     names = catalog.column_names(session, table)
+    if "format_version" in names:  # First, since a later format may have other columns.
+        _require_known_format(session, table)
     if "mst_key" in names and mst_key is None:
         mst_key = best_key(session, table)
     if "format_version" not in names:
@@ -93,18 +96,12 @@ def read_model(session: Session, table: Relation, mst_key: int | None = None) ->
         session,
         table,
         mst_key,
-        f"""format_version, fit_id::text, length(model_weights::bytea) AS inline_bytes, {_capped("model_arch")},
+        f"""fit_id::text, length(model_weights::bytea) AS inline_bytes, {_capped("model_arch")},
             {_capped("encoding")}, {_capped("training")}""",
     )
-    if row["format_version"] != FORMAT_VERSION:
-        raise PgKerasError(
-            errors.FEATURE_NOT_SUPPORTED,
-            f"model {table} has format version {row['format_version']}, and this pgkeras reads up to {FORMAT_VERSION}",
-            hint="Install the release of pgkeras that wrote it, or a later one.",
-        )
     return StoredModel(
         row["model_arch"] or "null",
-        records.load(Encoding, _document(row["encoding"])),
+        _checked(records.load(Encoding, _document(row["encoding"]))),
         records.load(Training, _document(row["training"])),
         table,
         mst_key,
@@ -133,6 +130,26 @@ def state_parts(session: Session, model: StoredModel, section: str) -> Iterator[
     source = f"FROM {state.sql} WHERE fit_id = $1 AND section = $2"
     for part in range(session.value(f"SELECT count(*) {source}", model.fit_id, section)):
         yield session.value(f"SELECT bytes {source} AND part = $3", model.fit_id, section, part) or b""
+
+
+def _checked(encoding: Encoding) -> Encoding:
+    for target in encoding.targets:
+        if isinstance(target, Classes) and target.base_type in catalog.NUMBER_TYPES:
+            try:
+                sorted(Decimal(label) for label in target.labels if label is not None)
+            except InvalidOperation:
+                raise records.damaged(f'The labels of "{target.name}" should be numbers.') from None
+    return encoding
+
+
+def _require_known_format(session: Session, table: Relation) -> None:
+    for row in session.rows(f"SELECT DISTINCT format_version AS version FROM {table.sql}"):
+        if row["version"] != FORMAT_VERSION:
+            raise PgKerasError(
+                errors.FEATURE_NOT_SUPPORTED,
+                f"model {table} has format version {row['version']}, and this pgkeras reads up to {FORMAT_VERSION}",
+                hint="Install the release of pgkeras that wrote it, or a later one.",
+            )
 
 
 def _trained_by_madlib(session: Session, table: Relation, mst_key: int | None) -> StoredModel:

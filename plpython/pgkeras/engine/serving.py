@@ -108,7 +108,19 @@ def _read(session: Session, table: Relation, mst_key: int | None) -> Served:
         has_schema_privilege({literal(table.schema)}, 'USAGE') AS visible"""
     version = _version(session, table, version_columns)
     model = models.read_model(session, table, mst_key)
+    if siblings := _siblings_read(session, model, chosen=mst_key is None):
+        for number, sibling in enumerate(siblings):
+            version_columns += f", (SELECT array_agg({dialect(session).row_version}) FROM {sibling.sql}) AS s{number}"
+        version = _version(session, table, version_columns)
     return Served(model, version_columns, version, _checksum(session, model))
+
+
+def _siblings_read(session: Session, model: StoredModel, chosen: bool) -> list[Relation]:
+    """The other tables that gave this model its weights, its place as the best, or its classes."""
+    read = {"_state": model.inline_bytes is None, "_info": chosen and model.mst_key is not None}
+    read["_summary"] = model.fit_id is None
+    found = (find(session, model.table.sibling(suffix)) for suffix, was_read in read.items() if was_read)
+    return [table for table in found if table]
 
 
 def _is_current(session: Session, entry: Served) -> bool:
