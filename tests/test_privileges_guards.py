@@ -96,6 +96,12 @@ def exchange(*headers):
 CLOSE = {"op": "close", "outcome": "done", "all": False}
 
 
+def test_no_weights_of_an_earlier_fit_can_be_asked_for(db):
+    db.run(*exchange({"op": "open", "keras": False}))
+    refusal(db, *exchange({"op": "get", "section": "weights", "offset": 0}))
+    db.run(*exchange(CLOSE))
+
+
 @pytest.mark.parametrize("name", BAD_LAYERS)
 def test_an_architecture_cannot_bring_code_by_any_door(db, marked, name):
     text = marked(json.dumps(around(BAD_LAYERS[name])))
@@ -137,6 +143,45 @@ def test_a_stored_recipe_cannot_hold_an_object(db, marked, part):
         assert "cannot be a dict" in refusal(db, sql).message_primary
 
 
+@pytest.mark.parametrize("text", BAD_PARAMETERS)
+def test_nor_is_one_in_madlib_s_spelling(db, marked, text):
+    text = marked(text)
+    db.run("BEGIN; SELECT load_keras_model('networks', %s)", [json.dumps(around(layer("ReLU")))])
+    listed = "SELECT load_model_selection_table('networks', 'choices', '{1}', ARRAY[%s], ARRAY[%s])"
+    grids = "SELECT generate_model_configs('networks', 'choices', '{1}', %s, %s)"
+    for sql, compiling, fitting in (
+        (listed, f"loss='mse', optimizer={text}", "epochs=1"),
+        (listed, f"loss='mse', optimizer='adam', metrics=[{text}]", "epochs=1"),
+        (listed, "loss='mse', optimizer='adam'", f"class_weight={text}"),
+        (listed, "loss='mse', optimizer='adam'", f"callbacks=[{text}]"),
+        (grids, f"{{'loss': ['mse'], 'optimizer': [{text}]}}", "{}"),
+        (grids, str({"loss": ["mse"], "optimizer_params_list": [{"optimizer": ["Adam"], "lr": [text]}]}), "{}"),
+    ):
+        db.run("SAVEPOINT here")
+        assert refusal(db, sql, [compiling, fitting]).sqlstate in ("22023", "0A000")
+        db.run("ROLLBACK TO here")
+    db.run("ROLLBACK")
+
+
+def test_a_role_s_own_pickle_is_never_loaded(db, marked):
+    pickle = marked("cos\nmkdir\n(VMARK\ntR.").encode()
+    assert refusal(db, "SELECT load_custom_function('mine', %s, 'mse')", [pickle]).sqlstate == "42501"
+    copy_model(db, "edited")
+    db.run("CREATE TABLE mine (id int, name text, description text, object bytea)")
+    db.run("INSERT INTO mine VALUES (1, 'binary_crossentropy', '', %s)", [pickle])
+    training = db.value("SELECT training FROM m")
+    training["recipe"]["function_table"] = f"{db.schema}.mine"
+    db.run("UPDATE edited SET training = %s", [json.dumps(training)])
+    for statement in (
+        ["SELECT madlib_evaluate('edited', 'points')"],
+        ["SELECT madlib_fit('points', 'edited', 'side', warm_start := true, epochs := 1)"],
+        exchange({"op": "open", "keras": False}, {"op": "define", "key": 0, "definition": training}),
+    ):
+        assert "cannot be trusted" in refusal(db, *statement).message_primary
+    db.run(*exchange(CLOSE))
+    db.run("DROP TABLE mine")
+
+
 def spoilt(document):
     """Every copy of the document in which one value, at any depth, is junk."""
     yield from JUNK
@@ -148,14 +193,14 @@ def spoilt(document):
 
 
 def faults(db, statements, params=None):
-    """Runs each, undoing it. It may work or be refused; returns the internal errors."""
+    """Runs each, undoing it. It may work or be refused; returns the errors that are no refusals."""
     found = []
     for sql in statements:
         db.run("BEGIN")
         try:
             db.run(sql, params)
         except psycopg2.Error as error:
-            if error.pgcode in ("XX000", "42601", None) or "Traceback" in str(error):
+            if error.pgcode in ("XX000", "42601", "42883", None) or "Traceback" in str(error):
                 found.append(f"{sql}: {error.diag.message_primary}")
         db.run("ROLLBACK")
     return found
@@ -195,6 +240,7 @@ def test_junk_anywhere_in_a_model_s_description_works_or_is_refused(db, marked, 
         "ALTER TABLE edited ALTER model_weights TYPE int USING 5",
         "ALTER TABLE edited ALTER encoding TYPE text USING 'x'",
         "ALTER TABLE edited DROP encoding",
+        "ALTER TABLE edited DROP format_version",
         "ALTER TABLE edited ADD mst_key text",
         r"""UPDATE edited SET encoding = replace(encoding::text, 'left', '\u0000')::json""",
         r"""UPDATE edited SET encoding = replace(encoding::text, 'colour', '\ud800')::json""",
@@ -216,6 +262,14 @@ def test_a_stored_label_or_type_is_never_sql(db, marked):
     db.run(USES[1])
     assert set(db.column("SELECT prediction FROM answers")) == {small_model.predict(db, "edited")} == {attempt}
     db.run("ROLLBACK")
+
+
+def test_a_stored_label_of_a_number_type_must_be_a_number(db, marked):
+    copy_model(db, "edited")
+    encoding = db.value("SELECT encoding FROM m")
+    encoding["targets"][0].update(name="id", base_type="int4")
+    db.run("UPDATE edited SET encoding = %s", [json.dumps(encoding)])
+    assert "damaged" in refusal(db, "SELECT madlib_evaluate('edited', 'points')").message_primary
 
 
 def test_a_damaged_history_is_refused(db, marked):
@@ -240,7 +294,7 @@ def test_an_entry_point_refuses_the_wrong_arguments(db, entry):
         assert refusal(db, "SELECT _pgkeras_call(%s, %s)", [entry, arguments]).sqlstate == "22023"
 
 
-@pytest.mark.parametrize("operation", ["load", "loaded", "predict_row", "configure", "versions", "__class__"])
+@pytest.mark.parametrize("operation", ["load", "predict_row", "configure", "custom_function", "check_function", "x"])
 def test_a_site_passes_on_only_its_own_requests(db, operation):
     assert refusal(db, *exchange({"op": operation})).sqlstate == "22023"
 
@@ -248,9 +302,11 @@ def test_a_site_passes_on_only_its_own_requests(db, operation):
 def test_junk_to_the_internal_functions_and_aggregates_works_or_is_refused(db, marked):
     model = {"table": [db.schema, "m"], "mst_key": None, "fit_id": db.value("SELECT fit_id FROM m")}
     model.update(runtimes=[], form="answers", layout="records")
+    array, vector = {"kind": "array", "name": "x", "shape": [2]}, {"kind": "vector", "name": "y", "width": 1}
     requests = {
         "SELECT _pgkeras_exchange(0, %s, NULL)": json.loads(exchange({**CLOSE, "op": "survey"})[1][0]),
-        "SELECT _pgkeras_fit_step(%s, 0, 'abc')": {"job": "mine", "lanes": {"0": [0]}},
+        "SELECT _pgkeras_fit_step(%s, 0, 0, 'abc')": {"job": "mine", "lanes": {"0": [[0, None]]}},
+        "SELECT _pgkeras_as_blocks(%s, 'abc')": {"features": [array], "targets": [vector]},
         "SELECT _pgkeras_finish_pass(ROW(%s, NULL, NULL, NULL))": [0],
         "SELECT _pgkeras_predict_buffer(%s, 'abc')": model,
         "SELECT _pgkeras_predict('m', '{}', %s)": "answer",
@@ -267,7 +323,7 @@ def test_junk_to_the_internal_functions_and_aggregates_works_or_is_refused(db, m
         [
             "SELECT _pgkeras_predict('m', '{}', 'answer', NULL)",
             "SELECT _pgkeras_call('api.history.history', '[\"m\"]', 'x', NULL, NULL)",
-            "SELECT _pgkeras_fit_step(NULL, NULL, NULL)",
+            "SELECT _pgkeras_fit_step(NULL, NULL, NULL, NULL)",
             "SELECT _pgkeras_evaluate_step('{}', NULL)",
             "SELECT _pgkeras_elements('{1}', '', -2147483647, NULL, NULL)",
             "SELECT _pgkeras_stored_bytes('{}')",
@@ -290,7 +346,6 @@ def test_direct_calls_cannot_start_workers_without_end(db, connect):
 def test_a_job_left_open_spoils_neither_predictions_nor_the_next_fit(db, marked):
     expected = outputs(db)
     db.run(*exchange({"op": "open", "keras": False}))
-    refusal(db, *exchange({"op": "get", "section": "weights", "offset": 0}))  # Nothing of an earlier fit is left.
     refusal(db, *exchange({"op": "prepare", "runtime": {"threads": 10**6, "gpu": None}, "definition": {}}))
     assert outputs(db) == expected
     db.run(f"BEGIN; {FIT}")
