@@ -1,9 +1,12 @@
 """madlib_models, madlib_describe, madlib_drop and madlib_confusion."""
 
 import datetime
-import secrets
+import json
 
 import pytest
+
+from tests.support.networks import layer
+from tests.support.roles import ordinary_role
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -35,12 +38,6 @@ def listed(db):
     """This module's models, by their bare names."""
     rows = db.dicts("SELECT * FROM madlib_models()")
     return {row["model"].partition(".")[2]: row for row in rows if row["model"].startswith(db.schema)}
-
-
-def become_new_role(db):
-    role = f"reader_{secrets.token_hex(4)}"
-    db.run(f"CREATE ROLE {role}; GRANT USAGE ON SCHEMA madlib, {db.schema} TO {role}")
-    db.run(f"GRANT SELECT ON grades TO {role}; SET LOCAL ROLE {role}")
 
 
 def test_models_shows_what_the_fit_returned(db, fit):
@@ -75,12 +72,12 @@ def test_a_damaged_model_is_listed_with_its_problem_and_can_be_dropped(db, copy,
 
 
 def test_models_lists_only_what_the_role_can_read(db):
-    db.run("BEGIN")
-    become_new_role(db)
-    assert [(name, row["task"], row["metrics"], row["problem"]) for name, row in listed(db).items()] == [
-        ("grades", "classification", None, None)
-    ]
-    assert db.error("SELECT madlib_drop('grades')").sqlstate == "42501"
+    with ordinary_role(db) as role:
+        db.run(f"GRANT SELECT ON grades TO {role}; SET ROLE {role}")
+        assert [(name, row["task"], row["metrics"], row["problem"]) for name, row in listed(db).items()] == [
+            ("grades", "classification", None, None)
+        ]
+        assert db.error("SELECT madlib_drop('grades')").sqlstate == "42501"
 
 
 @pytest.mark.parametrize(
@@ -100,7 +97,44 @@ def test_listing_runs_no_code_of_a_models_owner(db, copy, trap):
     db.run(define.format("RETURN true"))
     db.run(trap.format(schema=db.schema))
     db.run(define.format("RAISE 'sprung'"))
+    owner = f"{db.schema}_owner"
+    db.run(f"CREATE ROLE {owner}; ALTER TABLE lure OWNER TO {owner}; ALTER TABLE lure_summary OWNER TO {owner}")
     assert "was not read" in listed(db)["lure"]["problem"]
+
+
+def test_models_of_the_madlib_functions(db):
+    """One as pgkeras writes it, one with only MADlib's columns, and a table of several."""
+    network = [{"class_name": "Flatten", "config": {"batch_input_shape": [None, 2, 2]}}, layer("Dense", units=5)]
+    compiled = "optimizer='adam', loss='mse', metrics=['mae']"
+    db.run(
+        """BEGIN;
+        SELECT training_preprocessor_dl('plants', 'packed', 'grade', 'leaf', NULL, 2.0, ARRAY[5]);
+        SELECT load_keras_model('networks', %(network)s::json);
+        SELECT load_model_selection_table('networks', 'choices', ARRAY[1], ARRAY[%(compiled)s], ARRAY['', 'epochs=2']);
+        SELECT madlib_keras_fit_multiple_model('packed', 'several', 'choices', 1);
+        SELECT madlib_keras_fit('packed', 'ours', 'networks', 1, %(compiled)s, '', 1);
+        CREATE TABLE theirs AS SELECT model_weights, model_arch FROM ours;
+        CREATE TABLE theirs_summary AS SELECT * FROM ours_summary""",
+        {"network": json.dumps({"class_name": "Sequential", "config": network}), "compiled": compiled},
+    )
+    models = listed(db)
+    for name, results in ("ours", "ours_summary"), ("theirs", "theirs_summary"), ("several", "several_info"):
+        best = db.rows(f"SELECT training_loss_final, training_metrics_final FROM {results} ORDER BY 1")[0]
+        row = models[name]
+        assert (row["task"], row["target"], row["problem"]) == ("classification", "grade", None)
+        assert (row["metrics"]["loss"], row["metrics"]["mae"]) == pytest.approx(best)
+        assert row["trained_at"] and row["validation_metrics"] is None
+        assert db.value("SELECT sum(weights) FROM madlib_describe(%s)", [name]) == 25
+        db.run("SELECT madlib_import('moved', madlib_export(%s), replace := true)", [name])
+        assert db.value(
+            "SELECT madlib_predict_raw(%s, ARRAY[[1, 2], [3, 4]]) = madlib_predict_raw('moved', ARRAY[[1, 2], [3, 4]])",
+            [name],
+        )
+    db.run("ALTER TABLE theirs_summary ALTER normalizing_const TYPE text USING 'much'")
+    assert listed(db)["theirs"]["problem"]
+    assert {f"{db.schema}.several_info", f"{db.schema}.several_summary"} < set(
+        db.value("SELECT madlib_drop('several')")
+    )
 
 
 def test_describe(db):

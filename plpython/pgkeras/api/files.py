@@ -8,17 +8,16 @@ from dataclasses import replace as copy_with
 import pgkeras
 from pgkeras import errors, limits
 from pgkeras.api import history, imported
+from pgkeras.api.inventory import task_of
 from pgkeras.db import models, store
 from pgkeras.db.models import Model, Training
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.cluster import cluster_job
 from pgkeras.engine.shapes import fit_inputs
-from pgkeras.engine.targets import CLASSIFICATION, REGRESSION
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import PART_BYTES
 from pgkeras.spec import records
-from pgkeras.spec.encoding import Classes
 
 # Leaves room for the config and the manifest, so that every export can be imported.
 _MAX_EXPORTED_WEIGHT_BYTES = limits.MAX_UNPACKED_FILE_BYTES * 9 // 10
@@ -70,13 +69,9 @@ def import_model(
         fit_inputs(network, encoding)
         imported.check_outputs(encoding, shapes)
         parts = [bytes(weights[start : start + PART_BYTES]) for start in range(0, len(weights), PART_BYTES)]
+        new = Model(contents["architecture"], encoding, Training(recipe))
         store.clear(session, table)
-        store.add(session, table, Model(contents["architecture"], encoding, Training(recipe)), parts)
-    first = encoding.targets[0]
-    result = {
-        "model": str(table),
-        "task": CLASSIFICATION if isinstance(first, Classes) else REGRESSION,
-        "features": [feature.name for feature in encoding.features],
-    }
-    history.write_summary(session, table, None, first.name, {**result, "epochs": 0}, {}, [])
-    return {**result, "target": first.name, "weights": len(weights) // 4}
+        store.add(session, table, new, parts)
+    result = {"model": str(table), "task": task_of(new), "features": [feature.name for feature in encoding.features]}
+    history.write_summary(session, table, None, encoding.targets[0].name, {**result, "epochs": 0}, {}, [])
+    return {**result, "target": encoding.targets[0].name, "weights": len(weights) // 4}

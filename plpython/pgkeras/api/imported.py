@@ -150,9 +150,10 @@ def _check_texts(encoding: Encoding) -> None:
             _check_list("categories", feature.values, limits.MAX_CATEGORIES)
     for target in encoding.targets:
         if isinstance(target, Classes):
-            _check_list("labels", target.labels, limits.MAX_CLASSES)
+            labels = [label for label in target.labels if label is not None]  # MADlib pads its classes with NULLs.
+            _check_list("labels", labels, limits.MAX_CLASSES)
             numeric = target.base_type in catalog.NUMBER_TYPES
-            if numeric and not all(label is None or _NUMBER.fullmatch(label) for label in target.labels):
+            if numeric and not all(map(_NUMBER.fullmatch, labels)):
                 raise _invalid("the labels are of a number type, but not all are numbers")
 
 

@@ -6,7 +6,7 @@ import json
 
 from pgkeras import errors
 from pgkeras.db import catalog, models, names, store, tables
-from pgkeras.db.models import StoredModel
+from pgkeras.db.models import Model, StoredModel
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.targets import CLASSIFICATION, REGRESSION
@@ -22,9 +22,9 @@ WHERE attname = 'model_weights' AND NOT pg_is_other_temp_schema(n.oid)
 ORDER BY 1, 2
 """
 
-# Reading a view, a column of a user's type, or a table with a user's function in an index can run that user's code.
-_IS_INERT = """
-SELECT relkind = 'r' AND NOT relhassubclass AND NOT EXISTS (
+# Reading another role's view, or its table with its own type in a column or function in an index, can run its code.
+_IS_SAFE_TO_READ = """
+SELECT rolsuper OR rolname = current_user OR relkind = 'r' AND NOT relhassubclass AND NOT EXISTS (
     SELECT 1 FROM pg_depend code
     WHERE code.refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass, 'pg_type'::regclass)
           AND (code.classid, code.objid) IN (
@@ -34,7 +34,7 @@ SELECT relkind = 'r' AND NOT relhassubclass AND NOT EXISTS (
               WHERE refclassid = 'pg_class'::regclass AND refobjid = $1::oid AND deptype = 'a'
                     AND classid NOT IN ('pg_trigger'::regclass, 'pg_attrdef'::regclass)
           )
-) FROM pg_class WHERE oid = $1::oid
+) FROM pg_class c JOIN pg_roles r ON r.oid = relowner WHERE c.oid = $1::oid
 """
 
 
@@ -57,6 +57,12 @@ def drop(session: Session, model: str | None, if_exists: bool | None) -> list[st
     return [str(each) for each in own]
 
 
+def task_of(model: Model) -> str:
+    """A target that is an array of numbers may be one-hot classes, which only the loss tells."""
+    has_classes = isinstance(model.encoding.targets[0], Classes)
+    return CLASSIFICATION if has_classes or "crossentropy" in model.training.recipe.loss.name.lower() else REGRESSION
+
+
 def _own_tables(session: Session, table: Relation) -> list[Relation]:
     siblings = [
         names.find(session, table.sibling(suffix))
@@ -72,23 +78,24 @@ def _listing(session: Session, table: Relation) -> Row:
     try:
         oids = [each.oid for each in _own_tables(session, table)]
         row["bytes"] = session.value(f"SELECT {' + '.join(f'pg_total_relation_size({oid}::oid)' for oid in oids)}")
-        _require_inert(session, table)
+        _require_safe(session, table)
         model = models.read_model(session, table)
-        target = model.encoding.targets[0]
-        row.update(task=CLASSIFICATION if isinstance(target, Classes) else REGRESSION, target=target.name)
+        row.update(task=task_of(model), target=model.encoding.targets[0].name)
         row.update(_results(session, model))
     except PgKerasError as error:
         if error.sqlstate == errors.QUERY_CANCELED:
             raise
         row["problem"] = f"{error.message}: {error.detail}" if error.detail else error.message
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        row["problem"] = "the stored model is damaged"
     return row
 
 
-def _require_inert(session: Session, table: Relation) -> None:
+def _require_safe(session: Session, table: Relation) -> None:
     """The caller has not named this model, so has not chosen to trust its owner."""
-    suffixes = ["", "_summary", *(["_info"] if "mst_key" in catalog.column_names(session, table) else [])]
+    suffixes = ["", "_summary", *(["_info"] if models.holds_several(session, table) else [])]
     for relation in filter(None, (names.find(session, table.sibling(suffix)) for suffix in suffixes)):
-        if not session.value(_IS_INERT, relation.oid):
+        if not session.value(_IS_SAFE_TO_READ, relation.oid):
             raise PgKerasError(
                 errors.WRONG_OBJECT_TYPE, f"{relation} was not read, since that could run its owner's code"
             )
@@ -111,10 +118,7 @@ def _results(session: Session, model: StoredModel) -> Row:
                    ({metrics[1]})::jsonb::text AS validation_metrics
             FROM {source} WHERE {model.condition} LIMIT 1"""
     )
-    try:
-        return {name: json.loads(text) for row in rows for name, text in row.items() if text is not None}
-    except (ValueError, RecursionError):
-        raise PgKerasError(errors.DATA_EXCEPTION, f"the metrics in {summary} are damaged") from None
+    return {name: json.loads(text) for row in rows for name, text in row.items() if text is not None}
 
 
 def _madlib_metrics(split: str) -> str:

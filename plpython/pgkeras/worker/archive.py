@@ -29,7 +29,7 @@ def write_archive(members: Mapping[str, bytes]) -> bytes:
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         for name, content in members.items():
-            archive.writestr(zipfile.ZipInfo(name), content)  # With no date, one model always gives the same bytes.
+            archive.writestr(name, content)
     return file.getvalue()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from pgkeras.protocol import Header, Payload
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.recipe import Recipe
-from pgkeras.worker.buffers import BufferReader, Columns
+from pgkeras.worker.buffers import BufferReader
 from pgkeras.worker.encoder import encode_inputs, encode_targets
 from pgkeras.worker.graphs import Network
 from pgkeras.worker.passes import known_rows
@@ -29,22 +29,29 @@ class ImportancePass:
         columns = self._reader.read(buffer)
         truths = encode_targets(self._encoding, columns)
         known = known_rows(truths)
+        inputs = encode_inputs(self._encoding, columns)
 
-        def losses(features: list[np.ndarray]) -> np.ndarray:
-            inputs = encode_inputs(self._encoding, Columns(features, []))
+        def losses() -> np.ndarray:
             return np.asarray(self._network.score(self._recipe, inputs, truths)[0][known], np.float64)
 
-        before = losses(columns.features)
+        before = losses()
         self._rows += len(before)
         for rises in self._rises:
             donors = self._other_rows(len(columns))
-            for number, column in enumerate(columns.features):
-                shuffled = list(columns.features)
-                shuffled[number] = column[donors]
-                rises[number] += (losses(shuffled) - before).sum()
+            for number, block in enumerate(self._blocks(inputs)):
+                original = block.copy()
+                block[:] = original[donors]
+                rises[number] += (losses() - before).sum()
+                block[:] = original
 
     def finish(self) -> Header:
         return {"rows": self._rows, "rises": self._rises.T.tolist()}
+
+    def _blocks(self, inputs: list[np.ndarray]) -> list[np.ndarray]:
+        """A view of each feature's part of the inputs."""
+        if not self._encoding.joined:
+            return inputs
+        return np.hsplit(inputs[0], np.cumsum([feature.width for feature in self._encoding.features[:-1]], dtype=int))
 
     def _other_rows(self, count: int) -> np.ndarray:
         """A permutation that is one cycle: a row that kept its own value would understate the rise."""

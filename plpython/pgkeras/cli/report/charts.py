@@ -90,8 +90,10 @@ def confusion_matrix(axes: Axes, cells: Sequence[Row]) -> None:
             colour = "white" if shares[y][x] > 0.5 else _INK
             axes.text(x + 0.5, y + 0.5, str(count or ""), ha="center", va="center", color=colour, size=size)
     centres = [position + 0.5 for position in range(len(names))]
-    crowded = len(names) * max(map(len, names)) > 45
-    axes.set_xticks(centres, names, **({"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}))
+    if len(names) * max(map(len, names)) > 45:
+        axes.set_xticks(centres, names, rotation=35, ha="right", rotation_mode="anchor")
+    else:
+        axes.set_xticks(centres, names)
     axes.set_yticks(centres, names)
     axes.set(xlabel="predicted", ylabel="actual", frame_on=False)
     axes.invert_yaxis()
