@@ -29,6 +29,7 @@ COLUMNS = {
     "mood": "(ARRAY['sad', 'ok', 'glad'])[i / 2 % 3 + 1]::mood",
     "town": "'town ' || CASE WHEN i <= 100 THEN i ELSE i % 30 + 1 END || CASE WHEN i > 290 THEN 'b' ELSE '' END",
     "grade": "(i % 4)::text",
+    "accent": "(ARRAY['\u00e9', 'e\u0301'])[i % 2 + 1]",
     "pixels": "ARRAY[[i % 2, i % 3], [i % 5, 255]]::real[]",
     "doubles": "ARRAY[cos(i), i % 4]",
 }
@@ -44,6 +45,7 @@ USELESS = {
     "document": "'{}'::json",
     "tags": "ARRAY['a']",
     "price": "CASE WHEN i % 10 = 0 THEN 'NA' ELSE (i % 150 / 2.0)::numeric(5, 1)::text END",
+    "spelt": "to_char(date '2020-01-01' + i % 40, 'DD Mon YYYY')",
     "written": "to_char(date '2020-01-01' + i % 40, 'YYYY-MM-DD')",
 }
 
@@ -116,6 +118,7 @@ def test_useless_columns_are_left_out_with_their_reasons(db, zoo):
         '"document" (of the unsupported type json)',
         '"tags" (of the unsupported type text[])',
         '"price" (text that holds numbers',
+        '"spelt" (text that holds dates',
         '"written" (text that holds dates',
     ]:
         assert part in notice
@@ -150,6 +153,7 @@ def test_categories_are_kept_apart_as_sql_keeps_them(db, zoo):
     assert features["flag"]["values"] == [None, "false", "true"]
     assert features["padded"]["values"] == ["ab", "abcd"]
     assert len([text for text in zoo if '"word"' in text and "'Male' and 'male '" in text]) == 1
+    assert len([text for text in zoo if '"accent"' in text and "Unicode form" in text]) == 1
 
 
 def test_rare_categories_beyond_the_cap_share_one(db, zoo):

@@ -90,6 +90,7 @@ def test_evaluation_of_a_table_with_fewer_classes_and_other_columns(db, odd):
     fits.load(db, "fewer", "y varchar(9), extra integer, x text", rows)
     actual, predicted, probabilities = by_hand(db, "fewer")
     scores = fits.evaluate(db, "odd_model", "fewer")
+    assert fits.notices(db) == ["column \"x\" has values that training never saw, such as 'unseen'"]
     assert list(scores) == ["loss", "accuracy", "macro_precision", "macro_recall", "macro_f1"]
     assert scores["accuracy"] == pytest.approx(metrics.accuracy_score(actual, predicted)) and scores["accuracy"] >= 0.6
     assert scores["loss"] == pytest.approx(-np.log(probabilities).mean(), rel=1e-4)
@@ -108,6 +109,7 @@ def test_duplicate_and_null_ids_get_a_row_each(db, odd):
     rows = [("a", "key 0"), ("a", "key 2"), ("a", "key 2"), (None, "key 3"), (None, "key 4")]
     fits.load(db, "requests", '"Request Id" text, x text', rows)
     assert db.value("SELECT madlib_predict_table('odd_model', 'requests', 'replies', 'Request Id')") == 5
+    assert not fits.notices(db)
     replies = db.rows('SELECT "Request Id", prediction FROM replies')
     assert sorted(replies, key=str) == sorted([(key, LABELS[int(x[-1])]) for key, x in rows], key=str)
     assert db.error("SELECT madlib_predict_table('odd_model', 'requests', 'replies', 'x')").sqlstate == "42P07"

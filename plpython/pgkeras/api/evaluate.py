@@ -8,6 +8,7 @@ from pgkeras.db.session import Row, Session
 from pgkeras.engine.scoring import scorer
 from pgkeras.engine.targets import note_unknown_labels
 from pgkeras.engine.training import Scores
+from pgkeras.engine.unseen import note_unseen_categories
 from pgkeras.entry import entry
 
 
@@ -21,5 +22,6 @@ def scores_on(session: Session, model: StoredModel, source: str | None) -> Score
     relation = names.existing(session, source)
     with scorer(session, model) as applied:
         scores = applied.evaluate(relation)
+    note_unseen_categories(session, model.encoding, relation)
     note_unknown_labels(session, scores.unknown_rows, "row")
     return scores

@@ -11,6 +11,7 @@ from pgkeras.db.names import literal
 from pgkeras.db.session import Session
 from pgkeras.engine import serving
 from pgkeras.engine.scoring import scorer
+from pgkeras.engine.unseen import note_unseen_categories
 from pgkeras.entry import entry, reply
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.encoding import Classes, Quantity, Target
@@ -60,7 +61,7 @@ def predict_table(
     columns = {key.name: key.type_sql, "prediction": answer_type, "probability": "float8"}
     tables.create(session, table, columns, dialect(session).distribution())
     with scorer(session, stored, bool(use_gpus)) as applied:
-        return applied.predict(
+        written = applied.predict(
             relation,
             key.name,
             "answers",
@@ -72,6 +73,8 @@ def predict_table(
                 ) answers"""
             ),
         )
+    note_unseen_categories(session, stored.encoding, relation)
+    return written
 
 
 def _answer_sql(session: Session, target: Target) -> tuple[str, str]:

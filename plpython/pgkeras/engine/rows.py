@@ -41,6 +41,15 @@ def number_sql(column: Column) -> str:
     return f"CASE isfinite({moment}) WHEN true THEN date_part('epoch', {moment}) WHEN false THEN 'Infinity' END"
 
 
+def category_sql(feature: Category, column: Column) -> str:
+    text = f"{column.sql}::text"
+    if feature.reading == "boolean" and column.base != "bool":  # So that 1 and 't' are true, and not unseen.
+        text = f"{text}::boolean::text"
+    elif feature.reading == "padded":
+        text = f"rtrim({text})"
+    return f'{text} COLLATE "C"'
+
+
 def label_sql(column: Column) -> str:
     """A value as text that its type reads back, the same under every DateStyle, TimeZone and float setting."""
     if column.kind == "number" and column.base in catalog.FLOAT_TYPES:
@@ -86,19 +95,12 @@ def _column_for(part: Feature | Target, columns: Sequence[Column], relation: Rel
 
 def _field(session: Session, part: Feature | Target, column: Column) -> str:
     if isinstance(part, Category):
-        return _code(f'{_category_sql(part, column)} COLLATE "C"', _literals(part.values, "text"), column)
+        return _code(category_sql(part, column), _literals(part.values, "text"), column)
     if isinstance(part, Classes):
         return _class_code(part, column)
     if column.kind == "array":
         return _elements(session, column, part.shape if isinstance(part, Array) else [part.width])
     return f"coalesce(float8send({number_sql(column)}), {_bytes(struct.pack('>Q', NULL_NUMBER))})"
-
-
-def _category_sql(feature: Category, column: Column) -> str:
-    text = f"{column.sql}::text"
-    if feature.reading == "boolean" and column.base != "bool":  # So that 1 and 't' are true, and not unseen.
-        return f"{text}::boolean::text"
-    return f"rtrim({text})" if feature.reading == "padded" else text
 
 
 def _class_code(target: Classes, column: Column) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
@@ -18,7 +19,11 @@ _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _DRESSED_NUMBER = re.compile(r"[-+(−]?[$€£¥]?\s?-?\d[\d,.'\s]*[$€£¥%]?\)?")  # noqa: RUF001
 _MINUS_SIGNS = "(\N{MINUS SIGN}"
 _DECIMAL_MARK = re.compile(r"([.,])(?:\d\d?|\d{4,})(?![\d.,])")
-_DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?)([ T]\d.*)?")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
+_NAMED_MONTH = rf"\d\d?[- ]{_MONTH}[- ]\d{{4}}|{_MONTH} \d\d?,? \d{{4}}"
+_CLEAR_DATE = re.compile(rf"({_YEAR_FIRST}|{_NAMED_MONTH})([ T]\d.*)?", re.IGNORECASE)
+_AMBIGUOUS_DATE = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?( \d.*)?")
 
 
 def commonest(session: Session, source: Source, text_sql: str, most: int) -> dict[str | None, int]:
@@ -44,7 +49,8 @@ def disguise(column: Column, values: Iterable[str | None]) -> tuple[str, str] | 
     real = {text for text in texts if text.lower() not in _MISSING}
     for kind, pattern, cast in (
         ("numbers", _PLAIN_NUMBER, _plain_cast),
-        ("dates", _DATE, _date_cast),
+        ("dates", _CLEAR_DATE, _date_cast),
+        ("dates", _AMBIGUOUS_DATE, _ambiguous_date_cast),
         ("numbers", _DRESSED_NUMBER, _dressed_cast),
     ):
         matching = {text for text in real if pattern.fullmatch(text)}
@@ -60,9 +66,11 @@ def _plain_cast(sql: str, _: set[str]) -> str:
     return f"{sql}::float8"
 
 
-def _date_cast(sql: str, samples: set[str]) -> str:
-    if all(sample[:4].isdigit() for sample in samples):
-        return f"{sql}::timestamp"
+def _date_cast(sql: str, _: set[str]) -> str:
+    return f"{sql}::timestamp"
+
+
+def _ambiguous_date_cast(sql: str, _: set[str]) -> str:
     return f"to_date({sql}, 'DD/MM/YYYY'), or with 'MM/DD/YYYY' if the month comes first"
 
 
@@ -82,11 +90,15 @@ def _dressed_cast(sql: str, samples: set[str]) -> str:
 
 def note_near_twins(session: Session, column: Column, values: Iterable[str | None]) -> None:
     texts = sorted(value for value in values if value is not None)
-    folded = Counter(text.strip().casefold() for text in texts)
+    folded = Counter(map(_folded, texts))
     twin = next((key for key, count in folded.items() if count > 1), None)
     if twin is not None:
-        examples = " and ".join(f"'{text}'" for text in texts if text.strip().casefold() == twin)
+        examples = " and ".join(f"'{text}'" for text in texts if _folded(text) == twin)
         session.notice(
-            f'column "{column.name}" has values that differ only in case or outer spaces ({examples}); '
-            f"they are kept apart, and lower(trim({column.sql})) would join them"
+            f'column "{column.name}" has values that differ only in case, outer spaces or Unicode form '
+            f"({examples}); they are kept apart, unless a view joins them, as lower(trim({column.sql})) can"
         )
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().casefold()
