@@ -116,6 +116,11 @@ def test_after_failed_fits_a_connection_gives_what_a_new_one_in_latin1_gives(db,
         server.create_extension(latin)
         fits.load(latin, "plain", COLUMNS, ROWS)
         assert outcome(latin, "plain") == plain
+        if not latin.is_greenplum:  # Whose parser takes no Unicode escape in a name, outside UTF-8.
+            latin.run(r"""CREATE TABLE "é\""" AS SELECT id, word AS "größe", word AS "'où" FROM plain""")
+            fits.fit(latin, r'"é\"""', "modèle", "'où", epochs=15, **fits.LINEAR)
+            words = latin.column("SELECT word FROM plain ORDER BY id")
+            assert fits.predicted_table(latin, "modèle", r'"é\"""') == words
 
 
 def copy_csv(db, table, columns, text):
@@ -131,6 +136,12 @@ def test_a_csv_file_sorted_by_label_gives_the_model_of_the_shuffled_one(db):
         fits.fit(db, name, f"{name}_model", "y", epochs=15, shards=3, buffer_size=40, **fits.LINEAR)
     assert fits.weights(db, "by_label_model") == fits.weights(db, "shuffled_model")
     assert fits.evaluate(db, "by_label_model", "shuffled")["accuracy"] > 0.95
+
+
+def test_a_stray_row_that_makes_a_class_is_named(db):
+    copy_csv(db, "loaded", "x float8, y text", "1.5,a\n2.5,b\n" * 15 + "60,Total\n")
+    fits.fit(db, "loaded", "stray", "y", **QUICK)
+    assert "\"y\" has classes with only one row: 'Total'" in fits.notices(db)
 
 
 @pytest.mark.parametrize(

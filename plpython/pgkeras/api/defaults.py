@@ -25,9 +25,12 @@ def hidden_layers(width: int, profile: TargetProfile) -> list[Any]:
     ]
 
 
-def optimizer(rows: int, own_network: bool) -> Call:
+def optimizer(width: int, profile: TargetProfile, own_network: bool) -> Call:
     """An epoch of a small table is a few steps, and fewer still on each shard, so they are made longer."""
-    return Call("adam", {"learning_rate": 0.005} if rows < _SMALL_TABLE_ROWS and not own_network else {})
+    if own_network or profile.rows >= _SMALL_TABLE_ROWS:
+        return Call("adam")
+    # Where noise is feared, long steps would shake the weights, and early stopping would keep a lucky shake.
+    return Call("adam", {"learning_rate": round(0.005 - _penalty(width, profile) / 40, 6)})
 
 
 def validation_share(rows: int) -> float:

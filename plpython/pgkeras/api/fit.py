@@ -105,7 +105,7 @@ def _plan(
     profile = profile_target(session, source, options.task)
     features = profile_features(session, source, columns, profile.rows, named=options.features is not None)
     network, encoding, loss = design.new_network(options, features, profile)
-    base = Recipe(defaults.optimizer(profile.rows, own_network=options.architecture is not None), loss)
+    base = Recipe(defaults.optimizer(encoding.width, profile, own_network=options.architecture is not None), loss)
     return Plan(Learner(network, design.recipe_for(options, base, profile, network)), encoding, profile.rows)
 
 

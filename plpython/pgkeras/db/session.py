@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from pgkeras.db.escapes import in_ascii
 from pgkeras.errors import QUERY_CANCELED, PgKerasError
 
 Row = dict[str, Any]
@@ -49,10 +50,10 @@ class Session:
 
     def run(self, sql: str) -> int:
         """Run a statement without parameters, and return the number of rows that it wrote."""
-        return int(self._server(self._plpy.execute, sql).nrows())
+        return int(self._server(self._plpy.execute, self._statement(sql)).nrows())
 
     def prepare(self, sql: str, types: Sequence[str]) -> Any:
-        return self._server(self._plpy.prepare, sql, list(types))
+        return self._server(self._plpy.prepare, self._statement(sql), list(types))
 
     def execute(self, plan: Any, arguments: Sequence[Any]) -> Any:
         return self._server(self._plpy.execute, plan, list(arguments))
@@ -87,6 +88,15 @@ class Session:
 
     def log(self, message: str) -> None:
         self._server(self._plpy.log, message)
+
+    def _statement(self, sql: str) -> str:
+        if sql.isascii() or self.value("SELECT getdatabaseencoding()") in ("UTF8", "SQL_ASCII"):
+            return sql
+        rows = self.rows(
+            "SELECT letter, convert_to(letter, getdatabaseencoding()) AS bytes FROM unnest($1) letter",
+            [each for each in set(sql) if not each.isascii()],
+        )
+        return in_ascii(sql, {row["letter"]: row["bytes"] for row in rows})
 
     def _server(self, function: Any, *arguments: Any) -> Any:
         try:

@@ -63,6 +63,9 @@ def profile_target(session: Session, source: Source, task: str | None) -> Target
     texts.note_near_twins(session, column, counts)
     labels = sorted(counts, key=Decimal) if column.kind == "number" else sorted(counts)
     session.notice(f'classification of "{column.name}" into {len(labels)} classes, with {plural(rows, "row")}')
+    lone = [f"'{label[:60]}'" for label in labels if counts[label] == 1]
+    if lone and rows > texts.FEW_VALUES:  # As a header, a total or a slip of the pen leaves.
+        session.notice(f'"{column.name}" has classes with only one row: {", ".join(lone[:5])}')
     return TargetProfile(
         Classes(column.name, [*labels], column.type, column.base), rows, [counts[each] for each in labels]
     )
