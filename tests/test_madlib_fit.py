@@ -37,7 +37,8 @@ def probabilities(db, width=3):
 
 def test_tables(db):
     assert columns(db, "archs") == (
-        "model_id integer, model_arch json, model_weights bytea, name text, description text, __internal_madlib_id__ text"
+        "model_id integer, model_arch json, model_weights bytea, name text, description text, "
+        "__internal_madlib_id__ text"
     )
     assert columns(db, "model") == f"model_weights bytea, model_arch json, {madlib.OWN_COLUMNS}"
     assert columns(db, "model_summary") == (
@@ -117,6 +118,8 @@ def test_a_model_that_madlib_trained_works_in_both_spellings(db):
     loss, accuracy = db.rows("SELECT training_loss_final, training_metrics_final FROM model_summary")[0]
     assert db.value("SELECT avg((madlib_predict('other', s) = y)::int)::float8 FROM spots s") == pytest.approx(accuracy)
     assert dict(db.rows("SELECT * FROM madlib_evaluate('other', 'spots')"))["loss"] == pytest.approx(loss, abs=1e-5)
+    assert "other" in db.value("SELECT string_agg(m::text, '') FROM madlib_models() m")
+    assert db.value("SELECT count(*) FROM madlib_describe('other')") >= 2
     db.run("SELECT madlib_fit('spots', 'other', 'y', warm_start := true, epochs := 1)")
     assert db.column("SELECT DISTINCT epoch FROM madlib_history('other') ORDER BY 1") == [2, 3, 4]
     call(db, "madlib_keras_fit", *FIT, 1, warm_start=True)

@@ -116,6 +116,7 @@ def test_the_table_goes_with_its_last_row(db):
         ("GRANT INSERT ON {table} TO {role}", "can write to it"),
         ("GRANT UPDATE (object) ON {table} TO {role}", "can write to it"),
         ("GRANT UPDATE ON {table} TO PUBLIC", "PUBLIC can write"),
+        ("ALTER TABLE {table} ADD uploader text", "not those of an object table"),
         ("ALTER TABLE {table} OWNER TO {role}", "owner is not a superuser"),
         ("ALTER TABLE {table} RENAME TO real; CREATE VIEW {table} AS TABLE madlib.real", "not a plain table"),
     ],

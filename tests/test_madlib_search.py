@@ -59,6 +59,15 @@ def test_generate_model_configs_appends_and_repeats_itself(db):
     assert "must be 'archs' to append" in error.message_primary
 
 
+def test_a_search_is_bounded_by_its_space_and_by_its_size(db):
+    grid = "{'loss': ['mse'], 'optimizer': ['adam', 'sgd']}"
+    call(db, "generate_model_configs", "archs", "mst", [1], grid, "{}", "random", 5)
+    assert db.value("SELECT count(*) FROM mst") == 2 and "2 configurations instead of 5" in db.notices[-1]
+    wordy = f"{{'verbose': ['{'x' * 9000}']}}"
+    error = refusal(db, "generate_model_configs", "archs", "result", [1], grid, wordy, "random", 10000)
+    assert "characters in all" in error.message_primary
+
+
 def test_fit_multiple_model(db):
     call(db, "load_model_selection_table", "archs", "mst", [1], with_rates(0.0001, 0.05, 1e38), ["batch_size=5"])
     call(db, "madlib_keras_fit_multiple_model", "packed", "models", "mst", 3, False, "packed", 2)

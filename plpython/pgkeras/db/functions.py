@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pgkeras import errors
-from pgkeras.db import summaries
+from pgkeras.db import catalog, summaries
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import Relation, find
 from pgkeras.db.session import Session
@@ -43,6 +43,8 @@ def require_trusted(session: Session, table: Relation) -> int:
     facts = session.rows(_TRUST, table.oid)[0]
     if table.kind != "r" or facts["inherits"]:
         objection = "It is not a plain table."
+    elif catalog.column_names(session, table) != list(COLUMNS):  # An application's table may hold users' bytes.
+        objection = f"Its columns are not those of an object table: {', '.join(COLUMNS)}."
     elif not facts["superuser_owns"]:
         objection = "Its owner is not a superuser."
     elif facts["writer"]:

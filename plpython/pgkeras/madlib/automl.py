@@ -14,7 +14,7 @@ from pgkeras.madlib.fit import several_fit
 from pgkeras.madlib.outputs import Record
 from pgkeras.madlib.training import Arguments, Fit
 from pgkeras.spec import params
-from pgkeras.spec.grids import Space, check_count
+from pgkeras.spec.grids import Space
 from pgkeras.spec.params import invalid
 
 _DEFAULTS = {
@@ -97,13 +97,13 @@ def _hyperopt(fit: Fit, space: Space, settings: dict[str, str], seed: int) -> li
         return trials
     if algorithm != "tpe":
         raise invalid("algorithm", "tpe or rand")
-    check_count(count)
+    space.check_count(count)
     # The trials are not known yet, so a sample of the space stands in for them, and shows its faults early.
     with fit.arena(_drawn(fit, space, _SAMPLE, seed), at_once=1) as arena:
         return search.tree_of_parzen_estimators(arena, space, count, iterations, seed, fit.new_trial)
 
 
 def _drawn(fit: Fit, space: Space, count: int, seed: int) -> list[Trial]:
-    check_count(count)
+    space.check_count(count)
     generator = random.Random(str(seed))
     return [fit.new_trial(key, space.draw(generator)) for key in range(1, count + 1)]

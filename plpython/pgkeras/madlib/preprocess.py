@@ -85,7 +85,7 @@ def _preprocess(session: Session, request: Request) -> None:
     _check_names(inputs, targets)
     placement = gpus.placement(session, request.distribution_rules)
 
-    with engine_settings(session), steady_source(session, relation, targets[0], [*inputs, *targets]) as source:
+    with engine_settings(session), steady_source(session, relation, targets[0], [*inputs, *targets[1:]]) as source:
         rows = session.value(f"SELECT count(*) FROM {source.steady.sql}")
         if not rows:
             raise PgKerasError(errors.DATA_EXCEPTION, f"table {relation} is empty")

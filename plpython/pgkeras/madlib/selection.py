@@ -18,7 +18,7 @@ from pgkeras.madlib import architectures, outputs
 from pgkeras.madlib.outputs import Record
 from pgkeras.madlib.training import check_recipes, function_table_name, require_positive
 from pgkeras.spec import params
-from pgkeras.spec.grids import Configuration, Space, check_count
+from pgkeras.spec.grids import Configuration, Space, check_size
 from pgkeras.spec.params import invalid
 
 _COLUMNS = {"mst_key": "serial", "model_id": "integer", "compile_params": "varchar", "fit_params": "varchar"}
@@ -38,7 +38,8 @@ def load(
     ids = architectures.require_ids(session, architectures.architecture_table(session, model_arch_table), model_ids)
     table = outputs.new_table(session, selection_table, "_summary")
     compilings, fittings = _distinct(compile_list, "compile_params"), _distinct(fit_list, "fit_params")
-    check_count(len(ids) * len(compilings) * len(fittings))
+    characters = sum(map(len, compilings)) * len(fittings) + sum(map(len, fittings)) * len(compilings)
+    check_size(len(ids) * len(compilings) * len(fittings), len(ids) * characters)
     configurations = [Configuration(each, one, other) for each in ids for one in compilings for other in fittings]
     functions = function_table_name(session, object_table)
     _check(session, configurations, functions)
@@ -67,21 +68,17 @@ def generate(
     before = _configurations(session, found) if found else {}
     functions = _shared_function_table(session, table, library, function_table_name(session, object_table))
 
-    kind = (search_type or "grid").lower()
+    kind, present = (search_type or "grid").lower(), set(before.values())
     if "grid".startswith(kind):
         if (num_configs, random_state) != (None, None):
             raise invalid("num_configs and random_state", "NULL for a grid search")
-        candidates = space.combinations()
-        wanted = len(candidates)
+        combinations = space.combinations()
+        new, wanted = [each for each in dict.fromkeys(combinations) if each not in present], len(combinations)
     elif "random".startswith(kind):
         wanted = require_positive("num_configs of a random search", num_configs)
-        check_count(wanted)
-        generator = random.Random(f"{random_state or 0} {len(before)}")  # Appending again draws new ones.
-        candidates = [space.draw(generator) for _ in range(wanted * _DRAWS_PER_CONFIGURATION)]
+        new = _draw_new(session, space, wanted, present, random_state or 0)
     else:
         raise invalid("search_type", "'grid' or 'random'")
-    present = set(before.values())
-    new = [each for each in dict.fromkeys(candidates) if each not in present][:wanted]
     if len(new) < wanted:
         session.notice(
             f"added {plural(len(new), 'configuration')} instead of {wanted}, since the rest would be repeats"
@@ -103,7 +100,6 @@ def read(session: Session, name: str | None) -> tuple[dict[int, Configuration], 
     if summary is None:
         message = f"table '{table.sibling('_summary')}' does not exist, or is empty"
         raise PgKerasError(errors.UNDEFINED_TABLE, message, hint="It needs one row, with the column model_arch_table.")
-    check_count(len(configurations))
     return configurations, summary
 
 
@@ -126,8 +122,27 @@ def _distinct(texts: Sequence[str | None] | None, what: str) -> list[str]:
     return list(first_spellings.values())
 
 
+def _draw_new(
+    session: Session, space: Space, wanted: int, present: set[Configuration], seed: int
+) -> list[Configuration]:
+    """Fewer than `wanted` if the space runs out."""
+    space.check_count(wanted)
+    generator = random.Random(f"{seed} {len(present)}")  # So that appending again draws others.
+    new: dict[Configuration, None] = {}
+    for _ in range(wanted * _DRAWS_PER_CONFIGURATION):
+        session.check_interrupts()
+        if (drawn := space.draw(generator)) not in present:
+            new[drawn] = None
+        if len(new) == wanted:
+            break
+    return list(new)
+
+
 def _check(session: Session, configurations: Sequence[Configuration], functions: str | None) -> None:
-    recipes = [params.read_recipe(each.compile_params, each.fit_params, functions) for each in configurations]
+    recipes = []
+    for each in configurations:
+        session.check_interrupts()
+        recipes.append(params.read_recipe(each.compile_params, each.fit_params, functions))
     with cluster_job(session) as cluster:
         check_recipes(cluster, recipes)
 
@@ -145,6 +160,8 @@ def _append(session: Session, table: Table, configurations: Sequence[Configurati
 def _configurations(session: Session, table: Relation) -> dict[int, Configuration]:
     columns = catalog.columns(session, table)
     listed = ", ".join(catalog.pick(columns, name, table).sql for name in _COLUMNS)
+    size = f"SELECT count(*), coalesce(sum(length(concat(compile_params, fit_params))), 0) AS total FROM {table.sql}"
+    check_size(*session.rows(size)[0].values())
     rows = session.rows(f"SELECT {listed} FROM {table.sql} ORDER BY mst_key")
     found = {
         row["mst_key"]: Configuration(row["model_id"], row["compile_params"] or "", row["fit_params"] or "")

@@ -93,6 +93,7 @@ class Fit:
         return params.read_recipe(compile_params, fit_params, self.function_table, network, classes)
 
     def new_trial(self, key: int, configuration: Configuration) -> Trial:
+        self.session.check_interrupts()
         recipe, blueprint = self.recipe(configuration), self.blueprint(configuration.model_id)
         if not recipe.function_table and all(_has_several_classes(target) for target in self.encoding.targets):
             # Accuracy is always counted, and more quickly than Keras would count it.
@@ -162,6 +163,7 @@ def check_recipes(cluster: Cluster, recipes: Sequence[Recipe]) -> None:
     """Refuse an unknown optimizer, loss or metric now, and not when its configuration's turn comes."""
     cluster.open_here()
     for recipe in {repr((each.optimizer, each.loss, each.metrics)): each for each in recipes}.values():
+        cluster.session.check_interrupts()
         custom.hand_over(cluster.session, child(), recipe)
         cluster.ask_here({"op": "check_recipe", "recipe": records.dump(recipe)})
 

@@ -49,7 +49,7 @@ class Space:
                     message = f'a grid search cannot draw "{key}" from a distribution'
                     raise PgKerasError(errors.INVALID_PARAMETER, message, hint="List the values, or search at random.")
         others = _size({**self._compile, _OPTIMIZERS: self._model_ids}) * _size(self._fit)
-        check_count(others * (sum(map(_size, self._optimizers)) or 1))
+        self.check_count(others * (sum(map(_size, self._optimizers)) or 1))
         grids = [{**self._compile, _OPTIMIZERS: list(_product(each))} for each in self._optimizers]
         return [
             Configuration(model_id, _text(compiling), _text(fitting))
@@ -58,6 +58,12 @@ class Space:
             for fitting in _product(self._fit)
             for model_id in self._model_ids
         ]
+
+    def check_count(self, configurations: int) -> None:
+        longest = sum(
+            max(len(repr(each)) for each in values) for values in (*self._compile.values(), *self._fit.values())
+        )
+        check_size(configurations, configurations * longest)
 
     def draw(self, generator: random.Random) -> Configuration:
         return self.configuration(lambda _, count: generator.randrange(count) if count else generator.random())
@@ -74,9 +80,13 @@ class Space:
         return Configuration(model_id, _text(compiling), _text(choose(self._fit, "fit")))
 
 
-def check_count(configurations: int) -> None:
+def check_size(configurations: int, characters: int) -> None:
+    """Before the configurations are made, since the backend holds them all."""
     if configurations > limits.MAX_CONFIGURATIONS:
         message = f"the search has {configurations} configurations, and the limit is {limits.MAX_CONFIGURATIONS}"
+        raise PgKerasError(errors.LIMIT_EXCEEDED, message)
+    if characters > limits.MAX_SEARCH_CHARACTERS:
+        message = f"the search's parameter strings pass the limit of {limits.MAX_SEARCH_CHARACTERS} characters in all"
         raise PgKerasError(errors.LIMIT_EXCEEDED, message)
 
 
