@@ -161,6 +161,13 @@ def test_cutting_a_large_buffer_loses_no_row(db):
     assert db.value("SELECT training_loss_final FROM other_summary") == pytest.approx(loss, abs=1e-5)
 
 
+@pytest.mark.parametrize(("change", "words"), [("buffer_id = 0", "one buffer_id"), ("x = substr(x, 5)", "is damaged")])
+def test_an_edited_packed_table_is_refused(db, change, words):
+    call(db, "training_preprocessor_dl", "spots", "repacked", "y", "x", 15, 2)
+    db.run(f"UPDATE repacked SET {change}")
+    assert words in refusal(db, "madlib_keras_fit", "repacked", *FIT[1:], 1).message_primary
+
+
 def test_a_table_packed_with_other_classes_is_refused(db):
     db.run("CREATE TABLE renamed AS SELECT x, replace(y, 'a', 'z') AS y FROM spots")
     call(db, "training_preprocessor_dl", "renamed", "repacked", "y", "x", None, 2)

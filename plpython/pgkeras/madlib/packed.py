@@ -98,13 +98,16 @@ def read_packed(session: Session, name: str | None) -> PackedTable:
         f"octet_length({identifier(part.name)}) = {rows}::bigint * {row_bytes(part)}" for part in parts_of(encoding)
     )
     facts = session.rows(
-        f"""SELECT count(*) AS buffers, max({rows}) AS most_rows,
+        f"""SELECT count(*) AS buffers, count(DISTINCT abs(buffer_id)) AS ids, max({rows}) AS most_rows,
                    bool_and(coalesce({rows} > 0 AND buffer_id IS NOT NULL AND {sound}, false)) AS sound
             FROM {relation.sql}"""
     )[0]
     if not facts["sound"]:
         detail = f"A buffer's length does not match its shape or the classes in {summary.table}."
         raise PgKerasError(errors.DATA_EXCEPTION, f"the packed table {relation} is damaged", detail, "Pack it again.")
+    if facts["ids"] < facts["buffers"]:  # Buffers are ordered and kept by their numbers.
+        message = f"the packed table {relation} has several buffers with one buffer_id"
+        raise PgKerasError(errors.DATA_EXCEPTION, message, hint="Number them apart when you join packed tables.")
     return PackedTable(relation, summary, encoding, facts["buffers"], facts["most_rows"], _sites(session, summary))
 
 
