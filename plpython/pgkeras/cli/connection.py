@@ -11,6 +11,8 @@ import psycopg2
 from psycopg2.extensions import connection as Connection
 from psycopg2.extensions import make_dsn, parse_dsn
 
+from pgkeras.cli.process import CommandError
+
 
 def add_connection_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("connection options", "As for psql. PGHOST, ~/.pgpass and the like apply too.")
@@ -35,4 +37,7 @@ def connect(arguments: Namespace) -> Iterator[Connection]:
     dsn = make_dsn(fallback_application_name="pgkeras", client_encoding="UTF8")
     with closing(psycopg2.connect(make_dsn(dsn, **parameters))) as connection:
         connection.autocommit = True
-        yield connection
+        try:
+            yield connection
+        except psycopg2.Error as error:  # Its CONTEXT lines name only the extension's internals.
+            raise CommandError(str(error).partition("\nCONTEXT:")[0]) from None

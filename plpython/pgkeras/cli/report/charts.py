@@ -8,7 +8,7 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, Callable
+from typing import Any, Callable, cast
 
 import matplotlib.style
 from matplotlib.axes import Axes
@@ -81,10 +81,12 @@ def learning_curve(axes: Axes, history: Sequence[Row], metric: str) -> None:
 @_chart
 def confusion_matrix(axes: Axes, cells: Sequence[Row]) -> None:
     names, counts = _class_counts(cells)
+    cast(Figure, axes.figure).set_figheight(max(3.3, 0.38 * len(names)))
     shares = [[count / max(1, sum(row)) for count in row] for row in counts]
     shades = LinearSegmentedColormap.from_list("shades", ["#f4f6fb", _BLUE])
     axes.pcolormesh(shares, cmap=shades, norm=PowerNorm(0.6, 0, 1), edgecolors="white", linewidth=2)
-    size = min(13.0, 620 / len(names) / (1 + len(str(max(map(max, counts))))) * 0.7, 100 / len(names))
+    digits = len(str(max(map(max, counts))))
+    size = min(13, 120 / len(names), 430 / len(names) / (digits + 1))  # In points, to fit a cell's height and width.
     for y, row in enumerate(counts):
         for x, count in enumerate(row):
             colour = "white" if shares[y][x] > 0.5 else _INK
