@@ -21,7 +21,8 @@ def fit(database: Database, name: str, table: str | None = None, more: str = "")
     work, started = WORKS[name], time.time()
     with database.another() as new, peak_megabytes(new) as peaks:
         new.run(
-            f"SELECT madlib_fit(%s, %s, 'label', architecture := %s, batch_size := %s, epochs := %s, replace := true{more})",
+            f"""SELECT madlib_fit(%s, %s, 'label', architecture := %s, batch_size := %s, epochs := %s,
+                                  replace := true{more})""",
             *(table or work.table, f"{name}_model", json.dumps(work.hidden), work.batch_size, work.epochs),
         )
         seconds = time.time() - started
@@ -37,30 +38,16 @@ def fit(database: Database, name: str, table: str | None = None, more: str = "")
 
 
 def madlib_fit(database: Database, name: str) -> Figures:
-    """MADlib's spelling. Its epochs are timed by its messages, since its summary times only those with metrics."""
+    """MADlib's spelling. Its summary times only the iterations with metrics, so their messages are read."""
     work = WORKS[name]
     with database.another() as new:
         _prepare_madlib(new, name)
-        clock = _Clock()
-        new.connection.notices = clock
         new.run(
             "SELECT madlib_keras_fit('packed', 'madlib_model', 'networks', 1, %s, %s, %s)",
             *(_COMPILE.format(0.001), f"batch_size={work.batch_size}", work.epochs + 1),
         )
-    return {"epoch": statistics.median(clock.steady_epochs())}
-
-
-class _Clock:
-    """Stands in for psycopg2's list of notices, and keeps the time that each iteration reports."""
-
-    def __init__(self) -> None:
-        self._seconds: list[float] = []
-
-    def append(self, message: str) -> None:
-        self._seconds += map(float, re.findall(r"iteration \d+\D+([\d.]+) s", message)[:1])
-
-    def steady_epochs(self) -> list[float]:
-        return self._seconds[1:-1]
+        seconds = re.findall(r"iteration \d+ took ([\d.]+) s", "".join(new.connection.notices))
+    return {"epoch": statistics.median(map(float, seconds[1:-1]))}
 
 
 def search(database: Database) -> Figures:
