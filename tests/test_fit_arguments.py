@@ -245,3 +245,10 @@ def test_a_faulty_argument_is_one_clear_error(db, arguments, sqlstate, words):
     error = fits.refusal(db, **{"source": "points", "target": "y", **arguments})
     assert error.sqlstate == sqlstate
     assert words in f"{error.message_primary} {error.message_hint}"
+
+
+def test_use_gpus_without_a_gpu_is_an_error(db):
+    if db.value("SELECT min(gpus) FROM madlib_version()"):
+        pytest.skip("this server has a GPU")
+    error = fits.refusal(db, "points", "y", use_gpus=True)
+    assert error.sqlstate == "55000" and "no GPU" in error.message_primary
