@@ -44,6 +44,11 @@ USELESS = {
     "remark": "'r' || md5(i::text)",
     "document": "'{}'::json",
     "tags": "ARRAY['a']",
+    "fee": "(i % 5 * 2)::numeric::money",
+    "wait": "i % 5 * interval '1 minute'",
+    "opens": "time '01:00' + i % 5 * interval '1 minute'",
+    "token": "md5((i % 5)::text)::uuid",
+    "switches": "ARRAY[i % 2 = 0, true]",
     "price": "CASE WHEN i % 10 = 0 THEN 'NA' ELSE (i % 150 / 2.0)::numeric(5, 1)::text END",
     "spelt": "to_char(date '2020-01-01' + i % 40, 'DD Mon YYYY')",
     "written": "to_char(date '2020-01-01' + i % 40, 'YYYY-MM-DD')",
@@ -132,6 +137,39 @@ def test_a_named_feature_that_cannot_be_used_is_refused_with_the_reason(db, zoo,
     error = fits.refusal(db, "zoo", "y", features=["small", name])
     assert error.sqlstate == "22023"
     assert f'"{name}"' in error.message_primary and reason in error.message_primary
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("fee", 2),
+        ("wait", 60),
+        ("opens", 3660),
+        ("token", "c4ca4238-a0b9-2382-0dcc-509a6f75849b"),
+        ("switches", [0, 1]),
+    ],
+)
+def test_a_feature_of_an_unsupported_type_gets_a_cast_that_reads_it(db, zoo, name, value):
+    cast = fits.refusal(db, "zoo", "y", features=[name]).message_primary.partition("cast it in a view: ")[2]
+    assert db.value(f"SELECT {cast} FROM zoo WHERE id = 1") == value
+    assert any(text.startswith("left out") and cast in text for text in zoo)
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "value"),
+    [("fee", None, 2), ("fee", "regression", 2), ("wait", None, 60), ("flag", "regression", 1),
+     ("grade", "regression", 1), ("day", "regression", 1577923200)],
+)  # fmt: skip
+def test_a_target_that_is_not_a_number_gets_a_cast_that_reads_it(db, zoo, name, task, value):
+    error = fits.refusal(db, "zoo", name, task=task)
+    cast = error.message_hint.removeprefix("Cast it in a view: ").partition(". For classes")[0]
+    assert error.sqlstate == "42804" and db.value(f"SELECT {cast} FROM zoo WHERE id = 1") == value
+
+
+def test_a_target_with_too_many_values_is_told_which_rule_it_breaks(db, zoo):
+    assert fits.refusal(db, "zoo", "remark").message_primary.startswith("too few rows for each class")
+    db.run("CREATE VIEW crowded AS SELECT sin(i) AS x, 'c' || i % 1001 AS y FROM generate_series(1, 3003) i")
+    assert fits.refusal(db, "crowded", "y").message_primary.startswith("too many classes")
 
 
 def test_numbers_are_standardised_over_the_whole_table(db, zoo):
@@ -261,6 +299,10 @@ def test_json_null_is_the_mean_and_a_missing_key_is_an_error(db, row):
     del row["exact"]
     error = db.error("SELECT madlib_predict('zoo_model', %s::jsonb)", [json.dumps(row)])
     assert (error.sqlstate, error.message_primary) == ("42703", 'the input has no column "exact"')
+    row["Small"] = row.pop("small")
+    error = db.error("SELECT madlib_predict('zoo_model', %s::jsonb)", [json.dumps(row)])
+    assert error.message_primary == 'the input has no columns "small", "exact"'
+    assert error.message_hint == 'The input has a similar name: "Small".'
 
 
 @pytest.mark.parametrize(
@@ -324,6 +366,23 @@ def test_a_table_that_lacks_a_feature_or_has_text_for_it_is_refused(db, zoo):
     view_with(db, exact="exact::text")
     error = db.error("SELECT madlib_predict_table('zoo_model', 'changed', 'predicted', 'id')")
     assert error.sqlstate == "42804" and '"exact"::float8' in error.message_hint
+
+
+@pytest.mark.parametrize(
+    ("name", "sql", "expected", "hint"),
+    [
+        ("exact", "exact::money", "a number", 'Cast it in a view: "exact"::numeric'),
+        ("exact", "flag", "a number", 'Cast it in a view: "exact"::integer'),
+        ("day", '"day"::text', "a date or a timestamp", 'Cast it in a view: "day"::timestamp,'),
+        ("day", "small", "a date or a timestamp", "Make such a column in a view."),
+        ("doubles", "doubles::text", "an array of numbers", 'Cast it in a view: "doubles"::real[]'),
+        ("doubles", "small", "an array of numbers", "Make such a column in a view."),
+    ],
+)
+def test_a_feature_whose_type_changed_gets_a_cast_only_if_there_is_one(db, zoo, name, sql, expected, hint):
+    view_with(db, **{name: sql})
+    error = db.error("SELECT * FROM madlib_evaluate('zoo_model', 'changed')")
+    assert error.message_primary.endswith(f"the model expects {expected}") and error.message_hint.startswith(hint)
 
 
 def test_huge_and_tiny_values_learn_as_their_rescaled_twins_do(db):

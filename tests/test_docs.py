@@ -1,4 +1,4 @@
-"""The SQL in the README and in the guide runs, and gives what their text says."""
+"""The SQL in the README, the guide and the MADlib example runs, and gives what their text says."""
 
 import re
 import secrets
@@ -8,15 +8,20 @@ import pytest
 from tests.support import datasets, fits
 from tests.support.command import CHECKOUT
 
+MADLIB_PAGE = CHECKOUT / "docs/madlib.md"
 
-def statements(page):
-    blocks = re.findall(r"^```sql\n(.*?)^```$", (CHECKOUT / page).read_text(), re.MULTILINE | re.DOTALL)
+
+def statements(page, section):
+    text = (CHECKOUT / page).read_text()
+    if section:
+        text = text.split(f"\n## {section}\n")[1].split("\n## ")[0]
+    blocks = re.findall(r"^```sql\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
     return [each.strip() for block in blocks for each in block.split(";\n") if each.strip()]
 
 
-def run_page(db, page):
+def run_page(db, page, section=None):
     """The rows of each query, by its text."""
-    return {each: (db.rows if each.startswith("SELECT") else db.run)(each) for each in statements(page)}
+    return {each: (db.rows if each.startswith("SELECT") else db.run)(each) for each in statements(page, section)}
 
 
 def only(results, words):
@@ -57,6 +62,23 @@ def test_the_guides_query_needs_only_the_granted_columns(db, guide):
                SET LOCAL ROLE {role}""")
     assert db.rows(query) == expected
     assert db.error("SELECT madlib_predict('churn', c) FROM customers c").sqlstate == "42501"
+
+
+def test_the_madlib_example(db):
+    results = run_page(db, "docs/madlib.md", "An example")
+    ((_, accuracy),) = only(results, "FROM spots_scores")
+    assert accuracy > 0.9
+    predicted = [(row[0], row[2]) for row in only(results, "FROM spots_predicted")]
+    assert predicted == only(results, "madlib.madlib_predict(") == [(1, "b"), (2, "c"), (3, "a")]
+    assert sorted(row[1] for row in only(results, "FROM spots_models_info")) == ["batch_size=15", "batch_size=5"]
+
+
+def test_the_madlib_page_lists_the_arguments_of_each_function(db):
+    listed = re.findall(r"^\| `(\w+)` \| `([\w, ]+?)(?: \[, ([\w, ]+)\])?` \|", MADLIB_PAGE.read_text(), re.MULTILINE)
+    assert len(listed) == 17
+    for name, required, optional in listed:
+        declared = db.column("SELECT array_to_string(proargnames, ', ') FROM pg_proc WHERE proname = %s", [name])
+        assert ", ".join(filter(None, [required, optional])) in declared
 
 
 def test_the_reference_lists_every_argument_of_madlib_fit(db):

@@ -56,6 +56,12 @@ def test_two_epochs_and_a_warm_start_of_two_equal_four(db, halfway):
     assert fits.weights(db, "halfway") == fits.weights(db, "whole")
     assert db.value(state.format("halfway")) == db.value(state.format("whole"))
     assert fits.history(db, "halfway", "validation") == fits.history(db, "whole", "validation")
+    assert not fits.notices(db, "starts afresh")
+    db.run("DROP TABLE halfway_state")
+    fits.fit(db, "points", "halfway", "y", warm_start=True, epochs=1, shards=2)
+    assert fits.notices(db, "starts afresh") == [
+        f"found no state for this optimizer in {db.schema}.halfway_state, so the optimizer starts afresh"
+    ]
 
 
 def test_a_warm_start_on_other_rows_keeps_the_encoding_and_takes_a_new_optimizer(db, halfway):
@@ -64,6 +70,7 @@ def test_a_warm_start_on_other_rows_keeps_the_encoding_and_takes_a_new_optimizer
     fits.fit(db, "later", "halfway", "y", warm_start=True, epochs=1, optimizer="SGD(learning_rate=0)")
     assert db.value("SELECT encoding FROM halfway") == encoding
     assert fits.weights(db, "halfway") == before
+    assert not fits.notices(db, "starts afresh")
 
 
 @pytest.mark.parametrize(
@@ -215,6 +222,7 @@ def ending(units, activation="softmax", inputs=3):
         ({"task": "regresion"}, "22023", 'Did you mean "regression"?'),
         ({"task": "regression"}, "42804", "regression needs a number"),
         ({"architecture": "42"}, "22023", "architecture"),
+        ({"architecture": "[64, 32]"}, "22023", 'like {"class_name": "Dense", "config": {"units": 64'),
         ({"architecture": ending(4)}, "22023", 'the output layer has 4 units, but the target "y" has 3 classes'),
         ({"architecture": ending(3, inputs=5)}, "22023", "input of shape [5], but the data gives [3]"),
         ({"source": "signs", "architecture": ending(1, inputs=2)}, "22023", "one unit with softmax"),
@@ -225,6 +233,7 @@ def ending(units, activation="softmax", inputs=3):
         ({"loss": "msee"}, "22023", 'unknown loss "msee"'),
         ({"target": "a", "loss": "binary_crossentropy"}, "22023", "is for classes"),
         ({"metrics": ["acuracy"], "architecture": []}, "22023", 'Did you mean "accuracy"?'),
+        ({"metrics": ["f1"], "architecture": []}, "22023", "F1Score(average='macro')"),
         ({"class_weight": '{"hihg": 2}'}, "22023", 'Did you mean "high"?'),
         ({"class_weight": '{"high": -1}'}, "22023", "weights of 0 or more"),
         ({"target": "a", "class_weight": "balanced"}, "22023", "is for classification"),

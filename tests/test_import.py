@@ -158,6 +158,11 @@ def test_arguments_that_do_not_fit(db, classifier, arguments, message):
     assert message in refusal(db, classifier[1], f", {arguments}")
 
 
+def test_labels_joined_by_commas_are_told_to_use_spaces(db, classifier):
+    error = db.error("SELECT madlib_import('refused', %s, labels := ARRAY['a,b,c'])", [classifier[1]])
+    assert "at least 2 labels" in error.message_primary and "--labels a b c" in error.message_hint
+
+
 def twice(file):
     result = io.BytesIO(file)
     with warnings.catch_warnings(action="ignore"), zipfile.ZipFile(result, "a") as archive:

@@ -58,6 +58,9 @@ def test_tables(db):
     assert [summary["training_loss_final"], summary["validation_loss"][1]] == pytest.approx([loss, loss], abs=1e-5)
     assert summary["training_metrics_final"] > 0.95
     assert db.column("SELECT epoch FROM madlib_history('model') WHERE split = 'training' AND metric = 'loss'") == [2, 3]
+    second, third = summary["metrics_elapsed_time"]
+    seconds = db.column("SELECT seconds FROM madlib_history('model') WHERE metric = 'loss' ORDER BY split, epoch")
+    assert seconds == pytest.approx([second / 2, third - second] * 2)
 
     call(db, "madlib_keras_evaluate", "model", "held", "result")
     assert columns(db, "result") == "loss float8, metric float8, metrics_type text[], loss_type text"
@@ -198,6 +201,13 @@ def test_a_table_packed_with_other_classes_is_refused(db):
 )
 def test_refusals(db, function, arguments, words):
     assert words in refusal(db, f"madlib_keras_{function}", *arguments).message_primary
+
+
+def test_an_unpacked_table_is_told_apart_from_one_that_lost_its_summary(db):
+    hint = refusal(db, "madlib_keras_fit", "spots", *FIT[1:], 1).message_hint
+    assert hint.startswith("Pack it first with training_preprocessor_dl")
+    db.run("CREATE TABLE repacked AS SELECT * FROM packed")
+    assert refusal(db, "madlib_keras_fit", "repacked", *FIT[1:], 1).message_hint.endswith("Keep the two together.")
 
 
 def test_a_lambda_layer_is_refused_by_name_and_the_table_goes_with_its_last_row(db):

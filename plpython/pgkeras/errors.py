@@ -47,8 +47,13 @@ class PgKerasError(Exception):
         return [self.sqlstate, self.message, self.detail, self.hint]
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
-    """A hint that names the choice nearest to a misspelt word, if one is near."""
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice nearest to a misspelt word, if one is near."""
     by_lower_case = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1)
-    return f'Did you mean "{by_lower_case[nearest[0]]}"?' if nearest else None
+    matches = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
+    choice = nearest(word, choices)
+    return None if choice is None else f'Did you mean "{choice}"?'

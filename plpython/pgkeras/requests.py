@@ -13,7 +13,14 @@ from pgkeras.errors import INVALID_PARAMETER, PgKerasError
 Result = TypeVar("Result")
 
 # What JSON makes of each annotated type. It spells a float's NaN and infinity as strings.
-_JSON_TYPES = {"str": [str], "int": [int], "bool": [bool], "float": [int, float, str], "list": [list], "None": []}
+_JSON_TYPES: dict[str, list[type]] = {
+    "str": [str],
+    "int": [int],
+    "bool": [bool],
+    "float": [int, float, str],
+    "list": [list],
+    "None": [],
+}
 
 
 class _Fields(dict):

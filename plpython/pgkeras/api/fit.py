@@ -68,6 +68,8 @@ def fit(session: Session, **arguments: Any) -> Row:
             with steady_source(session, relation, target, candidates) as source:
                 plan = _plan(session, options, source, candidates, previous)
                 trainer = _pack(cluster, options, plan, source, validation, packed, measured=previous is not None)
+            if previous:
+                warm_start.note_lost_state(session, previous, plan.learner)
             outcome = _train(trainer, options, plan.learner, packed, plan.rows)
 
         learner, state = plan.learner, plan.learner.state

@@ -136,7 +136,11 @@ def _features(network: Architecture, stated: Stated) -> tuple[list[Feature], boo
 def _target(name: str, width: int, activation: str, labels: list[str] | None) -> Target:
     if labels:
         if len(labels) < 2:
-            raise _invalid("a classifier needs at least 2 labels", "For regression, leave labels out.")
+            raise _invalid(
+                "a classifier needs at least 2 labels, and 1 was given",
+                "Separate them with spaces for pgkeras import (--labels a b c), or pass ARRAY['a', 'b', 'c'] in SQL. "
+                "For regression, leave labels out.",
+            )
         return Classes(name, [*labels])
     if activation == ("sigmoid" if width == 1 else "softmax") and width <= limits.MAX_CLASSES:
         return Classes(name, [str(number) for number in range(max(2, width))], TypeName(name="int4"), "int4")

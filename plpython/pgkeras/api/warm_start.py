@@ -75,5 +75,12 @@ def resumed(session: Session, model: StoredModel, recipe: Recipe) -> Learner:
     return Learner(model.architecture, recipe, state, model.training.epochs)
 
 
+def note_lost_state(session: Session, model: StoredModel, learner: Learner) -> None:
+    """For an enrolled learner. It has a step count only if madlib_fit trained it with this kind of optimizer."""
+    if learner.state.iterations and learner.sizes["optimizer"] and not learner.state.optimizer:
+        state = model.table.sibling("_state")
+        session.notice(f"found no state for this optimizer in {state}, so the optimizer starts afresh")
+
+
 def _unchangeable(message: str, hint: str = "Train a new model, with replace := true.") -> PgKerasError:
     return PgKerasError(errors.INVALID_PARAMETER, message, hint=hint)

@@ -14,6 +14,7 @@ INTEGER_TYPES = ("int2", "int4", "int8")
 FLOAT_TYPES = ("float4", "float8")
 NUMBER_TYPES = (*INTEGER_TYPES, *FLOAT_TYPES, "numeric")
 TIME_TYPES = ("date", "timestamp", "timestamptz")
+TEXT_TYPES = ("text", "varchar", "bpchar")
 _VECTOR_TYPES = ("vector", "halfvec")
 
 # Follows domains down to their base type, and an array to its element.

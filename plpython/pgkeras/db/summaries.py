@@ -56,6 +56,17 @@ def read_summary(session: Session, owner: Table, maker: str) -> Summary:
     return Summary(table, rows[0], classes)
 
 
+def read_packed_summary(session: Session, packed: Relation) -> Summary:
+    summary = packed.sibling("_summary")
+    if "buffer_id" not in catalog.column_names(session, packed) and find(session, summary) is None:
+        raise PgKerasError(
+            errors.UNDEFINED_TABLE,
+            f"{packed} is not a packed table: table '{summary}' does not exist",
+            hint="Pack it first with training_preprocessor_dl, or with validation_preprocessor_dl if it is held out.",
+        )
+    return read_summary(session, packed, "training_preprocessor_dl")
+
+
 def describe_model(
     session: Session, model: Table, mst_key: int | None, network: Architecture
 ) -> tuple[Encoding, Recipe, int]:
@@ -74,13 +85,14 @@ def describe_model(
 
 
 def history(session: Session, model: Table, mst_key: int | None) -> list[Row]:
-    """The rows of madlib_history. `seconds` is the time since the measurement before."""
+    """The rows of madlib_history. `seconds` is the mean over the iterations since the measurement before."""
     row = {**read_summary(session, model, "madlib_keras_fit").row, **_info_row(session, model, mst_key)}
-    times = row.get("metrics_elapsed_time") or []
+    marks = [(0, 0.0), *zip(row.get("metrics_iters") or [], row.get("metrics_elapsed_time") or [])]
+    means = [(epoch, (end - start) / max(1, epoch - before)) for (before, start), (epoch, end) in zip(marks, marks[1:])]
     names = {"loss": "loss", "metrics": (row.get("metrics_type") or [None])[0]}
     return [
-        {"epoch": epoch, "split": split, "metric": name, "value": values[number], "seconds": end - start}
-        for number, (epoch, start, end) in enumerate(zip(row.get("metrics_iters") or [], [0.0, *times], times))
+        {"epoch": epoch, "split": split, "metric": name, "value": values[number], "seconds": seconds}
+        for number, (epoch, seconds) in enumerate(means)
         for split in ("training", "validation")
         for column, name in names.items()
         if number < len(values := row.get(f"{split}_{column}") or [])

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pgkeras import errors, limits
-from pgkeras.db import catalog
+from pgkeras.db import casts, catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.session import Row, Session
 from pgkeras.engine import texts
@@ -22,6 +22,7 @@ _COLUMNS_PER_SCAN = 200
 _ALL_NULL = "NULL in every row"
 _CONSTANT = "constant"
 _ROW_NUMBER = "a row number"
+_UNREADABLE = "not readable by this role"
 
 
 @dataclass
@@ -58,18 +59,18 @@ def profile_features(
 
 def _barred(column: Column, named: bool) -> str | None:
     if column.kind == "other":
-        return f"of the unsupported type {column.type_sql}"
+        cast = casts.to_feature(column)
+        return f"of the unsupported type {column.type_sql}" + (f"; cast it in a view: {cast}" if cast else "")
     if not column.readable:
-        return "not readable by this role"
+        return _UNREADABLE
     return "the primary key" if column.in_primary_key and not named else None
 
 
 def _accept_named(verdicts: dict[str, Verdict]) -> list[Feature]:
     for name, verdict in verdicts.items():
         if verdict.feature is None:
-            denied = "readable" in str(verdict.objection)
             raise PgKerasError(
-                errors.INSUFFICIENT_PRIVILEGE if denied else errors.INVALID_PARAMETER,
+                errors.INSUFFICIENT_PRIVILEGE if verdict.objection == _UNREADABLE else errors.INVALID_PARAMETER,
                 f'column "{name}" cannot be a feature: it is {verdict.objection}',
             )
     return [verdict.feature for verdict in verdicts.values() if verdict.feature]

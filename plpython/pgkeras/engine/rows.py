@@ -9,7 +9,7 @@ import struct
 from collections.abc import Sequence
 
 from pgkeras import errors
-from pgkeras.db import catalog
+from pgkeras.db import casts, catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
@@ -17,6 +17,11 @@ from pgkeras.errors import PgKerasError
 from pgkeras.spec.encoding import NULL_NUMBER, UNKNOWN, Array, Category, Classes, Encoding, Feature, Quantity, Target
 
 _REAL_OID = 700
+_EXPECTED = {
+    "number": ("a number", casts.to_number),
+    "time": ("a date or a timestamp", casts.to_time),
+    "array": ("an array of numbers", casts.to_array),
+}
 
 
 def record_sql(session: Session, encoding: Encoding, relation: Relation, with_targets: bool) -> str:
@@ -82,13 +87,15 @@ def _column_for(part: Feature | Target, columns: Sequence[Column], relation: Rel
         raise PgKerasError(errors.INSUFFICIENT_PRIVILEGE, message, "The model was trained with it.")
     if isinstance(part, (Category, Classes)):
         return column
-    kind = "number" if isinstance(part, Quantity) else getattr(part, "reading", "array").replace("real", "number")
+    reading = "number" if isinstance(part, Quantity) else getattr(part, "reading", "array")
+    kind = reading if reading in _EXPECTED else "number"
     if column.kind != kind:
-        cast = {"number": "float8", "time": "timestamptz", "array": "real[]"}.get(kind, kind)
+        expected, cast_of = _EXPECTED[kind]
+        cast = cast_of(column)
         raise PgKerasError(
             errors.DATATYPE_MISMATCH,
-            f'column "{column.name}" of {relation} has type {column.type_sql}, but the model expects {cast}',
-            hint=f"Cast it in a view: {column.sql}::{cast}",
+            f'column "{column.name}" of {relation} has type {column.type_sql}, but the model expects {expected}',
+            hint=f"Cast it in a view: {cast}" if cast else "Make such a column in a view.",
         )
     return column
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from pgkeras import errors, limits
-from pgkeras.db import catalog
+from pgkeras.db import casts, catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation, identifier
 from pgkeras.db.session import Session
@@ -49,11 +49,13 @@ def profile_target(session: Session, source: Source, task: str | None) -> Target
     rows = count_rows(session, source.relation, source.steady, column.name)
     if column.kind == "number":
         task = _task_for_numbers(session, source, rows, task)
-    elif task == REGRESSION:
+    elif task == REGRESSION or (task is None and casts.is_amount(column)):
+        cast = casts.to_number(column)
+        remedy = f"Cast it in a view: {cast}" if cast else "Make a number of it in a view"
         raise PgKerasError(
             errors.DATATYPE_MISMATCH,
             f'the target "{column.name}" has type {column.type_sql}, and regression needs a number',
-            hint="Cast it to float8 in a view, or pass task := 'classification'.",
+            hint=f"{remedy}. For classes, pass task := 'classification'.",
         )
     if task == REGRESSION:
         session.notice(f'regression on "{column.name}", with {plural(rows, "row")}')
@@ -126,12 +128,18 @@ def _check_classes(column: Column, counts: dict[str, int], rows: int, chosen: bo
         raise _one_value(column, f"'{next(iter(counts))[:60]}'")
     kind, cast = texts.disguise(column, counts) or (None, None)
     hint = f"For regression, cast it in a view: {cast}" if kind == "numbers" else None
-    if len(counts) > limits.MAX_CLASSES or texts.is_nearly_unique(len(counts), rows):
-        found = f"more than {limits.MAX_CLASSES}" if len(counts) > limits.MAX_CLASSES else len(counts)
+    if len(counts) > limits.MAX_CLASSES:
         raise PgKerasError(
             errors.LIMIT_EXCEEDED,
-            f'the target "{column.name}" has {found} distinct values in {rows} rows; '
-            f"classes must repeat, and the limit is {limits.MAX_CLASSES} classes",
+            f'too many classes: the target "{column.name}" has more than {limits.MAX_CLASSES} distinct values '
+            f"in {rows} rows, and the limit is {limits.MAX_CLASSES} classes",
+            hint=hint or "Choose a column with fewer values, or group them in a view.",
+        )
+    if texts.is_nearly_unique(len(counts), rows):
+        raise PgKerasError(
+            errors.LIMIT_EXCEEDED,
+            f'too few rows for each class: the target "{column.name}" has {len(counts)} distinct values '
+            f"in {rows} rows; classes must repeat, and the limit is {limits.MAX_CLASSES} classes even when they do",
             hint=hint or "Choose a column whose values repeat.",
         )
     if hint and len(counts) > texts.FEW_VALUES and not chosen:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from pgkeras import limits
-from pgkeras.db.catalog import Column
+from pgkeras.db.catalog import TEXT_TYPES, Column
 from pgkeras.db.session import Session
 from pgkeras.engine.source import Source
 
@@ -43,7 +43,7 @@ def is_nearly_unique(distinct: int, rows: int) -> bool:
 
 def disguise(column: Column, values: Iterable[str | None]) -> tuple[str, str] | None:
     """If the texts are really `numbers` or `dates`: that word, and the cast that reads them."""
-    if column.base not in ("text", "varchar", "bpchar"):
+    if column.base not in TEXT_TYPES:
         return None
     texts = {value.strip() for value in values if value is not None}
     real = {text for text in texts if text.lower() not in _MISSING}

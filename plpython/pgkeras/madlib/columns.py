@@ -6,7 +6,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from pgkeras import errors, limits
-from pgkeras.db import catalog
+from pgkeras.db import casts, catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation, shown
 from pgkeras.db.session import Session
@@ -87,10 +87,12 @@ def _type_of(relation: Relation, column: Column) -> str:
 def _shape(session: Session, relation: Relation, column: Column) -> list[int]:
     """That of one row. Packing checks every other against it."""
     if column.kind != "array":
+        number = shown(column.name) if column.kind == "number" else casts.to_number(column)
+        example = casts.to_array(column) or f"ARRAY[{number or 'a, b'}]"
         raise PgKerasError(
             errors.DATATYPE_MISMATCH,
             f'column "{column.name}" has type {column.type_sql}, and an independent column must be a numeric array',
-            hint=f"Make one in a view, such as ARRAY[{shown(column.name)}]. madlib_fit takes plain columns.",
+            hint=f"Make one in a view, such as {example}. madlib_fit takes plain columns.",
         )
     sample = f"SELECT {column.sql}::real[] AS items FROM {relation.sql} WHERE cardinality({column.sql}::real[]) > 0"
     shape: list[int] | None = session.value(

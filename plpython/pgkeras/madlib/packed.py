@@ -80,7 +80,7 @@ class PackedTable:
 
 def read_packed(session: Session, name: str | None) -> PackedTable:
     relation = names.existing(session, name)
-    summary = summaries.read_summary(session, relation, "training_preprocessor_dl")
+    summary = summaries.read_packed_summary(session, relation)
     inputs, targets = summary.row["independent_varname"], summary.row["dependent_varname"]
     columns = catalog.columns(session, relation)
     for needed in ("buffer_id", *(each + suffix for each in (*inputs, *targets) for suffix in ("", SHAPE))):

@@ -70,7 +70,7 @@ def validation(
     buffer_size: int | None,
     rules: str | None,
 ) -> None:
-    summary = summaries.read_summary(session, names.existing(session, training_table), "training_preprocessor_dl")
+    summary = summaries.read_packed_summary(session, names.existing(session, training_table))
     constant = columns.normalizing_constant(summary.row["normalizing_const"])
     _preprocess(session, Request(source, output, dependent, independent, buffer_size, rules, constant, None, summary))
 

@@ -17,6 +17,7 @@ from pgkeras.spec.values import Config, malformed, refused, serialised, shown
 Architecture = dict[str, Any]
 
 _INPUT_KEYS = ("batch_shape", "batch_input_shape", "shape", "input_shape", "input_dim", "input_length")
+_LAYER_HINT = 'Write each layer like {"class_name": "Dense", "config": {"units": 64, "activation": "relu"}}.'
 # Keras 3 has no "trainable" argument for these.
 _WITHOUT_TRAINABLE = ("Pipeline", "SpatialDropout")
 # Arguments that may be present, but not switched on.
@@ -117,7 +118,7 @@ class _Reader:
 
     def layer(self, spec: Any, names: _Names, trainable: bool) -> Config:
         """One layer or model. `trainable` is that of the model that holds it."""
-        given = values.class_name_of(spec, "a layer")
+        given = values.class_name_of(spec, "a layer", _LAYER_HINT)
         class_name = allowed.LAYER_ALIASES.get(given, given)
         if class_name in allowed.REFUSED_LAYERS:
             raise refused(f"layer {shown(given)}", allowed.REFUSED_LAYERS[class_name])

@@ -43,10 +43,10 @@ def serialised(module: str, class_name: str, config: Any) -> Config:
     return {"module": module, "class_name": class_name, "config": config, "registered_name": None}
 
 
-def class_name_of(spec: Any, kind: str) -> str:
+def class_name_of(spec: Any, kind: str, hint: str | None = None) -> str:
     class_name = spec.get("class_name") if isinstance(spec, dict) else None
     if not isinstance(class_name, str):
-        raise malformed(f'expected {kind} with a "class_name", found {shown(spec)}')
+        raise malformed(f'expected {kind} with a "class_name", found {shown(spec)}', hint)
     return class_name
 
 

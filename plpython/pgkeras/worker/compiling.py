@@ -44,6 +44,7 @@ _OPTIMIZER_COUNTS = ("gradient_accumulation_steps", "ema_overwrite_frequency", "
 # These keep running means or whole columns, which do not add up across shards.
 _UNMERGEABLE = ("PearsonCorrelation", "ConcordanceCorrelation", "pearson_correlation", "concordance_correlation")
 _MAX_METRIC_SIZE = 100_000
+_EVALUATED_ANYWAY = ("f1", "f1_macro", "macro_f1", "macro_precision", "macro_recall")
 
 
 def make_optimizer(call: Call) -> keras.optimizers.Optimizer:
@@ -123,6 +124,12 @@ def _keras_metric(call: Call, output_units: int, sparse: bool) -> Any:
     if call.name != "Accuracy" and call.name.lower() in ("accuracy", "acc"):
         kind = "Binary" if output_units == 1 else "SparseCategorical" if sparse else "Categorical"
         return getattr(keras.metrics, f"{kind}Accuracy")
+    if call.name.lower() in _EVALUATED_ANYWAY:
+        hint = (
+            "madlib_evaluate always gives macro_f1, macro_precision and macro_recall for classes. "
+            "To follow F1 in each epoch, use Keras's F1Score(average='macro')."
+        )
+        raise PgKerasError(INVALID_PARAMETER, f'unknown metric "{call.name}"', hint=hint)
     return _resolve(call.name, keras.metrics, "metric", also=["accuracy"])
 
 

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import orjson
 
-from pgkeras.errors import DATA_EXCEPTION, DATATYPE_MISMATCH, UNDEFINED_COLUMN, PgKerasError, did_you_mean
+from pgkeras.errors import DATA_EXCEPTION, DATATYPE_MISMATCH, UNDEFINED_COLUMN, PgKerasError, nearest
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import UNKNOWN, Array, Category, Encoding, Feature, Number, shape_text
 from pgkeras.worker.buffers import Columns, not_finite
 
+_MOST_NAMES = 20
 _MOMENT = re.compile(
     r"(?P<year>\d{4,7})(?P<day>-\d\d-\d\d)(?:[T ](?P<time>\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)\d*)?"
     r" ?(?:Z|UTC|(?P<sign>[-+])(?P<offset>\d\d(?::?\d\d){0,2}))?(?P<bc> BC)?"
@@ -41,7 +42,7 @@ class RowReader:
         if isinstance(row, list) and len(self._features) == 1 and isinstance(self._features[0], Array):
             row = {self._features[0].name: row}
         if not isinstance(row, dict):
-            names = ", ".join(feature.name for feature in self._features[:20])
+            names = ", ".join(feature.name for feature in self._features[:_MOST_NAMES])
             raise PgKerasError(
                 DATATYPE_MISMATCH, "the input must be a table row or a JSON object", f"The model takes: {names}."
             )
@@ -49,13 +50,7 @@ class RowReader:
 
     def _column(self, feature: Feature, row: dict[str, Any]) -> np.ndarray:
         if feature.name not in row:
-            hint = did_you_mean(feature.name, row.keys() - {other.name for other in self._features})
-            raise PgKerasError(
-                UNDEFINED_COLUMN,
-                f'the input has no column "{feature.name}"',
-                "The model was trained with it.",
-                f"The input has a similar name: {hint[13:-1]}." if hint else "For a missing value, pass null.",
-            )
+            raise _missing_columns([each.name for each in self._features], row)
         value = row[feature.name]
         if isinstance(feature, Array):
             return _array(feature, value)
@@ -130,6 +125,20 @@ def _array(feature: Array, value: Any) -> np.ndarray:
         has_null = None in np.array(value, object)
         raise _wrong_shape(feature, "an array with a NULL element") if has_null else not_finite(feature.name)
     return items.reshape(1, -1)
+
+
+def _missing_columns(names: list[str], row: dict[str, Any]) -> PgKerasError:
+    missing = [name for name in names if name not in row]
+    listed = ", ".join(f'"{name}"' for name in missing[:_MOST_NAMES])
+    if len(missing) > _MOST_NAMES:
+        listed += f" and {len(missing) - _MOST_NAMES} more"
+    similar = nearest(missing[0], row.keys() - set(names))
+    return PgKerasError(
+        UNDEFINED_COLUMN,
+        f"the input has no {'column' if len(missing) == 1 else 'columns'} {listed}",
+        f"The model was trained with {'it' if len(missing) == 1 else 'them'}.",
+        f'The input has a similar name: "{similar}".' if similar else "For a missing value, pass null.",
+    )
 
 
 def _wrong_type(feature: Feature, expected: str, value: Any) -> PgKerasError:

@@ -16,7 +16,9 @@ from pgkeras.cli.transfer import upload
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="the table to create, as SQL names it")
     parser.add_argument("file", metavar="FILE", type=Path, help="a .keras file")
-    parser.add_argument("--labels", nargs="+", metavar="LABEL", help="the classes, in the order of the outputs")
+    parser.add_argument(
+        "--labels", nargs="+", metavar="LABEL", help="the classes in the order of the outputs, separated by spaces"
+    )
     parser.add_argument(
         "--features",
         nargs="+",
