@@ -91,6 +91,9 @@ def test_transfer_learning_follows_the_update_rule(db):
     assert weights(db, "other")[:60] == some_weights()[:60]
     assert np.frombuffer(weights(db, "other"), np.float32) == pytest.approx(expected, abs=1e-5)
     assert db.rows("SELECT metrics_type, training_metrics, validation_loss FROM other_summary") == [(None,) * 3]
+    drop(db, "other")  # The rate goes on decaying from one iteration to the next.
+    call(db, "madlib_keras_fit", "repacked", "other", "archs", 2, compiling, "class_weight={1: 2}", 3)
+    assert np.frombuffer(weights(db, "other"), np.float32) == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize(("pred_type", "top", "least"), [("prob", 3, 0), ("response", 1, 0), (2, 2, 0), (0.1, 3, 0.1)])

@@ -199,12 +199,14 @@ class Trainer:
         return stream(self.cluster, packed, shards, split, order_seed, sample, self._keeper)
 
     def _beginning(self, kind: str, learner: Learner, shard: int) -> Header:
+        # Plain SGD has no state but its step count, which `decay` needs.
+        resumes = learner.state.optimizer or not learner.sizes["optimizer"]
         return {
             "op": "begin",
             "kind": kind,
             "key": self._keys[learner],
             "seed": derived_seed(self._seed, learner.epochs, shard),
-            "iterations": learner.state.iterations if learner.state.optimizer else None,
+            "iterations": learner.state.iterations if resumes else None,
         }
 
     def _give(self, places: Sequence[Place], state: State, sections: Sequence[str]) -> None:
