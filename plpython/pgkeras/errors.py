@@ -42,6 +42,11 @@ class PgKerasError(Exception):
         self.detail = detail
         self.hint = hint
 
+    @property
+    def one_line(self) -> str:
+        """For a result that reports the error instead of raising it."""
+        return f"{self.message}: {self.detail}" if self.detail else self.message
+
     def fields(self) -> list[str | None]:
         """The constructor's arguments, for crossing into another process."""
         return [self.sqlstate, self.message, self.detail, self.hint]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from decimal import Decimal
 from statistics import mean, stdev
 
 from pgkeras import errors, limits
@@ -36,7 +35,7 @@ def confusion(session: Session, model: str | None, source: str | None) -> list[R
     with scorer(session, stored) as applied:
         counted = applied.count_answers(relation, label_sql(column))
 
-    value = Decimal if column.kind == "number" and target.base_type in catalog.NUMBER_TYPES else str
+    value = catalog.label_key(column, target.base_type)
     positions = {value(label): position for position, label in enumerate(target.labels) if label is not None}
     texts = label_texts(session, target, range(target.width))
     cells: Counter[tuple[int, str | None, int]] = Counter()

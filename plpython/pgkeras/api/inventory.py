@@ -85,7 +85,7 @@ def _listing(session: Session, table: Relation) -> Row:
     except PgKerasError as error:
         if error.sqlstate == errors.QUERY_CANCELED:
             raise
-        row["problem"] = f"{error.message}: {error.detail}" if error.detail else error.message
+        row["problem"] = error.one_line
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
         row["problem"] = "the stored model is damaged"
     return row

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from decimal import Decimal
 
 from pgkeras import errors
 from pgkeras.api.options import Options
@@ -58,7 +57,7 @@ def profile_again(session: Session, source: Source, model: StoredModel) -> Targe
     rows = count_rows(session, source.relation, source.steady, target.name)
     if isinstance(target, Quantity):
         return TargetProfile(target, rows, [])
-    value = Decimal if source.target.kind == "number" and target.base_type in catalog.NUMBER_TYPES else str
+    value = catalog.label_key(source.target, target.base_type)
     counts = {value(label): count for label, count in class_counts(session, source).items()}
     labels = [None if label is None else value(label) for label in target.labels]
     new = sorted(str(label) for label in counts.keys() - set(labels))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 from pgkeras.db.names import Relation, identifier, split_name
 from pgkeras.db.session import Session
@@ -93,6 +94,18 @@ def pick(candidates: Sequence[Column], name: str | None, relation: Relation) -> 
     if name is None or name not in by_name:
         raise missing_column(candidates, name or "", relation)
     return by_name[name]
+
+
+def require_columns(session: Session, relation: Relation, names: Iterable[str], detail: str) -> None:
+    present = columns(session, relation)
+    for name in names:
+        if name not in {column.name for column in present}:
+            raise missing_column(present, name, relation, detail)
+
+
+def label_key(column: Column, label_type: str) -> Callable[[str], Decimal | str]:
+    """What to compare the column's labels and a model's by. Numbers go by value, so that 1.0 is the class 1."""
+    return Decimal if column.kind == "number" and label_type in NUMBER_TYPES else str
 
 
 def missing_column(

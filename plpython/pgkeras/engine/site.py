@@ -109,7 +109,7 @@ def examine(session: Session) -> Header:
     except PgKerasError as error:
         if error.sqlstate == errors.QUERY_CANCELED:
             raise
-        facts["problem"] = f"{error.message}: {error.detail}" if error.detail else error.message
+        facts["problem"] = error.one_line
         facts["fix"] = 'Run "pgkeras install" on that host.' if "doctor" in (error.hint or "doctor") else error.hint
     return facts
 

@@ -53,8 +53,6 @@ class Scores:
     """Whether the rows got more than one answer."""
     unknown_rows: int
     """Rows whose label training never saw."""
-    confusion: list[list[int]]
-    """[actual, predicted, rows] of the first output, where details were asked for."""
 
 
 def threads_for(cluster: Cluster, architectures: Sequence[Architecture], parallel_work: int) -> int:

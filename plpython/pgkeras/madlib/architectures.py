@@ -59,12 +59,8 @@ def delete(session: Session, table_name: str | None, model_id: int | None) -> No
 
 def architecture_table(session: Session, name: str | None) -> Relation:
     table = names.existing(session, name)
-    columns = catalog.columns(session, table)
-    for needed in ("model_id", "model_arch", "model_weights"):
-        if needed not in {column.name for column in columns}:
-            raise catalog.missing_column(
-                columns, needed, table, "An architecture table, from load_keras_model, has it."
-            )
+    needed = ["model_id", "model_arch", "model_weights"]
+    catalog.require_columns(session, table, needed, "An architecture table, from load_keras_model, has it.")
     return table
 
 

@@ -61,7 +61,7 @@ def as_known_target(session: Session, relation: Relation, column: Column, known:
     if known is None:
         message = f'column "{column.name}" has type {column.type_sql}, but the training table\'s target held arrays'
         raise PgKerasError(errors.DATATYPE_MISMATCH, message)
-    value = Decimal if column.kind == "number" and known.base_type in catalog.NUMBER_TYPES else str
+    value = catalog.label_key(column, known.base_type)
     # NULL is a class only in first place. Later ones are padding.
     allowed = {label and value(label) for place, label in enumerate(known.labels) if label is not None or place == 0}
     new = [label for label in _labels(session, relation, column) if (label and value(label)) not in allowed]

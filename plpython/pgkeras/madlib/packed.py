@@ -82,10 +82,8 @@ def read_packed(session: Session, name: str | None) -> PackedTable:
     relation = names.existing(session, name)
     summary = summaries.read_packed_summary(session, relation)
     inputs, targets = summary.row["independent_varname"], summary.row["dependent_varname"]
-    columns = catalog.columns(session, relation)
-    for needed in ("buffer_id", *(each + suffix for each in (*inputs, *targets) for suffix in ("", SHAPE))):
-        if needed not in {column.name for column in columns}:
-            raise catalog.missing_column(columns, needed, relation, "A packed table has it.")
+    needed = ["buffer_id", *(each + suffix for each in (*inputs, *targets) for suffix in ("", SHAPE))]
+    catalog.require_columns(session, relation, needed, "A packed table has it.")
     listed = ", ".join(f"{identifier(each + SHAPE)}::int[] AS s{i}" for i, each in enumerate([*inputs, *targets]))
     first = session.rows(f"SELECT {listed} FROM {relation.sql} LIMIT 1")
     if not first:

@@ -29,7 +29,6 @@ def summarise(recipe: Recipe, totals: Sequence[Header]) -> Header:
         "outputs": [_metrics(recipe, shards, rows) for shards in outputs],
         "varied": bool(ends) and max(ends) - min(ends) > _SAME_NUMBER,
         "unknown_rows": unknown,
-        "confusion": [[*pair, count] for pair, count in sorted(_confusion(first).items())],
     }
 
 
