@@ -14,6 +14,8 @@ from typing import Any
 for _package in ("sklearn", "scipy", "matplotlib", "tf_keras", *([] if sys.argv[2] == "mixed" else ["pandas"])):
     sys.modules[_package] = None  # type: ignore[assignment]
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+if sys.argv[1] in ("tuned", "limit"):
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"  # As pgkeras's worker has it.
 
 import numpy as np  # noqa: E402
 import psycopg2  # noqa: E402

@@ -1,15 +1,34 @@
 -- PL/Python takes no polymorphic argument. Two SQL wrappers resolve every form of input: text means JSON, and
 -- anything else is made JSON, with floats in full whatever the caller's extra_float_digits.
 
+CREATE FUNCTION @extschema@._pgkeras_hold(model text, schemas name[] DEFAULT pg_catalog.current_schemas(true))
+RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp AS $$
+@find_library@
+from pgkeras.api.predict import Session, hold, reply
+return reply(Session(plpy, '@extschema@', schemas), hold, model)
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_hold(text, name[]) IS 'Internal: reads a model on Greenplum''s coordinator.';
+
+CREATE FUNCTION @extschema@._pgkeras_on_greenplum() RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT pg_catalog.version() OPERATOR(pg_catalog.~~) '%Greenplum%'
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_on_greenplum() IS 'Internal: whether the server is Greenplum.';
+
+-- Greenplum runs this while it plans, before its coordinator is too busy to read a table. PostgreSQL plans it away.
+CREATE FUNCTION @extschema@._pgkeras_token(model text) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN @extschema@._pgkeras_on_greenplum() THEN (@extschema@._pgkeras_hold($1)).value END
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_token(text) IS 'Internal: the token of a model that the coordinator holds.';
+
 CREATE FUNCTION @extschema@._pgkeras_predict(
-    model text, input text, form text, schemas name[] DEFAULT pg_catalog.current_schemas(true)
+    model text, input text, form text, token text, schemas name[] DEFAULT pg_catalog.current_schemas(true)
 ) RETURNS @extschema@._pgkeras_reply
 LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.api.predict import Session, predict_row, reply
-return reply(Session(plpy, '@extschema@', schemas), predict_row, model, input, form)
+return reply(Session(plpy, '@extschema@', schemas), predict_row, model, input, form, token)
 $$;
-COMMENT ON FUNCTION @extschema@._pgkeras_predict(text, text, text, name[]) IS 'Internal: predicts one row given as JSON.';
+COMMENT ON FUNCTION @extschema@._pgkeras_predict(text, text, text, text, name[]) IS 'Internal: predicts one row given as JSON.';
 
 CREATE FUNCTION @extschema@._pgkeras_json(input anyelement) RETURNS text
 LANGUAGE sql STABLE STRICT SET extra_float_digits = 3 AS $$
@@ -18,37 +37,37 @@ $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_json(anyelement) IS 'Internal: a row, an array or a vector as JSON.';
 
 CREATE FUNCTION @extschema@.madlib_predict(model text, input text) RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT (@extschema@._pgkeras_predict($1, $2, 'answer')).value
+    SELECT (@extschema@._pgkeras_predict($1, $2, 'answer', @extschema@._pgkeras_token($1))).value
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_predict(text, text) IS
     'The label, or the number, that a model predicts for a JSON object or array.';
 
 CREATE FUNCTION @extschema@.madlib_predict(model text, input anyelement) RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT (@extschema@._pgkeras_predict($1, @extschema@._pgkeras_json($2), 'answer')).value
+    SELECT (@extschema@._pgkeras_predict($1, @extschema@._pgkeras_json($2), 'answer', @extschema@._pgkeras_token($1))).value
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_predict(text, anyelement) IS
     'The label, or the number, that a model predicts for a table row, a JSON value or an array.';
 
 CREATE FUNCTION @extschema@.madlib_predict_proba(model text, input text) RETURNS jsonb LANGUAGE sql STABLE AS $$
-    SELECT (@extschema@._pgkeras_predict($1, $2, 'probabilities')).value::pg_catalog.jsonb
+    SELECT (@extschema@._pgkeras_predict($1, $2, 'probabilities', @extschema@._pgkeras_token($1))).value::pg_catalog.jsonb
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_predict_proba(text, text) IS
     'The probability of each label for a JSON object or array.';
 
 CREATE FUNCTION @extschema@.madlib_predict_proba(model text, input anyelement) RETURNS jsonb LANGUAGE sql STABLE AS $$
-    SELECT (@extschema@._pgkeras_predict($1, @extschema@._pgkeras_json($2), 'probabilities')).value::pg_catalog.jsonb
+    SELECT (@extschema@._pgkeras_predict($1, @extschema@._pgkeras_json($2), 'probabilities', @extschema@._pgkeras_token($1))).value::pg_catalog.jsonb
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_predict_proba(text, anyelement) IS
     'The probability of each label for a table row, a JSON value or an array.';
 
 CREATE FUNCTION @extschema@.madlib_predict_raw(model text, input text) RETURNS real[] LANGUAGE sql STABLE AS $$
-    SELECT (@extschema@._pgkeras_predict($1, $2, 'outputs')).numbers::real[]
+    SELECT (@extschema@._pgkeras_predict($1, $2, 'outputs', @extschema@._pgkeras_token($1))).numbers::real[]
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_predict_raw(text, text) IS
     'The network''s output for a JSON object or array.';
 
 CREATE FUNCTION @extschema@.madlib_predict_raw(model text, input anyelement) RETURNS real[] LANGUAGE sql STABLE AS $$
-    SELECT (@extschema@._pgkeras_predict($1, @extschema@._pgkeras_json($2), 'outputs')).numbers::real[]
+    SELECT (@extschema@._pgkeras_predict($1, @extschema@._pgkeras_json($2), 'outputs', @extschema@._pgkeras_token($1))).numbers::real[]
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_predict_raw(text, anyelement) IS
     'The network''s output for a table row, a JSON value or an array.';

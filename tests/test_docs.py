@@ -1,12 +1,12 @@
 """The SQL in the README, the guide and the MADlib example runs, and gives what their text says."""
 
 import re
-import secrets
 
 import pytest
 
 from tests.support import datasets, fits
 from tests.support.command import CHECKOUT
+from tests.support.roles import acting_as, ordinary_role
 
 MADLIB_PAGE = CHECKOUT / "docs/madlib.md"
 
@@ -56,12 +56,12 @@ def test_the_guide(db, guide):
 
 def test_the_guides_query_needs_only_the_granted_columns(db, guide):
     (query,) = (each for each in guide if ") granted" in each)
-    role, expected = f"analyst_{secrets.token_hex(4)}", db.rows(query)
-    db.run(f"""BEGIN; CREATE ROLE {role}; GRANT USAGE ON SCHEMA {db.schema}, madlib TO {role};
-               GRANT SELECT ON churn TO {role}; GRANT SELECT (id, plan, months, calls, bill) ON customers TO {role};
-               SET LOCAL ROLE {role}""")
-    assert db.rows(query) == expected
-    assert db.error("SELECT madlib_predict('churn', c) FROM customers c").sqlstate == "42501"
+    expected = db.rows(query)
+    with ordinary_role(db) as role:
+        db.run(f"GRANT SELECT ON churn TO {role}; GRANT SELECT (id, plan, months, calls, bill) ON customers TO {role}")
+        with acting_as(db, role):
+            assert db.rows(query) == expected
+            assert db.error("SELECT madlib_predict('churn', c) FROM customers c").sqlstate == "42501"
 
 
 def test_the_madlib_example(db):

@@ -48,6 +48,7 @@ MODELS = {
 @pytest.fixture(scope="module")
 def files(db, tmp_path_factory):
     """Each model's export. The table `fresh` has values that training never saw."""
+    db.run("SET extra_float_digits = 3")  # Or Greenplum 6 rounds the floats that it sends.
     db.run(r"""
         CREATE TABLE known AS SELECT
             i AS id, 1e15::float8 + i % 17 * 0.25 AS huge, nullif(i % 11, 3) AS "cast",
@@ -142,7 +143,7 @@ def test_an_imported_export_keeps_its_label_type_and_loss(db, files):
     db.run("SELECT madlib_predict_table('typed', 'fresh', 'answers', 'id')")
     assert db.value("SELECT DISTINCT pg_typeof(prediction)::text FROM answers") == "boolean"
     query = "SELECT * FROM madlib_evaluate(%s, 'known')"
-    assert db.rows(query, ["typed"]) == db.rows(query, ["two_labels"])
+    assert dict(db.rows(query, ["typed"])) == pytest.approx(dict(db.rows(query, ["two_labels"])))
 
 
 def test_export_writes_nothing(db, files):

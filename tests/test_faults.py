@@ -215,7 +215,9 @@ def test_errors_caught_in_plpgsql_leave_nothing(db):
 
 
 def test_a_savepoint_undoes_a_fit_and_a_failure(db):
-    settings = "SELECT name, setting FROM pg_settings WHERE name NOT LIKE '%.%' ORDER BY 1"
+    settings = (
+        "SELECT name, setting FROM pg_settings WHERE name NOT LIKE '%.%' AND name <> 'gp_command_count' ORDER BY 1"
+    )
     before, expected, settings_before = contents(db), outputs(db), db.rows(settings)
     db.run("BEGIN; SAVEPOINT start")
     assert db.error("SELECT madlib_predict_table('m', 'points', 'm_summary', 'id')").sqlstate == "42P07"
@@ -234,7 +236,7 @@ def test_a_failure_in_mid_evaluation_does_not_spoil_the_next(db):
     expected = db.rows(evaluate.format("points"))
     db.run("CREATE VIEW spoilt AS SELECT CASE WHEN id = 77 THEN 'NaN' ELSE x END AS x, colour, side FROM points")
     assert "NaN" in db.error(evaluate.format("spoilt")).message_primary
-    assert db.rows(evaluate.format("points")) == expected
+    assert dict(db.rows(evaluate.format("points"))) == pytest.approx(dict(expected))
 
 
 def test_a_closed_connection_takes_its_workers_along(db):

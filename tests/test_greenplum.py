@@ -108,6 +108,16 @@ def test_per_row_prediction_under_a_redistribute_motion(db, expected):
     assert dict(db.rows(query)) == {label: list(expected.values()).count(label) for label in ("false", "true")}
 
 
+def test_prediction_and_evaluation_that_the_planner_puts_on_the_coordinator(db, expected):
+    db.run("CREATE VIEW first_rows AS SELECT * FROM points ORDER BY id LIMIT 50")
+    wanted = {key: expected[key] for key in range(1, 51)}
+    assert dict(db.rows("SELECT id, madlib_predict('model', f) FROM first_rows f")) == wanted
+    db.run("SELECT madlib_predict_table('model', 'first_rows', 'first_scores', 'id')")
+    assert dict(db.rows("SELECT id, prediction::text FROM first_scores")) == wanted
+    accuracy = db.value("SELECT avg((label = prediction)::int)::float8 FROM first_scores JOIN points USING (id)")
+    assert dict(db.rows("SELECT * FROM madlib_evaluate('model', 'first_rows')"))["accuracy"] == pytest.approx(accuracy)
+
+
 def test_a_model_that_is_not_replicated_names_the_statement_that_fixes_it(db, expected):
     db.run('CREATE TABLE "Copied" AS SELECT * FROM model DISTRIBUTED RANDOMLY')
     query = """SELECT id, madlib_predict('"Copied"', p) FROM points p"""

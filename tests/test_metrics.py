@@ -58,7 +58,8 @@ def test_auc_and_loss_which_class_weights_leave_alone(db):
     rows = db.rows("SELECT rare, (madlib_predict_proba('balanced', c) ->> 'true')::float8 FROM cases c")
     actual, scores = zip(*rows, strict=True)
     found = evaluate(db, "balanced")
-    assert 0.8 < found["auc"] == pytest.approx(metrics.roc_auc_score(actual, scores))
+    # The last bit of a score can differ between numpy and Keras, and swap a pair of near-equal rows.
+    assert 0.8 < found["auc"] == pytest.approx(metrics.roc_auc_score(actual, scores), abs=2e-4)
     assert found["loss"] == pytest.approx(metrics.log_loss(actual, scores), rel=1e-4)
 
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from pgkeras.db.models import Training
 from pgkeras.db.names import identifier, split_name
 from pgkeras.errors import PgKerasError
-from pgkeras.protocol import Frame, frame_head, read_frame
+from pgkeras.protocol import Frame, frame_pieces, read_frame
 from pgkeras.spec import records
 from pgkeras.spec.calls import Call
 from pgkeras.spec.encoding import NULL_NUMBER, Array, Category, Classes, Encoding, Number, Quantity, Vector
@@ -60,7 +60,7 @@ def reader_of(data):
 
 @given(st.lists(st.builds(Frame, st.dictionaries(st.text(), JSON, max_size=3), st.binary()), max_size=3))
 def test_frames_are_read_back_in_order(frames):
-    read = reader_of(b"".join(frame_head(frame) + frame.payload for frame in frames))
+    read = reader_of(b"".join(piece for frame in frames for piece in frame_pieces(frame)))
     assert [read_frame(read) for _ in frames] == frames
     with pytest.raises(EOFError):
         read_frame(read)

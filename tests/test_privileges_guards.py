@@ -309,8 +309,8 @@ def test_junk_to_the_internal_functions_and_aggregates_works_or_is_refused(db, m
         "SELECT _pgkeras_as_blocks(%s, 'abc')": {"features": [array], "targets": [vector]},
         "SELECT _pgkeras_finish_pass(ROW(%s, NULL, NULL, NULL))": [0],
         "SELECT _pgkeras_predict_buffer(%s, 'abc')": model,
-        "SELECT _pgkeras_predict('m', '{}', %s)": "answer",
-        "SELECT _pgkeras_predict('m', '{}', 'answer', ARRAY[%s, NULL]::name[])": "",
+        "SELECT _pgkeras_predict('m', '{}', %s, NULL)": "answer",
+        "SELECT _pgkeras_predict('m', '{}', 'answer', NULL, ARRAY[%s, NULL]::name[])": "",
     }
     found = [
         (text, fault)
@@ -321,7 +321,7 @@ def test_junk_to_the_internal_functions_and_aggregates_works_or_is_refused(db, m
     found += faults(
         db,
         [
-            "SELECT _pgkeras_predict('m', '{}', 'answer', NULL)",
+            "SELECT _pgkeras_predict('m', '{}', 'answer', 'no such token', NULL)",
             "SELECT _pgkeras_call('api.history.history', '[\"m\"]', 'x', NULL, NULL)",
             "SELECT _pgkeras_fit_step(NULL, NULL, NULL, NULL)",
             "SELECT _pgkeras_evaluate_step('{}', NULL)",

@@ -20,6 +20,7 @@ MAX_KEPT_BYTES = 256 * 1024**2
 """The encoded rows that one worker may keep between passes."""
 
 _LENGTHS = struct.Struct("<II")
+_SMALL_BYTES = 64 * 1024
 _MAX_SECTION_BYTES = 1024**3
 
 
@@ -28,10 +29,11 @@ class Frame(NamedTuple):
     payload: Payload = b""
 
 
-def frame_head(frame: Frame) -> bytes:
-    """All that precedes the payload, which is sent from where it lies."""
-    text = json.dumps(frame.header).encode()
-    return _LENGTHS.pack(len(text), len(frame.payload)) + text
+def frame_pieces(frame: Frame) -> list[Payload]:
+    """A small frame is sent at once, since each piece wakes the reader. A large payload is sent from where it lies."""
+    text = json.dumps(frame.header).encode() if frame.header else b"{}"
+    head = _LENGTHS.pack(len(text), len(frame.payload)) + text
+    return [head + frame.payload] if len(frame.payload) < _SMALL_BYTES else [head, frame.payload]
 
 
 def read_frame(read_exactly: Callable[[int], Payload]) -> Frame:

@@ -42,7 +42,8 @@ def refusal(db, source, target, model="refused", **arguments):
 
 
 def notices(db, containing=""):
-    return [text.removeprefix("NOTICE:  ").splitlines()[0] for text in db.notices if containing in text]
+    ours = [text for text in db.notices if "Table doesn't have 'DISTRIBUTED BY'" not in text]
+    return [text.removeprefix("NOTICE:  ").splitlines()[0] for text in ours if containing in text]
 
 
 def weights(db, model):

@@ -92,13 +92,19 @@ class Processes:
 
     def __init__(self, db):
         self.backend = db.connection.info.backend_pid
-        self._parents = {self.backend}
-        if db.is_greenplum:
-            self._parents.update(db.column("SELECT pg_backend_pid() FROM gp_dist_random('gp_id')"))
+        # Greenplum starts and ends a connection's segment processes as it goes, and names the session in their titles.
+        self._title = db.is_greenplum and (f" {db.connection.info.dbname} ", f" con{db.value('SHOW gp_session_id')} ")
+
+    def _is_backend(self, pid):
+        with suppress(OSError):
+            if self._title and pid:
+                title = Path(f"/proc/{pid}/cmdline").read_text()
+                return all(part in title for part in self._title)
+        return pid == self.backend
 
     def workers(self):
         pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
-        return [pid for pid in pids if int(status(pid).get("PPid", 0)) in self._parents]
+        return [pid for pid in pids if self._is_backend(int(status(pid).get("PPid", 0)))]
 
     def kill_workers(self):
         workers = self.workers()

@@ -16,13 +16,19 @@ from pgkeras.entry import entry, reply
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.encoding import Classes, Quantity, Target
 
-__all__ = ["Session", "predict_row", "reply"]
+__all__ = ["Session", "hold", "predict_row", "reply"]
 
 _SETTING_DEPENDENT_TYPES = (*catalog.TIME_TYPES, *catalog.FLOAT_TYPES, "bytea", "interval")
 
 
-def predict_row(session: Session, model: str | None, row: str | None, form: str) -> str | list[float] | None:
-    served = serving.served(session, names.existing(session, model, "model"))
+def hold(session: Session, model: str | None) -> str | None:
+    return serving.hold(session, names.existing(session, model, "model"))
+
+
+def predict_row(
+    session: Session, model: str | None, row: str | None, form: str, token: str | None
+) -> str | list[float] | None:
+    served = serving.held(token) or serving.served(session, names.existing(session, model, "model"))
     target = served.model.encoding.targets[0]
     if form == "probabilities" and isinstance(target, Quantity):
         message = f"{served.model.table} is a regression model, so it has no probabilities"

@@ -60,6 +60,10 @@ class Dialect:
     def current_site(self, session: Session) -> int:
         return 0
 
+    def is_coordinator(self, session: Session) -> bool:
+        """Whether this process hands queries to sites that are other processes."""
+        return False
+
     @contextmanager
     def reading_on_site(self, table: Table) -> Iterator[None]:
         yield
@@ -106,6 +110,9 @@ class Greenplum(Dialect):
 
     def current_site(self, session: Session) -> int:
         return max(0, int(session.value("SELECT current_setting('gp_contentid')")))
+
+    def is_coordinator(self, session: Session) -> bool:
+        return bool(session.value("SELECT current_setting('gp_role') = 'dispatch'"))
 
     @contextmanager
     def reading_on_site(self, table: Table) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 import zlib
 from collections.abc import Iterator, Mapping
@@ -17,12 +18,15 @@ from pgkeras.errors import OBJECT_IN_USE, PgKerasError
 Columns = Mapping[str, str]
 """Names and SQL types, in order."""
 
+_SQL_TYPE_NAME = re.compile(
+    r"(smallint|int|integer|bigint|real|double|numeric|boolean|bit|character|varchar|time|timestamp|interval|serial)\b"
+)
 _LOCK_CLASS = 0x70676B73  # "pgks": the first key of every advisory lock that pgkeras takes.
 
 
 def create(session: Session, table: Table, columns: Columns, placement: str | None = None) -> None:
     """`placement` is one of the dialect's clauses; by default every site can read the table."""
-    definitions = ", ".join(f"{identifier(name)} {sql_type}" for name, sql_type in columns.items())
+    definitions = ", ".join(f"{identifier(name)} {_qualified(sql_type)}" for name, sql_type in columns.items())
     placement = dialect(session).replication() if placement is None else placement
     # Said outright, since Greenplum can be set to make every table append-only or column-oriented.
     with session.settings(gp_default_storage_options="appendonly=false"):
@@ -78,3 +82,8 @@ def lock_name(session: Session, table: Table) -> None:
             f"another transaction is writing the model {table}",
             hint="Wait for it to end, or choose another name.",
         )
+
+
+def _qualified(sql_type: str) -> str:
+    """Greenplum's segments read a type's name under the caller's search_path, unless SQL itself has that name."""
+    return sql_type if "." in sql_type or _SQL_TYPE_NAME.match(sql_type) else f"pg_catalog.{sql_type}"

@@ -17,7 +17,7 @@ from pathlib import Path
 from pgkeras import errors
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
-from pgkeras.protocol import Frame, Header, Payload, frame_head, read_frame
+from pgkeras.protocol import Frame, Header, Payload, frame_pieces, read_frame
 from pgkeras.settings import SETTINGS_FILE, read_settings
 
 _SCRIPT = Path(__file__).parent.parent / "worker" / "__main__.py"
@@ -80,7 +80,7 @@ class Child:
         """Send a request without waiting for its reply, so that the worker and the backend work at once."""
         with self._talking():
             self._unanswered += 1
-            for data in (frame_head(Frame(header, payload)), payload):
+            for data in frame_pieces(Frame(header, payload)):
                 self._send(session, memoryview(data))
 
     def collect(self, session: Session, leave: int = 0) -> Frame:

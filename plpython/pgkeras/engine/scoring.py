@@ -12,6 +12,7 @@ from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, identifier
 from pgkeras.db.session import Row, Session
+from pgkeras.engine import serving
 from pgkeras.engine.cluster import Cluster, cluster_job
 from pgkeras.engine.pack import grouping_by_sort, rows_per_buffer
 from pgkeras.engine.rows import record_sql
@@ -95,10 +96,9 @@ class Scorer:
         runtimes = (threads > 1 or cluster.use_gpus) and [
             cluster.runtime(n, threads) for n in range(cluster.site_count)
         ]
-        table = [model.table.schema, model.table.name]
-        return json.dumps(
-            {"table": table, "mst_key": model.mst_key, "fit_id": model.fit_id, "runtimes": runtimes, **more}
-        )
+        identity = {"table": [model.table.schema, model.table.name], "mst_key": model.mst_key, "fit_id": model.fit_id}
+        held = serving.hold(cluster.session, model.table, model.mst_key)
+        return json.dumps({**identity, "held": held, "runtimes": runtimes, **more})
 
 
 @contextmanager

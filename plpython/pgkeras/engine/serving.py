@@ -22,6 +22,8 @@ from pgkeras.spec import records
 __all__ = ["Session", "evaluate_buffer", "predict_buffer", "reply"]
 
 _MAX_CACHED = 32
+_MAX_HELD = 8
+_MAX_HELD_BYTES = 64 * 1024**2
 
 
 @dataclass
@@ -35,6 +37,7 @@ class Served:
 
 
 _cache: dict[tuple[int, int | None], Served] = {}
+_held: dict[str, tuple[Served, list[bytes]]] = {}
 
 
 def served(session: Session, table: Relation, mst_key: int | None = None) -> Served:
@@ -49,13 +52,33 @@ def served(session: Session, table: Relation, mst_key: int | None = None) -> Ser
     return entry
 
 
+def hold(session: Session, table: Relation, mst_key: int | None = None) -> str | None:
+    """Read a model on Greenplum's coordinator before a query starts, and return the token for `held`.
+
+    While a query runs, the coordinator cannot read any table, yet it does the predicting above a LIMIT, for one.
+    """
+    if not dialect(session).is_coordinator(session):
+        return None
+    entry = served(session, table, mst_key)
+    if not 0 < (entry.model.inline_bytes or 0) <= _MAX_HELD_BYTES:
+        return None
+    _held[entry.key] = _held.pop(entry.key, None) or (entry, list(models.weight_parts(session, entry.model)))
+    if len(_held) > _MAX_HELD:
+        del _held[next(iter(_held))]
+    return entry.key
+
+
+def held(token: str | None) -> Served | None:
+    return _held[token][0] if token in _held else None
+
+
 def ask(session: Session, entry: Served, header: Header, payload: Payload = b"", with_keras: bool = False) -> Frame:
     """Make a request of the model, loading it first if the worker lacks it."""
     request = {**header, "model": entry.key + ("-keras" if with_keras else "")}
     worker = resting_child()
     frame = worker.ask(session, request, payload)
     if frame.header.get("missing"):
-        _load(session, worker, entry.model, request["model"], with_keras)
+        _load(session, worker, entry, request["model"], with_keras)
         frame = worker.ask(session, request, payload)
     return frame
 
@@ -88,8 +111,9 @@ def _requested(session: Session, request: Header) -> tuple[Served, bool]:
         name = Table(*map(str, request["table"]))
         mst_key = None if request["mst_key"] is None else int(request["mst_key"])
         runtimes = dict(enumerate(request["runtimes"] or []))
-    table = find(session, name)
-    entry = table and served(session, table, mst_key)
+        entry = held(request.get("held"))
+    if entry is None and (table := find(session, name)):
+        entry = served(session, table, mst_key)
     if not entry or entry.model.fit_id != request["fit_id"]:
         raise PgKerasError(
             errors.SERIALIZATION_FAILURE, "the model was replaced just as this statement began", hint="Run it again."
@@ -103,14 +127,14 @@ def _requested(session: Session, request: Header) -> tuple[Served, bool]:
 def _read(session: Session, table: Relation, mst_key: int | None) -> Served:
     models.require_model(session, table)
     has_id = "fit_id" in catalog.column_names(session, table)
-    # A kept plan checks the table's privileges on every run, but the schema's only when it is made.
     version_columns = f"""{dialect(session).row_version} AS version, {"fit_id" if has_id else "NULL::text"} AS fit_id,
-        has_schema_privilege({literal(table.schema)}, 'USAGE') AS visible"""
+        {_denial(table)} AS denied"""
     version = _version(session, table, version_columns)
     model = models.read_model(session, table, mst_key)
     if siblings := _siblings_read(session, model, chosen=mst_key is None):
         for number, sibling in enumerate(siblings):
-            version_columns += f", (SELECT array_agg({dialect(session).row_version}) FROM {sibling.sql}) AS s{number}"
+            version_columns += f""", (SELECT array_agg({dialect(session).row_version}) FROM {sibling.sql}) AS s{number},
+                {_denial(sibling)} AS denied{number}"""
         version = _version(session, table, version_columns)
     return Served(model, version_columns, version, _checksum(session, model))
 
@@ -127,12 +151,23 @@ def _is_current(session: Session, entry: Served) -> bool:
     before, entry.version = entry.version, _version(session, entry.model.table, entry.version_columns)
     if entry.version == before:
         return True
-    same_fits = {row["fit_id"] for row in before} == {row["fit_id"] for row in entry.version}
+    same_fits = sorted(str(row["fit_id"]) for row in before) == sorted(str(row["fit_id"]) for row in entry.version)
     return same_fits and entry.checksum is not None and entry.checksum == _checksum(session, entry.model)
 
 
 def _version(session: Session, table: Relation, columns: str) -> list[Row]:
-    return session.rows(f"SELECT {columns} FROM {table.sql}", keep_plan=True)
+    """A kept plan does not check the schema's privileges again, and a Greenplum segment checks none, so this does."""
+    rows = session.rows(f"SELECT {columns} FROM {table.sql}", keep_plan=True)
+    for name, value in rows[0].items() if rows else ():
+        if value and name.startswith("denied"):
+            raise PgKerasError(errors.INSUFFICIENT_PRIVILEGE, f"permission denied for table {value}")
+    return rows
+
+
+def _denial(table: Relation) -> str:
+    """An expression that names the table if the caller may not read it."""
+    allowed = f"has_schema_privilege({literal(table.schema)}, 'USAGE') AND has_table_privilege({table.oid}, 'SELECT')"
+    return f"CASE WHEN NOT ({allowed}) THEN {literal(str(table))} END"
 
 
 def _checksum(session: Session, model: StoredModel) -> str | None:
@@ -146,7 +181,8 @@ def _checksum(session: Session, model: StoredModel) -> str | None:
     return str(session.value(f"SELECT concat({digests}) FROM {model.table.sql} WHERE {model.condition}"))
 
 
-def _load(session: Session, worker: Child, model: StoredModel, key: str, with_keras: bool) -> None:
+def _load(session: Session, worker: Child, entry: Served, key: str, with_keras: bool) -> None:
+    model = entry.model
     worker.born_in_job = None  # Loading may settle its threads, as when a fit's source is a view that predicts.
     description = {
         "architecture": model.architecture,
@@ -155,6 +191,6 @@ def _load(session: Session, worker: Child, model: StoredModel, key: str, with_ke
     }
     worker.ask(session, {"op": "load", "with_keras": with_keras, **description})
     with dialect(session).reading_on_site(model.table):
-        for part in models.weight_parts(session, model):
+        for part in _held[entry.key][1] if entry.key in _held else models.weight_parts(session, model):
             worker.ask(session, {"op": "load_part"}, part)
     worker.ask(session, {"op": "loaded", "key": key})

@@ -17,6 +17,7 @@ _ENVIRONMENT = {
     "KERAS_BACKEND": "tensorflow",
     "KERAS_HOME": os.devnull,  # Neither read nor write a keras.json.
     "TF_CPP_MIN_LOG_LEVEL": "2",
+    "TF_ENABLE_ONEDNN_OPTS": "1",  # Off by default on many CPUs, where it still speeds convolutions up.
     "OPENBLAS_NUM_THREADS": "1",
 }
 
@@ -26,7 +27,7 @@ def main(descriptor: int, backend: int, idle_seconds: float, max_megabytes: int)
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     sys.path.insert(0, str(Path(__file__).parents[2]))
-    from pgkeras.protocol import frame_head, read_frame
+    from pgkeras.protocol import frame_pieces, read_frame
     from pgkeras.worker.service import Service
 
     connection = socket.socket(fileno=descriptor)
@@ -42,10 +43,8 @@ def main(descriptor: int, backend: int, idle_seconds: float, max_megabytes: int)
     poller = select.poll()
     poller.register(connection, select.POLLIN)
     while poller.poll(None if service.held else 1000 * idle_seconds):
-        reply = service.answer(read_frame(read_exactly))
-        connection.sendall(frame_head(reply))
-        if len(reply.payload):
-            connection.sendall(reply.payload)
+        for piece in frame_pieces(service.answer(read_frame(read_exactly))):
+            connection.sendall(piece)
     os._exit(0)  # TensorFlow's own exit takes a second, and there is nothing to save.
 
 
