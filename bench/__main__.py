@@ -1,4 +1,4 @@
-"""make bench [ARGS='dense conv --repeats 5 --chart docs/performance.svg']"""
+"""make bench [ARGS='dense conv:5 --chart docs/performance.svg']"""
 
 from __future__ import annotations
 
@@ -14,21 +14,23 @@ from bench.experiments import EXPERIMENTS, Experiment, Result
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"some of: {', '.join(EXPERIMENTS)}, large (default: all but large)")
-    parser.add_argument("--repeats", type=int, default=3, help="rounds, in each of which every contender runs once")
+    parser.add_argument("names", nargs="*", metavar="NAME[:ROUNDS]", help=f"of {', '.join(EXPERIMENTS)}, large")
     parser.add_argument("--chart", type=Path, help="draw the ratios in this file")
     parser.add_argument("--keep", action="store_true", help="keep the database pgkeras_bench, to reuse its tables")
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - {*EXPERIMENTS, "large"}:
+    rounds = {
+        name: int(count or 3) for name, _, count in (each.partition(":") for each in arguments.names or EXPERIMENTS)
+    }
+    if unknown := set(rounds) - {*EXPERIMENTS, "large"}:
         parser.error(f"unknown benchmark: {', '.join(sorted(unknown))}")
 
     results = []
     with bench_database(arguments.keep) as database:
-        for name in arguments.names or EXPERIMENTS:
+        for name, repeats in rounds.items():
             if name == "large":
                 large.run(database)
             else:
-                results += run(name, EXPERIMENTS[name](database), database, arguments.repeats)
+                results += run(name, EXPERIMENTS[name](database), database, repeats)
     if results:
         print("\n| Work | Measured | Target | Met | From |\n|---|---|---|---|---|")
     for result in results:
