@@ -128,6 +128,7 @@ def limit() -> Figures:
     for _ in range(WORK.epochs - 1):
         started = time.time()
         epoch(*batches, tf.constant(steps))
+        model.weights[0].numpy()  # So that the clock stops when the work has.
         seconds.append(time.time() - started)
     return {"epoch": statistics.median(seconds)}
 

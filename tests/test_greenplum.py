@@ -160,3 +160,18 @@ $$"""
     error = broken.error("SELECT madlib_fit('points', 'never', 'label', epochs := 1)")
     assert f"could not start on host {host}" in error.message_primary
     assert "seg1" in error.message_primary
+
+
+def test_an_edit_of_which_model_is_best_is_seen(db, expected):
+    db.run(
+        """CREATE TABLE several AS SELECT 1 AS mst_key, * FROM model UNION ALL SELECT 2, * FROM model
+               DISTRIBUTED REPLICATED;
+           UPDATE several SET encoding = replace(encoding::text, '"false", "true"', '"no", "yes"')::json
+               WHERE mst_key = 2;
+           CREATE TABLE several_info AS SELECT mst_key, mst_key::float8 AS training_loss_final,
+               NULL::float8 AS validation_loss_final FROM several DISTRIBUTED REPLICATED"""
+    )
+    answers = "SELECT DISTINCT madlib_predict('several', p) FROM points p"
+    assert set(db.column(answers)) == {"false", "true"}
+    db.run("UPDATE several_info SET training_loss_final = 0 WHERE mst_key = 2")
+    assert set(db.column(answers)) == {"no", "yes"}

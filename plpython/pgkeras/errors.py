@@ -59,6 +59,11 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
     return by_lower_case[matches[0]] if matches else None
 
 
+def not_finite(column: str) -> PgKerasError:
+    hint = "Make such values NULL, or leave their rows out with a view."
+    return PgKerasError(DATA_EXCEPTION, f'column "{column}" holds NaN or infinity', hint=hint)
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
     choice = nearest(word, choices)
     return None if choice is None else f'Did you mean "{choice}"?'

@@ -12,6 +12,7 @@ from psycopg2.extensions import connection as Connection
 from psycopg2.extras import RealDictCursor
 
 from pgkeras.cli.target import SUPPORTED, how_to_get_plpython, is_supported
+from pgkeras.db.dialect import greenplum_major
 
 Row = dict[str, Any]
 MUST_AGREE = ("pgkeras", "server", "python", "worker_python", "keras", "tensorflow")
@@ -80,8 +81,8 @@ def _places_by(hosts: list[Row], *columns: str) -> dict[tuple, str]:
 
 
 def _missing_parts(facts: Row, major: int) -> list[Problem]:
-    greenplum = re.search(r"Greenplum Database (\d+)", facts["version"])
-    product, major = ("Greenplum", int(greenplum[1])) if greenplum else ("PostgreSQL", major)
+    greenplum = greenplum_major(facts["version"])
+    product, major = ("Greenplum", greenplum) if greenplum else ("PostgreSQL", major)
     if not is_supported(product, major):
         return [Problem(f"{product} {major} is not supported", SUPPORTED)]
     problems = []

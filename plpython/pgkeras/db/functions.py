@@ -5,14 +5,15 @@ from __future__ import annotations
 from pgkeras import errors
 from pgkeras.db import catalog, summaries
 from pgkeras.db.dialect import dialect
-from pgkeras.db.names import Relation, find
+from pgkeras.db.names import Relation, denial_sql, find, refuse_denied
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 
 COLUMNS = {"id": "integer", "name": "text", "description": "text", "object": "bytea"}
 
 _WRITES = "INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER"
-# Predefined roles, such as pg_write_all_data, count only through their members. A parent table writes to its children.
+# Predefined roles (the low OIDs), such as pg_write_all_data, count only through their members.
+# A parent table writes to its children.
 _TRUST = f"""
 SELECT reltype::bigint AS row_type, (SELECT rolsuper FROM pg_roles WHERE oid = relowner) AS superuser_owns,
        EXISTS (SELECT 1 FROM pg_inherits WHERE inhrelid = c.oid) AS inherits,
@@ -22,7 +23,7 @@ SELECT reltype::bigint AS row_type, (SELECT rolsuper FROM pg_roles WHERE oid = r
                SELECT oid FROM pg_roles WHERE has_table_privilege(oid, $1::oid, '{_WRITES}')
                                            OR has_any_column_privilege(oid, $1::oid, 'INSERT, UPDATE')
            ) writers
-           WHERE NOT someone.rolsuper AND someone.rolname !~ '^pg_' AND pg_has_role(someone.oid, writers.oid, 'MEMBER')
+           WHERE NOT someone.rolsuper AND someone.oid >= 16384 AND pg_has_role(someone.oid, writers.oid, 'MEMBER')
        ) END AS writer
 FROM pg_class c WHERE c.oid = $1::oid
 """
@@ -62,6 +63,7 @@ def require_trusted(session: Session, table: Relation) -> int:
 def read_pickle(session: Session, table_name: str, name: str) -> bytes | None:
     table = existing_table(session, table_name)
     row_type = require_trusted(session, table)
+    refuse_denied(session.value(f"SELECT {denial_sql(table)}"))
     with dialect(session).reading_on_site(table):
         # The row type shows that the name still means the table that was checked.
         pickle: bytes | None = session.value(

@@ -10,7 +10,7 @@ from typing import Any
 
 from pgkeras import errors, limits
 from pgkeras.db import catalog, summaries
-from pgkeras.db.names import Relation, existing, find
+from pgkeras.db.names import Relation, existing, find_sibling, literal
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import PART_BYTES
@@ -115,16 +115,26 @@ def weight_parts(session: Session, model: StoredModel) -> Iterator[bytes]:
     if model.inline_bytes is None:
         yield from state_parts(session, model, "weights")
         return
+    # Each query may have a new snapshot, so another fit's weights could stand there by now.
+    same_fit = "true" if model.fit_id is None else f"fit_id::text = {literal(model.fit_id)}"
     for offset in range(0, model.inline_bytes, PART_BYTES):
-        yield session.value(
+        part = session.value(
             f"SELECT substr(model_weights::bytea, {offset + 1}, {PART_BYTES}) "
-            f"FROM {model.table.sql} WHERE {model.condition}"
+            f"FROM {model.table.sql} WHERE {model.condition} AND {same_fit}"
         )
+        if part is None:
+            raise replaced()
+        yield part
+
+
+def replaced() -> PgKerasError:
+    message = "the model was replaced just as this statement began"
+    return PgKerasError(errors.SERIALIZATION_FAILURE, message, hint="Run it again.")
 
 
 def state_parts(session: Session, model: StoredModel, section: str) -> Iterator[bytes]:
     """The parts of `weights` or `optimizer` in the state table; none if there is no such table."""
-    state = find(session, model.table.sibling("_state"))
+    state = find_sibling(session, model.table, "_state")
     if state is None or model.fit_id is None:
         return
     source = f"FROM {state.sql} WHERE fit_id = $1 AND section = $2"
@@ -162,7 +172,7 @@ def _trained_by_madlib(session: Session, table: Relation, mst_key: int | None) -
 
 
 def best_key(session: Session, table: Relation) -> int:
-    info = find(session, table.sibling("_info"))
+    info = find_sibling(session, table, "_info")
     key: Any = info and session.value(
         f"SELECT mst_key FROM {info.sql} ORDER BY coalesce(validation_loss_final, training_loss_final), mst_key LIMIT 1"
     )

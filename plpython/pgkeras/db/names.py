@@ -72,6 +72,23 @@ def find(session: Session, table: Table) -> Relation | None:
     return _first_in(session, [table.schema], table.name)
 
 
+def find_sibling(session: Session, table: Table, suffix: str) -> Relation | None:
+    """A model's companion is a plain table: a view under its name could read what the caller may not."""
+    relation = find(session, table.sibling(suffix))
+    return relation if relation and relation.kind == "r" else None
+
+
+def denial_sql(table: Relation) -> str:
+    """Names the table if the caller may not read it. A Greenplum segment checks nothing for a function's query."""
+    allowed = f"has_schema_privilege({literal(table.schema)}, 'USAGE') AND has_table_privilege({table.oid}, 'SELECT')"
+    return f"CASE WHEN NOT ({allowed}) THEN {literal(str(table))} END"
+
+
+def refuse_denied(table: str | None) -> None:
+    if table:
+        raise PgKerasError(errors.INSUFFICIENT_PRIVILEGE, f"permission denied for table {table}")
+
+
 def look_up(session: Session, text: str | None, role: str = "input") -> Relation | None:
     """The relation that `text` means on the caller's search path."""
     schema, name = _parse(text, role)

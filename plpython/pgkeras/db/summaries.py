@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pgkeras import errors
 from pgkeras.db import catalog
-from pgkeras.db.names import Relation, Table, find, identifier, split_name
+from pgkeras.db.names import Relation, Table, find, find_sibling, identifier, split_name
 from pgkeras.db.session import Row, Session
 from pgkeras.errors import PgKerasError
 from pgkeras.spec import params, records, topology
@@ -41,7 +41,7 @@ class Summary:
 
 def read_summary(session: Session, owner: Table, maker: str) -> Summary:
     """`maker` is the function that writes such tables."""
-    table = find(session, owner.sibling("_summary"))
+    table = find_sibling(session, owner, "_summary")
     hint = f"{maker} writes it beside {owner}. Keep the two together."
     if table is None:
         raise PgKerasError(errors.UNDEFINED_TABLE, f"table '{owner.sibling('_summary')}' does not exist", hint=hint)
@@ -119,7 +119,7 @@ def _describes_columns(row: Row) -> bool:
 def _info_row(session: Session, model: Table, mst_key: int | None) -> Row:
     if mst_key is None:
         return {}
-    info = find(session, model.sibling("_info"))
+    info = find_sibling(session, model, "_info")
     rows = info and session.rows(f"SELECT * FROM {info.sql} WHERE mst_key = $1", mst_key)
     if not rows:
         raise records.damaged(f"{model.sibling('_info')} does not describe the model with mst_key {mst_key}.")

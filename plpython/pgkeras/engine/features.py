@@ -14,7 +14,6 @@ from pgkeras.db.session import Row, Session
 from pgkeras.engine import texts
 from pgkeras.engine.rows import number_sql
 from pgkeras.engine.source import Source
-from pgkeras.engine.targets import not_finite
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.encoding import Array, Category, Feature, Number
 
@@ -112,7 +111,7 @@ def _judge_number(session: Session, source: Source, column: Column, facts: Row, 
     if facts["count"] == 0:
         return Verdict(None, _ALL_NULL)
     if not (math.isfinite(facts["low"]) and math.isfinite(facts["high"])):
-        raise not_finite(column)
+        raise errors.not_finite(column.name)
     reading = "time" if column.kind == "time" else "real" if column.base == "float4" else "number"
     feature = Number(column.name, flagged=facts["count"] < rows, reading=reading)
     if feature.flagged:

@@ -6,16 +6,15 @@ import secrets
 from array import array
 from dataclasses import dataclass, field
 
-from pgkeras import errors, requests
+from pgkeras import requests
 from pgkeras.db import catalog, models
 from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
-from pgkeras.db.names import Relation, Table, find, literal
+from pgkeras.db.names import Relation, Table, denial_sql, find, find_sibling, refuse_denied
 from pgkeras.db.session import Row, Session
 from pgkeras.engine import custom, site
 from pgkeras.engine.child import Child, child, resting_child
 from pgkeras.entry import reply
-from pgkeras.errors import PgKerasError
 from pgkeras.protocol import Frame, Header, Payload
 from pgkeras.spec import records
 
@@ -29,6 +28,7 @@ _MAX_HELD_BYTES = 64 * 1024**2
 @dataclass
 class Served:
     model: StoredModel
+    siblings: list[Relation]
     version_columns: str
     version: list[Row]
     checksum: str | None
@@ -115,9 +115,7 @@ def _requested(session: Session, request: Header) -> tuple[Served, bool]:
     if entry is None and (table := find(session, name)):
         entry = served(session, table, mst_key)
     if not entry or entry.model.fit_id != request["fit_id"]:
-        raise PgKerasError(
-            errors.SERIALIZATION_FAILURE, "the model was replaced just as this statement began", hint="Run it again."
-        )
+        raise models.replaced()
     runtime = runtimes and runtimes.get(dialect(session).current_site(session))
     if runtime and not (child().job or child().busy):
         site.configure(session, 0, runtime)
@@ -128,22 +126,22 @@ def _read(session: Session, table: Relation, mst_key: int | None) -> Served:
     models.require_model(session, table)
     has_id = "fit_id" in catalog.column_names(session, table)
     version_columns = f"""{dialect(session).row_version} AS version, {"fit_id" if has_id else "NULL::text"} AS fit_id,
-        {_denial(table)} AS denied"""
+        {denial_sql(table)} AS denied"""
     version = _version(session, table, version_columns)
     model = models.read_model(session, table, mst_key)
     if siblings := _siblings_read(session, model, chosen=mst_key is None):
         for number, sibling in enumerate(siblings):
-            version_columns += f""", (SELECT array_agg({dialect(session).row_version}) FROM {sibling.sql}) AS s{number},
-                {_denial(sibling)} AS denied{number}"""
+            version_columns += f", (SELECT array_agg({dialect(session).row_version}) FROM {sibling.sql}) AS s{number}"
+            version_columns += f", {denial_sql(sibling)} AS denied{number}"
         version = _version(session, table, version_columns)
-    return Served(model, version_columns, version, _checksum(session, model))
+    return Served(model, siblings, version_columns, version, _checksum(session, model, siblings))
 
 
 def _siblings_read(session: Session, model: StoredModel, chosen: bool) -> list[Relation]:
     """The other tables that gave this model its weights, its place as the best, or its classes."""
     read = {"_state": model.inline_bytes is None, "_info": chosen and model.mst_key is not None}
     read["_summary"] = model.fit_id is None
-    found = (find(session, model.table.sibling(suffix)) for suffix, was_read in read.items() if was_read)
+    found = (find_sibling(session, model.table, suffix) for suffix, was_read in read.items() if was_read)
     return [table for table in found if table]
 
 
@@ -152,25 +150,21 @@ def _is_current(session: Session, entry: Served) -> bool:
     if entry.version == before:
         return True
     same_fits = sorted(str(row["fit_id"]) for row in before) == sorted(str(row["fit_id"]) for row in entry.version)
-    return same_fits and entry.checksum is not None and entry.checksum == _checksum(session, entry.model)
+    return (
+        same_fits and entry.checksum is not None and entry.checksum == _checksum(session, entry.model, entry.siblings)
+    )
 
 
 def _version(session: Session, table: Relation, columns: str) -> list[Row]:
-    """A kept plan does not check the schema's privileges again, and a Greenplum segment checks none, so this does."""
+    """Asks for the privileges too, since a kept plan does not check the schema's again."""
     rows = session.rows(f"SELECT {columns} FROM {table.sql}", keep_plan=True)
     for name, value in rows[0].items() if rows else ():
-        if value and name.startswith("denied"):
-            raise PgKerasError(errors.INSUFFICIENT_PRIVILEGE, f"permission denied for table {value}")
+        if name.startswith("denied"):
+            refuse_denied(value)
     return rows
 
 
-def _denial(table: Relation) -> str:
-    """An expression that names the table if the caller may not read it."""
-    allowed = f"has_schema_privilege({literal(table.schema)}, 'USAGE') AND has_table_privilege({table.oid}, 'SELECT')"
-    return f"CASE WHEN NOT ({allowed}) THEN {literal(str(table))} END"
-
-
-def _checksum(session: Session, model: StoredModel) -> str | None:
+def _checksum(session: Session, model: StoredModel, siblings: list[Relation]) -> str | None:
     """Where rows have no versions, a new statement compares the contents."""
     if dialect(session).rows_have_versions:
         return None
@@ -178,7 +172,13 @@ def _checksum(session: Session, model: StoredModel) -> str | None:
         name for name in catalog.column_names(session, model.table) if name in ("model_arch", "encoding", "training")
     ]
     digests = ", ".join(["md5(model_weights)", *(f"md5({name}::text)" for name in texts)])
-    return str(session.value(f"SELECT concat({digests}) FROM {model.table.sql} WHERE {model.condition}"))
+    sums = [session.value(f"SELECT concat({digests}) FROM {model.table.sql} WHERE {model.condition}")]
+    for sibling in siblings:
+        if sibling.name != model.table.sibling("_state").name:  # Too large to read for every statement.
+            sums += sorted(
+                row["sum"] for row in session.rows(f"SELECT md5(ROW(s.*)::text) AS sum FROM {sibling.sql} s")
+            )
+    return str(sums)
 
 
 def _load(session: Session, worker: Child, entry: Served, key: str, with_keras: bool) -> None:

@@ -96,21 +96,13 @@ def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def not_finite(column: Column) -> PgKerasError:
-    return PgKerasError(
-        errors.DATA_EXCEPTION,
-        f'column "{column.name}" holds {"infinity" if column.kind == "time" else "NaN or infinity"}',
-        hint="Make such values NULL, or leave their rows out with a view.",
-    )
-
-
 def _task_for_numbers(session: Session, source: Source, rows: int, task: str | None) -> str:
     column = source.target
     value = f"{column.sql}::float8"
     whole = "true" if column.base in catalog.INTEGER_TYPES else f"bool_and({value} = trunc({value}))"
     facts = session.rows(f"SELECT min({value}) AS low, max({value}) AS high, {whole} AS whole {source.labelled}")[0]
     if not abs(facts["low"]) + abs(facts["high"]) < float("inf"):
-        raise not_finite(column)
+        raise errors.not_finite(column.name)
     task = task or (CLASSIFICATION if facts["whole"] and _few_values_repeat(session, source, rows) else REGRESSION)
     if task == REGRESSION and facts["low"] == facts["high"]:
         raise _one_value(column, f"{facts['low']:.15g}")

@@ -11,7 +11,6 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation, shown
 from pgkeras.db.session import Session
 from pgkeras.engine.rows import label_sql
-from pgkeras.engine.targets import not_finite
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.encoding import Array, Classes, Feature, Target, TypeName, Vector, shape_text
 from pgkeras.spec.params import invalid, split_list
@@ -124,7 +123,7 @@ def _labels(session: Session, relation: Relation, column: Column) -> list[str | 
     if column.kind == "number" and session.value(
         f"SELECT 1 FROM {relation.sql} WHERE NOT abs({column.sql}::float8) < 'Infinity' LIMIT 1"
     ):
-        raise not_finite(column)
+        raise errors.not_finite(column.name)
     group = f"{column.sql}::numeric" if column.kind == "number" else label
     rows = session.rows(
         f"""SELECT left(min({label}), {limits.MAX_LABEL_CHARACTERS + 1}) AS label FROM {relation.sql}

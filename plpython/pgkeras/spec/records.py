@@ -41,6 +41,10 @@ def damaged(detail: str) -> PgKerasError:
     return PgKerasError(DATA_EXCEPTION, "the stored model is damaged", detail, "Train it again, or restore it.")
 
 
+def wrong_weight_size(expected: int, found: object) -> PgKerasError:
+    return damaged(f"Its architecture takes {expected} bytes of weights, and it has {found}.")
+
+
 def _load(expected: Any, value: Any, path: str) -> Any:
     origin, options = typing.get_origin(expected), typing.get_args(expected)
     if origin is Union:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgkeras.errors import DATA_EXCEPTION, PgKerasError
+from pgkeras.errors import DATA_EXCEPTION, PgKerasError, not_finite
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import NULL_NUMBER, Array, Category, Classes, Encoding, Feature, Target, Vector
 
@@ -47,11 +47,6 @@ class BufferReader:
             columns.append(block.argmax(axis=1) if isinstance(part, Classes) else _checked(part, block))
             offset += rows * size
         return columns
-
-
-def not_finite(name: str) -> PgKerasError:
-    hint = "Make such values NULL, or leave their rows out with a view."
-    return PgKerasError(DATA_EXCEPTION, f'column "{name}" holds NaN or infinity', hint=hint)
 
 
 def _field_type(part: Feature | Target) -> tuple[str, tuple[int, ...]]:

@@ -28,9 +28,7 @@ def export_file(weights: Payload, architecture: Architecture, manifest: Header) 
     renamed = {**architecture, "config": {**architecture["config"], "name": archive.NETWORK_LAYER}}
     network = Network(renamed, encoding, seed=0)
     if len(weights) != network.weights.size:
-        raise records.damaged(
-            f"Its architecture takes {network.weights.size} bytes of weights, and it has {len(weights)}."
-        )
+        raise records.wrong_weight_size(network.weights.size, len(weights))
     network.weights.write(0, weights)
     names = _input_names(encoding.features)
     model = _whole_model(network.model, encoding, names)

@@ -51,10 +51,7 @@ class Job:
         loop = self._current.loop
         Tally(loop.network.targets, loop.network.units, recipe, detailed=False)  # Refuses a faulty metric now.
         if weight_bytes not in (None, loop.network.weights.size):
-            detail = (
-                f"The architecture takes {loop.network.weights.size} bytes of weights, and there are {weight_bytes}."
-            )
-            raise records.damaged(detail)
+            raise records.wrong_weight_size(loop.network.weights.size, weight_bytes)
         if weight_bytes is None and not self._current.pristine:
             fresh = network.build(definition["architecture"], definition["seed"])
             for variable, value in zip(loop.network.model.weights, fresh.weights, strict=True):

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import orjson
 
-from pgkeras.errors import DATA_EXCEPTION, DATATYPE_MISMATCH, UNDEFINED_COLUMN, PgKerasError, nearest
+from pgkeras.errors import DATA_EXCEPTION, DATATYPE_MISMATCH, UNDEFINED_COLUMN, PgKerasError, nearest, not_finite
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import UNKNOWN, Array, Category, Encoding, Feature, Number, shape_text
-from pgkeras.worker.buffers import Columns, not_finite
+from pgkeras.worker.buffers import Columns
 
 _MOST_NAMES = 20
 _MOMENT = re.compile(

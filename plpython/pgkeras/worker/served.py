@@ -45,7 +45,7 @@ class ServedModel:
 
     def add_weights(self, part: Payload) -> None:
         if self._received + len(part) > self.weight_bytes or len(part) % 4:
-            raise self._wrong_size("more")
+            raise records.wrong_weight_size(self.weight_bytes, "more")
         if self._dense:
             self._flat += part
         else:
@@ -54,7 +54,7 @@ class ServedModel:
 
     def complete(self) -> None:
         if self._received != self.weight_bytes:
-            raise self._wrong_size(str(self._received))
+            raise records.wrong_weight_size(self.weight_bytes, str(self._received))
         if self._dense:
             self._dense.load(np.frombuffer(self._flat, np.float32))
             if len(self._encoding.input_shapes) > 1 or np.prod(self._dense.input_shape) != self._encoding.width:
@@ -92,6 +92,3 @@ class ServedModel:
         if form == "probabilities":
             return answers.probabilities(self._encoding.targets[0], outputs[0]).astype(np.float64)
         return np.concatenate(answers.answers(self._encoding.targets[0], outputs[0]), dtype=np.float64)
-
-    def _wrong_size(self, found: str) -> PgKerasError:
-        return records.damaged(f"Its architecture takes {self.weight_bytes} bytes of weights, and it has {found}.")
