@@ -62,7 +62,8 @@ def hold(session: Session, table: Relation, mst_key: int | None = None) -> str |
     entry = served(session, table, mst_key)
     if not 0 < (entry.model.inline_bytes or 0) <= _MAX_HELD_BYTES:
         return None
-    _held[entry.key] = _held.pop(entry.key, None) or (entry, list(models.weight_parts(session, entry.model)))
+    weights = _held.pop(entry.key)[1] if entry.key in _held else list(models.weight_parts(session, entry.model))
+    _held[entry.key] = entry, weights
     if len(_held) > _MAX_HELD:
         del _held[next(iter(_held))]
     return entry.key
