@@ -14,7 +14,9 @@ from bench.experiments import EXPERIMENTS, Experiment, Result
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME[:ROUNDS]", help=f"of {', '.join(EXPERIMENTS)}, large")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME[:ROUNDS]", help=f"of {', '.join(EXPERIMENTS)}, large[:SHARDS]"
+    )
     parser.add_argument("--chart", type=Path, help="draw the ratios in this file")
     parser.add_argument("--keep", action="store_true", help="keep the database pgkeras_bench, to reuse its tables")
     arguments = parser.parse_args()
@@ -28,7 +30,7 @@ def main() -> None:
     with bench_database(arguments.keep) as database:
         for name, repeats in rounds.items():
             if name == "large":
-                large.run(database)
+                large.run(database, shards=repeats)
             else:
                 results += run(name, EXPERIMENTS[name](database), database, repeats)
     if results:

@@ -23,14 +23,12 @@ _FIT = """SELECT madlib_fit('large.points', 'large.model', 'label', architecture
 _PREDICT = "SELECT id, madlib_predict_raw('large.model', p) FROM large.points p WHERE id <= 4 ORDER BY id"
 
 
-def run(database: Database) -> None:
+def run(database: Database, shards: int) -> None:
     database.run("DROP SCHEMA IF EXISTS large CASCADE; CREATE SCHEMA large")
     database.run(
         "CREATE TABLE large.points AS SELECT id, sin(id) AS x, sin(id) > 0 AS label FROM generate_series(1, 120) id"
     )
-    for shards in 2, 4:
-        database.run("DROP TABLE IF EXISTS large.model, large.model_summary, large.model_state")
-        _step(database, f"fit on {shards} shards", _FIT.format(shards), _NETWORK)
+    _step(database, f"fit on {shards} shards", _FIT.format(shards), _NETWORK)
     print("stored MB:", database.rows("SELECT section, sum(length(bytes)) / 1000000 FROM large.model_state GROUP BY 1"))
     print(_step(database, "evaluate", "SELECT * FROM madlib_evaluate('large.model', 'large.points')")[:2])
     _step(

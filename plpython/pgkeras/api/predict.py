@@ -8,7 +8,7 @@ from pgkeras import errors
 from pgkeras.db import catalog, models, names, tables
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import literal
-from pgkeras.db.session import Session
+from pgkeras.db.session import Session, unpolled
 from pgkeras.engine import serving
 from pgkeras.engine.scoring import scorer
 from pgkeras.engine.unseen import note_unseen_categories
@@ -35,7 +35,8 @@ def predict_row(
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_predict.")
     if row is None:
         return None
-    numbers = serving.numbers(serving.ask(session, served, {"op": "predict_row", "form": form}, row.encode()))
+    with unpolled(serving.held(token) is not None):
+        numbers = serving.numbers(serving.ask(session, served, {"op": "predict_row", "form": form}, row.encode()))
     if form == "outputs":
         return numbers
     if form == "probabilities":

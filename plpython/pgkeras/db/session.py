@@ -14,6 +14,18 @@ Row = dict[str, Any]
 _SQL_TYPES = {bool: "boolean", int: "bigint", float: "float8", bytes: "bytea", list: "text[]"}
 _MAX_KEPT_PLANS = 64
 _kept_plans: dict[str, Any] = {}
+_unpolled_blocks: list[None] = []
+
+
+@contextmanager
+def unpolled(wanted: bool) -> Iterator[None]:
+    """While a query runs, Greenplum's coordinator can run no other. Its cancel reaches Python without one."""
+    depth = len(_unpolled_blocks)
+    _unpolled_blocks.extend([None] * wanted)
+    try:
+        yield
+    finally:
+        del _unpolled_blocks[depth:]
 
 
 class Session:
@@ -60,7 +72,8 @@ class Session:
 
     def check_interrupts(self) -> None:
         """The server acts on a cancel, a timeout or a termination only while it runs SQL."""
-        self.run("SELECT 1")
+        if not _unpolled_blocks:
+            self.run("SELECT 1")
 
     @contextmanager
     def settings(self, **values: str) -> Iterator[None]:

@@ -11,7 +11,7 @@ from pgkeras.db import models, store
 from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, identifier
-from pgkeras.db.session import Row, Session
+from pgkeras.db.session import Row, Session, unpolled
 from pgkeras.engine import serving
 from pgkeras.engine.cluster import Cluster, cluster_job
 from pgkeras.engine.pack import grouping_by_sort, rows_per_buffer
@@ -103,7 +103,8 @@ class Scorer:
 
 @contextmanager
 def scorer(session: Session, model: StoredModel, use_gpus: bool = False) -> Iterator[Scorer]:
-    with cluster_job(session, use_gpus) as cluster, grouping_by_sort(session):
+    on_coordinator = dialect(session).is_coordinator(session)
+    with cluster_job(session, use_gpus) as cluster, grouping_by_sort(session), unpolled(on_coordinator):
         cluster.open_here()
         if dialect(session).sites_can_read(session, model.table):
             yield Scorer(cluster, model)

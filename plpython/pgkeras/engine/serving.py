@@ -117,7 +117,7 @@ def _requested(session: Session, request: Header) -> tuple[Served, bool]:
         entry = served(session, table, mst_key)
     if not entry or entry.model.fit_id != request["fit_id"]:
         raise models.replaced()
-    runtime = runtimes and runtimes.get(dialect(session).current_site(session))
+    runtime = runtimes and not held(request.get("held")) and runtimes.get(dialect(session).current_site(session))
     if runtime and not (child().job or child().busy):
         site.configure(session, 0, runtime)
     return entry, bool(runtime and runtime["gpu"] is not None)
