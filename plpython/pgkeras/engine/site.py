@@ -185,7 +185,7 @@ def _supply_functions(session: Session, worker: Child, header: Header) -> None:
 def _close(session: Session, job: str, lane: int, header: Header) -> None:
     """Release the job's workers. After a failure, only one that was there before and is at rest may stay."""
     for number, worker in list(children.items()):
-        if worker.job != job and not header["all"]:
+        if worker.job != job and not (header["all"] or header["outcome"] == "failed"):
             continue
         with suppress(PgKerasError):
             worker.catch_up(session)
