@@ -1,4 +1,4 @@
-"""make bench [ARGS='dense conv:5 --chart docs/performance.svg']"""
+"""make bench [ARGS='dense conv:5 --chart ratios.png']"""
 
 from __future__ import annotations
 
@@ -11,11 +11,16 @@ from bench import chart, large
 from bench.database import Database, bench_database
 from bench.experiments import EXPERIMENTS, Experiment, Result
 
+_NAMES = ", ".join([*EXPERIMENTS, "large"])
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument(
-        "names", nargs="*", metavar="NAME[:ROUNDS]", help=f"of {', '.join(EXPERIMENTS)}, large[:SHARDS]"
+        "names",
+        nargs="*",
+        metavar="NAME[:ROUNDS]",
+        help=f"any of {_NAMES}; by default all but large, 3 rounds each. large takes :SHARDS",
     )
     parser.add_argument("--chart", type=Path, help="draw the ratios in this file")
     parser.add_argument("--keep", action="store_true", help="keep the database pgkeras_bench, to reuse its tables")
@@ -24,7 +29,7 @@ def main() -> None:
         name: int(count or 3) for name, _, count in (each.partition(":") for each in arguments.names or EXPERIMENTS)
     }
     if unknown := set(rounds) - {*EXPERIMENTS, "large"}:
-        parser.error(f"unknown benchmark: {', '.join(sorted(unknown))}")
+        parser.error(f"unknown benchmark: {', '.join(sorted(unknown))} (choose from {_NAMES})")
 
     results = []
     with bench_database(arguments.keep) as database:

@@ -20,8 +20,13 @@ def draw(results: Sequence[Result], path: Path) -> None:
     axes.barh(titles, [result.value - 1 for result in shown], left=1, height=0.6, color=colours)
     axes.scatter([result.ratio.target for result in shown], titles, marker="|", s=260, color="black", label="target")
     for position, result in enumerate(shown):
-        axes.text(1.06 * max(result.value, result.ratio.target), position, f"{result.value:.3g}", va="center")
-    axes.set(xscale="log", xlabel="times faster", xlim=(0.9, 1.6 * max(max(r.value, r.ratio.target) for r in shown)))
+        label = f"{result.value:.3g}" + ("" if result.met else f" of {result.ratio.target:g}")
+        axes.text(1.06 * max(result.value, result.ratio.target), position, label, va="center")
+    axes.set(
+        xscale="log",
+        xlabel="times faster (log scale); orange bars miss their target",
+        xlim=(0.9, 2.6 * max(max(r.value, r.ratio.target) for r in shown)),
+    )
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
