@@ -3,8 +3,14 @@
 CREATE FUNCTION @extschema@._pgkeras_reals(items float8[], name text) RETURNS real[]
 LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 BEGIN
-    RETURN items::real[];
-EXCEPTION WHEN numeric_value_out_of_range THEN
+    -- Catching an error takes a subtransaction, which Greenplum's coordinator cannot begin while a query runs.
+    IF (CASE WHEN @extschema@._pgkeras_on_greenplum() THEN current_setting('gp_role') <> 'dispatch' ELSE true END) THEN
+        BEGIN
+            RETURN items::real[];
+        EXCEPTION WHEN numeric_value_out_of_range THEN
+            NULL;
+        END;
+    END IF;
     IF EXISTS (SELECT 1 FROM unnest(items) item WHERE abs(item) > 3.4028235e38) THEN
         RAISE USING ERRCODE = 'data_exception',
             MESSAGE = format('column "%s" holds NaN, infinity or a number too large for the type real', name),

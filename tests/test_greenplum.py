@@ -5,6 +5,8 @@ import threading
 
 import pytest
 
+from tests.support import fits
+
 pytestmark = pytest.mark.greenplum_only
 
 
@@ -116,6 +118,18 @@ def test_prediction_and_evaluation_that_the_planner_puts_on_the_coordinator(db, 
     assert dict(db.rows("SELECT id, prediction::text FROM first_scores")) == wanted
     accuracy = db.value("SELECT avg((label = prediction)::int)::float8 FROM first_scores JOIN points USING (id)")
     assert dict(db.rows("SELECT * FROM madlib_evaluate('model', 'first_rows')"))["accuracy"] == pytest.approx(accuracy)
+
+
+@pytest.mark.parametrize("element", ["float8", "numeric"])
+def test_arrays_that_the_coordinator_must_round_to_real(db, expected, element):
+    columns = f"id, ARRAY[x, -1.5e-60]::{element}[] AS doubles, label"
+    db.run(f"CREATE VIEW gathered_{element} AS SELECT {columns} FROM (SELECT * FROM points ORDER BY id LIMIT 50) p")
+    db.run(f"CREATE TABLE spread_{element} AS SELECT * FROM gathered_{element} DISTRIBUTED BY (id)")
+    outcomes = []
+    for source in f"gathered_{element}", f"spread_{element}":
+        fits.fit(db, source, "rounded", "label", epochs=1, replace=True, **fits.LINEAR)
+        outcomes.append((fits.weights(db, "rounded"), fits.predicted_table(db, "rounded", source)))
+    assert outcomes[0] == outcomes[1]
 
 
 def test_a_model_that_is_not_replicated_names_the_statement_that_fixes_it(db, expected):
