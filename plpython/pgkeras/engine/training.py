@@ -75,8 +75,7 @@ class Trainer:
         self.encoding = encoding
         self._seed = seed
         self._layout = layout
-        self._keeps_rows = False
-        self._keeper: Keeper | None = None
+        self._keeper = Keeper(record_bytes(encoding))
         self._keys: dict[Learner, int] = {}
         self._holding: dict[tuple[Place, str], State] = {}
 
@@ -84,12 +83,10 @@ class Trainer:
         """Have the workers compile the first network while the caller packs. Does not wait."""
         self.cluster.open(shards, models, threads)
         self.cluster.prepare(threads, self._definition(first))
-        # Reading costs nothing while a spare core does it.
-        self._keeps_rows = threads * sum(site == 0 for site, _ in self.cluster.places) >= self.cluster.cores
 
     def share_encoding(self) -> None:
         """Needed before the first pass, and after any change to the encoding."""
-        self._keeper = Keeper(record_bytes(self.encoding)) if self._keeps_rows else None
+        self._keeper = Keeper(record_bytes(self.encoding))
         self.cluster.broadcast({"op": "use_data", "encoding": records.dump(self.encoding), "layout": self._layout})
 
     def enrol(self, learner: Learner) -> None:

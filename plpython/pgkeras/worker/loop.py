@@ -14,9 +14,10 @@ from pgkeras.spec.calls import Call
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker import compiling
 from pgkeras.worker.graphs import Network, Tensor, traced
+from pgkeras.worker.sharing import shareable_zeros, shared_tensor
 from pgkeras.worker.variables import FlatVariables
 
-_CHUNK_VALUES = 512 * 1024
+_CHUNK_VALUES = 4 * 1024**2
 _MAX_CHUNK_STEPS = 512
 _MAX_XLA_WEIGHT_BYTES = 64 * 1024**2
 
@@ -67,13 +68,12 @@ class TrainingLoop:
     def empty_chunk(self) -> list[np.ndarray]:
         """Room for the inputs, the truths and the row weights, one row after another."""
         rows = self.steps * self.batch_size
-        return [
-            np.zeros((rows, *spec.shape[2:]), spec.dtype.as_numpy_dtype) for spec in keras.tree.flatten(self._signature)
-        ]
+        specs = keras.tree.flatten(self._signature)
+        return [shareable_zeros((rows, *spec.shape[2:]), spec.dtype.as_numpy_dtype) for spec in specs]
 
     def run(self, chunk: Sequence[np.ndarray], rows: int) -> tuple[float, list[np.ndarray]]:
         """Train on the chunk's first rows. Returns the sum of their losses, and their outputs."""
-        batched = [array.reshape(self.steps, self.batch_size, *array.shape[1:]) for array in chunk]
+        batched = [shared_tensor(array.reshape(self.steps, self.batch_size, *array.shape[1:])) for array in chunk]
         inputs = len(self._signature[0])
         loss, outputs = self._run(batched[:inputs], batched[inputs:-1], batched[-1], np.int32(rows))
         return float(loss), [output.numpy().reshape(-1, output.shape[-1])[:rows] for output in outputs]

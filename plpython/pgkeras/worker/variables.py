@@ -11,8 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from pgkeras.protocol import PART_BYTES, Payload
-
-_ALIGNMENT = 64
+from pgkeras.worker.sharing import shareable_zeros, shared_tensor
 
 
 class FlatVariables:
@@ -34,11 +33,10 @@ class FlatVariables:
         values = np.frombuffer(part, np.float32)
         for variable, inside, within_part in self._overlap(offset // 4, offset // 4 + len(values)):
             if inside.start == 0:
-                self._staged = _aligned(math.prod(variable.shape))
+                self._staged = shareable_zeros([math.prod(variable.shape)], np.float32)
             self._staged[inside] = values[within_part]
             if inside.stop == len(self._staged):
-                # Through DLPack, TensorFlow takes the array's memory instead of copying it.
-                tensor = tf.experimental.dlpack.from_dlpack(self._staged.reshape(variable.shape).__dlpack__())
+                tensor = shared_tensor(self._staged.reshape(variable.shape))
                 variable.value.assign(tf.cast(tensor, variable.dtype), read_value=False)
                 self._staged = np.empty(0, np.float32)
 
@@ -47,9 +45,3 @@ class FlatVariables:
             low, high = max(first, start), min(end, stop)
             if low < high:
                 yield variable, slice(low - start, high - start), slice(low - first, high - first)
-
-
-def _aligned(count: int) -> np.ndarray:
-    memory = np.empty(4 * count + _ALIGNMENT, np.uint8)
-    start = -memory.ctypes.data % _ALIGNMENT
-    return memory[start : start + 4 * count].view(np.float32)
