@@ -19,6 +19,7 @@ from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import Frame, Header, Payload, frame_pieces, read_frame
 from pgkeras.settings import SETTINGS_FILE, read_settings
+from pgkeras.waiting import stay_awake
 
 _SCRIPT = Path(__file__).parent.parent / "worker" / "__main__.py"
 _POLL_MILLISECONDS = 100
@@ -100,7 +101,7 @@ class Child:
 
     def catch_up(self, session: Session) -> None:
         """Take the replies that have arrived, and wait for none."""
-        while self._unanswered and self.usable and self._ready(select.POLLIN, 0):
+        while self._unanswered and self.usable and self._poller(select.POLLIN).poll(0):
             self.collect(session, self._unanswered - 1)
 
     def stop(self) -> None:
@@ -147,13 +148,16 @@ class Child:
         return data
 
     def _wait(self, session: Session, event: int) -> None:
-        while not self._ready(event, _POLL_MILLISECONDS):
+        poller = self._poller(event)
+        if self.job is None and stay_awake(poller):
+            return
+        while not poller.poll(_POLL_MILLISECONDS):
             session.check_interrupts()
 
-    def _ready(self, event: int, milliseconds: int) -> bool:
+    def _poller(self, event: int) -> select.poll:
         poller = select.poll()
         poller.register(self._socket, event)
-        return bool(poller.poll(milliseconds))
+        return poller
 
     def _mentioning_cap(self, error: PgKerasError) -> PgKerasError:
         """Under a cap on memory, libraries fail in many ways, few of which speak of memory."""

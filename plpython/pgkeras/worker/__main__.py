@@ -28,6 +28,7 @@ def main(descriptor: int, backend: int, idle_seconds: float, max_megabytes: int)
         os.environ.setdefault(name, value)
     sys.path.insert(0, str(Path(__file__).parents[2]))
     from pgkeras.protocol import frame_pieces, read_frame
+    from pgkeras.waiting import stay_awake
     from pgkeras.worker.service import Service
 
     connection = socket.socket(fileno=descriptor)
@@ -42,7 +43,7 @@ def main(descriptor: int, backend: int, idle_seconds: float, max_megabytes: int)
     service = Service()
     poller = select.poll()
     poller.register(connection, select.POLLIN)
-    while poller.poll(None if service.held else 1000 * idle_seconds):
+    while poller.poll() if service.held else stay_awake(poller) or poller.poll(1000 * idle_seconds):
         for piece in frame_pieces(service.answer(read_frame(read_exactly))):
             connection.sendall(piece)
     os._exit(0)  # TensorFlow's own exit takes a second, and there is nothing to save.

@@ -1,0 +1,37 @@
+"""Waiting for the other end of a worker's socket without going to sleep."""
+
+from __future__ import annotations
+
+import functools
+import os
+import select
+import time
+from pathlib import Path
+
+_AWAKE_SECONDS = 0.0005
+_LOOK_SECONDS = 0.02
+
+
+def stay_awake(poller: select.poll) -> bool:
+    """Poll for a moment, if a core is free anyway, and say whether anything came.
+
+    Waking a core that has gone to sleep costs more than predicting one row.
+    """
+    started = time.monotonic()
+    if not _cores_are_free(started // _LOOK_SECONDS):
+        return False
+    while not poller.poll(0):
+        if time.monotonic() - started > _AWAKE_SECONDS:
+            return False
+        os.sched_yield()  # The other end may be waiting for this very core.
+    return True
+
+
+@functools.lru_cache(maxsize=1)
+def _cores_are_free(_period: float) -> bool:
+    """Whether every runnable thread of the host has a core."""
+    try:
+        runnable = Path("/proc/loadavg").read_text().split()[3].partition("/")[0]
+    except OSError:  # Hidden from a hardened service.
+        return False
+    return int(runnable) <= len(os.sched_getaffinity(0))
