@@ -56,11 +56,11 @@ def rezipped(file, changes, compression=zipfile.ZIP_STORED):
     return result.getvalue()
 
 
-def with_kernel(file, make):
-    """The archive with whatever `make` puts in the place of the first kernel."""
+def with_kernel(file, make, path=KERNEL):
+    """The archive with whatever `make` puts in the place of one variable."""
     content = io.BytesIO(zipfile.ZipFile(io.BytesIO(file)).read(WEIGHTS))
     with h5py.File(content, "r+") as weights:
-        del weights[KERNEL]
+        del weights[path]
         make(weights)
     return rezipped(file, {WEIGHTS: content.getvalue()})
 
@@ -90,6 +90,32 @@ def test_by_default_the_input_is_an_array_and_the_labels_are_positions(db, class
     assert answer == str(expected[0].argmax())
     listed = db.rows("SELECT task, metrics, problem FROM madlib_models() WHERE model = %s", [f"{db.schema}.plain"])
     assert listed == [("classification", None, None)]
+
+
+def adapted(rows, **arguments):
+    layer = layers.Normalization(**arguments)
+    layer.adapt(rows)
+    return layer
+
+
+def test_adapted_normalisation_keeps_its_statistics_through_an_export(db, saved):
+    rows = ROWS * [1, 10, 100, 0.1] + [5, -3, 70, 0]
+    inner = keras.Sequential([keras.Input((4,)), adapted(rows), layers.Normalization(mean=1, variance=4)])
+    port = keras.Input((4,), name="x")
+    model = keras.Model(port, layers.Dense(2)(layers.Concatenate()([inner(port), adapted(rows, axis=None)(port)])))
+    db.run("SELECT madlib_import('adapted', %s)", [saved(model)])
+    db.run("SELECT madlib_import('adapted_again', %s)", [db.value("SELECT madlib_export('adapted')")])
+    for name in "adapted", "adapted_again":
+        np.testing.assert_allclose(raw(db, name, rows.tolist()), model(rows), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("variance", "message"), [(None, "do not fit"), ([1, 1], "wrong shape"), ([1, 1, 1, -1], "negative")]
+)
+def test_unsound_statistics(db, saved, variance, message):
+    path = "layers/normalization/vars/1"
+    file = saved(keras.Sequential([keras.Input((4,)), adapted(ROWS), layers.Dense(1)]))
+    assert message in refusal(db, with_kernel(file, lambda w: variance and w.create_dataset(path, data=variance), path))
 
 
 def test_named_columns_and_labels_then_fine_tuning(db, classifier):

@@ -14,6 +14,7 @@ from pgkeras.errors import PgKerasError
 from pgkeras.protocol import Frame, Payload
 from pgkeras.spec.architecture import Architecture, normalise
 from pgkeras.worker import archive, runtime
+from pgkeras.worker.adapted import AdaptedLayers
 
 
 def import_file(file: Payload) -> Frame:
@@ -23,10 +24,12 @@ def import_file(file: Payload) -> Frame:
     if archive.MANIFEST in members:
         manifest = archive.json_member(members, archive.MANIFEST)
         config, path = _network_of_export(config)
-    architecture = normalise(config)
+    adapted = AdaptedLayers(config)
+    marked = normalise(config)
     archive.check_hdf5(members[archive.WEIGHTS])
-    shapes, weights = _load(architecture, members.pop(archive.WEIGHTS), path)
-    return Frame({"architecture": json.dumps(architecture), "manifest": manifest, "output_shapes": shapes}, weights)
+    shapes, weights = _load(marked, adapted, members.pop(archive.WEIGHTS), path)
+    architecture = json.dumps(normalise(config))
+    return Frame({"architecture": architecture, "manifest": manifest, "output_shapes": shapes}, weights)
 
 
 def _network_of_export(config: Any) -> tuple[Any, str]:
@@ -39,7 +42,7 @@ def _network_of_export(config: Any) -> tuple[Any, str]:
         return network, f"layers/{network['class_name'].lower()}" + (f"_{rank}" if rank else "")
 
 
-def _load(architecture: Architecture, content: bytes, path: str) -> tuple[list[Any], Payload]:
+def _load(architecture: Architecture, adapted: AdaptedLayers, content: bytes, path: str) -> tuple[list[Any], Payload]:
     runtime.require_keras()
     import keras
     from keras.src.saving import saving_lib
@@ -54,6 +57,7 @@ def _load(architecture: Architecture, content: bytes, path: str) -> tuple[list[A
     variables = network.stored_variables(model)
     for variable in variables:  # Keras passes over some weights that a file lacks, and these must not stay random.
         variable.assign(keras.ops.full(variable.shape, np.nan))
+    adapted.listen(model)
     with (
         archive.blaming_file("Its weights do not fit its architecture"),
         closing(saving_lib.H5IOStore(io.BytesIO(content), mode="r")) as store,
