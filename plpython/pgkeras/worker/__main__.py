@@ -18,6 +18,7 @@ _ENVIRONMENT = {
     "KERAS_HOME": os.devnull,  # Neither read nor write a keras.json.
     "TF_CPP_MIN_LOG_LEVEL": "2",
     "TF_ENABLE_ONEDNN_OPTS": "1",  # Off by default on many CPUs, where it still speeds convolutions up.
+    "TF_ONEDNN_USE_SYSTEM_ALLOCATOR": "1",  # Its own would keep every freed copy of a large weight.
     "OPENBLAS_NUM_THREADS": "1",
 }
 
