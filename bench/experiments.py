@@ -65,10 +65,12 @@ def outside(database: Database, job: str, work: str) -> Figures:
 
 def training(name: str, title: str, targets: tuple[float, float], database: Database) -> Experiment:
     database.require("fashion", "fashion_test")
+    # A small dense network trains on one core by default, so the limit is also shown on one.
+    jobs = ["export", "tuned", "limit", *(["one_core_limit"] if name == "dense" else [])]
     return Experiment(
         {
             "pgkeras": partial(inside.fit, database, name),
-            **{job: partial(outside, database, job, name) for job in ("export", "tuned", "limit")},
+            **{job: partial(outside, database, job, name) for job in jobs},
             "madlib": partial(inside.madlib_fit, database, name),
         },
         [
@@ -115,7 +117,7 @@ def prediction(database: Database) -> Experiment:
 def shards(database: Database) -> Experiment:
     database.require("fashion", "fashion_test")
     return Experiment(
-        {str(n): partial(inside.fit, database, "dense", more=f", shards := {n}, threads := 1") for n in (1, 2)},
+        {str(n): partial(inside.fit, database, "dense", more=f", shards := {n}, threads := 1") for n in (1, 2, 8)},
         [Ratio("Dense, steady epoch: one shard / two shards", "1 epoch", "2 epoch", 1.7)],
     )
 

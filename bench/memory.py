@@ -14,16 +14,13 @@ from bench.database import Database
 @contextmanager
 def peak_megabytes(database: Database) -> Iterator[dict[str, float]]:
     """Filled in by the end of the block, from the kernel's high-water mark. Workers come and go, so it polls."""
-    backends = {"backend": database.value("SELECT pg_backend_pid()")}
-    if database.is_greenplum:
-        database.run("CREATE FUNCTION pg_temp.pid() RETURNS int LANGUAGE plpython3u AS 'import os; return os.getpid()'")
-        segments = database.rows("SELECT gp_segment_id, pg_temp.pid() FROM gp_dist_random('gp_id') ORDER BY 1")
-        backends = {"coordinator": backends["backend"], **{f"segment {number}": pid for number, pid in segments}}
+    backend = database.value("SELECT pg_backend_pid()")
+    session = database.value("SHOW gp_session_id") if database.is_greenplum else None
     peaks: dict[str, float] = {}
     done = threading.Event()
 
     def look() -> None:
-        for name, pid in backends.items():
+        for name, pid in [("backend", backend), *(_segment_processes(session) if session else ())]:
             with suppress(OSError, IndexError):
                 workers = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
                 for key, each in [(name, pid), *((f"{name}'s worker {n}", each) for n, each in enumerate(workers))]:
@@ -40,3 +37,11 @@ def peak_megabytes(database: Database) -> Iterator[dict[str, float]]:
     done.set()
     watcher.join()
     look()
+
+
+def _segment_processes(session: str) -> Iterator[tuple[str, int]]:
+    """A Greenplum connection may have several on each segment, known only by their titles."""
+    for title in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if match := re.search(rf" con{session} seg(\d+) ", title.read_text(errors="replace")):
+                yield f"segment {match[1]}", int(title.parent.name)

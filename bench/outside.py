@@ -14,8 +14,10 @@ from typing import Any
 for _package in ("sklearn", "scipy", "matplotlib", "tf_keras", *([] if sys.argv[2] == "mixed" else ["pandas"])):
     sys.modules[_package] = None  # type: ignore[assignment]
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-if sys.argv[1] in ("tuned", "limit"):
+if sys.argv[1] in ("tuned", "limit", "one_core_limit"):
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"  # As pgkeras's worker has it.
+if sys.argv[1] == "one_core_limit":
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 
 import numpy as np  # noqa: E402
 import psycopg2  # noqa: E402
@@ -182,6 +184,6 @@ def one_row() -> Figures:
     return {"row": statistics.median(seconds), "import": IMPORT_SECONDS}
 
 
-_JOBS = {job.__name__: job for job in (export, tuned, limit, search, predict, one_row)}
+_JOBS = {job.__name__: job for job in (export, tuned, limit, search, predict, one_row)} | {"one_core_limit": limit}
 print(json.dumps(_JOBS[JOB]()), flush=True)
 os._exit(0)
