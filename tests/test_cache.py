@@ -159,3 +159,15 @@ def test_row_security_on_a_model_applies(db):
         assert predict(db, "cached") == "first"
         with acting_as(db, role):
             assert "none" in db.error(PREDICT.format("cached")).message_detail
+
+
+def test_a_view_named_like_a_side_table_is_never_read(db):
+    copy_model(db, "posed")
+    db.run("""CREATE VIEW posed_state AS SELECT fit_id, 'weights'::text AS section, 0 AS part, model_weights AS bytes
+              FROM m; UPDATE posed SET model_weights = NULL""")
+    assert db.error(PREDICT.format("posed")).message_primary == "the stored model is damaged"
+    db.run("ALTER VIEW posed_state RENAME TO parts; CREATE TABLE posed_state (LIKE m_state)")
+    db.run("INSERT INTO posed_state SELECT * FROM parts")
+    copy_model(db, "posed")
+    db.run("UPDATE posed SET model_weights = NULL")
+    assert predict(db, "posed") == predict(db)

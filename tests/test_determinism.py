@@ -52,6 +52,13 @@ def test_in_a_new_connection_with_rows_stored_otherwise(db, connect, expected):
     assert fingerprint(connect(), "reordered") == expected
 
 
+def test_when_the_rows_are_too_many_for_a_worker_to_keep(connect, expected):
+    streaming = connect()
+    streaming.run("SELECT * FROM madlib_models()")  # Puts the library on this connection's path.
+    streaming.run("DO LANGUAGE plpython3u 'from pgkeras.engine import passes; passes.MAX_KEPT_BYTES *= 0'")
+    assert fingerprint(streaming) == expected
+
+
 def test_under_another_collation(db, expected):
     collations = db.column(
         """SELECT collname FROM pg_collation WHERE collname IN ('en-x-icu', 'en_US', 'en_US.utf8')

@@ -206,3 +206,13 @@ def test_an_output_or_a_loss_for_positive_numbers_reaches_the_whole_range(db, ta
     db.run(f"DROP VIEW IF EXISTS positive; CREATE VIEW positive AS SELECT area, {target} AS y FROM houses")
     fits.fit(db, "positive", "positive_model", "y", optimizer="Adam(lr=0.03)", epochs=6, replace=True, **arguments)
     assert fits.evaluate(db, "positive_model", "positive")["r2"] > 0.95
+
+
+def test_an_answer_beyond_float8_is_an_error_in_every_form(db):
+    db.run(
+        "CREATE TABLE vast AS SELECT i AS id, i % 7 AS x, (i % 7 * 1e300)::float8 AS y FROM generate_series(1, 70) i"
+    )
+    fits.fit(db, "vast", "vast_model", "y", task="regression", epochs=1, **fits.LINEAR)
+    db.run("CREATE TABLE far AS SELECT 1 AS id, 1e20 AS x")
+    for call in "madlib_predict('vast_model', f) FROM far f", "madlib_predict_table('vast_model', 'far', 'out', 'id')":
+        assert db.error(f"SELECT {call}").message_primary == "the model's output is NaN or infinite"

@@ -64,6 +64,21 @@ def not_finite(column: str) -> PgKerasError:
     return PgKerasError(DATA_EXCEPTION, f'column "{column}" holds NaN or infinity', hint=hint)
 
 
+def unusable_output(what: str) -> PgKerasError:
+    detail = "An input lies far outside the range of the training data, or the weights are damaged."
+    return PgKerasError(OUT_OF_RANGE, f"the model's {what} is NaN or infinite", detail)
+
+
+def empty_table(table: object) -> PgKerasError:
+    return PgKerasError(DATA_EXCEPTION, f"table {table} is empty")
+
+
+def excerpt(text: str) -> str:
+    """Users' text, short and printable, for a message."""
+    text = "".join(character if character.isprintable() else " " for character in text[:81])
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
     choice = nearest(word, choices)
     return None if choice is None else f'Did you mean "{choice}"?'

@@ -59,8 +59,7 @@ def importance(
     with scorer(session, stored) as applied:
         rises = loss_rises(applied, relation, seed or 0, repeats)
     if not all(math.isfinite(rise) for each in rises for rise in each):
-        detail = "An input lies far outside the range of the training data, or the weights are damaged."
-        raise PgKerasError(errors.OUT_OF_RANGE, "the model's loss is NaN or infinite", detail)
+        raise errors.unusable_output("loss")
     rows: list[Row] = [
         {"feature": feature.name, "importance": mean(each), "stddev": stdev(each) if repeats > 1 else None}
         for feature, each in zip(stored.encoding.features, rises)

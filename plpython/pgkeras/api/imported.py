@@ -27,6 +27,7 @@ from pgkeras.spec.encoding import (
     TypeName,
     Vector,
     shape_text,
+    suits,
 )
 from pgkeras.spec.recipe import Recipe
 
@@ -107,7 +108,7 @@ def check_outputs(encoding: Encoding, shapes: Sequence[Any]) -> None:
     if len(shapes) != len(encoding.targets):
         raise _invalid(f"the network has {len(shapes)} outputs, but there are {len(encoding.targets)} targets")
     for target, shape in zip(encoding.targets, shapes):
-        if shape != [target.width] and not (isinstance(target, Classes) and target.width == 2 and shape == [1]):
+        if not suits(target, shape):
             what = f"there are {target.width} labels" if isinstance(target, Classes) else f"should be [{target.width}]"
             raise _invalid(f"the network's output has the shape {shape_text(shape)}, but {what}")
 

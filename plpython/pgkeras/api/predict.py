@@ -73,7 +73,7 @@ def predict_table(
             key.name,
             "answers",
             lambda predictions: (
-                f"""INSERT INTO {table.sql} SELECT id, {answer}, nullif(probability, 'NaN') FROM (
+                f"""INSERT INTO {table.sql} SELECT id, {answer}, probability FROM (
                     SELECT unnest(ids) AS id, unnest(numbers[1:cardinality(ids)]) AS answer,
                            unnest(numbers[cardinality(ids) + 1:2 * cardinality(ids)]) AS probability
                     FROM {predictions}

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import psycopg2
 from psycopg2.errors import InsufficientPrivilege
 from psycopg2.extensions import connection as Connection
 from psycopg2.extras import RealDictCursor
 
+from pgkeras.cli.extension import Row
 from pgkeras.cli.target import SUPPORTED, how_to_get_plpython, is_supported
 from pgkeras.db.dialect import greenplum_major
 
-Row = dict[str, Any]
 MUST_AGREE = ("pgkeras", "server", "python", "worker_python", "keras", "tensorflow")
 REINSTALL = "Run pgkeras install on the server's host, with that server's --pg-config."
 

@@ -13,8 +13,9 @@ from pgkeras.cli.locations import PACKAGE, changing, default_prefix, fingerprint
 from pgkeras.cli.process import CommandError, run
 from pgkeras.cli.scripts import extension_files
 from pgkeras.cli.target import Target
+from pgkeras.settings import SETTINGS_FILE
 
-SETTINGS = "pgkeras.json"
+SETTINGS = SETTINGS_FILE.name
 # Kept beside the control file, so that whoever installs or uninstalls next finds the same library.
 LIBRARY_RECORD = "pgkeras.library"
 

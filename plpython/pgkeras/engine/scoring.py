@@ -56,7 +56,7 @@ class Scorer:
         """Run the statement made round a FROM item with each buffer's `ids` and `numbers`; returns the rows written.
 
         With the form `answers`, numbers holds each row's class number or value, then each row's probability.
-        With `outputs`, it holds the first row's outputs, all joined, then the second row's, and so on.
+        With `best N`, it holds each row's N likeliest classes in turn, each as its number and its probability.
         """
         session = self.cluster.session
         plan = session.prepare(statement(self._predictions(source, identifier(id_column), "true")), ["text"])
@@ -76,7 +76,7 @@ class Scorer:
         session = self.cluster.session
         record = record_sql(session, self.model.encoding, source, with_targets=False)
         buffers = self._buffers(f"SELECT {record} AS record, {id_sql} AS id FROM {source.sql} WHERE {condition}")
-        numbers = f"({session.internal('predict_buffer')}($1, buffer)).numbers"
+        numbers = f"({session.internal('predict_buffer')}($1, buffer)).value::float8[] AS numbers"
         return f"(SELECT ids, {numbers} FROM ({buffers}) buffers OFFSET 0) predictions"
 
     def _buffers(self, rows: str) -> str:

@@ -88,10 +88,12 @@ def numbers(frame: Frame) -> list[float]:
     return array("d", bytes(frame.payload)).tolist()
 
 
-def predict_buffer(session: Session, request: str, buffer: bytes) -> list[float]:
+def predict_buffer(session: Session, request: str, buffer: bytes) -> str:
+    """The text of a float8[], which the server reads several times faster than PL/Python converts a list."""
     parsed = requests.parse(request)
     entry, on_gpu = _requested(session, parsed)
-    return numbers(ask(session, entry, {"op": "predict_buffer", "form": parsed["form"]}, buffer, with_keras=on_gpu))
+    frame = ask(session, entry, {"op": "predict_buffer", "form": parsed["form"]}, buffer, with_keras=on_gpu)
+    return str(frame.payload, "ascii")
 
 
 def evaluate_buffer(session: Session, state: Row | None, request: str, buffer: bytes) -> str:

@@ -30,7 +30,7 @@ def count_rows(session: Session, relation: Relation, steady: Relation, name: str
     """The rows of `steady`, known to the user as `relation`, that have the target `name`. There must be some."""
     row = session.rows(f"SELECT count(*) AS total, count({identifier(name)}) AS labelled FROM {steady.sql}")[0]
     if row["total"] == 0:
-        raise PgKerasError(errors.DATA_EXCEPTION, f"table {relation} is empty")
+        raise errors.empty_table(relation)
     if row["labelled"] == 0:
         raise PgKerasError(errors.DATA_EXCEPTION, f'the target "{name}" is NULL in every row of {relation}')
     if row["labelled"] < row["total"]:

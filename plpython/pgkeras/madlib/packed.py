@@ -87,7 +87,7 @@ def read_packed(session: Session, name: str | None) -> PackedTable:
     listed = ", ".join(f"{identifier(each + SHAPE)}::int[] AS s{i}" for i, each in enumerate([*inputs, *targets]))
     first = session.rows(f"SELECT {listed} FROM {relation.sql} LIMIT 1")
     if not first:
-        raise PgKerasError(errors.DATA_EXCEPTION, f"table {relation} is empty")
+        raise errors.empty_table(relation)
     shapes = [[size or 0 for size in (shape or [])[1:]] for shape in first[0].values()]
     encoding = summary.encoding(shapes[: len(inputs)], [math.prod(shape) for shape in shapes[len(inputs) :]])
 

@@ -88,7 +88,7 @@ def _preprocess(session: Session, request: Request) -> None:
     with engine_settings(session), steady_source(session, relation, targets[0], [*inputs, *targets[1:]]) as source:
         rows = session.value(f"SELECT count(*) FROM {source.steady.sql}")
         if not rows:
-            raise PgKerasError(errors.DATA_EXCEPTION, f"table {relation} is empty")
+            raise errors.empty_table(relation)
         encoding = Encoding(
             [columns.as_input(session, source.steady, column, request.normalizing_const) for column in inputs],
             _targets(session, source.steady, targets, request),

@@ -96,7 +96,7 @@ def read(session: Session, name: str | None) -> tuple[dict[int, Configuration], 
     table = names.existing(session, name)
     configurations, summary = _configurations(session, table), _summary(session, table)
     if not configurations:
-        raise PgKerasError(errors.DATA_EXCEPTION, f"table {table} is empty")
+        raise errors.empty_table(table)
     if summary is None:
         message = f"table '{table.sibling('_summary')}' does not exist, or is empty"
         raise PgKerasError(errors.UNDEFINED_TABLE, message, hint="It needs one row, with the column model_arch_table.")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pgkeras import limits
-from pgkeras.errors import INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError
+from pgkeras.errors import INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError, excerpt
 
 _EXAMPLES = {
     "optimizer": "adam or SGD(learning_rate=0.1, momentum=0.9)",
@@ -55,7 +55,7 @@ def parse_call(text: str, what: str) -> Call:
     """Reads a name with optional keyword arguments. `what` is "optimizer", "loss" or "metric"."""
     _check_length(text, what)
     hint = f"Write a name, with any arguments by keyword, such as {_EXAMPLES[what]}."
-    unreadable = PgKerasError(INVALID_PARAMETER, f'cannot read the {what} "{_excerpt(text)}"', hint=hint)
+    unreadable = PgKerasError(INVALID_PARAMETER, f'cannot read the {what} "{excerpt(text)}"', hint=hint)
     head, bracket, tail = _unquoted(text).partition("(")
     path = _KERAS_PATH.match(head)
     name = head[path.end() if path else 0 :].strip()
@@ -85,7 +85,7 @@ def parse_literal(text: str, what: str) -> Any:
     _check_length(text, what)
     node = _expression(text.strip())
     if node is None:
-        raise PgKerasError(INVALID_PARAMETER, f'cannot read {what} "{_excerpt(text)}"', "It is not a Python literal.")
+        raise PgKerasError(INVALID_PARAMETER, f'cannot read {what} "{excerpt(text)}"', "It is not a Python literal.")
     return _literal(node, what)
 
 
@@ -98,11 +98,6 @@ def _check_length(text: str, what: str) -> None:
 
 def _is_name(value: Any) -> bool:
     return isinstance(value, str) and _NAME.fullmatch(value) is not None
-
-
-def _excerpt(text: str) -> str:
-    text = "".join(character if character.isprintable() else " " for character in text[:81])
-    return text if len(text) <= 80 else text[:77] + "..."
 
 
 def _unquoted(text: str) -> str:

@@ -2,6 +2,7 @@
 
 # ruff: noqa: FA100 - Python 3.9 evaluates these annotations to load a stored model, and lacks `X | None`.
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Optional, Union
 
@@ -140,6 +141,11 @@ class Encoding:
         if self.joined:
             return [(self.width,)]
         return [tuple(feature.shape) if isinstance(feature, Array) else (feature.width,) for feature in self.features]
+
+
+def suits(target: Target, shape: Sequence[Optional[int]]) -> bool:
+    """Whether an output whose rows have this shape can answer for the target."""
+    return [*shape] == [target.width] or (isinstance(target, Classes) and target.width == 2 and [*shape] == [1])
 
 
 def shape_text(shape: object) -> str:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from pgkeras.errors import FEATURE_NOT_SUPPORTED, INVALID_PARAMETER, PgKerasError, did_you_mean
+from pgkeras.errors import FEATURE_NOT_SUPPORTED, INVALID_PARAMETER, PgKerasError, did_you_mean, excerpt
 from pgkeras.spec import allowed
 
 Config = dict[str, Any]
@@ -21,9 +21,7 @@ _MAX_RANK = 8
 
 def shown(value: Any) -> str:
     """A value as short, printable JSON, for a message."""
-    text = json.dumps(value, ensure_ascii=False, default=repr)
-    text = "".join(character if character.isprintable() else "?" for character in text[:81])
-    return text if len(text) <= 80 else text[:77] + "..."
+    return excerpt(json.dumps(value, ensure_ascii=False, default=repr))
 
 
 def malformed(detail: str, hint: str | None = None) -> PgKerasError:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pgkeras.errors import INVALID_PARAMETER, PgKerasError
-from pgkeras.spec.encoding import Classes, Quantity, Target, shape_text
+from pgkeras.errors import INVALID_PARAMETER, PgKerasError, unusable_output
+from pgkeras.spec.encoding import Classes, Quantity, Target, shape_text, suits
 
 
 def check_outputs(targets: list[Target], shapes: list[tuple[int | None, ...]]) -> None:
@@ -14,7 +14,7 @@ def check_outputs(targets: list[Target], shapes: list[tuple[int | None, ...]]) -
             INVALID_PARAMETER, f"the architecture has {len(shapes)} outputs, but there are {len(targets)} targets"
         )
     for target, shape in zip(targets, shapes, strict=True):
-        if shape == (target.width,) or (isinstance(target, Classes) and target.width == 2 and shape == (1,)):
+        if suits(target, shape):
             continue
         found = f"{shape[0]} units" if len(shape) == 1 else f"the shape {shape_text(shape)}"
         needed = f"has {target.width} classes" if isinstance(target, Classes) else f"needs {target.width}"
@@ -44,6 +44,8 @@ def answers(target: Target, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     """Each row's class number and its probability; or its number, and NaN."""
     values = probabilities(target, output)
     if isinstance(target, Quantity):
+        if not np.isfinite(values).all():
+            raise unusable_output("output")
         return values[:, 0], np.full(len(values), np.nan)
     return values.argmax(axis=1), values.max(axis=1)
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+import orjson
 
-from pgkeras.errors import OUT_OF_RANGE, PgKerasError
+from pgkeras.errors import unusable_output
 from pgkeras.protocol import Header, Payload
 from pgkeras.spec import records
 from pgkeras.spec.architecture import Architecture
@@ -65,8 +66,10 @@ class ServedModel:
     def predict_row(self, row: Payload, form: str) -> np.ndarray:
         return self._predict(self._rows.read(row), form)
 
-    def predict_buffer(self, buffer: Payload, form: str) -> np.ndarray:
-        return self._predict(self._buffers.read(buffer), form)
+    def predict_buffer(self, buffer: Payload, form: str) -> bytes:
+        """As SQL spells an array, with NULL for NaN."""
+        numbers = self._predict(self._buffers.read(buffer), form).ravel()
+        return b"{%b}" % orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
 
     def evaluation(self, layout: str, shuffles: Header | None) -> Pass:
         from pgkeras.worker.importance import ImportancePass
@@ -83,8 +86,7 @@ class ServedModel:
         else:
             outputs = self._network.predict(inputs)
         if not all(np.isfinite(output).all() for output in outputs):
-            detail = "An input lies far outside the range of the training data, or the weights are damaged."
-            raise PgKerasError(OUT_OF_RANGE, "the model's output is NaN or infinite", detail)
+            raise unusable_output("output")
         if form == "outputs":
             return np.hstack(outputs, dtype=np.float64)
         if form.startswith("best "):

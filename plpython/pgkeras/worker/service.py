@@ -167,8 +167,8 @@ class Service:
     def op_predict_row(self, row: Payload, model: ServedModel, form: str) -> np.ndarray:
         return model.predict_row(row, form)
 
-    def op_predict_buffer(self, buffer: Payload, model: ServedModel, form: str) -> np.ndarray:
-        return model.predict_buffer(buffer, form)
+    def op_predict_buffer(self, buffer: Payload, model: ServedModel, form: str) -> Frame:
+        return Frame({}, model.predict_buffer(buffer, form))
 
     def op_begin_evaluation(self, _: Payload, model: ServedModel, layout: str, shuffles: Header | None) -> None:
         self._pass = model.evaluation(layout, shuffles)
