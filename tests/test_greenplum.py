@@ -189,3 +189,31 @@ def test_an_edit_of_which_model_is_best_is_seen(db, expected):
     assert set(db.column(answers)) == {"false", "true"}
     db.run("UPDATE several_info SET training_loss_final = 0 WHERE mst_key = 2")
     assert set(db.column(answers)) == {"no", "yes"}
+
+
+@pytest.mark.parametrize("model", ["'model'", "CASE WHEN id > 0 THEN 'model' END"])
+def test_a_query_that_ends_before_a_slow_segment_has_predicted(db, expected, model):
+    slow = "CASE gp_segment_id WHEN 0 THEN true ELSE pg_sleep(1)::text = '' END"
+    query = f"SELECT id, madlib_predict({model}, p) FROM points p WHERE {slow}"
+    rows = db.rows(f"{query} LIMIT 1")
+    db.run(f"BEGIN; DECLARE early CURSOR FOR {query}")
+    rows += db.rows("FETCH 2 FROM early")
+    db.run("COMMIT")
+    assert len(rows) == 3 and set(rows) <= set(expected.items())
+    assert dict(db.rows("SELECT id, madlib_predict('model', p) FROM points p")) == expected
+
+
+def test_labels_that_settings_spell_are_answered_on_the_coordinator_too(db, expected):
+    db.run("CREATE VIEW dated AS SELECT id, x, date '2024-01-30' + label::int AS day FROM points")
+    fits.fit(db, "dated", "days", "day", task="classification", epochs=1, **fits.LINEAR)
+    query = "SELECT id, madlib_predict('days', d), madlib_predict_proba('days', d) FROM ({}) d ORDER BY id"
+    db.run("BEGIN; SET LOCAL DateStyle = 'German'")
+    on_segments = db.rows(query.format("SELECT * FROM dated WHERE id <= 9"))
+    assert {label for _, label, _ in on_segments} == {"30.01.2024", "31.01.2024"}
+    assert db.rows(query.format("SELECT * FROM dated ORDER BY id LIMIT 9")) == on_segments
+
+
+@pytest.mark.parametrize("function", ["madlib_models", "madlib_version"])
+def test_a_listing_inside_a_distributed_statement_is_refused_rather_than_incomplete(db, expected, function):
+    error = db.error(f"CREATE TABLE listed AS SELECT * FROM {function}() DISTRIBUTED RANDOMLY")
+    assert error.sqlstate == "0A000" and "by itself" in error.message_hint

@@ -6,6 +6,7 @@ import json
 
 from pgkeras import errors
 from pgkeras.db import catalog, models, names, store, tables
+from pgkeras.db.dialect import dialect
 from pgkeras.db.models import Model, StoredModel
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
@@ -40,6 +41,7 @@ SELECT rolsuper OR rolname = current_user OR relkind = 'r' AND NOT relhassubclas
 
 @entry
 def list_models(session: Session) -> list[Row]:
+    dialect(session).require_whole_view(session, "madlib_models")
     found = [Relation(row["nspname"], row["relname"], row["oid"], row["kind"]) for row in session.rows(_CANDIDATES)]
     with session.settings(row_security="off"):  # A policy is its owner's code too. This makes it an error instead.
         return [_listing(session, table) for table in found if models.is_model(session, table)]

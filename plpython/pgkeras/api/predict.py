@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 
 from pgkeras import errors
 from pgkeras.db import catalog, models, names, tables
@@ -22,27 +23,43 @@ _SETTING_DEPENDENT_TYPES = (*catalog.TIME_TYPES, *catalog.FLOAT_TYPES, "bytea", 
 
 
 def hold(session: Session, model: str | None) -> str | None:
-    return serving.hold(session, names.existing(session, model, "model"))
+    token = None
+    with session.unless_abandoned():
+        token = serving.hold(session, names.existing(session, model, "model"))
+    if (served := serving.held(token)) and isinstance(target := served.model.encoding.targets[0], Classes):
+        served.spelt_labels = label_texts(session, target, range(target.width))
+    return token
 
 
 def predict_row(
     session: Session, model: str | None, row: str | None, form: str, token: str | None
 ) -> str | list[float] | None:
-    served = serving.held(token) or serving.served(session, names.existing(session, model, "model"))
+    if held := serving.held(token):
+        with unpolled(True):
+            return _answer(session, held, row, form, held.spelt_labels)
+    with session.unless_abandoned():
+        return _answer(session, serving.served(session, names.existing(session, model, "model")), row, form)
+    return None
+
+
+def _answer(
+    session: Session, served: serving.Served, row: str | None, form: str, spelt_labels: Sequence[str | None] = ()
+) -> str | list[float] | None:
     target = served.model.encoding.targets[0]
     if form == "probabilities" and isinstance(target, Quantity):
         message = f"{served.model.table} is a regression model, so it has no probabilities"
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_predict.")
     if row is None:
         return None
-    with unpolled(serving.held(token) is not None):
-        numbers = serving.numbers(serving.ask(session, served, {"op": "predict_row", "form": form}, row.encode()))
+    numbers = serving.numbers(serving.ask(session, served, {"op": "predict_row", "form": form}, row.encode()))
     if form == "outputs":
         return numbers
     if form == "probabilities":
-        pairs = zip(label_texts(session, target, range(len(numbers))), numbers)
+        pairs = zip(spelt_labels or label_texts(session, target, range(len(numbers))), numbers)
         return json.dumps({label: value for label, value in pairs if label is not None}, ensure_ascii=False)
-    return repr(numbers[0]) if isinstance(target, Quantity) else label_texts(session, target, [int(numbers[0])])[0]
+    if isinstance(target, Quantity):
+        return repr(numbers[0])
+    return spelt_labels[int(numbers[0])] if spelt_labels else label_texts(session, target, [int(numbers[0])])[0]
 
 
 @entry
@@ -95,7 +112,7 @@ def _answer_sql(session: Session, target: Target) -> tuple[str, str]:
     return sql_type or "text", f"((ARRAY[{labels}]::text[])[answer::int + 1])::{sql_type or 'text'}"
 
 
-def label_texts(session: Session, target: Target, positions: range | list[int]) -> list[str | None]:
+def label_texts(session: Session, target: Target, positions: Sequence[int]) -> list[str | None]:
     """The labels as this connection would cast them to text."""
     if not isinstance(target, Classes):
         return [str(position) for position in positions]

@@ -11,6 +11,7 @@ from pgkeras.entry import entry
 
 @entry
 def version(session: Session) -> list[Row]:
+    dialect(session).require_whole_view(session, "madlib_version")
     rows = [{"segment": -1, **site.examine(session)}]
     if not dialect(session).local_sites:
         with cluster_job(session) as cluster:

@@ -64,6 +64,9 @@ class Dialect:
         """Whether this process hands queries to sites that are other processes."""
         return False
 
+    def require_whole_view(self, session: Session, function: str) -> None:
+        """Refuse to run in a process that cannot reach every site."""
+
     @contextmanager
     def reading_on_site(self, table: Table) -> Iterator[None]:
         yield
@@ -113,6 +116,14 @@ class Greenplum(Dialect):
 
     def is_coordinator(self, session: Session) -> bool:
         return bool(session.value("SELECT current_setting('gp_role') = 'dispatch'"))
+
+    def require_whole_view(self, session: Session, function: str) -> None:
+        if not self.is_coordinator(session):
+            raise PgKerasError(
+                errors.FEATURE_NOT_SUPPORTED,
+                f"{function} cannot be part of a distributed statement",
+                hint="Call it by itself. To store its rows, loop over them in PL/pgSQL.",
+            )
 
     @contextmanager
     def reading_on_site(self, table: Table) -> Iterator[None]:

@@ -75,6 +75,19 @@ class Session:
         if not _unpolled_blocks:
             self.run("SELECT 1")
 
+    def is_abandoned(self) -> bool:
+        """Once Greenplum has all the rows that it wants, every query on a segment ends early, with no error."""
+        return not self.rows("SELECT 1")
+
+    @contextmanager
+    def unless_abandoned(self) -> Iterator[None]:
+        """Drop a failure that may only come of such a query. Nobody reads the result."""
+        try:
+            yield
+        except Exception:
+            if not self.is_abandoned():
+                raise
+
     @contextmanager
     def settings(self, **values: str) -> Iterator[None]:
         """Change those of the settings that this server has. After an error, the rollback restores them."""

@@ -19,6 +19,7 @@ from pgkeras.engine.rows import record_sql
 from pgkeras.engine.targets import count_rows
 from pgkeras.engine.training import Scores, summarise, threads_for
 from pgkeras.protocol import Header
+from pgkeras.spec import topology
 
 
 @dataclass
@@ -91,14 +92,15 @@ class Scorer:
 
     def _request(self, more: Header) -> str:
         model, cluster = self.model, self.cluster
-        threads = threads_for(cluster, [model.architecture], 1)
-        # One thread is enough for a small network, so whatever the worker has will do.
+        on_numpy = "form" in more and topology.is_dense(model.architecture)
+        threads = 1 if on_numpy else threads_for(cluster, [model.architecture], 1)
+        # Where one thread is enough, whatever the worker has will do.
         runtimes = (threads > 1 or cluster.use_gpus) and [
             cluster.runtime(n, threads) for n in range(cluster.site_count)
         ]
         identity = {"table": [model.table.schema, model.table.name], "mst_key": model.mst_key, "fit_id": model.fit_id}
         held = serving.hold(cluster.session, model.table, model.mst_key)
-        return json.dumps({**identity, "held": held, "runtimes": runtimes, **more})
+        return json.dumps({**identity, "job": cluster.job, "held": held, "runtimes": runtimes, **more})
 
 
 @contextmanager

@@ -34,6 +34,8 @@ class Served:
     checksum: str | None
     key: str = field(default_factory=lambda: secrets.token_hex(8))
     """The model's name in the worker."""
+    spelt_labels: list[str | None] = field(default_factory=list)
+    """Of a held model, as the connection spelt them when it was last held."""
 
 
 _cache: dict[tuple[int, int | None], Served] = {}
@@ -46,6 +48,8 @@ def served(session: Session, table: Relation, mst_key: int | None = None) -> Ser
         entry = _cache.pop((table.oid, mst_key), None)
         if entry is None or entry.model.table != table or not _is_current(session, entry):
             entry = _read(session, table, mst_key)
+            if session.is_abandoned():  # Then it may have been read in part.
+                return entry
     if len(_cache) >= _MAX_CACHED:
         del _cache[next(iter(_cache))]
     _cache[table.oid, mst_key] = entry
@@ -120,7 +124,8 @@ def _requested(session: Session, request: Header) -> tuple[Served, bool]:
     if not entry or entry.model.fit_id != request["fit_id"]:
         raise models.replaced()
     runtime = runtimes and not held(request.get("held")) and runtimes.get(dialect(session).current_site(session))
-    if runtime and not (child().job or child().busy):
+    # On PostgreSQL the caller's own job holds this worker. Another job's, or a busy one, stays as it is.
+    if runtime and (child().job == request.get("job") or not (child().job or child().busy)):
         site.configure(session, 0, runtime)
     return entry, bool(runtime and runtime["gpu"] is not None)
 
