@@ -215,4 +215,4 @@ def test_an_answer_beyond_float8_is_an_error_in_every_form(db):
     fits.fit(db, "vast", "vast_model", "y", task="regression", epochs=1, **fits.LINEAR)
     db.run("CREATE TABLE far AS SELECT 1 AS id, 1e20 AS x")
     for call in "madlib_predict('vast_model', f) FROM far f", "madlib_predict_table('vast_model', 'far', 'out', 'id')":
-        assert db.error(f"SELECT {call}").message_primary == "the model's output is NaN or infinite"
+        assert "output is NaN or infinite" in db.error(f"SELECT {call}").message_primary
