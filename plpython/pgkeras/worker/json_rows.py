@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+import struct
 from typing import Any
 
 import numpy as np
@@ -114,7 +115,7 @@ def _array(feature: Array, value: Any) -> np.ndarray:
     if isinstance(value, str) and value.startswith("["):
         value = _parse(value)
     try:
-        items = np.array(value, np.float32) if isinstance(value, list) else None
+        items = _floats(value) if isinstance(value, list) else None
     except (TypeError, ValueError):
         raise _wrong_shape(feature, "something other than a regular array of numbers") from None
     if items is None:
@@ -125,6 +126,13 @@ def _array(feature: Array, value: Any) -> np.ndarray:
         has_null = None in np.array(value, object)
         raise _wrong_shape(feature, "an array with a NULL element") if has_null else not_finite(feature.name)
     return items.reshape(1, -1)
+
+
+def _floats(items: list[Any]) -> np.ndarray:
+    try:  # Twice as fast as numpy, but only for a flat list of numbers.
+        return np.frombuffer(struct.pack(f"{len(items)}f", *items), np.float32)
+    except (struct.error, OverflowError):
+        return np.array(items, np.float32)
 
 
 def _missing_columns(names: list[str], row: dict[str, Any]) -> PgKerasError:
