@@ -43,7 +43,7 @@ def test_halfvec(db):
 def test_the_raw_output_can_be_indexed(db):
     db.run("""BEGIN; SET LOCAL enable_seqscan = off;
               CREATE TABLE outputs AS SELECT topic, madlib_predict_raw('topics', n)::vector(3) AS output FROM notes n;
-              CREATE INDEX nearest ON outputs USING hnsw (output vector_l2_ops)""")
+              CREATE INDEX nearest ON outputs USING ivfflat (output vector_l2_ops) WITH (lists = 1)""")
     query = """SELECT topic FROM outputs
                ORDER BY output <-> (SELECT madlib_predict_raw('topics', n)::vector FROM notes n WHERE id = 1) LIMIT 5"""
     assert "Index Scan using nearest" in "".join(db.column(f"EXPLAIN {query}"))
