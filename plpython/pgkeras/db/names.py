@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import re
 import string
 from dataclasses import dataclass
@@ -57,7 +56,6 @@ class Relation(Table):
     kind: str
 
 
-@functools.lru_cache(maxsize=64)
 def split_name(text: str) -> tuple[str | None, str] | None:
     """The schema and the name in `text`, or None if SQL would not read it as a name."""
     match = _NAME.fullmatch(text)

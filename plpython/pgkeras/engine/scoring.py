@@ -92,8 +92,9 @@ class Scorer:
 
     def _request(self, more: Header) -> str:
         model, cluster = self.model, self.cluster
-        on_numpy = "form" in more and topology.is_dense(model.architecture)
-        threads = 1 if on_numpy else threads_for(cluster, [model.architecture], 1)
+        network = model.architecture
+        on_numpy = "form" in more and topology.is_dense(network)
+        threads = 1 if on_numpy else threads_for(cluster, [network], 1)
         # Where one thread is enough, whatever the worker has will do.
         runtimes = (threads > 1 or cluster.use_gpus) and [
             cluster.runtime(n, threads) for n in range(cluster.site_count)

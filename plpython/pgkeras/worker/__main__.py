@@ -44,7 +44,13 @@ def main(descriptor: int, backend: int, idle_seconds: float, max_megabytes: int)
     service = Service()
     poller = select.poll()
     poller.register(connection, select.POLLIN)
-    while poller.poll() if service.held else stay_awake(poller) or poller.poll(1000 * idle_seconds):
+
+    def request_comes() -> bool:
+        if service.held:
+            return bool(poller.poll())
+        return stay_awake(poller) or bool(poller.poll(1000 * idle_seconds))
+
+    while request_comes():
         for piece in frame_pieces(service.answer(read_frame(read_exactly))):
             connection.sendall(piece)
     os._exit(0)  # TensorFlow's own exit takes a second, and there is nothing to save.

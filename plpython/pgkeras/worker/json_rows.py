@@ -129,7 +129,7 @@ def _array(feature: Array, value: Any) -> np.ndarray:
 
 
 def _floats(items: list[Any]) -> np.ndarray:
-    try:  # Twice as fast as numpy, but only for a flat list of numbers.
+    try:  # A third quicker than numpy, but only for a flat list of numbers.
         return np.frombuffer(struct.pack(f"{len(items)}f", *items), np.float32)
     except (struct.error, OverflowError):
         return np.array(items, np.float32)
