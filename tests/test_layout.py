@@ -18,7 +18,7 @@ MAY_IMPORT = {
 
 
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 11 if path.parent.name == "worker" else 9))):
+    for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 11 if "worker" in path.parts else 9))):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

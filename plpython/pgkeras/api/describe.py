@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pgkeras.db import models
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.cluster import cluster_job
+from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.entry import entry
 from pgkeras.spec.encoding import Array, Category, Classes, Feature, Number, Target, Vector, shape_text
 

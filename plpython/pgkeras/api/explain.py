@@ -10,10 +10,10 @@ from pgkeras import errors, limits
 from pgkeras.api.predict import label_texts
 from pgkeras.db import catalog, models, names
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.importance import loss_rises
-from pgkeras.engine.rows import label_sql
-from pgkeras.engine.scoring import scorer
-from pgkeras.engine.targets import count_rows
+from pgkeras.engine.packing.rows import label_sql
+from pgkeras.engine.profile.targets import count_rows
+from pgkeras.engine.serving.importance import loss_rises
+from pgkeras.engine.serving.scoring import scorer
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.encoding import Classes

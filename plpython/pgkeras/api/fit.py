@@ -8,23 +8,24 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from pgkeras import errors, requests
-from pgkeras.api import defaults, design, history, warm_start
-from pgkeras.api.options import Options
+from pgkeras.api import history
+from pgkeras.api.fitting import defaults, design, warm_start
+from pgkeras.api.fitting.options import Options
 from pgkeras.db import catalog, names, store
 from pgkeras.db.catalog import Column
 from pgkeras.db.models import Model, StoredModel, Training
 from pgkeras.db.names import Relation, identifier
 from pgkeras.db.session import Row, Session
-from pgkeras.engine import passes
-from pgkeras.engine.cluster import Cluster, cluster_job
-from pgkeras.engine.epochs import Outcome, run_epochs
-from pgkeras.engine.features import profile_features
-from pgkeras.engine.pack import TRAINING, VALIDATION, Packed, packed_table, rows_per_buffer
-from pgkeras.engine.progress import watched
-from pgkeras.engine.rows import record_bytes, record_sql
-from pgkeras.engine.source import Source, steady_source
-from pgkeras.engine.targets import CLASSIFICATION, REGRESSION, count_rows, profile_target
-from pgkeras.engine.training import Learner, Trainer, threads_for
+from pgkeras.engine.driver import passes
+from pgkeras.engine.driver.cluster import Cluster, cluster_job
+from pgkeras.engine.driver.epochs import Outcome, run_epochs
+from pgkeras.engine.driver.progress import watched
+from pgkeras.engine.driver.training import Learner, Trainer, threads_for
+from pgkeras.engine.packing.pack import TRAINING, VALIDATION, Packed, packed_table, rows_per_buffer
+from pgkeras.engine.packing.rows import record_bytes, record_sql
+from pgkeras.engine.profile.features import profile_features
+from pgkeras.engine.profile.source import Source, steady_source
+from pgkeras.engine.profile.targets import CLASSIFICATION, REGRESSION, count_rows, profile_target
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.encoding import Classes, Encoding

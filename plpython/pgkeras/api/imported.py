@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from pgkeras import errors, limits
-from pgkeras.api.design import adapt_to_output
+from pgkeras.api.fitting.design import adapt_to_output
 from pgkeras.db import catalog, models
 from pgkeras.errors import PgKerasError
-from pgkeras.spec import records, topology
-from pgkeras.spec.architecture import Architecture, input_layers
+from pgkeras.spec import records
 from pgkeras.spec.calls import Call
 from pgkeras.spec.encoding import (
     Array,
@@ -29,6 +28,8 @@ from pgkeras.spec.encoding import (
     shape_text,
     suits,
 )
+from pgkeras.spec.network import topology
+from pgkeras.spec.network.architecture import Architecture, input_layers
 from pgkeras.spec.recipe import Recipe
 
 _DEFAULT_TARGET = "target"

@@ -10,7 +10,7 @@ from pgkeras.db.dialect import dialect
 from pgkeras.db.models import Model, StoredModel
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.targets import CLASSIFICATION, REGRESSION
+from pgkeras.engine.profile.targets import CLASSIFICATION, REGRESSION
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.encoding import Classes

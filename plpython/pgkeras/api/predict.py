@@ -10,9 +10,9 @@ from pgkeras.db import catalog, models, names, tables
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import literal
 from pgkeras.db.session import Session, unpolled
-from pgkeras.engine import serving
-from pgkeras.engine.scoring import scorer
-from pgkeras.engine.unseen import note_unseen_categories
+from pgkeras.engine.serving import cache
+from pgkeras.engine.serving.scoring import scorer
+from pgkeras.engine.serving.unseen import note_unseen_categories
 from pgkeras.entry import entry, reply
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.encoding import Classes, Quantity, Target
@@ -25,8 +25,8 @@ _SETTING_DEPENDENT_TYPES = (*catalog.TIME_TYPES, *catalog.FLOAT_TYPES, "bytea", 
 def hold(session: Session, model: str | None) -> str | None:
     token = None
     with session.unless_abandoned():
-        token = serving.hold(session, names.existing(session, model, "model"))
-    if (served := serving.held(token)) and isinstance(target := served.model.encoding.targets[0], Classes):
+        token = cache.hold(session, names.existing(session, model, "model"))
+    if (served := cache.held(token)) and isinstance(target := served.model.encoding.targets[0], Classes):
         served.spelt_labels = label_texts(session, target, range(target.width))
     return token
 
@@ -34,16 +34,16 @@ def hold(session: Session, model: str | None) -> str | None:
 def predict_row(
     session: Session, model: str | None, row: str | None, form: str, token: str | None
 ) -> str | list[float] | None:
-    if held := serving.held(token):
+    if held := cache.held(token):
         with unpolled(True):
             return _answer(session, held, row, form, held.spelt_labels)
     with session.unless_abandoned():
-        return _answer(session, serving.served(session, names.existing(session, model, "model")), row, form)
+        return _answer(session, cache.served(session, names.existing(session, model, "model")), row, form)
     return None
 
 
 def _answer(
-    session: Session, served: serving.Served, row: str | None, form: str, spelt_labels: Sequence[str | None] = ()
+    session: Session, served: cache.Served, row: str | None, form: str, spelt_labels: Sequence[str | None] = ()
 ) -> str | list[float] | None:
     target = served.model.encoding.targets[0]
     if form == "probabilities" and isinstance(target, Quantity):
@@ -51,7 +51,7 @@ def _answer(
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_predict.")
     if row is None:
         return None
-    numbers = serving.numbers(serving.ask(session, served, {"op": "predict_row", "form": form}, row.encode()))
+    numbers = cache.numbers(cache.ask(session, served, {"op": "predict_row", "form": form}, row.encode()))
     if form == "outputs":
         return numbers
     if form == "probabilities":

@@ -14,9 +14,10 @@ from pgkeras.db.names import Relation, existing, find_sibling, literal
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import PART_BYTES
-from pgkeras.spec import architecture, records
-from pgkeras.spec.architecture import Architecture
+from pgkeras.spec import records
 from pgkeras.spec.encoding import Classes, Encoding
+from pgkeras.spec.network import architecture
+from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 
 FORMAT_VERSION = 1

@@ -11,9 +11,10 @@ from pgkeras.db import catalog
 from pgkeras.db.names import Relation, Table, find, find_sibling, identifier, split_name
 from pgkeras.db.session import Row, Session
 from pgkeras.errors import PgKerasError
-from pgkeras.spec import params, records, topology
-from pgkeras.spec.architecture import Architecture
+from pgkeras.spec import params, records
 from pgkeras.spec.encoding import Array, Classes, Encoding, Target, TypeName, Vector
+from pgkeras.spec.network import topology
+from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 
 CLASS_VALUES = "_class_values"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pgkeras import requests
 from pgkeras.db.session import Session
-from pgkeras.engine.child import resting_child
+from pgkeras.engine.site.child import resting_child
 from pgkeras.entry import reply
 
 __all__ = ["Session", "as_blocks", "reply"]

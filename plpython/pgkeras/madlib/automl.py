@@ -6,8 +6,8 @@ import random
 from typing import Any
 
 from pgkeras.db.session import Session
-from pgkeras.engine import search
-from pgkeras.engine.search import Rung, Trial
+from pgkeras.engine.driver import search
+from pgkeras.engine.driver.search import Rung, Trial
 from pgkeras.entry import entry
 from pgkeras.madlib import architectures, outputs, results, selection
 from pgkeras.madlib.fit import several_fit

@@ -10,7 +10,7 @@ from pgkeras.db import casts, catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation, shown
 from pgkeras.db.session import Session
-from pgkeras.engine.rows import label_sql
+from pgkeras.engine.packing.rows import label_sql
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.encoding import Array, Classes, Feature, Target, TypeName, Vector, shape_text
 from pgkeras.spec.params import invalid, split_list

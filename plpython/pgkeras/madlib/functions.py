@@ -6,7 +6,7 @@ from pgkeras import errors
 from pgkeras.db import functions, names, summaries, tables
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
-from pgkeras.engine.cluster import cluster_job
+from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import outputs

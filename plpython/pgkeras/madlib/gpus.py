@@ -8,7 +8,7 @@ from pgkeras import errors
 from pgkeras.db import catalog, names, tables
 from pgkeras.db.dialect import dialect
 from pgkeras.db.session import Session
-from pgkeras.engine.cluster import cluster_job
+from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import outputs

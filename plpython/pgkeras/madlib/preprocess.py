@@ -15,9 +15,9 @@ from pgkeras.db.dialect import dialect, engine_settings
 from pgkeras.db.names import Relation, Table, literal
 from pgkeras.db.session import Session
 from pgkeras.db.summaries import CLASS_VALUES, Summary
-from pgkeras.engine.pack import grouping_by_sort, hashed, rows_per_buffer
-from pgkeras.engine.rows import record_sql
-from pgkeras.engine.source import steady_source
+from pgkeras.engine.packing.pack import grouping_by_sort, hashed, rows_per_buffer
+from pgkeras.engine.packing.rows import record_sql
+from pgkeras.engine.profile.source import steady_source
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import columns, gpus, outputs

@@ -9,7 +9,7 @@ import pgkeras
 from pgkeras import errors
 from pgkeras.db import store, tables
 from pgkeras.db.models import Model, Training
-from pgkeras.engine.search import Trial
+from pgkeras.engine.driver.search import Trial
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import outputs
 from pgkeras.madlib.outputs import Record

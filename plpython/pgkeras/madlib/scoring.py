@@ -14,18 +14,18 @@ from pgkeras.db.dialect import dialect
 from pgkeras.db.models import Model, StoredModel, Training
 from pgkeras.db.names import Relation, Table, literal
 from pgkeras.db.session import Session
-from pgkeras.engine.pack import VALIDATION
-from pgkeras.engine.scoring import scorer
-from pgkeras.engine.shapes import fit_inputs
+from pgkeras.engine.packing.pack import VALIDATION
+from pgkeras.engine.profile.shapes import fit_inputs
+from pgkeras.engine.serving.scoring import scorer
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import architectures, columns, outputs
 from pgkeras.madlib.outputs import Record
 from pgkeras.madlib.packed import read_packed
 from pgkeras.madlib.training import metric_value, require_packable
-from pgkeras.spec import architecture, topology
 from pgkeras.spec.calls import Call
 from pgkeras.spec.encoding import Classes, Encoding, Quantity, Target, Vector
+from pgkeras.spec.network import architecture, topology
 from pgkeras.spec.params import invalid
 from pgkeras.spec.recipe import Recipe
 

@@ -10,8 +10,8 @@ from pgkeras.db import catalog, names, tables
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import Relation, Table
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.cluster import cluster_job
-from pgkeras.engine.targets import plural
+from pgkeras.engine.driver.cluster import cluster_job
+from pgkeras.engine.profile.targets import plural
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import architectures, outputs

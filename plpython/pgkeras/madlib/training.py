@@ -14,21 +14,22 @@ from pgkeras import errors
 from pgkeras.db import functions, models, names, store
 from pgkeras.db.names import Table
 from pgkeras.db.session import Session
-from pgkeras.engine import custom
-from pgkeras.engine.child import child
-from pgkeras.engine.cluster import Cluster, cluster_job
-from pgkeras.engine.pack import TRAINING, VALIDATION, packed_table
-from pgkeras.engine.progress import watched
-from pgkeras.engine.search import Arena, Trial
-from pgkeras.engine.shapes import fit_inputs
-from pgkeras.engine.training import Learner, Scores, State, Trainer, threads_for
+from pgkeras.engine.driver.cluster import Cluster, cluster_job
+from pgkeras.engine.driver.progress import watched
+from pgkeras.engine.driver.search import Arena, Trial
+from pgkeras.engine.driver.training import Learner, Scores, State, Trainer, threads_for
+from pgkeras.engine.packing.pack import TRAINING, VALIDATION, packed_table
+from pgkeras.engine.profile.shapes import fit_inputs
+from pgkeras.engine.site import custom
+from pgkeras.engine.site.child import child
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import architectures
 from pgkeras.madlib.packed import read_packed
-from pgkeras.spec import architecture, params, records
-from pgkeras.spec.architecture import Architecture
+from pgkeras.spec import params, records
 from pgkeras.spec.encoding import Classes
 from pgkeras.spec.grids import Configuration
+from pgkeras.spec.network import architecture
+from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 
 _ACCURACY = ("accuracy", "acc", "categorical_accuracy")

@@ -7,9 +7,9 @@ from typing import Any
 
 from pgkeras import errors, limits
 from pgkeras.errors import PgKerasError, did_you_mean
-from pgkeras.spec import graph
-from pgkeras.spec.architecture import Architecture
 from pgkeras.spec.calls import Call, parse_call, parse_literal
+from pgkeras.spec.network import graph
+from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 
 _COMPILE_KEYS = ("optimizer", "loss", "metrics", "loss_weights", "weighted_metrics", "sample_weight_mode")

@@ -20,13 +20,13 @@ from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.grids import Space
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker import custom, runtime
-from pgkeras.worker.blocks import as_blocks
 from pgkeras.worker.complaints import complaint
+from pgkeras.worker.data.blocks import as_blocks
 from pgkeras.worker.devices import describe_gpus
-from pgkeras.worker.served import ServedModel
+from pgkeras.worker.model.served import ServedModel
 
 if TYPE_CHECKING:
-    from pgkeras.worker.job import Job
+    from pgkeras.worker.train.job import Job
 
 _MAX_SERVED_MODELS = 16
 _MAX_SERVED_BYTES = 512 * 1024**2
@@ -72,7 +72,7 @@ class Service:
     def job(self) -> Job:
         if self._job is None:
             runtime.require_keras()
-            from pgkeras.worker.job import Job
+            from pgkeras.worker.train.job import Job
 
             self._job = Job()
         return self._job
@@ -143,7 +143,7 @@ class Service:
         return self._blends.pop(slot)
 
     def op_summarise(self, _: Payload, recipe: Header, totals: list[Header]) -> Header:
-        from pgkeras.worker.summary import summarise
+        from pgkeras.worker.metrics.summary import summarise
 
         return summarise(records.load(Recipe, recipe), totals)
 
@@ -175,18 +175,18 @@ class Service:
 
     def op_describe(self, _: Payload, architecture: Header) -> Header:
         runtime.require_keras()
-        from pgkeras.worker.layer_list import describe_layers
+        from pgkeras.worker.model.layer_list import describe_layers
 
         return {"layers": describe_layers(architecture)}
 
     def op_export(self, weights: Payload, **description: Any) -> Frame:
         runtime.require_keras()
-        from pgkeras.worker.exporting import export_file
+        from pgkeras.worker.files.exporting import export_file
 
         return Frame({}, export_file(weights, **description))
 
     def op_import(self, file: Payload) -> Frame:
-        from pgkeras.worker.importing import import_file
+        from pgkeras.worker.files.importing import import_file
 
         return import_file(file)
 
@@ -197,13 +197,13 @@ class Service:
         return {"gpus": describe_gpus(source)}
 
     def op_suggest(self, _: Payload, space: list[Any], **search: Any) -> Header:
-        from pgkeras.worker.suggestions import suggest
+        from pgkeras.worker.train.suggestions import suggest
 
         return {"suggestions": suggest(Space(*space), **search)}
 
     def op_check_recipe(self, _: Payload, recipe: Header) -> None:
         runtime.require_keras()
-        from pgkeras.worker.compiling import check_recipe
+        from pgkeras.worker.model.compiling import check_recipe
 
         check_recipe(records.load(Recipe, recipe))
 

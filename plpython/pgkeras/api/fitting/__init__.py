@@ -1,0 +1,1 @@
+"""What madlib_fit makes of its arguments: the defaults, the network and the recipe."""

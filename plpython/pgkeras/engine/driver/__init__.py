@@ -1,0 +1,1 @@
+"""What the calling backend runs: passes, epochs and searches."""

@@ -1,0 +1,103 @@
+"""Packing a table's rows into buffers, dealt to shards in a way that depends only on the rows and the seed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from pgkeras import limits
+from pgkeras.db import tables
+from pgkeras.db.dialect import dialect
+from pgkeras.db.names import Relation
+from pgkeras.db.session import Session
+from pgkeras.engine.packing.rows import record_bytes
+from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
+from pgkeras.spec.encoding import Encoding
+
+TRAINING, VALIDATION = 0, 1
+
+_BUFFER_BYTES = 4 * 1024**2
+_COLUMNS = {"site_key": "int", "split": "int", "shard": "int", "n": "int", "row_count": "int", "buffer": "bytea"}
+
+
+@dataclass
+class Packed:
+    """A temporary table of buffers. Shard s lies on site s modulo the number of sites."""
+
+    session: Session
+    table: Relation
+    shards: int
+    site_keys: list[int]
+    rows: dict[tuple[int, int], int] = field(default_factory=dict)
+    """By split and shard; an empty shard is absent."""
+
+    def add_buffers(self, query: str) -> None:
+        """`query` gives the columns split, shard, n (the buffer's number in its shard), row_count and buffer."""
+        site_key = f"(ARRAY{self.site_keys})[shard % {len(self.site_keys)} + 1]"
+        with grouping_by_sort(self.session):
+            self.session.run(
+                f"INSERT INTO {self.table.sql} SELECT {site_key}, split, shard, n, row_count, buffer FROM ({query}) q"
+            )
+        counts = self.session.rows(f"SELECT split, shard, sum(row_count) AS total FROM {self.table.sql} GROUP BY 1, 2")
+        self.rows = {(row["split"], row["shard"]): row["total"] for row in counts}
+
+    def add_records(
+        self, records: str, row_estimate: int, buffer_rows: int, seed: int, validation_share: float
+    ) -> None:
+        buffers = max(1, math.ceil(row_estimate / self.shards / buffer_rows))
+        self.add_buffers(dealt_buffers(records, self.shards, buffers, seed, validation_share))
+
+    def shards_of(self, split: int) -> list[int]:
+        return sorted(shard for part, shard in self.rows if part == split)
+
+    def total(self, split: int) -> int:
+        return sum(count for (part, _), count in self.rows.items() if part == split)
+
+
+@contextmanager
+def packed_table(session: Session, shards: int) -> Iterator[Packed]:
+    server = dialect(session)
+    with tables.scratch(session, _COLUMNS, server.distribution("site_key")) as table:
+        yield Packed(session, table, shards, server.site_keys(session))
+
+
+def hashed(records: str, seed: int) -> str:
+    """A query's column `record`, with a seeded `hash`. Equal rows are numbered first, so that they do not clump."""
+    return f"""SELECT record, md5(uuid_send(digest) || int8send(row_number() OVER (PARTITION BY digest))
+                                  || int8send({seed})) AS hash
+        FROM (SELECT record, md5(record)::uuid AS digest FROM ({records} OFFSET 0) records) digests"""
+
+
+def dealt_buffers(records: str, shards: int, buffers: int, seed: int, validation_share: float) -> str:
+    """Deal a query's column `record` by its hash: one slice of it each for split, shard, buffer and order."""
+    return f"""SELECT split, shard, n, count(*) AS row_count, string_agg(record, '' ORDER BY hash) AS buffer
+        FROM (
+            SELECT record, hash::uuid, ({_slice(0)} < {round(validation_share * 2**28)})::int AS split,
+                   {_slice(1)} % {shards} AS shard, {_slice(2)} % {buffers} AS n
+            FROM ({hashed(records, seed)}) hashes
+        ) dealt GROUP BY split, shard, n"""
+
+
+@contextmanager
+def grouping_by_sort(session: Session) -> Iterator[None]:
+    """A hash aggregate would hold every buffer in memory at once, and interleave the groups."""
+    with session.settings(enable_hashagg="off", enable_groupagg="on"):
+        yield
+
+
+def rows_per_buffer(encoding: Encoding, requested: int | None = None) -> int:
+    width = record_bytes(encoding)
+    if requested and requested * width > limits.MAX_BUFFER_BYTES:
+        raise PgKerasError(
+            LIMIT_EXCEEDED,
+            f"a buffer of {requested} rows would pass the limit of {limits.MAX_BUFFER_BYTES // 1024**2} MB",
+            hint=f"Use a buffer_size of at most {limits.MAX_BUFFER_BYTES // width}.",
+        )
+    return requested or max(1, _BUFFER_BYTES // width)
+
+
+def _slice(number: int) -> str:
+    """28 bits of the hash, from its end: its start gives the order."""
+    return f"('x' || substr(hash, {26 - 7 * number}, 7))::bit(28)::int"

@@ -1,0 +1,35 @@
+"""Permutation importance, computed where the rows are."""
+
+from __future__ import annotations
+
+import math
+
+from pgkeras.db.names import Relation
+from pgkeras.engine.driver.passes import derived_seed
+from pgkeras.engine.packing.pack import dealt_buffers, rows_per_buffer
+from pgkeras.engine.profile.targets import count_rows
+from pgkeras.engine.serving.scoring import Scorer
+from pgkeras.errors import DATA_EXCEPTION, PgKerasError
+
+# Even the widest rows need others beside them to swap values with.
+_LEAST_BUFFER_ROWS = 16
+
+
+def loss_rises(applied: Scorer, source: Relation, seed: int, repeats: int) -> list[list[float]]:
+    """For each feature and repeat, the rise in the mean loss. Rows are dealt by hash, whatever their order."""
+    encoding = applied.model.encoding
+    records = applied.labelled_records(source)
+    rows = count_rows(applied.cluster.session, source, source, encoding.targets[0].name)
+    buffers = math.ceil(rows / max(rows_per_buffer(encoding), _LEAST_BUFFER_ROWS))
+    totals = applied.totals(
+        f"SELECT n AS bucket, buffer FROM ({dealt_buffers(records, 1, buffers, seed, 0)}) dealt_buffers",
+        {"layout": "records", "shuffles": {"seed": derived_seed(seed), "repeats": repeats}},
+    )
+    scored = sum(each["rows"] for each in totals)
+    if scored < 2:
+        message = f"importance needs at least 2 rows with a target that the model knows, and {source} has {scored}"
+        raise PgKerasError(DATA_EXCEPTION, message)
+    return [
+        [sum(in_buffers) / scored for in_buffers in zip(*feature)]
+        for feature in zip(*(each["rises"] for each in totals))
+    ]

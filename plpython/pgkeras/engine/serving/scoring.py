@@ -1,0 +1,116 @@
+"""Applying a stored model to a whole table, on every site at once."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pgkeras.db import models, store
+from pgkeras.db.dialect import dialect
+from pgkeras.db.models import StoredModel
+from pgkeras.db.names import Relation, identifier
+from pgkeras.db.session import Row, Session, unpolled
+from pgkeras.engine.driver.cluster import Cluster, cluster_job
+from pgkeras.engine.driver.training import Scores, summarise, threads_for
+from pgkeras.engine.packing.pack import grouping_by_sort, rows_per_buffer
+from pgkeras.engine.packing.rows import record_sql
+from pgkeras.engine.profile.targets import count_rows
+from pgkeras.engine.serving import cache
+from pgkeras.protocol import Header
+from pgkeras.spec.network import topology
+
+
+@dataclass
+class Scorer:
+    cluster: Cluster
+    model: StoredModel
+
+    def evaluate(self, source: Relation) -> Scores:
+        """Over the rows that have a target."""
+        scores = self.evaluate_buffers(self._buffers(self.labelled_records(source)), "records")
+        count_rows(self.cluster.session, source, source, self.model.encoding.targets[0].name)
+        return scores
+
+    def labelled_records(self, source: Relation) -> str:
+        """A query with the column record, for the rows that have a target."""
+        encoding = self.model.encoding
+        record = record_sql(self.cluster.session, encoding, source, with_targets=True)
+        labelled = " AND ".join(f"{identifier(target.name)} IS NOT NULL" for target in encoding.targets)
+        return f"SELECT {record} AS record, 0 AS id FROM {source.sql} WHERE {labelled}"
+
+    def evaluate_buffers(self, buffers: str, layout: str) -> Scores:
+        return summarise(self.cluster, self.model.training.recipe, self.totals(buffers, {"layout": layout}))
+
+    def totals(self, buffers: str, options: Header) -> list[Header]:
+        """`buffers` is a query with the columns bucket and buffer. A bucket is scored by one worker."""
+        session = self.cluster.session
+        rows = session.rows(
+            f"""SELECT bucket, ({session.internal("evaluate_step")}($1, buffer)).value
+                FROM ({buffers}) buffers GROUP BY bucket""",
+            self._request(options),
+        )
+        return [json.loads(row["value"])[0][1] for row in sorted(rows, key=lambda row: row["bucket"])]
+
+    def predict(self, source: Relation, id_column: str, form: str, statement: Callable[[str], str]) -> int:
+        """Run the statement made round a FROM item with each buffer's `ids` and `numbers`; returns the rows written.
+
+        With the form `answers`, numbers holds each row's class number or value, then each row's probability.
+        With `best N`, it holds each row's N likeliest classes in turn, each as its number and its probability.
+        """
+        session = self.cluster.session
+        plan = session.prepare(statement(self._predictions(source, identifier(id_column), "true")), ["text"])
+        return int(session.execute(plan, [self._request({"form": form})]).nrows())
+
+    def count_answers(self, source: Relation, label: str) -> list[Row]:
+        """The `total` of each `label`, an expression, with each `answer`, a class number. NULL labels are left out."""
+        return self.cluster.session.rows(
+            f"""SELECT label, answer::int, count(*) AS total FROM (
+                    SELECT unnest(ids) AS label, unnest(numbers[1:cardinality(ids)]) AS answer
+                    FROM {self._predictions(source, label, f"{label} IS NOT NULL")}
+                ) answers GROUP BY 1, 2""",
+            self._request({"form": "answers"}),
+        )
+
+    def _predictions(self, source: Relation, id_sql: str, condition: str) -> str:
+        session = self.cluster.session
+        record = record_sql(session, self.model.encoding, source, with_targets=False)
+        buffers = self._buffers(f"SELECT {record} AS record, {id_sql} AS id FROM {source.sql} WHERE {condition}")
+        numbers = f"({session.internal('predict_buffer')}($1, buffer)).value::float8[] AS numbers"
+        return f"(SELECT ids, {numbers} FROM ({buffers}) buffers OFFSET 0) predictions"
+
+    def _buffers(self, rows: str) -> str:
+        """Groups a query's columns record and id into buffers, without gathering them in one place."""
+        buckets = 1 if self.cluster.site_count == 1 else 16 * self.cluster.site_count
+        bucket = "0" if buckets == 1 else f"('x' || substr(md5(record), 1, 7))::bit(28)::int % {buckets}"
+        window = "" if buckets == 1 else "PARTITION BY bucket"
+        return f"""SELECT bucket, array_agg(id) AS ids, string_agg(record, '') AS buffer FROM (
+                SELECT *, (row_number() OVER ({window}) - 1) / {rows_per_buffer(self.model.encoding)} AS n
+                FROM (SELECT *, {bucket} AS bucket FROM ({rows} OFFSET 0) records) dealt
+            ) numbered GROUP BY bucket, n"""
+
+    def _request(self, more: Header) -> str:
+        model, cluster = self.model, self.cluster
+        network = model.architecture
+        on_numpy = "form" in more and topology.is_dense(network)
+        threads = 1 if on_numpy else threads_for(cluster, [network], 1)
+        # Where one thread is enough, whatever the worker has will do.
+        runtimes = (threads > 1 or cluster.use_gpus) and [
+            cluster.runtime(n, threads) for n in range(cluster.site_count)
+        ]
+        identity = {"table": [model.table.schema, model.table.name], "mst_key": model.mst_key, "fit_id": model.fit_id}
+        held = cache.hold(cluster.session, model.table, model.mst_key)
+        return json.dumps({**identity, "job": cluster.job, "held": held, "runtimes": runtimes, **more})
+
+
+@contextmanager
+def scorer(session: Session, model: StoredModel, use_gpus: bool = False) -> Iterator[Scorer]:
+    on_coordinator = dialect(session).is_coordinator(session)
+    with cluster_job(session, use_gpus) as cluster, grouping_by_sort(session), unpolled(on_coordinator):
+        cluster.open_here()
+        if dialect(session).sites_can_read(session, model.table):
+            yield Scorer(cluster, model)
+        else:
+            with store.scratch_model(session, model, list(models.weight_parts(session, model))) as copy:
+                yield Scorer(cluster, copy)

@@ -1,0 +1,6 @@
+"""What runs where the data lies: the aggregates' steps, and the workers' lives."""
+
+# The SQL bodies of 0.1.0 import these.
+from pgkeras.engine.site.steps import Session, exchange, feed, finish_pass, reply
+
+__all__ = ["Session", "exchange", "feed", "finish_pass", "reply"]

@@ -1,0 +1,240 @@
+"""What a normalised architecture's JSON tells without Keras: its ends, its kind and its rough size."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from pgkeras.spec.network import allowed, graph, keras2
+from pgkeras.spec.network.architecture import Architecture, inner_layers, input_layers, normalise
+from pgkeras.spec.network.values import Config, malformed, shown
+
+Shape = tuple["int | None", ...]
+
+# Layers that pass on their input's final activation at prediction time, and those that only keep its shape.
+_TRANSPARENT = allowed.NOISE_LAYERS | {"Identity", "ActivityRegularization", "Masking"}
+_SAME_SHAPE = _TRANSPARENT | allowed.ACTIVATION_LAYERS | allowed.NORMALISATION_LAYERS | {"PReLU", "Rescaling"}
+_DENSE = _SAME_SHAPE | allowed.MERGING_LAYERS | {"InputLayer", "Dense", "Flatten", "Reshape", *allowed.MODELS}
+_ACTIVATION_OF = {"ReLU": "relu", "LeakyReLU": "leaky_relu", "ELU": "elu", "Softmax": "softmax"}
+
+
+class Output(NamedTuple):
+    """The width of a model's output as far as the JSON tells, and the name of its last activation."""
+
+    units: int | None
+    activation: str
+
+
+def with_ends(hidden: list[Any], input_shape: Sequence[int], units: int, activation: str) -> Architecture:
+    """A Sequential model around a list of hidden layers."""
+    last = {"class_name": "Dense", "config": {"units": units, "activation": activation}}
+    model = normalise(_sequential([*hidden, last]))
+    *layers, last = (layer for layer in model["config"]["layers"] if layer["class_name"] != "InputLayer")
+
+    chain: list[Config] = [{"class_name": "InputLayer", "config": {"shape": list(input_shape)}}]
+    rank = len(input_shape)  # Of one row, as it reaches the next layer.
+    shape: list[int] | None = list(input_shape)  # Known until a layer changes it.
+    for position, layer in enumerate(layers):
+        if layer["class_name"] == "Dense" and rank > 1 and not _feeds_spatial_layer(layers[position + 1 :]):
+            chain.append({"class_name": "Flatten"})
+            rank = 1
+        elif _rank_needed(layer) == rank + 1 and shape is not None:
+            channels_first = layer["config"].get("data_format") == "channels_first"
+            shape = [1, *shape] if channels_first else [*shape, 1]
+            chain.append({"class_name": "Reshape", "config": {"target_shape": shape}})
+            rank += 1
+        chain.append(layer)
+        rank = _rank_after(layer, rank)
+        if layer["class_name"] == "Dense" and shape is not None:
+            shape = [*shape[: rank - 1], layer["config"].get("units")]
+        elif layer["class_name"] == "Reshape":
+            shape = _as_list(layer["config"].get("target_shape"))
+        elif layer["class_name"] == "Flatten":
+            shape = [-1]
+        elif layer["class_name"] not in _SAME_SHAPE:
+            shape = None
+    if rank != 1:
+        chain.append({"class_name": "Flatten"})
+    return normalise(_sequential([*chain, last]))
+
+
+def input_shapes(architecture: Architecture) -> list[Shape | None]:
+    """The shape of one row of each input. None where a Sequential model states no input."""
+    return [tuple(layer["config"]["batch_shape"][1:]) for layer in input_layers(architecture)] or [None]
+
+
+def with_input(architecture: Architecture, shape: Sequence[int]) -> Architecture:
+    """A Sequential model with this input, in the place of any that it states."""
+    if architecture["class_name"] != "Sequential":
+        raise malformed("only a Sequential model can be given an input")
+    layers = [layer for layer in architecture["config"]["layers"] if layer["class_name"] != "InputLayer"]
+    first = {"class_name": "InputLayer", "config": {"shape": list(shape)}}
+    return normalise({**architecture, "config": {**architecture["config"], "layers": [first, *layers]}})
+
+
+def outputs(architecture: Architecture) -> list[Output]:
+    """One for each of the model's outputs, in order."""
+    return [_describe(_upstream(architecture, position)) for position in range(_output_count(architecture))]
+
+
+def is_dense(architecture: Architecture) -> bool:
+    """Whether the network has only dense layers and cheap steps between them."""
+    return all(layer["class_name"] in _DENSE or _is_operation(layer) for layer in _all_layers(architecture))
+
+
+def dense_weight_estimate(architecture: Architecture) -> int:
+    """The weights of the Dense layers, taking them as one chain."""
+    width = sum(math.prod(size or 1 for size in shape or ()) for shape in input_shapes(architecture))
+    total = 0
+    for layer in _all_layers(architecture):
+        if layer["class_name"] == "Dense" and (units := _count(layer["config"].get("units"))):
+            total += (width + 1) * units
+            width = units
+    return total
+
+
+def _sequential(layers: list[Any]) -> Config:
+    # The version keeps a stray Keras 2 argument in a hand-written list from changing what its other layers mean.
+    return {"class_name": "Sequential", "config": {"layers": layers}, "keras_version": "3"}
+
+
+def _all_layers(layer: Config) -> Iterator[Config]:
+    yield layer
+    for inner in inner_layers(layer):
+        yield from _all_layers(inner)
+
+
+def _is_operation(layer: Config) -> bool:
+    return layer["module"] in allowed.OPERATIONS
+
+
+def _count(value: Any) -> int | None:
+    return value if type(value) is int and value > 0 else None
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _rank_needed(layer: Config) -> int | None:
+    """The rank of one row that a layer insists on, channel axis included."""
+    class_name = layer["class_name"]
+    if class_name in allowed.MODELS or class_name == "Pipeline":
+        return next(filter(None, map(_rank_needed, inner_layers(layer))), None)
+    if class_name == "Bidirectional" and inner_layers(layer):
+        return _rank_needed(inner_layers(layer)[0])
+    if spatial := re.search(r"([123])D", class_name):
+        return int(spatial[1]) + (2 if class_name.startswith("ConvLSTM") else 1)
+    if class_name in allowed.IMAGE_LAYERS:
+        return 3
+    return 2 if class_name in allowed.RECURRENT_LAYERS else None
+
+
+def _feeds_spatial_layer(following: list[Config]) -> bool:
+    """Whether the axes are still needed later, so that a Dense layer is meant for each step or pixel."""
+    for layer in following:
+        if layer["class_name"] in ("Flatten", "Reshape", "RepeatVector"):
+            return layer["class_name"] == "Flatten"
+        if _rank_needed(layer) or layer["class_name"] == "TimeDistributed":
+            return True
+    return False
+
+
+def _rank_after(layer: Config, rank: int) -> int:
+    class_name, config = layer["class_name"], layer["config"]
+    if class_name == "TimeDistributed":
+        return 1 + _rank_through(inner_layers(layer), rank - 1)
+    if class_name == "Bidirectional":
+        return _rank_through(inner_layers(layer)[:1], rank)
+    if class_name in ("Sequential", "Pipeline"):
+        return _rank_through(inner_layers(layer), rank)
+    if class_name == "Functional":
+        return _rank_through([step for step in _upstream(layer, 0) if step][::-1], rank)
+    if class_name in allowed.RECURRENT_LAYERS:
+        return rank if config.get("return_sequences") else rank - 1
+    if class_name == "Flatten" or (class_name.startswith("Global") and not config.get("keepdims")):
+        return 1
+    if class_name == "Reshape":
+        return len(_as_list(config.get("target_shape")))
+    if class_name == "EinsumDense":
+        return max(rank, len(_as_list(config.get("output_shape"))))
+    if class_name == "CategoryEncoding":
+        return rank + (config.get("output_mode") == "one_hot")
+    return rank + (class_name in ("Embedding", "RepeatVector"))
+
+
+def _rank_through(layers: list[Config], rank: int) -> int:
+    for layer in layers:
+        rank = _rank_after(layer, rank)
+    return rank
+
+
+def _output_count(layer: Config) -> int:
+    if layer["class_name"] == "Sequential":
+        return _output_count(layer["config"]["layers"][-1])
+    return len(graph.ends(layer["config"], "output_layers")) if layer["class_name"] == "Functional" else 1
+
+
+def _upstream(layer: Config, position: int) -> Iterator[Config | None]:
+    """The layers that lead to one output, last first, along each one's first input. None where that is unknown."""
+    config = layer["config"]
+    if layer["class_name"] == "Sequential":
+        for inner in reversed(config["layers"]):
+            yield from _upstream(inner, position)
+            position = 0
+    elif layer["class_name"] == "Functional":
+        by_name = {inner["name"]: inner for inner in config["layers"]}
+        sources = graph.ends(config, "output_layers")
+        if position >= len(sources):
+            raise malformed(f"model {shown(config['name'])} has no output number {position}")
+        source = sources[position]
+        while (inner := by_name[source.layer])["inbound_nodes"]:
+            yield from _upstream(inner, source.output)
+            taken = graph.call_sources(inner["inbound_nodes"][source.call])
+            if len(taken) > 1 and inner["class_name"] in allowed.MODELS:
+                yield None
+            source = taken[0]
+    elif layer["class_name"] != "InputLayer":
+        yield layer
+
+
+def _describe(upstream: Iterator[Config | None]) -> Output:
+    """The last layer to set the width, and the last to change the values, may be different ones."""
+    widths: list[Any] = []
+    activation = None
+    for layer in upstream:
+        if layer is None:
+            break
+        class_name, config = layer["class_name"], layer["config"]
+        if _is_operation(layer):
+            if class_name not in ("Softmax", "Sigmoid"):
+                break
+            activation = activation or class_name.lower()
+        elif class_name in ("Flatten", "Reshape"):
+            widths.append(_as_list(config.get("target_shape") or None)[-1])
+        elif class_name == "TimeDistributed" and "layer" in config:
+            inner = _describe(_upstream(config["layer"], 0))
+            widths.append(inner.units)
+            activation = activation or inner.activation
+            break
+        elif class_name not in _SAME_SHAPE:
+            widths.append(config.get("units", config.get("filters")))
+            activation = activation or _activation(layer)
+            break
+        elif class_name not in _TRANSPARENT:
+            activation = activation or _activation(layer) or (None if class_name == "Activation" else "linear")
+    return Output(_count(widths[0]) if widths else None, activation or "linear")
+
+
+def _activation(layer: Config) -> str | None:
+    """The name of the activation that a layer applies, or None if it is linear."""
+    class_name, config = layer["class_name"], layer["config"]
+    if class_name == "Pipeline" and "layers" in config:
+        return config["name"] if config["name"] == keras2.HARD_SIGMOID else _activation(config["layers"][-1])
+    default = "tanh" if class_name in allowed.RECURRENT_LAYERS else _ACTIVATION_OF.get(class_name)
+    stated = config.get("activation", default)
+    if isinstance(stated, dict):
+        return _activation(stated)
+    return None if stated == "linear" else stated

@@ -1,0 +1,1 @@
+"""Buffers and JSON rows to a network's inputs and truths."""

@@ -1,0 +1,39 @@
+"""Buffers as a network's inputs and truths, which a worker may keep from one pass to the next."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
+from pgkeras.protocol import MAX_KEPT_BYTES, Payload
+from pgkeras.spec.encoding import Encoding
+from pgkeras.worker.data.buffers import BufferReader
+from pgkeras.worker.data.encoder import encode_inputs, encode_targets
+
+
+class Examples(NamedTuple):
+    inputs: list[np.ndarray]
+    truths: list[np.ndarray]
+
+
+class Decoder:
+    def __init__(self, encoding: Encoding, layout: str) -> None:
+        self.encoding = encoding
+        self._reader = BufferReader(encoding, layout)
+        self._kept: dict[str, Examples] = {}
+        self._kept_bytes = 0
+
+    def decode(self, buffer: Payload, name: str | None = None) -> Examples:
+        """A buffer with a name is kept, and need not be sent again."""
+        if name in self._kept:
+            return self._kept[name]
+        columns = self._reader.read(buffer)
+        examples = Examples(encode_inputs(self.encoding, columns), encode_targets(self.encoding, columns))
+        if name is not None:
+            self._kept_bytes += sum(array.nbytes for array in [*examples.inputs, *examples.truths])
+            if self._kept_bytes > MAX_KEPT_BYTES:
+                raise PgKerasError(LIMIT_EXCEEDED, f"a worker keeps at most {MAX_KEPT_BYTES} bytes of rows")
+            self._kept[name] = examples
+        return examples

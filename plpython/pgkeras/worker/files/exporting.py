@@ -1,0 +1,94 @@
+"""A stored model as a .keras file that takes raw column values and needs only Keras."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+from collections.abc import Container, Sequence
+from contextlib import closing
+from typing import Any
+
+import keras
+from keras.src.saving import saving_lib
+
+from pgkeras.protocol import Header, Payload
+from pgkeras.spec import records
+from pgkeras.spec.encoding import Classes, Encoding, Feature
+from pgkeras.spec.network.architecture import Architecture
+from pgkeras.worker.files import archive, portable
+from pgkeras.worker.model.network import Network
+
+_OWN_PREFIX = "pgkeras_"
+
+
+def export_file(weights: Payload, architecture: Architecture, manifest: Header) -> bytes:
+    """`manifest` has the encoding, and goes into the file with what a user of plain Keras needs to know."""
+    encoding = records.load(Encoding, manifest["encoding"])
+    renamed = {**architecture, "config": {**architecture["config"], "name": archive.NETWORK_LAYER}}
+    network = Network(renamed, encoding, seed=0)
+    if len(weights) != network.weights.size:
+        raise records.wrong_weight_size(network.weights.size, len(weights))
+    network.weights.write(0, weights)
+    names = _input_names(encoding.features)
+    model = _whole_model(network.model, encoding, names)
+    target = encoding.targets[0]
+    guide = {
+        "inputs": [portable.input_guide(*each) for each in zip(encoding.features, names, strict=True)],
+        "labels": target.labels if isinstance(target, Classes) else None,
+    }
+    return archive.write_archive(
+        {
+            archive.METADATA: json.dumps({"keras_version": keras.__version__}).encode(),
+            archive.CONFIG: saving_lib._serialize_model_as_json(model)[0].encode(),
+            archive.WEIGHTS: _weights_file(model),
+            archive.MANIFEST: json.dumps({**guide, **manifest}, ensure_ascii=False, indent=1).encode(),
+        }
+    )
+
+
+def _whole_model(network: keras.Model, encoding: Encoding, names: Sequence[str]) -> keras.Model:
+    """The encoding and the answer are models of their own, so that no node's name can clash with a column's."""
+    inputs = {name: portable.raw_input(feature, name) for feature, name in zip(encoding.features, names, strict=True)}
+    encoder = portable.encoder(encoding, network.inputs, f"{_OWN_PREFIX}encoding")
+    outputs = keras.tree.flatten(network(encoder(_one_or_list([*inputs.values()]))))
+    answers = []
+    for number, (target, output) in enumerate(zip(encoding.targets, outputs, strict=True)):
+        suffix = f"_{number}" if number else ""
+        raw = keras.layers.Identity(name=f"{_OWN_PREFIX}raw{suffix}")(output)
+        answers.append(portable.answer(target, raw.shape[1], f"{_OWN_PREFIX}answer{suffix}")(raw))
+    return keras.Model(inputs, _one_or_list(answers), name=f"{_OWN_PREFIX}model")
+
+
+def _one_or_list(tensors: list[Any]) -> Any:
+    return tensors[0] if len(tensors) == 1 else tensors
+
+
+def _input_names(features: Sequence[Feature]) -> list[str]:
+    """Each column's name if TensorFlow allows it, and otherwise the nearest that is free."""
+    kept = {feature.name for feature in features if feature.name == _legal(feature.name)}
+    names: list[str] = []
+    for feature in features:
+        names.append(feature.name if feature.name in kept else _unused(_legal(feature.name), {*kept, *names}))
+    return names
+
+
+def _legal(name: str) -> str:
+    stem = re.sub(r"[^A-Za-z0-9_]", "_", name)
+    return stem if stem[:1].isalnum() and not stem.startswith(_OWN_PREFIX) else f"x{stem}"
+
+
+def _unused(stem: str, taken: Container[str]) -> str:
+    name, number = stem, 1
+    while name in taken:
+        number += 1
+        name = f"{stem}_{number}"
+    return name
+
+
+def _weights_file(model: keras.Model) -> bytes:
+    """model.save() would make a temporary directory, which a killed worker would leave behind."""
+    file = io.BytesIO()
+    with closing(saving_lib.H5IOStore(file, mode="w")) as store:
+        saving_lib._save_state(model, store, None, "", visited_saveables=set())
+    return file.getvalue()

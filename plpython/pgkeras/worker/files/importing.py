@@ -1,0 +1,73 @@
+"""An untrusted .keras file to an architecture and flat weights. Keras never sees the archive or its raw config."""
+
+from __future__ import annotations
+
+import io
+import json
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from pgkeras import errors, limits
+from pgkeras.errors import PgKerasError
+from pgkeras.protocol import Frame, Payload
+from pgkeras.spec.network.architecture import Architecture, normalise
+from pgkeras.worker import runtime
+from pgkeras.worker.files import archive
+from pgkeras.worker.files.adapted import AdaptedLayers
+
+
+def import_file(file: Payload) -> Frame:
+    """The payload is the weights. The manifest, which only an export has, is left for the caller to check."""
+    members = archive.read_archive(file)
+    config, path, manifest = archive.json_member(members, archive.CONFIG), "", None
+    if archive.MANIFEST in members:
+        manifest = archive.json_member(members, archive.MANIFEST)
+        config, path = _network_of_export(config)
+    adapted = AdaptedLayers(config)
+    marked = normalise(config)
+    archive.check_hdf5(members[archive.WEIGHTS])
+    shapes, weights = _load(marked, adapted, members.pop(archive.WEIGHTS), path)
+    architecture = json.dumps(normalise(config))
+    return Frame({"architecture": architecture, "manifest": manifest, "output_shapes": shapes}, weights)
+
+
+def _network_of_export(config: Any) -> tuple[Any, str]:
+    """Its config, and the group of its weights, which Keras names after its class and its rank in that class."""
+    with archive.blaming_file(f"It has {archive.MANIFEST}, but no layer {archive.NETWORK_LAYER}"):
+        layers = config["config"]["layers"]
+        position = [layer["name"] for layer in layers].index(archive.NETWORK_LAYER)
+        network = layers[position]
+        rank = sum(layer["class_name"] == network["class_name"] for layer in layers[:position])
+        return network, f"layers/{network['class_name'].lower()}" + (f"_{rank}" if rank else "")
+
+
+def _load(architecture: Architecture, adapted: AdaptedLayers, content: bytes, path: str) -> tuple[list[Any], Payload]:
+    runtime.require_keras()
+    import keras
+    from keras.src.saving import saving_lib
+
+    from pgkeras.worker.model import building
+
+    model = building.build(architecture, seed=0)
+    size = 4 * model.count_params()
+    if size > limits.MAX_UNPACKED_FILE_BYTES:
+        message = f"the file's weights take {size} bytes, above the limit of {limits.MAX_UNPACKED_FILE_BYTES}"
+        raise PgKerasError(errors.LIMIT_EXCEEDED, message)
+    variables = building.stored_variables(model)
+    for variable in variables:  # Keras passes over some weights that a file lacks, and these must not stay random.
+        variable.assign(keras.ops.full(variable.shape, np.nan))
+    adapted.listen(model)
+    with (
+        archive.blaming_file("Its weights do not fit its architecture"),
+        closing(saving_lib.H5IOStore(io.BytesIO(content), mode="r")) as store,
+    ):
+        saving_lib._load_state(model, store, None, path, visited_saveables=set())
+    weights = bytearray()
+    for variable in variables:
+        values = np.asarray(variable.numpy(), np.float32)
+        if not np.isfinite(values).all():
+            raise archive.invalid_file(f'The weights "{variable.path}" are missing, NaN or infinite.')
+        weights += values.tobytes()
+    return [output.shape[1:] for output in model.outputs], weights

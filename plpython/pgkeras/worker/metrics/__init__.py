@@ -1,0 +1,1 @@
+"""Totals that add up across shards, and the metrics made of them."""

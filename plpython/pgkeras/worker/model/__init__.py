@@ -1,0 +1,1 @@
+"""Building a network and running it, with Keras or with numpy."""

@@ -1,0 +1,279 @@
+"""The forward pass of a plain dense network in numpy, so that serving one never loads TensorFlow."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pgkeras import limits
+from pgkeras.errors import DATA_EXCEPTION, PgKerasError
+from pgkeras.spec.network import allowed, graph
+from pgkeras.spec.network.architecture import Architecture, normalise
+from pgkeras.spec.network.values import Config
+
+Shape = tuple[int, ...]
+# A step never changes its argument, which may be the caller's array.
+Step = Callable[[np.ndarray], np.ndarray]
+
+_ZERO, _ONE = np.float32(0), np.float32(1)
+_TRAINING_ONLY = ("_initializer", "_regularizer", "_constraint")
+
+
+class _NeedsKerasError(Exception):
+    """The network is not a plain chain, or has an argument that is left to Keras to honour or refuse."""
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """One layer: the shape of a row after it, its weights' shapes, and its step given those weights."""
+
+    shape: Shape
+    weight_shapes: list[Shape]
+    bind: Callable[..., Step]
+
+
+class DenseNetwork:
+    """Answers as Keras does at prediction time."""
+
+    def __init__(self, input_shape: Shape, stages: list[_Stage]) -> None:
+        self.input_shape = input_shape
+        self.weight_count = sum(math.prod(shape) for stage in stages for shape in stage.weight_shapes)
+        self._stages = stages
+        self._steps: list[Step] | None = None
+
+    @classmethod
+    def of(cls, architecture: Architecture) -> DenseNetwork | None:
+        """None if the network needs Keras, which is also what explains a faulty or oversized one."""
+        try:
+            first, *layers = _chain(normalise(architecture))
+            _require(first["class_name"] == "InputLayer" and first["config"]["dtype"] == "float32")
+            shape = input_shape = _sizes(first["config"]["batch_shape"][1:])
+            stages = []
+            for layer in layers:
+                for stage in _stages(layer, shape):
+                    stages.append(stage)
+                    shape = stage.shape
+        except _NeedsKerasError:
+            return None
+        network = cls(input_shape, stages)
+        largest = max([network.weight_count, *(math.prod(stage.shape) for stage in stages)])
+        return network if 4 * largest <= limits.MAX_WEIGHT_BYTES else None
+
+    def load(self, flat: np.ndarray) -> None:
+        """Takes the stored float32 weights, and keeps views of them."""
+        if flat.size != self.weight_count:
+            raise PgKerasError(
+                DATA_EXCEPTION, f"the architecture has {self.weight_count} weights, but {flat.size} are stored"
+            )
+        steps, start = [], 0
+        for stage in self._stages:
+            weights = []
+            for shape in stage.weight_shapes:
+                end = start + math.prod(shape)
+                weights.append(flat[start:end].reshape(shape))
+                start = end
+            with np.errstate(all="ignore"):
+                steps.append(stage.bind(*weights))
+        self._steps = steps
+
+    @np.errstate(all="ignore")  # Overflow saturates, as it does in TensorFlow.
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        if self._steps is None:
+            raise RuntimeError("the weights are not loaded")
+        x = np.asarray(x, np.float32).reshape(len(x), *self.input_shape)
+        for step in self._steps:
+            x = step(x)
+        return x
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise _NeedsKerasError
+
+
+def _chain(model: Config) -> list[Config]:
+    """The model's layers in the order in which they run, which is also the order of their weights."""
+    config = model["config"]
+    if model["class_name"] == "Sequential":
+        return list(config["layers"])
+    layers = [layer for layer, _ in graph.call_order(config["layers"])]
+    _require(len(layers) == len(config["layers"]))
+    last = graph.Source(layers[0]["name"], 0, 0)
+    for layer in layers[1:]:
+        calls = graph.replace_tensors(layer["inbound_nodes"], lambda source: source)
+        _require(len(calls) == 1 and calls[0]["args"] == [last] and layer["module"] == "keras.layers")
+        _require(not any(calls[0]["kwargs"].values()))  # Such as training=True.
+        last = graph.Source(layer["name"], 0, 0)
+    _require(graph.ends(config, "output_layers") == [last])
+    return layers
+
+
+def _sizes(values: Any) -> Shape:
+    _require(isinstance(values, list) and bool(values) and all(type(size) is int and size > 0 for size in values))
+    return tuple(values)
+
+
+def _number(value: Any) -> np.float32:
+    _require(type(value) in (int, float) and 0 <= value < 1e30)
+    return np.float32(value)
+
+
+def _arguments(layer: Config, **defaults: Any) -> list[Any]:
+    """The values of the named arguments, provided that the layer has no other that could matter."""
+    config = layer["config"]
+    _require(all(key in (*defaults, "name", "trainable") or key.endswith(_TRAINING_ONLY) for key in config))
+    return [config.get(key, default) for key, default in defaults.items()]
+
+
+def _stages(layer: Config, shape: Shape) -> Iterator[_Stage]:
+    class_name = layer["class_name"]
+    if class_name == "Dense":
+        units, use_bias, activation = _arguments(layer, units=None, use_bias=True, activation="linear")
+        width = _sizes([units])
+        kernel = shape[-1:] + width
+        yield _Stage(shape[:-1] + width, [kernel, width] if use_bias else [kernel], _dense)
+        yield from _activation_stages(activation, shape[:-1] + width)
+    elif class_name == "BatchNormalization":
+        yield _batch_normalisation(layer, shape)
+    elif class_name in ("Flatten", "Reshape"):
+        target = _reshaped(layer, shape)
+        yield _Stage(target, [], lambda: lambda x: x.reshape(len(x), *target))
+    elif class_name in allowed.ACTIVATION_LAYERS:
+        yield from _activation_stages(layer, shape)
+    else:
+        _require(class_name in ("Dropout", "AlphaDropout", "GaussianDropout", "GaussianNoise", "Identity"))
+
+
+def _dense(kernel: np.ndarray, bias: np.ndarray | None = None) -> Step:
+    def step(x: np.ndarray) -> np.ndarray:
+        y: np.ndarray = x @ kernel
+        if bias is not None:
+            y += bias
+        return y
+
+    return step
+
+
+def _batch_normalisation(layer: Config, shape: Shape) -> _Stage:
+    axis, epsilon, scale, center, renorm, *_ = _arguments(
+        layer,
+        axis=-1,
+        epsilon=1e-3,
+        scale=True,
+        center=True,
+        renorm=False,
+        momentum=None,
+        renorm_momentum=None,
+        synchronized=None,
+    )
+    _require(axis in (-1, len(shape)) and not renorm)
+    epsilon = _number(epsilon)
+
+    def bind(*weights: np.ndarray) -> Step:
+        *learnt, mean, variance = weights
+        factor = (learnt[0] if scale else _ONE) / np.sqrt(variance + epsilon)
+        shift = (learnt[-1] if center else _ZERO) - mean * factor
+        return lambda x: x * factor + shift
+
+    return _Stage(shape, [shape[-1:]] * (2 + bool(scale) + bool(center)), bind)
+
+
+def _reshaped(layer: Config, shape: Shape) -> Shape:
+    size = math.prod(shape)
+    if layer["class_name"] == "Flatten":
+        _require(_arguments(layer, data_format=None)[0] in (None, "channels_last"))
+        return (size,)
+    (target,) = _arguments(layer, target_shape=None)
+    _require(isinstance(target, list) and target.count(-1) <= 1)
+    known = math.prod(_sizes([1 if length == -1 else length for length in target]))
+    resolved = tuple(size // known if length == -1 else length for length in target)
+    _require(math.prod(resolved) == size)
+    return resolved
+
+
+def _activation_stages(activation: Config | str, shape: Shape) -> Iterator[_Stage]:
+    if activation != "linear":
+        step = _activation(activation, shape)
+        yield _Stage(shape, [], lambda: step)
+
+
+def _activation(activation: Config | str, shape: Shape) -> Step:
+    if isinstance(activation, str):
+        _require(activation in _FUNCTIONS)
+        return _FUNCTIONS[activation]
+    class_name = activation["class_name"]
+    if class_name == "Activation":
+        (inner,) = _arguments(activation, activation="")
+        return _activation(inner, shape)
+    if class_name == "Softmax":
+        _require(_arguments(activation, axis=-1)[0] in (-1, len(shape)))
+        return _softmax
+    if class_name == "ELU":
+        return _elu(_number(*_arguments(activation, alpha=1.0)))
+    if class_name == "LeakyReLU":
+        return _leaky_relu(_number(*_arguments(activation, negative_slope=0.3)))
+    _require(class_name == "ReLU")
+    ceiling, slope, threshold = _arguments(activation, max_value=None, negative_slope=0, threshold=0)
+    _require(slope == 0 and threshold == 0)
+    return _FUNCTIONS["relu"] if ceiling is None else _capped_relu(_number(ceiling))
+
+
+def _capped_relu(ceiling: np.float32) -> Step:
+    return lambda x: np.minimum(np.maximum(x, _ZERO), ceiling)
+
+
+def _leaky_relu(slope: np.float32) -> Step:
+    return lambda x: np.where(x > _ZERO, x, x * slope)
+
+
+def _elu(alpha: np.float32, scale: np.float32 = _ONE) -> Step:
+    return lambda x: scale * np.where(x > _ZERO, x, alpha * np.expm1(x))
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    return np.reciprocal(_ONE + np.exp(-x))
+
+
+def _softmax(x: np.ndarray) -> np.ndarray:
+    powers: np.ndarray = np.exp(x - np.maximum.reduce(x, axis=-1, keepdims=True))
+    powers /= np.add.reduce(powers, axis=-1, keepdims=True)
+    return powers
+
+
+def _log_softmax(x: np.ndarray) -> np.ndarray:
+    shifted: np.ndarray = x - x.max(axis=-1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+    return shifted
+
+
+def _gelu(x: np.ndarray) -> np.ndarray:
+    # numpy has no error function. This is formula 7.1.26 of Abramowitz and Stegun, within 1.5e-7 of it.
+    z = np.abs(x) * np.float32(math.sqrt(0.5))
+    t = _ONE / (_ONE + np.float32(0.3275911) * z)
+    series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))))
+    tail = 0.5 * series * np.exp(-z * z)
+    return np.multiply(x, np.where(x > _ZERO, _ONE - tail, tail))
+
+
+_FUNCTIONS: dict[str, Step] = {
+    "linear": lambda x: x,
+    "relu": lambda x: np.maximum(x, _ZERO),
+    "relu6": _capped_relu(np.float32(6)),
+    "leaky_relu": _leaky_relu(np.float32(0.2)),
+    "elu": _elu(_ONE),
+    "selu": _elu(np.float32(1.6732632423543772), np.float32(1.0507009873554805)),
+    "gelu": _gelu,
+    "sigmoid": _sigmoid,
+    "silu": lambda x: x * _sigmoid(x),
+    "tanh": np.tanh,
+    "softmax": _softmax,
+    "log_softmax": _log_softmax,
+    "softplus": lambda x: np.logaddexp(x, _ZERO),
+    "softsign": lambda x: x / (_ONE + np.abs(x)),
+    "mish": lambda x: x * np.tanh(np.logaddexp(x, _ZERO)),
+    "exponential": np.exp,
+}

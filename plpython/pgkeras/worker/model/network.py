@@ -1,0 +1,127 @@
+"""A Keras model with its compiled forward pass and loss."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from pgkeras.errors import INVALID_PARAMETER, PgKerasError
+from pgkeras.spec.calls import Call
+from pgkeras.spec.encoding import Classes, Encoding
+from pgkeras.spec.network import topology
+from pgkeras.spec.network.architecture import Architecture
+from pgkeras.spec.recipe import Recipe
+from pgkeras.worker import custom
+from pgkeras.worker.model import answers, building, compiling
+from pgkeras.worker.model.variables import FlatVariables
+
+Tensor = Any
+
+_ACTIVATION_VALUES = 4_000_000
+
+
+def is_sparse(call: Call) -> bool:
+    """Whether a loss or a metric takes class numbers rather than one-hot rows."""
+    return call.name.lower().startswith("sparse")
+
+
+class Network:
+    def __init__(self, architecture: Architecture, encoding: Encoding, seed: int) -> None:
+        self.model = building.build(architecture, seed)
+        self.weights = FlatVariables(building.stored_variables(self.model))
+        self.is_dense = topology.is_dense(architecture)
+        self.targets = encoding.targets
+        answers.check_outputs(self.targets, [tuple(output.shape[1:]) for output in self.model.outputs])
+        self.units = [output.shape[1] for output in self.model.outputs]
+        self.input_shapes = encoding.input_shapes
+        self._scorers: dict[str, Callable[..., Any]] = {}
+        widest = max(encoding.width * (1 if self.is_dense else 32), math.isqrt(self.weights.size))
+        self._batch_rows = max(1, _ACTIVATION_VALUES // widest)
+
+    def call(self, inputs: Sequence[Tensor], training: bool) -> list[Tensor]:
+        shaped = [
+            x if None in port.shape[1:] else tf.reshape(x, [-1, *port.shape[1:]])
+            for x, port in zip(inputs, self.model.inputs, strict=True)
+        ]
+        return list(keras.tree.flatten(self.model(shaped if len(shaped) > 1 else shaped[0], training=training)))
+
+    def loss_function(self, recipe: Recipe) -> Callable[[Sequence[Tensor], Sequence[Tensor]], Tensor]:
+        """Gives each row's loss over all the outputs, without penalties."""
+        loss = compiling.make_loss(recipe.loss, recipe.function_table)
+        weights = recipe.loss_weights or [1.0] * len(self.targets)
+        if len(weights) != len(self.targets):
+            raise PgKerasError(
+                INVALID_PARAMETER, f"loss_weights has {len(weights)} values for {len(self.targets)} outputs"
+            )
+        if 1 in self.units and "categorical" in recipe.loss.name.lower():
+            message = f'the loss "{recipe.loss.name}" needs an output for each class, but the output layer has 1 unit'
+            raise PgKerasError(INVALID_PARAMETER, message, hint="For one sigmoid unit, use binary_crossentropy.")
+
+        def row_losses(truths: Sequence[Tensor], outputs: Sequence[Tensor]) -> Tensor:
+            total = 0.0
+            for target, units, weight, truth, output in zip(
+                self.targets, self.units, weights, truths, outputs, strict=True
+            ):
+                if isinstance(target, Classes):
+                    truth = tf.maximum(truth, 0)
+                    as_number = units == 1 or is_sparse(recipe.loss)
+                    truth = tf.cast(truth[:, None], tf.float32) if as_number else tf.one_hot(truth, units)
+                total += weight * loss(truth, output)
+            return total
+
+        return row_losses
+
+    def penalty(self) -> Tensor:
+        return tf.add_n([tf.constant(0.0), *(tf.cast(tf.reduce_sum(each), tf.float32) for each in self.model.losses)])
+
+    def predict(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        batches = [self._forward(batch) for batch in self._batches(inputs)]
+        return [np.concatenate([output.numpy() for output in outputs]) for outputs in zip(*batches, strict=True)]
+
+    def score(self, recipe: Recipe, inputs: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Each row's loss, penalties included, then the outputs."""
+        key = repr((recipe.loss, recipe.loss_weights, custom.find(recipe.function_table, recipe.loss.name)))
+        if key not in self._scorers:
+            self._scorers[key] = self._scorer(recipe)
+        batches = [self._scorers[key](*pair) for pair in zip(self._batches(inputs), self._batches(truths), strict=True)]
+        return [np.concatenate([output.numpy() for output in outputs]) for outputs in zip(*batches, strict=True)]
+
+    def input_specs(self, *leading: int | None) -> list[tf.TensorSpec]:
+        return [tf.TensorSpec([*leading, *shape], tf.float32) for shape in self.input_shapes]
+
+    def truth_specs(self, *leading: int | None) -> list[tf.TensorSpec]:
+        return [
+            tf.TensorSpec(leading, tf.int32)
+            if isinstance(each, Classes)
+            else tf.TensorSpec([*leading, each.width], tf.float32)
+            for each in self.targets
+        ]
+
+    @functools.cached_property
+    def _forward(self) -> Callable[..., Any]:
+        return traced(lambda inputs: self.call(inputs, training=False), [self.input_specs(None)])
+
+    def _scorer(self, recipe: Recipe) -> Callable[..., Any]:
+        row_losses = self.loss_function(recipe)
+
+        def score(inputs: Sequence[Tensor], truths: Sequence[Tensor]) -> list[Tensor]:
+            outputs = self.call(inputs, training=False)
+            return [row_losses(truths, outputs) + self.penalty(), *outputs]
+
+        return traced(score, [self.input_specs(None), self.truth_specs(None)])
+
+    def _batches(self, arrays: Sequence[np.ndarray]) -> Iterator[list[np.ndarray]]:
+        for start in range(0, len(arrays[0]), self._batch_rows):
+            yield [array[start : start + self._batch_rows] for array in arrays]
+
+
+def traced(function: Callable[..., Any], signature: list[Any], xla: bool = False) -> Callable[..., Any]:
+    """Without AutoGraph, which is slow, writes temporary files, and has no Python control flow to convert here."""
+    compiled: Callable[..., Any] = tf.function(function, input_signature=signature, autograph=False, jit_compile=xla)
+    return compiled

@@ -1,0 +1,47 @@
+"""Keras variables as one flat run of float32, read and written a part at a time."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from pgkeras.protocol import PART_BYTES, Payload
+from pgkeras.worker.model.sharing import shareable_zeros, shared_tensor
+
+
+class FlatVariables:
+    def __init__(self, variables: Sequence[keras.Variable]) -> None:
+        self._variables = list(variables)
+        self._starts = [0, *itertools.accumulate(math.prod(variable.shape) for variable in variables)]
+        self._staged = np.empty(0, np.float32)
+        self.size = 4 * self._starts[-1]
+
+    def read(self, offset: int) -> np.ndarray:
+        pieces = [
+            np.asarray(memoryview(tf.reshape(variable.value, [-1])))[inside]  # A view: .numpy() would copy it all.
+            for variable, inside, _ in self._overlap(offset // 4, (offset + PART_BYTES) // 4)
+        ]
+        return np.concatenate([np.empty(0), *pieces], dtype=np.float32, casting="unsafe")
+
+    def write(self, offset: int, part: Payload) -> None:
+        """Parts must come in order: a variable that spans several is assigned at its last."""
+        values = np.frombuffer(part, np.float32)
+        for variable, inside, within_part in self._overlap(offset // 4, offset // 4 + len(values)):
+            if inside.start == 0:
+                self._staged = shareable_zeros([math.prod(variable.shape)], np.float32)
+            self._staged[inside] = values[within_part]
+            if inside.stop == len(self._staged):
+                tensor = shared_tensor(self._staged.reshape(variable.shape))
+                variable.value.assign(tf.cast(tensor, variable.dtype), read_value=False)
+                self._staged = np.empty(0, np.float32)
+
+    def _overlap(self, first: int, end: int) -> Iterator[tuple[keras.Variable, slice, slice]]:
+        for variable, (start, stop) in zip(self._variables, itertools.pairwise(self._starts), strict=True):
+            low, high = max(first, start), min(end, stop)
+            if low < high:
+                yield variable, slice(low - start, high - start), slice(low - first, high - first)
