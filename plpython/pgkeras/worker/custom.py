@@ -36,7 +36,9 @@ def find(table: str | None, name: str) -> Function | None:
 @functools.cache
 def load(name: str, pickled: bytes) -> Function:
     runtime.require_keras()
-    _restore_backend_functions()
+    from pgkeras.worker import keras_private
+
+    keras_private.restore_backend_functions()
     try:
         stored = _unpickle(name, pickled)
     except PgKerasError:
@@ -101,12 +103,3 @@ def _is_own_bytecode(code: bytes) -> bool:
         seen.add(name)
         position += 1 + blanks
     return "RESUME" in seen
-
-
-def _restore_backend_functions() -> None:
-    """Functions written for Keras 2 call K.square, K.mean and the like, which Keras 3 keeps only under tf.keras."""
-    import keras
-    from keras._tf_keras.keras import backend
-
-    for name in set(dir(backend)) - set(dir(keras.backend)):
-        setattr(keras.backend, name, getattr(backend, name))

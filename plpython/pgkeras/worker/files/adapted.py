@@ -34,13 +34,15 @@ class AdaptedLayers:
 
     def listen(self, model: Any) -> None:
         """Have Keras hand the marked layers' stored values over when it loads the model's weights."""
-        for layer in model._flatten_layers():
-            if np.array_equal(getattr(layer, "input_variance", 0), _MARK):
-                layer.load_own_variables = partial(self._take, layer)
+        from pgkeras.worker import keras_private  # Keras is loaded only for a file that has passed the checks.
 
-    def _take(self, layer: Any, store: Any) -> None:
+        for layer in keras_private.nested_layers(model):
+            if np.array_equal(getattr(layer, "input_variance", 0), _MARK):
+                layer.load_own_variables = partial(self._take, layer, keras_private.statistics_shape(layer))
+
+    def _take(self, layer: Any, shape: tuple[int, ...], store: Any) -> None:
         mean, variance = (np.asarray(store[key], np.float32) for key in "01")
-        if not mean.shape == variance.shape == tuple(layer._mean_and_var_shape):
+        if not mean.shape == variance.shape == shape:
             raise ValueError(f'the statistics of "{layer.name}" have the wrong shape')
         if not (np.isfinite([mean, variance]).all() and (variance >= 0).all()):
             raise archive.invalid_file(f'The statistics of "{layer.name}" are negative, NaN or infinite.')

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import io
 import json
 import re
 from collections.abc import Container, Sequence
-from contextlib import closing
 from typing import Any
 
 import keras
-from keras.src.saving import saving_lib
 
 from pgkeras.protocol import Header, Payload
 from pgkeras.spec import records
 from pgkeras.spec.encoding import Classes, Encoding, Feature
 from pgkeras.spec.network.architecture import Architecture
+from pgkeras.worker import keras_private
 from pgkeras.worker.files import archive, portable
 from pgkeras.worker.model.network import Network
 
@@ -40,8 +38,8 @@ def export_file(weights: Payload, architecture: Architecture, manifest: Header) 
     return archive.write_archive(
         {
             archive.METADATA: json.dumps({"keras_version": keras.__version__}).encode(),
-            archive.CONFIG: saving_lib._serialize_model_as_json(model)[0].encode(),
-            archive.WEIGHTS: _weights_file(model),
+            archive.CONFIG: keras_private.config_json(model).encode(),
+            archive.WEIGHTS: keras_private.save_weights(model),
             archive.MANIFEST: json.dumps({**guide, **manifest}, ensure_ascii=False, indent=1).encode(),
         }
     )
@@ -84,11 +82,3 @@ def _unused(stem: str, taken: Container[str]) -> str:
         number += 1
         name = f"{stem}_{number}"
     return name
-
-
-def _weights_file(model: keras.Model) -> bytes:
-    """model.save() would make a temporary directory, which a killed worker would leave behind."""
-    file = io.BytesIO()
-    with closing(saving_lib.H5IOStore(file, mode="w")) as store:
-        saving_lib._save_state(model, store, None, "", visited_saveables=set())
-    return file.getvalue()

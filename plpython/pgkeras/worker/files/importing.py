@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import io
 import json
-from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -46,8 +44,8 @@ def _network_of_export(config: Any) -> tuple[Any, str]:
 def _load(architecture: Architecture, adapted: AdaptedLayers, content: bytes, path: str) -> tuple[list[Any], Payload]:
     runtime.require_keras()
     import keras
-    from keras.src.saving import saving_lib
 
+    from pgkeras.worker import keras_private
     from pgkeras.worker.model import building
 
     model = building.build(architecture, seed=0)
@@ -59,11 +57,8 @@ def _load(architecture: Architecture, adapted: AdaptedLayers, content: bytes, pa
     for variable in variables:  # Keras passes over some weights that a file lacks, and these must not stay random.
         variable.assign(keras.ops.full(variable.shape, np.nan))
     adapted.listen(model)
-    with (
-        archive.blaming_file("Its weights do not fit its architecture"),
-        closing(saving_lib.H5IOStore(io.BytesIO(content), mode="r")) as store,
-    ):
-        saving_lib._load_state(model, store, None, path, visited_saveables=set())
+    with archive.blaming_file("Its weights do not fit its architecture"):
+        keras_private.load_weights(model, content, path)
     weights = bytearray()
     for variable in variables:
         values = np.asarray(variable.numpy(), np.float32)

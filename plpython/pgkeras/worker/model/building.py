@@ -14,13 +14,13 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.backend.common import global_state
 
 from pgkeras import limits
 from pgkeras.errors import INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError
 from pgkeras.spec.network import graph, keras2
 from pgkeras.spec.network.architecture import Architecture, input_layers, normalise
 from pgkeras.spec.network.values import Config, malformed
+from pgkeras.worker import keras_private
 from pgkeras.worker.complaints import complaint
 
 _LARGE_VARIABLE_BYTES = 32 * 1024**2
@@ -40,9 +40,9 @@ def build(architecture: Architecture, seed: int) -> keras.Model:
     with _seeded(seed), _allocated_on_exit() as variables, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         model = _Builder(variables, from_keras2="weight_order" in architecture).create(architecture)
-    for layer in model._flatten_layers():
+    for layer in keras_private.nested_layers(model):
         if isinstance(layer, _BUILT_FROM_PARTS) and not layer.trainable:
-            for part in layer._flatten_layers():  # They did not exist when it was frozen.
+            for part in keras_private.nested_layers(layer):  # They did not exist when it was frozen.
                 part.trainable = False
     if "weight_order" in architecture:
         _weight_orders[model] = architecture["weight_order"]
@@ -80,28 +80,28 @@ def _seeded(seed: int) -> Iterator[None]:
 def _allocated_on_exit() -> Iterator[list[keras.Variable]]:
     """Yields the growing list of the variables created inside, which have only a shape until the block succeeds."""
     pending: list[keras.Variable] = []
-    global_state.set_global_attribute("uninitialized_variables", pending)
+    keras_private.collect_unallocated(pending)
     try:
         with keras.StatelessScope(initialize_variables=False):
             yield pending
     finally:
         # Otherwise the next scope to end would allocate the very variables that were refused.
-        global_state.set_global_attribute("uninitialized_variables", [])
+        keras_private.collect_unallocated([])
     for variable in pending:
         with _blaming(f'the initial weights of "{variable.path}"'):
             if _bytes(variable.shape) > _LARGE_VARIABLE_BYTES:
                 _initialise_in_place(variable)
             else:
-                variable._deferred_initialize()
+                keras_private.allocate(variable)
 
 
 def _initialise_in_place(variable: keras.Variable) -> None:
     """The same values with no copy. Eager steps would hold two more, and the graph optimizer one."""
-    variable._initializer = tf.function(variable._initializer, autograph=False)
+    keras_private.wrap_initializer(variable, tf.function(autograph=False))
     before = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer", False)
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
     try:
-        variable._deferred_initialize()
+        keras_private.allocate(variable)
     finally:
         tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": before})
 
@@ -144,7 +144,7 @@ class _Builder:
                 return self._functional(spec["config"])
             layer = keras.saving.deserialize_keras_object(copy.deepcopy(spec), safe_mode=True)
         if self._from_keras2:
-            for part in layer._flatten_layers() if isinstance(layer, keras.Layer) else ():
+            for part in keras_private.nested_layers(layer) if isinstance(layer, keras.Layer) else ():
                 if isinstance(part, _SEQUENCE_LAYERS):
                     part.supports_masking = True  # Keras 2 passes the mask on, and Keras 3.16 drops it.
         return layer

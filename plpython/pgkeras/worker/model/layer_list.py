@@ -7,6 +7,7 @@ import keras
 from pgkeras.protocol import Header
 from pgkeras.spec.encoding import shape_text
 from pgkeras.spec.network.architecture import Architecture
+from pgkeras.worker import keras_private
 from pgkeras.worker.model import building
 
 _SHOWN_ARGUMENTS = ("kernel_size", "pool_size", "num_heads", "rate", "activation")
@@ -18,7 +19,7 @@ def describe_layers(architecture: Architecture) -> list[Header]:
 
 def _describe(layer: keras.Layer) -> Header:
     # The last call is the one in this model: a nested model's first is its own graph.
-    outputs = layer._inbound_nodes[-1].output_tensors
+    outputs = keras_private.last_outputs(layer)
     return {
         "name": layer.name,
         "type": type(layer).__name__,
