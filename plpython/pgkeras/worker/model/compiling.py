@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
 import keras
-from keras.src.losses import LossFunctionWrapper
 
 from pgkeras.errors import FEATURE_NOT_SUPPORTED, INVALID_PARAMETER, PgKerasError, did_you_mean
 from pgkeras.spec.calls import Call
 from pgkeras.spec.recipe import Recipe
-from pgkeras.worker import custom
+from pgkeras.worker import custom, keras_private
 from pgkeras.worker.complaints import complaint
 
 LossFunction = Callable[[Any, Any], Any]
@@ -41,6 +41,13 @@ _ALIASES = {
 }
 _OPTIMIZER_FLAGS = ("nesterov", "amsgrad", "centered", "use_ema", "relative_step", "exclude_embeddings")
 _OPTIMIZER_COUNTS = ("gradient_accumulation_steps", "ema_overwrite_frequency", "ns_steps", "warmup_steps")
+# For these, None switches something off. For any other argument it stands for the default, as in Keras 2.
+_OFF_WHEN_NONE = {"Muon": ("weight_decay", "adam_weight_decay", "rms_rate")}
+_UNSUITABLE_LOSSES = {
+    "ctc": "It needs a sequence of labels for each row, and a target is one label or one number.",
+    "circle": "It compares the rows of a batch with each other, so a row has no loss of its own.",
+}
+_GENERALIZED_CROSS_ENTROPY = "categoricalgeneralizedcrossentropy"
 # These keep running means or whole columns, which do not add up across shards.
 _UNMERGEABLE = ("PearsonCorrelation", "ConcordanceCorrelation", "pearson_correlation", "concordance_correlation")
 _MAX_METRIC_SIZE = 100_000
@@ -71,12 +78,11 @@ def split_learning_rate(call: Call) -> tuple[Call, float | None]:
 
 def make_loss(call: Call, function_table: str | None = None) -> LossFunction:
     """A function of (y_true, y_pred) that gives one loss for each row."""
-    found = custom.find(function_table, call.name) or _resolve(call.name, keras.losses, "loss")
+    found = custom.find(function_table, call.name) or _keras_loss(call)
     _check_keywords(call, "loss", _keywords(found) - {"reduction", "dtype"})
     arguments = _loss_arguments(call, found)
     if not inspect.isclass(found):
-        # As compile() does, let targets of shape (rows,) meet outputs of shape (rows, 1).
-        loss = LossFunctionWrapper(found, reduction=None, **arguments)
+        loss = keras_private.unreduced_loss(found, arguments)
     else:
         loss = _create(found, {**arguments, "reduction": None}, call, "loss")
 
@@ -88,6 +94,32 @@ def make_loss(call: Call, function_table: str | None = None) -> LossFunction:
         return keras.ops.mean(losses, axis=extra_axes) if extra_axes else losses
 
     return per_row
+
+
+def takes_class_numbers(call: Call) -> bool:
+    """Whether a loss wants each row's class as a number rather than one-hot."""
+    name = _plain(call.name)
+    return name.startswith("sparse") or name == _GENERALIZED_CROSS_ENTROPY
+
+
+def _keras_loss(call: Call) -> Any:
+    name = _plain(call.name)
+    if name in _UNSUITABLE_LOSSES:
+        raise PgKerasError(FEATURE_NOT_SUPPORTED, f'loss "{call.name}" is not supported', _UNSUITABLE_LOSSES[name])
+    if name == _GENERALIZED_CROSS_ENTROPY:
+        return _generalized_cross_entropy
+    return _resolve(call.name, keras.losses, "loss")
+
+
+def _generalized_cross_entropy(y_true: Any, y_pred: Any, q: float = 0.5, from_logits: bool = False) -> Any:
+    """Unlike Keras's other losses, its own takes neither a column of class numbers nor logits."""
+    probabilities = keras.ops.softmax(y_pred) if from_logits else y_pred
+    return keras.losses.CategoricalGeneralizedCrossEntropy(q, reduction=None)(y_true[:, 0], probabilities)
+
+
+def _plain(name: str) -> str:
+    """The same for a Keras function and for its class."""
+    return name.replace("_", "").lower()
 
 
 def make_metric(call: Call, output_units: int, sparse: bool, function_table: str | None = None) -> keras.metrics.Metric:
@@ -164,9 +196,9 @@ def _resolve(name: str, namespace: ModuleType, what: str, also: Iterable[str] = 
     for wanted in (name, _ALIASES.get(name.lower(), name)):
         if wanted in choices:
             return choices[wanted]
-    wanted = _ALIASES.get(name.lower(), name).replace("_", "").lower()
+    wanted = _plain(_ALIASES.get(name.lower(), name))
     for choice, found in choices.items():
-        if choice.replace("_", "").lower() == wanted:
+        if _plain(choice) == wanted:
             return found
     aliases = [alias for alias, target in _ALIASES.items() if target in choices]
     hint = did_you_mean(name, [*choices, *aliases, *also])
@@ -195,14 +227,13 @@ def _check_keywords(call: Call, what: str, keywords: set[str]) -> None:
 
 def _loss_arguments(call: Call, loss: Any) -> dict[str, Any]:
     """Checked now, because Keras would take most values and then fail or misread them in the middle of training."""
-    for key in sorted(_keywords(loss) - call.arguments.keys()):
-        if _parameters(loss)[key].default is inspect.Parameter.empty:
-            raise PgKerasError(INVALID_PARAMETER, f'loss "{call.name}" needs the argument "{key}"')
     arguments = {}
     for key, value in call.arguments.items():
         default = _parameters(loss)[key].default
         if isinstance(default, bool):
             valid, expected = isinstance(value, int) and value in (0, 1), "True or False"
+        elif key == "q":
+            valid, expected = type(value) is float and 0 < value < 1, "above 0 and below 1"
         else:
             numbers = value if isinstance(value, list) else [value]
             valid, expected = all(type(number) in (int, float) for number in numbers), "a number"
@@ -222,13 +253,18 @@ def _wrong_value(call: Call, what: str, key: str, expected: str) -> PgKerasError
 def _optimizer_arguments(call: Call, optimizer_class: type) -> dict[str, Any]:
     """The arguments in Keras 3's spelling, checked now because Keras would only fail at the first step."""
     _check_keywords(call, "optimizer", (_keywords(optimizer_class) | {"lr", "decay"}) - {"name"})
-    arguments = {key: value for key, value in call.arguments.items() if value is not None}
+    may_be_off = _OFF_WHEN_NONE.get(optimizer_class.__name__, ())
+    arguments = {key: value for key, value in call.arguments.items() if value is not None or key in may_be_off}
     if "lr" in arguments:
         if "learning_rate" in arguments:
             raise PgKerasError(INVALID_PARAMETER, f'optimizer "{call.name}" is given both "lr" and "learning_rate"')
         arguments["learning_rate"] = arguments.pop("lr")
     for key, value in arguments.items():
-        if key in _OPTIMIZER_FLAGS:
+        if value is None:
+            continue
+        if key == "exclude_layers":
+            valid, expected = isinstance(value, list) and all(map(_is_pattern, value)), "a list of layer names"
+        elif key in _OPTIMIZER_FLAGS:
             valid, expected = isinstance(value, int) and value in (0, 1), "True or False"
         elif key in _OPTIMIZER_COUNTS:
             valid, expected = type(value) is int and value >= 0, "a whole number"
@@ -242,12 +278,20 @@ def _optimizer_arguments(call: Call, optimizer_class: type) -> dict[str, Any]:
     return arguments
 
 
+def _is_pattern(value: Any) -> bool:
+    try:
+        re.compile(value)
+    except (TypeError, re.error):
+        return False
+    return True
+
+
 def _in_range(key: str, value: float) -> tuple[bool, str]:
     if key in ("beta_1", "beta_2"):
         return 0 <= value < 1, "at least 0 and below 1"
     if key in ("momentum", "rho", "ema_momentum"):
         return 0 <= value <= 1, "between 0 and 1"
-    if "clip" in key:
+    if "clip" in key or key == "loss_scale_factor":
         return value > 0, "above 0"
     may_be_negative = key in ("learning_rate_power", "beta_2_decay", "muon_b")
     return may_be_negative or value >= 0, "0 or more"

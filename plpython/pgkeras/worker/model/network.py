@@ -17,11 +17,13 @@ from pgkeras.spec.encoding import Classes, Encoding
 from pgkeras.spec.network import topology
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
-from pgkeras.worker import custom
+from pgkeras.worker import custom, keras_private
 from pgkeras.worker.model import answers, building, compiling
 from pgkeras.worker.model.variables import FlatVariables
 
 Tensor = Any
+RowLosses = Callable[[Sequence[Tensor], Sequence[Tensor], Tensor], Tensor]
+"""Takes a batch's truths, its outputs, and the number of its first rows that are real rather than padding."""
 
 _ACTIVATION_VALUES = 4_000_000
 
@@ -51,7 +53,7 @@ class Network:
         ]
         return list(keras.tree.flatten(self.model(shaped if len(shaped) > 1 else shaped[0], training=training)))
 
-    def loss_function(self, recipe: Recipe) -> Callable[[Sequence[Tensor], Sequence[Tensor]], Tensor]:
+    def loss_function(self, recipe: Recipe) -> RowLosses:
         """Gives each row's loss over all the outputs, without penalties."""
         loss = compiling.make_loss(recipe.loss, recipe.function_table)
         weights = recipe.loss_weights or [1.0] * len(self.targets)
@@ -63,16 +65,20 @@ class Network:
             message = f'the loss "{recipe.loss.name}" needs an output for each class, but the output layer has 1 unit'
             raise PgKerasError(INVALID_PARAMETER, message, hint="For one sigmoid unit, use binary_crossentropy.")
 
-        def row_losses(truths: Sequence[Tensor], outputs: Sequence[Tensor]) -> Tensor:
+        def row_losses(truths: Sequence[Tensor], outputs: Sequence[Tensor], real_rows: Tensor) -> Tensor:
             total = 0.0
             for target, units, weight, truth, output in zip(
                 self.targets, self.units, weights, truths, outputs, strict=True
             ):
                 if isinstance(target, Classes):
                     truth = tf.maximum(truth, 0)
-                    as_number = units == 1 or is_sparse(recipe.loss)
+                    as_number = units == 1 or compiling.takes_class_numbers(recipe.loss)
                     truth = tf.cast(truth[:, None], tf.float32) if as_number else tf.one_hot(truth, units)
-                total += weight * loss(truth, output)
+                losses = loss(truth, output)
+                counted = _counted_rows(recipe.loss, truth, output)
+                if counted is not None:  # The others have a loss of 0, and Keras leaves them out of the mean.
+                    losses *= _mean_correction(counted, real_rows)
+                total += weight * losses
             return total
 
         return row_losses
@@ -112,13 +118,30 @@ class Network:
 
         def score(inputs: Sequence[Tensor], truths: Sequence[Tensor]) -> list[Tensor]:
             outputs = self.call(inputs, training=False)
-            return [row_losses(truths, outputs) + self.penalty(), *outputs]
+            return [row_losses(truths, outputs, tf.shape(outputs[0])[0]) + self.penalty(), *outputs]
 
         return traced(score, [self.input_specs(None), self.truth_specs(None)])
 
     def _batches(self, arrays: Sequence[np.ndarray]) -> Iterator[list[np.ndarray]]:
         for start in range(0, len(arrays[0]), self._batch_rows):
             yield [array[start : start + self._batch_rows] for array in arrays]
+
+
+def _counted_rows(loss: Call, truth: Tensor, output: Tensor) -> Tensor | None:
+    """Which rows count in the loss, if a mask on the output or `ignore_class` can leave some out."""
+    counted = keras_private.mask_of(output)
+    ignored_class = loss.arguments.get("ignore_class")
+    if ignored_class is None:
+        return counted
+    not_ignored = tf.not_equal(truth[:, 0], float(ignored_class))
+    return not_ignored if counted is None else not_ignored & counted
+
+
+def _mean_correction(counted: Tensor, real_rows: Tensor) -> Tensor:
+    """The factor that turns a mean over the real rows into a mean over those of them that count."""
+    is_real = tf.range(tf.shape(counted)[0]) < real_rows
+    counted_rows = tf.reduce_sum(tf.cast(counted & is_real, tf.float32))
+    return tf.math.divide_no_nan(tf.cast(real_rows, tf.float32), counted_rows)
 
 
 def traced(function: Callable[..., Any], signature: list[Any], xla: bool = False) -> Callable[..., Any]:

@@ -9,17 +9,18 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from pgkeras.errors import INVALID_PARAMETER, PgKerasError
 from pgkeras.spec.calls import Call
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.model import compiling
 from pgkeras.worker.model.network import Network, Tensor, traced
 from pgkeras.worker.model.sharing import shareable_zeros, shared_tensor
-from pgkeras.worker.model.variables import FlatVariables
+from pgkeras.worker.train.optimizer_state import OptimizerState
 
 _CHUNK_VALUES = 4 * 1024**2
 _MAX_CHUNK_STEPS = 512
 _MAX_XLA_WEIGHT_BYTES = 64 * 1024**2
+
+_Outputs = list[tf.TensorArray]
 
 
 class TrainingLoop:
@@ -31,15 +32,11 @@ class TrainingLoop:
         row_values = sum(map(math.prod, network.input_shapes)) + sum(network.units)
         self.steps = min(_MAX_CHUNK_STEPS, max(1, _CHUNK_VALUES // (batch_size * row_values)))
         self._trainable = network.model.trainable_variables
-        if not self._trainable:
-            raise PgKerasError(INVALID_PARAMETER, "the architecture has no trainable weights")
         self._row_losses = network.loss_function(recipe)
         self.optimizer = compiling.make_optimizer(optimizer)
         self.optimizer.build(self._trainable)
-        counters = (self.optimizer._iterations, self.optimizer._learning_rate)
-        self._slots = [each for each in self.optimizer.variables if not any(each is counter for counter in counters)]
-        self._slot_starts = [tf.reshape(slot.value, [-1])[0] for slot in self._slots]
-        self.optimizer_state = FlatVariables(self._slots)
+        self.state = OptimizerState(self.optimizer, self._trainable)
+        self.optimizer_state = self.state.flat
         self._generators = [each for each in network.model.variables if each.name == "seed_generator_state"]
         leading = (self.steps, batch_size)
         self._signature = [
@@ -54,16 +51,13 @@ class TrainingLoop:
 
     @property
     def iterations(self) -> int:
-        return int(self.optimizer._iterations.numpy())
+        return self.state.iterations
 
     def reset(self, seed: int, iterations: int | None) -> None:
         """Ready for a pass. With no `iterations` the optimizer is new; otherwise its state is put separately."""
         for number, generator in enumerate(self._generators):
             generator.assign(np.array([(seed + 7919 * number) % 2**31, 0], generator.dtype))
-        self.optimizer._iterations.assign(iterations or 0)
-        if iterations is None:
-            for slot, start in zip(self._slots, self._slot_starts, strict=True):
-                slot.assign(tf.fill(slot.shape, start))
+        self.state.reset(iterations)
 
     def empty_chunk(self) -> list[np.ndarray]:
         """Room for the inputs, the truths and the row weights, one row after another."""
@@ -81,20 +75,41 @@ class TrainingLoop:
     def _chunk(
         self, inputs: list[Tensor], truths: list[Tensor], weights: Tensor, rows: Tensor
     ) -> tuple[Tensor, list[Tensor]]:
-        def step(
-            number: Tensor, total: Tensor, seen: list[tf.TensorArray]
-        ) -> tuple[Tensor, Tensor, list[tf.TensorArray]]:
-            size = tf.cast(tf.minimum(rows - number * self.batch_size, self.batch_size), tf.float32)
-            with tf.GradientTape() as tape:
-                outputs = self.network.call([each[number] for each in inputs], training=True)
-                losses = self._row_losses([each[number] for each in truths], outputs)
-                loss = tf.reduce_sum(losses * weights[number]) / size + self.network.penalty()
-            self.optimizer.apply(tape.gradient(loss, self._trainable), self._trainable)
-            seen = [array.write(number, tf.cast(each, tf.float32)) for array, each in zip(seen, outputs, strict=True)]
-            return number + 1, total + loss * size, seen
+        """Each argument but `rows` has the shape (steps, batch_size, ...)."""
 
-        seen = [tf.TensorArray(tf.float32, self.steps, element_shape=[self.batch_size, n]) for n in self.network.units]
-        _, total, seen = tf.while_loop(
-            lambda number, *_: number * self.batch_size < rows, step, (0, 0.0, seen), parallel_iterations=1
-        )
-        return total, [array.stack() for array in seen]
+        def rows_remain(number: Tensor, *_: object) -> Tensor:
+            return number * self.batch_size < rows
+
+        def step(number: Tensor, loss_sum: Tensor, seen: _Outputs) -> tuple[Tensor, Tensor, _Outputs]:
+            real_rows = tf.minimum(rows - number * self.batch_size, self.batch_size)
+            batch_loss, outputs = self._train_batch(
+                [each[number] for each in inputs], [each[number] for each in truths], weights[number], real_rows
+            )
+            seen = [array.write(number, tf.cast(each, tf.float32)) for array, each in zip(seen, outputs, strict=True)]
+            return number + 1, loss_sum + batch_loss, seen
+
+        seen = [
+            tf.TensorArray(tf.float32, self.steps, element_shape=[self.batch_size, units])
+            for units in self.network.units
+        ]
+        _, loss_sum, seen = tf.while_loop(rows_remain, step, (0, 0.0, seen), parallel_iterations=1)
+        return loss_sum, [array.stack() for array in seen]
+
+    def _train_batch(
+        self, inputs: list[Tensor], truths: list[Tensor], weights: Tensor, real_rows: Tensor
+    ) -> tuple[Tensor, list[Tensor]]:
+        """One step of the optimizer. Returns the sum of the rows' losses, and the outputs, both from before it."""
+        size = tf.cast(real_rows, tf.float32)
+        with tf.GradientTape() as tape:
+            outputs = self.network.call(inputs, training=True)
+            losses = self._row_losses(truths, outputs, real_rows)
+            loss = tf.reduce_sum(losses * weights) / size + self.network.penalty()
+            scaled_loss = self.optimizer.scale_loss(loss)
+        if self._trainable:
+            self._apply(tape.gradient(scaled_loss, self._trainable))
+        return loss * size, outputs
+
+    def _apply(self, gradients: list[Tensor | None]) -> None:
+        if self.optimizer.loss_scale_factor:  # Keras cannot unscale an embedding's sparse gradient.
+            gradients = [None if each is None else tf.convert_to_tensor(each) for each in gradients]
+        self.optimizer.apply(gradients, self._trainable)

@@ -82,6 +82,7 @@ class TrainingPass:
         self._chunk = loop.empty_chunk()
         self._filled = 0
         self._rows = 0
+        self._has_stepped = False
         self._running: tuple[Future[tuple[float, list[np.ndarray]]], list[np.ndarray], int] | None = None
         self._spare = loop.empty_chunk()
 
@@ -103,6 +104,8 @@ class TrainingPass:
     def finish(self) -> Header:
         self._launch()
         self._launch()
+        if self._has_stepped:
+            self._loop.state.after_steps()
         return {**self._tally.totals(), "shard_rows": self._rows, "iterations": self._loop.iterations}
 
     def _append(self, arrays: Sequence[np.ndarray], order: np.ndarray) -> None:
@@ -119,6 +122,9 @@ class TrainingPass:
         """Start on the chunk being filled, then count the one before it, whose room is used next."""
         before, self._running = self._running, None
         if self._filled:
+            if not self._has_stepped:
+                self._loop.state.before_steps()
+                self._has_stepped = True
             self._pad_last_batch()
             self._running = _trainer_thread.submit(self._loop.run, self._chunk, self._filled), self._chunk, self._filled
             self._chunk, self._spare, self._filled = self._spare, self._chunk, 0

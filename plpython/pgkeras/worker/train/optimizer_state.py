@@ -1,0 +1,65 @@
+"""What an optimizer carries from one training pass to the next."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import keras
+import tensorflow as tf
+
+from pgkeras.worker import keras_private
+from pgkeras.worker.model.variables import FlatVariables
+
+
+class OptimizerState:
+    """With `use_ema`, the weights and their moving averages change places between passes.
+
+    So the network holds the averages whenever it is scored, averaged with other shards or stored, and the weights that
+    training goes on from travel with the slots.
+    """
+
+    def __init__(self, optimizer: keras.Optimizer, trainable: Sequence[keras.Variable]) -> None:
+        self._trainable = trainable
+        self._counter = keras_private.batch_counter(optimizer)
+        self._averages = keras_private.moving_averages(optimizer)
+        self._copies = keras_private.slots_copied_from_weights(optimizer)
+        self._slots = keras_private.slots(optimizer)
+        if self._averages:
+            # Stored with the slots. Release 0.1.0 never swapped, and this value keeps its slots from fitting.
+            self._swapped = keras.Variable(0.0, trainable=False)
+            self._slots.append(self._swapped)
+        self._first_values = [tf.reshape(slot.value, [-1])[0] for slot in self._slots]
+        self._is_new = True
+        self.flat = FlatVariables(self._slots)
+
+    @property
+    def iterations(self) -> int:
+        return int(self._counter.numpy())
+
+    def reset(self, iterations: int | None) -> None:
+        """With no `iterations` the optimizer is new; otherwise its slots are written separately."""
+        self._counter.assign(iterations or 0)
+        self._is_new = iterations is None
+        if self._is_new:
+            for slot, value in zip(self._slots, self._first_values, strict=True):
+                slot.assign(tf.fill(slot.shape, value))
+
+    def before_steps(self) -> None:
+        """Call once the weights and the slots have arrived, which is after `reset`."""
+        if self._is_new and self._copies:
+            for copy, variable in zip(self._copies, self._trainable, strict=True):
+                copy.assign(variable.value)
+        if self._averages and self._swapped.numpy():
+            self._swap(swapped=False)
+
+    def after_steps(self) -> None:
+        if self._averages:
+            self._swap(swapped=True)
+
+    def _swap(self, swapped: bool) -> None:
+        """The variables exchange their memory, so nothing is copied."""
+        for variable, average in zip(self._trainable, self._averages, strict=True):
+            held = variable.value.read_value()
+            variable.value.assign(average.value.read_value(), read_value=False)
+            average.value.assign(held, read_value=False)
+        self._swapped.value.assign(float(swapped), read_value=False)
