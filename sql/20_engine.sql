@@ -35,8 +35,8 @@ COMMENT ON FUNCTION @extschema@._pgkeras_elements(real[], bytea, integer, text, 
 CREATE FUNCTION @extschema@._pgkeras_exchange(site integer, request text, payload bytea)
 RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
-from pgkeras.engine.site import Session, exchange, reply
-return reply(Session(plpy, '@extschema@'), exchange, site, request, payload)
+from pgkeras.entry import Session, run
+return run(Session(plpy, '@extschema@'), "exchange", site, request, payload)
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_exchange(integer, text, bytea) IS
     'Internal: passes requests and weights to this site''s workers.';
@@ -46,8 +46,8 @@ CREATE FUNCTION @extschema@._pgkeras_fit_transition(
 )
 RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
-from pgkeras.engine.site import Session, feed, reply
-return reply(Session(plpy, '@extschema@'), feed, state, request, shard, n, buffer)
+from pgkeras.entry import Session, run
+return run(Session(plpy, '@extschema@'), "feed", state, request, shard, n, buffer)
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_fit_transition(@extschema@._pgkeras_reply, text, integer, integer, bytea) IS
     'Internal: hands one buffer to the workers that train on its shard.';
@@ -55,8 +55,8 @@ COMMENT ON FUNCTION @extschema@._pgkeras_fit_transition(@extschema@._pgkeras_rep
 CREATE FUNCTION @extschema@._pgkeras_finish_pass(state @extschema@._pgkeras_reply)
 RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
-from pgkeras.engine.site import Session, finish_pass, reply
-return reply(Session(plpy, '@extschema@'), finish_pass, state)
+from pgkeras.entry import Session, run
+return run(Session(plpy, '@extschema@'), "finish_pass", state)
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_finish_pass(@extschema@._pgkeras_reply) IS
     'Internal: waits for the workers of a pass, and returns their totals.';
@@ -71,8 +71,8 @@ COMMENT ON AGGREGATE @extschema@._pgkeras_fit_step(text, integer, integer, bytea
 CREATE FUNCTION @extschema@._pgkeras_evaluate_transition(state @extschema@._pgkeras_reply, request text, buffer bytea)
 RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
-from pgkeras.engine.serving import Session, evaluate_buffer, reply
-return reply(Session(plpy, '@extschema@'), evaluate_buffer, state, request, buffer)
+from pgkeras.entry import Session, run
+return run(Session(plpy, '@extschema@'), "evaluate_buffer", state, request, buffer)
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_evaluate_transition(@extschema@._pgkeras_reply, text, bytea) IS
     'Internal: scores one buffer with a stored model.';
@@ -87,7 +87,7 @@ COMMENT ON AGGREGATE @extschema@._pgkeras_evaluate_step(text, bytea) IS 'Interna
 CREATE FUNCTION @extschema@._pgkeras_predict_buffer(request text, buffer bytea)
 RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
-from pgkeras.engine.serving import Session, predict_buffer, reply
-return reply(Session(plpy, '@extschema@'), predict_buffer, request, buffer)
+from pgkeras.entry import Session, run
+return run(Session(plpy, '@extschema@'), "predict_buffer", request, buffer)
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_predict_buffer(text, bytea) IS 'Internal: predictions for one buffer.';

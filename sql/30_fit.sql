@@ -8,13 +8,18 @@ CREATE FUNCTION @extschema@.madlib_fit(
     validation_table text DEFAULT NULL, validation_split float8 DEFAULT NULL,
     seed integer DEFAULT NULL, shards integer DEFAULT NULL, threads integer DEFAULT NULL, buffer_size integer DEFAULT NULL,
     warm_start boolean DEFAULT false, replace boolean DEFAULT false, use_gpus boolean DEFAULT false
-) RETURNS jsonb LANGUAGE sql AS $$
-    SELECT (@extschema@._pgkeras_call('api.fit.fit', pg_catalog.json_build_object(
+) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_call('api.fit.fit', pg_catalog.json_build_object(
         'source', $1, 'model', $2, 'target', $3, 'features', $4, 'exclude', $5, 'task', $6,
         'architecture', $7::pg_catalog.text, 'optimizer', $8, 'loss', $9, 'metrics', $10, 'class_weight', $11,
         'epochs', $12, 'patience', $13, 'batch_size', $14, 'validation_table', $15, 'validation_split', $16::numeric,
         'seed', $17, 'shards', $18, 'threads', $19, 'buffer_size', $20, 'warm_start', $21, 'replace', $22, 'use_gpus', $23
-    ))).value::pg_catalog.jsonb
+    ));
+    @raise_failure@
+    RETURN outcome.value::pg_catalog.jsonb;
+END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_fit(
     text, text, text, text[], text[], text, json, text, text, text[], text, integer, integer, integer, text, float8,
@@ -22,18 +27,26 @@ COMMENT ON FUNCTION @extschema@.madlib_fit(
 ) IS 'Trains a network to predict the column target of source, and stores it as the table model. Pass the rest by name.';
 
 CREATE FUNCTION @extschema@.madlib_evaluate(model text, source text)
-RETURNS TABLE (metric text, value float8) LANGUAGE sql AS $$
-    SELECT * FROM pg_catalog.json_to_recordset(
-        (@extschema@._pgkeras_call('api.evaluate.evaluate', pg_catalog.json_build_array($1, $2))).value::pg_catalog.json
-    ) AS metrics(metric pg_catalog.text, value pg_catalog.float8)
+RETURNS TABLE (metric text, value float8) LANGUAGE plpgsql AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_call('api.evaluate.evaluate', pg_catalog.json_build_array($1, $2));
+    @raise_failure@
+    RETURN QUERY SELECT * FROM pg_catalog.json_to_recordset(outcome.value::pg_catalog.json)
+    AS metrics(metric pg_catalog.text, value pg_catalog.float8);
+END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_evaluate(text, text) IS 'The loss and the metrics of a model on the rows of source.';
 
 CREATE FUNCTION @extschema@.madlib_history(model text)
-RETURNS TABLE (epoch integer, split text, metric text, value float8, seconds float8) LANGUAGE sql AS $$
-    SELECT * FROM pg_catalog.json_to_recordset(
-        (@extschema@._pgkeras_call('api.history.history', pg_catalog.json_build_array($1))).value::pg_catalog.json
-    ) AS history(epoch integer, split pg_catalog.text, metric pg_catalog.text, value pg_catalog.float8, seconds pg_catalog.float8)
+RETURNS TABLE (epoch integer, split text, metric text, value float8, seconds float8) LANGUAGE plpgsql AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_call('api.history.history', pg_catalog.json_build_array($1));
+    @raise_failure@
+    RETURN QUERY SELECT * FROM pg_catalog.json_to_recordset(outcome.value::pg_catalog.json)
+    AS history(epoch integer, split pg_catalog.text, metric pg_catalog.text, value pg_catalog.float8, seconds pg_catalog.float8);
+END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_history(text) IS 'The loss and the metrics of each epoch that trained a model.';
 
@@ -41,13 +54,18 @@ CREATE FUNCTION @extschema@.madlib_version()
 RETURNS TABLE (
     segment integer, host text, pgkeras text, server text, python text, worker_python text, worker_path text,
     keras text, tensorflow text, cores integer, gpus integer, problem text, fix text
-) LANGUAGE sql AS $$
-    SELECT * FROM pg_catalog.json_to_recordset((@extschema@._pgkeras_call('api.version.version', '[]')).value::pg_catalog.json)
+) LANGUAGE plpgsql AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_call('api.version.version', '[]');
+    @raise_failure@
+    RETURN QUERY SELECT * FROM pg_catalog.json_to_recordset(outcome.value::pg_catalog.json)
     AS sites(
         segment integer, host pg_catalog.text, pgkeras pg_catalog.text, server pg_catalog.text, python pg_catalog.text,
         worker_python pg_catalog.text, worker_path pg_catalog.text, keras pg_catalog.text, tensorflow pg_catalog.text,
         cores integer, gpus integer, problem pg_catalog.text, fix pg_catalog.text
-    )
+    );
+END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_version() IS
     'Versions, cores and GPUs of the coordinator and of each segment, with any problem and its fix.';

@@ -1,32 +1,18 @@
--- PL/Python takes no polymorphic argument. Two SQL wrappers resolve every form of input: text means JSON, and
+-- PL/Python takes no polymorphic argument. Two wrappers resolve every form of input: text means JSON, and
 -- anything else is made JSON, with floats in full whatever the caller's extra_float_digits.
-
-CREATE FUNCTION @extschema@._pgkeras_hold(model text, schemas name[] DEFAULT pg_catalog.current_schemas(true))
-RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp AS $$
-@find_library@
-from pgkeras.api.predict import Session, hold, reply
-return reply(Session(plpy, '@extschema@', schemas), hold, model)
-$$;
-COMMENT ON FUNCTION @extschema@._pgkeras_hold(text, name[]) IS 'Internal: reads a model on Greenplum''s coordinator.';
 
 CREATE FUNCTION @extschema@._pgkeras_on_greenplum() RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
     SELECT pg_catalog.version() OPERATOR(pg_catalog.~~) '%Greenplum%'
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_on_greenplum() IS 'Internal: whether the server is Greenplum.';
 
--- Greenplum runs this while it plans, before its coordinator is too busy to read a table. PostgreSQL plans it away.
-CREATE FUNCTION @extschema@._pgkeras_token(model text) RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT CASE WHEN @extschema@._pgkeras_on_greenplum() THEN (@extschema@._pgkeras_hold($1)).value END
-$$;
-COMMENT ON FUNCTION @extschema@._pgkeras_token(text) IS 'Internal: the token of a model that the coordinator holds.';
-
 CREATE FUNCTION @extschema@._pgkeras_predict(
     model text, input text, form text, token text, schemas name[] DEFAULT pg_catalog.current_schemas(true)
-) RETURNS @extschema@._pgkeras_reply
+) RETURNS @extschema@._pgkeras_outcome
 LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
-from pgkeras.api.predict import Session, predict_row, reply
-return reply(Session(plpy, '@extschema@', schemas), predict_row, model, input, form, token)
+from pgkeras.entry import Session, run
+return run(Session(plpy, '@extschema@', schemas), "predict_row", model, input, form, token)
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_predict(text, text, text, text, name[]) IS 'Internal: predicts one row given as JSON.';
 
@@ -36,46 +22,81 @@ LANGUAGE sql STABLE STRICT SET extra_float_digits = 3 AS $$
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_json(anyelement) IS 'Internal: a row, an array or a vector as JSON.';
 
-CREATE FUNCTION @extschema@.madlib_predict(model text, input text) RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT (@extschema@._pgkeras_predict($1, $2, 'answer', @extschema@._pgkeras_token($1))).value
+CREATE FUNCTION @extschema@.madlib_predict(model text, input text) RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_predict($1, $2, 'answer', NULL);
+    @raise_failure@
+    RETURN outcome.value;
+END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_predict(text, text) IS
     'The label, or the number, that a model predicts for a JSON object or array.';
 
-CREATE FUNCTION @extschema@.madlib_predict(model text, input anyelement) RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT (@extschema@._pgkeras_predict($1, @extschema@._pgkeras_json($2), 'answer', @extschema@._pgkeras_token($1))).value
+CREATE FUNCTION @extschema@.madlib_predict(model text, input anyelement) RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_predict($1, @extschema@._pgkeras_json($2), 'answer', NULL);
+    @raise_failure@
+    RETURN outcome.value;
+END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_predict(text, anyelement) IS
     'The label, or the number, that a model predicts for a table row, a JSON value or an array.';
 
-CREATE FUNCTION @extschema@.madlib_predict_proba(model text, input text) RETURNS jsonb LANGUAGE sql STABLE AS $$
-    SELECT (@extschema@._pgkeras_predict($1, $2, 'probabilities', @extschema@._pgkeras_token($1))).value::pg_catalog.jsonb
+CREATE FUNCTION @extschema@.madlib_predict_proba(model text, input text) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_predict($1, $2, 'probabilities', NULL);
+    @raise_failure@
+    RETURN outcome.value::pg_catalog.jsonb;
+END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_predict_proba(text, text) IS
     'The probability of each label for a JSON object or array.';
 
-CREATE FUNCTION @extschema@.madlib_predict_proba(model text, input anyelement) RETURNS jsonb LANGUAGE sql STABLE AS $$
-    SELECT (@extschema@._pgkeras_predict($1, @extschema@._pgkeras_json($2), 'probabilities', @extschema@._pgkeras_token($1))).value::pg_catalog.jsonb
+CREATE FUNCTION @extschema@.madlib_predict_proba(model text, input anyelement) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_predict($1, @extschema@._pgkeras_json($2), 'probabilities', NULL);
+    @raise_failure@
+    RETURN outcome.value::pg_catalog.jsonb;
+END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_predict_proba(text, anyelement) IS
     'The probability of each label for a table row, a JSON value or an array.';
 
-CREATE FUNCTION @extschema@.madlib_predict_raw(model text, input text) RETURNS real[] LANGUAGE sql STABLE AS $$
-    SELECT (@extschema@._pgkeras_predict($1, $2, 'outputs', @extschema@._pgkeras_token($1))).numbers::real[]
+CREATE FUNCTION @extschema@.madlib_predict_raw(model text, input text) RETURNS real[] LANGUAGE plpgsql STABLE AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_predict($1, $2, 'outputs', NULL);
+    @raise_failure@
+    RETURN outcome.numbers::real[];
+END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_predict_raw(text, text) IS
     'The network''s output for a JSON object or array.';
 
-CREATE FUNCTION @extschema@.madlib_predict_raw(model text, input anyelement) RETURNS real[] LANGUAGE sql STABLE AS $$
-    SELECT (@extschema@._pgkeras_predict($1, @extschema@._pgkeras_json($2), 'outputs', @extschema@._pgkeras_token($1))).numbers::real[]
+CREATE FUNCTION @extschema@.madlib_predict_raw(model text, input anyelement) RETURNS real[] LANGUAGE plpgsql STABLE AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_predict($1, @extschema@._pgkeras_json($2), 'outputs', NULL);
+    @raise_failure@
+    RETURN outcome.numbers::real[];
+END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_predict_raw(text, anyelement) IS
     'The network''s output for a table row, a JSON value or an array.';
 
 CREATE FUNCTION @extschema@.madlib_predict_table(
     model text, source text, output text, id_column text, use_gpus boolean DEFAULT false
-) RETURNS bigint LANGUAGE sql AS $$
-    SELECT (@extschema@._pgkeras_call('api.predict.predict_table', pg_catalog.json_build_array($1, $2, $3, $4, $5))).value::bigint
+) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_call('api.predict.predict_table', pg_catalog.json_build_array($1, $2, $3, $4, $5));
+    @raise_failure@
+    RETURN outcome.value::bigint;
+END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_predict_table(text, text, text, text, boolean) IS
     'Creates output(id_column, prediction, probability) with a row for each row of source, and returns their number.';

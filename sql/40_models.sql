@@ -2,30 +2,42 @@ CREATE FUNCTION @extschema@.madlib_models()
 RETURNS TABLE (
     model text, task text, target text, metrics jsonb, validation_metrics jsonb, bytes bigint, trained_at timestamptz,
     problem text
-) LANGUAGE sql AS $$
-    SELECT * FROM pg_catalog.json_to_recordset(
-        (@extschema@._pgkeras_call('api.inventory.list_models', '[]')).value::pg_catalog.json
-    ) AS models(
+) LANGUAGE plpgsql AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_call('api.inventory.list_models', '[]');
+    @raise_failure@
+    RETURN QUERY SELECT * FROM pg_catalog.json_to_recordset(outcome.value::pg_catalog.json)
+    AS models(
         model pg_catalog.text, task pg_catalog.text, target pg_catalog.text, metrics pg_catalog.jsonb,
         validation_metrics pg_catalog.jsonb, bytes bigint, trained_at pg_catalog.timestamptz, problem pg_catalog.text
-    )
+    );
+END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_models() IS 'The models that the caller can read, in every schema.';
 
 CREATE FUNCTION @extschema@.madlib_describe(model text)
-RETURNS TABLE (part text, name text, type text, shape text, weights bigint, details text) LANGUAGE sql AS $$
-    SELECT * FROM pg_catalog.json_to_recordset(
-        (@extschema@._pgkeras_call('api.describe.describe', pg_catalog.json_build_array($1))).value::pg_catalog.json
-    ) AS parts(
+RETURNS TABLE (part text, name text, type text, shape text, weights bigint, details text) LANGUAGE plpgsql AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_call('api.describe.describe', pg_catalog.json_build_array($1));
+    @raise_failure@
+    RETURN QUERY SELECT * FROM pg_catalog.json_to_recordset(outcome.value::pg_catalog.json)
+    AS parts(
         part pg_catalog.text, name pg_catalog.text, type pg_catalog.text, shape pg_catalog.text, weights bigint,
         details pg_catalog.text
-    )
+    );
+END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_describe(text) IS
     'A model''s features with their encodings, its layers with their sizes, and its target.';
 
-CREATE FUNCTION @extschema@.madlib_drop(model text, if_exists boolean DEFAULT false) RETURNS text[] LANGUAGE sql AS $$
-    SELECT ARRAY(SELECT pg_catalog.json_array_elements_text(dropped))
-    FROM (SELECT (@extschema@._pgkeras_call('api.inventory.drop', pg_catalog.json_build_array($1, $2))).value::pg_catalog.json) reply(dropped)
+CREATE FUNCTION @extschema@.madlib_drop(model text, if_exists boolean DEFAULT false) RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_call('api.inventory.drop', pg_catalog.json_build_array($1, $2));
+    @raise_failure@
+    RETURN ARRAY(SELECT pg_catalog.json_array_elements_text(outcome.value::pg_catalog.json));
+END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_drop(text, boolean) IS 'Drops all of a model''s tables, and returns their names.';

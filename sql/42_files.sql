@@ -1,5 +1,10 @@
-CREATE FUNCTION @extschema@.madlib_export(model text) RETURNS bytea LANGUAGE sql AS $$
-    SELECT (@extschema@._pgkeras_call('api.files.export_model', pg_catalog.json_build_array($1))).bytes
+CREATE FUNCTION @extschema@.madlib_export(model text) RETURNS bytea LANGUAGE plpgsql AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_call('api.files.export_model', pg_catalog.json_build_array($1));
+    @raise_failure@
+    RETURN outcome.bytes;
+END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_export(text) IS
     'A model as a .keras file that takes raw column values, for plain Keras or for madlib_import.';
@@ -7,10 +12,15 @@ COMMENT ON FUNCTION @extschema@.madlib_export(text) IS
 CREATE FUNCTION @extschema@.madlib_import(
     model text, file bytea, labels text[] DEFAULT NULL, features text[] DEFAULT NULL, shape integer[] DEFAULT NULL,
     target text DEFAULT NULL, replace boolean DEFAULT false
-) RETURNS jsonb LANGUAGE sql AS $$
-    SELECT (@extschema@._pgkeras_call(
+) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_call(
         'api.files.import_model', pg_catalog.json_build_array($1, $3, $4, $5, $6, $7), $2
-    )).value::pg_catalog.jsonb
+    );
+    @raise_failure@
+    RETURN outcome.value::pg_catalog.jsonb;
+END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_import(text, bytea, text[], text[], integer[], text, boolean) IS
     'Stores a .keras file as the table model, to predict with or to train further. Pass the rest by name.';

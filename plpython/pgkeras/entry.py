@@ -1,11 +1,12 @@
-"""The door from PL/Python: runs a function, and turns its result or its failure into a `_pgkeras_reply`.
+"""The door from PL/Python: runs a function, and turns its result or its failure into a row.
 
-An exception that left PL/Python would show the user a traceback. A failure is returned instead, in a field whose
-domain raises it as a plain SQL error (sql/10_replies.sql).
+This is the one module that SQL bodies import. An exception that left PL/Python would show the user a traceback, so
+a failure is returned in a field, and SQL raises it as a plain error (sql/10_replies.sql).
 """
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.util
 import json
@@ -21,7 +22,26 @@ from pgkeras.spec.records import to_json
 Reply = tuple[Optional[str], Optional[bytes], Optional[list[float]], Optional[str]]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# The module behind each PL/Python function of sql/. A database keeps its SQL until ALTER EXTENSION, so a released
+# name stays here, with its arguments.
+_MODULES = {
+    "call": "entry",
+    "hold": "api.predict",
+    "predict_row": "api.predict",
+    "exchange": "engine.site",
+    "feed": "engine.site",
+    "finish_pass": "engine.site",
+    "evaluate_buffer": "engine.serving",
+    "predict_buffer": "engine.serving",
+    "as_blocks": "engine.blocks",
+}
+
 _entries: set[Callable[..., Any]] = set()
+
+
+def run(session: Session, name: str, *arguments: Any) -> Reply:
+    """The body of every PL/Python function."""
+    return reply(session, _function_named(name), *arguments)
 
 
 def entry(function: Function) -> Function:
@@ -54,6 +74,11 @@ def reply(session: Session, function: Callable[..., Any], *arguments: Any) -> Re
     except KeyboardInterrupt:  # Greenplum's way to cancel Python, which may also strike inside the handler above.
         failure = _cancellation(session)
     return None, None, None, json.dumps([_printable(text) for text in failure.fields()], ensure_ascii=False)
+
+
+@functools.cache
+def _function_named(name: str) -> Any:
+    return getattr(importlib.import_module(f"pgkeras.{_MODULES[name]}"), name)
 
 
 def _find_entry(name: str) -> Callable[..., Any]:

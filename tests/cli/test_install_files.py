@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import stat
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -63,8 +64,18 @@ def test_the_script_is_the_sql_files_in_name_order_with_the_library_filled_in(in
     script = (installed.extensions / f"pgkeras--{__version__}.sql").read_text()
     sources = "\n".join(file.read_text() for file in sorted((CHECKOUT / "sql").glob("*.sql")))
     assert "@find_library@" in sources
-    assert script == sources.replace("@find_library@", find_library(installed.library))
+    filled = sources.replace("@find_library@", find_library(installed.library))
+    assert re.sub("IF outcome.failure IS NOT NULL .* END IF;", "@raise_failure@", script) == filled
     assert f"default_version = '{__version__}'" in (installed.extensions / "pgkeras.control").read_text()
+
+
+def test_sql_bodies_import_one_module_and_raise_every_failure():
+    sources = "\n".join(file.read_text() for file in (CHECKOUT / "sql").glob("*.sql"))
+    assert set(re.findall(r"^(?:from|import) (\S+)", sources, re.MULTILINE)) == {"pgkeras.entry"}
+    bodies = sources.split("$$")[1::2]
+    callers = [body for body in bodies if re.search(r"_pgkeras_(call|predict|hold)\(", body)]
+    assert len(callers) > 30
+    assert [body for body in callers if "@raise_failure@" not in body] == []
 
 
 def test_every_user_can_read_and_only_the_owner_can_write_whatever_the_umask(installed):
@@ -86,16 +97,15 @@ def test_a_directory_that_the_server_may_not_enter_gets_a_warning(software, tmp_
 
 def test_reinstalling_keeps_the_path_and_the_settings_and_follows_the_source(software, tmp_path):
     source = copy_of_checkout(tmp_path / "source")
-    passing = [source / "plpython/pgkeras/passing.py", source / "extension/pgkeras--0.0.1--0.0.2.sql"]
-    for file in passing:
-        file.touch()
+    passing = source / "plpython/pgkeras/passing.py"
+    passing.touch()
     software.install(source=source)
+    (software.extensions / "pgkeras--0.0.1--0.0.2.sql").touch()
     library = software.library
     copies = [library / "pgkeras/passing.py", software.extensions / "pgkeras--0.0.1--0.0.2.sql"]
     assert all(file.exists() for file in copies)
     (library / "pgkeras.json").write_text('{"worker_python": "/gone", "max_workers": 3}')
-    for file in passing:
-        file.unlink()
+    passing.unlink()
 
     pgkeras("install", "--pg-config", software.pg_config, "--worker-python", sys.executable, source=source)
 

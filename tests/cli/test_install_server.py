@@ -154,7 +154,9 @@ def test_an_upgrade_script_brings_a_database_to_the_next_version(sandbox):
     for name in "plpython/pgkeras/__init__.py", "extension/pgkeras.control":
         file = sandbox.source / name
         file.write_text(file.read_text().replace(__version__, "99.0"))
-    (sandbox.source / f"extension/pgkeras--{__version__}--99.0.sql").write_text(ANSWER_SQL.replace("answer()", "new()"))
+    scripts = sandbox.source / "plpython/pgkeras/cli/scripts.py"
+    scripts.write_text(scripts.read_text().replace("EARLIER_RELEASES = (", f'EARLIER_RELEASES = ("{__version__}", '))
+    (sandbox.source / "sql" / "zz_answer.sql").write_text(ANSWER_SQL.replace("answer()", "new()"))
     (sandbox.source / "plpython/pgkeras/answer.py").write_text("ANSWER = 'upgraded'")
     pg_config = Path(sandbox.value("SELECT setting FROM pg_config WHERE name = 'BINDIR'")) / "pg_config"
 
@@ -163,6 +165,7 @@ def test_an_upgrade_script_brings_a_database_to_the_next_version(sandbox):
     assert "fix: ALTER EXTENSION pgkeras UPDATE;" in sandbox.problems()
     assert sandbox.value("ALTER EXTENSION pgkeras UPDATE; SELECT new()") == "upgraded"
     assert sandbox.value("SELECT extversion FROM pg_extension WHERE extname = 'pgkeras'") == "99.0"
+    assert sandbox.value("SELECT count(*) FROM pg_proc WHERE proname = 'answer'") == 0
 
 
 def test_a_stopped_server_starts_again_with_its_data(sandbox):

@@ -47,6 +47,8 @@ BAD_PARAMETERS = [
     f"Adam(learning_rate={OBJECT})",
     "os.mkdir(path='MARK')",
 ]
+RAISED = "SELECT _pgkeras_raise(({}).failure::text)"
+CALL = RAISED.format("_pgkeras_call(%s, %s)")
 JUNK = [None, True, -1, 10**30, "x'); --", [], {"a": [1]}]
 
 
@@ -285,13 +287,13 @@ def test_a_damaged_history_is_refused(db, marked):
     ["os.mkdir", "api.fit.time", "api.nosuch.fit", "api.__init__.x", "cli.main.main", "api.fit.Plan", "api..fit", None],
 )
 def test_only_entry_points_can_be_called(db, marked, name):
-    assert refusal(db, "SELECT _pgkeras_call(%s, %s)", [name, marked('["MARK"]')]).sqlstate == "42704"
+    assert refusal(db, CALL, [name, marked('["MARK"]')]).sqlstate == "42704"
 
 
 @pytest.mark.parametrize("entry", ["api.fit.fit", "api.evaluate.evaluate", "api.predict.predict_table"])
 def test_an_entry_point_refuses_the_wrong_arguments(db, entry):
     for arguments in None, *map(json.dumps, [*JUNK, [1, 2], [{}] * 5]):
-        assert refusal(db, "SELECT _pgkeras_call(%s, %s)", [entry, arguments]).sqlstate == "22023"
+        assert refusal(db, CALL, [entry, arguments]).sqlstate == "22023"
 
 
 @pytest.mark.parametrize("operation", ["load", "predict_row", "configure", "custom_function", "check_function", "x"])
@@ -309,8 +311,8 @@ def test_junk_to_the_internal_functions_and_aggregates_works_or_is_refused(db, m
         "SELECT _pgkeras_as_blocks(%s, 'abc')": {"features": [array], "targets": [vector]},
         "SELECT _pgkeras_finish_pass(ROW(%s, NULL, NULL, NULL))": [0],
         "SELECT _pgkeras_predict_buffer(%s, 'abc')": model,
-        "SELECT _pgkeras_predict('m', '{}', %s, NULL)": "answer",
-        "SELECT _pgkeras_predict('m', '{}', 'answer', NULL, ARRAY[%s, NULL]::name[])": "",
+        "SELECT _pgkeras_answer('m', '{}', %s, NULL)": "answer",
+        RAISED.format("_pgkeras_predict('m', '{}', 'answer', NULL, ARRAY[%s, NULL]::name[])"): "",
     }
     found = [
         (text, fault)
@@ -321,8 +323,8 @@ def test_junk_to_the_internal_functions_and_aggregates_works_or_is_refused(db, m
     found += faults(
         db,
         [
-            "SELECT _pgkeras_predict('m', '{}', 'answer', 'no such token', NULL)",
-            "SELECT _pgkeras_call('api.history.history', '[\"m\"]', 'x', NULL, NULL)",
+            RAISED.format("_pgkeras_predict('m', '{}', 'answer', 'no such token', NULL)"),
+            RAISED.format("_pgkeras_call('api.history.history', '[\"m\"]', 'x', NULL, NULL)"),
             "SELECT _pgkeras_fit_step(NULL, NULL, NULL, NULL)",
             "SELECT _pgkeras_evaluate_step('{}', NULL)",
             "SELECT _pgkeras_elements('{1}', '', -2147483647, NULL, NULL)",

@@ -22,10 +22,14 @@ def server_variables(arguments: argparse.Namespace) -> dict[str, str]:
     return {"PGKERAS_TEST_DSN": server.dsn, "PG_CONFIG": str(server.bin / "pg_config")}
 
 
-def passes_pgspot(programs: Path, script: str) -> bool:
+def passes_pgspot(programs: Path, name: str, script: str) -> bool:
     # PS005 asks every function for a search_path, but the public ones must see their caller's to find its tables.
     # pgspot still checks that their bodies qualify every name.
-    done = subprocess.run([programs / "pgspot", "--ignore=PS005"], input=script, stdout=subprocess.PIPE, text=True)
+    command = [str(programs / "pgspot"), "--ignore=PS005"]
+    if name != scripts.INSTALL_SCRIPT:
+        # PS002 forbids CREATE OR REPLACE. The server refuses it on a function that is not the extension's.
+        command.append("--ignore=PS002")
+    done = subprocess.run(command, input=script, stdout=subprocess.PIPE, text=True)
     # It also fails on each body that it cannot read, and those are Python.
     lines = done.stdout.splitlines()
     findings = [line for line in lines if line and line != UNREAD_BODY]
@@ -47,7 +51,7 @@ def main() -> None:
     programs = environments.development_bin(default_prefix())
     if arguments.action == "pgspot":
         files = scripts.extension_files(Path("/library"))
-        sys.exit(not all(passes_pgspot(programs, text) for name, text in files.items() if name.endswith(".sql")))
+        sys.exit(not all(passes_pgspot(programs, name, files[name]) for name in files if name.endswith(".sql")))
     become(*arguments.program, variables={**variables, "PATH": f"{programs}:{os.environ['PATH']}"})
 
 

@@ -17,7 +17,7 @@ from psycopg2.errors import DependentObjectsStillExist
 from pgkeras.cli import environments, installation
 from pgkeras.cli.locations import SOURCE, build_once, changing, default_prefix, fingerprint
 from pgkeras.cli.process import CommandError, run, say
-from pgkeras.cli.scripts import INSTALL_SCRIPT
+from pgkeras.cli.scripts import EARLIER_RELEASES, INSTALL_SCRIPT
 from pgkeras.cli.target import OLDEST_POSTGRESQL, Target
 
 VERSIONS = range(OLDEST_POSTGRESQL, 19)
@@ -61,16 +61,21 @@ class PrivateServer:
         created_from = self.directory / "created-from.sql"
         with changing(self.directory), closing(psycopg2.connect(self.dsn)) as connection:
             cursor = connection.cursor()
-            cursor.execute("SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'pgkeras'")
-            existing = cursor.fetchone()
-            if existing and created_from.exists() and created_from.read_bytes() == script:
+            cursor.execute(
+                "SELECT extnamespace::regnamespace::text, extversion FROM pg_extension WHERE extname = 'pgkeras'"
+            )
+            schema, version = cursor.fetchone() or ("public", None)
+            if version and created_from.exists() and created_from.read_bytes() == script:
                 return
             try:
-                cursor.execute("DROP EXTENSION IF EXISTS pgkeras")
+                if version in EARLIER_RELEASES:
+                    cursor.execute("ALTER EXTENSION pgkeras UPDATE")
+                else:
+                    cursor.execute("DROP EXTENSION IF EXISTS pgkeras")
+                    cursor.execute(f"CREATE EXTENSION pgkeras SCHEMA {schema} CASCADE")
             except DependentObjectsStillExist as error:
                 say(f"The database keeps the earlier SQL functions, because {error.diag.message_detail}")
                 return
-            cursor.execute(f"CREATE EXTENSION pgkeras SCHEMA {existing[0] if existing else 'public'} CASCADE")
             connection.commit()
             created_from.write_bytes(script)
 

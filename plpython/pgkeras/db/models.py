@@ -155,7 +155,9 @@ def _checked(encoding: Encoding) -> Encoding:
 
 def _require_known_format(session: Session, table: Relation) -> None:
     for row in session.rows(f"SELECT DISTINCT format_version AS version FROM {table.sql}"):
-        if row["version"] != FORMAT_VERSION:
+        if type(row["version"]) is not int or row["version"] < 1:
+            raise records.damaged(f"The format_version of {table} should be a whole number from 1 up.")
+        if row["version"] > FORMAT_VERSION:
             raise PgKerasError(
                 errors.FEATURE_NOT_SUPPORTED,
                 f"model {table} has format version {row['version']}, and this pgkeras reads up to {FORMAT_VERSION}",
