@@ -8,7 +8,7 @@ WORKER = $(if $(filter 1,$(GPU)),--gpu) $(if $(WORKER_PYTHON),--worker-python "$
 PRIVATE = --pg-version $(PG_VERSION)
 EXISTING = $(if $(PG_CONFIG),--pg-config "$(PG_CONFIG)")
 PYTEST = pytest -n 2 --dist loadfile
-SOAK_TESTS = tests/worker/test_parity.py $(wildcard $(patsubst %,tests/*/test_%*.py,faults concurrency resources dump privileges))
+SOAK_TESTS = $(wildcard $(patsubst %,tests/*/test_%*.py,parity metric_grid faults concurrency resources dump privileges))
 
 .PHONY: help demo db psql stop clean install uninstall test soak test-docker lint bench
 

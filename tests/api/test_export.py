@@ -36,10 +36,15 @@ CONVOLUTION = [
     {"class_name": "BatchNormalization"},
     {"class_name": "Dropout", "config": {"rate": 0.5}},
 ]
+SIGMOIDS = {
+    "class_name": "Sequential",
+    "config": {"layers": [{"class_name": "Dense", "config": {"units": 3, "activation": "sigmoid"}}]},
+}
 COLUMNS = ["huge", "cast", "small real", "small_real", "moment", "país", "pgkeras_network", "flag", "many", "pixels"]
 MODELS = {
     "three_labels": ("label", COLUMNS, ""),
     "two_labels": ("outcome", ["huge", "país"], ", loss := 'BinaryCrossentropy(from_logits=True)'"),
+    "sigmoids": ("label", ["cast"], f", architecture := '{json.dumps(SIGMOIDS)}'"),
     "regression": ("price", ["cast", "flag"], ""),
     "image": ("label", ["pixels"], f", architecture := '{json.dumps(CONVOLUTION)}'"),
 }
@@ -110,7 +115,7 @@ def test_raw_outputs_agree(db, plain, name):
     np.testing.assert_allclose(plain[name][1], expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["three_labels", "two_labels", "image"])
+@pytest.mark.parametrize("name", ["three_labels", "two_labels", "sigmoids", "image"])
 def test_probabilities_agree_in_the_order_of_the_labels(db, files, plain, name):
     labels = manifest(files[name])["labels"]
     expected = db.column("SELECT madlib_predict_proba(%s, f) FROM fresh f ORDER BY id", [name])

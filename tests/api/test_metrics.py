@@ -1,7 +1,11 @@
-"""madlib_evaluate's metrics for classes, against scikit-learn, and class_weight."""
+"""Reported metrics against scikit-learn, the probabilities behind them, and class_weight."""
 
+import numpy as np
 import pytest
 from sklearn import metrics
+
+from tests.support import fits
+from tests.support.networks import layer
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -78,6 +82,58 @@ def test_balanced_means_rows_over_classes_times_the_class_rows(db):
                           FROM (SELECT rare, count(*) AS total FROM cases GROUP BY 1) counts""")
     fit(db, "by_hand", "rare", weights)
     assert db.value("SELECT a.model_weights = b.model_weights FROM by_hand a, balanced b")
+    assert len(fits.notices(db, "class_weight raises the probabilities")) == 1
+
+
+def probabilities(db, model, labels):
+    rows = db.column("SELECT madlib_predict_proba(%s, c) FROM cases c", [model])
+    return np.array([[row[label] for label in labels] for row in rows])
+
+
+def test_keras_metrics_in_the_history_and_in_an_evaluation(db):
+    """With a rate of 0 the predictions never change, so the training rows' metrics can be counted too."""
+    names = ["Precision", "Recall", "F1Score(average='macro')"]
+    still = {"architecture": [], "optimizer": "SGD(learning_rate=0)", "epochs": 1, "validation_table": "halves"}
+    db.run("CREATE VIEW halves AS SELECT x, band > 0 AS high FROM cases")
+    fits.fit(
+        db, "halves", "two_units", "high", loss="sparse_categorical_crossentropy", metrics=names, shards=2, **still
+    )
+    actual, predicted = zip(*db.rows("SELECT high, madlib_predict('two_units', h)::boolean FROM halves h"), strict=True)
+    counted = [
+        metrics.precision_score(actual, predicted),
+        metrics.recall_score(actual, predicted),
+        metrics.f1_score(actual, predicted, average="macro"),
+    ]
+    evaluated = evaluate(db, "two_units", "halves")
+    for name, value in zip(names, counted, strict=True):
+        recorded = [
+            *fits.history(db, "two_units", "training", name),
+            *fits.history(db, "two_units", "validation", name),
+        ]
+        assert [*recorded, evaluated[name]] == pytest.approx([value] * 3, rel=1e-5)
+        assert value != pytest.approx(evaluated["accuracy"], rel=1e-3)
+
+
+@pytest.mark.parametrize("loss", [None, "binary_crossentropy"])
+def test_a_sigmoid_for_each_class_gives_probabilities(db, loss):
+    sigmoids = layer("Sequential", layers=[layer("Dense", units=4, activation="sigmoid")])
+    arguments = {"architecture": sigmoids, "optimizer": "Adam(lr=0.1)", "loss": loss, "epochs": 3, "replace": True}
+    fits.fit(db, "cases", "sigmoids", "band", features=["x"], **arguments)
+    found = probabilities(db, "sigmoids", "0123")
+    outputs = np.array(db.column("SELECT madlib_predict_raw('sigmoids', c) FROM cases c"))
+    assert found.sum(axis=1) == pytest.approx(1, abs=1e-6)
+    if loss:
+        assert found == pytest.approx(outputs / outputs.sum(axis=1, keepdims=True), abs=1e-6)
+    else:
+        counted = metrics.log_loss(db.column("SELECT band FROM cases"), found / found.sum(axis=1, keepdims=True))
+        assert evaluate(db, "sigmoids")["loss"] == pytest.approx(counted, rel=1e-3)
+
+
+def test_a_quantile_loss_predicts_that_quantile(db):
+    db.run("CREATE VIEW noisy AS SELECT i / 100.0 AS x, i / 100.0 + sin(i * i) AS y FROM generate_series(1, 600) i")
+    fits.fit(db, "noisy", "upper", "y", architecture=[], optimizer="Adam(lr=0.02)", loss="quantile(q=0.9)", epochs=15)
+    below = db.value("SELECT avg((y < madlib_predict('upper', n)::float8)::int)::float8 FROM noisy n")
+    assert below == pytest.approx(0.9, abs=0.05)
 
 
 @pytest.mark.parametrize(

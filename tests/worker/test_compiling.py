@@ -6,7 +6,9 @@ import pytest
 
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call, parse_call
-from pgkeras.worker.model.compiling import make_loss, make_metric, make_optimizer, split_learning_rate
+from pgkeras.worker.metrics.keras_metric import KerasMetric
+from pgkeras.worker.model.compiling import make_optimizer, split_learning_rate
+from pgkeras.worker.model.losses import make_loss
 
 LABELS = np.array([0, 2, 1, 1, 0, 2])
 ONE_HOT = np.eye(3, dtype=np.float32)[LABELS]
@@ -21,8 +23,8 @@ def loss(text):
     return make_loss(parse_call(text, "loss"))
 
 
-def metric(text, units=3, sparse=False):
-    return make_metric(parse_call(text, "metric"), units, sparse)
+def metric(text):
+    return KerasMetric(parse_call(text, "metric"), units=3, of_classes=True)
 
 
 def descend(stepper, steps=2):
@@ -89,6 +91,11 @@ def test_a_rate_that_is_absent_or_decays_is_not_split(call):
         (loss, "ctc", 'loss "ctc" is not supported', None),
         (optimizer, "Adam(loss_scale_factor=0)", "above 0", None),
         (optimizer, "Muon(exclude_layers=['('])", "a list of layer names", None),
+        (loss, "pinball_loss", "unknown loss", "quantile(q=0.9)"),
+        (loss, "QuantileLoss(tau=0.9)", "unknown loss", "quantile(q=0.9)"),
+        (loss, "quantile(q=[0.1, 0.9])", "one number above 0 and below 1", None),
+        (loss, "CosineSimilarity(axis=0)", "must be -1", None),
+        (metric, "MeanIoU(num_classes=2)", "at least 3", None),
         (loss, "get", "unknown loss", None),
         (metric, "acuracy", "unknown metric", "accuracy"),
         (metric, "MeanMetricWrapper(fn='mse')", "unknown metric", None),
@@ -128,46 +135,11 @@ CHOSEN = PROBABILITIES[np.arange(6), LABELS]
         ("sparse_categorical_crossentropy(from_logits=True)", LABELS, np.log(PROBABILITIES), -np.log(CHOSEN)),
         ("SparseCategoricalCrossentropy", LABELS[:, None], PROBABILITIES, -np.log(CHOSEN)),
         ("Huber(delta=1) huber_loss", np.full(6, 3), CHOSEN[:, None], 2.5 - CHOSEN),
+        ("quantile(q=0.9)", np.full(6, 3), CHOSEN[:, None], 0.9 * (3 - CHOSEN)),
+        ("Quantile(q=0.9)", np.zeros(6), CHOSEN[:, None], 0.1 * CHOSEN),
         ("dice", ONE_HOT, PROBABILITIES, np.full(6, 1 - CHOSEN.mean())),
     ],
 )
 def test_losses_are_given_for_each_row(texts, y_true, y_pred, expected):
     for text in texts.split():
         np.testing.assert_allclose(loss(text)(y_true, y_pred), expected, atol=1e-5)
-
-
-@pytest.mark.parametrize("name", ["accuracy", "acc", "ACCURACY"])
-def test_accuracy_follows_the_output_and_the_targets(name):
-    expected = pytest.approx(np.mean(PROBABILITIES.argmax(1) == LABELS))
-    assert metric(name)(ONE_HOT, PROBABILITIES).numpy() == expected
-    assert metric(name, sparse=True)(LABELS, PROBABILITIES).numpy() == expected
-    assert metric(name, 1, True)([[1], [0], [1], [1]], [[0.9], [0.2], [0.4], [0.6]]).numpy() == 0.75
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "mae",
-        "rmse",
-        "R2Score",
-        "auc",
-        "Precision",
-        "TopKCategoricalAccuracy(k=2)",
-        "top_k_categorical_accuracy(k=2)",
-        "cosine",
-        "F1Score(average='macro')",
-        "OneHotMeanIoU(num_classes=3)",
-        "RecallAtPrecision(precision=0.3)",
-        "TruePositives",
-    ],
-)
-def test_metrics_merge_by_summing_their_variables(text):
-    whole, first, second, merged = (metric(text) for _ in range(4))
-    whole.update_state(ONE_HOT, PROBABILITIES)
-    first.update_state(ONE_HOT[:2], PROBABILITIES[:2])
-    second.update_state(ONE_HOT[2:], PROBABILITIES[2:])
-    for total, one, other in zip(merged.variables, first.variables, second.variables, strict=True):
-        assert not total.numpy().any()
-        total.assign(one + other)
-    assert float(merged.result()) == pytest.approx(float(whole.result()), rel=1e-5)
-    assert float(whole.result()) != 0

@@ -32,6 +32,9 @@ from pgkeras.spec.encoding import Classes, Encoding
 from pgkeras.spec.recipe import Recipe
 
 _SLOW_TO_PACK_BYTES = 1024**3
+_SKEWED_PROBABILITIES = (
+    "class_weight raises the probabilities of the heavier classes, so they rank rows but are not frequencies"
+)
 _EXISTS_HINT = "Pass replace := true to overwrite the model, or warm_start := true to train it further."
 
 
@@ -71,6 +74,8 @@ def fit(session: Session, **arguments: Any) -> Row:
                 trainer = _pack(cluster, options, plan, source, validation, packed, measured=previous is not None)
             if previous:
                 warm_start.note_lost_state(session, previous, plan.learner)
+            if plan.learner.recipe.class_weights:
+                session.notice(_SKEWED_PROBABILITIES)
             outcome = _train(trainer, options, plan.learner, packed, plan.rows)
 
         learner, state = plan.learner, plan.learner.state

@@ -80,6 +80,11 @@ def parse_call(text: str, what: str) -> Call:
     return Call(name, arguments)
 
 
+def plain_name(name: str) -> str:
+    """The same for a Keras function and for its class."""
+    return name.replace("_", "").lower()
+
+
 def parse_literal(text: str, what: str) -> Any:
     """Reads a finite number, string, boolean or None, or lists, tuples and dicts of those."""
     _check_length(text, what)

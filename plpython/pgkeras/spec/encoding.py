@@ -82,7 +82,8 @@ class Classes:
     type: TypeName = TypeName()
     base_type: str = "text"
     link: str = "none"
-    """`softmax` or `sigmoid` if the network gives logits."""
+    """`softmax` or `sigmoid` if the network gives logits. With a sigmoid for each class, `shares` divides them by
+    their sum, and `odds` does that to their odds."""
 
     @property
     def width(self) -> int:

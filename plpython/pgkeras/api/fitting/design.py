@@ -68,6 +68,7 @@ def recipe_for(options: Options, base: Recipe, profile: TargetProfile, network: 
         recipe.optimizer = parse_call(options.optimizer, "optimizer")
     if options.loss is not None:
         recipe.loss = _checked_loss(parse_call(options.loss, "loss"), profile.target, topology.outputs(network)[0])
+    _link_sigmoids(profile.target, topology.outputs(network)[0], recipe.loss)
     if options.metrics is not None:
         calls = {str(call): call for call in (parse_call(text, "metric") for text in options.metrics)}
         recipe.metrics = [
@@ -113,9 +114,16 @@ def adapt_to_output(target: Target, output: topology.Output) -> Call:
         raise PgKerasError(errors.INVALID_PARAMETER, message, hint="Use sigmoid, or a unit for each class.")
     loss = "binary_crossentropy" if binary else "categorical_crossentropy"
     if output.activation in ("softmax", "sigmoid"):
+        _link_sigmoids(target, output, Call("binary_crossentropy"))  # Until a fit says otherwise.
         return Call(loss)
     target.link = "sigmoid" if binary else "softmax"
     return Call(loss, {"from_logits": True})
+
+
+def _link_sigmoids(target: Target, output: topology.Output, loss: Call) -> None:
+    """A sigmoid for each class does not sum to 1. Keras's categorical cross-entropy trains them as a softmax."""
+    if isinstance(target, Classes) and output.activation == "sigmoid" and output.units != 1:
+        target.link = "odds" if _plain_name(loss).endswith("categoricalcrossentropy") else "shares"
 
 
 def _checked_loss(loss: Call, target: Target, output: topology.Output) -> Call:
@@ -126,7 +134,8 @@ def _checked_loss(loss: Call, target: Target, output: topology.Output) -> Call:
         message = f'the loss "{loss.name}" needs an output unit for each class, and the output layer has one'
         raise PgKerasError(errors.INVALID_PARAMETER, message, hint="Use binary_crossentropy.")
     if isinstance(target, Classes):
-        return loss if target.link == "none" else Call(loss.name, {"from_logits": True, **loss.arguments})
+        gives_logits = target.link in ("softmax", "sigmoid")
+        return Call(loss.name, {"from_logits": True, **loss.arguments}) if gives_logits else loss
     raise PgKerasError(
         errors.INVALID_PARAMETER,
         f'the loss "{loss.name}" is for classes, but "{target.name}" is predicted by regression',

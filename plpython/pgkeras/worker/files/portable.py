@@ -14,6 +14,7 @@ from keras import ops
 
 from pgkeras.protocol import Header
 from pgkeras.spec.encoding import Array, Category, Classes, Encoding, Feature, Number, Quantity, Target
+from pgkeras.worker.model.answers import sigmoid_shares
 
 Tensor = Any
 
@@ -53,6 +54,8 @@ def answer(target: Target, units: int, name: str) -> keras.Model:
         return keras.Model(output, ops.cast(output, "float64") * _exact(target.scale) + _exact(target.mean), name=name)
     link = target.link if isinstance(target, Classes) else "none"
     values = keras.layers.Activation(link if link in ("sigmoid", "softmax") else "linear")(output)
+    if link in ("shares", "odds"):
+        values = sigmoid_shares(values, link, ops)
     return keras.Model(output, ops.concatenate([1 - values, values], 1) if units < target.width else values, name=name)
 
 

@@ -43,8 +43,7 @@ def _metrics(recipe: Recipe, shards: Sequence[Header], rows: int) -> dict[str, f
         metrics["rmse"] = math.sqrt(sums["squared"] / rows) * scale
         metrics["r2"] = 1 - sums["squared"] / spread if spread > 1e-12 * sums["actual_squared"] else math.nan
     for number, call in enumerate(recipe.metrics):
-        states = [shard["metrics"][number] for shard in shards]
-        metrics[str(call)] = _keras_metric(call, recipe.function_table, shards[0]["units"], states)
+        metrics[str(call)] = _keras_metric(call, number, recipe.function_table, shards)
     if confusion := _confusion(shards):
         metrics.update(_macro_averages(confusion))
     if shards[0]["scores"]:
@@ -55,15 +54,12 @@ def _metrics(recipe: Recipe, shards: Sequence[Header], rows: int) -> dict[str, f
     return metrics
 
 
-def _keras_metric(call: Call, function_table: str | None, units: int, states: Sequence[list[object]]) -> float:
+def _keras_metric(call: Call, number: int, function_table: str | None, shards: Sequence[Header]) -> float:
     runtime.require_keras()
-    from pgkeras.worker.model.compiling import make_metric
-    from pgkeras.worker.model.network import is_sparse
+    from pgkeras.worker.metrics.keras_metric import KerasMetric
 
-    metric = make_metric(call, units, is_sparse(call), function_table)
-    for variable, values in zip(metric.variables, zip(*states, strict=True), strict=True):
-        variable.assign(np.sum(np.array(values), axis=0))
-    return float(np.asarray(metric.result()).item())
+    metric = KerasMetric(call, shards[0]["units"], shards[0]["kind"] == "classes", function_table)
+    return metric.value_of([shard["metrics"][number] for shard in shards])
 
 
 def _confusion(shards: Sequence[Header]) -> Counter[tuple[int, int]]:

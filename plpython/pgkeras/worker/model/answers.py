@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+from types import ModuleType
+from typing import Any
+
 import numpy as np
 
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError, unusable_output
 from pgkeras.spec.encoding import Classes, Quantity, Target, shape_text, suits
+
+_TINY = 1e-30
+_BELOW_ONE = 2**-25
+"""Half of the least that a float32 can be below 1."""
 
 
 def check_outputs(targets: list[Target], shapes: list[tuple[int | None, ...]]) -> None:
@@ -22,7 +29,7 @@ def check_outputs(targets: list[Target], shapes: list[tuple[int | None, ...]]) -
 
 
 def linked(target: Target, output: np.ndarray) -> np.ndarray:
-    """The output with logits made probabilities, and a number in its target's units."""
+    """The output with logits or separate sigmoids made probabilities, and a number in its target's units."""
     if isinstance(target, Quantity):
         return output.astype(np.float64) * target.scale + target.mean
     link = target.link if isinstance(target, Classes) else "none"
@@ -31,7 +38,17 @@ def linked(target: Target, output: np.ndarray) -> np.ndarray:
     if link == "softmax":
         exponentials = np.exp(output - output.max(axis=1, keepdims=True))
         return np.asarray(exponentials / exponentials.sum(axis=1, keepdims=True))
+    if link in ("shares", "odds"):
+        return np.asarray(sigmoid_shares(output, link, np))
     return output
+
+
+def sigmoid_shares(output: Any, link: str, library: ModuleType) -> Any:
+    """Probabilities that sum to 1, from a sigmoid for each class. `library` is numpy, or keras.ops for an export."""
+    scores = library.maximum(output, _TINY)
+    if link == "odds":
+        scores = scores / library.maximum(1 - scores, _BELOW_ONE)
+    return scores / library.sum(scores, axis=1, keepdims=True)
 
 
 def probabilities(target: Target, output: np.ndarray) -> np.ndarray:

@@ -12,13 +12,12 @@ import numpy as np
 import tensorflow as tf
 
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError
-from pgkeras.spec.calls import Call
 from pgkeras.spec.encoding import Classes, Encoding
 from pgkeras.spec.network import topology
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
-from pgkeras.worker import custom, keras_private
-from pgkeras.worker.model import answers, building, compiling
+from pgkeras.worker import custom
+from pgkeras.worker.model import answers, building, losses
 from pgkeras.worker.model.variables import FlatVariables
 
 Tensor = Any
@@ -26,11 +25,6 @@ RowLosses = Callable[[Sequence[Tensor], Sequence[Tensor], Tensor], Tensor]
 """Takes a batch's truths, its outputs, and the number of its first rows that are real rather than padding."""
 
 _ACTIVATION_VALUES = 4_000_000
-
-
-def is_sparse(call: Call) -> bool:
-    """Whether a loss or a metric takes class numbers rather than one-hot rows."""
-    return call.name.lower().startswith("sparse")
 
 
 class Network:
@@ -41,6 +35,7 @@ class Network:
         self.targets = encoding.targets
         answers.check_outputs(self.targets, [tuple(output.shape[1:]) for output in self.model.outputs])
         self.units = [output.shape[1] for output in self.model.outputs]
+        self.activations = [output.activation for output in topology.outputs(architecture)]
         self.input_shapes = encoding.input_shapes
         self._scorers: dict[str, Callable[..., Any]] = {}
         widest = max(encoding.width * (1 if self.is_dense else 32), math.isqrt(self.weights.size))
@@ -55,7 +50,7 @@ class Network:
 
     def loss_function(self, recipe: Recipe) -> RowLosses:
         """Gives each row's loss over all the outputs, without penalties."""
-        loss = compiling.make_loss(recipe.loss, recipe.function_table)
+        loss = losses.make_loss(recipe.loss, recipe.function_table)
         weights = recipe.loss_weights or [1.0] * len(self.targets)
         if len(weights) != len(self.targets):
             raise PgKerasError(
@@ -72,13 +67,11 @@ class Network:
             ):
                 if isinstance(target, Classes):
                     truth = tf.maximum(truth, 0)
-                    as_number = units == 1 or compiling.takes_class_numbers(recipe.loss)
+                    as_number = units == 1 or losses.takes_class_numbers(recipe.loss)
                     truth = tf.cast(truth[:, None], tf.float32) if as_number else tf.one_hot(truth, units)
-                losses = loss(truth, output)
-                counted = _counted_rows(recipe.loss, truth, output)
-                if counted is not None:  # The others have a loss of 0, and Keras leaves them out of the mean.
-                    losses *= _mean_correction(counted, real_rows)
-                total += weight * losses
+                of_output = loss(truth, output)
+                correction = losses.mean_correction(recipe.loss, truth, output, real_rows)
+                total += weight * (of_output if correction is None else of_output * correction)
             return total
 
         return row_losses
@@ -125,23 +118,6 @@ class Network:
     def _batches(self, arrays: Sequence[np.ndarray]) -> Iterator[list[np.ndarray]]:
         for start in range(0, len(arrays[0]), self._batch_rows):
             yield [array[start : start + self._batch_rows] for array in arrays]
-
-
-def _counted_rows(loss: Call, truth: Tensor, output: Tensor) -> Tensor | None:
-    """Which rows count in the loss, if a mask on the output or `ignore_class` can leave some out."""
-    counted = keras_private.mask_of(output)
-    ignored_class = loss.arguments.get("ignore_class")
-    if ignored_class is None:
-        return counted
-    not_ignored = tf.not_equal(truth[:, 0], float(ignored_class))
-    return not_ignored if counted is None else not_ignored & counted
-
-
-def _mean_correction(counted: Tensor, real_rows: Tensor) -> Tensor:
-    """The factor that turns a mean over the real rows into a mean over those of them that count."""
-    is_real = tf.range(tf.shape(counted)[0]) < real_rows
-    counted_rows = tf.reduce_sum(tf.cast(counted & is_real, tf.float32))
-    return tf.math.divide_no_nan(tf.cast(real_rows, tf.float32), counted_rows)
 
 
 def traced(function: Callable[..., Any], signature: list[Any], xla: bool = False) -> Callable[..., Any]:

@@ -12,7 +12,7 @@ from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.examples import Decoder
-from pgkeras.worker.metrics.tally import Tally
+from pgkeras.worker.metrics.tally import check_metrics
 from pgkeras.worker.model import building, compiling
 from pgkeras.worker.model.network import Network
 from pgkeras.worker.model.variables import FlatVariables
@@ -49,7 +49,7 @@ class Job:
         definition = self.definitions[key]
         recipe = self._select(definition)
         loop = self._current.loop
-        Tally(loop.network.targets, loop.network.units, recipe, detailed=False)  # Refuses a faulty metric now.
+        check_metrics(loop.network, recipe)
         if weight_bytes not in (None, loop.network.weights.size):
             raise records.wrong_weight_size(loop.network.weights.size, weight_bytes)
         if weight_bytes is None and not self._current.pristine:

@@ -59,7 +59,7 @@ class ScoringPass:
         self._network = network
         self._recipe = recipe
         self._decoder = decoder
-        self._tally = Tally(decoder.encoding.targets, network.units, recipe, detailed)
+        self._tally = Tally(decoder.encoding.targets, network, recipe, detailed)
 
     def feed(self, buffer: Payload, name: str | None) -> None:
         inputs, truths = self._decoder.decode(buffer, name)
@@ -78,7 +78,7 @@ class TrainingPass:
         self._recipe = recipe
         self._decoder = decoder
         self._random = np.random.default_rng(seed)
-        self._tally = Tally(decoder.encoding.targets, loop.network.units, recipe, detailed=False)
+        self._tally = Tally(decoder.encoding.targets, loop.network, recipe, detailed=False)
         self._chunk = loop.empty_chunk()
         self._filled = 0
         self._rows = 0
