@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from pgkeras.db import models
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.entry import entry
-from pgkeras.spec.encoding import Array, Category, Classes, Feature, Number, Target, Vector, shape_text
-
-_SHOWN_VALUES = 10
+from pgkeras.spec.columns.base import Part
+from pgkeras.spec.encoding import shape_text
 
 
 @entry
@@ -25,28 +22,11 @@ def describe(session: Session, model: str | None) -> list[Row]:
     ]
 
 
-def _column(role: str, part: Feature | Target) -> Row:
-    reading = getattr(part, "reading", None)
+def _column(role: str, part: Part) -> Row:
     return {
         "part": role,
         "name": part.name,
-        "type": reading if reading in ("time", "boolean") else part.KIND,
-        "shape": shape_text(part.shape if isinstance(part, Array) else [part.width]),
-        "details": _encoding(part),
+        "type": part.shown_type,
+        "shape": shape_text(part.row_shape),
+        "details": part.details,
     }
-
-
-def _encoding(part: Feature | Target) -> str | None:
-    if isinstance(part, Vector):
-        return None
-    if isinstance(part, Classes):
-        return _listed(part.labels)
-    if isinstance(part, Category):
-        return _listed(part.values) + (", and one slot for any other" if part.has_other else "")
-    flag = ", NULL flag" if isinstance(part, Number) and part.flagged else ""
-    return f"mean {part.mean:.6g}, scale {part.scale:.6g}{flag}"
-
-
-def _listed(values: Sequence[str | None]) -> str:
-    shown = ["NULL" if value is None else "'" + value.replace("'", "''") + "'" for value in values[:_SHOWN_VALUES]]
-    return ", ".join(shown) + (f" and {len(values) - len(shown)} more" if len(values) > len(shown) else "")

@@ -10,7 +10,7 @@ from pgkeras import errors, limits
 from pgkeras.api.predict import label_texts
 from pgkeras.db import catalog, models, names
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.packing.rows import label_sql
+from pgkeras.db.spelling import label_sql
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving.importance import loss_rises
 from pgkeras.engine.serving.scoring import scorer

@@ -16,19 +16,20 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.models import Model, StoredModel, Training
 from pgkeras.db.names import Relation, identifier
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.driver import passes
+from pgkeras.engine.columns.base import Candidate
+from pgkeras.engine.columns.choosing import choose_features, choose_target
+from pgkeras.engine.driver import measuring
 from pgkeras.engine.driver.cluster import Cluster, cluster_job
 from pgkeras.engine.driver.epochs import Outcome, run_epochs
 from pgkeras.engine.driver.progress import watched
 from pgkeras.engine.driver.training import Learner, Trainer, threads_for
 from pgkeras.engine.packing.pack import TRAINING, VALIDATION, Packed, packed_table, rows_per_buffer
 from pgkeras.engine.packing.rows import record_bytes, record_sql
-from pgkeras.engine.profile.features import profile_features
 from pgkeras.engine.profile.source import Source, steady_source
-from pgkeras.engine.profile.targets import CLASSIFICATION, REGRESSION, count_rows, profile_target
+from pgkeras.engine.profile.targets import count_rows
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.encoding import Classes, Encoding
+from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.recipe import Recipe
 
 _SLOW_TO_PACK_BYTES = 1024**3
@@ -110,8 +111,9 @@ def _plan(
         profile = warm_start.profile_again(session, source, previous)
         recipe = design.recipe_for(options, previous.training.recipe, profile, previous.architecture)
         return Plan(warm_start.resumed(session, previous, recipe), previous.encoding, profile.rows)
-    profile = profile_target(session, source, options.task)
-    features = profile_features(session, source, columns, profile.rows, named=options.features is not None)
+    profile = choose_target(session, source, options.task)
+    candidates = [Candidate(column, source, profile.rows, named=options.features is not None) for column in columns]
+    features = choose_features(session, source, candidates)
     network, encoding, loss = design.new_network(options, features, profile)
     base = Recipe(defaults.optimizer(encoding.width, profile, own_network=options.architecture is not None), loss)
     return Plan(Learner(network, design.recipe_for(options, base, profile, network)), encoding, profile.rows)
@@ -146,7 +148,7 @@ def _pack(
         session.notice("no row fell to the validation split, so every row is used for training")
     trainer.share_encoding()
     if not measured:
-        passes.measure(cluster, packed, encoding)
+        encoding = plan.encoding = trainer.encoding = measuring.measured(cluster, packed, encoding)
         design.keep_target_in_reach(encoding.targets[0], plan.learner.architecture, plan.learner.recipe.loss)
         trainer.share_encoding()
     if validation:
@@ -177,7 +179,7 @@ def _train(trainer: Trainer, options: Options, learner: Learner, packed: Packed,
 def _result(table: names.Table, encoding: Encoding, packed: Packed, outcome: Outcome, seconds: float) -> Row:
     return {
         "model": str(table),
-        "task": CLASSIFICATION if isinstance(encoding.targets[0], Classes) else REGRESSION,
+        "task": encoding.targets[0].TASK,
         "features": [feature.name for feature in encoding.features],
         "rows": packed.total(TRAINING),
         "validation_rows": packed.total(VALIDATION),

@@ -16,7 +16,6 @@ from pgkeras.spec import records
 from pgkeras.spec.calls import Call
 from pgkeras.spec.encoding import (
     Array,
-    Category,
     Classes,
     Encoding,
     Feature,
@@ -26,7 +25,6 @@ from pgkeras.spec.encoding import (
     TypeName,
     Vector,
     shape_text,
-    suits,
 )
 from pgkeras.spec.network import topology
 from pgkeras.spec.network.architecture import Architecture, input_layers
@@ -109,7 +107,7 @@ def check_outputs(encoding: Encoding, shapes: Sequence[Any]) -> None:
     if len(shapes) != len(encoding.targets):
         raise _invalid(f"the network has {len(shapes)} outputs, but there are {len(encoding.targets)} targets")
     for target, shape in zip(encoding.targets, shapes):
-        if not suits(target, shape):
+        if not target.suits(shape):
             what = f"there are {target.width} labels" if isinstance(target, Classes) else f"should be [{target.width}]"
             raise _invalid(f"the network's output has the shape {shape_text(shape)}, but {what}")
 
@@ -152,8 +150,7 @@ def _target(name: str, width: int, activation: str, labels: list[str] | None) ->
 def _check_texts(encoding: Encoding) -> None:
     _check_list("features and targets", [part.name for part in [*encoding.features, *encoding.targets]])
     for feature in encoding.features:
-        if isinstance(feature, Category):
-            _check_list("categories", feature.values, limits.MAX_CATEGORIES)
+        _check_list("categories", feature.texts)
     for target in encoding.targets:
         if isinstance(target, Classes):
             labels = [label for label in target.labels if label is not None]  # MADlib pads its classes with NULLs.

@@ -10,9 +10,9 @@ from pgkeras.db.dialect import dialect
 from pgkeras.db.models import Model, StoredModel
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.profile.targets import CLASSIFICATION, REGRESSION
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
+from pgkeras.spec.columns.base import CLASSIFICATION, REGRESSION
 from pgkeras.spec.encoding import Classes
 
 _CANDIDATES = """

@@ -10,7 +10,7 @@ from pgkeras.db import casts, catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation, shown
 from pgkeras.db.session import Session
-from pgkeras.engine.packing.rows import label_sql
+from pgkeras.db.spelling import label_sql
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.encoding import Array, Classes, Feature, Target, TypeName, Vector, shape_text
 from pgkeras.spec.params import invalid, split_list
@@ -108,7 +108,13 @@ def _vector(session: Session, relation: Relation, column: Column) -> Vector:
     if len(shape) > 1:
         message = f'the dependent column "{column.name}" has the shape {shape_text(shape)}, and must be a flat array'
         raise PgKerasError(errors.FEATURE_NOT_SUPPORTED, message, hint="Flatten it in a view, and the output too.")
-    return Vector(column.name, shape[0])
+    if column.base == "int2":
+        return Vector(column.name, shape[0])
+    changed_by_smallint = session.rows(
+        f"""SELECT 1 FROM (SELECT unnest({column.sql}::real[]) AS item FROM {relation.sql}) items
+            WHERE item <> trunc(item) OR item NOT BETWEEN -32768 AND 32767 LIMIT 1"""
+    )
+    return Vector(column.name, shape[0], fractional=bool(changed_by_smallint))
 
 
 def _labels(session: Session, relation: Relation, column: Column) -> list[str | None]:

@@ -15,7 +15,7 @@ from pgkeras.db.names import Relation, identifier
 from pgkeras.db.session import Session
 from pgkeras.db.summaries import Summary
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.encoding import Array, Classes, Encoding, Feature, Target, shape_text
+from pgkeras.spec.encoding import Classes, Encoding, Vector, shape_text
 
 PIECE_BYTES = 4 * 1024**2
 SHAPE = "_shape"
@@ -34,15 +34,16 @@ class PackedTable:
 
     def pieces(self, split: int, sites: Sequence[int], whole: bool = False) -> str:
         """A query for Packed.add_buffers. Buffers that need not stay `whole` are cut, so reading overlaps work."""
-        parts = parts_of(self.encoding)
-        step = self.most_rows if whole else max(1, PIECE_BYTES // sum(map(row_bytes, parts)))
+        parts = self.encoding.parts
+        step = self.most_rows if whole else max(1, PIECE_BYTES // sum(row_bytes(self.encoding)))
         # A compressed value would be inflated again for every slice of it.
         inflated = ", ".join(f"substring({identifier(part.name)} FROM 1) AS v{i}" for i, part in enumerate(parts))
         count = f"least({step}, total - skipped)"
-        slices = " || ".join(
-            f"substring(v{i} FROM skipped * {row_bytes(part)} + 1 FOR {count} * {row_bytes(part)})"
-            for i, part in enumerate(parts)
-        )
+        sizes = row_bytes(self.encoding)
+        blocks = [f"substring(v{i} FROM skipped * {size} + 1 FOR {count} * {size})" for i, size in enumerate(sizes)]
+        element_sizes = bytes(target.packed_element_bytes for target in self.encoding.targets)
+        blocks[-1] = f"({blocks[-1]} || decode('{element_sizes.hex()}', 'hex'))"
+        slices = " || ".join(blocks)
         return f"""SELECT {split} AS split, (ARRAY{list(sites)})[id % {len(sites)} + 1] AS shard,
                    id / {len(sites)} * {math.ceil(self.most_rows / step)} + skipped / {step} AS n,
                    {count} AS row_count, {slices} AS buffer
@@ -92,8 +93,13 @@ def read_packed(session: Session, name: str | None) -> PackedTable:
     encoding = summary.encoding(shapes[: len(inputs)], [math.prod(shape) for shape in shapes[len(inputs) :]])
 
     rows = _rows(inputs[0])
+    for target in encoding.targets:
+        if isinstance(target, Vector):
+            as_floats = f"octet_length({identifier(target.name)}) = {rows}::bigint * {4 * target.width}"
+            target.fractional = bool(session.value(f"SELECT {as_floats} FROM {relation.sql} LIMIT 1"))
     sound = " AND ".join(
-        f"octet_length({identifier(part.name)}) = {rows}::bigint * {row_bytes(part)}" for part in parts_of(encoding)
+        f"octet_length({identifier(part.name)}) = {rows}::bigint * {size}"
+        for part, size in zip(encoding.parts, row_bytes(encoding))
     )
     facts = session.rows(
         f"""SELECT count(*) AS buffers, count(DISTINCT abs(buffer_id)) AS ids, max({rows}) AS most_rows,
@@ -109,12 +115,10 @@ def read_packed(session: Session, name: str | None) -> PackedTable:
     return PackedTable(relation, summary, encoding, facts["buffers"], facts["most_rows"], _sites(session, summary))
 
 
-def parts_of(encoding: Encoding) -> list[Feature | Target]:
-    return [*encoding.features, *encoding.targets]
-
-
-def row_bytes(part: Feature | Target) -> int:
-    return part.width * (4 if isinstance(part, Array) else 2)
+def row_bytes(encoding: Encoding) -> list[int]:
+    """One row's share of each block."""
+    inputs = [4 * feature.width for feature in encoding.features]
+    return inputs + [target.packed_element_bytes * target.width for target in encoding.targets]
 
 
 def _rows(name: str) -> str:
@@ -133,7 +137,7 @@ def _shapes(encoding: Encoding) -> str:
 
 
 def _scale(encoding: Encoding) -> float:
-    return getattr(encoding.features[0], "scale", 1.0)
+    return encoding.features[0].divisor or 1.0
 
 
 def _same_classes(one: Classes, other: Classes) -> bool:

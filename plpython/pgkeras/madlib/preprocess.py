@@ -21,9 +21,9 @@ from pgkeras.engine.profile.source import steady_source
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import columns, gpus, outputs
-from pgkeras.madlib.packed import PIECE_BYTES, SHAPE, parts_of, row_bytes
+from pgkeras.madlib.packed import PIECE_BYTES, SHAPE, row_bytes
 from pgkeras.spec import records
-from pgkeras.spec.encoding import Array, Classes, Encoding, Target
+from pgkeras.spec.encoding import Classes, Encoding, Target
 from pgkeras.spec.params import invalid
 
 _DEFAULT_BUFFER_VALUES = 75_000_000
@@ -141,7 +141,7 @@ def _buffer_rows(encoding: Encoding, rows: int, requested: int | None, sites: in
     """Evened out so that each site gets as many buffers as the next, and the last is hardly shorter than the rest."""
     wanted = requested or math.ceil(_DEFAULT_BUFFER_VALUES / encoding.width)
     if not requested:  # One-hot targets can be much wider than the inputs.
-        wanted = min(wanted, math.ceil(6 * _DEFAULT_BUFFER_VALUES / sum(map(row_bytes, parts_of(encoding)))))
+        wanted = min(wanted, math.ceil(6 * _DEFAULT_BUFFER_VALUES / sum(row_bytes(encoding))))
     evened = math.ceil(rows / (sites * math.ceil(rows / wanted / sites)))
     return rows_per_buffer(encoding, evened) if requested else evened
 
@@ -156,13 +156,13 @@ def _pack(
     shuffle: bool,
 ) -> None:
     """Records are gathered in pieces, each piece becomes blocks, and each buffer joins its pieces' blocks."""
-    server, parts = dialect(session), parts_of(encoding)
-    widths = [row_bytes(part) for part in parts]
+    server, parts = dialect(session), encoding.parts
+    widths = row_bytes(encoding)
     blocks = [
         f"string_agg(substring(blocks FROM count * {before} + 1 FOR count * {width}), '' ORDER BY piece)"
         for before, width in zip(itertools.accumulate(widths, initial=0), widths)
     ]
-    shapes = [f"sum(count)::int || ARRAY{part.shape if isinstance(part, Array) else [part.width]}" for part in parts]
+    shapes = [f"sum(count)::int || ARRAY{part.row_shape}" for part in parts]
     layout = {part.name: "bytea" for part in parts} | {part.name + SHAPE: "integer[]" for part in parts}
     layout["buffer_id"] = "integer"
     values = [*blocks, *shapes, "buffer_id"]

@@ -179,7 +179,7 @@ def function_table_name(session: Session, object_table: str | None) -> str | Non
 
 def require_packable(model: models.StoredModel) -> None:
     """Packed rows are divided by one constant, which does not reproduce what madlib_fit does to its features."""
-    if model.encoding.joined or any(getattr(feature, "mean", 1) for feature in model.encoding.features):
+    if model.encoding.joined or any(feature.divisor is None for feature in model.encoding.features):
         raise PgKerasError(
             errors.WRONG_OBJECT_TYPE,
             f"{model.table} encodes its own features, so it cannot take a packed table",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 import json
 import math
 import re
@@ -53,6 +54,8 @@ def _load(expected: Any, value: Any, path: str) -> Any:
         return [_load(options[0], item, path) for item in value]
     if hasattr(expected, "from_json"):  # A record with rules of its own.
         return expected.from_json(value)
+    if inspect.isabstract(expected):
+        return _load(_alternative(_concrete_subclasses(expected), value, path), value, path)
     if isinstance(expected, type) and dataclasses.is_dataclass(expected) and isinstance(value, dict):
         hints = _hints(expected)
         fields = {name: _load(hints[name], value[name], f"{path}.{name}") for name in hints if name in value}
@@ -77,6 +80,15 @@ def _alternative(options: tuple[Any, ...], value: Any, path: str) -> Any:
         if getattr(option, "KIND", kind) == kind:
             return option
     raise damaged(f"{path} is of an unknown kind.")
+
+
+def _concrete_subclasses(base: type) -> tuple[type, ...]:
+    found: list[type] = []
+    subclasses: list[type] = base.__subclasses__()
+    for subclass in subclasses:
+        found += [] if inspect.isabstract(subclass) else [subclass]
+        found += _concrete_subclasses(subclass)
+    return tuple(found)
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from pgkeras.engine.profile.targets import TargetProfile
+from pgkeras.engine.columns.base import TargetProfile
 from pgkeras.spec.calls import Call
 from pgkeras.spec.encoding import Quantity
 

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pgkeras import errors
 from pgkeras.api.fitting import defaults
 from pgkeras.api.fitting.options import Options
+from pgkeras.engine.columns.base import TargetProfile
 from pgkeras.engine.profile.shapes import fit_inputs
-from pgkeras.engine.profile.targets import TargetProfile
 from pgkeras.errors import PgKerasError, did_you_mean
 from pgkeras.spec.calls import Call, parse_call
 from pgkeras.spec.encoding import Array, Classes, Encoding, Feature, Quantity, Target

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pgkeras import limits
-from pgkeras.engine.profile.targets import CLASSIFICATION, REGRESSION
 from pgkeras.errors import INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError, did_you_mean
+from pgkeras.spec.columns.base import CLASSIFICATION, REGRESSION
 
 
 @dataclass

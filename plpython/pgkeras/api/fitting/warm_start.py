@@ -11,11 +11,14 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import find
 from pgkeras.db.session import Session
+from pgkeras.engine.columns.base import TargetProfile
+from pgkeras.engine.columns.classes import class_counts
 from pgkeras.engine.driver.training import Learner, State
 from pgkeras.engine.packing.rows import record_sql
 from pgkeras.engine.profile.source import Source
-from pgkeras.engine.profile.targets import CLASSIFICATION, REGRESSION, TargetProfile, class_counts, count_rows
+from pgkeras.engine.profile.targets import count_rows
 from pgkeras.errors import PgKerasError
+from pgkeras.spec.columns.base import CLASSIFICATION, REGRESSION
 from pgkeras.spec.encoding import Classes, Quantity
 from pgkeras.spec.recipe import Recipe
 

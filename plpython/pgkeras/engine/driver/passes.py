@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import json
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from pgkeras.engine.driver.cluster import Cluster, Place
 from pgkeras.engine.packing.pack import Packed
 from pgkeras.protocol import MAX_KEPT_BYTES, Header
-from pgkeras.spec.encoding import Array, Encoding, Number, Quantity
 
 
 def derived_seed(*parts: object) -> int:
@@ -88,29 +86,3 @@ def stream(
         for row in rows
         for lane, totals in json.loads(row["value"])
     }
-
-
-def measure(cluster: Cluster, packed: Packed, encoding: Encoding) -> None:
-    """Fill in the encoding's means and scales. Packed rows have one order, so the sums have one value."""
-    scaled = [part for part in [*encoding.features, *encoding.targets] if isinstance(part, (Number, Array, Quantity))]
-    if not scaled:
-        return
-    moments: list[list[list[float]]] = [[] for _ in scaled]
-    for shards in rounds(cluster, sorted({shard for _, shard in packed.rows})):
-        cluster.exchange([(list(shards), {"op": "begin", "kind": "measure"})])
-        totals = stream(cluster, packed, shards)
-        for place in shards:
-            for collected, more in zip(moments, totals[place]["moments"]):
-                collected.extend(more)
-    for part, collected in zip(scaled, moments):
-        part.mean, part.scale = _pooled(collected)
-
-
-def _pooled(moments: Sequence[Sequence[float]]) -> tuple[float, float]:
-    """The mean and the standard deviation of groups given as (count, mean, standard deviation), without overflow."""
-    if not moments:
-        return 0.0, 1.0
-    total, origin = sum(count for count, _, _ in moments), moments[0][1]
-    mean = origin + math.fsum(count / total * (centre - origin) for count, centre, _ in moments)
-    spread = math.hypot(*(math.sqrt(count / total) * math.hypot(own, centre - mean) for count, centre, own in moments))
-    return mean, spread or 1.0

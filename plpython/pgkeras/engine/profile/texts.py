@@ -1,4 +1,4 @@
-"""What a column's commonest texts are, and whether they are numbers or dates that were loaded as text."""
+"""What a column's texts look like: numbers or dates that were loaded as text, or twins that differ in case."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from pgkeras import limits
 from pgkeras.db.catalog import TEXT_TYPES, Column
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.source import Source
 
 FEW_VALUES = 20
 
@@ -26,23 +25,19 @@ _CLEAR_DATE = re.compile(rf"({_YEAR_FIRST}|{_NAMED_MONTH})([ T]\d.*)?", re.IGNOR
 _AMBIGUOUS_DATE = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?( \d.*)?")
 
 
-def commonest(session: Session, source: Source, text_sql: str, most: int) -> dict[str | None, int]:
-    """Up to `most` values with their counts. Ties go by code point, whatever the collation or the encoding."""
-    rows = session.rows(
-        f"""SELECT left(value, {limits.MAX_LABEL_CHARACTERS + 1}) AS value, total
-            FROM (SELECT {text_sql} AS value, count(*) AS total {source.labelled} GROUP BY 1) counted
-            ORDER BY total DESC, convert_to(left(counted.value, {limits.MAX_LABEL_CHARACTERS + 1}), 'UTF8')
-            LIMIT {most}"""
-    )
-    return {row["value"]: row["total"] for row in rows}
+class Disguise(NamedTuple):
+    kind: str
+    """`numbers` or `dates`."""
+    cast: str
+    """SQL that reads them."""
 
 
 def is_nearly_unique(distinct: int, rows: int) -> bool:
     return distinct > FEW_VALUES and distinct > 0.9 * rows
 
 
-def disguise(column: Column, values: Iterable[str | None]) -> tuple[str, str] | None:
-    """If the texts are really `numbers` or `dates`: that word, and the cast that reads them."""
+def disguise(column: Column, values: Iterable[str | None]) -> Disguise | None:
+    """What the texts really are, if they are not text."""
     if column.base not in TEXT_TYPES:
         return None
     texts = {value.strip() for value in values if value is not None}
@@ -58,8 +53,15 @@ def disguise(column: Column, values: Iterable[str | None]) -> tuple[str, str] | 
             cleaned = f"trim({column.sql})"
             for marker in sorted(texts - matching)[:5]:
                 cleaned = "nullif({}, '{}')".format(cleaned, marker[:40].replace("'", "''"))
-            return kind, cast(cleaned, matching)
+            return Disguise(kind, cast(cleaned, matching))
     return None
+
+
+def note_disguise(session: Session, column: Column, found: Disguise) -> None:
+    session.notice(
+        f'column "{column.name}" is text that holds {found.kind}, used as categories; '
+        f"to use it as {found.kind}: {found.cast}"
+    )
 
 
 def _plain_cast(sql: str, _: set[str]) -> str:

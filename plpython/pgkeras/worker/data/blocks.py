@@ -1,29 +1,38 @@
-"""Records to the layout of MADlib's packed tables: each input's scaled float32, then each target's int16."""
+"""Records to the layout of MADlib's packed tables: a block of scaled float32 for each input, then one for each target.
+
+A target's block is int16, one-hot for classes, unless that would change its values.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
-from pgkeras.errors import DATA_EXCEPTION, OUT_OF_RANGE, PgKerasError
+from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.protocol import Payload
-from pgkeras.spec.encoding import Classes, Encoding, Target
+from pgkeras.spec.columns.base import Target
+from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.data.buffers import BufferReader
-from pgkeras.worker.data.encoder import encode_inputs
+from pgkeras.worker.data.encoder import Encoder
 
 
 def as_blocks(encoding: Encoding, records: Payload) -> np.ndarray:
     columns = BufferReader(encoding, "records").read(records)
-    targets = [_target_block(*pair) for pair in zip(encoding.targets, columns.targets, strict=True)]
-    return np.concatenate([block.reshape(-1).view(np.uint8) for block in (*encode_inputs(encoding, columns), *targets)])
+    blocks = Encoder(encoding).inputs(columns)
+    blocks += [_target_block(target, column) for target, column in zip(encoding.targets, columns.targets, strict=True)]
+    return np.concatenate([block.reshape(-1).view(np.uint8) for block in blocks])
 
 
 def _target_block(target: Target, column: np.ndarray) -> np.ndarray:
-    if isinstance(target, Classes):
+    if column.ndim == 1:
         if (column < 0).any():
-            raise PgKerasError(DATA_EXCEPTION, f'column "{target.name}" gained a label while it was being packed')
-        return np.asarray(column[:, None] == np.arange(target.width), np.int16)
-    rounded = np.trunc(column + np.copysign(0.5, column, dtype=np.float64))
-    if not -(2**15) <= rounded.min() <= rounded.max() < 2**15:
-        message = f'column "{target.name}" holds a value outside the range of smallint, in which targets are packed'
-        raise PgKerasError(OUT_OF_RANGE, message, hint="madlib_fit takes any number as a target.")
-    return np.asarray(rounded, np.int16)
+            raise _changed(target)
+        column = column[:, None] == np.arange(target.width)
+    block = column.astype(np.float32 if target.packed_element_bytes == 4 else np.int16)
+    if (block != column).any():
+        raise _changed(target)
+    return block
+
+
+def _changed(target: Target) -> PgKerasError:
+    message = f'column "{target.name}" gained new values while it was being packed'
+    return PgKerasError(DATA_EXCEPTION, message, hint="Pack it again.")

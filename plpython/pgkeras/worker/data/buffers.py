@@ -1,14 +1,16 @@
-"""Reading buffers into columns: float64 numbers with NaN for NULL, int codes, and float32 arrays."""
+"""Reading buffers into columns."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgkeras.errors import DATA_EXCEPTION, PgKerasError, not_finite
+from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.protocol import Payload
-from pgkeras.spec.encoding import NULL_NUMBER, Array, Category, Classes, Encoding, Feature, Target, Vector
+from pgkeras.spec.encoding import Encoding
+from pgkeras.worker.columns.base import Codec
+from pgkeras.worker.columns.registry import feature_codec, target_codec
 
 
 class Columns(NamedTuple):
@@ -22,54 +24,43 @@ class Columns(NamedTuple):
 
 
 class BufferReader:
+    """A buffer of the layout `records` holds one record after another. Any other holds blocks: see blocks.py."""
+
     def __init__(self, encoding: Encoding, layout: str, with_targets: bool = True) -> None:
-        self._encoding = encoding
-        self._layout = layout
-        self._parts: list[Feature | Target] = [*encoding.features, *(encoding.targets if with_targets else [])]
-        self._record = np.dtype([(f"f{number}", *_field_type(part)) for number, part in enumerate(self._parts)])
+        self._holds_records = layout == "records"
+        self._features = [feature_codec(feature) for feature in encoding.features]
+        self._targets = [target_codec(target) for target in encoding.targets] if with_targets else []
+        self.codecs: list[Codec[Any]] = [*self._features, *self._targets]
+        self._record = np.dtype([(f"f{number}", codec.field_type) for number, codec in enumerate(self.codecs)])
 
     def read(self, buffer: Payload) -> Columns:
-        columns = self._read_madlib(buffer) if self._layout == "madlib" else self._read_records(buffer)
-        split = len(self._encoding.features)
-        return Columns(columns[:split], columns[split:], scaled=self._layout == "madlib")
+        columns = self._read_records(buffer) if self._holds_records else self._read_blocks(buffer)
+        split = len(self._features)
+        return Columns(columns[:split], columns[split:], scaled=not self._holds_records)
 
     def _read_records(self, buffer: Payload) -> list[np.ndarray]:
-        table = np.frombuffer(buffer, self._record, _row_count(buffer, self._record.itemsize))
-        return [_checked(part, table[f"f{number}"]) for number, part in enumerate(self._parts)]
+        table = np.frombuffer(buffer, self._record, _row_count(len(buffer), self._record.itemsize))
+        return [codec.read(table[f"f{number}"]) for number, codec in enumerate(self.codecs)]
 
-    def _read_madlib(self, buffer: Payload) -> list[np.ndarray]:
-        """Each input's float32 block, then each target's int16 block."""
-        types = [np.dtype(np.float32 if isinstance(part, Array) else np.int16) for part in self._parts]
-        sizes = [part.width * each.itemsize for part, each in zip(self._parts, types, strict=True)]
-        rows, offset, columns = _row_count(buffer, sum(sizes)), 0, []
-        for part, element, size in zip(self._parts, types, sizes, strict=True):
-            block = np.frombuffer(buffer, element, rows * part.width, offset).reshape(rows, part.width)
-            columns.append(block.argmax(axis=1) if isinstance(part, Classes) else _checked(part, block))
-            offset += rows * size
-        return columns
+    def _read_blocks(self, buffer: Payload) -> list[np.ndarray]:
+        """The last bytes, one for each target, give the size of its elements."""
+        end = max(0, len(buffer) - len(self._targets))
+        types: list[np.dtype] = [np.dtype(np.float32)] * len(self._features)
+        types += [np.dtype(np.float32 if size == 4 else np.int16) for size in bytes(buffer[end:])]
+        widths = [codec.part.width for codec in self.codecs]
+        rows = _row_count(end, sum(width * element.itemsize for width, element in zip(widths, types, strict=False)))
+        blocks, offset = [], 0
+        for width, element in zip(widths, types, strict=True):
+            blocks.append(np.frombuffer(buffer, element, rows * width, offset).reshape(rows, width))
+            offset += blocks[-1].nbytes
+        for number, codec in enumerate(self._targets, len(self._features)):
+            if codec.PACKED_AS_INDEX:
+                blocks[number] = blocks[number].argmax(axis=1)
+        return [codec.read(block) for codec, block in zip(self.codecs, blocks, strict=True)]
 
 
-def _field_type(part: Feature | Target) -> tuple[str, tuple[int, ...]]:
-    if isinstance(part, (Array, Vector)):
-        return "=f4", (part.width,)
-    return (">i2" if isinstance(part, (Category, Classes)) else ">f8"), ()
-
-
-def _row_count(buffer: Payload, row_bytes: int) -> int:
-    rows, rest = divmod(len(buffer), row_bytes)
+def _row_count(size: int, row_bytes: int) -> int:
+    rows, rest = divmod(size, row_bytes)
     if rest or not rows:
-        raise PgKerasError(
-            DATA_EXCEPTION, f"a buffer of {len(buffer)} bytes does not hold whole rows of {row_bytes} bytes"
-        )
+        raise PgKerasError(DATA_EXCEPTION, f"a buffer of {size} bytes does not hold whole rows of {row_bytes} bytes")
     return rows
-
-
-def _checked(part: Feature | Target, column: np.ndarray) -> np.ndarray:
-    if isinstance(part, (Category, Classes)):
-        return column.astype(np.int32)
-    # A record's fields lie at odd offsets, where numpy is slow.
-    column = column.astype(np.float64) if column.ndim == 1 else np.require(column, np.float32, "A")
-    finite = np.isfinite(column)
-    if not finite.all() and (column.ndim > 1 or (column.view(np.uint64)[~finite] != NULL_NUMBER).any()):
-        raise not_finite(part.name)
-    return column

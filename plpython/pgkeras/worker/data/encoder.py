@@ -1,55 +1,58 @@
-"""Columns to a network's inputs and targets. Training and every form of prediction share this one path."""
+"""Columns to a network's inputs and truths. Training and every form of prediction come through here."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
-from pgkeras.spec.encoding import Array, Category, Encoding, Feature, Number, Quantity, Target
+from pgkeras.spec.encoding import Encoding
+from pgkeras.worker.columns.base import Slots
+from pgkeras.worker.columns.registry import feature_codec, target_codec
 from pgkeras.worker.data.buffers import Columns
 
 
-def encode_inputs(encoding: Encoding, columns: Columns) -> list[np.ndarray]:
-    rows = len(columns)
-    if not encoding.joined:
-        return [
-            (
-                column if columns.scaled else _block(feature, column, np.empty((rows, feature.width), np.float32))
-            ).reshape(rows, *shape)
-            for feature, column, shape in zip(encoding.features, columns.features, encoding.input_shapes, strict=True)
-        ]
-    joined, start = np.empty((rows, encoding.width), np.float32), 0
-    for feature, column in zip(encoding.features, columns.features, strict=True):
-        _block(feature, column, joined[:, start : start + feature.width])
-        start += feature.width
-    return [joined]
+class Encoder:
+    def __init__(self, encoding: Encoding) -> None:
+        self._encoding = encoding
+        self._shapes = encoding.input_shapes
+        self.features = [feature_codec(feature) for feature in encoding.features]
+        self._targets = [target_codec(target) for target in encoding.targets]
+        self._one_row: tuple[list[np.ndarray], list[Slots]] | None = None
 
+    def inputs(self, columns: Columns) -> list[np.ndarray]:
+        rows = len(columns)
+        if columns.scaled:
+            return [column.reshape(rows, *shape) for column, shape in zip(columns.features, self._shapes, strict=True)]
+        inputs = self._room(rows)
+        for codec, column, slots in zip(self.features, columns.features, self.slots(inputs), strict=True):
+            codec.encode(column, slots)
+        return inputs
 
-def encode_targets(encoding: Encoding, columns: Columns) -> list[np.ndarray]:
-    """Class numbers, with -1 for a class that training did not see; or float32 rows."""
-    return [_truth(target, column) for target, column in zip(encoding.targets, columns.targets, strict=True)]
+    def inputs_of_row(self, entries: Sequence[Any]) -> list[np.ndarray]:
+        """The next call overwrites them."""
+        if self._one_row is None:
+            room = self._room(1)
+            self._one_row = room, self.slots(room)
+        inputs, each_slots = self._one_row
+        for codec, entry, slots in zip(self.features, entries, each_slots, strict=True):
+            codec.encode_one(entry, slots)
+        return inputs
 
+    def truths(self, columns: Columns) -> list[np.ndarray]:
+        return [codec.truths(column) for codec, column in zip(self._targets, columns.targets, strict=True)]
 
-def exact_numbers(feature: Number, column: np.ndarray) -> np.ndarray:
-    """A real's decimal text and its float64 differ; rounding makes them one number again."""
-    return column.astype(np.float32).astype(np.float64) if feature.reading == "real" else column
+    def slots(self, inputs: Sequence[np.ndarray]) -> list[Slots]:
+        """Views of each feature's share of the inputs."""
+        if not self._encoding.joined:
+            return [Slots(each.reshape(len(each), -1)) for each in inputs]
+        features, remaining = self._encoding.features, iter(inputs)
+        shares = []
+        for widths in zip(*(feature.widths for feature in features), strict=True):
+            whole = next(remaining) if sum(widths) else inputs[0][:, :0]
+            shares.append(np.hsplit(whole, np.cumsum(widths[:-1], dtype=int)))
+        return [Slots(*views) for views in zip(*shares, strict=True)]
 
-
-def _truth(target: Target, column: np.ndarray) -> np.ndarray:
-    if isinstance(target, Quantity):
-        return ((column - target.mean) / target.scale).astype(np.float32).reshape(-1, 1)
-    return column.astype(np.int32) if column.ndim == 1 else column
-
-
-def _block(feature: Feature, column: np.ndarray, out: np.ndarray) -> np.ndarray:
-    if isinstance(feature, Array):
-        np.subtract(column, np.float32(feature.mean), out=out)
-        out *= np.float32(1 / feature.scale)
-    elif isinstance(feature, Category):
-        slots = np.where(column < 0, len(feature.values), column)
-        np.equal(slots[:, None], np.arange(feature.width), out=out, casting="unsafe")
-    else:
-        missing = np.isnan(column)
-        out[:, 0] = np.where(missing, 0, (exact_numbers(feature, column) - feature.mean) / feature.scale)
-        if feature.flagged:
-            out[:, 1] = missing
-    return out
+    def _room(self, rows: int) -> list[np.ndarray]:
+        return [np.empty((rows, *shape), np.float32) for shape in self._shapes]

@@ -10,7 +10,7 @@ from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.protocol import MAX_KEPT_BYTES, Payload
 from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.data.buffers import BufferReader
-from pgkeras.worker.data.encoder import encode_inputs, encode_targets
+from pgkeras.worker.data.encoder import Encoder
 
 
 class Examples(NamedTuple):
@@ -22,6 +22,7 @@ class Decoder:
     def __init__(self, encoding: Encoding, layout: str) -> None:
         self.encoding = encoding
         self._reader = BufferReader(encoding, layout)
+        self._encoder = Encoder(encoding)
         self._kept: dict[str, Examples] = {}
         self._kept_bytes = 0
 
@@ -30,7 +31,7 @@ class Decoder:
         if name in self._kept:
             return self._kept[name]
         columns = self._reader.read(buffer)
-        examples = Examples(encode_inputs(self.encoding, columns), encode_targets(self.encoding, columns))
+        examples = Examples(self._encoder.inputs(columns), self._encoder.truths(columns))
         if name is not None:
             self._kept_bytes += sum(array.nbytes for array in [*examples.inputs, *examples.truths])
             if self._kept_bytes > MAX_KEPT_BYTES:

@@ -8,7 +8,7 @@ from pgkeras.protocol import Header, Payload
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.buffers import BufferReader
-from pgkeras.worker.data.encoder import encode_inputs, encode_targets
+from pgkeras.worker.data.encoder import Encoder
 from pgkeras.worker.model.network import Network
 from pgkeras.worker.train.passes import known_rows
 
@@ -19,7 +19,7 @@ class ImportancePass:
     def __init__(self, network: Network, recipe: Recipe, encoding: Encoding, seed: int, repeats: int) -> None:
         self._network = network
         self._recipe = recipe
-        self._encoding = encoding
+        self._encoder = Encoder(encoding)
         self._reader = BufferReader(encoding, "records")
         self._random = np.random.default_rng(seed)
         self._rises = np.zeros((repeats, len(encoding.features)))
@@ -27,9 +27,9 @@ class ImportancePass:
 
     def feed(self, buffer: Payload, name: str | None) -> None:
         columns = self._reader.read(buffer)
-        truths = encode_targets(self._encoding, columns)
+        truths = self._encoder.truths(columns)
         known = known_rows(truths)
-        inputs = encode_inputs(self._encoding, columns)
+        inputs = self._encoder.inputs(columns)
 
         def losses() -> np.ndarray:
             return np.asarray(self._network.score(self._recipe, inputs, truths)[0][known], np.float64)
@@ -38,20 +38,14 @@ class ImportancePass:
         self._rows += len(before)
         for rises in self._rises:
             donors = self._other_rows(len(columns))
-            for number, block in enumerate(self._blocks(inputs)):
-                original = block.copy()
-                block[:] = original[donors]
+            for number, slots in enumerate(self._encoder.slots(inputs)):
+                codec, column = self._encoder.features[number], columns.features[number]
+                codec.encode(column[donors], slots)
                 rises[number] += (losses() - before).sum()
-                block[:] = original
+                codec.encode(column, slots)
 
     def finish(self) -> Header:
         return {"rows": self._rows, "rises": self._rises.T.tolist()}
-
-    def _blocks(self, inputs: list[np.ndarray]) -> list[np.ndarray]:
-        """A view of each feature's part of the inputs."""
-        if not self._encoding.joined:
-            return inputs
-        return np.hsplit(inputs[0], np.cumsum([feature.width for feature in self._encoding.features[:-1]], dtype=int))
 
     def _other_rows(self, count: int) -> np.ndarray:
         """A permutation that is one cycle: a row that kept its own value would understate the rise."""

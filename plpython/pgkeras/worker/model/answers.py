@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError, unusable_output
-from pgkeras.spec.encoding import Classes, Quantity, Target, shape_text, suits
+from pgkeras.spec.encoding import Classes, Quantity, Target, shape_text
 
 _TINY = 1e-30
 _BELOW_ONE = 2**-25
@@ -21,7 +21,7 @@ def check_outputs(targets: list[Target], shapes: list[tuple[int | None, ...]]) -
             INVALID_PARAMETER, f"the architecture has {len(shapes)} outputs, but there are {len(targets)} targets"
         )
     for target, shape in zip(targets, shapes, strict=True):
-        if suits(target, shape):
+        if target.suits(shape):
             continue
         found = f"{shape[0]} units" if len(shape) == 1 else f"the shape {shape_text(shape)}"
         needed = f"has {target.width} classes" if isinstance(target, Classes) else f"needs {target.width}"

@@ -14,8 +14,8 @@ from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker import runtime
-from pgkeras.worker.data.buffers import BufferReader, Columns
-from pgkeras.worker.data.encoder import encode_inputs
+from pgkeras.worker.data.buffers import BufferReader
+from pgkeras.worker.data.encoder import Encoder
 from pgkeras.worker.data.examples import Decoder
 from pgkeras.worker.data.json_rows import RowReader
 from pgkeras.worker.model import answers
@@ -31,7 +31,8 @@ class ServedModel:
     def __init__(self, architecture: Architecture, encoding: Header, recipe: Header, with_keras: bool) -> None:
         self._encoding = records.load(Encoding, encoding)
         self._recipe = records.load(Recipe, recipe)
-        self._rows = RowReader(self._encoding)
+        self._encoder = Encoder(self._encoding)
+        self._rows = RowReader(self._encoder.features)
         self._buffers = BufferReader(self._encoding, "records", with_targets=False)
         self._received = 0
         self._dense = None if with_keras else DenseNetwork.of(architecture)
@@ -65,11 +66,11 @@ class ServedModel:
             answers.check_outputs(self._encoding.targets, [output.shape[1:]])
 
     def predict_row(self, row: Payload, form: str) -> np.ndarray:
-        return self._predict(self._rows.read(row), form)
+        return self._predict(self._encoder.inputs_of_row(self._rows.read(row)), form)
 
     def predict_buffer(self, buffer: Payload, form: str) -> bytes:
         """As SQL spells an array, with NULL for NaN."""
-        numbers = self._predict(self._buffers.read(buffer), form).ravel()
+        numbers = self._predict(self._encoder.inputs(self._buffers.read(buffer)), form).ravel()
         return b"{%b}" % orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
 
     def evaluation(self, layout: str, shuffles: Header | None) -> Pass:
@@ -80,8 +81,7 @@ class ServedModel:
             return ImportancePass(self._network, self._recipe, self._encoding, **shuffles)
         return ScoringPass(self._network, self._recipe, Decoder(self._encoding, layout), detailed=True)
 
-    def _predict(self, columns: Columns, form: str) -> np.ndarray:
-        inputs = encode_inputs(self._encoding, columns)
+    def _predict(self, inputs: list[np.ndarray], form: str) -> np.ndarray:
         if self._dense:
             outputs = [self._dense(inputs[0].reshape(-1, *self._dense.input_shape))]
         else:

@@ -12,12 +12,13 @@ from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.examples import Decoder
+from pgkeras.worker.data.measuring import MeasuringPass
 from pgkeras.worker.metrics.tally import check_metrics
 from pgkeras.worker.model import building, compiling
 from pgkeras.worker.model.network import Network
 from pgkeras.worker.model.variables import FlatVariables
 from pgkeras.worker.train.loop import TrainingLoop
-from pgkeras.worker.train.passes import MeasuringPass, ScoringPass, TrainingPass
+from pgkeras.worker.train.passes import ScoringPass, TrainingPass
 
 if TYPE_CHECKING:
     from pgkeras.worker.service import Pass

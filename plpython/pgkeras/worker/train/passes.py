@@ -1,4 +1,4 @@
-"""What a worker does with the buffers of one shard: measure them, train on them, or score them."""
+"""What a worker does with the buffers of one shard: train on them, or score them."""
 
 from __future__ import annotations
 
@@ -8,50 +8,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from pgkeras.protocol import Header, Payload
-from pgkeras.spec.encoding import Array, Encoding, Number, Quantity
 from pgkeras.spec.recipe import Recipe
-from pgkeras.worker.data.buffers import BufferReader
 from pgkeras.worker.data.examples import Decoder
 from pgkeras.worker.metrics.tally import Tally
 from pgkeras.worker.model.network import Network
 from pgkeras.worker.train.loop import TrainingLoop
 
 _trainer_thread = ThreadPoolExecutor(max_workers=1)
-
-
-class MeasuringPass:
-    """The count, mean and standard deviation of every scaled column in each buffer."""
-
-    def __init__(self, encoding: Encoding) -> None:
-        self._reader = BufferReader(encoding, "records")
-        parts = [*encoding.features, *encoding.targets]
-        self._moments: dict[int, list[list[float]]] = {
-            number: [] for number, part in enumerate(parts) if isinstance(part, (Number, Array, Quantity))
-        }
-
-    def feed(self, buffer: Payload, name: str | None) -> None:
-        columns = self._reader.read(buffer)
-        for number, moments in self._moments.items():
-            column = [*columns.features, *columns.targets][number]
-            values = column[~np.isnan(column)] if column.ndim == 1 else column
-            if values.size:
-                moments.append(_moments(values))
-
-    def finish(self) -> Header:
-        return {"moments": list(self._moments.values())}
-
-
-def _moments(values: np.ndarray) -> list[float]:
-    # Measured from one of the values, so that a small spread near 1e15 survives.
-    origin = float(values.flat[0])
-    offsets = np.subtract(values, origin, dtype=np.float64).reshape(-1)
-    unit = 1.0
-    if values.dtype == np.float64:  # Whose squares could overflow or vanish.
-        unit = float(np.abs(offsets).max()) or 1.0
-        offsets /= unit
-    mean = float(offsets.mean())
-    variance = float(np.square(offsets, out=offsets).mean()) - mean**2
-    return [len(offsets), origin + mean * unit, max(variance, 0.0) ** 0.5 * unit]
 
 
 class ScoringPass:

@@ -1,0 +1,43 @@
+"""SQL that reads a column as a number or as text, with the same result under every setting."""
+
+from __future__ import annotations
+
+from pgkeras.db.catalog import FLOAT_TYPES, Column
+from pgkeras.db.names import literal
+
+
+def number_sql(column: Column) -> str:
+    """A float8. A moment is its seconds since 1970."""
+    if column.kind == "number":
+        return f"{column.sql}::float8"
+    # Greenplum 6 gives 0 as the epoch of an infinite date.
+    moment = f"{column.sql}::{'timestamptz' if column.base == 'timestamptz' else 'timestamp'}"
+    return f"CASE isfinite({moment}) WHEN true THEN date_part('epoch', {moment}) WHEN false THEN 'Infinity' END"
+
+
+def decimal_sql(column: Column) -> str:
+    """A cast from a float to numeric keeps only 6 or 15 digits, so what it lost is added again."""
+    rounded = f"{column.sql}::numeric"
+    if column.base not in FLOAT_TYPES:
+        return rounded
+    return f"({rounded} + ({column.sql} - {rounded}::{column.base})::numeric)"
+
+
+def label_sql(column: Column) -> str:
+    """A value as text that its type reads back, the same under every DateStyle, TimeZone and float setting."""
+    if column.kind == "number" and column.base in FLOAT_TYPES:
+        text = f"{decimal_sql(column)}::text"
+    elif column.base == "timestamptz" and column.kind == "time":
+        text = f"(to_json({column.sql} AT TIME ZONE 'UTC') #>> '{{}}') || '+00'"
+    elif column.kind == "time":
+        text = f"to_json({column.sql}::{column.base}) #>> '{{}}'"
+    elif column.base == "bytea":
+        text = f"{literal(chr(92) + 'x')} || encode({column.sql}, 'hex')"
+    else:
+        text = f"{column.sql}::text"
+    return f'({text}) COLLATE "C"'
+
+
+def caseless_sql(text_sql: str) -> str:
+    """What citext compares."""
+    return f'lower(({text_sql}) COLLATE "default") COLLATE "C"'

@@ -1,0 +1,134 @@
+"""Choosing a fit's target and features: each column is put to the kinds, which say what it becomes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pgkeras import errors, limits
+from pgkeras.db import casts
+from pgkeras.db.session import Session
+from pgkeras.engine.columns.base import ROW_NUMBER, Candidate, FeatureKind, TargetProfile, Verdict
+from pgkeras.engine.columns.registry import feature_kinds, target_kinds
+from pgkeras.engine.profile import survey
+from pgkeras.engine.profile.source import Source
+from pgkeras.engine.profile.targets import count_rows
+from pgkeras.engine.profile.texts import FEW_VALUES
+from pgkeras.errors import PgKerasError
+from pgkeras.spec.columns.base import Feature
+
+_UNREADABLE = "not readable by this role"
+_NAME_OF_A_KEY = re.compile(
+    r"(.*[^a-z])?(id|key|pk|i|n|no|nr|num|number|index|idx|line|rn|row|rowid|rownum|rownames?|seq|serial)|unnamed.*"
+)
+
+
+def choose_target(session: Session, source: Source, task: str | None) -> TargetProfile:
+    column = source.target
+    rows = count_rows(session, source.relation, source.steady, column.name)
+    for kind in target_kinds():
+        if profile := kind.profile(session, source, task, rows):
+            return profile
+    raise PgKerasError(
+        errors.DATATYPE_MISMATCH,
+        f'the target "{column.name}" has type {column.type_sql}, and it must be one label or one number',
+        hint="Make such a column in a view. For several outputs, use madlib_keras_fit.",
+    )
+
+
+def choose_features(session: Session, source: Source, candidates: Sequence[Candidate]) -> list[Feature]:
+    """The features, as yet unsettled. A named candidate is used or refused; any other may be left out."""
+    if len(candidates) > limits.MAX_FEATURES:
+        raise PgKerasError(
+            errors.LIMIT_EXCEEDED,
+            f"{len(candidates)} feature columns are above the limit of {limits.MAX_FEATURES}",
+            hint="Name fewer in features, or gather numbers in an array column.",
+        )
+    verdicts = _judge(session, source, candidates)
+    chosen = {}
+    for candidate in candidates:
+        name = candidate.column.name
+        verdict = verdicts[name]
+        if verdict.feature and (candidate.named or verdict.objection is None):
+            chosen[name] = verdict.feature
+        elif candidate.named:
+            raise PgKerasError(
+                errors.INSUFFICIENT_PRIVILEGE if verdict.objection == _UNREADABLE else errors.INVALID_PARAMETER,
+                f'column "{name}" cannot be a feature: it is {verdict.objection}',
+            )
+    chosen = chosen or _counting_columns(session, candidates, verdicts)
+    left_out = "; ".join(f'"{name}" ({each.objection})' for name, each in verdicts.items() if name not in chosen)
+    if not chosen:
+        raise PgKerasError(
+            errors.DATA_EXCEPTION,
+            f"{source.relation} has no column to learn from",
+            f"Left out: {left_out}." if left_out else None,
+            "To use a key, a row number or a constant column, name it in features." if left_out else None,
+        )
+    if left_out:
+        session.notice(f"left out {left_out}")
+    return list(chosen.values())
+
+
+def choices() -> list[str]:
+    """The words that the argument `encoding` may use."""
+    return sorted({choice for kind in feature_kinds() for choice in kind.CHOICES})
+
+
+def _judge(session: Session, source: Source, candidates: Sequence[Candidate]) -> dict[str, Verdict]:
+    """In the candidates' order. Two scans serve all the columns."""
+    verdicts: dict[str, Verdict] = {}
+    taken: dict[str, tuple[FeatureKind[Any], Candidate]] = {}
+    for candidate in candidates:
+        kind = _kind_for(candidate)
+        objection = _objection_on_sight(candidate, kind)
+        verdicts[candidate.column.name] = Verdict(None, objection)
+        if kind and objection is None:
+            taken[candidate.column.name] = kind, candidate
+    facts = survey.aggregate(session, source, {name: kind.aggregates(each) for name, (kind, each) in taken.items()})
+    requests = {name: kind.census(session, each, facts[name]) for name, (kind, each) in taken.items()}
+    censuses = survey.take_census(session, source, {name: request for name, request in requests.items() if request})
+    for name, (kind, candidate) in taken.items():
+        verdicts[name] = kind.judge(session, candidate, facts[name], censuses.get(name, survey.Census()))
+    return verdicts
+
+
+def _kind_for(candidate: Candidate) -> FeatureKind[Any] | None:
+    for kind in feature_kinds():
+        if candidate.choice in (None, *kind.CHOICES) and kind.takes(candidate):
+            return kind
+    return None
+
+
+def _objection_on_sight(candidate: Candidate, kind: FeatureKind[Any] | None) -> str | None:
+    column = candidate.column
+    if kind is None and column.kind == "other":
+        cast = casts.to_feature(column)
+        return f"of the unsupported type {column.type_sql}" + (f"; cast it in a view: {cast}" if cast else "")
+    if kind is None:
+        cast = f"{column.sql}::text" if candidate.choice == "category" else casts.to_number(column)
+        remedy = f"; cast it in a view: {cast}" if cast else ""
+        return f'of the type {column.type_sql}, which cannot have the encoding "{candidate.choice}"{remedy}'
+    if not column.readable:
+        return _UNREADABLE
+    return "the primary key" if column.in_primary_key and not candidate.named else None
+
+
+def _counting_columns(
+    session: Session, candidates: Sequence[Candidate], verdicts: Mapping[str, Verdict]
+) -> dict[str, Feature]:
+    """In a table with nothing else, 1, 2, 3, ... may be the data, as x or year is, unless its name says otherwise."""
+    features = {}
+    for candidate in candidates:
+        name = candidate.column.name
+        verdict = verdicts[name]
+        if not verdict.feature or verdict.objection != ROW_NUMBER or _NAME_OF_A_KEY.fullmatch(name.lower()):
+            continue
+        features[name] = verdict.feature
+        if candidate.rows > FEW_VALUES:
+            session.warning(
+                f'the model learns only from "{name}", which looks like a row number; '
+                "if it is meant as data, name it in features"
+            )
+    return features

@@ -1,0 +1,81 @@
+"""The SQL of the fields that records are made of: a big-endian float64, a big-endian int16, or float32 elements."""
+
+from __future__ import annotations
+
+import json
+import math
+import struct
+from collections.abc import Mapping, Sequence
+
+from pgkeras import errors
+from pgkeras.db import casts
+from pgkeras.db.catalog import Column
+from pgkeras.db.names import Relation, literal
+from pgkeras.db.session import Session
+from pgkeras.db.spelling import number_sql
+from pgkeras.errors import PgKerasError
+from pgkeras.spec.columns.base import NULL_NUMBER, UNKNOWN
+
+_REAL_OID = 700
+_MOST_CASES = 32
+"""A CASE tries its values in turn, and jsonb searches them by halves."""
+_EXPECTED = {
+    "number": ("a number", casts.to_number),
+    "time": ("a date or a timestamp", casts.to_time),
+    "array": ("an array of numbers", casts.to_array),
+}
+
+
+def number_field(column: Column) -> str:
+    return f"coalesce(float8send({number_sql(column)}), {_bytes(struct.pack('>Q', NULL_NUMBER))})"
+
+
+def code_field(position_sql: str) -> str:
+    return f"int2send(({position_sql})::int2)"
+
+
+def position_by_case(expression: str, positions: Mapping[str, int]) -> str:
+    """The position of the first of some SQL constants that equals the expression, or UNKNOWN."""
+    cases = " ".join(f"WHEN {constant} THEN {position}" for constant, position in positions.items())
+    return f"CASE {expression} {cases} ELSE {UNKNOWN} END" if cases else str(UNKNOWN)
+
+
+def position_of_text(text_sql: str, values: Sequence[str | None]) -> str:
+    positions = {value: position for position, value in enumerate(values) if value is not None}
+    if len(positions) > _MOST_CASES:
+        table = literal(json.dumps(positions, ensure_ascii=False))
+        return f"coalesce(({table}::jsonb ->> ({text_sql}))::int, {UNKNOWN})"
+    return position_by_case(text_sql, {f"{literal(value)}::text": position for value, position in positions.items()})
+
+
+def with_null(position_sql: str, values: Sequence[str | None], column: Column) -> str:
+    """NULL has a position too, if it is among the values."""
+    if None not in values:
+        return position_sql
+    return f"CASE WHEN {column.sql} IS NULL THEN {values.index(None)} ELSE {position_sql} END"
+
+
+def elements_field(session: Session, column: Column, shape: Sequence[int]) -> str:
+    # How a stored real[] of this shape begins if it has no NULLs: rank, no bitmap, element type, lengths.
+    header = struct.pack(f"=iiI{len(shape)}i", len(shape), 0, _REAL_OID, *shape)
+    items = f"{column.sql}::real[]"
+    if column.base in ("float8", "numeric"):
+        items = f"{session.internal('reals')}({column.sql}::float8[], {literal(column.name)})"
+    arguments = f"{items}, {_bytes(header)}, {4 * math.prod(shape)}, {literal(column.name)}, ARRAY{list(shape)}"
+    return f"{session.internal('elements')}({arguments})"
+
+
+def require_kind(column: Column, kind: str, relation: Relation) -> None:
+    """`kind` is number, time or array."""
+    if column.kind != kind:
+        expected, cast_of = _EXPECTED[kind]
+        cast = cast_of(column)
+        raise PgKerasError(
+            errors.DATATYPE_MISMATCH,
+            f'column "{column.name}" of {relation} has type {column.type_sql}, but the model expects {expected}',
+            hint=f"Cast it in a view: {cast}" if cast else "Make such a column in a view.",
+        )
+
+
+def _bytes(data: bytes) -> str:
+    return f"decode('{data.hex()}', 'hex')"

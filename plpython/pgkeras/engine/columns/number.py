@@ -1,0 +1,94 @@
+"""Numbers and moments."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from pgkeras import errors
+from pgkeras.db import catalog
+from pgkeras.db.catalog import Column
+from pgkeras.db.names import Relation
+from pgkeras.db.session import Row, Session
+from pgkeras.db.spelling import number_sql
+from pgkeras.engine.columns import fields
+from pgkeras.engine.columns.base import ALL_NULL, CONSTANT, ROW_NUMBER, Candidate, FeatureKind, Report, Verdict
+from pgkeras.engine.profile.spread import Spread
+from pgkeras.engine.profile.survey import Census, CensusRequest
+from pgkeras.engine.profile.texts import FEW_VALUES
+from pgkeras.spec.columns.number import Number
+
+
+class NumberKind(FeatureKind[Number]):
+    CHOICES = ("number", "raw")
+
+    def takes(self, candidate: Candidate) -> bool:
+        return candidate.column.kind in ("number", "time")
+
+    def aggregates(self, candidate: Candidate) -> dict[str, str]:
+        number = number_sql(candidate.column)
+        return {"count": f"count({candidate.column.sql})", "low": f"min({number})", "high": f"max({number})"}
+
+    def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest | None:
+        return CensusRequest(f"{candidate.column.sql}::text", 1) if _may_number_the_rows(candidate, facts) else None
+
+    def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+        column = candidate.column
+        if facts["count"] == 0:
+            return Verdict(None, ALL_NULL)
+        if not (math.isfinite(facts["low"]) and math.isfinite(facts["high"])):
+            raise errors.not_finite(column.name)
+        reading = "time" if column.kind == "time" else "real" if column.base == "float4" else "number"
+        flagged = facts["count"] < candidate.rows
+        feature = Number(column.name, flagged=flagged, reading=reading, raw=candidate.choice == "raw")
+        if not flagged and facts["low"] == facts["high"]:
+            return Verdict(feature, CONSTANT)
+        if _may_number_the_rows(candidate, facts) and census.distinct == candidate.rows:
+            return Verdict(feature, ROW_NUMBER)
+        return Verdict(feature)
+
+    def field_sql(self, session: Session, part: Number, column: Column) -> str:
+        return fields.number_field(column)
+
+    def check_type(self, part: Number, column: Column, relation: Relation) -> None:
+        fields.require_kind(column, "time" if part.reading == "time" else "number", relation)
+
+    def settle(self, session: Session, part: Number, reports: Sequence[Report]) -> Number:
+        if part.raw:
+            return part
+        spread = Spread(reports)
+        note_wild_values(session, part.name, spread, part.reading == "time")
+        mean, scale = spread.mean_and_scale(spread.bounds)
+        return replace(part, mean=mean, scale=scale, bounds=spread.bounds)
+
+
+def note_wild_values(session: Session, name: str, spread: Spread, is_time: bool = False) -> None:
+    if spread.wild_value is None:
+        return
+    wild, low, high = (_shown(value, is_time) for value in (spread.wild_value, spread.tame.low, spread.tame.high))
+    session.notice(
+        f'column "{name}" has a few values, such as {wild}, far outside the rest, which lie from {low} to {high}; '
+        "they count as values just outside that range"
+    )
+
+
+def _shown(value: float, is_time: bool) -> str:
+    if not is_time:
+        return f"{value:.15g}" if value == round(value) else f"{value:.6g}"
+    try:
+        return (datetime(1970, 1, 1) + timedelta(seconds=value)).date().isoformat()
+    except OverflowError:
+        return "a date outside the years 1 to 9999"
+
+
+def _may_number_the_rows(candidate: Candidate, facts: Row) -> bool:
+    """Gaps are allowed, as a split into training and test rows leaves them, but a few rows prove little."""
+    rows = candidate.rows
+    if candidate.column.base not in catalog.INTEGER_TYPES or facts["count"] < rows:
+        return False
+    return bool(rows <= facts["high"] - facts["low"] + 1 <= (2 * rows if rows > FEW_VALUES else rows))
+
+
+KIND = NumberKind()

@@ -1,0 +1,26 @@
+"""Settling an encoding's scales and categories by one pass over the training rows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pgkeras.engine.columns.base import Report
+from pgkeras.engine.columns.registry import kind_of
+from pgkeras.engine.driver.cluster import Cluster
+from pgkeras.engine.driver.passes import rounds, stream
+from pgkeras.engine.packing.pack import TRAINING, Packed
+from pgkeras.spec.encoding import Encoding
+
+
+def measured(cluster: Cluster, packed: Packed, encoding: Encoding) -> Encoding:
+    """Packed rows have one order, and the shards are taken in theirs, so the result has one value."""
+    by_shard: list[list[Report]] = []
+    for shards in rounds(cluster, packed.shards_of(TRAINING)):
+        cluster.exchange([(list(shards), {"op": "begin", "kind": "measure"})])
+        totals = stream(cluster, packed, shards, TRAINING)
+        by_shard += [totals[place]["reports"] for place in shards]
+    parts = [
+        kind_of(part).settle(cluster.session, part, reports) for part, reports in zip(encoding.parts, zip(*by_shard))
+    ]
+    split = len(encoding.features)
+    return replace(encoding, features=parts[:split], targets=parts[split:])

@@ -1,0 +1,72 @@
+"""Facts about many columns at once, in a number of scans that does not grow with them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pgkeras import limits
+from pgkeras.db.session import Row, Session
+from pgkeras.engine.profile.source import Source
+
+_AGGREGATES_PER_SCAN = 1600
+"""A select list holds 1,664."""
+
+
+@dataclass(frozen=True)
+class CensusRequest:
+    text_sql: str
+    most: int
+    """How many of the commonest values to list."""
+
+
+@dataclass
+class Census:
+    counts: dict[str | None, int] = field(default_factory=dict)
+    """The commonest values, NULL included. Ties go by code point, whatever the collation or the encoding."""
+    distinct: int = 0
+    """All the values, but for NULL."""
+    nulls: int = 0
+
+
+def aggregate(session: Session, source: Source, wanted: Mapping[str, Mapping[str, str]]) -> dict[str, Row]:
+    """For each column's name, the value of each of its named aggregates."""
+    items = [(column, name, sql) for column, aggregates in wanted.items() for name, sql in aggregates.items()]
+    facts: dict[str, Row] = {column: {} for column in wanted}
+    for start in range(0, len(items), _AGGREGATES_PER_SCAN):
+        some = items[start : start + _AGGREGATES_PER_SCAN]
+        select_list = ", ".join(f"{sql} AS fact{number}" for number, (_, _, sql) in enumerate(some))
+        row = session.rows(f"SELECT {select_list} {source.labelled}")[0]
+        for number, (column, name, _) in enumerate(some):
+            facts[column][name] = row[f"fact{number}"]
+    return facts
+
+
+def take_census(session: Session, source: Source, requests: Mapping[str, CensusRequest]) -> dict[str, Census]:
+    """For each column's name, its commonest values. One scan turns the columns into rows and counts them."""
+    if not requests:
+        return {}
+    texts = ", ".join(f'({request.text_sql}) COLLATE "C"' for request in requests.values())
+    most = [request.most for request in requests.values()]
+    start = f"left(value, {limits.MAX_LABEL_CHARACTERS + 1})"
+    order = f"total DESC, convert_to({start}, 'UTF8')"
+    rows = session.rows(
+        f"""SELECT place, {start} AS value, total, different, nulls FROM (
+                SELECT *,
+                       row_number() OVER (PARTITION BY place ORDER BY {order}) AS rank,
+                       count(value) OVER (PARTITION BY place) AS different,
+                       max(CASE WHEN value IS NULL THEN total ELSE 0 END) OVER (PARTITION BY place) AS nulls
+                FROM (
+                    SELECT place, value, count(*) AS total FROM (
+                        SELECT generate_series(1, {len(most)}) AS place, unnest(ARRAY[{texts}]) AS value
+                        {source.labelled}
+                    ) cells GROUP BY 1, 2
+                ) counted
+            ) ranked WHERE rank <= (ARRAY{most})[place] ORDER BY place, rank"""
+    )
+    results = [Census() for _ in requests]
+    for row in rows:
+        census = results[row["place"] - 1]
+        census.counts[row["value"]] = row["total"]
+        census.distinct, census.nulls = row["different"], row["nulls"]
+    return dict(zip(requests, results))

@@ -1,0 +1,122 @@
+"""What every kind of column tells both processes. The fields of a kind are its stored form.
+
+Python 3.9 evaluates the fields' annotations to load a model, so they say `Optional[X]`, not `X | None`.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+CLASSIFICATION, REGRESSION = "classification", "regression"
+
+NULL_NUMBER = 0x7FF8_0000_4E55_4C4C
+"""The bits of NULL in a record: a NaN that arithmetic never makes, so that a real NaN can be refused."""
+UNKNOWN = -1
+"""In a record, the code of a category or a class that training did not see."""
+MAX_CODES = 2**15
+
+_SHOWN_VALUES = 10
+
+
+@dataclass
+class Part(ABC):
+    """A feature or a target."""
+
+    KIND: ClassVar[str]
+    name: str
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """How many numbers the network gets, or gives, for one row."""
+
+    @property
+    def row_shape(self) -> list[int]:
+        return [self.width]
+
+    @property
+    def row_bytes(self) -> int:
+        """An upper bound on its share of a row, packed or encoded."""
+        return max(8, 4 * self.width)
+
+    @property
+    def shown_type(self) -> str:
+        """For madlib_describe."""
+        return self.KIND
+
+    @property
+    def details(self) -> str | None:
+        """For madlib_describe."""
+        return None
+
+    @property
+    def texts(self) -> Sequence[str | None]:
+        """The categories or the labels that it lists."""
+        return ()
+
+    def is_sound(self) -> bool:
+        """Stored models are untrusted."""
+        return self.width >= 1
+
+
+@dataclass(frozen=True)
+class Bounds:
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"kept from {self.low:.6g} to {self.high:.6g}"
+
+
+class Widths(NamedTuple):
+    """How many numbers a feature puts into each input. Only the default network has the last two."""
+
+    values: int
+    ranks: int = 0
+    codes: int = 0
+
+
+@dataclass
+class Feature(Part):
+    @property
+    @abstractmethod
+    def widths(self) -> Widths: ...
+
+    @property
+    def width(self) -> int:
+        return sum(self.widths)
+
+    @property
+    def divisor(self) -> float | None:
+        """If the network gets the column's own numbers, over one constant: that constant."""
+        return None
+
+    def unscaled(self) -> Feature | None:
+        """The same column with its numbers left as they are, if it has any."""
+        return None
+
+
+@dataclass
+class Target(Part):
+    TASK: ClassVar[str] = REGRESSION
+    OWN_METRICS: ClassVar[tuple[str, ...]] = ()
+    """The names of those that are counted without being asked for."""
+
+    @property
+    def packed_element_bytes(self) -> int:
+        """In a table that MADlib's preprocessors packed."""
+        return 2
+
+    def suits(self, shape: Sequence[int | None]) -> bool:
+        """Whether an output whose rows have this shape can answer for it."""
+        return [*shape] == [self.width]
+
+
+def listed(values: Sequence[str | None]) -> str:
+    """The first few, as SQL would write them."""
+    shown = ["NULL" if value is None else "'" + value.replace("'", "''") + "'" for value in values[:_SHOWN_VALUES]]
+    more = len(values) - len(shown)
+    return ", ".join(shown) + (f" and {more} more" if more else "")

@@ -1,0 +1,29 @@
+"""A target that is one number."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from pgkeras.spec.columns.base import Target
+
+
+@dataclass
+class Quantity(Target):
+    """The answer is output * scale + mean."""
+
+    KIND: ClassVar[str] = "quantity"
+    OWN_METRICS: ClassVar[tuple[str, ...]] = ("mae", "rmse", "r2")
+    mean: float = 0.0
+    scale: float = 1.0
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def details(self) -> str:
+        return f"mean {self.mean:.6g}, scale {self.scale:.6g}"
+
+    def is_sound(self) -> bool:
+        return self.scale > 0

@@ -1,0 +1,7 @@
+"""The kinds of column. Each is a module of its name in spec/columns, in engine/columns and in worker/columns."""
+
+from __future__ import annotations
+
+# A column becomes the first kind that takes it.
+FEATURE_KINDS = ("number", "category", "array")
+TARGET_KINDS = ("vector", "quantity", "classes")

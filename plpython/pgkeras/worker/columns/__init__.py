@@ -1,0 +1,1 @@
+"""For each kind of column: from bytes or JSON to tensors, and the same as Keras layers for an export."""

@@ -1,0 +1,133 @@
+"""Arrays of numbers. Their column is float32, with each row flattened."""
+
+from __future__ import annotations
+
+import math
+import struct
+from typing import Any
+
+import numpy as np
+
+from pgkeras.errors import DATA_EXCEPTION, PgKerasError, not_finite
+from pgkeras.spec.columns.array import Array
+from pgkeras.spec.encoding import shape_text
+from pgkeras.worker.columns import fields, json_values
+from pgkeras.worker.columns.base import FeatureCodec, Measurer, Slots, Tensor
+from pgkeras.worker.columns.measurers import moments
+
+_MOST_CHANNELS = 4096
+
+
+class ArrayCodec(FeatureCodec[Array]):
+    IS_ARRAY = True
+
+    def __init__(self, part: Array) -> None:
+        super().__init__(part)
+        self._means, self._factors = np.array([part.mean], np.float32), np.array([1 / part.scale], np.float32)
+        if part.channels:
+            self._means = self._for_each_element(np.array(part.channels.means), part.channels.axis)
+            self._factors = self._for_each_element(1 / np.array(part.channels.scales), part.channels.axis)
+
+    @property
+    def field_type(self) -> np.dtype:
+        return fields.elements(self.part.width)
+
+    def read(self, field: np.ndarray) -> np.ndarray:
+        return fields.read_elements(self.part.name, field)
+
+    def parse(self, value: Any) -> np.ndarray:
+        if isinstance(value, str) and value.startswith("["):  # How JSON spells a vector.
+            value = json_values.parse(value)
+        if not isinstance(value, list):
+            raise self._wrong_shape("NULL" if value is None else "something other than an array")
+        try:
+            items = _floats(value)
+        except (TypeError, ValueError):
+            raise self._wrong_shape("something other than a regular array of numbers") from None
+        if list(items.shape) != self.part.shape:
+            raise self._wrong_shape(f"an array of shape {shape_text(items.shape)}" if items.size else "an empty array")
+        if not np.isfinite(items).all():
+            has_null = None in np.array(value, object)
+            raise self._wrong_shape("an array with a NULL element") if has_null else not_finite(self.part.name)
+        return items.reshape(-1)
+
+    def measurer(self) -> Measurer | None:
+        return None if self.part.raw else _ArrayMeasurer(self.part.shape)
+
+    def encode(self, column: np.ndarray, out: Slots) -> None:
+        np.subtract(column, self._means, out=out.values)
+        np.multiply(out.values, self._factors, out=out.values)
+
+    def encode_one(self, entry: np.ndarray, out: Slots) -> None:
+        self.encode(entry, out)
+
+    @property
+    def export_guide(self) -> dict[str, Any]:
+        return {"dtype": "float32", "shape": self.part.shape}
+
+    def export(self, column: Tensor) -> Slots:
+        from keras import ops
+
+        return Slots((ops.reshape(column, (-1, self.part.width)) - self._means) * self._factors)
+
+    def _for_each_element(self, for_each_channel: np.ndarray, axis: int) -> np.ndarray:
+        shape = self.part.shape
+        along_axis = for_each_channel.reshape(-1, *[1] * (len(shape) - axis - 1))
+        return np.broadcast_to(along_axis, shape).astype(np.float32).reshape(-1)
+
+    def _wrong_shape(self, found: str) -> PgKerasError:
+        expected = f'column "{self.part.name}" should hold arrays of shape {shape_text(self.part.shape)}'
+        return PgKerasError(DATA_EXCEPTION, f"{expected}, but a row has {found}")
+
+
+class _ArrayMeasurer:
+    """The moments of all the elements, and those of each channel on the last axis and on the first."""
+
+    def __init__(self, shape: list[int]) -> None:
+        self._shape = shape
+        self._moments: list[list[float]] = []
+        self._rows = 0
+        # For each element. The sums are of its distance from the first row's, so that a small spread survives.
+        self._origins = self._lows = self._highs = self._sums = self._squares = np.zeros(0)
+
+    def add(self, column: np.ndarray) -> None:
+        self._moments.append(moments(column))
+        if not self._rows:
+            self._origins = self._lows = self._highs = column[0].copy()
+            self._sums, self._squares = np.zeros((2, column.shape[1]))
+        offsets = np.subtract(column, self._origins, dtype=np.float64)
+        self._rows += len(column)
+        self._lows = np.minimum(self._lows, column.min(axis=0))
+        self._highs = np.maximum(self._highs, column.max(axis=0))
+        self._sums += offsets.sum(axis=0)
+        self._squares += np.einsum("re,re->e", offsets, offsets)
+
+    def report(self) -> dict[str, Any]:
+        axes = [axis for axis in dict.fromkeys([len(self._shape) - 1, 0]) if 1 < self._shape[axis] <= _MOST_CHANNELS]
+        return {"moments": self._moments, "axes": [self._channels(axis) for axis in axes]}
+
+    def _channels(self, axis: int) -> dict[str, Any]:
+        def by_channel(elements: np.ndarray) -> np.ndarray:
+            return np.moveaxis(elements.reshape(self._shape), axis, 0).reshape(self._shape[axis], -1)
+
+        shifts = self._sums / self._rows
+        means = by_channel(self._origins + shifts)
+        variances = by_channel(np.maximum(self._squares / self._rows - shifts**2, 0))
+        deviations = np.sqrt(variances.mean(axis=1) + means.var(axis=1))
+        counts = np.full(len(means), self._rows * math.prod(self._shape) // len(means))
+        return {
+            "axis": axis,
+            "moments": np.column_stack([counts, means.mean(axis=1), deviations]).tolist(),
+            "lows": by_channel(self._lows).min(axis=1).tolist(),
+            "highs": by_channel(self._highs).max(axis=1).tolist(),
+        }
+
+
+def _floats(items: list[Any]) -> np.ndarray:
+    try:  # A third quicker than numpy, but only for a flat list of numbers.
+        return np.frombuffer(struct.pack(f"{len(items)}f", *items), np.float32)
+    except (struct.error, OverflowError):
+        return np.array(items, np.float32)
+
+
+CODEC = ArrayCodec

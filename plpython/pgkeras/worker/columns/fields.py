@@ -1,0 +1,31 @@
+"""Reading the fields of records. They lie at odd offsets, where numpy is slow, so each is copied out."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pgkeras.errors import not_finite
+from pgkeras.spec.columns.base import NULL_NUMBER
+
+NUMBER = np.dtype(">f8")
+CODE = np.dtype(">i2")
+
+
+def elements(count: int) -> np.dtype:
+    return np.dtype(("=f4", (count,)))
+
+
+def read_numbers(name: str, field: np.ndarray) -> np.ndarray:
+    """With NaN for NULL."""
+    column = field.astype(np.float64)
+    finite = np.isfinite(column)
+    if not finite.all() and (column.view(np.uint64)[~finite] != NULL_NUMBER).any():
+        raise not_finite(name)
+    return column
+
+
+def read_elements(name: str, field: np.ndarray) -> np.ndarray:
+    column = np.require(field, np.float32, "A")
+    if not np.isfinite(column).all():
+        raise not_finite(name)
+    return column

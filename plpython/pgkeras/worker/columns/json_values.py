@@ -1,0 +1,66 @@
+"""Reading one value of a row that was given as JSON."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from typing import Any
+
+import numpy as np
+import orjson
+
+from pgkeras.errors import DATA_EXCEPTION, DATATYPE_MISMATCH, PgKerasError, not_finite
+from pgkeras.protocol import Payload
+
+_MOMENT = re.compile(
+    r"(?P<year>\d{4,7})(?P<day>-\d\d-\d\d)(?:[T ](?P<time>\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)\d*)?"
+    r" ?(?:Z|UTC|(?P<sign>[-+])(?P<offset>\d\d(?::?\d\d){0,2}))?(?P<bc> BC)?"
+)
+
+
+def parse(text: Payload | str) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        hint = "Pass a table row, a JSON object such as '{\"age\": 30}', or ARRAY[1, 2, 3]."
+        raise PgKerasError(DATA_EXCEPTION, "the input is not valid JSON", str(error), hint) from None
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def as_number(name: str, value: Any, is_time: bool) -> float:
+    """With NaN for null."""
+    if value is None:
+        return math.nan
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        number = _seconds(value.strip()) if is_time else float(value)
+    except (TypeError, ValueError, AttributeError):
+        expected = "a date such as 2024-01-31 or 2024-01-31T09:30:00Z" if is_time else "a number"
+        raise wrong_type(name, expected, value) from None
+    if not math.isfinite(number):
+        raise not_finite(name)
+    return number
+
+
+def wrong_type(name: str, expected: str, value: Any) -> PgKerasError:
+    message = f'column "{name}" should be {expected}, not {json.dumps(value, ensure_ascii=False)[:60]}'
+    return PgKerasError(DATATYPE_MISMATCH, message, hint="For a missing value, pass null.")
+
+
+def _seconds(text: str) -> float:
+    """Since 1970, in UTC unless the text has an offset. Not datetime, whose years are only 1 to 9999."""
+    if text.lstrip("-+").lower() == "infinity":
+        return math.inf
+    match = _MOMENT.fullmatch(text)
+    if match is None:
+        raise ValueError(text)
+    year = 1 - int(match["year"]) if match["bc"] else int(match["year"])
+    microseconds = int(np.datetime64(f"{year:04d}{match['day']}T{match['time'] or '00:00'}", "us").astype(np.int64))
+    offset_parts = re.findall(r"\d\d", match["offset"] or "")
+    offset = sum(int(part) * unit for part, unit in zip(offset_parts, (3600, 60, 1), strict=False))
+    return (microseconds + (offset if match["sign"] == "-" else -offset) * 1_000_000) / 1_000_000

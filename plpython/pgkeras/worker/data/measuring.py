@@ -1,0 +1,24 @@
+"""The pass that tells each kind of column what a shard's training rows are like."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pgkeras.protocol import Payload
+from pgkeras.spec.encoding import Encoding
+from pgkeras.worker.data.buffers import BufferReader
+
+
+class MeasuringPass:
+    def __init__(self, encoding: Encoding) -> None:
+        self._reader = BufferReader(encoding, "records")
+        self._measurers = [codec.measurer() for codec in self._reader.codecs]
+
+    def feed(self, buffer: Payload, name: str | None) -> None:
+        columns = self._reader.read(buffer)
+        for measurer, column in zip(self._measurers, [*columns.features, *columns.targets], strict=True):
+            if measurer:
+                measurer.add(column)
+
+    def finish(self) -> dict[str, Any]:
+        return {"reports": [measurer.report() if measurer else {} for measurer in self._measurers]}
