@@ -91,16 +91,24 @@ def keras_file(config):
 
 
 def exchange(*headers):
-    request = json.dumps({"job": "mine", "messages": [[[[0, 0]], header] for header in headers]})
+    request = json.dumps(
+        {"job": "mine", "deliveries": [{"to": [{"site": 0, "lane": 0}], "header": each} for each in headers]}
+    )
     return "SELECT _pgkeras_exchange(0, %s, NULL)", [request]
 
 
-CLOSE = {"op": "close", "outcome": "done", "all": False}
+HOLD = {"op": "Hold", "import_keras": False}
+CLOSE = {"op": "Release", "ending": "done", "every_worker": False}
+
+
+def definition(db, **changes):
+    architecture, encoding, training = db.rows("SELECT model_arch, encoding, training FROM m")[0]
+    return {"architecture": architecture, "encoding": encoding, **training, "seed": 0, "batch_size": 2, **changes}
 
 
 def test_no_weights_of_an_earlier_fit_can_be_asked_for(db):
-    db.run(*exchange({"op": "open", "keras": False}))
-    refusal(db, *exchange({"op": "get", "section": "weights", "offset": 0}))
+    db.run(*exchange(HOLD))
+    assert refusal(db, *exchange({"op": "GetPart", "section": "weights", "offset": 0})).sqlstate == "38000"
     db.run(*exchange(CLOSE))
 
 
@@ -116,11 +124,9 @@ def test_an_architecture_cannot_bring_code_by_any_door(db, marked, name):
 
     assert refusal(db, "SELECT madlib_import('new', %s)", [keras_file(text)]).message_primary == reason
 
-    encoding, training = db.rows("SELECT encoding, training FROM m")[0]
-    definition = {"architecture": json.loads(text), "encoding": encoding, **training, "seed": 0, "batch_size": 2}
-    db.run(*exchange({"op": "open", "keras": True}))
-    db.run(*exchange({"op": "define", "key": 0, "definition": definition}))
-    assert refusal(db, *exchange({"op": "initialise", "key": 0, "weight_bytes": None})).message_primary == reason
+    db.run(*exchange(HOLD))
+    db.run(*exchange({"op": "Define", "key": 0, "definition": definition(db, architecture=json.loads(text))}))
+    assert refusal(db, *exchange({"op": "Initialise", "key": 0, "weight_bytes": None})).message_primary == reason
     db.run(*exchange(CLOSE))
 
 
@@ -177,7 +183,7 @@ def test_a_role_s_own_pickle_is_never_loaded(db, marked):
     for statement in (
         ["SELECT madlib_evaluate('edited', 'points')"],
         ["SELECT madlib_fit('points', 'edited', 'side', warm_start := true, epochs := 1)"],
-        exchange({"op": "open", "keras": False}, {"op": "define", "key": 0, "definition": training}),
+        exchange(HOLD, {"op": "Define", "key": 0, "definition": definition(db, **training)}),
     ):
         assert "cannot be trusted" in refusal(db, *statement).message_primary
     db.run(*exchange(CLOSE))
@@ -296,21 +302,22 @@ def test_an_entry_point_refuses_the_wrong_arguments(db, entry):
         assert refusal(db, CALL, [entry, arguments]).sqlstate == "22023"
 
 
-@pytest.mark.parametrize("operation", ["load", "predict_row", "configure", "custom_function", "check_function", "x"])
+@pytest.mark.parametrize("operation", ["BeginLoading", "PredictRow", "Configure", "KeepFunction", "CheckFunction", "x"])
 def test_a_site_passes_on_only_its_own_requests(db, operation):
-    assert refusal(db, *exchange({"op": operation})).sqlstate == "22023"
+    error = refusal(db, *exchange({"op": operation}))
+    assert (error.sqlstate, error.message_detail) == ("22023", f'"{operation}" is not a request that a site takes.')
 
 
 def test_junk_to_the_internal_functions_and_aggregates_works_or_is_refused(db, marked):
-    model = {"table": [db.schema, "m"], "mst_key": None, "fit_id": db.value("SELECT fit_id FROM m")}
-    model.update(runtimes=[], form="answers", layout="records")
+    model = {"schema": db.schema, "table": "m", "key": None, "fit_id": db.value("SELECT fit_id FROM m")}
+    model.update(token=None, job="mine", runtimes=[])
     array, vector = {"kind": "array", "name": "x", "shape": [2]}, {"kind": "vector", "name": "y", "width": 1}
     requests = {
-        "SELECT _pgkeras_exchange(0, %s, NULL)": json.loads(exchange({**CLOSE, "op": "survey"})[1][0]),
-        "SELECT _pgkeras_fit_step(%s, 0, 0, 'abc')": {"job": "mine", "lanes": {"0": [[0, None]]}},
+        "SELECT _pgkeras_exchange(0, %s, NULL)": json.loads(exchange({"op": "Survey"})[1][0]),
+        "SELECT _pgkeras_fit_step(%s, 0, 0, 'abc')": {"job": "mine", "readers": {"0": [{"lane": 0, "keep_as": None}]}},
         "SELECT _pgkeras_as_blocks(%s, 'abc')": {"features": [array], "targets": [vector]},
-        "SELECT _pgkeras_finish_pass(ROW(%s, NULL, NULL, NULL))": [0],
-        "SELECT _pgkeras_predict_buffer(%s, 'abc')": model,
+        "SELECT _pgkeras_finish_pass(ROW(%s, NULL, NULL, NULL))": {"lanes": [0]},
+        "SELECT _pgkeras_predict_buffer(%s, 'abc')": {"model": model, "form": "answers"},
         "SELECT _pgkeras_answer('m', '{}', %s, NULL)": "answer",
         RAISED.format("_pgkeras_predict('m', '{}', 'answer', NULL, ARRAY[%s, NULL]::name[])"): "",
     }
@@ -339,16 +346,18 @@ def test_direct_calls_cannot_start_workers_without_end(db, connect):
     other = connect()
     require_local(other)
     processes = Processes(other)
-    request = {"job": "mine", "messages": [[[[0, lane] for lane in range(10_000)], {"op": "open", "keras": False}]]}
+    lanes = [{"site": 0, "lane": lane} for lane in range(10_000)]
+    request = {"job": "mine", "deliveries": [{"to": lanes, "header": HOLD}]}
     refusal(other, "SELECT _pgkeras_exchange(0, %s, NULL)", [json.dumps(request)])
-    refusal(other, "SELECT _pgkeras_finish_pass(ROW(%s, NULL, NULL, NULL))", ["[0]"])
+    refusal(other, "SELECT _pgkeras_finish_pass(ROW(%s, NULL, NULL, NULL))", ['{"lanes": [0]}'])
     assert processes.workers() == []
 
 
 def test_a_job_left_open_spoils_neither_predictions_nor_the_next_fit(db, marked):
     expected = outputs(db)
-    db.run(*exchange({"op": "open", "keras": False}))
-    refusal(db, *exchange({"op": "prepare", "runtime": {"threads": 10**6, "gpu": None}, "definition": {}}))
+    db.run(*exchange(HOLD))
+    prepare = {"op": "Prepare", "runtime": {"threads": 10**6, "gpu": None}, "definition": definition(db)}
+    assert "threads" in refusal(db, *exchange(prepare)).message_detail
     assert outputs(db) == expected
     db.run(f"BEGIN; {FIT}")
     assert outputs(db) == expected

@@ -18,6 +18,11 @@ def squared(a, b):
 """
 
 
+def to_every_site(*headers):
+    deliveries = [{"to": [{"site": None, "lane": 0}], "header": header} for header in headers]
+    return json.dumps({"job": "test", "deliveries": deliveries})
+
+
 def pickled(factor):
     namespace = {"__name__": "__main__"}
     exec(KERAS_2_SOURCE.format(factor), namespace)
@@ -123,9 +128,9 @@ def test_the_table_goes_with_its_last_row(db):
 )
 def test_a_table_that_another_role_could_write_is_not_read(db, table, role, change, objection):
     """The sites check for themselves: this request goes round the driver, as any role's could."""
-    recipe = db.value("SELECT training -> 'recipe' FROM model")
-    messages = [{"op": "open", "keras": False}, {"op": "define", "key": 0, "definition": {"recipe": recipe}}]
-    request = json.dumps({"job": "test", "messages": [[[[None, 0]], message] for message in messages]})
+    recipe, encoding = db.rows("SELECT training -> 'recipe', encoding FROM model")[0]
+    definition = {"architecture": {}, "recipe": recipe, "encoding": encoding, "seed": 0, "batch_size": 1}
+    request = to_every_site({"op": "Hold", "import_keras": False}, {"op": "Define", "key": 0, "definition": definition})
     db.run("BEGIN; " + change.format(table=f"madlib.{table}", role=role))
     assert objection in db.error("SELECT _pgkeras_exchange(0, %s, NULL)", [request]).message_detail
 
@@ -135,8 +140,8 @@ def test_evaluation_checks_the_table_again(db, table, role):
     assert "cannot be trusted" in refusal(db, "madlib_keras_evaluate", "model", "packed", "result").message_primary
 
 
-@pytest.mark.parametrize("operation", ["custom_function", "check_function"])
+@pytest.mark.parametrize("operation", ["KeepFunction", "CheckFunction"])
 def test_a_request_cannot_carry_a_pickle(db, operation):
-    request = json.dumps({"job": "test", "messages": [[[[None, 0]], {"op": operation, "name": "squared"}]]})
+    request = to_every_site({"op": operation, "table": "madlib.functions", "name": "squared"})
     error = db.error("SELECT _pgkeras_exchange(0, %s, %s)", [request, pickled(1)])
     assert "is not a request that a site takes" in error.message_detail

@@ -8,13 +8,14 @@ from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.entry import entry
 from pgkeras.spec.columns.base import Part
 from pgkeras.spec.encoding import shape_text
+from pgkeras.spec.messages.tools import DescribeLayers
 
 
 @entry
 def describe(session: Session, model: str | None) -> list[Row]:
     stored = models.read_model(session, models.model_table(session, model))
     with cluster_job(session) as cluster:
-        layers = cluster.ask_here({"op": "describe", "architecture": stored.architecture}).header["layers"]
+        layers = cluster.ask_here(DescribeLayers(stored.architecture)).rows
     return [
         *(_column("feature", feature) for feature in stored.encoding.features),
         *({"part": "layer", **layer} for layer in layers),

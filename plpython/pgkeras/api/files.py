@@ -18,6 +18,7 @@ from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import PART_BYTES
 from pgkeras.spec import records
+from pgkeras.spec.messages.tools import ExportFile, ImportFile
 
 # Leaves room for the config and the manifest, so that every export can be imported.
 _MAX_EXPORTED_WEIGHT_BYTES = limits.MAX_UNPACKED_FILE_BYTES * 9 // 10
@@ -38,9 +39,9 @@ def export_model(session: Session, model: str | None) -> bytes:
         "encoding": stored.encoding,
         "recipe": copy_with(stored.training.recipe, function_table=None),
     }
-    request = {"op": "export", "architecture": stored.architecture, "manifest": records.dump(manifest)}
+    request = ExportFile(stored.architecture, records.dump(manifest), weights)
     with cluster_job(session) as cluster:
-        return bytes(cluster.ask_here(request, weights).payload)
+        return bytes(cluster.ask_here(request).payload)
 
 
 @entry
@@ -60,16 +61,17 @@ def import_model(
     hint = "Pass replace := true to overwrite the model."
     table = store.claim(session, model, bool(replace), ["_summary", "_state"], hint)
     with cluster_job(session) as cluster:
-        contents, weights = cluster.ask_here({"op": "import"}, payload)
-        network, shapes = json.loads(contents["architecture"]), contents["output_shapes"]
-        if contents["manifest"] is None:
+        contents = cluster.ask_here(ImportFile(payload))
+        weights = contents.payload
+        network, shapes = json.loads(contents.architecture_json), contents.output_shapes
+        if contents.manifest is None:
             encoding, recipe = imported.from_arguments(network, shapes, stated)
         else:
-            encoding, recipe = imported.from_manifest(contents["manifest"], stated)
+            encoding, recipe = imported.from_manifest(contents.manifest, stated)
         fit_inputs(network, encoding)
         imported.check_outputs(encoding, shapes)
         parts = [bytes(weights[start : start + PART_BYTES]) for start in range(0, len(weights), PART_BYTES)]
-        new = Model(contents["architecture"], encoding, Training(recipe))
+        new = Model(contents.architecture_json, encoding, Training(recipe))
         store.clear(session, table)
         store.add(session, table, new, parts)
     result = {"model": str(table), "task": task_of(new), "features": [feature.name for feature in encoding.features]}

@@ -51,7 +51,7 @@ def _answer(
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_predict.")
     if row is None:
         return None
-    numbers = cache.numbers(cache.ask(session, served, {"op": "predict_row", "form": form}, row.encode()))
+    numbers = cache.predict_row(session, served, row, form)
     if form == "outputs":
         return numbers
     if form == "probabilities":

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
+
 from pgkeras.db.dialect import dialect
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.driver.cluster import EVERY_SITE, cluster_job
-from pgkeras.engine.site import steps
+from pgkeras.engine.driver.cluster import cluster_job
+from pgkeras.engine.site import facts
 from pgkeras.entry import entry
+from pgkeras.spec.messages.site import Examine, Findings
 
 
 @entry
 def version(session: Session) -> list[Row]:
     dialect(session).require_whole_view(session, "madlib_version")
-    rows = [{"segment": -1, **steps.examine(session)}]
+    rows = [_row(-1, facts.examine(session))]
     if not dialect(session).local_sites:
         with cluster_job(session) as cluster:
-            frames = cluster.exchange([(EVERY_SITE, {"op": "examine"})])
-        rows += [{"segment": place[0], **frames[place].header} for place in sorted(frames)]
+            findings = cluster.ask_every_site(Examine())
+        rows += [_row(site, each) for site, each in enumerate(findings)]
     return rows
+
+
+def _row(segment: int, findings: Findings) -> Row:
+    columns = asdict(findings)
+    versions = columns.pop("versions") or {}
+    return {"segment": segment, **columns, **versions}

@@ -12,6 +12,7 @@ from pgkeras.errors import PgKerasError
 from pgkeras.madlib import outputs
 from pgkeras.madlib.training import require_positive
 from pgkeras.spec.calls import parse_call
+from pgkeras.spec.messages.tools import CheckFunction, PickleTopK
 from pgkeras.spec.params import invalid
 
 
@@ -25,7 +26,7 @@ def load(
     if parse_call(name, "metric").name != name:
         raise invalid("name", "made of letters, digits and underscores")
     with cluster_job(session) as cluster:
-        cluster.ask_here({"op": "check_function", "name": name}, payload)
+        cluster.ask_here(CheckFunction(name, payload))
 
     new = summaries.function_table(session, object_table)
     if names.find(session, new) is None:
@@ -44,9 +45,10 @@ def load(
 @entry
 def load_top_k(session: Session, object_table: str | None, k: int | None) -> None:
     _require_superuser(session)
-    name = f"top_{require_positive('k', k)}_accuracy"
+    k = require_positive("k", k)
+    name = f"top_{k}_accuracy"
     with cluster_job(session) as cluster:
-        pickled = bytes(cluster.ask_here({"op": "pickle_top_k", "k": k}).payload)
+        pickled = bytes(cluster.ask_here(PickleTopK(k)).payload)
     load(session, object_table, name, f"returns {name}", pickled)
 
 

@@ -8,10 +8,12 @@ from pgkeras import errors
 from pgkeras.db import catalog, names, tables
 from pgkeras.db.dialect import dialect
 from pgkeras.db.session import Session
-from pgkeras.engine.driver.cluster import cluster_job
+from pgkeras.engine.driver.cluster import Place, cluster_job
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import outputs
+from pgkeras.spec.messages.site import Hold
+from pgkeras.spec.messages.tools import ListGpus
 from pgkeras.spec.params import invalid
 
 ALL_SEGMENTS, GPU_SEGMENTS = "all_segments", "gpu_segments"
@@ -61,8 +63,8 @@ def placement(session: Session, rules: str | None) -> Placement:
 
 def _gpus_by_host(session: Session, source: str) -> dict[str, list[str]]:
     """One site answers for each host."""
-    places = {segment["host"]: (segment["site"], 0) for segment in dialect(session).segments(session)}
+    places = {segment["host"]: Place(segment["site"], lane=0) for segment in dialect(session).segments(session)}
     with cluster_job(session) as cluster:
-        cluster.exchange([(list(places.values()), {"op": "open", "keras": False})])
-        replies = cluster.exchange([(list(places.values()), {"op": "gpus", "source": source})])
-    return {host: replies[place].header["gpus"] for host, place in places.items()}
+        cluster.ask(list(places.values()), Hold(import_keras=False))
+        replies = cluster.ask(list(places.values()), ListGpus(source))
+    return {host: replies[place].descriptions for host, place in places.items()}

@@ -20,14 +20,13 @@ from pgkeras.engine.driver.search import Arena, Trial
 from pgkeras.engine.driver.training import Learner, Scores, State, Trainer, threads_for
 from pgkeras.engine.packing.pack import TRAINING, VALIDATION, packed_table
 from pgkeras.engine.profile.shapes import fit_inputs
-from pgkeras.engine.site import custom
-from pgkeras.engine.site.child import child
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import architectures
 from pgkeras.madlib.packed import read_packed
-from pgkeras.spec import params, records
+from pgkeras.spec import params
 from pgkeras.spec.encoding import Classes
 from pgkeras.spec.grids import Configuration
+from pgkeras.spec.messages.tools import CheckRecipe
 from pgkeras.spec.network import architecture
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
@@ -162,11 +161,9 @@ def metric_value(recipe: Recipe, scores: Scores) -> float:
 
 def check_recipes(cluster: Cluster, recipes: Sequence[Recipe]) -> None:
     """Refuse an unknown optimizer, loss or metric now, and not when its configuration's turn comes."""
-    cluster.open_here()
     for recipe in {repr((each.optimizer, each.loss, each.metrics)): each for each in recipes}.values():
         cluster.session.check_interrupts()
-        custom.hand_over(cluster.session, child(), recipe)
-        cluster.ask_here({"op": "check_recipe", "recipe": records.dump(recipe)})
+        cluster.ask_here(CheckRecipe(recipe), functions_of=recipe)
 
 
 def function_table_name(session: Session, object_table: str | None) -> str | None:

@@ -31,9 +31,9 @@ class Configuration(NamedTuple):
 
 class Space:
     def __init__(self, model_ids: Sequence[int], compile_grid: str | None, fit_grid: str | None) -> None:
-        self.description = [list(model_ids), compile_grid, fit_grid]
-        """The constructor's arguments, for crossing into another process."""
-        self._model_ids = list(model_ids)
+        self.compile_grid = compile_grid
+        self.fit_grid = fit_grid
+        self.model_ids = list(model_ids)
         self._compile = _grid(parse_literal(compile_grid or "None", "compile_params_grid"), "compile_params_grid")
         self._fit = _grid(parse_literal(fit_grid or "{}", "fit_params_grid"), "fit_params_grid")
         self._optimizers = [_grid(each, f"each item of {_OPTIMIZERS}") for each in self._compile.get(_OPTIMIZERS, [])]
@@ -48,7 +48,7 @@ class Space:
                 if _is_range(values):
                     message = f'a grid search cannot draw "{key}" from a distribution'
                     raise PgKerasError(errors.INVALID_PARAMETER, message, hint="List the values, or search at random.")
-        others = _size({**self._compile, _OPTIMIZERS: self._model_ids}) * _size(self._fit)
+        others = _size({**self._compile, _OPTIMIZERS: self.model_ids}) * _size(self._fit)
         self.check_count(others * (sum(map(_size, self._optimizers)) or 1))
         grids = [{**self._compile, _OPTIMIZERS: list(_product(each))} for each in self._optimizers]
         return [
@@ -56,7 +56,7 @@ class Space:
             for grid in grids or [self._compile]
             for compiling in _product(grid)
             for fitting in _product(self._fit)
-            for model_id in self._model_ids
+            for model_id in self.model_ids
         ]
 
     def check_count(self, configurations: int) -> None:
@@ -72,7 +72,7 @@ class Space:
         def choose(grid: Grid, prefix: str) -> dict[str, Any]:
             return {key: _choose(key, values, f"{prefix}.{key}", pick) for key, values in grid.items()}
 
-        model_id = _choose("model_id", self._model_ids, "model_id", pick)
+        model_id = _choose("model_id", self.model_ids, "model_id", pick)
         compiling = choose(self._compile, "compile")
         if self._optimizers:
             chosen = compiling[_OPTIMIZERS]

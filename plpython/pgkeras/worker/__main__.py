@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import resource
 import select
@@ -28,32 +29,46 @@ def main(descriptor: int, backend: int, idle_seconds: float, max_megabytes: int)
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     sys.path.insert(0, str(Path(__file__).parents[2]))
+    _serve(socket.socket(fileno=descriptor), idle_seconds)
+    os._exit(0)  # TensorFlow's own exit takes a second, and there is nothing to save.
+
+
+def _serve(connection: socket.socket, idle_seconds: float) -> None:
+    """The imports are here because they must follow the changes to the environment and the path."""
+    import numpy as np
+
     from pgkeras.protocol import frame_pieces, read_frame
     from pgkeras.waiting import stay_awake
-    from pgkeras.worker.service import Service
+    from pgkeras.worker import service
+    from pgkeras.worker.handlers.context import Context
 
-    connection = socket.socket(fileno=descriptor)
+    np.seterr(all="ignore")  # Results are checked for NaN where it matters.
     connection.setblocking(True)
-
-    def read_exactly(size: int) -> bytes:
-        data = connection.recv(size, socket.MSG_WAITALL)
-        while len(data) < size:  # A signal cuts even that wait short.
-            data += connection.recv(size - len(data), socket.MSG_WAITALL) or os._exit(0)
-        return data
-
-    service = Service()
     poller = select.poll()
     poller.register(connection, select.POLLIN)
+    context = Context()
 
     def request_comes() -> bool:
-        if service.held:
+        if context.held:
             return bool(poller.poll())
         return stay_awake(poller) or bool(poller.poll(1000 * idle_seconds))
 
     while request_comes():
-        for piece in frame_pieces(service.answer(read_frame(read_exactly))):
+        request = read_frame(functools.partial(_read_exactly, connection))
+        for piece in frame_pieces(service.answer(context, request)):
             connection.sendall(piece)
-    os._exit(0)  # TensorFlow's own exit takes a second, and there is nothing to save.
+        # Either may be 64 MB, which would otherwise be kept until the next request.
+        del request, piece
+
+
+def _read_exactly(connection: socket.socket, size: int) -> bytes:
+    data = connection.recv(size, socket.MSG_WAITALL)
+    while len(data) < size:  # A signal cuts even that wait short.
+        more = connection.recv(size - len(data), socket.MSG_WAITALL)
+        if not more:  # The backend has gone.
+            os._exit(0)
+        data += more
+    return data
 
 
 def _confine(backend: int, max_megabytes: int) -> None:

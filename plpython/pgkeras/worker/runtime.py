@@ -7,9 +7,10 @@ import platform
 import socket
 
 from pgkeras.errors import PREREQUISITE_STATE, PgKerasError
-from pgkeras.protocol import Header
+from pgkeras.spec.messages.lifecycle import Runtime, Versions
 
-_settled: list[tuple[int, int | None]] = []
+_settled: Runtime | None = None
+"""What TensorFlow runs with, once it runs."""
 
 
 def import_keras() -> None:
@@ -22,10 +23,16 @@ def import_keras() -> None:
     gc.enable()
 
 
-def configure(threads: int, gpu: int | None) -> bool:
-    """False if TensorFlow already runs otherwise. `gpu` is the site's position on its host."""
-    if _settled:
-        return _settled[0] == (threads, gpu)
+def configure(runtime: Runtime) -> bool:
+    """False if TensorFlow already runs otherwise."""
+    global _settled
+    if _settled is None:
+        _start_tensorflow(runtime.threads, runtime.gpu)
+        _settled = runtime
+    return _settled == runtime
+
+
+def _start_tensorflow(threads: int, gpu: int | None) -> None:
     import_keras()
     import tensorflow as tf
 
@@ -45,23 +52,17 @@ def configure(threads: int, gpu: int | None) -> bool:
     tf.config.threading.set_inter_op_parallelism_threads(threads)
     tf.config.experimental.enable_op_determinism()
     tf.random.set_seed(0)  # Determinism demands one, though every draw has its own.
-    _settled.append((threads, gpu))
-    return True
 
 
 def require_keras() -> None:
-    if not _settled:
-        configure(1, None)
+    """Start TensorFlow on one thread, unless it runs already."""
+    configure(Runtime(threads=1, gpu=None))
 
 
-def versions() -> Header:
+def versions() -> Versions:
     import_keras()
     import keras
     import tensorflow as tf
 
-    return {
-        "worker_python": platform.python_version(),
-        "keras": keras.__version__,
-        "tensorflow": tf.__version__,
-        "gpus": len(tf.config.list_physical_devices("GPU")),
-    }
+    gpus = tf.config.list_physical_devices("GPU")
+    return Versions(platform.python_version(), keras.__version__, tf.__version__, len(gpus))

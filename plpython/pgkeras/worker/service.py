@@ -1,225 +1,64 @@
-"""The worker's requests: each `op` is a method here."""
+"""The table from each request that a worker takes to its handler, and what becomes of a handler's failure."""
 
 from __future__ import annotations
 
-import ctypes
-import gc
-import resource
 import socket
-from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
-
-import numpy as np
 
 from pgkeras import errors
 from pgkeras.errors import PgKerasError
-from pgkeras.protocol import Frame, Header, Payload
-from pgkeras.spec import records
-from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.grids import Space
-from pgkeras.spec.recipe import Recipe
-from pgkeras.worker import custom, runtime
+from pgkeras.protocol import Frame
+from pgkeras.spec.messages import lifecycle, passes, serving, tools, training
+from pgkeras.spec.messages.request import Router
 from pgkeras.worker.complaints import complaint
-from pgkeras.worker.data.blocks import as_blocks
-from pgkeras.worker.devices import describe_gpus
-from pgkeras.worker.model.served import ServedModel
+from pgkeras.worker.handlers import on_lifecycle, on_passes, on_serving, on_tools, on_training
+from pgkeras.worker.handlers.context import Context
 
-if TYPE_CHECKING:
-    from pgkeras.worker.train.job import Job
+ROUTER: Router[Context] = Router(
+    "a worker",
+    [
+        lifecycle.Configure.handled_by(on_lifecycle.configure),
+        lifecycle.OpenJob.handled_by(on_lifecycle.open_job),
+        lifecycle.CloseJob.handled_by(on_lifecycle.close_job),
+        lifecycle.ReportVersions.handled_by(on_lifecycle.report_versions),
+        training.CompileAhead.handled_by(on_training.compile_ahead),
+        training.Define.handled_by(on_training.define),
+        training.UseEncoding.handled_by(on_training.use_encoding),
+        training.Initialise.handled_by(on_training.initialise),
+        training.PutPart.handled_by(on_training.put_part),
+        training.GetPart.handled_by(on_training.get_part),
+        training.AddToMean.handled_by(on_training.add_to_mean),
+        training.TakeMean.handled_by(on_training.take_mean),
+        passes.BeginMeasuring.handled_by(on_passes.begin_measuring),
+        passes.BeginTraining.handled_by(on_passes.begin_training),
+        passes.BeginScoring.handled_by(on_passes.begin_scoring),
+        passes.Feed.handled_by(on_passes.feed),
+        passes.Finish.handled_by(on_passes.finish),
+        passes.Summarise.handled_by(on_passes.summarise),
+        serving.BeginLoading.handled_by(on_serving.begin_loading),
+        serving.LoadWeights.handled_by(on_serving.load_weights),
+        serving.FinishLoading.handled_by(on_serving.finish_loading),
+        serving.PredictRow.handled_by(on_serving.predict_row),
+        serving.PredictBuffer.handled_by(on_serving.predict_buffer),
+        serving.BeginEvaluation.handled_by(on_serving.begin_evaluation),
+        tools.DescribeLayers.handled_by(on_tools.describe_layers),
+        tools.ExportFile.handled_by(on_tools.export_file),
+        tools.ImportFile.handled_by(on_tools.import_file),
+        tools.MakeBlocks.handled_by(on_tools.make_blocks),
+        tools.ListGpus.handled_by(on_tools.list_gpus),
+        tools.CheckRecipe.handled_by(on_tools.check_recipe),
+        tools.KeepFunction.handled_by(on_tools.keep_function),
+        tools.CheckFunction.handled_by(on_tools.check_function),
+        tools.PickleTopK.handled_by(on_tools.pickle_top_k),
+        tools.Suggest.handled_by(on_tools.suggest),
+    ],
+)
 
-_MAX_SERVED_MODELS = 16
-_MAX_SERVED_BYTES = 512 * 1024**2
-_MAX_GROWTH_BYTES = 150 * 1024**2
-_MAX_RESTING_BYTES = 1200 * 1024**2
 
-
-class Pass(Protocol):
-    def feed(self, buffer: Payload, name: str | None) -> None: ...
-    def finish(self) -> Header: ...
-
-
-class Service:
-    def __init__(self) -> None:
-        self.held = False
-        self._job: Job | None = None
-        self._pass: Pass | None = None
-        self._blends: dict[str, np.ndarray] = {}
-        self._served: dict[str, ServedModel] = {}
-        self._loading: ServedModel | None = None
-        self._resting_bytes: int | None = None
-        np.seterr(all="ignore")  # Results are checked for NaN where it matters.
-
-    def answer(self, request: Frame) -> Frame:
-        try:
-            arguments = dict(request.header)
-            operation = getattr(self, f"op_{arguments.pop('op')}")
-            if "model" in arguments:
-                if arguments["model"] not in self._served:
-                    return Frame({"missing": True})
-                key = arguments["model"]
-                arguments["model"] = self._served[key] = self._served.pop(key)
-            result = operation(request.payload, **arguments)
-        except Exception as error:
-            return Frame({"error": _as_failure(error).fields()})
-        if isinstance(result, Frame):
-            return result
-        return (
-            Frame({}, result.reshape(-1).view(np.uint8).data) if isinstance(result, np.ndarray) else Frame(result or {})
-        )
-
-    @property
-    def job(self) -> Job:
-        if self._job is None:
-            runtime.require_keras()
-            from pgkeras.worker.train.job import Job
-
-            self._job = Job()
-        return self._job
-
-    def op_versions(self, _: Payload) -> Header:
-        return runtime.versions()
-
-    def op_configure(self, _: Payload, threads: int, gpu: int | None) -> Header:
-        return {"accepted": runtime.configure(threads, gpu)}
-
-    def op_open(self, _: Payload, keras: bool) -> None:
-        self.held = True
-        if keras:
-            runtime.import_keras()
-
-    def op_close(self, _: Payload) -> Header:
-        """TensorFlow keeps some memory of every network that it compiles, so a worker that has grown is spent."""
-        trained = self._job is not None
-        self.held, self._job, self._pass, self._blends = False, None, None, {}
-        if not trained:
-            return {"spent": False}
-        gc.collect()
-        ctypes.CDLL(None).malloc_trim(0)
-        size = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
-        self._resting_bytes = self._resting_bytes or size
-        return {"spent": size > min(self._resting_bytes + _MAX_GROWTH_BYTES, _MAX_RESTING_BYTES)}
-
-    def op_prepare(self, _: Payload, definition: Header) -> None:
-        with suppress(Exception):  # Nobody is waiting yet; `initialise` meets the same fault and reports it.
-            self.job.prepare(definition)
-
-    def op_define(self, _: Payload, key: int, definition: Header) -> None:
-        self.job.definitions[key] = definition
-
-    def op_use_data(self, _: Payload, encoding: Header, layout: str) -> None:
-        self.job.use_data(encoding, layout)
-
-    def op_initialise(self, _: Payload, key: int, weight_bytes: int | None) -> Header:
-        return self.job.initialise(key, weight_bytes)
-
-    def op_begin(self, _: Payload, **arguments: Any) -> None:
-        self._pass = self.job.begin(**arguments)
-
-    def op_put(self, part: Payload, section: str, offset: int) -> None:
-        self.job.section(section).write(offset, part)
-
-    def op_get(self, _: Payload, section: str, offset: int) -> np.ndarray:
-        return self.job.section(section).read(offset)
-
-    def op_feed(self, buffer: Payload, name: str | None) -> None:
-        self._current_pass().feed(buffer, name)
-
-    def op_finish(self, _: Payload) -> Header:
-        current, self._pass = self._current_pass(), None
-        return current.finish()
-
-    def op_blend(self, part: Payload, slot: str, share: float) -> None:
-        """A running weighted mean. In this form, values on which the shards agree (frozen layers) keep every bit."""
-        values = np.frombuffer(part, np.float32)
-        if share == 1:
-            self._blends[slot] = values.copy()
-        else:
-            step = values - self._blends[slot]
-            step *= np.float32(share)
-            self._blends[slot] += step
-
-    def op_blended(self, _: Payload, slot: str) -> np.ndarray:
-        return self._blends.pop(slot)
-
-    def op_summarise(self, _: Payload, recipe: Header, totals: list[Header]) -> Header:
-        from pgkeras.worker.metrics.summary import summarise
-
-        return summarise(records.load(Recipe, recipe), totals)
-
-    def op_load(self, _: Payload, **description: Any) -> None:
-        self._loading = None
-        sizes = [model.weight_bytes for model in self._served.values()]
-        while len(sizes) >= _MAX_SERVED_MODELS or sum(sizes) > _MAX_SERVED_BYTES:
-            del self._served[next(iter(self._served))], sizes[0]
-            gc.collect()
-        self._loading = ServedModel(**description)
-
-    def op_load_part(self, part: Payload) -> None:
-        assert self._loading is not None
-        self._loading.add_weights(part)
-
-    def op_loaded(self, _: Payload, key: str) -> None:
-        assert self._loading is not None
-        self._loading.complete()
-        self._served[key], self._loading = self._loading, None
-
-    def op_predict_row(self, row: Payload, model: ServedModel, form: str) -> np.ndarray:
-        return model.predict_row(row, form)
-
-    def op_predict_buffer(self, buffer: Payload, model: ServedModel, form: str) -> Frame:
-        return Frame({}, model.predict_buffer(buffer, form))
-
-    def op_begin_evaluation(self, _: Payload, model: ServedModel, layout: str, shuffles: Header | None) -> None:
-        self._pass = model.evaluation(layout, shuffles)
-
-    def op_describe(self, _: Payload, architecture: Header) -> Header:
-        runtime.require_keras()
-        from pgkeras.worker.model.layer_list import describe_layers
-
-        return {"layers": describe_layers(architecture)}
-
-    def op_export(self, weights: Payload, **description: Any) -> Frame:
-        runtime.require_keras()
-        from pgkeras.worker.files.exporting import export_file
-
-        return Frame({}, export_file(weights, **description))
-
-    def op_import(self, file: Payload) -> Frame:
-        from pgkeras.worker.files.importing import import_file
-
-        return import_file(file)
-
-    def op_as_blocks(self, buffer: Payload, encoding: Header) -> np.ndarray:
-        return as_blocks(records.load(Encoding, encoding), buffer)
-
-    def op_gpus(self, _: Payload, source: str) -> Header:
-        return {"gpus": describe_gpus(source)}
-
-    def op_suggest(self, _: Payload, space: list[Any], **search: Any) -> Header:
-        from pgkeras.worker.train.suggestions import suggest
-
-        return {"suggestions": suggest(Space(*space), **search)}
-
-    def op_check_recipe(self, _: Payload, recipe: Header) -> None:
-        runtime.require_keras()
-        from pgkeras.worker.model.compiling import check_recipe
-
-        check_recipe(records.load(Recipe, recipe))
-
-    def op_custom_function(self, pickled: Payload, table: str, name: str) -> None:
-        custom.keep(table, name, bytes(pickled))
-
-    def op_check_function(self, pickled: Payload, name: str) -> None:
-        custom.load(name, bytes(pickled))
-
-    def op_pickle_top_k(self, _: Payload, k: int) -> Frame:
-        return Frame({}, custom.pickled_top_k_accuracy(k))
-
-    def _current_pass(self) -> Pass:
-        if self._pass is None:
-            raise PgKerasError(errors.WORKER_FAILED, "the pgkeras worker was lost in the middle of a pass")
-        return self._pass
+def answer(context: Context, frame: Frame) -> Frame:
+    try:
+        return ROUTER.handle(context, ROUTER.read(frame.header, frame.payload))
+    except Exception as error:
+        return Frame({"error": _as_failure(error).fields()})
 
 
 def _comes_of_no_memory(error: BaseException | None) -> bool:

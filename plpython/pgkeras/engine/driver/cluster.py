@@ -1,112 +1,129 @@
-"""The workers of one job, on every site, as the driver sees them. A lane is one of a site's workers."""
+"""The workers of one job, on every site, as the driver sees them."""
 
 from __future__ import annotations
 
-import json
 import math
 import secrets
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Optional
+from typing import NamedTuple
 
 from pgkeras.db import carrier
 from pgkeras.db.dialect import dialect, engine_settings
 from pgkeras.db.session import Session
-from pgkeras.engine.site import steps
-from pgkeras.engine.site.child import child
+from pgkeras.engine.site import custom, lifecycle
+from pgkeras.engine.site.worker import Worker
 from pgkeras.errors import PgKerasError
-from pgkeras.protocol import Frame, Header, Payload
+from pgkeras.protocol import Frame, Payload
+from pgkeras.spec.messages import codec
+from pgkeras.spec.messages.lifecycle import Runtime
+from pgkeras.spec.messages.request import Reply, Request
+from pgkeras.spec.messages.site import Address, Delivery, Ending, Exchange, Hold, Prepare, Release, Replies, Survey
+from pgkeras.spec.messages.training import Definition
+from pgkeras.spec.recipe import Recipe
 
-Place = tuple[int, int]
-"""A site and a lane."""
-Message = tuple[Sequence[tuple[Optional[int], int]], Header]
-
-EVERY_SITE = [(None, 0)]
 _REFUSAL_CLASSES = ("0A", "22", "3F", "42", "54", "55")
+"""The classes of SQLSTATE that blame what the user gave."""
+
+
+class Place(NamedTuple):
+    """Where one worker is."""
+
+    site: int
+    lane: int
 
 
 class Cluster:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, use_gpus: bool) -> None:
         self.session = session
+        self.use_gpus = use_gpus
         self.job = secrets.token_hex(8)
-        self.places: list[Place] = []
-        self.use_gpus = False
         self.messenger = carrier.messenger(session)
-        facts = self.exchange([(EVERY_SITE, {"op": "survey"})])
-        hosts = [facts[place].header["host"] for place in sorted(facts)]
-        sharing = Counter(hosts)
+        self.places: list[Place] = []
+        """Those of the workers that `open` last chose."""
+
+        facts = self.ask_every_site(Survey())
+        hosts = [each.host for each in facts]
+        sites_on_host = Counter(hosts)
         self.site_count = len(hosts)
         self.sites = list(range(self.site_count))
         """Those on which `open` starts workers."""
-        self.cores = max(1, min(frame.header["cores"] // sharing[frame.header["host"]] for frame in facts.values()))
+        self.cores = max(1, min(each.cores // sites_on_host[each.host] for each in facts))
         """Each site's share of its host's cores."""
-        self.ranks = [hosts[:number].count(host) for number, host in enumerate(hosts)]
-        """Each site's position among those of its host, by which they share its GPUs."""
+        self._positions_on_host = [hosts[:site].count(host) for site, host in enumerate(hosts)]
 
     def default_threads(self, parallel_work: int) -> int:
         """The site's cores, shared among the shards or models that it can run at once."""
         return max(1, self.cores // math.ceil(parallel_work / self.site_count))
 
+    def runtime(self, site: int, threads: int) -> Runtime:
+        return Runtime(threads, gpu=self._positions_on_host[site] if self.use_gpus else None)
+
     def open(self, shards: int, models: int = 1, threads: int = 1) -> None:
         """Start the workers that this much work can keep busy, or take those that are there. Does not wait."""
-        most = 1 if self.use_gpus else max(1, self.cores // threads)
-        self.places = [
-            (number, lane)
-            for number in self.sites
-            for lane in range(min(most, len(range(number, shards, self.site_count)) * models))
-        ]
-        self.exchange([(self.places, {"op": "open", "keras": True})])
+        most_lanes = 1 if self.use_gpus else max(1, self.cores // threads)
+        self.places = []
+        for site in self.sites:
+            shards_on_site = len(range(site, shards, self.site_count))
+            lanes = min(most_lanes, shards_on_site * models)
+            self.places.extend(Place(site, lane) for lane in range(lanes))
+        self.ask(self.places, Hold(import_keras=True))
 
-    def prepare(self, threads: int, definition: Header) -> None:
-        """Fix the workers' threads, and have them compile a network while the backend packs."""
-        self.exchange(
-            [
-                ([place], {"op": "prepare", "runtime": self.runtime(place[0], threads), "definition": definition})
-                for place in self.places
-            ]
-        )
+    def prepare(self, threads: int, definition: Definition) -> None:
+        """Fix the workers' threads, and have them compile a network. Does not wait for the compiling."""
+        self.ask_each({place: Prepare(self.runtime(place.site, threads), definition) for place in self.places})
 
-    def runtime(self, site_number: int, threads: int) -> Header:
-        return {"threads": threads, "gpu": self.ranks[site_number] if self.use_gpus else None}
+    def ask(self, places: Sequence[Place], request: Request[Reply]) -> dict[Place, Reply]:
+        """Make one request of several workers, in one statement."""
+        header, payload = request.to_frame()
+        frames = self._exchange([Delivery([Address(*place) for place in places], header)], payload)
+        return {place: request.read_reply(frames[place]) for place in places}
 
-    def broadcast(self, header: Header) -> None:
-        self.exchange([(self.places, header)])
+    def ask_each(self, requests: Mapping[Place, Request[Reply]]) -> dict[Place, Reply]:
+        """Make its own request of each worker, in one statement. These requests can have no payload."""
+        deliveries = [Delivery([Address(*place)], request.to_frame().header) for place, request in requests.items()]
+        frames = self._exchange(deliveries)
+        return {place: request.read_reply(frames[place]) for place, request in requests.items()}
 
-    def exchange(self, messages: Sequence[Message], payload: bytes | None = None) -> dict[Place, Frame]:
-        """Send at most one message to each place, in one statement. All get the same payload."""
-        frames = {}
-        for row in self.messenger.run(json.dumps({"job": self.job, "messages": messages}), payload):
-            data, start = row["bytes"], 0
-            for lane, header, length in json.loads(row["value"]):
-                frames[row["site"], lane] = Frame(header, data[start : start + length])
-                start += length
-        return frames
+    def ask_every_site(self, request: Request[Reply]) -> list[Reply]:
+        """The replies, in the order of the sites."""
+        frames = self._exchange([Delivery([Address(site=None, lane=0)], request.to_frame().header)])
+        return [request.read_reply(frames[place]) for place in sorted(frames)]
 
-    def open_here(self) -> None:
-        self._here({"op": "open", "keras": False})
+    def hold_here(self) -> Worker:
+        """This process's own worker, which does the driver's arithmetic."""
+        lifecycle.hold(self.session, 0, self.job, import_keras=False)
+        return lifecycle.worker()
 
-    def ask_here(self, header: Header, payload: Payload = b"") -> Frame:
-        """Ask this process's own worker, which does the driver's arithmetic."""
-        self.open_here()
-        return child().ask(self.session, header, payload)
+    def ask_here(self, request: Request[Reply], functions_of: Recipe | None = None) -> Reply:
+        """`functions_of` is a recipe whose custom functions the request may need."""
+        worker = self.hold_here()
+        if functions_of is not None:
+            custom.hand_over(self.session, worker, functions_of)
+        return worker.ask(self.session, request)
 
-    def close(self, outcome: str) -> None:
-        header = {"op": "close", "outcome": outcome, "all": self.use_gpus}
-        self._here(header)
+    def close(self, ending: Ending) -> None:
+        lifecycle.release(self.session, self.job, ending, every_worker=self.use_gpus)
         if not dialect(self.session).local_sites:
-            self.exchange([(EVERY_SITE, header)])
+            self.ask_every_site(Release(ending, every_worker=self.use_gpus))
 
-    def _here(self, header: Mapping[str, object]) -> None:
-        steps.exchange(self.session, 0, json.dumps({"job": self.job, "messages": [[EVERY_SITE, header]]}), None)
+    def _exchange(self, deliveries: list[Delivery], payload: Payload = b"") -> dict[Place, Frame]:
+        frames = {}
+        for row in self.messenger.run(codec.to_text(Exchange(self.job, deliveries)), payload or None):
+            start = 0
+            for reply in codec.from_text(Replies, row["value"]).replies:
+                end = start + reply.payload_bytes
+                frames[Place(row["site"], reply.lane)] = Frame(reply.header, row["bytes"][start:end])
+                start = end
+        return frames
 
 
 @contextmanager
 def cluster_job(session: Session, use_gpus: bool = False) -> Iterator[Cluster]:
     """Workers for the length of the block, released or ended on every site however it ends."""
     with engine_settings(session):
-        cluster = Cluster(session)
-        cluster.use_gpus = use_gpus
+        cluster = Cluster(session, use_gpus)
         try:
             with cluster.messenger.forcing():
                 yield cluster

@@ -10,15 +10,16 @@ from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.passes import rounds, stream
 from pgkeras.engine.packing.pack import TRAINING, Packed
 from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.messages.passes import BeginMeasuring, Measured
 
 
 def measured(cluster: Cluster, packed: Packed, encoding: Encoding) -> Encoding:
     """Packed rows have one order, and the shards are taken in theirs, so the result has one value."""
     by_shard: list[list[Report]] = []
     for shards in rounds(cluster, packed.shards_of(TRAINING)):
-        cluster.exchange([(list(shards), {"op": "begin", "kind": "measure"})])
-        totals = stream(cluster, packed, shards, TRAINING)
-        by_shard += [totals[place]["reports"] for place in shards]
+        cluster.ask(list(shards), BeginMeasuring(encoding))
+        totals = stream(cluster, packed, shards, Measured, TRAINING)
+        by_shard += [totals[place].reports for place in shards]
     parts = [
         kind_of(part).settle(cluster.session, part, reports) for part, reports in zip(encoding.parts, zip(*by_shard))
     ]

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from pgkeras.engine.driver.cluster import Cluster, Place
 from pgkeras.engine.packing.pack import Packed
-from pgkeras.protocol import MAX_KEPT_BYTES, Header
+from pgkeras.protocol import MAX_KEPT_BYTES
+from pgkeras.spec.messages import codec
+from pgkeras.spec.messages.codec import SomeMessage
+from pgkeras.spec.messages.site import Feeding, Reader, Replies
 
 
 def derived_seed(*parts: object) -> int:
@@ -59,16 +61,17 @@ def stream(
     cluster: Cluster,
     packed: Packed,
     shards: Mapping[Place, int],
+    result_type: type[SomeMessage],
     split: int | None = None,
     order_seed: int | None = None,
     sample: bool = False,
     keeper: Keeper | None = None,
-) -> dict[Place, Header]:
+) -> dict[Place, SomeMessage]:
     """Feed each place its shard's buffers (with `sample`, the first), and return the totals of those that got any."""
     lanes, all_kept = defaultdict(list), True
     for place, shard in shards.items():
         name, is_kept = keeper.name(place, packed, split or 0, shard) if keeper and not sample else (None, False)
-        lanes[shard].append([place[1], name])
+        lanes[shard].append(Reader(place.lane, name))
         all_kept &= is_kept
     # Buffers with the same number are adjacent, so that the lanes of one site take turns.
     order = "n" if order_seed is None else f"md5(int8send(n) || int8send({order_seed}))::uuid"
@@ -79,10 +82,10 @@ def stream(
     rows = cluster.session.rows(
         f"""SELECT site_key, ({cluster.session.internal("fit_step")}({arguments})).value
             FROM {packed.table.sql} WHERE {" AND ".join(conditions)} GROUP BY site_key""",
-        json.dumps({"job": cluster.job, "lanes": lanes}),
+        codec.to_text(Feeding(cluster.job, {str(shard): readers for shard, readers in lanes.items()})),
     )
     return {
-        (packed.site_keys.index(row["site_key"]), lane): totals
+        Place(packed.site_keys.index(row["site_key"]), reply.lane): codec.from_frame(result_type, reply.header)
         for row in rows
-        for lane, totals in json.loads(row["value"])
+        for reply in codec.from_text(Replies, row["value"]).replies
     }

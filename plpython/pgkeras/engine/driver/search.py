@@ -13,6 +13,7 @@ from pgkeras.engine.driver.progress import Progress
 from pgkeras.engine.driver.training import Learner, Scores, Trainer
 from pgkeras.engine.packing.pack import TRAINING, VALIDATION, Packed
 from pgkeras.spec.grids import Configuration, Space
+from pgkeras.spec.messages.tools import Suggest, Tried
 
 _GROUP = 16
 """As many networks as a worker keeps compiled. With more in turn, it would compile each again in every iteration."""
@@ -147,17 +148,14 @@ def tree_of_parzen_estimators(
     trials: list[Trial] = []
     picks: list[dict[str, float]] = []
     while (done := len(trials)) < count:
-        request = {
-            "op": "suggest",
-            "space": space.description,
-            "history": [[each, trial.loss] for each, trial in zip(picks, trials)],
-            "wanted": min(len(arena.packed.shards_of(TRAINING)), count - done),
-            "total": count,
-            "seed": seed,
-        }
-        for each, configuration in arena.trainer.cluster.ask_here(request).header["suggestions"]:
-            picks.append(each)
-            trials.append(new_trial(len(trials) + 1, Configuration(*configuration)))
+        tried = [Tried(each, trial.loss) for each, trial in zip(picks, trials)]
+        wanted = min(len(arena.packed.shards_of(TRAINING)), count - done)
+        request = Suggest(space.model_ids, space.compile_grid, space.fit_grid, tried, wanted, count, seed)
+        for each in arena.trainer.cluster.ask_here(request).suggestions:
+            picks.append(each.picks)
+            trials.append(
+                new_trial(len(trials) + 1, Configuration(each.model_id, each.compile_params, each.fit_params))
+            )
         arena.train_together(trials[done:], iterations)
     return trials
 

@@ -4,16 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, cast
 
 from pgkeras.engine.driver.cluster import Cluster, Place
 from pgkeras.engine.driver.passes import Keeper, derived_seed, free_place, rounds, stream
 from pgkeras.engine.packing.pack import TRAINING, Packed
 from pgkeras.engine.packing.rows import record_bytes
-from pgkeras.engine.site import custom
-from pgkeras.engine.site.child import child
-from pgkeras.protocol import PART_BYTES, Header
-from pgkeras.spec import records
+from pgkeras.protocol import PART_BYTES
 from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.messages.passes import BeginScoring, BeginTraining, Scored, Scores, Summarise, Totals, Trained
+from pgkeras.spec.messages.training import (
+    AddToMean,
+    Define,
+    Definition,
+    GetPart,
+    Initialise,
+    PutPart,
+    Section,
+    TakeMean,
+    UseEncoding,
+)
 from pgkeras.spec.network import topology
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
@@ -42,18 +52,6 @@ class Learner:
     """The built network's to_json()."""
     sizes: dict[str, int] = field(default_factory=dict)
     """The bytes of `weights` and of `optimizer`."""
-
-
-@dataclass
-class Scores:
-    rows: int
-    loss: float
-    outputs: list[dict[str, float]]
-    """For each output: pgkeras's metrics for the task, then the recipe's under str(call)."""
-    varied: bool
-    """Whether the rows got more than one answer."""
-    unknown_rows: int
-    """Rows whose label training never saw."""
 
 
 def threads_for(cluster: Cluster, architectures: Sequence[Architecture], parallel_work: int) -> int:
@@ -88,16 +86,16 @@ class Trainer:
     def share_encoding(self) -> None:
         """Needed before the first pass, and after any change to the encoding."""
         self._keeper = Keeper(record_bytes(self.encoding))
-        self.cluster.broadcast({"op": "use_data", "encoding": records.dump(self.encoding), "layout": self._layout})
+        self.cluster.ask(self.cluster.places, UseEncoding(self.encoding, self._layout))
 
     def enrol(self, learner: Learner) -> None:
         """Build the network, refuse it if it cannot train, and draw its first weights if it has none."""
         key = self._keys[learner] = len(self._keys)
-        self.cluster.broadcast({"op": "define", "key": key, "definition": self._definition(learner)})
+        self.cluster.ask(self.cluster.places, Define(key, self._definition(learner)))
         place, state = self.cluster.places[0], learner.state
-        request = {"op": "initialise", "key": key, "weight_bytes": sum(map(len, state.weights)) or None}
-        built = self.cluster.exchange([([place], request)])[place].header
-        learner.keras_json, learner.sizes = built["json"], built["sizes"]
+        built = self.cluster.ask([place], Initialise(key, sum(map(len, state.weights)) or None))[place]
+        learner.keras_json = built.keras_json
+        learner.sizes = {"weights": built.weight_bytes, "optimizer": built.optimizer_bytes}
         self._forget(place)
         if sum(map(len, state.optimizer)) != learner.sizes["optimizer"]:
             state.optimizer = []
@@ -109,23 +107,21 @@ class Trainer:
         shards = packed.shards_of(TRAINING)
         if len(shards) == 1:
             return self.train_in_turn([learner], packed)[0]
-        totals: list[Header] = []
+        totals: list[Trained] = []
         for places in rounds(self.cluster, shards):
             results = self._pass(
                 "train", {place: (learner, shard) for place, shard in places.items()}, packed, TRAINING
             )
             self._blend(
                 learner,
-                {place: results[place]["shard_rows"] for place in places},
-                sum(each["shard_rows"] for each in totals),
+                {place: results[place].rows for place in places},
+                sum(each.rows for each in totals),
             )
             totals.extend(results[place] for place in places)
-        steps = sum(each["shard_rows"] * each["iterations"] for each in totals) / sum(
-            each["shard_rows"] for each in totals
-        )
+        steps = sum(each.rows * each.iterations for each in totals) / sum(each.rows for each in totals)
         learner.state = State(iterations=round(steps))
         for section, number in _parts(learner):
-            frame = self.cluster.ask_here({"op": "blended", "slot": f"{section}{number}"})
+            frame = self.cluster.ask_here(TakeMean(f"{section}{number}"))
             getattr(learner.state, section).append(bytes(frame.payload))
         learner.epochs += 1
         return self._summary(learner, totals)
@@ -136,7 +132,7 @@ class Trainer:
         routes = {
             each: [shards[(self._keys[each] + hop) % len(shards)] for hop in range(len(shards))] for each in learners
         }
-        totals: dict[Learner, list[Header]] = {each: [] for each in learners}
+        totals: dict[Learner, list[Trained]] = {each: [] for each in learners}
         while any(routes.values()):
             work: dict[Place, tuple[Learner, int]] = {}
             for learner in sorted(learners, key=lambda each: -len(routes[each])):
@@ -146,7 +142,7 @@ class Trainer:
                     work[place] = (learner, routes[learner].pop(0))
             for place, result in self._pass("train", work, packed, TRAINING).items():
                 learner = work[place][0]
-                learner.state = State(iterations=result["iterations"])
+                learner.state = State(iterations=result.iterations)
                 self._take(place, learner, learner.state, ["weights", "optimizer"])
                 totals[learner].append(result)
         for learner in learners:
@@ -156,7 +152,7 @@ class Trainer:
     def score(self, learners: Sequence[Learner], packed: Packed, split: int, sample: bool = False) -> list[Scores]:
         """Evaluate each learner on a split; with `sample`, on the first buffer of each shard."""
         waiting = [(learner, shard) for learner in learners for shard in packed.shards_of(split)]
-        totals: dict[tuple[Learner, int], Header] = {}
+        totals: dict[tuple[Learner, int], Scored] = {}
         while waiting:
             work: dict[Place, tuple[Learner, int]] = {}
             for item in list(waiting):
@@ -169,19 +165,14 @@ class Trainer:
         shards = packed.shards_of(split)
         return [self._summary(each, [totals[each, s] for s in shards if (each, s) in totals]) for each in learners]
 
-    def _definition(self, learner: Learner) -> Header:
-        return {
-            "architecture": learner.architecture,
-            "recipe": records.dump(learner.recipe),
-            "encoding": records.dump(self.encoding),
-            "seed": self._seed,
-            "batch_size": min(learner.recipe.batch_size, self._most_rows),
-        }
+    def _definition(self, learner: Learner) -> Definition:
+        batch_size = min(learner.recipe.batch_size, self._most_rows)
+        return Definition(learner.architecture, learner.recipe, self.encoding, self._seed, batch_size)
 
     def _pass(
         self, kind: str, work: Mapping[Place, tuple[Learner, int]], packed: Packed, split: int, sample: bool = False
-    ) -> dict[Place, Header]:
-        self.cluster.exchange([([place], self._beginning(kind, *item)) for place, item in work.items()])
+    ) -> dict[Place, Any]:
+        self.cluster.ask_each({place: self._beginning(kind, *item) for place, item in work.items()})
         learners = list(dict.fromkeys(learner for learner, _ in work.values()))
         for learner in learners:
             places = [place for place, (each, _) in work.items() if each is learner]
@@ -192,18 +183,24 @@ class Trainer:
                 self._forget(place)
         shards = {place: shard for place, (_, shard) in work.items()}
         order_seed = None if order is None else derived_seed(self._seed, order)
-        return stream(self.cluster, packed, shards, split, order_seed, sample, self._keeper)
+        return stream(
+            self.cluster,
+            packed,
+            shards,
+            Trained if kind == "train" else Scored,
+            split,
+            order_seed,
+            sample,
+            self._keeper,
+        )
 
-    def _beginning(self, kind: str, learner: Learner, shard: int) -> Header:
+    def _beginning(self, kind: str, learner: Learner, shard: int) -> BeginTraining | BeginScoring:
         # Plain SGD has no state but its step count, which `decay` needs.
         resumes = learner.state.optimizer or not learner.sizes["optimizer"]
-        return {
-            "op": "begin",
-            "kind": kind,
-            "key": self._keys[learner],
-            "seed": derived_seed(self._seed, learner.epochs, shard),
-            "iterations": learner.state.iterations if resumes else None,
-        }
+        if kind == "score":
+            return BeginScoring(self._keys[learner])
+        seed = derived_seed(self._seed, learner.epochs, shard)
+        return BeginTraining(self._keys[learner], seed, learner.state.iterations if resumes else None)
 
     def _give(self, places: Sequence[Place], state: State, sections: Sequence[str]) -> None:
         for place in places:  # Another learner's turn may have unloaded this one.
@@ -212,9 +209,7 @@ class Trainer:
         for section in sections:
             lacking = [place for place in places if self._holding.get((place, section)) is not state]
             for number, part in enumerate(getattr(state, section) if lacking else []):
-                self.cluster.exchange(
-                    [(lacking, {"op": "put", "section": section, "offset": number * PART_BYTES})], part
-                )
+                self.cluster.ask(lacking, PutPart(cast(Section, section), number * PART_BYTES, part))
             self._holding.update({(place, section): state for place in lacking})
 
     def _take(self, place: Place, learner: Learner, state: State, sections: Sequence[str]) -> None:
@@ -231,28 +226,23 @@ class Trainer:
             for start in range(0, len(places), at_once):
                 for place, part in self._get(places[start : start + at_once], section, number).items():
                     total += rows[place]
-                    self.cluster.ask_here(
-                        {"op": "blend", "slot": f"{section}{number}", "share": rows[place] / total}, part
-                    )
+                    self.cluster.ask_here(AddToMean(f"{section}{number}", rows[place] / total, part))
 
     def _get(self, places: Sequence[Place], section: str, number: int) -> dict[Place, bytes]:
-        frames = self.cluster.exchange([(places, {"op": "get", "section": section, "offset": number * PART_BYTES})])
+        frames = self.cluster.ask(places, GetPart(cast(Section, section), number * PART_BYTES))
         return {place: bytes(frames[place].payload) for place in places}
 
     def _forget(self, place: Place) -> None:
         for section in ("weights", "optimizer"):
             self._holding.pop((place, section), None)
 
-    def _summary(self, learner: Learner, totals: Sequence[Header]) -> Scores:
-        return summarise(self.cluster, learner.recipe, totals)
+    def _summary(self, learner: Learner, totals: Sequence[Trained | Scored]) -> Scores:
+        return summarise(self.cluster, learner.recipe, [each.totals for each in totals])
 
 
-def summarise(cluster: Cluster, recipe: Recipe, totals: Sequence[Header]) -> Scores:
+def summarise(cluster: Cluster, recipe: Recipe, totals: list[Totals]) -> Scores:
     """Totals add up across shards, so a metric that is not a mean still comes out as over the whole table."""
-    if recipe.function_table:
-        cluster.open_here()
-        custom.hand_over(cluster.session, child(), recipe)
-    return Scores(**cluster.ask_here({"op": "summarise", "recipe": records.dump(recipe), "totals": totals}).header)
+    return cluster.ask_here(Summarise(recipe, totals), functions_of=recipe)
 
 
 def _order(learner: Learner) -> int | None:

@@ -6,17 +6,17 @@ import secrets
 from array import array
 from dataclasses import dataclass, field
 
-from pgkeras import requests
 from pgkeras.db import catalog, models
 from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, Table, denial_sql, find, find_sibling, refuse_denied
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.site import custom, steps
-from pgkeras.engine.site.child import Child, child, resting_child
+from pgkeras.engine.site import custom, lifecycle, steps
+from pgkeras.engine.site.worker import Worker
 from pgkeras.entry import reply
-from pgkeras.protocol import Frame, Header, Payload
-from pgkeras.spec import records
+from pgkeras.protocol import Payload
+from pgkeras.spec.messages import codec, serving
+from pgkeras.spec.messages.site import Evaluation, FedLanes, ModelChoice, Prediction
 
 __all__ = ["Session", "evaluate_buffer", "predict_buffer", "reply"]
 
@@ -77,57 +77,74 @@ def held(token: str | None) -> Served | None:
     return _held[token][0] if token in _held else None
 
 
-def ask(session: Session, entry: Served, header: Header, payload: Payload = b"", with_keras: bool = False) -> Frame:
-    """Make a request of the model, loading it first if the worker lacks it."""
-    request = {**header, "model": entry.key + ("-keras" if with_keras else "")}
-    worker = resting_child()
-    frame = worker.ask(session, request, payload)
-    if frame.header.get("missing"):
-        _load(session, worker, entry, request["model"], with_keras)
-        frame = worker.ask(session, request, payload)
-    return frame
-
-
-def numbers(frame: Frame) -> list[float]:
-    return array("d", bytes(frame.payload)).tolist()
+def predict_row(session: Session, entry: Served, row: str, form: str) -> list[float]:
+    """The numbers that `form` asks for, from a row as JSON."""
+    answer = _apply(session, entry, serving.PredictRow(entry.key, form, row.encode()), with_keras=False)
+    return array("d", bytes(answer)).tolist()
 
 
 def predict_buffer(session: Session, request: str, buffer: bytes) -> str:
     """The text of a float8[], which the server reads several times faster than PL/Python converts a list."""
-    parsed = requests.parse(request)
-    entry, on_gpu = _requested(session, parsed)
-    frame = ask(session, entry, {"op": "predict_buffer", "form": parsed["form"]}, buffer, with_keras=on_gpu)
-    return str(frame.payload, "ascii")
+    prediction = codec.from_text(Prediction, request)
+    entry = _chosen(session, prediction.model)
+    on_gpu = _use_runtime(session, prediction.model)
+    to_worker = serving.PredictBuffer(_name_in_worker(entry, on_gpu), prediction.form, buffer)
+    return str(_apply(session, entry, to_worker, with_keras=on_gpu), "ascii")
 
 
 def evaluate_buffer(session: Session, state: Row | None, request: str, buffer: bytes) -> str:
     """The transition function. The totals stay in the worker until the final function asks for them."""
     if state is None:
-        parsed = requests.parse(request)
-        entry = _requested(session, parsed)[0]
-        header = {"op": "begin_evaluation", "layout": parsed["layout"], "shuffles": parsed.get("shuffles")}
-        custom.hand_over(session, resting_child(), entry.model.training.recipe)
-        child().collect(session)
-        ask(session, entry, header, with_keras=True)
-    steps.send_buffer(session, child(), buffer)
-    return "[0]"
+        _begin_evaluation(session, codec.from_text(Evaluation, request))
+    steps.send_buffer(session, lifecycle.worker(), buffer)
+    return codec.to_text(FedLanes([0]))
 
 
-def _requested(session: Session, request: Header) -> tuple[Served, bool]:
-    with requests.well_formed():
-        name = Table(*map(str, request["table"]))
-        mst_key = None if request["mst_key"] is None else int(request["mst_key"])
-        runtimes = dict(enumerate(request["runtimes"] or []))
-        entry = held(request.get("held"))
-    if entry is None and (table := find(session, name)):
-        entry = served(session, table, mst_key)
-    if not entry or entry.model.fit_id != request["fit_id"]:
+def _begin_evaluation(session: Session, evaluation: Evaluation) -> None:
+    entry = _chosen(session, evaluation.model)
+    _use_runtime(session, evaluation.model)
+    worker = lifecycle.resting_worker()
+    custom.hand_over(session, worker, entry.model.training.recipe)
+    worker.collect(session)
+    name = _name_in_worker(entry, with_keras=True)
+    _apply(session, entry, serving.BeginEvaluation(name, evaluation.layout, evaluation.shuffles), with_keras=True)
+
+
+def _name_in_worker(entry: Served, with_keras: bool) -> str:
+    return f"{entry.key}-keras" if with_keras else entry.key
+
+
+def _apply(session: Session, entry: Served, request: serving.ModelRequest, with_keras: bool) -> Payload:
+    """Make a request of the model, loading it first if the worker lacks it."""
+    worker = lifecycle.resting_worker()
+    applied = worker.ask(session, request)
+    if not applied.found:
+        _load(session, worker, entry, request.model, with_keras)
+        applied = worker.ask(session, request)
+    return applied.payload
+
+
+def _chosen(session: Session, choice: ModelChoice) -> Served:
+    entry = held(choice.token)
+    if entry is None and (table := find(session, Table(choice.schema, choice.table))):
+        entry = served(session, table, choice.key)
+    if not entry or entry.model.fit_id != choice.fit_id:
         raise models.replaced()
-    runtime = runtimes and not held(request.get("held")) and runtimes.get(dialect(session).current_site(session))
-    # On PostgreSQL the caller's own job holds this worker. Another job's, or a busy one, stays as it is.
-    if runtime and (child().job == request.get("job") or not (child().job or child().busy)):
-        steps.configure(session, 0, runtime)
-    return entry, bool(runtime and runtime["gpu"] is not None)
+    return entry
+
+
+def _use_runtime(session: Session, choice: ModelChoice) -> bool:
+    """Give this site's worker the runtime that the driver chose for it, and say whether that has a GPU."""
+    if not choice.runtimes or held(choice.token):
+        return False
+    site = dialect(session).current_site(session)
+    if site >= len(choice.runtimes):
+        return False
+    worker = lifecycle.worker()
+    # Where the driver is its own site, its job holds this worker. Another job's, or a busy one, stays as it is.
+    if worker.job == choice.job or not (worker.job or worker.busy):
+        lifecycle.configure(session, 0, choice.runtimes[site])
+    return choice.runtimes[site].gpu is not None
 
 
 def _read(session: Session, table: Relation, mst_key: int | None) -> Served:
@@ -189,16 +206,11 @@ def _checksum(session: Session, model: StoredModel, siblings: list[Relation]) ->
     return str(sums)
 
 
-def _load(session: Session, worker: Child, entry: Served, key: str, with_keras: bool) -> None:
+def _load(session: Session, worker: Worker, entry: Served, key: str, with_keras: bool) -> None:
     model = entry.model
-    worker.born_in_job = None  # Loading may settle its threads, as when a fit's source is a view that predicts.
-    description = {
-        "architecture": model.architecture,
-        "encoding": records.dump(model.encoding),
-        "recipe": records.dump(model.training.recipe),
-    }
-    worker.ask(session, {"op": "load", "with_keras": with_keras, **description})
+    worker.new_for_job = None  # Loading may settle its threads, as when a fit's source is a view that predicts.
+    worker.ask(session, serving.BeginLoading(model.architecture, model.encoding, model.training.recipe, with_keras))
     with dialect(session).reading_on_site(model.table):
         for part in _held[entry.key][1] if entry.key in _held else models.weight_parts(session, model):
-            worker.ask(session, {"op": "load_part"}, part)
-    worker.ask(session, {"op": "loaded", "key": key})
+            worker.ask(session, serving.LoadWeights(part))
+    worker.ask(session, serving.FinishLoading(key))

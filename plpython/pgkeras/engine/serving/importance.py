@@ -10,6 +10,7 @@ from pgkeras.engine.packing.pack import dealt_buffers, rows_per_buffer
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving.scoring import Scorer
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
+from pgkeras.spec.messages.serving import Rises, Shuffles
 
 # Even the widest rows need others beside them to swap values with.
 _LEAST_BUFFER_ROWS = 16
@@ -21,15 +22,14 @@ def loss_rises(applied: Scorer, source: Relation, seed: int, repeats: int) -> li
     records = applied.labelled_records(source)
     rows = count_rows(applied.cluster.session, source, source, encoding.targets[0].name)
     buffers = math.ceil(rows / max(rows_per_buffer(encoding), _LEAST_BUFFER_ROWS))
-    totals = applied.totals(
-        f"SELECT n AS bucket, buffer FROM ({dealt_buffers(records, 1, buffers, seed, 0)}) dealt_buffers",
-        {"layout": "records", "shuffles": {"seed": derived_seed(seed), "repeats": repeats}},
-    )
-    scored = sum(each["rows"] for each in totals)
+    query = f"SELECT n AS bucket, buffer FROM ({dealt_buffers(records, 1, buffers, seed, 0)}) dealt_buffers"
+    results = applied.run_pass(query, "records", Rises, Shuffles(derived_seed(seed), repeats))
+    scored = sum(result.rows for result in results)
     if scored < 2:
         message = f"importance needs at least 2 rows with a target that the model knows, and {source} has {scored}"
         raise PgKerasError(DATA_EXCEPTION, message)
-    return [
-        [sum(in_buffers) / scored for in_buffers in zip(*feature)]
-        for feature in zip(*(each["rises"] for each in totals))
-    ]
+    mean_rises = []
+    for feature in range(len(encoding.features)):
+        by_buffer = [result.rises[feature] for result in results]
+        mean_rises.append([sum(in_repeat) / scored for in_repeat in zip(*by_buffer)])
+    return mean_rises

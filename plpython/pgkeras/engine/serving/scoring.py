@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,12 +12,16 @@ from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, identifier
 from pgkeras.db.session import Row, Session, unpolled
 from pgkeras.engine.driver.cluster import Cluster, cluster_job
-from pgkeras.engine.driver.training import Scores, summarise, threads_for
+from pgkeras.engine.driver.training import summarise, threads_for
 from pgkeras.engine.packing.pack import grouping_by_sort, rows_per_buffer
 from pgkeras.engine.packing.rows import record_sql
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving import cache
-from pgkeras.protocol import Header
+from pgkeras.spec.messages import codec
+from pgkeras.spec.messages.codec import SomeMessage
+from pgkeras.spec.messages.passes import Scored, Scores
+from pgkeras.spec.messages.serving import Shuffles
+from pgkeras.spec.messages.site import Evaluation, ModelChoice, Prediction, Replies
 from pgkeras.spec.network import topology
 
 
@@ -41,17 +44,24 @@ class Scorer:
         return f"SELECT {record} AS record, 0 AS id FROM {source.sql} WHERE {labelled}"
 
     def evaluate_buffers(self, buffers: str, layout: str) -> Scores:
-        return summarise(self.cluster, self.model.training.recipe, self.totals(buffers, {"layout": layout}))
+        results = self.run_pass(buffers, layout, Scored)
+        return summarise(self.cluster, self.model.training.recipe, [result.totals for result in results])
 
-    def totals(self, buffers: str, options: Header) -> list[Header]:
-        """`buffers` is a query with the columns bucket and buffer. A bucket is scored by one worker."""
+    def run_pass(
+        self, buffers: str, layout: str, result_type: type[SomeMessage], shuffles: Shuffles | None = None
+    ) -> list[SomeMessage]:
+        """`buffers` is a query with the columns bucket and buffer. Each bucket goes to one worker, and has a result."""
         session = self.cluster.session
         rows = session.rows(
             f"""SELECT bucket, ({session.internal("evaluate_step")}($1, buffer)).value
                 FROM ({buffers}) buffers GROUP BY bucket""",
-            self._request(options),
+            codec.to_text(Evaluation(self._choice(needs_keras=True), layout, shuffles)),
         )
-        return [json.loads(row["value"])[0][1] for row in sorted(rows, key=lambda row: row["bucket"])]
+        results = []
+        for row in sorted(rows, key=lambda row: row["bucket"]):
+            (reply,) = codec.from_text(Replies, row["value"]).replies
+            results.append(codec.from_frame(result_type, reply.header))
+        return results
 
     def predict(self, source: Relation, id_column: str, form: str, statement: Callable[[str], str]) -> int:
         """Run the statement made round a FROM item with each buffer's `ids` and `numbers`; returns the rows written.
@@ -61,7 +71,7 @@ class Scorer:
         """
         session = self.cluster.session
         plan = session.prepare(statement(self._predictions(source, identifier(id_column), "true")), ["text"])
-        return int(session.execute(plan, [self._request({"form": form})]).nrows())
+        return int(session.execute(plan, [self._prediction(form)]).nrows())
 
     def count_answers(self, source: Relation, label: str) -> list[Row]:
         """The `total` of each `label`, an expression, with each `answer`, a class number. NULL labels are left out."""
@@ -70,7 +80,7 @@ class Scorer:
                     SELECT unnest(ids) AS label, unnest(numbers[1:cardinality(ids)]) AS answer
                     FROM {self._predictions(source, label, f"{label} IS NOT NULL")}
                 ) answers GROUP BY 1, 2""",
-            self._request({"form": "answers"}),
+            self._prediction("answers"),
         )
 
     def _predictions(self, source: Relation, id_sql: str, condition: str) -> str:
@@ -90,25 +100,32 @@ class Scorer:
                 FROM (SELECT *, {bucket} AS bucket FROM ({rows} OFFSET 0) records) dealt
             ) numbered GROUP BY bucket, n"""
 
-    def _request(self, more: Header) -> str:
+    def _prediction(self, form: str) -> str:
+        return codec.to_text(Prediction(self._choice(needs_keras=False), form))
+
+    def _choice(self, needs_keras: bool) -> ModelChoice:
         model, cluster = self.model, self.cluster
-        network = model.architecture
-        on_numpy = "form" in more and topology.is_dense(network)
-        threads = 1 if on_numpy else threads_for(cluster, [network], 1)
-        # Where one thread is enough, whatever the worker has will do.
-        runtimes = (threads > 1 or cluster.use_gpus) and [
-            cluster.runtime(n, threads) for n in range(cluster.site_count)
-        ]
-        identity = {"table": [model.table.schema, model.table.name], "mst_key": model.mst_key, "fit_id": model.fit_id}
-        held = cache.hold(cluster.session, model.table, model.mst_key)
-        return json.dumps({**identity, "job": cluster.job, "held": held, "runtimes": runtimes, **more})
+        on_numpy = not needs_keras and topology.is_dense(model.architecture)
+        threads = 1 if on_numpy else threads_for(cluster, [model.architecture], 1)
+        runtimes = []  # Where one thread is enough, whatever the worker has will do.
+        if threads > 1 or cluster.use_gpus:
+            runtimes = [cluster.runtime(site, threads) for site in range(cluster.site_count)]
+        return ModelChoice(
+            schema=model.table.schema,
+            table=model.table.name,
+            key=model.mst_key,
+            fit_id=model.fit_id,
+            token=cache.hold(cluster.session, model.table, model.mst_key),
+            job=cluster.job,
+            runtimes=runtimes,
+        )
 
 
 @contextmanager
 def scorer(session: Session, model: StoredModel, use_gpus: bool = False) -> Iterator[Scorer]:
     on_coordinator = dialect(session).is_coordinator(session)
     with cluster_job(session, use_gpus) as cluster, grouping_by_sort(session), unpolled(on_coordinator):
-        cluster.open_here()
+        cluster.hold_here()
         if dialect(session).sites_can_read(session, model.table):
             yield Scorer(cluster, model)
         else:

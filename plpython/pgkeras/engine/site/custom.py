@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from pgkeras.db import functions
 from pgkeras.db.session import Session
-from pgkeras.engine.site.child import Child
+from pgkeras.engine.site.worker import Worker
+from pgkeras.spec.messages.tools import KeepFunction
 from pgkeras.spec.recipe import Recipe
 
 
-def hand_over(session: Session, worker: Child, recipe: Recipe) -> None:
+def hand_over(session: Session, worker: Worker, recipe: Recipe) -> None:
     """Does not wait. A name that the table lacks is withdrawn, so that it means Keras's own function again."""
     if recipe.function_table is None:
         return
     for call in (recipe.loss, *recipe.metrics):
         pickle = functions.read_pickle(session, recipe.function_table, call.name)
-        worker.post(
-            session, {"op": "custom_function", "table": recipe.function_table, "name": call.name}, pickle or b""
-        )
+        worker.post(session, KeepFunction(recipe.function_table, call.name, pickle or b""))

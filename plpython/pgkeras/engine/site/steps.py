@@ -1,215 +1,78 @@
-"""A site's part in a fit: passes requests, weights and buffers from SQL to its workers.
-
-Any role can call these functions with any request, so they allow only operations that are safe for any role.
-"""
+"""The SQL functions that run on a site in a fit: they pass requests, weights and buffers to its workers."""
 
 from __future__ import annotations
 
-import json
 import os
-import platform
-import socket
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
-import pgkeras
-from pgkeras import errors, limits, requests
+from pgkeras import requests
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.site import custom
-from pgkeras.engine.site.child import Child, child, children, retire
-from pgkeras.entry import reply
-from pgkeras.errors import PgKerasError
-from pgkeras.protocol import Frame, Header
-from pgkeras.settings import read_settings
-from pgkeras.spec import records
-from pgkeras.spec.recipe import Recipe
+from pgkeras.engine.site import lifecycle
+from pgkeras.engine.site.routes import ROUTER, Lane
+from pgkeras.engine.site.worker import Worker
+from pgkeras.protocol import Frame
+from pgkeras.spec.messages import codec
+from pgkeras.spec.messages.passes import Feed, Finish
+from pgkeras.spec.messages.site import Exchange, FedLanes, Feeding, LaneReply, Replies
 
-__all__ = ["Session", "exchange", "feed", "finish_pass", "reply"]
-
-_ANSWERED = {"define", "use_data", "initialise", "begin", "put", "get", "gpus"}
+_MAX_LANES = os.cpu_count() or 1
 
 
 def exchange(session: Session, site: int, request: str | None, payload: bytes | None) -> tuple[str, bytes] | None:
-    """Deliver the messages for this site. Returns [lane, header, payload length] for each, and the payloads joined."""
+    """Make the deliveries that are for this site. Returns their Replies, and the payloads of those joined."""
     if request is None:
         return None
-    parsed = requests.parse(request)
-    with requests.well_formed():
-        job = str(parsed["job"])
-        messages = [
-            (_lane(lane), _header(header))
-            for places, header in parsed["messages"]
-            for to, lane in places
-            if to in (site, None)
-        ]
-    frames = [_deliver(session, job, lane, header, payload or b"") for lane, header in messages]
-    replies = [
-        (lane, _held(lane, job).collect(session) if frame is None else frame)
-        for (lane, _), frame in zip(messages, frames)
-    ]
-    listing = [[lane, frame.header, len(frame.payload)] for lane, frame in replies]
-    return json.dumps(listing), b"".join(frame.payload for _, frame in replies)
+    parsed = codec.from_text(Exchange, request)
+    arrivals = []
+    for delivery in parsed.deliveries:
+        for address in delivery.to:
+            if address.site in (site, None):
+                lane = Lane(session, parsed.job, _checked_lane(address.lane))
+                arrivals.append((lane, ROUTER.read(delivery.header, payload or b"")))
+
+    # Every lane gets its request before any is waited for.
+    own_replies = [(lane, ROUTER.handle(lane, arrived)) for lane, arrived in arrivals]
+    replies = [(lane.number, lane.worker.collect(session) if lane.relayed else own) for lane, own in own_replies]
+    return _listing(replies), b"".join(frame.payload for _, frame in replies)
 
 
 def feed(session: Session, state: Row | None, request: str | None, shard: int, n: int, buffer: bytes | None) -> str:
-    """The transition function: the state is only the list of lanes, and the model stays in the workers."""
-    parsed = requests.parse(request)
-    with requests.well_formed():
-        lanes = {_lane(lane): kept_as for lane, kept_as in parsed["lanes"][str(shard)]}
-    for lane, kept_as in lanes.items():
-        send_buffer(session, _held(lane, parsed["job"]), buffer, kept_as and f"{kept_as} {n}")
-    return json.dumps(sorted({*_fed_lanes(state), *lanes}))
+    """The transition function, for buffer `n` of a shard. The model stays in the workers, out of the state."""
+    feeding = codec.from_text(Feeding, request)
+    if str(shard) not in feeding.readers:
+        raise requests.malformed("No lane reads that shard.")
+    lanes = set(_fed_lanes(state))
+    for reader in feeding.readers[str(shard)]:
+        worker = lifecycle.held_worker(reader.lane, feeding.job)
+        send_buffer(session, worker, buffer, keep_as=reader.keep_as and f"{reader.keep_as} {n}")
+        lanes.add(reader.lane)
+    return codec.to_text(FedLanes(sorted(lanes)))
 
 
-def send_buffer(session: Session, worker: Child, buffer: bytes | None, name: str | None = None) -> None:
-    worker.post(session, {"op": "feed", "name": name}, buffer or b"")
+def send_buffer(session: Session, worker: Worker, buffer: bytes | None, keep_as: str | None = None) -> None:
+    """Waits only for the buffer before, so that the backend reads the next while the worker has this one."""
+    worker.post(session, Feed(keep_as, buffer or b""))
     worker.collect(session, leave=1)
 
 
 def finish_pass(session: Session, state: Row | None) -> str:
-    """The final function: [lane, totals] for each lane that was fed."""
-    lanes = _fed_lanes(state)
-    for lane in lanes:
-        if lane not in children:
-            raise _lost()
-        children[lane].post(session, {"op": "finish"})
-    return json.dumps([[lane, children[lane].collect(session).header] for lane in lanes])
+    """The final function. Returns the Replies of the lanes that were fed."""
+    workers = {lane: lifecycle.existing_worker(lane) for lane in _fed_lanes(state)}
+    for worker in workers.values():
+        worker.post(session, Finish())
+    return _listing([(lane, worker.collect(session)) for lane, worker in workers.items()])
 
 
-def configure(session: Session, lane: int, runtime: Header) -> bool:
-    """Fix a worker's threads and GPU. TensorFlow allows that once, so returns False if it takes a new worker."""
-    request = _configuration(runtime)
-    if child(lane).ask(session, request).header["accepted"]:
-        return True
-    retire(lane)
-    child(lane).ask(session, request)
-    return False
+def _listing(replies: Sequence[tuple[int, Frame]]) -> str:
+    return codec.to_text(Replies([LaneReply(lane, frame.header, len(frame.payload)) for lane, frame in replies]))
 
 
-def host_facts() -> Header:
-    cores = len(os.sched_getaffinity(0))
-    with suppress(OSError, ValueError):  # A container's quota, where there is one.
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, max(1, int(quota) // int(period)))
-    return {"host": socket.gethostname(), "cores": cores}
-
-
-def examine(session: Session) -> Header:
-    """What madlib_version shows of this site. A broken worker is a finding, not an error."""
-    facts = {**host_facts(), "pgkeras": pgkeras.__version__, "python": platform.python_version()}
-    facts["server"] = session.value("SELECT split_part(version(), ' on ', 1)")
-    try:
-        facts["worker_path"] = read_settings().worker_python
-        worker = Child()  # A new one, since the files may have changed under an old one.
-        try:
-            facts.update(worker.ask(session, {"op": "versions"}).header)
-        finally:
-            worker.stop()
-    except PgKerasError as error:
-        if error.sqlstate == errors.QUERY_CANCELED:
-            raise
-        facts["problem"] = error.one_line
-        facts["fix"] = 'Run "pgkeras install" on that host.' if "doctor" in (error.hint or "doctor") else error.hint
-    return facts
-
-
-def _lane(number: Any) -> int:
+def _checked_lane(number: int) -> int:
     """A connection has at most a worker for each of the host's cores."""
-    if type(number) is not int or not 0 <= number < (os.cpu_count() or 1):
+    if not 0 <= number < _MAX_LANES:
         raise requests.malformed("There is no such lane.")
     return number
 
 
-def _header(header: Header) -> Header:
-    if header["op"] not in _ANSWERED and header["op"] not in _SITE_OPERATIONS:
-        raise requests.malformed(f'"{header["op"]}" is not a request that a site takes.')
-    return header
-
-
-def _configuration(runtime: Header) -> Header:
-    with requests.well_formed():
-        if not 1 <= runtime["threads"] <= limits.MAX_THREADS:
-            raise requests.malformed(f"The limit is {limits.MAX_THREADS} threads.")
-        return {"op": "configure", "threads": runtime["threads"], "gpu": runtime["gpu"]}
-
-
 def _fed_lanes(state: Row | None) -> list[int]:
-    with requests.well_formed():
-        return [_lane(lane) for lane in requests.parse(state["value"])] if state else []
-
-
-def _deliver(session: Session, job: str, lane: int, header: Header, payload: bytes) -> Frame | None:
-    """The reply, or None if the worker will give it: all lanes get their requests before any is waited for."""
-    operation = header["op"]
-    if operation == "define":
-        _supply_functions(session, _held(lane, job), header)
-    if operation in _ANSWERED:
-        _held(lane, job).post(session, header, payload)
-        return None
-    return Frame(_SITE_OPERATIONS[operation](session, job, lane, header) or {})
-
-
-def _open(session: Session, job: str, lane: int, header: Header) -> None:
-    """Hold the lane's worker for a job. It imports Keras while the backend reads the table."""
-    former, request = children.get(lane), {"op": "open", "keras": header["keras"]}
-    if former and former.job == job:
-        return
-    if former and (former.job or former.busy):
-        retire(lane)
-    worker = child(lane)
-    worker.job = job
-    if worker is not former:
-        worker.born_in_job = job
-    worker.post(session, request)
-
-
-def _prepare(session: Session, job: str, lane: int, header: Header) -> None:
-    """Set the runtime, and start on the first network without waiting for it."""
-    worker = _held(lane, job)
-    if worker.born_in_job == job:
-        worker.post(session, _configuration(header["runtime"]))
-    elif not configure(session, lane, header["runtime"]):
-        _open(session, job, lane, {"keras": True})
-        children[lane].born_in_job = job
-    _supply_functions(session, children[lane], header)
-    children[lane].post(session, {"op": "prepare", "definition": header["definition"]})
-
-
-def _supply_functions(session: Session, worker: Child, header: Header) -> None:
-    with requests.well_formed():
-        recipe = records.load(Recipe, header["definition"]["recipe"])
-    custom.hand_over(session, worker, recipe)
-
-
-def _close(session: Session, job: str, lane: int, header: Header) -> None:
-    """Release the job's workers. After a failure, only one that was there before and is at rest may stay."""
-    for number, worker in list(children.items()):
-        if worker.job != job and not (header["all"] or header["outcome"] == "failed"):
-            continue
-        with suppress(PgKerasError):
-            worker.catch_up(session)
-        failed = header["outcome"] == "failed" or (header["outcome"] == "refused" and worker.born_in_job == job)
-        if failed or worker.busy or not worker.usable or worker.ask(session, {"op": "close"}).header["spent"]:
-            retire(number)
-        worker.job = None
-
-
-def _held(lane: int, job: str) -> Child:
-    worker = children.get(lane)
-    if worker is None or worker.job != job:
-        raise _lost()
-    return worker
-
-
-def _lost() -> PgKerasError:
-    return PgKerasError(errors.WORKER_FAILED, f"the pgkeras worker on host {socket.gethostname()} was lost in mid-fit")
-
-
-_SITE_OPERATIONS: dict[str, Any] = {
-    "survey": lambda *_: host_facts(),
-    "examine": lambda session, *_: examine(session),
-    "open": _open,
-    "prepare": _prepare,
-    "close": _close,
-}
+    return codec.from_text(FedLanes, state["value"]).lanes if state else []

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.messages.passes import Measured
 from pgkeras.worker.data.buffers import BufferReader
 
 
@@ -20,5 +19,5 @@ class MeasuringPass:
             if measurer:
                 measurer.add(column)
 
-    def finish(self) -> dict[str, Any]:
-        return {"reports": [measurer.report() if measurer else {} for measurer in self._measurers]}
+    def finish(self) -> Measured:
+        return Measured([measurer.report() if measurer else {} for measurer in self._measurers])

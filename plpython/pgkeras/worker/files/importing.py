@@ -9,14 +9,15 @@ import numpy as np
 
 from pgkeras import errors, limits
 from pgkeras.errors import PgKerasError
-from pgkeras.protocol import Frame, Payload
+from pgkeras.protocol import Payload
+from pgkeras.spec.messages.tools import Imported
 from pgkeras.spec.network.architecture import Architecture, normalise
 from pgkeras.worker import runtime
 from pgkeras.worker.files import archive
 from pgkeras.worker.files.adapted import AdaptedLayers
 
 
-def import_file(file: Payload) -> Frame:
+def import_file(file: Payload) -> Imported:
     """The payload is the weights. The manifest, which only an export has, is left for the caller to check."""
     members = archive.read_archive(file)
     config, path, manifest = archive.json_member(members, archive.CONFIG), "", None
@@ -28,7 +29,7 @@ def import_file(file: Payload) -> Frame:
     archive.check_hdf5(members[archive.WEIGHTS])
     shapes, weights = _load(marked, adapted, members.pop(archive.WEIGHTS), path)
     architecture = json.dumps(normalise(config))
-    return Frame({"architecture": architecture, "manifest": manifest, "output_shapes": shapes}, weights)
+    return Imported(architecture, manifest, shapes, weights)
 
 
 def _network_of_export(config: Any) -> tuple[Any, str]:

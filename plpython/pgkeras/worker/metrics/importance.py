@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from pgkeras.protocol import Header, Payload
+from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.messages.serving import Rises
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.buffers import BufferReader
 from pgkeras.worker.data.encoder import Encoder
@@ -44,8 +45,8 @@ class ImportancePass:
                 rises[number] += (losses() - before).sum()
                 codec.encode(column, slots)
 
-    def finish(self) -> Header:
-        return {"rows": self._rows, "rises": self._rises.T.tolist()}
+    def finish(self) -> Rises:
+        return Rises(self._rows, self._rises.T.tolist())
 
     def _other_rows(self, count: int) -> np.ndarray:
         """A permutation that is one cycle: a row that kept its own value would understate the rise."""

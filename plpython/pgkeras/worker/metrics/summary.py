@@ -10,6 +10,7 @@ import numpy as np
 
 from pgkeras.protocol import Header
 from pgkeras.spec.calls import Call
+from pgkeras.spec.messages.passes import Scores
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker import runtime
 from pgkeras.worker.metrics.ranks import ScoreCounts
@@ -17,19 +18,19 @@ from pgkeras.worker.metrics.ranks import ScoreCounts
 _SAME_NUMBER = 1e-6
 
 
-def summarise(recipe: Recipe, totals: Sequence[Header]) -> Header:
+def summarise(recipe: Recipe, totals: Sequence[Header]) -> Scores:
     rows = sum(each["rows"] for each in totals)
     outputs = list(zip(*(each["outputs"] for each in totals), strict=True))
     first = outputs[0] if outputs else ()
     unknown = sum(each["sums"].get("unknown", 0) for each in first)
     ends = [end for each in first for end in each["range"]]
-    return {
-        "rows": rows,
-        "loss": sum(each["loss"] for each in totals) / (rows - unknown) if rows > unknown else math.nan,
-        "outputs": [_metrics(recipe, shards, rows) for shards in outputs],
-        "varied": bool(ends) and max(ends) - min(ends) > _SAME_NUMBER,
-        "unknown_rows": unknown,
-    }
+    return Scores(
+        rows=rows,
+        loss=sum(each["loss"] for each in totals) / (rows - unknown) if rows > unknown else math.nan,
+        outputs=[_metrics(recipe, shards, rows) for shards in outputs],
+        varied=bool(ends) and max(ends) - min(ends) > _SAME_NUMBER,
+        unknown_rows=unknown,
+    )
 
 
 def _metrics(recipe: Recipe, shards: Sequence[Header], rows: int) -> dict[str, float]:

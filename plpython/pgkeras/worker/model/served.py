@@ -1,16 +1,18 @@
-"""A stored model, loaded to predict or to evaluate."""
+"""Stored models, loaded to predict or to evaluate."""
 
 from __future__ import annotations
 
+import gc
 from typing import TYPE_CHECKING
 
 import numpy as np
 import orjson
 
 from pgkeras.errors import unusable_output
-from pgkeras.protocol import Header, Payload
+from pgkeras.protocol import Payload
 from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.messages.serving import Shuffles
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker import runtime
@@ -22,16 +24,20 @@ from pgkeras.worker.model import answers
 from pgkeras.worker.model.dense import DenseNetwork
 
 if TYPE_CHECKING:
-    from pgkeras.worker.service import Pass
+    from pgkeras.worker.metrics.importance import ImportancePass
+    from pgkeras.worker.train.passes import ScoringPass
+
+_MAX_MODELS = 16
+_MAX_BYTES = 512 * 1024**2
 
 
 class ServedModel:
     """A plain dense network runs on numpy, so that a connection which only predicts never loads TensorFlow."""
 
-    def __init__(self, architecture: Architecture, encoding: Header, recipe: Header, with_keras: bool) -> None:
-        self._encoding = records.load(Encoding, encoding)
-        self._recipe = records.load(Recipe, recipe)
-        self._encoder = Encoder(self._encoding)
+    def __init__(self, architecture: Architecture, encoding: Encoding, recipe: Recipe, with_keras: bool) -> None:
+        self._encoding = encoding
+        self._recipe = recipe
+        self._encoder = Encoder(encoding)
         self._rows = RowReader(self._encoder.features)
         self._buffers = BufferReader(self._encoding, "records", with_targets=False)
         self._received = 0
@@ -65,23 +71,33 @@ class ServedModel:
             output = self._dense(np.zeros((1, *self._dense.input_shape), np.float32))
             answers.check_outputs(self._encoding.targets, [output.shape[1:]])
 
-    def predict_row(self, row: Payload, form: str) -> np.ndarray:
-        return self._predict(self._encoder.inputs_of_row(self._rows.read(row)), form)
+    def predict_row(self, row: Payload, form: str) -> bytes:
+        """As float64."""
+        return self._predict(self._encoder.inputs_of_row(self._rows.read(row)), form).tobytes()
 
     def predict_buffer(self, buffer: Payload, form: str) -> bytes:
         """As SQL spells an array, with NULL for NaN."""
         numbers = self._predict(self._encoder.inputs(self._buffers.read(buffer)), form).ravel()
         return b"{%b}" % orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
 
-    def evaluation(self, layout: str, shuffles: Header | None) -> Pass:
-        from pgkeras.worker.metrics.importance import ImportancePass
+    def scoring_pass(self, layout: str) -> ScoringPass:
         from pgkeras.worker.train.passes import ScoringPass
 
-        if shuffles:
-            return ImportancePass(self._network, self._recipe, self._encoding, **shuffles)
         return ScoringPass(self._network, self._recipe, Decoder(self._encoding, layout), detailed=True)
 
+    def importance_pass(self, shuffles: Shuffles) -> ImportancePass:
+        from pgkeras.worker.metrics.importance import ImportancePass
+
+        return ImportancePass(self._network, self._recipe, self._encoding, shuffles.seed, shuffles.repeats)
+
     def _predict(self, inputs: list[np.ndarray], form: str) -> np.ndarray:
+        """The numbers that `form` asks for.
+
+        outputs        each row's outputs, as the network gives them
+        best N         for each row and output, its N likeliest classes, each as its number and its probability
+        probabilities  each row's probability of each class
+        any other      each row's class number or value, then each row's probability
+        """
         if self._dense:
             outputs = [self._dense(inputs[0].reshape(-1, *self._dense.input_shape))]
         else:
@@ -95,3 +111,32 @@ class ServedModel:
         if form == "probabilities":
             return answers.probabilities(self._encoding.targets[0], outputs[0]).astype(np.float64)
         return np.concatenate(answers.answers(self._encoding.targets[0], outputs[0]), dtype=np.float64)
+
+
+class ServedModels:
+    """The models that a worker has, by name. The longest unused make room for a new one."""
+
+    def __init__(self) -> None:
+        self.loading: ServedModel | None = None
+        self._models: dict[str, ServedModel] = {}
+
+    def find(self, name: str) -> ServedModel | None:
+        model = self._models.pop(name, None)
+        if model is not None:
+            self._models[name] = model
+        return model
+
+    def make_room(self) -> None:
+        self.loading = None
+        while len(self._models) >= _MAX_MODELS or self._weight_bytes() > _MAX_BYTES:
+            del self._models[next(iter(self._models))]
+            gc.collect()
+
+    def finish_loading(self, name: str) -> None:
+        assert self.loading is not None
+        self.loading.complete()
+        self._models[name] = self.loading
+        self.loading = None
+
+    def _weight_bytes(self) -> int:
+        return sum(model.weight_bytes for model in self._models.values())

@@ -7,7 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from pgkeras.protocol import Header, Payload
+from pgkeras.protocol import Payload
+from pgkeras.spec.messages.passes import Scored, Trained
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.examples import Decoder
 from pgkeras.worker.metrics.tally import Tally
@@ -29,8 +30,8 @@ class ScoringPass:
         losses, *outputs = self._network.score(self._recipe, inputs, truths)
         self._tally.add(float(losses[known_rows(truths)].sum(dtype=np.float64)), truths, outputs)
 
-    def finish(self) -> Header:
-        return self._tally.totals()
+    def finish(self) -> Scored:
+        return Scored(self._tally.totals())
 
 
 class TrainingPass:
@@ -64,12 +65,12 @@ class TrainingPass:
             if recipe.buffer_repeats > 1:  # Or one batch could hold a row twice.
                 self._launch()
 
-    def finish(self) -> Header:
+    def finish(self) -> Trained:
         self._launch()
         self._launch()
         if self._has_stepped:
             self._loop.state.after_steps()
-        return {**self._tally.totals(), "shard_rows": self._rows, "iterations": self._loop.iterations}
+        return Trained(self._tally.totals(), self._rows, self._loop.iterations)
 
     def _append(self, arrays: Sequence[np.ndarray], order: np.ndarray) -> None:
         capacity = len(self._chunk[0])

@@ -1,0 +1,51 @@
+"""What a site can tell of its host and its installation."""
+
+from __future__ import annotations
+
+import os
+import platform
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+import pgkeras
+from pgkeras import errors
+from pgkeras.db.session import Session
+from pgkeras.engine.site.worker import Worker
+from pgkeras.errors import PgKerasError
+from pgkeras.settings import read_settings
+from pgkeras.spec.messages.lifecycle import ReportVersions, Versions
+from pgkeras.spec.messages.site import Findings, HostFacts
+
+
+def survey() -> HostFacts:
+    cores = len(os.sched_getaffinity(0))
+    with suppress(OSError, ValueError):  # A container's quota, where there is one.
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        cores = min(cores, max(1, int(quota) // int(period)))
+    return HostFacts(socket.gethostname(), cores)
+
+
+def examine(session: Session) -> Findings:
+    """A broken worker is a finding, not an error."""
+    host = survey()
+    server = session.value("SELECT split_part(version(), ' on ', 1)")
+    findings = Findings(host.host, host.cores, pgkeras.__version__, platform.python_version(), server)
+    try:
+        findings.worker_path = read_settings().worker_python
+        findings.versions = _worker_versions(session)
+    except PgKerasError as error:
+        if error.sqlstate == errors.QUERY_CANCELED:
+            raise
+        findings.problem = error.one_line
+        has_own_cure = error.hint and "doctor" not in error.hint
+        findings.fix = error.hint if has_own_cure else 'Run "pgkeras install" on that host.'
+    return findings
+
+
+def _worker_versions(session: Session) -> Versions:
+    worker = Worker()  # A new one, since the files may have changed under an old one.
+    try:
+        return worker.ask(session, ReportVersions())
+    finally:
+        worker.kill()

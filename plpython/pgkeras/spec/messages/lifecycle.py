@@ -1,0 +1,59 @@
+"""What a site tells its worker as a job begins and ends."""
+
+# ruff: noqa: FA100 - Python 3.9 evaluates these annotations to read a message, and lacks `X | None`.
+from dataclasses import dataclass
+from typing import Optional
+
+from pgkeras.spec.messages.codec import Message
+from pgkeras.spec.messages.request import Request
+
+
+@dataclass
+class Runtime(Message):
+    """What TensorFlow lets a process choose only once."""
+
+    threads: int
+    gpu: Optional[int]
+    """The site's position among those of its host, by which they share its GPUs. None is the CPU."""
+
+
+@dataclass
+class Configured(Message):
+    accepted: bool
+    """False if TensorFlow already runs otherwise."""
+
+
+@dataclass
+class Configure(Request[Configured]):
+    runtime: Runtime
+
+
+@dataclass
+class OpenJob(Request[None]):
+    """Until CloseJob, the worker does not end of idleness."""
+
+    import_keras: bool
+
+
+@dataclass
+class Closed(Message):
+    spent: bool
+    """Whether the worker has grown so much that it should be ended."""
+
+
+@dataclass
+class CloseJob(Request[Closed]):
+    """Forget everything of the job."""
+
+
+@dataclass
+class Versions(Message):
+    worker_python: str
+    keras: str
+    tensorflow: str
+    gpus: int
+
+
+@dataclass
+class ReportVersions(Request[Versions]):
+    pass

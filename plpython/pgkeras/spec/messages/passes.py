@@ -1,0 +1,88 @@
+"""A pass: one request begins it, Feed brings each buffer, and Finish gives its result."""
+
+# ruff: noqa: FA100 - Python 3.9 evaluates these annotations to read a message, and lacks `X | None`.
+from dataclasses import dataclass
+from typing import Any, Optional
+
+from pgkeras.protocol import Payload
+from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.messages.codec import JsonObject, Message
+from pgkeras.spec.messages.request import Request
+from pgkeras.spec.recipe import Recipe
+
+Totals = JsonObject
+"""What one shard adds to the loss and the metrics. Only worker/metrics looks inside."""
+
+
+@dataclass
+class Feed(Request[None]):
+    keep_as: Optional[str]
+    """A name for the worker to keep the buffer under. Once it is kept, the payload may be empty."""
+    payload: Payload
+
+
+@dataclass
+class Finish(Request[Message]):
+    """The reply is the result that the beginning of the pass names."""
+
+
+@dataclass
+class BeginMeasuring(Request[None]):
+    """Ends in Measured. It needs no network, and leaves the worker's runtime open."""
+
+    encoding: Encoding
+
+
+@dataclass
+class Measured(Message):
+    reports: list[Any]
+    """For each feature and target. Only its kind of column looks inside."""
+
+
+@dataclass
+class BeginTraining(Request[None]):
+    """Ends in Trained."""
+
+    key: int
+    seed: int
+    iterations: Optional[int]
+    """The optimizer's count of steps so far. None starts a new optimizer."""
+
+
+@dataclass
+class Trained(Message):
+    totals: Totals
+    rows: int
+    iterations: int
+
+
+@dataclass
+class BeginScoring(Request[None]):
+    """Ends in Scored."""
+
+    key: int
+
+
+@dataclass
+class Scored(Message):
+    totals: Totals
+
+
+@dataclass
+class Scores(Message):
+    rows: int
+    loss: float
+    outputs: list[dict[str, float]]
+    """For each output: pgkeras's metrics for the task, then the recipe's under str(call)."""
+    varied: bool
+    """Whether the rows got more than one answer."""
+    unknown_rows: int
+    """Rows whose label training never saw."""
+
+
+@dataclass
+class Summarise(Request[Scores]):
+    """Turn the totals of all the shards into the scores of the whole table."""
+
+    recipe: Recipe
+    totals: list[Totals]

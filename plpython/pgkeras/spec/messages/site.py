@@ -1,0 +1,161 @@
+"""What the driver sends to a site as a SQL value, and the requests that a site answers without its worker."""
+
+# ruff: noqa: FA100 - Python 3.9 evaluates these annotations to read a message, and lacks `X | None`.
+from dataclasses import dataclass
+from typing import Literal, Optional
+
+from pgkeras.spec.messages.codec import JsonObject, Message
+from pgkeras.spec.messages.lifecycle import Runtime, Versions
+from pgkeras.spec.messages.request import Request
+from pgkeras.spec.messages.serving import Shuffles
+from pgkeras.spec.messages.training import Definition
+
+Ending = Literal["done", "refused", "failed"]
+"""How a job ended. A refusal is an error in what the user gave, which leaves the workers sound."""
+
+
+@dataclass
+class HostFacts(Message):
+    host: str
+    cores: int
+
+
+@dataclass
+class Survey(Request[HostFacts]):
+    pass
+
+
+@dataclass
+class Findings(Message):
+    """What madlib_version shows of a site."""
+
+    host: str
+    cores: int
+    pgkeras: str
+    python: str
+    server: str
+    worker_path: Optional[str] = None
+    versions: Optional[Versions] = None
+    problem: Optional[str] = None
+    fix: Optional[str] = None
+
+
+@dataclass
+class Examine(Request[Findings]):
+    pass
+
+
+@dataclass
+class Hold(Request[None]):
+    """Hold the lane's worker for the job, starting one if need be. Does not wait for the import."""
+
+    import_keras: bool
+
+
+@dataclass
+class Prepare(Request[None]):
+    """Fix the held worker's runtime, which may take a new worker, and start it compiling. Does not wait for that."""
+
+    runtime: Runtime
+    definition: Definition
+
+
+@dataclass
+class Release(Request[None]):
+    """End the job on all of the site's lanes."""
+
+    ending: Ending
+    every_worker: bool
+    """Also those that the job does not hold."""
+
+
+@dataclass
+class Address(Message):
+    site: Optional[int]
+    """None is every site."""
+    lane: int
+
+
+@dataclass
+class Delivery(Message):
+    to: list[Address]
+    header: JsonObject
+    """That of a request's frame."""
+
+
+@dataclass
+class Exchange(Message):
+    """The argument of _pgkeras_exchange. Its payload goes with every delivery."""
+
+    job: str
+    deliveries: list[Delivery]
+
+
+@dataclass
+class LaneReply(Message):
+    lane: int
+    header: JsonObject
+    payload_bytes: int
+
+
+@dataclass
+class Replies(Message):
+    """The result of _pgkeras_exchange, beside the payloads joined, and of the aggregates."""
+
+    replies: list[LaneReply]
+
+
+@dataclass
+class Reader(Message):
+    lane: int
+    keep_as: Optional[str]
+    """The name for the lane's worker to keep the shard under."""
+
+
+@dataclass
+class Feeding(Message):
+    """The argument of _pgkeras_fit_step."""
+
+    job: str
+    readers: dict[str, list[Reader]]
+    """By shard number."""
+
+
+@dataclass
+class FedLanes(Message):
+    """The state of the aggregates."""
+
+    lanes: list[int]
+
+
+@dataclass
+class ModelChoice(Message):
+    """A stored model, for each site to read itself."""
+
+    schema: str
+    table: str
+    key: Optional[int]
+    """In a table of several models."""
+    fit_id: Optional[str]
+    token: Optional[str]
+    """Of the coordinator's copy, if it has one."""
+    job: str
+    runtimes: list[Runtime]
+    """For each site. If there are none, whatever a worker has will do."""
+
+
+@dataclass
+class Prediction(Message):
+    """The argument of _pgkeras_predict_buffer."""
+
+    model: ModelChoice
+    form: str
+
+
+@dataclass
+class Evaluation(Message):
+    """The argument of _pgkeras_evaluate_step."""
+
+    model: ModelChoice
+    layout: str
+    shuffles: Optional[Shuffles]

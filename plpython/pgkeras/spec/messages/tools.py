@@ -1,0 +1,128 @@
+"""Requests that stand alone: files, descriptions, checks, custom functions and suggestions."""
+
+# ruff: noqa: FA100 - Python 3.9 evaluates these annotations to read a message, and lacks `X | None`.
+from dataclasses import dataclass
+from typing import Any, Optional
+
+from pgkeras.protocol import Payload
+from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.messages.codec import JsonObject, Message
+from pgkeras.spec.messages.request import Bytes, Request
+from pgkeras.spec.network.architecture import Architecture
+from pgkeras.spec.recipe import Recipe
+
+
+@dataclass
+class Layers(Message):
+    rows: list[JsonObject]
+    """As madlib_describe shows them."""
+
+
+@dataclass
+class DescribeLayers(Request[Layers]):
+    architecture: Architecture
+
+
+@dataclass
+class ExportFile(Request[Bytes]):
+    """From weights to a .keras file."""
+
+    architecture: Architecture
+    manifest: JsonObject
+    payload: Payload
+
+
+@dataclass
+class Imported(Message):
+    """The payload is the weights."""
+
+    architecture_json: str
+    manifest: Any
+    """Only an export has one. It is as the file had it, for the caller to check."""
+    output_shapes: list[Any]
+    payload: Payload
+
+
+@dataclass
+class ImportFile(Request[Imported]):
+    payload: Payload
+
+
+@dataclass
+class MakeBlocks(Request[Bytes]):
+    """From records to blocks."""
+
+    encoding: Encoding
+    payload: Payload
+
+
+@dataclass
+class Gpus(Message):
+    descriptions: list[str]
+
+
+@dataclass
+class ListGpus(Request[Gpus]):
+    source: str
+
+
+@dataclass
+class CheckRecipe(Request[None]):
+    """Fails if Keras does not know the optimizer, the loss or a metric."""
+
+    recipe: Recipe
+
+
+@dataclass
+class KeepFunction(Request[None]):
+    """A custom function's pickle. An empty payload withdraws the name."""
+
+    table: str
+    name: str
+    payload: Payload
+
+
+@dataclass
+class CheckFunction(Request[None]):
+    """Fails if the pickle does not load."""
+
+    name: str
+    payload: Payload
+
+
+@dataclass
+class PickleTopK(Request[Bytes]):
+    k: int
+
+
+@dataclass
+class Suggestion(Message):
+    picks: dict[str, float]
+    """What was chosen in each dimension of the space."""
+    model_id: int
+    compile_params: str
+    fit_params: str
+
+
+@dataclass
+class Suggestions(Message):
+    suggestions: list[Suggestion]
+
+
+@dataclass
+class Tried(Message):
+    picks: dict[str, float]
+    loss: float
+
+
+@dataclass
+class Suggest(Request[Suggestions]):
+    """The `wanted` next configurations of a search that will try `total` in all."""
+
+    model_ids: list[int]
+    compile_grid: Optional[str]
+    fit_grid: Optional[str]
+    tried: list[Tried]
+    wanted: int
+    total: int
+    seed: int

@@ -1,0 +1,93 @@
+"""Defining a job's networks on a worker, and moving their state."""
+
+# ruff: noqa: FA100 - Python 3.9 evaluates these annotations to read a message, and lacks `X | None`.
+from dataclasses import dataclass
+from typing import Literal, Optional
+
+from pgkeras.protocol import Payload
+from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.messages.codec import Message
+from pgkeras.spec.messages.request import Bytes, Request
+from pgkeras.spec.network.architecture import Architecture
+from pgkeras.spec.recipe import Recipe
+
+Section = Literal["weights", "optimizer"]
+"""The halves of a network's state. Each is flat float32, and travels in parts."""
+
+
+@dataclass
+class Definition(Message):
+    """All that it takes to build and compile a network."""
+
+    architecture: Architecture
+    recipe: Recipe
+    encoding: Encoding
+    seed: int
+    batch_size: int
+
+
+@dataclass
+class CompileAhead(Request[None]):
+    """Never fails, since nobody is waiting yet. Initialise meets the same fault and reports it."""
+
+    definition: Definition
+
+
+@dataclass
+class Define(Request[None]):
+    """Later requests name the network by its key."""
+
+    key: int
+    definition: Definition
+
+
+@dataclass
+class UseEncoding(Request[None]):
+    """How to read the buffers of the passes that follow. The worker drops the buffers that it has kept."""
+
+    encoding: Encoding
+    layout: str
+
+
+@dataclass
+class Built(Message):
+    keras_json: str
+    weight_bytes: int
+    optimizer_bytes: int
+
+
+@dataclass
+class Initialise(Request[Built]):
+    """Make the network the current one, with the seed's weights unless the driver has `weight_bytes` of its own."""
+
+    key: int
+    weight_bytes: Optional[int]
+
+
+@dataclass
+class PutPart(Request[None]):
+    """Overwrite a part of the current network's state."""
+
+    section: Section
+    offset: int
+    payload: Payload
+
+
+@dataclass
+class GetPart(Request[Bytes]):
+    section: Section
+    offset: int
+
+
+@dataclass
+class AddToMean(Request[None]):
+    """Move the running mean called `name` towards the payload's float32 values, by `share` of the way."""
+
+    name: str
+    share: float
+    payload: Payload
+
+
+@dataclass
+class TakeMean(Request[Bytes]):
+    name: str

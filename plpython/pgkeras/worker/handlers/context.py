@@ -1,0 +1,52 @@
+"""All that a worker remembers between requests."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from pgkeras.protocol import Payload
+from pgkeras.spec.messages.codec import Message
+from pgkeras.worker import runtime
+from pgkeras.worker.model.served import ServedModels
+
+if TYPE_CHECKING:
+    from pgkeras.worker.train.job import Job
+
+
+class Pass(Protocol):
+    def feed(self, buffer: Payload, name: str | None) -> None: ...
+    def finish(self) -> Message: ...
+
+
+class Context:
+    def __init__(self) -> None:
+        self.held = False
+        """Whether a job has the worker, which then does not end of idleness."""
+        self.current_pass: Pass | None = None
+        self.means: dict[str, np.ndarray] = {}
+        self.served = ServedModels()
+        self.resting_bytes: int | None = None
+        """The process's size after its first job that trained."""
+        self._job: Job | None = None
+
+    @property
+    def job(self) -> Job:
+        """Made on first use, which starts TensorFlow."""
+        if self._job is None:
+            runtime.require_keras()
+            from pgkeras.worker.train.job import Job
+
+            self._job = Job()
+        return self._job
+
+    @property
+    def has_job(self) -> bool:
+        return self._job is not None
+
+    def forget_job(self) -> None:
+        self.held = False
+        self.current_pass = None
+        self.means = {}
+        self._job = None
