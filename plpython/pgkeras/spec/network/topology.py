@@ -80,7 +80,10 @@ def outputs(architecture: Architecture) -> list[Output]:
 
 
 def is_dense(architecture: Architecture) -> bool:
-    """Whether the network has only dense layers and cheap steps between them."""
+    """Whether the network has only dense layers and cheap steps between them.
+
+    This is the one meaning of "dense": it decides the threads, the use of XLA, and what may be served without Keras.
+    """
     return all(layer["class_name"] in _DENSE or _is_operation(layer) for layer in _all_layers(architecture))
 
 

@@ -21,7 +21,7 @@ from pgkeras.worker.data.encoder import Encoder
 from pgkeras.worker.data.examples import Decoder
 from pgkeras.worker.data.json_rows import RowReader
 from pgkeras.worker.model import answers
-from pgkeras.worker.model.dense import DenseNetwork
+from pgkeras.worker.model.numpy_chain import NumpyChain
 
 if TYPE_CHECKING:
     from pgkeras.worker.metrics.importance import ImportancePass
@@ -41,7 +41,7 @@ class ServedModel:
         self._rows = RowReader(self._encoder.features)
         self._buffers = BufferReader(self._encoding, "records", with_targets=False)
         self._received = 0
-        self._dense = None if with_keras else DenseNetwork.of(architecture)
+        self._dense = None if with_keras else NumpyChain.of(architecture)
         if self._dense:
             self.weight_bytes = 4 * self._dense.weight_count
             self._flat = bytearray()

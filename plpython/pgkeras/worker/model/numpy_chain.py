@@ -1,4 +1,7 @@
-"""The forward pass of a plain dense network in numpy, so that serving one never loads TensorFlow."""
+"""The forward pass of a dense network in numpy, so that serving one never loads TensorFlow.
+
+`topology.is_dense` says which networks are dense. Of those, this takes the ones whose layers form one chain.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ import numpy as np
 
 from pgkeras import limits
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
-from pgkeras.spec.network import allowed, graph
+from pgkeras.spec.network import allowed, graph, topology
 from pgkeras.spec.network.architecture import Architecture, normalise
 from pgkeras.spec.network.values import Config
 
@@ -24,7 +27,7 @@ _TRAINING_ONLY = ("_initializer", "_regularizer", "_constraint")
 
 
 class _NeedsKerasError(Exception):
-    """The network is not a plain chain, or has an argument that is left to Keras to honour or refuse."""
+    """The network is not a dense chain, or has an argument that is left to Keras to honour or refuse."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class _Stage:
     bind: Callable[..., Step]
 
 
-class DenseNetwork:
+class NumpyChain:
     """Answers as Keras does at prediction time."""
 
     def __init__(self, input_shape: Shape, stages: list[_Stage]) -> None:
@@ -46,10 +49,12 @@ class DenseNetwork:
         self._steps: list[Step] | None = None
 
     @classmethod
-    def of(cls, architecture: Architecture) -> DenseNetwork | None:
+    def of(cls, architecture: Architecture) -> NumpyChain | None:
         """None if the network needs Keras, which is also what explains a faulty or oversized one."""
         try:
-            first, *layers = _chain(normalise(architecture))
+            normalised = normalise(architecture)
+            _require(topology.is_dense(normalised))
+            first, *layers = _chain(normalised)
             _require(first["class_name"] == "InputLayer" and first["config"]["dtype"] == "float32")
             shape = input_shape = _sizes(first["config"]["batch_shape"][1:])
             stages = []

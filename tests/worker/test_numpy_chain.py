@@ -13,7 +13,7 @@ import pgkeras
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.network.architecture import parse
 from pgkeras.worker.model.building import build, stored_variables
-from pgkeras.worker.model.dense import DenseNetwork
+from pgkeras.worker.model.numpy_chain import NumpyChain
 from tests.support.networks import layer, random_rows, randomise, sequential
 
 DENSE = layer("Dense", units=3)
@@ -21,7 +21,7 @@ FUNCTIONS = "linear relu relu6 leaky_relu elu selu gelu sigmoid swish tanh softm
 
 
 def assert_same_answers(architecture, scale=1):
-    model, network = build(architecture, 0), DenseNetwork.of(architecture)
+    model, network = build(architecture, 0), NumpyChain.of(architecture)
     assert network.weight_count == model.count_params()
     network.load(np.frombuffer(randomise(stored_variables(model)).tobytes(), np.float32))
     rows = random_rows(20, *network.input_shape) * scale
@@ -66,8 +66,8 @@ def test_a_chain_written_as_a_graph():
 def test_other_graphs_are_left_to_keras():
     source, dense = keras.Input((3,)), keras.layers.Dense(3)
     for ends in (dense(dense(source)), [source, dense(source)], source + dense(source)):
-        assert DenseNetwork.of(parse(keras.Model(source, ends).to_json())) is None
-    assert DenseNetwork.of(chain_as_graph(training=True)) is None
+        assert NumpyChain.of(parse(keras.Model(source, ends).to_json())) is None
+    assert NumpyChain.of(chain_as_graph(training=True)) is None
 
 
 @pytest.mark.parametrize(
@@ -86,11 +86,11 @@ def test_other_graphs_are_left_to_keras():
     ],
 )
 def test_other_layers_are_left_to_keras(other):
-    assert DenseNetwork.of(sequential([2, 3], other)) is None
+    assert NumpyChain.of(sequential([2, 3], other)) is None
 
 
 def test_weights_are_counted_and_not_copied():
-    network, flat = DenseNetwork.of(sequential([2], DENSE)), np.zeros(9, np.float32)
+    network, flat = NumpyChain.of(sequential([2], DENSE)), np.zeros(9, np.float32)
     with pytest.raises(PgKerasError, match="9 weights, but 8"):
         network.load(flat[:8])
     network.load(flat)
@@ -99,6 +99,6 @@ def test_weights_are_counted_and_not_copied():
 
 
 def test_keras_is_not_imported():
-    code = "import sys, pgkeras.worker.dense; print({'keras', 'tensorflow'} & set(sys.modules))"
+    code = "import sys, pgkeras.worker.model.numpy_chain; print({'keras', 'tensorflow'} & set(sys.modules))"
     environment = os.environ | {"PYTHONPATH": str(Path(pgkeras.__file__).parents[1])}
     assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).strip() == "set()"
