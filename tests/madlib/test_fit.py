@@ -245,3 +245,22 @@ def test_distribution_rules_choose_the_segments(db):
     db.run("UPDATE chosen SET dbid = 999")
     error = refusal(db, "training_preprocessor_dl", "spots", "nothing", "y", "x", distribution_rules="chosen")
     assert "primary segments" in error.message_primary
+
+
+def test_a_tensorboard_callback_gives_a_warning_and_no_files(db, tmp_path):
+    fitting = f"batch_size=8, callbacks=[TensorBoard(log_dir='{tmp_path}/logs', histogram_freq=1)]"
+    call(db, "madlib_keras_fit", "packed", "other", "archs", 1, "loss=mse, optimizer=sgd", fitting, 2)
+    (warning,) = [text for text in db.notices if "TensorBoard" in text]
+    assert warning.startswith("WARNING")
+    assert db.value("SELECT num_iterations FROM other_summary") == 2
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_network_whose_layers_are_all_frozen_keeps_its_weights(db):
+    frozen = db.value("SELECT model_arch FROM model")
+    for layer in frozen["config"]:
+        layer["config"]["trainable"] = False
+    db.run("BEGIN; SELECT load_keras_model('frozen', %s, (SELECT model_weights FROM model))", [json.dumps(frozen)])
+    call(db, "madlib_keras_fit", "packed", "other", "frozen", 1, "loss=mse, optimizer=adam", None, 2)
+    assert db.value("SELECT a.model_weights = b.model_weights FROM model a, other b")
+    db.run("ROLLBACK")

@@ -2,6 +2,8 @@
 
 import json
 import secrets
+import sys
+from pathlib import Path
 
 import dill
 import numpy as np
@@ -145,3 +147,42 @@ def test_a_request_cannot_carry_a_pickle(db, operation):
     request = to_every_site({"op": operation, "table": "madlib.functions", "name": "squared"})
     error = db.error("SELECT _pgkeras_exchange(0, %s, %s)", [request, pickled(1)])
     assert "is not a request that a site takes" in error.message_detail
+
+
+PICKLER = """
+CREATE OR REPLACE FUNCTION pickled_inside(library text) RETURNS bytea LANGUAGE plpython3u AS $$
+import sys
+sys.path.append(library)
+try:
+    import dill
+finally:
+    sys.path.remove(library)
+def inside(a, b):
+    return {}
+return dill.dumps(inside)
+$$
+"""
+
+
+def fit_with_a_loss_pickled_inside(db, connection, expression):
+    """The statement and its parameters. Another connection pickles, so that `db` is left without dill."""
+    connection.run("DO $$ import sys; plpy.notice('%d.%d.' % sys.version_info[:2]) $$ LANGUAGE plpython3u")
+    if f"{sys.version_info.major}.{sys.version_info.minor}." not in connection.notices[-1]:
+        pytest.skip("PL/Python and the worker run different versions of Python")
+    connection.run(PICKLER.format(expression))
+    pickle = connection.value("SELECT pickled_inside(%s)", [str(Path(dill.__file__).parent.parent)])
+    assert b"plpy" in bytes(pickle)
+    functions = f"{db.schema}.inner_functions"
+    db.run("BEGIN; SELECT load_custom_function(%s, %s, 'inside')", [functions, pickle])
+    statement = "SELECT madlib_keras_fit('packed', 'inner', 'archs', 1, %s, NULL, 1, object_table := %s)"
+    return statement, ["loss=inside, optimizer=adam", functions]
+
+
+def test_a_function_that_was_pickled_inside_plpython(db, table, connect):
+    db.run(*fit_with_a_loss_pickled_inside(db, connect(), "0 * b + 7"))
+    assert db.value("SELECT training_loss_final FROM inner_summary") == pytest.approx(7)
+
+
+def test_a_function_cannot_use_plpy(db, table, connect):
+    error = db.error(*fit_with_a_loss_pickled_inside(db, connect(), "plpy.execute('SELECT 1')"))
+    assert 'custom function "inside" uses plpy.execute' in error.message_primary

@@ -37,7 +37,7 @@ def test_every_key_is_read():
         (f"{PLAIN}, metrics=['mae'", "", "unmatched bracket"),
         (f"{PLAIN}, sample_weight_mode='temporal'", "", '"temporal" is not supported'),
         (PLAIN, "validation_split=0.1", 'unknown key "validation_split"'),
-        (PLAIN, "callbacks=[TensorBoard(log_dir='/tmp/x')]", '"TensorBoard" is not supported'),
+        (PLAIN, "callbacks=[TensorBoard(log_dir='x'), EarlyStopping()]", '"EarlyStopping" is not supported'),
         (PLAIN, "batch_size=0", "batch_size must be a whole number"),
         (PLAIN, "epochs=2, initial_epoch=2", "below epochs"),
         (PLAIN, "epochs=len('ab')", "must be a literal"),

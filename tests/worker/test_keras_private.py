@@ -13,7 +13,7 @@ import pgkeras
 from pgkeras.worker import keras_private
 
 PACKAGE = Path(pgkeras.__file__).parent
-OTHER_LIBRARIES = {"_exit", "_dill", "_create_code", "_load_type", "_asdict", "_replace", "_fields"}
+OTHER_LIBRARIES = {"_exit", "_dill", "_create_code", "_load_type", "_import_module", "_asdict", "_replace", "_fields"}
 """Of os, dill and named tuples."""
 
 

@@ -77,6 +77,7 @@ class Fit:
         self.architecture_table = architectures.architecture_table(session, arguments.model_arch_table)
         self.function_table = function_table_name(session, arguments.object_table)
         self._blueprints: dict[int, Blueprint] = {}
+        self._warned = False
 
     def blueprint(self, model_id: int) -> Blueprint:
         if model_id not in self._blueprints:
@@ -90,6 +91,9 @@ class Fit:
     def recipe(self, configuration: Configuration) -> Recipe:
         model_id, compile_params, fit_params = configuration
         network, classes = self.blueprint(model_id).network, self.encoding.targets[0].width
+        if not self._warned and (warning := params.warning_about(fit_params)):
+            self.session.warning(warning)
+            self._warned = True
         return params.read_recipe(compile_params, fit_params, self.function_table, network, classes)
 
     def new_trial(self, key: int, configuration: Configuration) -> Trial:

@@ -17,6 +17,8 @@ _FIT_KEYS = (
     *("batch_size", "epochs", "verbose", "shuffle"),
     *("initial_epoch", "steps_per_epoch", "class_weight", "callbacks"),
 )
+_IGNORED_CALLBACK = "TensorBoard"
+"""The only one that MADlib takes. It changes no result, so a script that has it can run."""
 _MAX_COUNT = 2**31 - 1
 
 
@@ -56,6 +58,16 @@ def read_recipe(
         repeats,
         whole_number(fitting, "steps_per_epoch", 1),
         function_table,
+    )
+
+
+def warning_about(fit_params: str | None) -> str | None:
+    """What a fit must tell its user of the part of these parameters that it leaves out."""
+    if _IGNORED_CALLBACK not in _callback_names(pairs(fit_params, "fit_params", _FIT_KEYS)):
+        return None
+    return (
+        f"the {_IGNORED_CALLBACK} callback is ignored, because it would write files as the server's user; "
+        "madlib_history shows the loss and the metric of each iteration"
     )
 
 
@@ -119,15 +131,21 @@ def _value(given: dict[str, str], key: str) -> Any:
     return parse_literal(given.get(key, "None"), key)
 
 
+def _callback_names(fitting: dict[str, str]) -> list[str]:
+    """Their arguments are never read."""
+    listed = fitting.get("callbacks", "").strip("[] \n")
+    return [] if listed == "None" else [item.partition("(")[0].strip() for item in split_list(listed, "callbacks")]
+
+
 def _refuse_unsupported(compiling: dict[str, str], fitting: dict[str, str]) -> None:
-    callbacks = fitting.get("callbacks", "").strip("[] \n")
-    if callbacks not in ("", "None"):
-        raise PgKerasError(
-            errors.FEATURE_NOT_SUPPORTED,
-            f'the callback "{callbacks.partition("(")[0][:80]}" is not supported',
-            "A callback would write files or run code as the server's user.",
-            "Leave callbacks out. madlib_history shows the loss and the metric of each iteration.",
-        )
+    for callback in _callback_names(fitting):
+        if callback != _IGNORED_CALLBACK:
+            raise PgKerasError(
+                errors.FEATURE_NOT_SUPPORTED,
+                f'the callback "{callback[:80]}" is not supported',
+                "A callback would write files or run code as the server's user.",
+                "Leave callbacks out. madlib_history shows the loss and the metric of each iteration.",
+            )
     if compiling.get("sample_weight_mode", "None") != "None":
         message = f'sample_weight_mode "{compiling["sample_weight_mode"][:80]}" is not supported'
         raise PgKerasError(errors.FEATURE_NOT_SUPPORTED, message, "Packed tables hold no sample weights.")

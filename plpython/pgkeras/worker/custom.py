@@ -68,6 +68,22 @@ def pickled_top_k_accuracy(k: int) -> bytes:
     return pickle.dumps(functools.partial(top_k_accuracy, k=k), protocol=4)
 
 
+class _AbsentPlpy:
+    """A function that was pickled inside PL/Python has plpy among its globals, whether or not it uses it."""
+
+    def __init__(self, function_name: str) -> None:
+        self._function_name = function_name
+
+    def __getattr__(self, attribute: str) -> Any:
+        if attribute.startswith("__"):
+            raise AttributeError(attribute)
+        raise PgKerasError(
+            FEATURE_NOT_SUPPORTED,
+            f'custom function "{self._function_name}" uses plpy.{attribute}',
+            "It runs in the worker process, which has no access to the database.",
+        )
+
+
 def _unpickle(name: str, pickled: bytes) -> Any:
     import dill
 
@@ -78,11 +94,16 @@ def _unpickle(name: str, pickled: bytes) -> Any:
             raise PgKerasError(FEATURE_NOT_SUPPORTED, message, f"The worker runs Python {_PYTHON}.", _PICKLE_AGAIN)
         return dill._dill._create_code(*arguments)
 
+    def import_module(module: str, safe: bool = False) -> Any:
+        return _AbsentPlpy(name) if module == "plpy" else dill._dill._import_module(module, safe)
+
     class Unpickler(dill.Unpickler):
         def find_class(self, module: str, attribute: str) -> Any:
             found = super().find_class(module, attribute)
             if found is dill._dill._load_type:  # How dill before 0.3.2 made code.
                 return lambda kind: create_code if kind == "CodeType" else found(kind)
+            if found is dill._dill._import_module:
+                return import_module
             return create_code if found is dill._dill._create_code else found
 
     return Unpickler(io.BytesIO(pickled)).load()
