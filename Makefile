@@ -52,4 +52,4 @@ lint: ## Run ruff, mypy and pgspot
 	$(DEVELOP) pgspot
 
 bench: ## Run the benchmarks on the private server, or on PGKERAS_TEST_DSN [ARGS=]
-	$(DEVELOP) run $(PRIVATE) $(WORKER) -- python -m bench $(ARGS)
+	$(DEVELOP) --bench run $(PRIVATE) $(WORKER) -- python -m bench $(ARGS)

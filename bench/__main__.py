@@ -1,4 +1,4 @@
-"""make bench [ARGS='dense conv:5 --chart ratios.png']"""
+"""make bench [ARGS='dense conv:5 trees:ames,cells --chart ratios.png']"""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ import statistics
 import sys
 from pathlib import Path
 
-from bench import chart, large
+from bench import chart, large, tables, trees
 from bench.database import Database, bench_database
 from bench.experiments import EXPERIMENTS, Experiment, Result
 
-_NAMES = ", ".join([*EXPERIMENTS, "large"])
+_NAMES = [*EXPERIMENTS, "trees", "large"]
 
 
 def main() -> None:
@@ -20,24 +20,30 @@ def main() -> None:
         "names",
         nargs="*",
         metavar="NAME[:ROUNDS]",
-        help=f"any of {_NAMES}; by default all but large, 3 rounds each. large takes :SHARDS",
+        help=f"any of {', '.join(_NAMES)}; by default all but large, 3 rounds each. large takes :SHARDS. "
+        "trees runs once, and takes :TABLE,TABLE or :unseen",
     )
     parser.add_argument("--chart", type=Path, help="draw the ratios in this file")
     parser.add_argument("--keep", action="store_true", help="keep the database pgkeras_bench, to reuse its tables")
     arguments = parser.parse_args()
-    rounds = {
-        name: int(count or 3) for name, _, count in (each.partition(":") for each in arguments.names or EXPERIMENTS)
-    }
-    if unknown := set(rounds) - {*EXPERIMENTS, "large"}:
-        parser.error(f"unknown benchmark: {', '.join(sorted(unknown))} (choose from {_NAMES})")
+    settings = dict(each.partition(":")[::2] for each in arguments.names or [*EXPERIMENTS, "trees"])
+    if unknown := set(settings) - set(_NAMES):
+        parser.error(f"unknown benchmark: {', '.join(sorted(unknown))} (choose from {', '.join(_NAMES)})")
+    try:
+        chosen_tables = tables.named(settings.get("trees", ""))
+    except LookupError as error:
+        parser.error(str(error))
+    counts = {name: int(setting or 3) for name, setting in settings.items() if name != "trees"}
 
     results = []
     with bench_database(arguments.keep) as database:
-        for name, repeats in rounds.items():
-            if name == "large":
-                large.run(database, shards=repeats)
+        for name in settings:
+            if name == "trees":
+                trees.run(database, chosen_tables)
+            elif name == "large":
+                large.run(database, shards=counts[name])
             else:
-                results += run(name, EXPERIMENTS[name](database), database, repeats)
+                results += run(name, EXPERIMENTS[name](database), database, counts[name])
     if results:
         print("\n| Work | Measured | Target | Met | From |\n|---|---|---|---|---|")
     for result in results:

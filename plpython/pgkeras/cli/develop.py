@@ -39,6 +39,7 @@ def passes_pgspot(programs: Path, name: str, script: str) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="develop")
+    parser.add_argument("--bench", action="store_true", help="use an environment that has the benchmarks' packages too")
     actions = parser.add_subparsers(dest="action", required=True)
     actions.add_parser("pgspot", help="check the extension's scripts")
     actions.add_parser("exec", help="run a program").add_argument("program", nargs="+")
@@ -48,7 +49,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     variables = server_variables(arguments) if arguments.action == "run" else {}
-    programs = environments.development_bin(default_prefix())
+    programs = environments.development_bin(default_prefix(), arguments.bench)
     if arguments.action == "pgspot":
         files = scripts.extension_files(Path("/library"))
         sys.exit(not all(passes_pgspot(programs, name, files[name]) for name in files if name.endswith(".sql")))

@@ -20,10 +20,12 @@ def worker_python(prefix: Path, gpu: bool) -> Path:
     return _environment(prefix, "worker", requirements, [], ["worker"]) / "bin" / "python"
 
 
-def development_bin(prefix: Path) -> Path:
+def development_bin(prefix: Path, bench: bool = False) -> Path:
     requirements = _project()["project"]["dependencies"] + _group("worker") + _group("cpu") + _group("dev")
-    constraints = ["command", "worker", "dev"]
-    return _environment(prefix, "dev", requirements, _group("keras2") + _group("penguins"), constraints) / "bin"
+    name, constraints = "dev", ["command", "worker", "dev"]
+    if bench:
+        name, requirements, constraints = "bench", requirements + _group("bench"), [*constraints, "bench"]
+    return _environment(prefix, name, requirements, _group("keras2") + _group("penguins"), constraints) / "bin"
 
 
 def penguins_csv(prefix: Path) -> Path:
