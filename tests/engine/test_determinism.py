@@ -55,7 +55,7 @@ def test_in_a_new_connection_with_rows_stored_otherwise(db, connect, expected):
 def test_when_the_rows_are_too_many_for_a_worker_to_keep(connect, expected):
     streaming = connect()
     streaming.run("SELECT * FROM madlib_models()")  # Puts the library on this connection's path.
-    streaming.run("DO LANGUAGE plpython3u 'from pgkeras.engine.driver import passes; passes.MAX_KEPT_BYTES *= 0'")
+    streaming.run("DO LANGUAGE plpython3u 'from pgkeras.engine.driver import streaming as s; s.MAX_KEPT_BYTES *= 0'")
     assert fingerprint(streaming) == expected
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from pgkeras.db import models, names
 from pgkeras.db.models import StoredModel
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.driver.training import Scores
 from pgkeras.engine.profile.targets import note_unknown_labels
 from pgkeras.engine.serving.scoring import scorer
 from pgkeras.engine.serving.unseen import note_unseen_categories
 from pgkeras.entry import entry
+from pgkeras.spec.messages.passes import Scores
 
 
 @entry

@@ -20,9 +20,11 @@ from pgkeras.engine.columns.base import Candidate
 from pgkeras.engine.columns.choosing import choose_features, choose_target
 from pgkeras.engine.driver import measuring
 from pgkeras.engine.driver.cluster import Cluster, cluster_job
+from pgkeras.engine.driver.driver import Driver
 from pgkeras.engine.driver.epochs import Outcome, run_epochs
+from pgkeras.engine.driver.learner import Learner
 from pgkeras.engine.driver.progress import watched
-from pgkeras.engine.driver.training import Learner, Trainer, threads_for
+from pgkeras.engine.driver.threads import threads_for
 from pgkeras.engine.packing.pack import TRAINING, VALIDATION, Packed, packed_table, rows_per_buffer
 from pgkeras.engine.packing.rows import record_bytes, record_sql
 from pgkeras.engine.profile.source import Source, steady_source
@@ -72,12 +74,12 @@ def fit(session: Session, **arguments: Any) -> Row:
         with packed_table(session, shards) as packed:
             with steady_source(session, relation, target, candidates) as source:
                 plan = _plan(session, options, source, candidates, previous)
-                trainer = _pack(cluster, options, plan, source, validation, packed, measured=previous is not None)
+                driver = _pack(cluster, options, plan, source, validation, packed, measured=previous is not None)
             if previous:
                 warm_start.note_lost_state(session, previous, plan.learner)
             if plan.learner.recipe.class_weights:
                 session.notice(_SKEWED_PROBABILITIES)
-            outcome = _train(trainer, options, plan.learner, packed, plan.rows)
+            outcome = _train(driver, options, plan.learner, plan.rows)
 
         learner, state = plan.learner, plan.learner.state
         result = _result(table, plan.encoding, packed, outcome, time.monotonic() - started)
@@ -127,17 +129,17 @@ def _pack(
     validation: Relation | None,
     packed: Packed,
     measured: bool,
-) -> Trainer:
+) -> Driver:
     """Pack the rows while the workers compile the network."""
     session, encoding, seed = cluster.session, plan.encoding, options.seed or 0
     options.threads = options.threads or threads_for(cluster, [plan.learner.architecture], packed.shards)
     buffer_rows = options.buffer_size = rows_per_buffer(encoding, options.buffer_size)
     validation_record = validation and record_sql(session, encoding, validation, with_targets=True)
-    trainer = Trainer(cluster, encoding, seed, most_rows=plan.rows)
-    trainer.start(plan.learner, options.threads, packed.shards)
+    driver = Driver(cluster, packed, encoding, seed, most_rows=plan.rows)
+    driver.start(plan.learner, options.threads)
     slow_to_pack = plan.rows * record_bytes(encoding) > _SLOW_TO_PACK_BYTES
     if slow_to_pack:  # Then it is worth waiting to hear of a faulty network first.
-        trainer.enrol(plan.learner)
+        driver.enrol(plan.learner)
 
     share = _validation_share(options, plan.rows)
     record = record_sql(session, encoding, source.steady, with_targets=True)
@@ -146,18 +148,16 @@ def _pack(
         raise PgKerasError(errors.DATA_EXCEPTION, "no rows are left to train on", hint="Lower validation_split.")
     if share and not packed.total(VALIDATION):
         session.notice("no row fell to the validation split, so every row is used for training")
-    trainer.share_encoding()
     if not measured:
-        encoding = plan.encoding = trainer.encoding = measuring.measured(cluster, packed, encoding)
+        encoding = plan.encoding = measuring.measured(cluster, packed, encoding)
         design.keep_target_in_reach(encoding.targets[0], plan.learner.architecture, plan.learner.recipe.loss)
-        trainer.share_encoding()
+        driver.use_encoding(encoding)
     if validation:
         rows = count_rows(session, validation, validation, source.target.name)
         labelled = f"FROM {validation.sql} WHERE {identifier(source.target.name)} IS NOT NULL"
         packed.add_records(f"SELECT {validation_record} AS record {labelled}", rows, buffer_rows, seed, 1)
-    if not slow_to_pack:
-        trainer.enrol(plan.learner)
-    return trainer
+    driver.enrol(plan.learner)
+    return driver
 
 
 def _validation_share(options: Options, rows: int) -> float:
@@ -168,12 +168,12 @@ def _validation_share(options: Options, rows: int) -> float:
     return options.validation_split
 
 
-def _train(trainer: Trainer, options: Options, learner: Learner, packed: Packed, rows: int) -> Outcome:
+def _train(driver: Driver, options: Options, learner: Learner, rows: int) -> Outcome:
     if options.epochs is not None:
-        return run_epochs(trainer, learner, packed, options.epochs, options.patience)
+        return run_epochs(driver, learner, options.epochs, options.patience)
     most, patience = defaults.epoch_cap_and_patience(rows)
     options.patience = options.patience or patience
-    return run_epochs(trainer, learner, packed, most, options.patience)
+    return run_epochs(driver, learner, most, options.patience)
 
 
 def _result(table: names.Table, encoding: Encoding, packed: Packed, outcome: Outcome, seconds: float) -> Row:

@@ -6,15 +6,17 @@ import random
 from typing import Any
 
 from pgkeras.db.session import Session
-from pgkeras.engine.driver import search
-from pgkeras.engine.driver.search import Rung, Trial
+from pgkeras.engine.driver.learner import Learner
+from pgkeras.engine.driver.search import Rung, hyperband_schedule, top_bracket
 from pgkeras.entry import entry
 from pgkeras.madlib import architectures, outputs, results, selection
 from pgkeras.madlib.fit import several_fit
 from pgkeras.madlib.outputs import Record
 from pgkeras.madlib.training import Arguments, Fit
+from pgkeras.madlib.trials import Trial
 from pgkeras.spec import params
-from pgkeras.spec.grids import Space
+from pgkeras.spec.grids import Configuration, Space
+from pgkeras.spec.messages.tools import Suggest, Tried
 from pgkeras.spec.params import invalid
 
 _DEFAULTS = {
@@ -50,7 +52,8 @@ def automl(
         fit.blueprint(model_id)
     space = Space(model_ids, compile_params_grid, fit_params_grid)
 
-    trials = (_hyperband if method == "hyperband" else _hyperopt)(fit, space, settings, random_state or 0)
+    run_search = _hyperband if method == "hyperband" else _hyperopt
+    trials = run_search(fit, space, settings, random_state or 0)
     stated = automl_params or ", ".join(f"{key}={value}" for key, value in defaults.items())
     results.write_automl(fit, trials, model_selection_table, method, stated, random_state)
     best = min(trials, key=lambda trial: (trial.loss, trial.key))
@@ -65,7 +68,7 @@ def schedule(
 ) -> None:
     table = outputs.new_table(session, schedule_table)
     rungs = _schedule(r, 3 if eta is None else eta, skip_last or 0)
-    rows = [Record().add("integer", **dict(zip(("s", "i", "n_i", "r_i"), rung))) for rung in rungs]
+    rows = [Record().add("integer", s=rung.bracket, i=rung.round, n_i=rung.learners, r_i=rung.epochs) for rung in rungs]
     outputs.write(session, table, rows, "UNIQUE (s, i)")
 
 
@@ -74,33 +77,59 @@ def _schedule(r: int | None, eta: int, skip_last: int) -> list[Rung]:
         raise invalid("eta", "greater than 1")
     if r is None or r < eta:
         raise invalid("R", f"at least eta, which is {eta}")
-    if not 0 <= skip_last <= search.top_bracket(r, eta):
-        raise invalid("skip_last", f"from 0 to {search.top_bracket(r, eta)}")
-    return search.hyperband_schedule(r, eta, skip_last)
+    if not 0 <= skip_last <= top_bracket(r, eta):
+        raise invalid("skip_last", f"from 0 to {top_bracket(r, eta)}")
+    return hyperband_schedule(r, eta, skip_last)
 
 
 def _hyperband(fit: Fit, space: Space, settings: dict[str, str], seed: int) -> list[Trial]:
-    rungs = _schedule(*(params.whole_number(settings, key, 0) or 0 for key in ("R", "eta", "skip_last")))
-    trials = _drawn(fit, space, sum(rung.configurations for rung in rungs if rung.round == 0), seed)
-    with fit.arena(trials, at_once=rungs[0].configurations) as arena:
-        search.hyperband(arena, rungs, trials)
+    rungs = _schedule(_setting(settings, "R", 0), _setting(settings, "eta", 0), _setting(settings, "skip_last", 0))
+    trials = _drawn(fit, space, sum(rung.learners for rung in rungs if rung.round == 0), seed)
+    with fit.search(trials, at_once=rungs[0].learners) as search:
+        reached = search.hyperband([trial.learner for trial in trials], rungs)
+    for trial in trials:
+        trial.rung = reached[trial.learner]
     return trials
 
 
 def _hyperopt(fit: Fit, space: Space, settings: dict[str, str], seed: int) -> list[Trial]:
-    count, iterations = (params.whole_number(settings, key, 1) or 1 for key in ("num_configs", "num_iterations"))
+    count = _setting(settings, "num_configs", 1)
+    iterations = _setting(settings, "num_iterations", 1)
     algorithm = settings["algorithm"].lower()
-    if algorithm == "rand":
-        trials = _drawn(fit, space, count, seed)
-        with fit.arena(trials, at_once=count) as arena:
-            arena.train_together(trials, iterations)
-        return trials
-    if algorithm != "tpe":
+    if algorithm == "tpe":
+        return _tree_of_parzen_estimators(fit, space, count, iterations, seed)
+    if algorithm != "rand":
         raise invalid("algorithm", "tpe or rand")
+    trials = _drawn(fit, space, count, seed)
+    with fit.search(trials, at_once=count) as search:
+        search.train_all([trial.learner for trial in trials], iterations)
+    return trials
+
+
+def _tree_of_parzen_estimators(fit: Fit, space: Space, count: int, iterations: int, seed: int) -> list[Trial]:
+    """Optuna suggests each few configurations from the losses of those before."""
     space.check_count(count)
+    picks: dict[Trial, dict[str, float]] = {}
     # The trials are not known yet, so a sample of the space stands in for them, and shows its faults early.
-    with fit.arena(_drawn(fit, space, _SAMPLE, seed), at_once=1) as arena:
-        return search.tree_of_parzen_estimators(arena, space, count, iterations, seed, fit.new_trial)
+    with fit.search(_drawn(fit, space, _SAMPLE, seed), at_once=1) as search:
+
+        def propose(wanted: int) -> list[Learner]:
+            tried = [Tried(its_picks, trial.loss) for trial, its_picks in picks.items()]
+            request = Suggest(space.model_ids, space.compile_grid, space.fit_grid, tried, wanted, count, seed)
+            learners = []
+            for suggestion in search.driver.cluster.ask_here(request).suggestions:
+                configuration = Configuration(suggestion.model_id, suggestion.compile_params, suggestion.fit_params)
+                trial = fit.new_trial(len(picks) + 1, configuration)
+                picks[trial] = suggestion.picks
+                learners.append(trial.learner)
+            return learners
+
+        search.train_proposed(propose, count, iterations)
+    return list(picks)
+
+
+def _setting(settings: dict[str, str], key: str, least: int) -> int:
+    return params.whole_number(settings, key, least) or least
 
 
 def _drawn(fit: Fit, space: Space, count: int, seed: int) -> list[Trial]:

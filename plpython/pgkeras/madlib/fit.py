@@ -28,8 +28,7 @@ def single(
     trial = fit.new_trial(0, Configuration(known_id, compile_params or "", fit_params or ""))
     if fit.arguments.warm_start:
         fit.resume([trial], several=False)
-    with fit.arena([trial], at_once=1) as arena:
-        arena.train_alone(trial, iterations)
+    fit.train_alone(trial, iterations)
     results.write_single(fit, trial)
 
 
@@ -41,8 +40,8 @@ def multiple(session: Session, model_selection_table: str | None, num_iterations
     trials = [fit.new_trial(key, configuration) for key, configuration in configurations.items()]
     if fit.arguments.warm_start:
         fit.resume(trials, several=True)
-    with fit.arena(trials, at_once=len(trials)) as arena:
-        arena.train_together(trials, iterations)
+    with fit.search(trials, at_once=len(trials)) as search:
+        search.train_all([trial.learner for trial in trials], iterations)
     results.write_multiple(fit, trials, model_selection_table)
 
 

@@ -9,11 +9,11 @@ import pgkeras
 from pgkeras import errors
 from pgkeras.db import store, tables
 from pgkeras.db.models import Model, Training
-from pgkeras.engine.driver.search import Trial
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import outputs
 from pgkeras.madlib.outputs import Record
-from pgkeras.madlib.training import Fit, metric_value, now
+from pgkeras.madlib.training import Fit, now
+from pgkeras.madlib.trials import Trial, metric_value
 
 _SEVERAL_COLUMNS = {
     "mst_key": "integer",
@@ -23,6 +23,8 @@ _SEVERAL_COLUMNS = {
     **store.OWN_COLUMNS,
 }
 _MODEL_TYPE = "madlib_keras"
+_BYTES_OBJECT_HEADER = 33
+"""MADlib counts this in the size of a single model."""
 
 
 def write_single(fit: Fit, trial: Trial) -> None:
@@ -35,13 +37,13 @@ def write_single(fit: Fit, trial: Trial) -> None:
     summary.add("text", validation_table=given.validation_table, object_table=fit.function_table)
     summary.add("integer", metrics_compute_frequency=given.metrics_compute_frequency or trial.iterations)
     summary.add("text", name=given.name, description=given.description, model_type=_MODEL_TYPE)
-    summary.add("float8", model_size=(_weight_bytes(trial) + 33) / 1024)  # MADlib counts a Python object's header.
+    summary.add("float8", model_size=(trial.learner.state.size("weights") + _BYTES_OBJECT_HEADER) / 1024)
     summary.add("timestamp", start_training_time=fit.start_time, end_training_time=now(fit.session))
-    summary.add("float8[]", metrics_elapsed_time=[each.seconds for each in trial.measurements])
+    summary.add("float8[]", metrics_elapsed_time=_elapsed_seconds(fit, trial))
     _add_version_and_class_counts(summary, fit)
     _add_types_and_constant(summary, fit)
-    _add_metrics(summary, fit, trial)
-    summary.add("integer[]", metrics_iters=_measured_iterations(trial))
+    _add_metrics(summary, trial)
+    summary.add("integer[]", metrics_iters=list(trial.judged))
     outputs.add_class_values(fit.session, summary, fit.encoding, _dependent_types(fit))
     _write_models(fit, [trial], store.MODEL_COLUMNS)
     outputs.write(fit.session, fit.table.sibling("_summary"), [summary])
@@ -54,7 +56,7 @@ def write_multiple(fit: Fit, trials: Sequence[Trial], selection_table: str | Non
     summary.add("integer", metrics_compute_frequency=given.metrics_compute_frequency or iterations)
     summary.add("boolean", warm_start=bool(given.warm_start))
     _add_summary_end(summary, fit)
-    summary.add("integer[]", metrics_iters=_measured_iterations(trials[0]))
+    summary.add("integer[]", metrics_iters=list(trials[0].judged))
     _write_several(fit, trials, [_info(fit, trial) for trial in trials], summary)
 
 
@@ -66,7 +68,7 @@ def write_automl(
     summary.add("boolean", use_gpus=bool(fit.arguments.use_gpus))
     summary.add("integer", metrics_compute_frequency=fit.arguments.metrics_compute_frequency)
     _add_summary_end(summary, fit)
-    infos = [_info(fit, trial).add("integer[]", metrics_iters=_measured_iterations(trial)) for trial in trials]
+    infos = [_info(fit, trial).add("integer[]", metrics_iters=list(trial.judged)) for trial in trials]
     for info, trial in zip(infos, trials):
         if trial.rung:
             info.add("integer", s=trial.rung.bracket, i=trial.rung.round)
@@ -91,7 +93,7 @@ def _write_models(fit: Fit, trials: Sequence[Trial], columns: tables.Columns) ->
     if store.owns_sibling(fit.session, fit.table, "_state"):
         tables.drop(fit.session, fit.table.sibling("_state"))
     for trial in trials:
-        training = Training(fit.recipe(trial.configuration), trial.learner.epochs)
+        training = Training(trial.recipe, trial.learner.epochs)
         model = Model(fit.blueprint(trial.configuration.model_id).json, fit.encoding, training)
         keys = {"mst_key": trial.key, "__dist_key__": trial.key}
         store.add(fit.session, fit.table, model, trial.learner.state.weights, columns=columns, other_values=keys)
@@ -101,9 +103,9 @@ def _info(fit: Fit, trial: Trial) -> Record:
     model_id, compile_params, fit_params = trial.configuration
     info = Record().add("integer", mst_key=trial.key, model_id=model_id)
     info.add("text", compile_params=compile_params, fit_params=fit_params, model_type=_MODEL_TYPE)
-    info.add("float8", model_size=_weight_bytes(trial) / 1024)
-    info.add("float8[]", metrics_elapsed_time=[each.seconds for each in trial.measurements])
-    _add_metrics(info, fit, trial)
+    info.add("float8", model_size=trial.learner.state.size("weights") / 1024)
+    info.add("float8[]", metrics_elapsed_time=_elapsed_seconds(fit, trial))
+    _add_metrics(info, trial)
     return info
 
 
@@ -135,12 +137,12 @@ def _add_types_and_constant(summary: Record, fit: Fit) -> None:
     summary.add("real", normalizing_const=fit.source.summary.row["normalizing_const"])
 
 
-def _add_metrics(record: Record, fit: Fit, trial: Trial) -> None:
-    recipe = fit.recipe(trial.configuration)
+def _add_metrics(record: Record, trial: Trial) -> None:
+    recipe = trial.recipe
     record.add("text[]", metrics_type=[str(call) for call in recipe.metrics] or None)
     record.add("text", loss_type=str(recipe.loss))
     for split in ("training", "validation"):
-        scores = [each.scores[split] for each in trial.measurements if split in each.scores]
+        scores = [epoch.judged[split] for epoch in trial.judged.values() if split in epoch.judged]
         series = {
             f"{split}_metrics": [metric_value(recipe, each) for each in scores if recipe.metrics],
             f"{split}_loss": [each.loss for each in scores],
@@ -153,9 +155,5 @@ def _dependent_types(fit: Fit) -> list[str]:
     return list(fit.source.summary.row["dependent_vartype"])
 
 
-def _measured_iterations(trial: Trial) -> list[int]:
-    return [each.iteration for each in trial.measurements]
-
-
-def _weight_bytes(trial: Trial) -> int:
-    return sum(map(len, trial.learner.state.weights))
+def _elapsed_seconds(fit: Fit, trial: Trial) -> list[float]:
+    return [epoch.ended - fit.started for epoch in trial.judged.values()]

@@ -22,7 +22,8 @@ from pgkeras.errors import PgKerasError
 from pgkeras.madlib import architectures, columns, outputs
 from pgkeras.madlib.outputs import Record
 from pgkeras.madlib.packed import read_packed
-from pgkeras.madlib.training import metric_value, require_packable
+from pgkeras.madlib.training import require_packable
+from pgkeras.madlib.trials import metric_value
 from pgkeras.spec.calls import Call
 from pgkeras.spec.encoding import Classes, Encoding, Quantity, Target, Vector
 from pgkeras.spec.network import architecture, topology
@@ -65,7 +66,7 @@ def evaluate(
     pieces = packed.pieces(VALIDATION, packed.sites)
     with scorer(session, model, bool(use_gpus)) as applied:
         scores = applied.evaluate_buffers(
-            f"SELECT (ARRAY{keys})[shard + 1] AS bucket, buffer FROM ({pieces}) pieces", "madlib"
+            f"SELECT (ARRAY{keys})[shard + 1] AS bucket, buffer FROM ({pieces}) pieces", "blocks"
         )
     recipe = model.training.recipe
     row = Record().add("float8", loss=scores.loss, metric=metric_value(recipe, scores) if recipe.metrics else None)

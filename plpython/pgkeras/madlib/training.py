@@ -14,15 +14,22 @@ from pgkeras import errors
 from pgkeras.db import functions, models, names, store
 from pgkeras.db.names import Table
 from pgkeras.db.session import Session
+from pgkeras.engine.driver.averaging import RowWeightedMean
 from pgkeras.engine.driver.cluster import Cluster, cluster_job
+from pgkeras.engine.driver.driver import Driver, Strategy
+from pgkeras.engine.driver.judging import Rescoring
+from pgkeras.engine.driver.learner import Learner, State
 from pgkeras.engine.driver.progress import watched
-from pgkeras.engine.driver.search import Arena, Trial
-from pgkeras.engine.driver.training import Learner, Scores, State, Trainer, threads_for
+from pgkeras.engine.driver.schedules import Averaged
+from pgkeras.engine.driver.search import Search
+from pgkeras.engine.driver.stopping import FixedEpochs
+from pgkeras.engine.driver.threads import threads_for
 from pgkeras.engine.packing.pack import TRAINING, VALIDATION, packed_table
 from pgkeras.engine.profile.shapes import fit_inputs
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import architectures
 from pgkeras.madlib.packed import read_packed
+from pgkeras.madlib.trials import Trial
 from pgkeras.spec import params
 from pgkeras.spec.encoding import Classes
 from pgkeras.spec.grids import Configuration
@@ -57,13 +64,13 @@ class Blueprint(NamedTuple):
 
 
 class Fit:
-    """One call's checked inputs."""
+    """One call's checked inputs, and their translation for the driver."""
 
     def __init__(self, session: Session, arguments: Arguments, suffixes: Sequence[str]) -> None:
         self.session = session
         self.arguments = arguments
         self.start_time = now(session)
-        self._started = time.monotonic()
+        self.started = time.monotonic()
         self.source = read_packed(session, arguments.source_table)
         self.encoding = self.source.encoding
         self.validation = None
@@ -77,6 +84,7 @@ class Fit:
         self.architecture_table = architectures.architecture_table(session, arguments.model_arch_table)
         self.function_table = function_table_name(session, arguments.object_table)
         self._blueprints: dict[int, Blueprint] = {}
+        self._trials: dict[Learner, Trial] = {}
         self._warned = False
 
     def blueprint(self, model_id: int) -> Blueprint:
@@ -88,21 +96,19 @@ class Fit:
             self._blueprints[model_id] = Blueprint(text if network is stated else json.dumps(network), network, weights)
         return self._blueprints[model_id]
 
-    def recipe(self, configuration: Configuration) -> Recipe:
-        model_id, compile_params, fit_params = configuration
-        network, classes = self.blueprint(model_id).network, self.encoding.targets[0].width
-        if not self._warned and (warning := params.warning_about(fit_params)):
-            self.session.warning(warning)
-            self._warned = True
-        return params.read_recipe(compile_params, fit_params, self.function_table, network, classes)
-
     def new_trial(self, key: int, configuration: Configuration) -> Trial:
         self.session.check_interrupts()
-        recipe, blueprint = self.recipe(configuration), self.blueprint(configuration.model_id)
-        if not recipe.function_table and all(_has_several_classes(target) for target in self.encoding.targets):
-            # Accuracy is always counted, and more quickly than Keras would count it.
-            recipe = replace(recipe, metrics=[call for call in recipe.metrics if str(call) not in _ACCURACY])
-        return Trial(key, configuration, Learner(blueprint.network, recipe, State(list(blueprint.weights))))
+        blueprint = self.blueprint(configuration.model_id)
+        if not self._warned and (warning := params.warning_about(configuration.fit_params)):
+            self.session.warning(warning)
+            self._warned = True
+        classes = self.encoding.targets[0].width
+        recipe = params.read_recipe(
+            configuration.compile_params, configuration.fit_params, self.function_table, blueprint.network, classes
+        )
+        learner = Learner(blueprint.network, self._without_accuracy(recipe), State(list(blueprint.weights)))
+        self._trials[learner] = Trial(key, configuration, recipe, learner)
+        return self._trials[learner]
 
     def resume(self, trials: Sequence[Trial], several: bool) -> None:
         """Give the trials the weights in the model table. Of several, those with new keys start afresh."""
@@ -120,52 +126,59 @@ class Fit:
                 trial.learner.state = State(list(models.weight_parts(self.session, stored)))
                 trial.learner.epochs = stored.training.epochs
 
+    def train_alone(self, trial: Trial, iterations: int) -> None:
+        judging = Rescoring(self.arguments.metrics_compute_frequency, refuses_divergence=True)
+        strategy = Strategy(Averaged(RowWeightedMean()), judging, FixedEpochs(iterations), self._report)
+        with self._driver([trial], at_once=1) as driver:
+            driver.train([trial.learner], strategy)
+
     @contextmanager
-    def arena(self, trials: Sequence[Trial], at_once: int) -> Iterator[Arena]:
-        """Workers and shards for trials like these, of which `at_once` can train side by side."""
+    def search(self, trials: Sequence[Trial], at_once: int) -> Iterator[Search]:
+        """A search among trials like these, of which `at_once` can train side by side."""
+        judging = Rescoring(self.arguments.metrics_compute_frequency, refuses_divergence=False)
+        with self._driver(trials, at_once) as driver:
+            yield Search(driver, judging, self._report)
+
+    @contextmanager
+    def _driver(self, trials: Sequence[Trial], at_once: int) -> Iterator[Driver]:
+        """Each site that has buffers of the packed table is one shard."""
         session, source = self.session, self.source
         sites = source.sites[: source.buffers]
-        whole = any(each.learner.recipe.buffer_repeats > 1 or each.learner.recipe.buffer_steps for each in trials)
+        per_site = min(_MAX_MODELS_PER_SITE, math.ceil(at_once / len(sites)))
+        networks = [blueprint.network for blueprint in self._blueprints.values()]
+        recipes = [trial.learner.recipe for trial in trials]
+        whole_buffers = any(recipe.buffer_repeats > 1 or recipe.buffer_steps for recipe in recipes)
         with watched(session), cluster_job(session, bool(self.arguments.use_gpus)) as cluster:
             cluster.sites = sites
-            per_site = min(_MAX_MODELS_PER_SITE, math.ceil(at_once / len(sites)))
-            networks = [each.network for each in self._blueprints.values()]
-            threads = threads_for(cluster, networks, per_site * cluster.site_count)
-            # A batch never held more than a buffer in MADlib.
-            trainer = Trainer(cluster, self.encoding, seed=0, most_rows=source.most_rows, layout="madlib")
-            trainer.start(trials[0].learner, threads, cluster.site_count, per_site)
             with packed_table(session, cluster.site_count) as packed:
-                packed.add_buffers(source.pieces(TRAINING, sites, whole))
+                # A batch never held more than a buffer in MADlib.
+                driver = Driver(cluster, packed, self.encoding, seed=0, most_rows=source.most_rows, layout="blocks")
+                driver.start(trials[0].learner, threads_for(cluster, networks, per_site * cluster.site_count), per_site)
+                packed.add_buffers(source.pieces(TRAINING, sites, whole_buffers))
                 if self.validation:
                     packed.add_buffers(self.validation.pieces(VALIDATION, sites))
                 if len(trials) > 1:
-                    check_recipes(cluster, [trial.learner.recipe for trial in trials])
-                trainer.share_encoding()
-                yield Arena(trainer, packed, self.arguments.metrics_compute_frequency, self._report, self._started)
+                    check_recipes(cluster, recipes)
+                yield driver
 
-    def _report(self, trials: Sequence[Trial], seconds: float) -> None:
-        lines = [f"iteration {trials[0].iterations} took {seconds:.2f} s"]
-        for trial in trials:
-            if trial.measurements and trial.measurements[-1].iteration == trial.iterations:
-                recipe, splits = self.recipe(trial.configuration), trial.measurements[-1].scores
-                facts = [
-                    f"{split} loss {scores.loss:.4g}"
-                    + "".join(f", {call} {metric_value(recipe, scores):.4g}" for call in recipe.metrics)
-                    for split, scores in splits.items()
-                ]
-                lines.append((f"mst_key {trial.key}: " if trial.key else "") + "; ".join(facts))
+    def _without_accuracy(self, recipe: Recipe) -> Recipe:
+        """Accuracy is always counted, and more quickly than Keras would count it."""
+        if recipe.function_table or not all(_has_several_classes(target) for target in self.encoding.targets):
+            return recipe
+        return replace(recipe, metrics=[call for call in recipe.metrics if str(call) not in _ACCURACY])
+
+    def _report(self, learners: Sequence[Learner], last: bool) -> None:
+        history = learners[0].history
+        lines = [f"iteration {len(history)} took {history[-1].seconds:.2f} s"]
+        if history[-1].judged:
+            lines += [self._trials[learner].latest_scores() for learner in learners]
         self.session.info("\n".join(lines))
-
-
-def metric_value(recipe: Recipe, scores: Scores) -> float:
-    """The recipe's one metric, averaged over the outputs."""
-    name = str(recipe.metrics[0])
-    return sum(output[name if name in output else "accuracy"] for output in scores.outputs) / len(scores.outputs)
 
 
 def check_recipes(cluster: Cluster, recipes: Sequence[Recipe]) -> None:
     """Refuse an unknown optimizer, loss or metric now, and not when its configuration's turn comes."""
-    for recipe in {repr((each.optimizer, each.loss, each.metrics)): each for each in recipes}.values():
+    distinct = {repr((recipe.optimizer, recipe.loss, recipe.metrics)): recipe for recipe in recipes}
+    for recipe in distinct.values():
         cluster.session.check_interrupts()
         cluster.ask_here(CheckRecipe(recipe), functions_of=recipe)
 

@@ -13,7 +13,7 @@ from pgkeras.db.names import find
 from pgkeras.db.session import Session
 from pgkeras.engine.columns.base import TargetProfile
 from pgkeras.engine.columns.classes import class_counts
-from pgkeras.engine.driver.training import Learner, State
+from pgkeras.engine.driver.learner import Learner, State
 from pgkeras.engine.packing.rows import record_sql
 from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.targets import count_rows

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pgkeras.engine.columns.base import Report
 from pgkeras.engine.columns.registry import kind_of
 from pgkeras.engine.driver.cluster import Cluster
-from pgkeras.engine.driver.passes import rounds, stream
+from pgkeras.engine.driver.streaming import stream, waves
 from pgkeras.engine.packing.pack import TRAINING, Packed
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.passes import BeginMeasuring, Measured
@@ -16,7 +16,7 @@ from pgkeras.spec.messages.passes import BeginMeasuring, Measured
 def measured(cluster: Cluster, packed: Packed, encoding: Encoding) -> Encoding:
     """Packed rows have one order, and the shards are taken in theirs, so the result has one value."""
     by_shard: list[list[Report]] = []
-    for shards in rounds(cluster, packed.shards_of(TRAINING)):
+    for shards in waves(cluster, packed.shards_of(TRAINING)):
         cluster.ask(list(shards), BeginMeasuring(encoding))
         totals = stream(cluster, packed, shards, Measured, TRAINING)
         by_shard += [totals[place].reports for place in shards]

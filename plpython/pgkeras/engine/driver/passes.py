@@ -1,91 +1,103 @@
-"""One pass of the fit_step aggregate over some shards, on every site at once."""
+"""Passes that train and score learners: begin them on the workers, bring the state, and stream the shards."""
 
 from __future__ import annotations
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from pgkeras.engine.driver.cluster import Cluster, Place
-from pgkeras.engine.packing.pack import Packed
-from pgkeras.protocol import MAX_KEPT_BYTES
-from pgkeras.spec.messages import codec
-from pgkeras.spec.messages.codec import SomeMessage
-from pgkeras.spec.messages.site import Feeding, Reader, Replies
+from pgkeras.engine.driver.learner import SECTIONS, Learner
+from pgkeras.engine.driver.streaming import Keeper, free_place, stream
+from pgkeras.engine.driver.transfer import Transfer
+from pgkeras.engine.packing.pack import TRAINING, Packed
+from pgkeras.spec.messages.passes import BeginScoring, BeginTraining, Scored, Scores, Summarise, Trained
+from pgkeras.spec.messages.training import Section
+from pgkeras.spec.recipe import Recipe
+
+
+class Task(NamedTuple):
+    """What one worker does in one pass."""
+
+    learner: Learner
+    shard: int
 
 
 def derived_seed(*parts: object) -> int:
     return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:4], "big") >> 1
 
 
-def rounds(cluster: Cluster, shards: Sequence[int]) -> Iterator[dict[Place, int]]:
-    """The shards in order, as many at a time as there are free lanes on their sites."""
-    current: dict[Place, int] = {}
-    for shard in shards:
-        if free_place(cluster, shard, current) is None:
-            yield current
-            current = {}
-        place = free_place(cluster, shard, current)
-        assert place is not None
-        current[place] = shard
-    if current:
-        yield current
+def buffer_order(learner: Learner) -> int | None:
+    """One statement has one order of buffers, so learners can share a pass only if they agree on this."""
+    return learner.epochs if learner.recipe.shuffle else None
 
 
-def free_place(cluster: Cluster, shard: int, taken: Mapping[Place, object]) -> Place | None:
-    return next(
-        (place for place in cluster.places if place[0] == shard % cluster.site_count and place not in taken), None
-    )
+def summarise(cluster: Cluster, recipe: Recipe, results: Sequence[Trained | Scored]) -> Scores:
+    """Totals add up across shards, so a metric that is not a mean still comes out as over the whole table."""
+    return cluster.ask_here(Summarise(recipe, [result.totals for result in results]), functions_of=recipe)
 
 
-class Keeper:
-    """Which shards each worker keeps in memory. That saves reading them again, and changes no result."""
+@dataclass
+class Passes:
+    cluster: Cluster
+    packed: Packed
+    seed: int
+    keys: Mapping[Learner, int]
+    """The names that the workers know the learners by."""
+    transfer: Transfer
+    keeper: Keeper
 
-    def __init__(self, row_bytes: int) -> None:
-        self._row_bytes = row_bytes
-        self._kept: dict[Place, dict[str, int]] = defaultdict(dict)
+    def train(self, wave: Mapping[Place, Task]) -> dict[Place, Trained]:
+        """The trained state stays in each worker, for the caller to take or to average."""
+        self.cluster.ask_each({place: self._beginning(task) for place, task in wave.items()})
+        self._give_states(wave, SECTIONS)
+        self.transfer.forget(wave)
+        (order,) = {buffer_order(task.learner) for task in wave.values()}
+        order_seed = None if order is None else derived_seed(self.seed, order)
+        shards = {place: task.shard for place, task in wave.items()}
+        return stream(self.cluster, self.packed, shards, Trained, TRAINING, order_seed=order_seed, keeper=self.keeper)
 
-    def name(self, place: Place, packed: Packed, split: int, shard: int) -> tuple[str | None, bool]:
-        """The name to keep the shard under, if there is room, and whether it is there already."""
-        kept, name = self._kept[place], f"{packed.table.name} {split} {shard}"
-        if name in kept:
-            return name, True
-        size = self._row_bytes * packed.rows[split, shard]
-        if size + sum(kept.values()) > MAX_KEPT_BYTES:
-            return None, False
-        kept[name] = size
-        return name, False
+    def score(self, learners: Sequence[Learner], split: int, sample: bool = False) -> list[Scores]:
+        """Evaluate each learner on a split; with `sample`, on the first buffer of each shard."""
+        shards = self.packed.shards_of(split)
+        waiting = [Task(learner, shard) for learner in learners for shard in shards]
+        results: dict[Task, Scored] = {}
+        while waiting:
+            wave: dict[Place, Task] = {}
+            for task in list(waiting):
+                if place := free_place(self.cluster, task.shard, wave):
+                    wave[place] = task
+                    waiting.remove(task)
+            for place, result in self._score_wave(wave, split, sample).items():
+                results[wave[place]] = result
 
+        scores = []
+        for learner in learners:
+            tasks = [Task(learner, shard) for shard in shards]
+            scores.append(summarise(self.cluster, learner.recipe, [results[task] for task in tasks if task in results]))
+        return scores
 
-def stream(
-    cluster: Cluster,
-    packed: Packed,
-    shards: Mapping[Place, int],
-    result_type: type[SomeMessage],
-    split: int | None = None,
-    order_seed: int | None = None,
-    sample: bool = False,
-    keeper: Keeper | None = None,
-) -> dict[Place, SomeMessage]:
-    """Feed each place its shard's buffers (with `sample`, the first), and return the totals of those that got any."""
-    lanes, all_kept = defaultdict(list), True
-    for place, shard in shards.items():
-        name, is_kept = keeper.name(place, packed, split or 0, shard) if keeper and not sample else (None, False)
-        lanes[shard].append(Reader(place.lane, name))
-        all_kept &= is_kept
-    # Buffers with the same number are adjacent, so that the lanes of one site take turns.
-    order = "n" if order_seed is None else f"md5(int8send(n) || int8send({order_seed}))::uuid"
-    arguments = f"$1, shard, n, {'NULL' if all_kept else 'buffer'} ORDER BY {order}, shard, split"
-    conditions = [f"shard = ANY(ARRAY{sorted(lanes)})", *(["n = 0"] if sample else [])]
-    if split is not None:
-        conditions.append(f"split = {split}")
-    rows = cluster.session.rows(
-        f"""SELECT site_key, ({cluster.session.internal("fit_step")}({arguments})).value
-            FROM {packed.table.sql} WHERE {" AND ".join(conditions)} GROUP BY site_key""",
-        codec.to_text(Feeding(cluster.job, {str(shard): readers for shard, readers in lanes.items()})),
-    )
-    return {
-        Place(packed.site_keys.index(row["site_key"]), reply.lane): codec.from_frame(result_type, reply.header)
-        for row in rows
-        for reply in codec.from_text(Replies, row["value"]).replies
-    }
+    def _score_wave(self, wave: Mapping[Place, Task], split: int, sample: bool) -> dict[Place, Scored]:
+        self.cluster.ask_each({place: BeginScoring(self.keys[task.learner]) for place, task in wave.items()})
+        self._give_states(wave, ["weights"])
+        shards = {place: task.shard for place, task in wave.items()}
+        return stream(self.cluster, self.packed, shards, Scored, split, sample=sample, keeper=self.keeper)
+
+    def _beginning(self, task: Task) -> BeginTraining:
+        learner = task.learner
+        # Plain SGD has no state but its step count, which `decay` needs.
+        resumes = learner.state.optimizer or not learner.sizes["optimizer"]
+        return BeginTraining(
+            key=self.keys[learner],
+            seed=derived_seed(self.seed, learner.epochs, task.shard),
+            iterations=learner.state.iterations if resumes else None,
+        )
+
+    def _give_states(self, wave: Mapping[Place, Task], sections: Sequence[Section]) -> None:
+        places = defaultdict(list)
+        for place, task in wave.items():
+            places[task.learner].append(place)
+        for learner, its_places in places.items():
+            self.transfer.give(its_places, learner.state, sections)

@@ -3,40 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from pgkeras.db.session import Session
+from pgkeras.engine.driver.learner import Epoch, Learner
+from pgkeras.engine.driver.stopping import Stopping
 
 _ALWAYS_SHOWN = 10
 _QUIET_SECONDS = 1.0
-
-
-class Progress:
-    def __init__(self, session: Session, epochs: int, may_stop_early: bool) -> None:
-        self._session = session
-        self._epochs = epochs
-        self._of = f"at most {epochs}" if may_stop_early else str(epochs)
-        self._bound = "<" if may_stop_early else ""
-        self._last_notice = time.monotonic()
-
-    def publish(self, epoch: int, loss: float, seconds: float) -> None:
-        """pg_stat_activity shows application_name at once, with no commit."""
-        left = round(seconds * (self._epochs - epoch))
-        status = f"pgkeras epoch {epoch}/{self._epochs}, loss {loss:.4g}, {self._bound}{left}s left"
-        self._session.set_local("application_name", status)
-
-    def notify(self, epoch: int, metrics: Mapping[str, Mapping[str, float]], seconds: float, last: bool) -> None:
-        """A NOTICE for each of the first epochs and for the last, and between them at most one a second."""
-        if epoch > _ALWAYS_SHOWN and not last and time.monotonic() - self._last_notice < _QUIET_SECONDS:
-            return
-        self._last_notice = time.monotonic()
-        splits = [
-            ("" if split == "training" else f"{split} ")
-            + ", ".join(f"{name} {value:.4g}" for name, value in each.items())
-            for split, each in metrics.items()
-        ]
-        self._session.notice(f"epoch {epoch} of {self._of}: {'; '.join(splits)} ({seconds:.2f} s)")
 
 
 @contextmanager
@@ -44,3 +19,38 @@ def watched(session: Session) -> Iterator[None]:
     """Lend application_name to a fit, and give it back."""
     with session.settings(application_name="pgkeras preparing"):
         yield
+
+
+def publish(session: Session, learners: Sequence[Learner], epoch: int, stopping: Stopping) -> None:
+    """pg_stat_activity shows application_name at once, with no commit."""
+    loss = min(learner.history[-1].loss for learner in learners)
+    seconds_left = round(learners[0].history[-1].seconds * (stopping.most_epochs - epoch))
+    bound = "<" if stopping.may_stop_early else ""
+    status = f"pgkeras epoch {epoch}/{stopping.most_epochs}, loss {loss:.4g}, {bound}{seconds_left}s left"
+    session.set_local("application_name", status)
+
+
+def metrics_of(epoch: Epoch) -> dict[str, dict[str, float]]:
+    """By split: the loss, and the metrics of the first output."""
+    return {split: {"loss": scores.loss, **scores.outputs[0]} for split, scores in epoch.judged.items()}
+
+
+class Notices:
+    """A NOTICE for each of one learner's first epochs and for its last, and between them at most one a second."""
+
+    def __init__(self, session: Session, stopping: Stopping) -> None:
+        self._session = session
+        self._total = f"at most {stopping.most_epochs}" if stopping.may_stop_early else str(stopping.most_epochs)
+        self._last_notice = time.monotonic()
+
+    def report(self, learners: Sequence[Learner], last: bool) -> None:
+        history = learners[0].history
+        if len(history) > _ALWAYS_SHOWN and not last and time.monotonic() - self._last_notice < _QUIET_SECONDS:
+            return
+        self._last_notice = time.monotonic()
+        splits = []
+        for split, metrics in metrics_of(history[-1]).items():
+            listed = ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
+            splits.append(listed if split == "training" else f"{split} {listed}")
+        summary = "; ".join(splits)
+        self._session.notice(f"epoch {len(history)} of {self._total}: {summary} ({history[-1].seconds:.2f} s)")

@@ -12,7 +12,8 @@ from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, identifier
 from pgkeras.db.session import Row, Session, unpolled
 from pgkeras.engine.driver.cluster import Cluster, cluster_job
-from pgkeras.engine.driver.training import summarise, threads_for
+from pgkeras.engine.driver.passes import summarise
+from pgkeras.engine.driver.threads import threads_for
 from pgkeras.engine.packing.pack import grouping_by_sort, rows_per_buffer
 from pgkeras.engine.packing.rows import record_sql
 from pgkeras.engine.profile.targets import count_rows
@@ -45,7 +46,7 @@ class Scorer:
 
     def evaluate_buffers(self, buffers: str, layout: str) -> Scores:
         results = self.run_pass(buffers, layout, Scored)
-        return summarise(self.cluster, self.model.training.recipe, [result.totals for result in results])
+        return summarise(self.cluster, self.model.training.recipe, results)
 
     def run_pass(
         self, buffers: str, layout: str, result_type: type[SomeMessage], shuffles: Shuffles | None = None

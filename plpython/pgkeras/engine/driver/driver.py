@@ -1,0 +1,122 @@
+"""The one loop that trains learners on packed shards. What varies between kinds of fit is in its Strategy."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Callable
+
+from pgkeras.engine.driver import progress
+from pgkeras.engine.driver.cluster import Cluster
+from pgkeras.engine.driver.judging import Judging
+from pgkeras.engine.driver.learner import Epoch, Learner
+from pgkeras.engine.driver.passes import Passes, summarise
+from pgkeras.engine.driver.schedules import Schedule
+from pgkeras.engine.driver.stopping import Stopping
+from pgkeras.engine.driver.streaming import Keeper
+from pgkeras.engine.driver.transfer import Transfer
+from pgkeras.engine.packing.pack import Packed
+from pgkeras.engine.packing.rows import record_bytes
+from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.messages.training import Define, Definition, Initialise, UseEncoding
+
+Report = Callable[[Sequence[Learner], bool], None]
+"""Told of the learners after each epoch, and of whether it was the last."""
+
+
+@dataclass(frozen=True)
+class Strategy:
+    schedule: Schedule
+    judging: Judging
+    stopping: Stopping
+    report: Report
+
+
+class Driver:
+    """Call `start` once, then `train` as often as wanted.
+
+    Packing and measuring need no driver, so the network can be chosen after them. One that is known sooner can be
+    started sooner, to compile meanwhile; `use_encoding` then brings the measured encoding.
+    """
+
+    def __init__(
+        self, cluster: Cluster, packed: Packed, encoding: Encoding, seed: int, most_rows: int, layout: str = "records"
+    ) -> None:
+        """No batch is made larger than `most_rows`. `layout` is that of the buffers: `records` or `blocks`."""
+        self.cluster = cluster
+        self.packed = packed
+        self._encoding = encoding
+        self._seed = seed
+        self._most_rows = most_rows
+        self._layout = layout
+        self._keys: dict[Learner, int] = {}
+        self._transfer = Transfer(cluster)
+        self._passes: Passes | None = None
+
+    def start(self, first: Learner, threads: int, learners_per_shard: int = 1) -> None:
+        """Settle the workers, and have them compile the first network. Does not wait for that."""
+        self.cluster.open(self.packed.shards, learners_per_shard, threads)
+        self.cluster.prepare(threads, self._definition(first))
+
+    def use_encoding(self, encoding: Encoding) -> None:
+        """It must give the networks inputs and outputs of the same shapes as before."""
+        self._encoding = encoding
+        self._passes = None
+
+    def enrol(self, learner: Learner) -> None:
+        """Build the network, refuse it if it cannot train, and draw its first weights if it has none.
+
+        `train` does this too. Call it earlier to hear of a fault earlier.
+        """
+        if learner in self._keys:
+            return
+        key = self._keys[learner] = len(self._keys)
+        self.cluster.ask(self.cluster.places, Define(key, self._definition(learner)))
+        place, state = self.cluster.places[0], learner.state
+        built = self.cluster.ask([place], Initialise(key, state.size("weights") or None))[place]
+        self._transfer.forget([place])
+        learner.keras_json = built.keras_json
+        learner.sizes = {"weights": built.weight_bytes, "optimizer": built.optimizer_bytes}
+        if state.size("optimizer") != built.optimizer_bytes:
+            state.optimizer = []
+        if not state.weights:
+            self._transfer.take(place, learner, ["weights"])
+
+    def train(self, learners: Sequence[Learner], strategy: Strategy) -> None:
+        """Each learner ends with the state that is kept, and with the epochs added to its history."""
+        passes, stopping = self._ready_passes(), strategy.stopping
+        for learner in learners:
+            self.enrol(learner)
+        for epoch in range(1, stopping.most_epochs + 1):
+            self._run_epoch(passes, learners, strategy, epoch)
+            last = stopping.should_stop(learners) or epoch == stopping.most_epochs
+            progress.publish(self.cluster.session, learners, epoch, stopping)
+            strategy.report(learners, last)
+            if last:
+                break
+        stopping.conclude(learners)
+        strategy.judging.conclude(passes, learners)
+
+    def _run_epoch(self, passes: Passes, learners: Sequence[Learner], strategy: Strategy, epoch: int) -> None:
+        started = time.monotonic()
+        results = strategy.schedule.train_epoch(passes, learners)
+        trained = {learner: summarise(self.cluster, learner.recipe, results[learner]) for learner in learners}
+        judged = strategy.judging.judge(passes, trained, epoch, strategy.stopping.most_epochs)
+        ended = time.monotonic()
+        for learner in learners:
+            learner.epochs += 1
+            learner.kept = Epoch(learner.epochs, trained[learner], judged[learner], ended - started, ended)
+            learner.history.append(learner.kept)
+
+    def _ready_passes(self) -> Passes:
+        """The workers hear of the encoding only now, since `start` may have replaced them."""
+        if self._passes is None:
+            self.cluster.ask(self.cluster.places, UseEncoding(self._encoding, self._layout))
+            keeper = Keeper(self.packed, record_bytes(self._encoding))
+            self._passes = Passes(self.cluster, self.packed, self._seed, self._keys, self._transfer, keeper)
+        return self._passes
+
+    def _definition(self, learner: Learner) -> Definition:
+        batch_size = min(learner.recipe.batch_size, self._most_rows)
+        return Definition(learner.architecture, learner.recipe, self._encoding, self._seed, batch_size)

@@ -1,0 +1,103 @@
+"""Which scores an epoch is judged by, and which results are refused."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from pgkeras.engine.driver.learner import Learner
+from pgkeras.engine.driver.passes import Passes
+from pgkeras.engine.packing.pack import TRAINING, VALIDATION
+from pgkeras.engine.profile.targets import note_unknown_labels
+from pgkeras.errors import DATA_EXCEPTION, OUT_OF_RANGE, PgKerasError
+from pgkeras.spec.messages.passes import Scores
+
+Judged = dict[Learner, dict[str, Scores]]
+"""For each learner, as in Epoch.judged."""
+
+
+class Judging(Protocol):
+    def judge(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> Judged:
+        """`trained` has the scores of the training pass. Epochs count from 1 in each call of Driver.train."""
+
+    def conclude(self, passes: Passes, learners: Sequence[Learner]) -> None:
+        """A last look at the states that are kept."""
+
+
+class EveryEpoch:
+    """As in Keras: by the scores of the training pass, and by a pass over the validation rows."""
+
+    def judge(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> Judged:
+        judged: Judged = {}
+        for learner, scores in trained.items():
+            _require_finite(scores, epoch)
+            judged[learner] = {"training": scores}
+            if passes.packed.total(VALIDATION):
+                judged[learner]["validation"] = _validate(passes, learner, epoch)
+        return judged
+
+    def conclude(self, passes: Passes, learners: Sequence[Learner]) -> None:
+        for learner in learners:
+            _check_answers(passes, learner)
+
+
+@dataclass(frozen=True)
+class Rescoring:
+    """By a pass over each split with the weights as they stand, at intervals and after the last epoch."""
+
+    interval: int | None
+    refuses_divergence: bool
+    """If not, a learner whose loss is NaN or infinite trains on, and ranks last."""
+
+    def judge(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> Judged:
+        if self.refuses_divergence:
+            for scores in trained.values():
+                _require_finite(scores, epoch)
+        learners = list(trained)
+        judged: Judged = {learner: {} for learner in learners}
+        if epoch == most_epochs or (self.interval and epoch % self.interval == 0):
+            for name, split in (("training", TRAINING), ("validation", VALIDATION)):
+                if passes.packed.total(split):
+                    for learner, scores in zip(learners, passes.score(learners, split)):
+                        judged[learner][name] = scores
+        return judged
+
+    def conclude(self, passes: Passes, learners: Sequence[Learner]) -> None:
+        if self.refuses_divergence:
+            for learner in learners:
+                _require_finite(learner.history[-1].judged["training"], len(learner.history))
+
+
+def _validate(passes: Passes, learner: Learner, epoch: int) -> Scores:
+    (scores,) = passes.score([learner], VALIDATION)
+    if scores.unknown_rows == scores.rows:
+        raise PgKerasError(DATA_EXCEPTION, "none of the validation table's labels occurs in the training rows")
+    if epoch == 1:
+        note_unknown_labels(passes.cluster.session, scores.unknown_rows, "validation row")
+    _require_finite(scores, epoch)
+    return scores
+
+
+def _check_answers(passes: Passes, learner: Learner) -> None:
+    """Refuse weights that the last step broke, and warn of a network that gives one answer for everything."""
+    for sample in (True, False):  # A sample nearly always settles it.
+        (scores,) = passes.score([learner], TRAINING, sample)
+        if scores.rows:
+            _require_finite(scores, len(learner.history))
+            if scores.varied:
+                return
+    passes.cluster.session.warning(
+        "the model gives every training row the same prediction; try more epochs, or another learning rate"
+    )
+
+
+def _require_finite(scores: Scores, epoch: int) -> None:
+    if not math.isfinite(scores.loss):
+        raise PgKerasError(
+            OUT_OF_RANGE,
+            f"the loss became NaN or infinite in epoch {epoch}",
+            "No model was stored.",
+            "Try a lower learning rate, such as optimizer := 'Adam(learning_rate=0.0001)'.",
+        )

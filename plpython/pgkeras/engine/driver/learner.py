@@ -1,0 +1,74 @@
+"""A network in training. Between passes, the driver holds its state."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from pgkeras.spec.messages.passes import Scores
+from pgkeras.spec.messages.training import Section
+from pgkeras.spec.network.architecture import Architecture
+from pgkeras.spec.recipe import Recipe
+
+SECTIONS: tuple[Section, ...] = ("weights", "optimizer")
+
+
+@dataclass(eq=False)
+class State:
+    """Flat float32 in parts. No optimizer parts means a new optimizer.
+
+    Training makes a new State and leaves the old one as it was, so identity tells which state a worker has.
+    """
+
+    weights: list[bytes] = field(default_factory=list)
+    optimizer: list[bytes] = field(default_factory=list)
+    iterations: int = 0
+    """The optimizer's count of steps."""
+
+    def parts(self, section: Section) -> list[bytes]:
+        return self.weights if section == "weights" else self.optimizer
+
+    def size(self, section: Section) -> int:
+        return sum(len(part) for part in self.parts(section))
+
+
+@dataclass
+class Epoch:
+    number: int
+    """From 1, and counting the epochs before a warm start."""
+    trained: Scores
+    """Of the training pass, during which the weights changed."""
+    judged: dict[str, Scores]
+    """Under "training" and "validation". Empty if the epoch was not judged."""
+    seconds: float
+    ended: float
+    """By time.monotonic()."""
+
+    @property
+    def loss(self) -> float:
+        """On validation rows if there are any."""
+        return (self.judged.get("validation") or self.judged.get("training") or self.trained).loss
+
+
+@dataclass(eq=False)
+class Learner:
+    """Without weights in its state, it starts from the seed."""
+
+    architecture: Architecture
+    recipe: Recipe
+    state: State = field(default_factory=State)
+    epochs: int = 0
+    """Counting those before a warm start."""
+    history: list[Epoch] = field(default_factory=list)
+    """The epochs of this job."""
+    kept: Epoch | None = None
+    """The one that left the present state."""
+    keras_json: str = ""
+    """The built network's to_json(), once it is enrolled."""
+    sizes: dict[Section, int] = field(default_factory=dict)
+    """The bytes of each section, once it is enrolled."""
+
+    @property
+    def ranking_loss(self) -> float:
+        """Divergence ranks last."""
+        return self.kept.loss if self.kept and math.isfinite(self.kept.loss) else math.inf

@@ -1,0 +1,97 @@
+"""Streaming shards to workers: one statement of the fit_step aggregate, on every site at once."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
+
+from pgkeras.engine.driver.cluster import Cluster, Place
+from pgkeras.engine.packing.pack import Packed
+from pgkeras.protocol import MAX_KEPT_BYTES
+from pgkeras.spec.messages import codec
+from pgkeras.spec.messages.codec import SomeMessage
+from pgkeras.spec.messages.site import Feeding, Reader, Replies
+
+
+def free_place(cluster: Cluster, shard: int, taken: Container[Place]) -> Place | None:
+    """A worker on the shard's site."""
+    for place in cluster.places:
+        if place.site == shard % cluster.site_count and place not in taken:
+            return place
+    return None
+
+
+def waves(cluster: Cluster, shards: Sequence[int]) -> Iterator[dict[Place, int]]:
+    """The shards in order, as many at a time as there are free lanes on their sites."""
+    wave: dict[Place, int] = {}
+    for shard in shards:
+        if free_place(cluster, shard, wave) is None:
+            yield wave
+            wave = {}
+        place = free_place(cluster, shard, wave)
+        assert place is not None
+        wave[place] = shard
+    if wave:
+        yield wave
+
+
+class Keeper:
+    """Which shards each worker keeps in memory. That saves reading them again, and changes no result."""
+
+    def __init__(self, packed: Packed, row_bytes: int) -> None:
+        self._packed = packed
+        self._row_bytes = row_bytes
+        self._kept_bytes: dict[Place, dict[tuple[int, int], int]] = defaultdict(dict)
+
+    def has(self, place: Place, split: int, shard: int) -> bool:
+        return (split, shard) in self._kept_bytes[place]
+
+    def keep(self, place: Place, split: int, shard: int) -> str | None:
+        """The name for the worker to keep the shard under, or None if it has no room."""
+        if not self.has(place, split, shard):
+            size = self._row_bytes * self._packed.rows[split, shard]
+            if size + sum(self._kept_bytes[place].values()) > MAX_KEPT_BYTES:
+                return None
+            self._kept_bytes[place][split, shard] = size
+        return f"{self._packed.table.name} {split} {shard}"
+
+
+def stream(
+    cluster: Cluster,
+    packed: Packed,
+    shards: Mapping[Place, int],
+    result_type: type[SomeMessage],
+    split: int,
+    *,
+    order_seed: int | None = None,
+    sample: bool = False,
+    keeper: Keeper | None = None,
+) -> dict[Place, SomeMessage]:
+    """Feed each place its shard's buffers, and return the results of those that got any.
+
+    The workers must have begun a pass. A `sample` is the first buffer of each shard.
+    """
+    keeper = None if sample else keeper
+    all_kept = keeper is not None and all(keeper.has(place, split, shard) for place, shard in shards.items())
+    readers = defaultdict(list)
+    for place, shard in shards.items():
+        readers[str(shard)].append(Reader(place.lane, keeper.keep(place, split, shard) if keeper else None))
+
+    # Buffers with the same number are adjacent, so that the lanes of one site take turns.
+    order = "n" if order_seed is None else f"md5(int8send(n) || int8send({order_seed}))::uuid"
+    arguments = f"$1, shard, n, {'NULL' if all_kept else 'buffer'} ORDER BY {order}, shard, split"
+    condition = f"shard = ANY(ARRAY{sorted(set(shards.values()))}) AND split = {split}"
+    if sample:
+        condition += " AND n = 0"
+    rows = cluster.session.rows(
+        f"""SELECT site_key, ({cluster.session.internal("fit_step")}({arguments})).value
+            FROM {packed.table.sql} WHERE {condition} GROUP BY site_key""",
+        codec.to_text(Feeding(cluster.job, readers)),
+    )
+
+    results = {}
+    for row in rows:
+        site = packed.site_keys.index(row["site_key"])
+        for reply in codec.from_text(Replies, row["value"]).replies:
+            results[Place(site, reply.lane)] = codec.from_frame(result_type, reply.header)
+    return results

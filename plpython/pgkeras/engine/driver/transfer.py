@@ -1,0 +1,52 @@
+"""Moving learners' state to and from the workers. A worker that already has the right state is sent nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from pgkeras.engine.driver.cluster import Cluster, Place
+from pgkeras.engine.driver.learner import SECTIONS, Learner, State
+from pgkeras.protocol import PART_BYTES
+from pgkeras.spec.messages.training import GetPart, PutPart, Section
+
+
+def part_offsets(learner: Learner, section: Section) -> range:
+    return range(0, learner.sizes[section], PART_BYTES)
+
+
+class Transfer:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self._present: dict[tuple[Place, Section], State] = {}
+        """The state whose section each worker is known to have."""
+
+    def give(self, places: Sequence[Place], state: State, sections: Sequence[Section]) -> None:
+        # Another learner's turn may have unloaded this one, optimizer and all.
+        self.forget(self._lacking(places, state, "weights"))
+        for section in sections:
+            lacking = self._lacking(places, state, section)
+            if lacking:
+                for number, part in enumerate(state.parts(section)):
+                    self.cluster.ask(lacking, PutPart(section, number * PART_BYTES, part))
+            for place in lacking:
+                self._present[place, section] = state
+
+    def take(self, place: Place, learner: Learner, sections: Sequence[Section]) -> None:
+        """Fill these sections of the learner's state, which must be empty, from a worker."""
+        for section in sections:
+            for offset in part_offsets(learner, section):
+                learner.state.parts(section).append(self.fetch_part([place], section, offset)[place])
+            self._present[place, section] = learner.state
+
+    def fetch_part(self, places: Sequence[Place], section: Section, offset: int) -> dict[Place, bytes]:
+        replies = self.cluster.ask(places, GetPart(section, offset))
+        return {place: bytes(reply.payload) for place, reply in replies.items()}
+
+    def forget(self, places: Iterable[Place]) -> None:
+        """For workers whose state changes."""
+        for place in places:
+            for section in SECTIONS:
+                self._present.pop((place, section), None)
+
+    def _lacking(self, places: Sequence[Place], state: State, section: Section) -> list[Place]:
+        return [place for place in places if self._present.get((place, section)) is not state]

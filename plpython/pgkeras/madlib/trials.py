@@ -1,0 +1,51 @@
+"""A learner in MADlib's terms: it has an mst_key and a configuration, and its epochs are iterations."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pgkeras.engine.driver.learner import Epoch, Learner
+from pgkeras.engine.driver.search import Rung
+from pgkeras.spec.grids import Configuration
+from pgkeras.spec.messages.passes import Scores
+from pgkeras.spec.recipe import Recipe
+
+
+@dataclass(eq=False)
+class Trial:
+    key: int
+    """0 for the one model of madlib_keras_fit."""
+    configuration: Configuration
+    recipe: Recipe
+    """As the user gave it. The learner's may lack a metric that is counted anyway."""
+    learner: Learner
+    rung: Rung | None = None
+    """The last that it reached in Hyperband."""
+
+    @property
+    def iterations(self) -> int:
+        return len(self.learner.history)
+
+    @property
+    def judged(self) -> dict[int, Epoch]:
+        """The iterations that have metrics, by their number in this call."""
+        return {number: epoch for number, epoch in enumerate(self.learner.history, 1) if epoch.judged}
+
+    @property
+    def loss(self) -> float:
+        return self.learner.ranking_loss
+
+    def latest_scores(self) -> str:
+        """As the INFO after an iteration shows them."""
+        splits = []
+        for split, scores in self.learner.history[-1].judged.items():
+            metrics = "".join(f", {call} {metric_value(self.recipe, scores):.4g}" for call in self.recipe.metrics)
+            splits.append(f"{split} loss {scores.loss:.4g}{metrics}")
+        return (f"mst_key {self.key}: " if self.key else "") + "; ".join(splits)
+
+
+def metric_value(recipe: Recipe, scores: Scores) -> float:
+    """The recipe's one metric, averaged over the outputs."""
+    name = str(recipe.metrics[0])
+    values = [output[name] if name in output else output["accuracy"] for output in scores.outputs]
+    return sum(values) / len(values)
