@@ -20,16 +20,18 @@ END
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_token(text) IS 'Internal: the token of a model that the coordinator holds.';
 
-CREATE FUNCTION @extschema@._pgkeras_answer(model text, input text, form text, token text)
-RETURNS @extschema@._pgkeras_outcome LANGUAGE plpgsql STABLE AS $$
+-- The planner evaluates the default on the coordinator. A segment does not see a calling function's search_path.
+CREATE FUNCTION @extschema@._pgkeras_answer(
+    model text, input text, form text, token text, schemas name[] DEFAULT pg_catalog.current_schemas(true)
+) RETURNS @extschema@._pgkeras_outcome LANGUAGE plpgsql STABLE AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
-    outcome := @extschema@._pgkeras_predict($1, $2, $3, $4);
+    outcome := @extschema@._pgkeras_predict($1, $2, $3, $4, $5);
     @raise_failure@
     RETURN outcome;
 END
 $$;
-COMMENT ON FUNCTION @extschema@._pgkeras_answer(text, text, text, text) IS
+COMMENT ON FUNCTION @extschema@._pgkeras_answer(text, text, text, text, name[]) IS
     'Internal: predicts one row on Greenplum, or raises the failure.';
 
 DO $greenplum$

@@ -15,6 +15,7 @@ import traceback
 from typing import Any, Callable, Optional, TypeVar
 
 from pgkeras import errors, requests
+from pgkeras.db.dialect import dialect
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.records import to_json
@@ -58,7 +59,11 @@ def call(session: Session, name: str | None, arguments: str | None, payload: byt
         positional, named = ([], given) if isinstance(given, dict) else (list(given), {})
     if payload is not None:
         named["payload"] = payload
-    result = requests.apply(function, session, *positional, **named)
+    server = dialect(session)
+    try:
+        result = requests.apply(function, session, *positional, **named)
+    except PgKerasError as error:
+        raise server.explained(session, error) from None
     if result is None or isinstance(result, (str, bytes)):
         return result
     return to_json(result)

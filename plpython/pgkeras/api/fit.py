@@ -58,7 +58,7 @@ def fit(session: Session, **arguments: Any) -> Row:
     relation = names.existing(session, options.source)
     validation = None if options.validation_table is None else names.existing(session, options.validation_table)
     columns = catalog.columns(session, relation)
-    target = catalog.pick(columns, options.target, relation)
+    target = catalog.pick(columns, options.target, relation, "target")
     candidates = _candidates(options, columns, target, relation)
     overwrite = bool(options.replace or options.warm_start)
     table = store.claim(session, options.model, overwrite, ["_summary", "_state"], _EXISTS_HINT)

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 
 from pgkeras import errors
-from pgkeras.db import catalog, models, names, tables
+from pgkeras.db import catalog, coordinator, models, names, tables
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import literal
 from pgkeras.db.session import Session, unpolled
@@ -15,14 +15,17 @@ from pgkeras.engine.serving.scoring import scorer
 from pgkeras.engine.serving.unseen import note_unseen_categories
 from pgkeras.entry import entry, reply
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.encoding import Classes, Quantity, Target
+from pgkeras.spec.encoding import Classes, Encoding, Quantity, Target
 
 __all__ = ["Session", "hold", "predict_row", "reply"]
 
+_MAX_HINTED_COLUMNS = 20
 _SETTING_DEPENDENT_TYPES = (*catalog.TIME_TYPES, *catalog.FLOAT_TYPES, "bytea", "interval")
 
 
 def hold(session: Session, model: str | None) -> str | None:
+    if coordinator.is_busy():  # The name is not a constant. predict_row says so, if it comes to that.
+        return None
     token = None
     with session.unless_abandoned():
         token = cache.hold(session, names.existing(session, model, "model"))
@@ -37,9 +40,36 @@ def predict_row(
     if held := cache.held(token):
         with unpolled(True):
             return _answer(session, held, row, form, held.spelt_labels)
+    if coordinator.is_busy():
+        raise _out_of_reach(model)
     with session.unless_abandoned():
         return _answer(session, cache.served(session, names.existing(session, model, "model")), row, form)
     return None
+
+
+def _unnamed_fields(encoding: Encoding) -> PgKerasError:
+    features = [feature.name for feature in encoding.features]
+    columns = ", ".join(names.shown(name) for name in features[:_MAX_HINTED_COLUMNS])
+    if len(features) > _MAX_HINTED_COLUMNS:
+        columns += ", ..."
+    return PgKerasError(
+        errors.UNDEFINED_COLUMN,
+        "the input is a tuple without column names",
+        "SQL calls the fields of (a, b) and ROW(a, b) f1 and f2, and a model finds its features by name.",
+        f"Pass the table's alias, or a row with names: (SELECT r FROM (SELECT {columns}) r)",
+    )
+
+
+def _out_of_reach(model: str | None) -> PgKerasError:
+    return PgKerasError(
+        errors.FEATURE_NOT_SUPPORTED,
+        f"model '{model}' cannot be read while this query is running on the segments",
+        "Above a LIMIT, an aggregate or a window, Greenplum's coordinator does the predicting. "
+        "It has only the models of up to 64 MB that the query names with a constant, not a parameter.",
+        "Predict in a subquery below that step: "
+        "SELECT answer FROM (SELECT madlib_predict(model, t) AS answer FROM t OFFSET 0) predicted LIMIT 10. "
+        "Or compute the arguments in subqueries: SELECT madlib_predict((SELECT max(model) FROM t), '{...}').",
+    )
 
 
 def _answer(
@@ -51,7 +81,12 @@ def _answer(
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_predict.")
     if row is None:
         return None
-    numbers = cache.predict_row(session, served, row, form)
+    try:
+        numbers = cache.predict_row(session, served, row, form)
+    except PgKerasError as error:
+        if error.sqlstate == errors.UNDEFINED_COLUMN and row.startswith('{"f1":'):
+            raise _unnamed_fields(served.model.encoding) from None
+        raise
     if form == "outputs":
         return numbers
     if form == "probabilities":
@@ -73,7 +108,7 @@ def predict_table(
 ) -> int:
     stored = models.read_model(session, models.model_table(session, model))
     relation = names.existing(session, source)
-    key = catalog.pick(catalog.columns(session, relation), id_column, relation)
+    key = catalog.pick(catalog.columns(session, relation), id_column, relation, "id_column")
     if key.name in ("prediction", "probability") or key.is_array:
         message = (
             f'column "{key.name}" cannot identify the rows, since it is an array or is named like an output column'

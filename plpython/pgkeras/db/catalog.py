@@ -16,6 +16,7 @@ FLOAT_TYPES = ("float4", "float8")
 NUMBER_TYPES = (*INTEGER_TYPES, *FLOAT_TYPES, "numeric")
 TIME_TYPES = ("date", "timestamp", "timestamptz")
 TEXT_TYPES = ("text", "varchar", "bpchar")
+_MAX_LISTED = 20
 _VECTOR_TYPES = ("vector", "halfvec")
 
 # Follows domains down to their base type, and an array to its element.
@@ -85,15 +86,19 @@ def column_names(session: Session, relation: Relation) -> list[str]:
     return [row["attname"] for row in rows]
 
 
-def pick(candidates: Sequence[Column], name: str | None, relation: Relation) -> Column:
+def pick(candidates: Sequence[Column], name: str | None, relation: Relation, argument: str = "a column") -> Column:
     """The column that a user means: the one spelt just so, or else as SQL reads the name."""
     by_name = {column.name: column for column in candidates}
-    if name not in by_name:
-        schema, bare = split_name(name or "") or (None, None)
-        name = bare if schema is None and bare in by_name else name
-    if name is None or name not in by_name:
-        raise missing_column(candidates, name or "", relation)
-    return by_name[name]
+    if name is None:
+        listed = ", ".join(list(by_name)[:_MAX_LISTED])
+        hint = f"Pass the name of a column as a string. Those of {relation} include: {listed}."
+        raise PgKerasError(UNDEFINED_COLUMN, f"the name given for {argument} is NULL", hint=hint)
+    if name in by_name:
+        return by_name[name]
+    schema, folded = split_name(name) or (None, "")
+    if schema is None and folded in by_name:
+        return by_name[folded]
+    raise missing_column(candidates, name, relation)
 
 
 def require_columns(session: Session, relation: Relation, names: Iterable[str], detail: str) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pgkeras import errors
+from pgkeras.db.coordinator import LOOP_HINT
 from pgkeras.db.names import Relation, Table, split_name
 from pgkeras.db.session import Row, Session
 from pgkeras.errors import PgKerasError
@@ -67,6 +68,10 @@ class Dialect:
     def require_whole_view(self, session: Session, function: str) -> None:
         """Refuse to run in a process that cannot reach every site."""
 
+    def explained(self, session: Session, error: PgKerasError) -> PgKerasError:
+        """A public function's error, with a cure if it comes of where the planner put the call."""
+        return error
+
     @contextmanager
     def reading_on_site(self, table: Table) -> Iterator[None]:
         yield
@@ -119,11 +124,12 @@ class Greenplum(Dialect):
 
     def require_whole_view(self, session: Session, function: str) -> None:
         if not self.is_coordinator(session):
-            raise PgKerasError(
-                errors.FEATURE_NOT_SUPPORTED,
-                f"{function} cannot be part of a distributed statement",
-                hint="Call it by itself. To store its rows, loop over them in PL/pgSQL.",
-            )
+            raise _distributed(function)
+
+    def explained(self, session: Session, error: PgKerasError) -> PgKerasError:
+        if "cannot execute on a QE slice" in error.message and not self.is_coordinator(session):
+            return _distributed("this function", f"Greenplum says: {error.message}.")
+        return error
 
     @contextmanager
     def reading_on_site(self, table: Table) -> Iterator[None]:
@@ -139,6 +145,11 @@ class Greenplum(Dialect):
                 f"table {unreadable} is not replicated, so the segments cannot read it",
                 hint=f"ALTER TABLE {unreadable} SET DISTRIBUTED REPLICATED;",
             ) from None
+
+
+def _distributed(function: str, detail: str | None = None) -> PgKerasError:
+    message = f"{function} cannot be part of a distributed statement"
+    return PgKerasError(errors.FEATURE_NOT_SUPPORTED, message, detail, LOOP_HINT)
 
 
 def dialect_for(version: str) -> Dialect:

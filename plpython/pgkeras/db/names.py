@@ -61,11 +61,12 @@ def split_name(text: str) -> tuple[str | None, str] | None:
     match = _NAME.fullmatch(text)
     if match is None:
         return None
-    schema, name = (
-        quoted.replace('""', '"') if quoted else bare and bare.translate(_ASCII_LOWER)
-        for quoted, bare in (match.group(1, 2), match.group(3, 4))
-    )
-    return schema, name
+    quoted_schema, bare_schema, quoted_name, bare_name = match.groups(default="")
+    return _unquoted(quoted_schema, bare_schema) or None, _unquoted(quoted_name, bare_name)
+
+
+def _unquoted(quoted: str, bare: str) -> str:
+    return quoted.replace('""', '"') if quoted else bare.translate(_ASCII_LOWER)
 
 
 def find(session: Session, table: Table) -> Relation | None:
@@ -97,11 +98,11 @@ def look_up(session: Session, text: str | None, role: str = "input") -> Relation
 
 def existing(session: Session, text: str | None, what: str = "table") -> Relation:
     """A table or view to read. `what` names it in messages."""
+    if text is None:
+        raise _nameless("input", what)
     relation = look_up(session, text)
     if relation is None:
-        raise PgKerasError(
-            errors.UNDEFINED_TABLE, f"{what} '{text}' does not exist", hint=_similar_name(session, str(text))
-        )
+        raise _not_found(session, text, what)
     if relation.kind not in _READABLE_KINDS:
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, f"{what} '{text}' is not a table or a view")
     return relation
@@ -117,9 +118,14 @@ def destination(session: Session, text: str | None, longest_suffix: str = "") ->
             f'the name "{name}" is longer than the limit of {room} bytes',
             f'It must leave room for the suffix "{longest_suffix}".' if longest_suffix else None,
         )
-    schema = schema or session.creation_schema
-    if schema is None:
-        raise PgKerasError(errors.UNDEFINED_SCHEMA, "no schema has been selected to create in")
+    if schema is None and session.creation_schema in (None, "pg_catalog"):
+        raise PgKerasError(
+            errors.UNDEFINED_SCHEMA,
+            "no schema has been selected to create in",
+            _search_path(session),
+            f"Qualify the name with a schema, such as '{Table('public', name)}'.",
+        )
+    schema = schema or str(session.creation_schema)
     if schema != "pg_temp" and not session.value("SELECT has_schema_privilege($1, 'CREATE')", schema):
         raise PgKerasError(
             errors.INSUFFICIENT_PRIVILEGE,
@@ -137,7 +143,7 @@ def require_absent(session: Session, table: Table, hint: str | None = None) -> N
 
 def _parse(text: str | None, role: str) -> tuple[str | None, str]:
     if text is None or not text.strip():
-        raise PgKerasError(errors.INVALID_NAME, f"NULL/empty {role} table name")
+        raise _nameless(role, "table")
     parts = split_name(text)
     if parts is None:
         raise PgKerasError(
@@ -163,8 +169,28 @@ def _first_in(session: Session, schemas: list[str], name: str) -> Relation | Non
     return None
 
 
-def _similar_name(session: Session, text: str) -> str | None:
-    name = _parse(text, "input")[1]
+def _nameless(role: str, what: str) -> PgKerasError:
+    """MADlib's words, which scripts look for."""
+    return PgKerasError(
+        errors.INVALID_NAME,
+        f"NULL/empty {role} table name",
+        f"No name was given for the {what}.",
+        f"Pass it as a string, such as 'my_{what.split()[-1]}'. A subquery that finds no row gives NULL.",
+    )
+
+
+def _not_found(session: Session, text: str, what: str) -> PgKerasError:
+    schema, name = _parse(text, "input")
+    detail = None if schema else _search_path(session)
+    return PgKerasError(errors.UNDEFINED_TABLE, f"{what} '{text}' does not exist", detail, _similar_name(session, name))
+
+
+def _search_path(session: Session) -> str:
+    path = ", ".join(shown(schema) for schema in session.schemas if schema)
+    return f"The search_path of this call is: {path}. A calling function's SET search_path replaces the connection's."
+
+
+def _similar_name(session: Session, name: str) -> str | None:
     rows = session.rows(
         """SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
            WHERE lower(relname) = lower($1) AND strpos($2, relkind::text) > 0 AND has_schema_privilege(n.oid, 'USAGE')

@@ -6,13 +6,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from pgkeras.db import coordinator
 from pgkeras.db.escapes import in_ascii
-from pgkeras.errors import QUERY_CANCELED, PgKerasError
+from pgkeras.errors import QUERY_CANCELED, UNDEFINED_FUNCTION, UNDEFINED_OBJECT, UNDEFINED_TABLE, PgKerasError
 
 Row = dict[str, Any]
 
 _SQL_TYPES = {bool: "boolean", int: "bigint", float: "float8", bytes: "bytea", list: "text[]"}
 _MAX_KEPT_PLANS = 64
+_NOT_FOUND = (UNDEFINED_TABLE, UNDEFINED_FUNCTION, UNDEFINED_OBJECT)
+_SEARCH_PATH_HINT = (
+    "pgkeras reads tables with the search_path pg_catalog, pg_temp. "
+    "Qualify the names in that function, or give it a path: ALTER FUNCTION ... SET search_path = public."
+)
 _kept_plans: dict[str, Any] = {}
 _unpolled_blocks: list[None] = []
 
@@ -62,22 +68,22 @@ class Session:
 
     def run(self, sql: str) -> int:
         """Run a statement without parameters, and return the number of rows that it wrote."""
-        return int(self._server(self._plpy.execute, self._statement(sql)).nrows())
+        return int(self._query(self._plpy.execute, self._statement(sql)).nrows())
 
     def prepare(self, sql: str, types: Sequence[str]) -> Any:
-        return self._server(self._plpy.prepare, self._statement(sql), list(types))
+        return self._query(self._plpy.prepare, self._statement(sql), list(types))
 
     def execute(self, plan: Any, arguments: Sequence[Any]) -> Any:
-        return self._server(self._plpy.execute, plan, list(arguments))
+        return self._query(self._plpy.execute, plan, list(arguments))
 
     def check_interrupts(self) -> None:
         """The server acts on a cancel, a timeout or a termination only while it runs SQL."""
-        if not _unpolled_blocks:
+        if not _unpolled_blocks and not coordinator.is_busy():
             self.run("SELECT 1")
 
     def is_abandoned(self) -> bool:
         """Once Greenplum has all the rows that it wants, every query on a segment ends early, with no error."""
-        return not self.rows("SELECT 1")
+        return not coordinator.is_busy() and not self.rows("SELECT 1")
 
     @contextmanager
     def unless_abandoned(self) -> Iterator[None]:
@@ -124,12 +130,24 @@ class Session:
         )
         return in_ascii(sql, {row["letter"]: row["bytes"] for row in rows})
 
+    def _query(self, function: Any, *arguments: Any) -> Any:
+        if coordinator.is_busy():
+            raise coordinator.BusyError
+        return self._server(function, *arguments)
+
     def _server(self, function: Any, *arguments: Any) -> Any:
         try:
             return function(*arguments)
         except self._plpy.SPIError as error:
-            code, detail, hint = error.spidata[:3]
-            sqlstate = "".join(chr(ord("0") + (code >> 6 * place & 63)) for place in range(5))
-            raise PgKerasError(sqlstate, str(error), detail, hint) from None
+            code, detail, hint, failed_query = error.spidata[:4]
+            if _sqlstate(code) in _NOT_FOUND and failed_query not in (None, arguments[0]):
+                detail, hint = f"A function that the source calls ran: {failed_query}", _SEARCH_PATH_HINT
+            raise PgKerasError(_sqlstate(code), str(error), detail, hint) from None
         except self._plpy.Error as error:  # Sending a message is one more place where the server notices a cancel.
             raise PgKerasError(getattr(error, "sqlstate", None) or QUERY_CANCELED, str(error)) from None
+
+
+def _sqlstate(code: int) -> str:
+    """The server packs the five characters into six bits each, the first one lowest."""
+    sixes = [(code >> (6 * place)) & 0b111111 for place in range(5)]
+    return "".join(chr(ord("0") + bits) for bits in sixes)

@@ -68,9 +68,19 @@ def hold(session: Session, table: Relation, mst_key: int | None = None) -> str |
         return None
     weights = _held.pop(entry.key)[1] if entry.key in _held else list(models.weight_parts(session, entry.model))
     _held[entry.key] = entry, weights
-    if len(_held) > _MAX_HELD:
-        del _held[next(iter(_held))]
+    _release_oldest(entry)
     return entry.key
+
+
+def _release_oldest(newest: Served) -> None:
+    """One statement may use more models than are kept between statements, as long as they fit in the same memory."""
+    while len(_held) > _MAX_HELD:
+        oldest = next(iter(_held.values()))[0]
+        same_statement = oldest.version and oldest.version[0]["version"] == newest.version[0]["version"]
+        held_bytes = sum(entry.model.inline_bytes or 0 for entry, _ in _held.values())
+        if same_statement and held_bytes <= _MAX_HELD * _MAX_HELD_BYTES:
+            return
+        del _held[oldest.key]
 
 
 def held(token: str | None) -> Served | None:

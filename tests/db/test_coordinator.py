@@ -1,0 +1,122 @@
+"""Wherever Greenplum puts a call, it gives its result or a HINT with a form that works, and the connection lives."""
+
+import pytest
+
+from tests.support import small_model
+
+pytestmark = pytest.mark.greenplum_only
+
+ROW = """'{"x": 0.9, "colour": "red"}'"""
+ABOVE = {
+    "limit": "SELECT {call} FROM (SELECT * FROM jobs LIMIT 1) j",
+    "aggregate": "SELECT {call} FROM (SELECT max(model) AS model, max(source) AS source FROM jobs) j",
+    "window": "SELECT {call}, row_number() OVER () FROM jobs",
+    "segment": "SELECT {call} FROM jobs",
+}
+CALLS = [
+    "madlib_fit(source, 'never', 'side', epochs := 1)",
+    "madlib_evaluate(model, source)",
+    "madlib_predict_table(model, source, 'never', 'id')",
+    "madlib_confusion(model, source)",
+    "madlib_drop(model)",
+    "madlib_version()",
+    "hyperband_schedule('never', length(source))",
+]
+
+
+@pytest.fixture(scope="module")
+def expected(db):
+    small_model.create_model(db)
+    db.run("CREATE TABLE jobs AS SELECT 'm'::text AS model, 'points'::text AS source DISTRIBUTED RANDOMLY")
+    db.run("CREATE VIEW named AS SELECT p.*, model FROM points p, jobs")
+    return small_model.predict(db)
+
+
+def assert_refused(db, query, cure):
+    """On Python 3.11, it is the call after the error that would crash."""
+    error = db.error(query)
+    assert (error.sqlstate, cure in error.message_hint) == ("0A000", True)
+    assert small_model.predict(db) in ("left", "right")
+
+
+@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize("step", ABOVE)
+def test_a_function_with_queries_of_its_own_is_told_to_loop(db, expected, step, call):
+    assert_refused(db, ABOVE[step].format(call=call), "FOR r IN SELECT")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT * FROM jobs, madlib_evaluate(model, source)",
+        "SELECT * FROM jobs, madlib_history('m')",
+        "SELECT count(*) FROM madlib_models() UNION ALL SELECT count(*) FROM points",
+        "CREATE TABLE never AS SELECT * FROM madlib_evaluate('m', 'points') DISTRIBUTED RANDOMLY",
+    ],
+)
+def test_so_is_one_whose_rows_are_joined_or_stored(db, expected, query):
+    assert_refused(db, query, "loop over them")
+
+
+def test_the_loops_of_that_hint_work(db, expected):
+    db.run(
+        """CREATE TABLE scores (metric text, value float8) DISTRIBUTED RANDOMLY;
+           DO $$ DECLARE r record; BEGIN
+               FOR r IN SELECT * FROM jobs LIMIT 1 LOOP
+                   PERFORM madlib_fit(r.source, 'looped', 'side', epochs := 1);
+                   PERFORM madlib_predict_table('looped', r.source, 'answers', 'id');
+               END LOOP;
+               FOR r IN SELECT * FROM madlib_evaluate('looped', 'points') LOOP
+                   INSERT INTO scores VALUES (r.metric, r.value);
+               END LOOP;
+           END $$"""
+    )
+    accuracy = db.value("SELECT avg((side = prediction)::int)::float8 FROM answers JOIN points USING (id)")
+    assert db.value("SELECT value FROM scores WHERE metric = 'accuracy'") == pytest.approx(accuracy)
+
+
+@pytest.mark.parametrize("function", ["madlib_predict", "madlib_predict_proba", "madlib_predict_raw"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"SELECT CALL(max(model), {ROW}) FROM jobs",
+        "SELECT CALL(model, n) FROM (SELECT * FROM named LIMIT 5) n",
+        "SELECT CALL((SELECT model FROM jobs), p) FROM (SELECT * FROM points LIMIT 5) p",
+        "SELECT CALL(model, n), row_number() OVER () FROM named n",
+    ],
+)
+def test_a_computed_model_name_on_the_coordinator_is_told_to_move(db, expected, query, function):
+    assert_refused(db, query.replace("CALL", function), "OFFSET 0")
+
+
+def test_the_subqueries_of_that_hint_work(db, expected):
+    assert db.value(f"SELECT madlib_predict((SELECT max(model) FROM jobs), {ROW})") == expected
+    below = "SELECT id, madlib_predict(model, n) AS answer FROM named n OFFSET 0"
+    constant = "SELECT id, madlib_predict('m', p) FROM (SELECT * FROM points ORDER BY id LIMIT 10) p"
+    assert db.rows(f"SELECT * FROM ({below}) predicted ORDER BY id LIMIT 10") == db.rows(constant)
+
+
+def test_under_a_cursor_the_coordinator_reads_a_computed_model(db, expected):
+    db.run(f"BEGIN; DECLARE answers CURSOR FOR SELECT madlib_predict(max(model), {ROW}) FROM jobs")
+    assert db.value("FETCH ALL FROM answers") == expected
+
+
+def test_a_connections_first_call_is_refused_too(connect, expected):
+    assert_refused(connect(), f"SELECT madlib_predict(max(model), {ROW}) FROM jobs", "OFFSET 0")
+
+
+def test_a_source_that_predicts_on_the_coordinator_gets_the_same_hint(db, expected):
+    db.run(
+        f"""CREATE VIEW stacked AS SELECT x, colour, madlib_predict('{db.schema}.' || model, n) AS side
+            FROM (SELECT * FROM named LIMIT 50) n"""
+    )
+    assert_refused(db, "SELECT * FROM madlib_evaluate('m', 'stacked')", "OFFSET 0")
+
+
+def test_many_constant_models_in_one_select_list(db, expected):
+    models = [f"copy_{number}" for number in range(40)]
+    for model in models:
+        small_model.copy_model(db, model)
+        small_model.relabel(db, model, model)
+    calls = ", ".join(f"madlib_predict('{model}', p)" for model in models)
+    assert db.rows(f"SELECT {calls} FROM (SELECT * FROM points LIMIT 2) p") == [tuple(models)] * 2
