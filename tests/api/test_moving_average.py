@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.fits import evaluate, fit, history, weights
+from tests.support.fits import evaluate, fit, history, notices, weights
 
 AVERAGED = "SGD(learning_rate=0.05, use_ema=True, ema_momentum=0.9)"
 PLAIN = "SGD(learning_rate=0.05)"
@@ -34,3 +34,10 @@ def test_early_stopping_judges_and_keeps_the_average(db):
     losses = history(db, "stopped", "validation")
     assert min(losses) < losses[-1]
     assert evaluate(db, "stopped", "flatter")["loss"] == pytest.approx(min(losses), rel=1e-5)
+
+
+def test_a_warm_start_does_not_take_one_kind_of_slot_for_another(db):
+    """These two keep as many numbers as each other."""
+    train(db, "mixed", "SGD(learning_rate=0.05, momentum=0.9)", epochs=1)
+    train(db, "mixed", "SGD(learning_rate=0.05, gradient_accumulation_steps=2)", epochs=1, warm_start=True)
+    assert len(notices(db, "starts afresh")) == 1

@@ -22,6 +22,7 @@ _KERAS_PATH = re.compile(
     r"((tf|tensorflow)\.)?(keras\.)?(optimizers|losses|metrics)\.((legacy|experimental)\.)?", re.IGNORECASE
 )
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
+_ARGUMENTS_THAT_ADD_SLOTS = ("amsgrad", "centered", "use_ema", "gradient_accumulation_steps")
 _MAX_DEPTH = 16
 _MAX_INTEGER = 2**63
 
@@ -83,6 +84,19 @@ def parse_call(text: str, what: str) -> Call:
 def plain_name(name: str) -> str:
     """The same for a Keras function and for its class."""
     return name.replace("_", "").lower()
+
+
+def have_same_slots(first: Call, second: Call) -> bool:
+    """Whether one optimizer can go on from the other's state. Equal sizes do not show that."""
+    return plain_name(first.name) == plain_name(second.name) and _slot_choices(first) == _slot_choices(second)
+
+
+def _slot_choices(optimizer: Call) -> list[Any]:
+    arguments = optimizer.arguments
+    switches = [bool(arguments.get(key)) for key in _ARGUMENTS_THAT_ADD_SLOTS]
+    if plain_name(optimizer.name) == "muon":  # It always has a momentum, and a second slot for excluded layers.
+        return [*switches, arguments.get("exclude_layers") or [], arguments.get("exclude_embeddings") in (None, True)]
+    return [*switches, bool(arguments.get("momentum"))]
 
 
 def parse_literal(text: str, what: str) -> Any:

@@ -18,6 +18,7 @@ from pgkeras.engine.packing.rows import record_sql
 from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.errors import PgKerasError
+from pgkeras.spec.calls import have_same_slots, plain_name
 from pgkeras.spec.columns.base import CLASSIFICATION, REGRESSION
 from pgkeras.spec.encoding import Classes, Quantity
 from pgkeras.spec.recipe import Recipe
@@ -71,9 +72,11 @@ def profile_again(session: Session, source: Source, model: StoredModel) -> Targe
 
 def resumed(session: Session, model: StoredModel, recipe: Recipe) -> Learner:
     state = State(list(models.weight_parts(session, model)))
-    if recipe.optimizer.name.lower() == model.training.recipe.optimizer.name.lower():
-        state.optimizer = list(models.state_parts(session, model, "optimizer"))
+    earlier = model.training.recipe.optimizer
+    if plain_name(recipe.optimizer.name) == plain_name(earlier.name):
         state.iterations = model.training.iterations
+    if have_same_slots(recipe.optimizer, earlier):
+        state.optimizer = list(models.state_parts(session, model, "optimizer"))
     return Learner(model.architecture, recipe, state, model.training.epochs)
 
 
