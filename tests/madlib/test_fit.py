@@ -263,4 +263,5 @@ def test_a_network_whose_layers_are_all_frozen_keeps_its_weights(db):
     db.run("BEGIN; SELECT load_keras_model('frozen', %s, (SELECT model_weights FROM model))", [json.dumps(frozen)])
     call(db, "madlib_keras_fit", "packed", "other", "frozen", 1, "loss=mse, optimizer=adam", None, 2)
     assert db.value("SELECT a.model_weights = b.model_weights FROM model a, other b")
+    assert any(text.startswith("WARNING") and "no trainable weights" in text for text in db.notices)
     db.run("ROLLBACK")

@@ -76,6 +76,8 @@ class Driver:
         place, state = self.cluster.places[0], learner.state
         built = self.cluster.ask([place], Initialise(key, state.size("weights") or None))[place]
         self._transfer.forget([place])
+        if not built.is_trainable:
+            self.cluster.session.warning("the architecture has no trainable weights, so training will not change it")
         learner.keras_json = built.keras_json
         learner.sizes = {"weights": built.weight_bytes, "optimizer": built.optimizer_bytes}
         if state.size("optimizer") != built.optimizer_bytes:

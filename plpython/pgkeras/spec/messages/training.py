@@ -54,6 +54,7 @@ class Built(Message):
     keras_json: str
     weight_bytes: int
     optimizer_bytes: int
+    is_trainable: bool
 
 
 @dataclass

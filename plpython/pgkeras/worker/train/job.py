@@ -66,7 +66,8 @@ class Job:
             fresh = building.build(definition.architecture, definition.seed)
             for variable, value in zip(network.model.weights, fresh.weights, strict=True):
                 variable.assign(value)
-        return Built(network.model.to_json(), network.weights.size, compiled.loop.optimizer_state.size)
+        is_trainable = bool(network.model.trainable_variables)
+        return Built(network.model.to_json(), network.weights.size, compiled.loop.optimizer_state.size, is_trainable)
 
     def training_pass(self, key: int, seed: int, iterations: int | None) -> TrainingPass:
         assert self._decoder is not None
