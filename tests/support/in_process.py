@@ -71,11 +71,11 @@ class Fit:
         if self.optimizer_state is not None:
             self.loop.optimizer_state.write(0, self.optimizer_state.tobytes())
         training.feed(slice(None), None)
-        totals = training.finish()
+        trained = training.finish()
         self.weights = self.network.weights.read(0)
         self.optimizer_state = self.loop.optimizer_state.read(0)
-        self.iterations = totals["iterations"]
-        return totals
+        self.iterations = trained.iterations
+        return trained.totals
 
     def losses(self, epochs):
         return [self.epoch()["loss"] / len(self.rows.inputs) for _ in range(epochs)]

@@ -186,14 +186,14 @@ def assert_reported(fit, values, in_training=True):
             totals["training"] = [fit.epoch()]
     for split, shards in totals.items():
         summary = summarise(fit.recipe, shards)
-        found = {"loss": summary["loss"], **summary["outputs"][0]}
+        found = {"loss": summary.loss, **summary.outputs[0]}
         assert {name: found[name] for name in values} == pytest.approx(values, rel=1e-4, abs=1e-5), split
 
 
 def score(fit, shard):
     scoring = ScoringPass(fit.network, fit.recipe, fit.rows, detailed=True)
     scoring.feed(shard, None)
-    return scoring.finish()
+    return scoring.finish().totals
 
 
 def outputs(fit):

@@ -240,7 +240,12 @@ def test_batch_normalisation_and_activity_penalties_on_whole_batches():
     rows = Rows(INPUTS[:16], NUMBERS.truths[:16], Quantity("y"))
     layers = [layer("BatchNormalization"), layer("ActivityRegularization", l2=0.1), layer("Dense", units=1)]
     with uncompiled():
-        assert_parity(Fit(sequential([3], *layers), rows, recipe()), "sgd", "mse", rows.truths)
+        fit = Fit(sequential([3], *layers), rows, recipe())
+        assert_parity(fit, "sgd", "mse", rows.truths)
+        scored = fit.network.score(fit.recipe, [rows.inputs], [rows.truths])[0]
+        fit.network.model.compile(loss="mse")
+        in_keras = fit.network.model.evaluate(rows.inputs, rows.truths, batch_size=4, verbose=0)
+    assert scored.mean() == pytest.approx(in_keras, rel=1e-5)
 
 
 def test_masked_rows_are_left_out_of_the_mean():

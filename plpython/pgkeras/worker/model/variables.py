@@ -22,11 +22,11 @@ class FlatVariables:
         self.size = 4 * self._starts[-1]
 
     def read(self, offset: int) -> np.ndarray:
-        pieces = [
-            np.asarray(memoryview(tf.reshape(variable.value, [-1])))[inside]  # A view: .numpy() would copy it all.
-            for variable, inside, _ in self._overlap(offset // 4, (offset + PART_BYTES) // 4)
-        ]
-        return np.concatenate([np.empty(0), *pieces], dtype=np.float32, casting="unsafe")
+        pieces = [np.empty(0)]
+        for variable, inside, _ in self._overlap(offset // 4, (offset + PART_BYTES) // 4):
+            values = np.asarray(memoryview(tf.reshape(variable.value, [-1])))  # A view: .numpy() would copy it all.
+            pieces.append(values[inside])
+        return np.concatenate(pieces, dtype=np.float32, casting="unsafe")
 
     def write(self, offset: int, part: Payload) -> None:
         """Parts must come in order: a variable that spans several is assigned at its last."""
@@ -41,6 +41,7 @@ class FlatVariables:
                 self._staged = np.empty(0, np.float32)
 
     def _overlap(self, first: int, end: int) -> Iterator[tuple[keras.Variable, slice, slice]]:
+        """Each variable with values in this range, and where those lie within the variable and within the range."""
         for variable, (start, stop) in zip(self._variables, itertools.pairwise(self._starts), strict=True):
             low, high = max(first, start), min(end, stop)
             if low < high:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,14 @@ from pgkeras.worker.model.network import Network
 from pgkeras.worker.train.loop import TrainingLoop
 
 _trainer_thread = ThreadPoolExecutor(max_workers=1)
+
+
+class _Running(NamedTuple):
+    """A chunk that the other thread is training on."""
+
+    future: Future[tuple[float, list[np.ndarray]]]
+    chunk: list[np.ndarray]
+    rows: int
 
 
 class ScoringPass:
@@ -47,30 +56,36 @@ class TrainingPass:
         self._filled = 0
         self._rows = 0
         self._has_stepped = False
-        self._running: tuple[Future[tuple[float, list[np.ndarray]]], list[np.ndarray], int] | None = None
+        self._running: _Running | None = None
         self._spare = loop.empty_chunk()
 
     def feed(self, buffer: Payload, name: str | None) -> None:
-        recipe, (inputs, truths) = self._recipe, self._decoder.decode(buffer, name)
-        weights = known_rows(truths).astype(np.float32)
-        if recipe.class_weights:
-            weights *= np.array(recipe.class_weights, np.float32)[
-                truths[0] if truths[0].ndim == 1 else truths[0].argmax(1)
-            ]
-        arrays = [*inputs, *truths, weights]
-        self._rows += len(weights)
+        recipe = self._recipe
+        inputs, truths = self._decoder.decode(buffer, name)
+        weights = self._row_weights(truths)
+        rows = len(weights)
+        self._rows += rows
+        most_rows = recipe.buffer_steps * self._loop.batch_size if recipe.buffer_steps else rows
         for _ in range(recipe.buffer_repeats):
-            order = self._random.permutation(len(weights)) if recipe.shuffle else np.arange(len(weights))
-            self._append(arrays, order[: recipe.buffer_steps and recipe.buffer_steps * self._loop.batch_size])
+            order = self._random.permutation(rows) if recipe.shuffle else np.arange(rows)
+            self._append([*inputs, *truths, weights], order[:most_rows])
             if recipe.buffer_repeats > 1:  # Or one batch could hold a row twice.
                 self._launch()
 
     def finish(self) -> Trained:
         self._launch()
-        self._launch()
+        if self._running:
+            self._count(self._running)
         if self._has_stepped:
             self._loop.state.after_steps()
         return Trained(self._tally.totals(), self._rows, self._loop.iterations)
+
+    def _row_weights(self, truths: Sequence[np.ndarray]) -> np.ndarray:
+        weights = known_rows(truths).astype(np.float32)
+        if self._recipe.class_weights:
+            classes = truths[0] if truths[0].ndim == 1 else truths[0].argmax(axis=1)
+            weights *= np.array(self._recipe.class_weights, np.float32)[classes]
+        return weights
 
     def _append(self, arrays: Sequence[np.ndarray], order: np.ndarray) -> None:
         capacity = len(self._chunk[0])
@@ -90,21 +105,30 @@ class TrainingPass:
                 self._loop.state.before_steps()
                 self._has_stepped = True
             self._pad_last_batch()
-            self._running = _trainer_thread.submit(self._loop.run, self._chunk, self._filled), self._chunk, self._filled
-            self._chunk, self._spare, self._filled = self._spare, self._chunk, 0
+            future = _trainer_thread.submit(self._loop.run, self._chunk, self._filled)
+            self._running = _Running(future, self._chunk, self._filled)
+            self._chunk, self._spare = self._spare, self._chunk
+            self._filled = 0
         if before:
-            future, chunk, rows = before
-            loss, outputs = future.result()
-            self._tally.add(loss, [truth[:rows] for truth in chunk[-1 - len(outputs) : -1]], outputs)
+            self._count(before)
+
+    def _count(self, running: _Running) -> None:
+        """Waits for the chunk to be trained."""
+        loss, outputs = running.future.result()
+        truths = running.chunk[-1 - len(outputs) : -1]  # A chunk is the inputs, the truths and the row weights.
+        self._tally.add(loss, [truth[: running.rows] for truth in truths], outputs)
 
     def _pad_last_batch(self) -> None:
         """With its own rows again, at no weight, so that batch normalisation sees only real data."""
-        end, size = self._filled, self._loop.batch_size
-        start = end - end % size
-        if start < end:
-            for room in self._chunk:
-                room[end : start + size] = room[start + np.arange(start + size - end) % (end - start)]
-            self._chunk[-1][end : start + size] = 0
+        end, batch_size = self._filled, self._loop.batch_size
+        real_rows = end % batch_size
+        if not real_rows:
+            return
+        padding = slice(end, end + batch_size - real_rows)
+        repeated = end - real_rows + np.arange(batch_size - real_rows) % real_rows
+        for room in self._chunk:
+            room[padding] = room[repeated]
+        self._chunk[-1][padding] = 0
 
 
 def known_rows(truths: Sequence[np.ndarray]) -> np.ndarray:
