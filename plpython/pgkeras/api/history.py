@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 
 import pgkeras
-from pgkeras.db import catalog, models, summaries, tables
+from pgkeras.db import catalog, companions, models, summaries, tables
 from pgkeras.db.names import Relation, Table, find
 from pgkeras.db.session import Row, Session
 from pgkeras.entry import entry
@@ -39,19 +39,25 @@ def history(session: Session, model: str | None) -> list[Row]:
 
 def stored_history(session: Session, table: Relation) -> list[Row]:
     summary = find(session, table.sibling("_summary"))
-    if summary and "history" not in catalog.column_names(session, summary):
+    if summary is None:
+        session.notice(f"found no table {table.sibling('_summary')}, so no history. {companions.RENAME_TOGETHER}")
+        return []
+    companions.require_own(session, table, "_summary")
+    if "history" not in catalog.column_names(session, summary):
         best = models.best_key(session, table) if models.holds_several(session, table) else None
         return summaries.history(session, table, best)
-    return json.loads((summary and session.value(f"SELECT history::text FROM {summary.sql}")) or "[]")
+    return json.loads(session.value(f"SELECT history::text FROM {summary.sql}") or "[]")
 
 
 def write_summary(
     session: Session, table: Table, source: str | None, target: str, result: Row, arguments: Row, epochs: Sequence[Row]
 ) -> None:
+    """For the model that `table` now holds."""
+    arguments = {**arguments, "fit_id": session.value(f"SELECT fit_id FROM {table.sql}")}
     row = {**result, "source_table": source, "target": target, "arguments": arguments, "history": epochs}
     row.update(pgkeras_version=pgkeras.__version__, trained_at="now")
     for name, sql_type in SUMMARY_COLUMNS.items():
         if sql_type == "json" and row.get(name) is not None:
             row[name] = to_json(row[name])
-    tables.make_empty(session, table.sibling("_summary"), SUMMARY_COLUMNS)
+    tables.make_empty(session, table.sibling("_summary"), SUMMARY_COLUMNS, key=["model"])
     tables.insert(session, table.sibling("_summary"), SUMMARY_COLUMNS, row)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from pgkeras import errors
-from pgkeras.db import catalog, models, names, store, tables
+from pgkeras.db import catalog, companions, discovery, models, names, tables
 from pgkeras.db.dialect import dialect
 from pgkeras.db.models import Model, StoredModel
 from pgkeras.db.names import Relation
@@ -15,36 +15,12 @@ from pgkeras.errors import PgKerasError
 from pgkeras.spec.columns.base import CLASSIFICATION, REGRESSION
 from pgkeras.spec.encoding import Classes
 
-_CANDIDATES = """
-SELECT nspname, relname, c.oid::bigint AS oid, relkind::text AS kind
-FROM pg_attribute a JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace
-WHERE attname = 'model_weights' AND NOT pg_is_other_temp_schema(n.oid)
-      AND has_schema_privilege(n.oid, 'USAGE') AND has_column_privilege(c.oid, attnum, 'SELECT')
-ORDER BY 1, 2
-"""
-
-# Reading another role's view, or its table with its own type in a column or function in an index, can run its code.
-_IS_SAFE_TO_READ = """
-SELECT rolsuper OR rolname = current_user OR relkind = 'r' AND NOT relhassubclass AND NOT EXISTS (
-    SELECT 1 FROM pg_depend code
-    WHERE code.refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass, 'pg_type'::regclass)
-          AND (code.classid, code.objid) IN (
-              SELECT 'pg_class'::regclass::oid, $1::oid
-              UNION ALL
-              SELECT classid, objid FROM pg_depend
-              WHERE refclassid = 'pg_class'::regclass AND refobjid = $1::oid AND deptype = 'a'
-                    AND classid NOT IN ('pg_trigger'::regclass, 'pg_attrdef'::regclass)
-          )
-) FROM pg_class c JOIN pg_roles r ON r.oid = relowner WHERE c.oid = $1::oid
-"""
-
 
 @entry
 def list_models(session: Session) -> list[Row]:
     dialect(session).require_whole_view(session, "madlib_models")
-    found = [Relation(row["nspname"], row["relname"], row["oid"], row["kind"]) for row in session.rows(_CANDIDATES)]
-    with session.settings(row_security="off"):  # A policy is its owner's code too. This makes it an error instead.
-        return [_listing(session, table) for table in found if models.is_model(session, table)]
+    with discovery.without_policies(session):
+        return [_listing(session, table) for table in discovery.readable_models(session)]
 
 
 @entry
@@ -55,6 +31,10 @@ def drop(session: Session, model: str | None, if_exists: bool | None) -> list[st
     table = models.model_table(session, model)
     tables.lock_name(session, table)
     own = _own_tables(session, table)
+    for stray in companions.strays(session, table):
+        if owner := companions.owner_of(session, stray):
+            session.notice(f"{stray.table} is kept, since it belongs to the model {owner}")
+            own.remove(stray.table)
     session.run(f"DROP TABLE {', '.join(each.sql for each in own)}")
     return [str(each) for each in own]
 
@@ -66,12 +46,8 @@ def task_of(model: Model) -> str:
 
 
 def _own_tables(session: Session, table: Relation) -> list[Relation]:
-    siblings = [
-        names.find(session, table.sibling(suffix))
-        for suffix in store.SUFFIXES
-        if store.owns_sibling(session, table, suffix)
-    ]
-    return [table, *(each for each in siblings if each and each.kind == "r")]
+    found = [companions.find(session, table, suffix) for suffix in companions.SUFFIXES]
+    return [table, *filter(None, found)]
 
 
 def _listing(session: Session, table: Relation) -> Row:
@@ -83,6 +59,7 @@ def _listing(session: Session, table: Relation) -> Row:
         _require_safe(session, table)
         model = models.read_model(session, table)
         row.update(task=task_of(model), target=model.encoding.targets[0].name)
+        companions.require_own(session, table, "_summary")
         row.update(_results(session, model))
     except PgKerasError as error:
         if error.sqlstate == errors.QUERY_CANCELED:
@@ -97,7 +74,7 @@ def _require_safe(session: Session, table: Relation) -> None:
     """The caller has not named this model, so has not chosen to trust its owner."""
     suffixes = ["", "_summary", *(["_info"] if models.holds_several(session, table) else [])]
     for relation in filter(None, (names.find(session, table.sibling(suffix)) for suffix in suffixes)):
-        if not session.value(_IS_SAFE_TO_READ, relation.oid):
+        if not discovery.is_safe_to_read(session, relation):
             raise PgKerasError(
                 errors.WRONG_OBJECT_TYPE, f"{relation} was not read, since that could run its owner's code"
             )
@@ -106,7 +83,7 @@ def _require_safe(session: Session, table: Relation) -> None:
 def _results(session: Session, model: StoredModel) -> Row:
     """The date and the metrics, if the caller may read the summary."""
     summary = names.find(session, model.table.sibling("_summary"))
-    if not (summary and store.owns_sibling(session, model.table, "_summary") and _readable(session, summary)):
+    if not (summary and companions.has_its_columns(session, summary, "_summary") and _readable(session, summary)):
         return {}
     if "trained_at" in catalog.column_names(session, summary):
         date, metrics, source = "trained_at", ["metrics::text", "validation_metrics::text"], summary.sql

@@ -35,6 +35,7 @@ class Dialect:
     """An expression that changes when a model's row does."""
     rows_have_versions = True
     """If not, `row_version` changes with every statement."""
+    has_publications = True
 
     def distribution(self, column: str | None = None) -> str:
         """The end of a CREATE TABLE that spreads rows by a column, or else evenly."""
@@ -82,6 +83,7 @@ class Greenplum(Dialect):
     sites = "(SELECT gp_segment_id AS site FROM gp_dist_random('gp_id')) sites"
     row_version = "statement_timestamp()::text"  # Replicated tables hide their system columns.
     rows_have_versions = False
+    has_publications = False
 
     def __init__(self, needs_warm_up: bool) -> None:
         self.needs_warm_up = needs_warm_up

@@ -9,7 +9,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from pgkeras import errors, limits
-from pgkeras.db import catalog, summaries
+from pgkeras.db import catalog, companions, discovery, summaries
 from pgkeras.db.names import Relation, existing, find_sibling, literal
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
@@ -32,6 +32,8 @@ class Training:
     epochs: int = 0
     iterations: int = 0
     """The optimizer's step count, which float32 parts cannot hold exactly."""
+    started_at: str = ""
+    """The start_training_time of a MADlib summary, which has no column for the fit's id."""
 
 
 @dataclass
@@ -59,12 +61,6 @@ class StoredModel(Model):
         return _condition(self.mst_key)
 
 
-def is_model(session: Session, relation: Relation) -> bool:
-    names = set(catalog.column_names(session, relation))
-    # MADlib's architecture table has these two as well, beside its model_id.
-    return relation.kind == "r" and {"model_weights", "model_arch"} <= names and "model_id" not in names
-
-
 def model_table(session: Session, name: str | None) -> Relation:
     relation = existing(session, name, "model")
     require_model(session, relation)
@@ -72,7 +68,7 @@ def model_table(session: Session, name: str | None) -> Relation:
 
 
 def require_model(session: Session, relation: Relation) -> None:
-    if not is_model(session, relation):
+    if not discovery.is_model(session, relation):
         raise PgKerasError(
             errors.WRONG_OBJECT_TYPE,
             f"{relation} is not a model",
@@ -114,7 +110,7 @@ def read_model(session: Session, table: Relation, mst_key: int | None = None) ->
 def weight_parts(session: Session, model: StoredModel) -> Iterator[bytes]:
     """The flat float32 weights, a part at a time."""
     if model.inline_bytes is None:
-        yield from state_parts(session, model, "weights")
+        yield from _weights_in_state(session, model)
         return
     # Each query may have a new snapshot, so another fit's weights could stand there by now.
     same_fit = "true" if model.fit_id is None else f"fit_id::text = {literal(model.fit_id)}"
@@ -141,6 +137,19 @@ def state_parts(session: Session, model: StoredModel, section: str) -> Iterator[
     source = f"FROM {state.sql} WHERE fit_id = $1 AND section = $2"
     for part in range(session.value(f"SELECT count(*) {source}", model.fit_id, section)):
         yield session.value(f"SELECT bytes {source} AND part = $3", model.fit_id, section, part) or b""
+
+
+def _weights_in_state(session: Session, model: StoredModel) -> Iterator[bytes]:
+    parts = state_parts(session, model, "weights")
+    first = next(parts, None)
+    if first is None:
+        raise records.damaged(
+            f"{model.table} has no weights, and {model.table.sibling('_state')} has none of the fit {model.fit_id}. "
+            "If the model was renamed, rename that table too."
+        )
+    yield first
+    del first  # A part is 64 MB.
+    yield from parts
 
 
 def _checked(encoding: Encoding) -> Encoding:
@@ -175,6 +184,7 @@ def _trained_by_madlib(session: Session, table: Relation, mst_key: int | None) -
 
 
 def best_key(session: Session, table: Relation) -> int:
+    companions.require_own(session, table, "_info")
     info = find_sibling(session, table, "_info")
     key: Any = info and session.value(
         f"SELECT mst_key FROM {info.sql} ORDER BY coalesce(validation_loss_final, training_loss_final), mst_key LIMIT 1"

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 import secrets
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from pgkeras.db import carrier, catalog
+from pgkeras.db import carrier, catalog, replication
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import Relation, Table, find, identifier
 from pgkeras.db.session import Session
@@ -24,8 +24,13 @@ _SQL_TYPE_NAME = re.compile(
 _LOCK_CLASS = 0x70676B73  # "pgks": the first key of every advisory lock that pgkeras takes.
 
 
-def create(session: Session, table: Table, columns: Columns, placement: str | None = None) -> None:
-    """`placement` is one of the dialect's clauses; by default every site can read the table."""
+def create(
+    session: Session, table: Table, columns: Columns, placement: str | None = None, key: Sequence[str] = ()
+) -> None:
+    """`placement` is one of the dialect's clauses; by default every site can read the table.
+
+    `key` names the columns by which a subscriber finds a row. A table with a json column needs one.
+    """
     definitions = ", ".join(f"{identifier(name)} {_qualified(sql_type)}" for name, sql_type in columns.items())
     placement = dialect(session).replication() if placement is None else placement
     # Said outright, since Greenplum can be set to make every table append-only or column-oriented.
@@ -34,17 +39,18 @@ def create(session: Session, table: Table, columns: Columns, placement: str | No
     for name, sql_type in columns.items():
         if sql_type == "bytea":  # Floats do not compress, and only uncompressed values can be read in slices.
             session.run(f"ALTER TABLE {table.sql} ALTER {identifier(name)} SET STORAGE EXTERNAL")
+    replication.add_identity(session, table, key)
 
 
-def make_empty(session: Session, table: Table, columns: Columns) -> None:
+def make_empty(session: Session, table: Table, columns: Columns, key: Sequence[str] = ()) -> None:
     """Leave an empty table with these columns. One that has them stays, with its grants and its readers."""
     relation = find(session, table)
     if relation and catalog.column_names(session, relation) == list(columns):
-        session.run(f"DELETE FROM {table.sql}")
+        replication.delete_rows(session, relation)
         return
     if relation:
         drop(session, table)
-    create(session, table, columns)
+    create(session, table, columns, key=key)
 
 
 def insert(session: Session, table: Table, columns: Columns, row: Mapping[str, Any]) -> None:

@@ -37,9 +37,8 @@ def load(
     if model_arch is None:
         raise PgKerasError(errors.NULL_NOT_ALLOWED, "model_arch must not be NULL")
     if names.look_up(session, table_name, "output") is None:
-        tables.create(
-            session, names.destination(session, table_name), _COLUMNS, dialect(session).distribution("model_id")
-        )
+        placement = dialect(session).distribution("model_id")
+        tables.create(session, names.destination(session, table_name), _COLUMNS, placement, key=["model_id"])
     table = _locked(session, table_name)
     model_id = session.value(f"SELECT coalesce(max(model_id), 0) + 1 FROM {table.sql}")
     row = dict(zip(_COLUMNS, (model_id, model_arch, payload, name, description, f"__madlib_{secrets.token_hex(12)}__")))

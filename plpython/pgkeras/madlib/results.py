@@ -93,7 +93,7 @@ def _write_models(fit: Fit, trials: Sequence[Trial], columns: tables.Columns) ->
     if store.owns_sibling(fit.session, fit.table, "_state"):
         tables.drop(fit.session, fit.table.sibling("_state"))
     for trial in trials:
-        training = Training(trial.recipe, trial.learner.epochs)
+        training = Training(trial.recipe, trial.learner.epochs, started_at=fit.start_time)
         model = Model(fit.blueprint(trial.configuration.model_id).json, fit.encoding, training)
         keys = {"mst_key": trial.key, "__dist_key__": trial.key}
         store.add(fit.session, fit.table, model, trial.learner.state.weights, columns=columns, other_values=keys)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pgkeras import errors
 from pgkeras.api.fitting.options import Options
-from pgkeras.db import catalog, models
+from pgkeras.db import catalog, companions, models
 from pgkeras.db.catalog import Column
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import find
@@ -26,6 +26,7 @@ from pgkeras.spec.recipe import Recipe
 
 def previous_model(session: Session, options: Options, target: Column, candidates: Sequence[Column]) -> StoredModel:
     model = models.read_model(session, models.model_table(session, options.model))
+    companions.require_own(session, model.table, "_summary", "_state")
     known, *others = model.encoding.targets
     if model.mst_key is not None or others or not isinstance(known, (Classes, Quantity)):
         raise _unchangeable(

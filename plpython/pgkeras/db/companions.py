@@ -1,0 +1,149 @@
+"""A model's other tables. They are found by name, which ALTER TABLE can change, so each is also tied to its fit.
+
+A fit's mark is its id. MADlib's summary has no room for that, so there the mark is the time that the fit started.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pgkeras import errors
+from pgkeras.db import catalog, discovery, names
+from pgkeras.db.names import Relation, Table, shown
+from pgkeras.db.session import Session
+from pgkeras.errors import PgKerasError
+
+SUFFIXES = ("_summary", "_state", "_info")
+RENAME_TOGETHER = "When you rename or move a model, do the same to its _summary, _state and _info."
+
+_TELLING_COLUMNS = {
+    "_summary": {"model", "source_table"},
+    "_state": {"fit_id", "section", "part", "bytes"},
+    "_info": {"mst_key", "model_id"},
+}
+# Not replicated (0A), bad data (22), and no such column or privilege (42).
+_UNREADABLE_CLASSES = ("0A", "22", "42")
+_FIT_ID = "fit_id::text"
+_STARTED_AT = "training::json ->> 'started_at'"
+
+
+@dataclass
+class Stray:
+    """A companion that another fit wrote."""
+
+    table: Relation
+    suffix: str
+    mark: str
+    model_column: str
+    """The expression that gives such a mark in a model's table."""
+
+
+def has_its_columns(session: Session, table: Relation, suffix: str) -> bool:
+    """Tells a companion from a user's table that only shares the name."""
+    return _TELLING_COLUMNS[suffix] <= set(catalog.column_names(session, table))
+
+
+def find(session: Session, model: Table, suffix: str) -> Relation | None:
+    table = names.find_sibling(session, model, suffix)
+    return table if table and has_its_columns(session, table, suffix) else None
+
+
+def strays(session: Session, model: Table) -> list[Stray]:
+    """The companions under this name that are known not to be those of the model there, if there is one."""
+    summary, state, info = (find(session, model, suffix) for suffix in SUFFIXES)
+    found = {}
+    if state:
+        found["_state"] = _stray(session, model, state, "_state", _FIT_ID, _FIT_ID)
+    if summary and "start_training_time" in catalog.column_names(session, summary):
+        start = "to_json(start_training_time) #>> '{}'"
+        found["_summary"] = _stray(session, model, summary, "_summary", start, _STARTED_AT)
+    elif summary and _marks(session, summary, "arguments ->> 'fit_id'"):
+        found["_summary"] = _stray(session, model, summary, "_summary", "arguments ->> 'fit_id'", _FIT_ID)
+    elif summary:  # 0.1.0 put no id in a summary, and wrote it together with the state.
+        found["_summary"] = _along_with(found.get("_state"), summary, "_summary")
+    if info:
+        found["_info"] = _along_with(found.get("_summary"), info, "_info")
+    return [stray for stray in found.values() if stray]
+
+
+def owner_of(session: Session, stray: Stray) -> Relation | None:
+    """The model that has another name now, if the caller can read it."""
+    with discovery.without_policies(session):
+        for model in discovery.readable_models(session):
+            if stray.mark in _marks(session, model, stray.model_column):
+                return model
+    return None
+
+
+def require_own(session: Session, model: Table, *suffixes: str) -> None:
+    """Before these companions are read."""
+    found = strays(session, model)
+    for stray in found:
+        if stray.suffix in suffixes:
+            raise _mismatch(session, model, stray, found)
+
+
+def require_unclaimed(session: Session, model: Table) -> None:
+    """Before the companions are overwritten. What a dropped model left behind may be."""
+    found = strays(session, model)
+    for stray in found:
+        if owner_of(session, stray):
+            raise _mismatch(session, model, stray, found)
+
+
+def _stray(
+    session: Session, model: Table, table: Relation, suffix: str, column: str, model_column: str
+) -> Stray | None:
+    marks = _marks(session, table, column)
+    if not marks:
+        return None
+    if relation := names.find(session, model):
+        own_marks = _marks(session, relation, model_column)
+        if not own_marks or own_marks & marks:
+            return None
+    return Stray(table, suffix, min(marks), model_column)
+
+
+def _along_with(stray: Stray | None, table: Relation, suffix: str) -> Stray | None:
+    return stray and Stray(table, suffix, stray.mark, stray.model_column)
+
+
+def _marks(session: Session, table: Relation, column: str) -> set[str]:
+    """Empty if the table has none, or is damaged or closed to the caller."""
+    if not discovery.is_safe_to_read(session, table):
+        return set()
+    try:
+        rows = session.rows(f"SELECT DISTINCT {column} AS mark FROM {table.sql}")
+    except PgKerasError as error:
+        if error.sqlstate[:2] not in _UNREADABLE_CLASSES:
+            raise
+        return set()
+    return {row["mark"] for row in rows if row["mark"]}
+
+
+def _mismatch(session: Session, model: Table, stray: Stray, all_strays: list[Stray]) -> PgKerasError:
+    owner = owner_of(session, stray)
+    if owner is None:
+        return PgKerasError(
+            errors.PREREQUISITE_STATE,
+            f"{stray.table} belongs to another fit than the model {model}",
+            f"It was written by the fit {stray.mark}. {RENAME_TOGETHER}",
+            f"Drop {' and '.join(str(each.table) for each in all_strays)}, and put the model's own in their place.",
+        )
+    statements = [_moving(each.table, owner.sibling(each.suffix)) for each in all_strays]
+    return PgKerasError(
+        errors.PREREQUISITE_STATE,
+        f"{stray.table} belongs to the model {owner}, not to {model}",
+        f"It was written by the fit {stray.mark}. {RENAME_TOGETHER}",
+        " ".join(statements),
+    )
+
+
+def _moving(table: Table, destination: Table) -> str:
+    statements = []
+    if table.name != destination.name:
+        statements.append(f"ALTER TABLE {table} RENAME TO {shown(destination.name)};")
+    if table.schema != destination.schema:
+        renamed = Table(table.schema, destination.name)
+        statements.append(f"ALTER TABLE {renamed} SET SCHEMA {shown(destination.schema)};")
+    return " ".join(statements)

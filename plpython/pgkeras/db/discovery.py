@@ -1,0 +1,53 @@
+"""Recognising and finding models. The caller has not chosen to trust one that they have not named."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+
+from pgkeras.db import catalog
+from pgkeras.db.names import Relation
+from pgkeras.db.session import Session
+
+_CANDIDATES = """
+SELECT nspname, relname, c.oid::bigint AS oid, relkind::text AS kind
+FROM pg_attribute a JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace
+WHERE attname = 'model_weights' AND NOT pg_is_other_temp_schema(n.oid)
+      AND has_schema_privilege(n.oid, 'USAGE') AND has_column_privilege(c.oid, attnum, 'SELECT')
+ORDER BY 1, 2
+"""
+
+# Reading another role's view, or its table with its own type in a column or function in an index, can run its code.
+_IS_SAFE_TO_READ = """
+SELECT rolsuper OR rolname = current_user OR relkind = 'r' AND NOT relhassubclass AND NOT EXISTS (
+    SELECT 1 FROM pg_depend code
+    WHERE code.refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass, 'pg_type'::regclass)
+          AND (code.classid, code.objid) IN (
+              SELECT 'pg_class'::regclass::oid, $1::oid
+              UNION ALL
+              SELECT classid, objid FROM pg_depend
+              WHERE refclassid = 'pg_class'::regclass AND refobjid = $1::oid AND deptype = 'a'
+                    AND classid NOT IN ('pg_trigger'::regclass, 'pg_attrdef'::regclass)
+          )
+) FROM pg_class c JOIN pg_roles r ON r.oid = relowner WHERE c.oid = $1::oid
+"""
+
+
+def is_model(session: Session, relation: Relation) -> bool:
+    names = set(catalog.column_names(session, relation))
+    # MADlib's architecture table has these two as well, beside its model_id.
+    return relation.kind == "r" and {"model_weights", "model_arch"} <= names and "model_id" not in names
+
+
+def readable_models(session: Session) -> list[Relation]:
+    """In every schema."""
+    found = [Relation(row["nspname"], row["relname"], row["oid"], row["kind"]) for row in session.rows(_CANDIDATES)]
+    return [table for table in found if is_model(session, table)]
+
+
+def is_safe_to_read(session: Session, table: Relation) -> bool:
+    return bool(session.value(_IS_SAFE_TO_READ, table.oid))
+
+
+def without_policies(session: Session) -> AbstractContextManager[None]:
+    """A row security policy is its owner's code too. In this block it is an error instead."""
+    return session.settings(row_security="off")
