@@ -7,7 +7,8 @@ CREATE FUNCTION @extschema@.madlib_fit(
     epochs integer DEFAULT NULL, patience integer DEFAULT NULL, batch_size integer DEFAULT NULL,
     validation_table text DEFAULT NULL, validation_split float8 DEFAULT NULL,
     seed integer DEFAULT NULL, shards integer DEFAULT NULL, threads integer DEFAULT NULL, buffer_size integer DEFAULT NULL,
-    warm_start boolean DEFAULT false, replace boolean DEFAULT false, use_gpus boolean DEFAULT false
+    warm_start boolean DEFAULT false, replace boolean DEFAULT false, use_gpus boolean DEFAULT false,
+    encoding json DEFAULT NULL
 ) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
@@ -15,7 +16,8 @@ BEGIN
         'source', $1, 'model', $2, 'target', $3, 'features', $4, 'exclude', $5, 'task', $6,
         'architecture', $7::pg_catalog.text, 'optimizer', $8, 'loss', $9, 'metrics', $10, 'class_weight', $11,
         'epochs', $12, 'patience', $13, 'batch_size', $14, 'validation_table', $15, 'validation_split', $16::numeric,
-        'seed', $17, 'shards', $18, 'threads', $19, 'buffer_size', $20, 'warm_start', $21, 'replace', $22, 'use_gpus', $23
+        'seed', $17, 'shards', $18, 'threads', $19, 'buffer_size', $20, 'warm_start', $21, 'replace', $22, 'use_gpus', $23,
+        'encoding', $24::pg_catalog.text
     ));
     @raise_failure@
     RETURN outcome.value::pg_catalog.jsonb;
@@ -23,7 +25,7 @@ END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_fit(
     text, text, text, text[], text[], text, json, text, text, text[], text, integer, integer, integer, text, float8,
-    integer, integer, integer, integer, boolean, boolean, boolean
+    integer, integer, integer, integer, boolean, boolean, boolean, json
 ) IS 'Trains a network to predict the column target of source, and stores it as the table model. Pass the rest by name.';
 
 CREATE FUNCTION @extschema@.madlib_evaluate(model text, source text)

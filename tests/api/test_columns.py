@@ -77,7 +77,8 @@ def encoded(feature, value):
         value = value.rstrip(" ") if feature["name"] == "padded" and value else value
         return [value == each for each in feature["values"]] + [value not in feature["values"]] * feature["has_other"]
     if feature["kind"] == "array":
-        return list((np.ravel(value).astype(float) - feature["mean"]) / feature["scale"])
+        channels = feature["channels"] or {"means": feature["mean"], "scales": feature["scale"]}
+        return list(np.ravel((np.array(value, float) - channels["means"]) / channels["scales"]))
     if isinstance(value, dt.date):
         moment = value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time())
         value = moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp()
@@ -182,7 +183,10 @@ def test_numbers_are_standardised_over_the_whole_table(db, zoo):
         assert features[name]["flagged"] == (name == "whole")
     pixels = np.array(db.column("SELECT pixels FROM zoo"))
     assert features["pixels"]["shape"] == [2, 2]
-    assert (features["pixels"]["mean"], features["pixels"]["scale"]) == pytest.approx((pixels.mean(), pixels.std()))
+    assert features["pixels"]["channels"]["means"] == pytest.approx(pixels.mean(axis=(0, 1)))
+    assert features["pixels"]["channels"]["scales"] == pytest.approx(pixels.std(axis=(0, 1)))
+    doubles = np.array(db.column("SELECT doubles FROM zoo"))
+    assert (features["doubles"]["mean"], features["doubles"]["scale"]) == pytest.approx((doubles.mean(), doubles.std()))
 
 
 def test_categories_are_kept_apart_as_sql_keeps_them(db, zoo):

@@ -265,3 +265,29 @@ def test_a_network_whose_layers_are_all_frozen_keeps_its_weights(db):
     assert db.value("SELECT a.model_weights = b.model_weights FROM model a, other b")
     assert any(text.startswith("WARNING") and "no trainable weights" in text for text in db.notices)
     db.run("ROLLBACK")
+
+
+def test_fractional_targets_train_beside_whole_validation_targets(db):
+    db.run("""CREATE TABLE slope AS SELECT i AS id, ARRAY[i / 50.0] AS x, ARRAY[i / 25.0, 1 - i / 50.0] AS y
+              FROM generate_series(0, 50) i;
+              CREATE VIEW ends AS SELECT * FROM slope WHERE id IN (0, 50);
+              SELECT training_preprocessor_dl('slope', 'slope_packed', 'y', 'x');
+              SELECT validation_preprocessor_dl('ends', 'ends_packed', 'y', 'x', 'slope_packed')""")
+    layers = [{"class_name": "Dense", "config": {"units": 2, "batch_input_shape": [None, 1]}}]
+    db.run("SELECT load_keras_model('lines', %s)", [json.dumps({"class_name": "Sequential", "config": layers})])
+    compile_params = "loss='mse', optimizer='SGD(lr=0.5)'"
+    call(
+        db,
+        "madlib_keras_fit",
+        "slope_packed",
+        "line",
+        "lines",
+        1,
+        compile_params,
+        "batch_size=4",
+        20,
+        False,
+        "ends_packed",
+    )
+    assert db.value("SELECT validation_loss_final FROM line_summary") < 1e-4
+    assert db.value("SELECT madlib_predict('line', ARRAY[0.3])::real[]") == pytest.approx([0.6, 0.7], abs=0.01)

@@ -85,10 +85,13 @@ def test_classes_are_in_madlibs_order_and_carry_over_to_validation(db, values, e
     assert (blocks(db, "packed", "y", "<i2").sum(axis=0) == 1).all()
 
 
-def test_an_array_target_is_rounded(db):
-    db.run("CREATE VIEW shaped AS SELECT ARRAY[1] AS x, ARRAY[0.4, 1.6, -2.5] AS y")
+@pytest.mark.parametrize(
+    ("values", "dtype"), [("0.0, 1.0, -2.0", "<i2"), ("0.25, 1.0, -2.5", "<f4"), ("0.0, 1.0, 40000.0", "<f4")]
+)
+def test_an_array_target_keeps_its_values(db, values, dtype):
+    db.run(f"CREATE VIEW shaped AS SELECT ARRAY[1] AS x, ARRAY[{values}] AS y")
     call(db, "training_preprocessor_dl", "shaped", "packed", "y", "x")
-    assert blocks(db, "packed", "y", "<i2").tolist() == [[0, 2, -3]]
+    assert blocks(db, "packed", "y", dtype).tolist() == [list(map(float, values.split(",")))]
     assert db.rows("SELECT y_class_values, pg_typeof(y_class_values)::text, num_classes FROM packed_summary") == [
         (None, "numeric[]", [])
     ]

@@ -22,6 +22,6 @@ def scores_on(session: Session, model: StoredModel, source: str | None) -> Score
     relation = names.existing(session, source)
     with scorer(session, model) as applied:
         scores = applied.evaluate(relation)
-    note_unseen_categories(session, model.encoding, relation)
+    note_unseen_categories(session, model.encoding.parts, relation)
     note_unknown_labels(session, scores.unknown_rows, "row")
     return scores

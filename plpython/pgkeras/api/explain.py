@@ -7,10 +7,10 @@ from collections import Counter
 from statistics import mean, stdev
 
 from pgkeras import errors, limits
-from pgkeras.api.predict import label_texts
 from pgkeras.db import catalog, models, names
 from pgkeras.db.session import Row, Session
 from pgkeras.db.spelling import label_sql
+from pgkeras.engine.columns.registry import target_kind_of
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving.importance import loss_rises
 from pgkeras.engine.serving.scoring import scorer
@@ -25,7 +25,7 @@ def confusion(session: Session, model: str | None, source: str | None) -> list[R
     relation = names.existing(session, source)
     target = stored.encoding.targets[0]
     if not isinstance(target, Classes):
-        message = f"{stored.table} does not predict labels, so it has no confusion matrix"
+        message = f"{stored.table} does not predict one label for each row, so it has no confusion matrix"
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_evaluate.")
     columns = catalog.columns(session, relation)
     column = next((column for column in columns if column.name == target.name), None)
@@ -37,7 +37,7 @@ def confusion(session: Session, model: str | None, source: str | None) -> list[R
 
     value = catalog.label_key(column, target.base_type)
     positions = {value(label): position for position, label in enumerate(target.labels) if label is not None}
-    texts = label_texts(session, target, range(target.width))
+    texts = target_kind_of(target).labels(session, target)
     cells: Counter[tuple[int, str | None, int]] = Counter()
     for row in counted:
         position = positions.get(value(row["label"]), target.width)  # Unseen labels come last.

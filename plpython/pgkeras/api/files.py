@@ -8,12 +8,12 @@ from dataclasses import replace as copy_with
 import pgkeras
 from pgkeras import errors, limits
 from pgkeras.api import history, imported
-from pgkeras.api.inventory import task_of
 from pgkeras.db import models, store
 from pgkeras.db.models import Model, Training
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.engine.profile.shapes import fit_inputs
+from pgkeras.engine.serving.answers import task_of
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import PART_BYTES

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from pgkeras import errors, limits
-from pgkeras.api.fitting.design import adapt_to_output
 from pgkeras.db import catalog, models
+from pgkeras.engine.columns.registry import target_kind_of
 from pgkeras.errors import PgKerasError
 from pgkeras.spec import records
 from pgkeras.spec.calls import Call
@@ -68,9 +68,12 @@ def from_arguments(network: Architecture, output_shapes: Sequence[Any], stated: 
         raise _invalid(f"labels are for a network with one output, and this has {len(widths)}")
     else:
         targets = [Vector(f"{name}_{number}", width) for number, width in enumerate(widths, 1)]
+    kind = target_kind_of(targets[0])
+    loss = kind.default_loss(targets[0], output)
+    targets[0] = kind.linked_to(targets[0], output, Call("binary_crossentropy"))  # Sigmoids stand apart, until a fit.
     encoding = Encoding(features, targets, joined)
     _check_texts(encoding)
-    return encoding, Recipe(Call("adam"), adapt_to_output(targets[0], output))
+    return encoding, Recipe(Call("adam"), loss)
 
 
 def from_manifest(manifest: Any, stated: Stated) -> tuple[Encoding, Recipe]:

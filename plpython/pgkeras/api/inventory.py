@@ -7,13 +7,12 @@ import json
 from pgkeras import errors
 from pgkeras.db import catalog, companions, discovery, models, names, tables
 from pgkeras.db.dialect import dialect
-from pgkeras.db.models import Model, StoredModel
+from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
+from pgkeras.engine.serving.answers import task_of
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.columns.base import CLASSIFICATION, REGRESSION
-from pgkeras.spec.encoding import Classes
 
 
 @entry
@@ -37,12 +36,6 @@ def drop(session: Session, model: str | None, if_exists: bool | None) -> list[st
             own.remove(stray.table)
     session.run(f"DROP TABLE {', '.join(each.sql for each in own)}")
     return [str(each) for each in own]
-
-
-def task_of(model: Model) -> str:
-    """A target that is an array of numbers may be one-hot classes, which only the loss tells."""
-    has_classes = isinstance(model.encoding.targets[0], Classes)
-    return CLASSIFICATION if has_classes or "crossentropy" in model.training.recipe.loss.name.lower() else REGRESSION
 
 
 def _own_tables(session: Session, table: Relation) -> list[Relation]:

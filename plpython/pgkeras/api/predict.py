@@ -8,19 +8,20 @@ from collections.abc import Sequence
 from pgkeras import errors
 from pgkeras.db import catalog, coordinator, models, names, tables
 from pgkeras.db.dialect import dialect
-from pgkeras.db.names import literal
+from pgkeras.db.models import StoredModel
 from pgkeras.db.session import Session, unpolled
-from pgkeras.engine.serving import cache
+from pgkeras.engine.columns.registry import target_kind_of
+from pgkeras.engine.serving import answers, cache
 from pgkeras.engine.serving.scoring import scorer
 from pgkeras.engine.serving.unseen import note_unseen_categories
 from pgkeras.entry import entry, reply
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.encoding import Classes, Encoding, Quantity, Target
+from pgkeras.spec.columns.vector import Vector
+from pgkeras.spec.encoding import Encoding, Target
 
 __all__ = ["Session", "hold", "predict_row", "reply"]
 
 _MAX_HINTED_COLUMNS = 20
-_SETTING_DEPENDENT_TYPES = (*catalog.TIME_TYPES, *catalog.FLOAT_TYPES, "bytea", "interval")
 
 
 def hold(session: Session, model: str | None) -> str | None:
@@ -29,8 +30,9 @@ def hold(session: Session, model: str | None) -> str | None:
     token = None
     with session.unless_abandoned():
         token = cache.hold(session, names.existing(session, model, "model"))
-    if (served := cache.held(token)) and isinstance(target := served.model.encoding.targets[0], Classes):
-        served.spelt_labels = label_texts(session, target, range(target.width))
+    if served := cache.held(token):
+        target = served.model.encoding.targets[0]
+        served.spelt_labels = list(target_kind_of(target).labels(session, target))
     return token
 
 
@@ -75,26 +77,31 @@ def _out_of_reach(model: str | None) -> PgKerasError:
 def _answer(
     session: Session, served: cache.Served, row: str | None, form: str, spelt_labels: Sequence[str | None] = ()
 ) -> str | list[float] | None:
-    target = served.model.encoding.targets[0]
-    if form == "probabilities" and isinstance(target, Quantity):
+    target = _row_target(served.model)
+    if form == "probabilities" and not target.texts and not isinstance(target, Vector):
         message = f"{served.model.table} is a regression model, so it has no probabilities"
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_predict.")
     if row is None:
         return None
     try:
-        numbers = cache.predict_row(session, served, row, form)
+        numbers = cache.predict_row(session, served, row, answers.form_for(target) if form == "answer" else form)
     except PgKerasError as error:
         if error.sqlstate == errors.UNDEFINED_COLUMN and row.startswith('{"f1":'):
             raise _unnamed_fields(served.model.encoding) from None
         raise
     if form == "outputs":
         return numbers
+    kind = target_kind_of(target)
+    labels = spelt_labels or kind.labels(session, target)
     if form == "probabilities":
-        pairs = zip(spelt_labels or label_texts(session, target, range(len(numbers))), numbers)
-        return json.dumps({label: value for label, value in pairs if label is not None}, ensure_ascii=False)
-    if isinstance(target, Quantity):
-        return repr(numbers[0])
-    return spelt_labels[int(numbers[0])] if spelt_labels else label_texts(session, target, [int(numbers[0])])[0]
+        probabilities = {label: value for label, value in zip(labels, numbers) if label is not None}
+        return json.dumps(probabilities, ensure_ascii=False)
+    return kind.answer_text(target, numbers, labels)
+
+
+def _row_target(model: StoredModel) -> Target:
+    """An imported network without labels is taken for a classifier that gives logits, until it is trained here."""
+    return answers.answering_target(model) if model.training.epochs else model.encoding.targets[0]
 
 
 @entry
@@ -116,43 +123,15 @@ def predict_table(
         raise PgKerasError(errors.INVALID_PARAMETER, message)
     table = names.destination(session, output)
     names.require_absent(session, table, "Drop it first, or choose another name.")
-    answer_type, answer = _answer_sql(session, stored.encoding.targets[0])
-    columns = {key.name: key.type_sql, "prediction": answer_type, "probability": "float8"}
+    results = answers.table_answers(session, stored)
+    columns = {key.name: key.type_sql, "prediction": results.sql_type, "probability": "float8"}
     tables.create(session, table, columns, dialect(session).distribution())
     with scorer(session, stored, bool(use_gpus)) as applied:
         written = applied.predict(
             relation,
             key.name,
-            "answers",
-            lambda predictions: (
-                f"""INSERT INTO {table.sql} SELECT id, {answer}, probability FROM (
-                    SELECT unnest(ids) AS id, unnest(numbers[1:cardinality(ids)]) AS answer,
-                           unnest(numbers[cardinality(ids) + 1:2 * cardinality(ids)]) AS probability
-                    FROM {predictions}
-                ) answers"""
-            ),
+            results.form,
+            lambda predictions: f"INSERT INTO {table.sql} {results.query(predictions)}",
         )
-    note_unseen_categories(session, stored.encoding, relation)
+    note_unseen_categories(session, stored.encoding.features, relation)
     return written
-
-
-def _answer_sql(session: Session, target: Target) -> tuple[str, str]:
-    """The prediction column's type, and the SQL that makes it from `answer`."""
-    if not isinstance(target, Classes):
-        return "float8" if isinstance(target, Quantity) else "integer", "answer"
-    sql_type = catalog.type_sql(session, target.type)
-    if sql_type is None:
-        session.notice(f'the type "{target.type.name}" of the labels no longer exists, so predictions are text')
-    labels = ", ".join("NULL" if label is None else literal(label) for label in target.labels)
-    return sql_type or "text", f"((ARRAY[{labels}]::text[])[answer::int + 1])::{sql_type or 'text'}"
-
-
-def label_texts(session: Session, target: Target, positions: Sequence[int]) -> list[str | None]:
-    """The labels as this connection would cast them to text."""
-    if not isinstance(target, Classes):
-        return [str(position) for position in positions]
-    labels = [target.labels[position] for position in positions]
-    if target.base_type not in _SETTING_DEPENDENT_TYPES:
-        return labels
-    sql = f"SELECT unnest($1::{target.base_type}[])::text AS label"
-    return [row["label"] for row in session.rows(sql, labels, keep_plan=True)]

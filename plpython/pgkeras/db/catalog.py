@@ -110,6 +110,8 @@ def require_columns(session: Session, relation: Relation, names: Iterable[str], 
 
 def label_key(column: Column, label_type: str) -> Callable[[str], Decimal | str]:
     """What to compare the column's labels and a model's by. Numbers go by value, so that 1.0 is the class 1."""
+    if label_type == "citext":
+        return str.lower
     return Decimal if column.kind == "number" and label_type in NUMBER_TYPES else str
 
 

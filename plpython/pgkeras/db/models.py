@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from pgkeras.spec.network import architecture
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MAX_DESCRIPTION_BYTES = 16 * limits.MAX_ARCHITECTURE_BYTES
 
 
@@ -42,7 +43,7 @@ class Model:
     encoding: Encoding
     training: Training
 
-    @property
+    @functools.cached_property
     def architecture(self) -> Architecture:
         return architecture.normalise(architecture.parse(self.architecture_json))
 

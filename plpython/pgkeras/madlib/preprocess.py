@@ -85,7 +85,9 @@ def _preprocess(session: Session, request: Request) -> None:
     _check_names(inputs, targets)
     placement = gpus.placement(session, request.distribution_rules)
 
-    with engine_settings(session), steady_source(session, relation, targets[0], [*inputs, *targets[1:]]) as source:
+    # Packing refuses a label or a shape that has arrived since, so a table needs no copy.
+    steady = steady_source(session, relation, targets[0], [*inputs, *targets[1:]], of_tables_too=False)
+    with engine_settings(session), steady as source:
         rows = session.value(f"SELECT count(*) FROM {source.steady.sql}")
         if not rows:
             raise errors.empty_table(relation)

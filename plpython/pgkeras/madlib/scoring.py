@@ -25,7 +25,7 @@ from pgkeras.madlib.packed import read_packed
 from pgkeras.madlib.training import require_packable
 from pgkeras.madlib.trials import metric_value
 from pgkeras.spec.calls import Call
-from pgkeras.spec.encoding import Classes, Encoding, Quantity, Target, Vector
+from pgkeras.spec.encoding import Classes, Encoding, Target, Vector
 from pgkeras.spec.network import architecture, topology
 from pgkeras.spec.params import invalid
 from pgkeras.spec.recipe import Recipe
@@ -79,8 +79,8 @@ def predict(session: Session, model_table: str | None, mst_key: int | None, **sh
     model = _model(session, model_table, mst_key)
     request = _prediction(session, **shared)
     features, given = model.encoding.features, [column.name for column in request.inputs]
-    if any(isinstance(target, Quantity) for target in model.encoding.targets):
-        message = f"{model.table} is a regression model, so it has no classes"
+    if any(not isinstance(target, (Classes, Vector)) for target in model.encoding.targets):
+        message = f"{model.table} does not predict one class for each row"
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_predict_table.")
     if len(given) != len(features):
         raise invalid("independent_varname", f"a column for each of: {', '.join(each.name for each in features)}")

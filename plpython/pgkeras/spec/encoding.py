@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import importlib
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pgkeras import limits
@@ -60,6 +63,17 @@ class Encoding:
         if self.joined:
             return [(width,) for width in self.widths if width]
         return [tuple(feature.row_shape) for feature in self.features]
+
+    def features_at(self, input_number: int, positions: Sequence[int]) -> list[tuple[Feature, list[int]]]:
+        """Those that fill some of these positions in a flattened row of an input, each with its own."""
+        if not self.joined:
+            return [(self.features[input_number], list(positions))]
+        share = [number for number, width in enumerate(self.widths) if width][input_number]
+        ends = list(itertools.accumulate(feature.widths[share] for feature in self.features))
+        owned: dict[int, list[int]] = {}
+        for position in positions:
+            owned.setdefault(bisect.bisect_right(ends, position), []).append(position)
+        return [(self.features[number], own) for number, own in owned.items()]
 
 
 def shape_text(shape: object) -> str:

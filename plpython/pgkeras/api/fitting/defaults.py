@@ -7,7 +7,7 @@ from typing import Any
 
 from pgkeras.engine.columns.base import TargetProfile
 from pgkeras.spec.calls import Call
-from pgkeras.spec.encoding import Quantity
+from pgkeras.spec.columns.base import REGRESSION
 
 _TINY_TABLE_ROWS = 100
 _SMALL_TABLE_ROWS = 5000
@@ -43,6 +43,6 @@ def epoch_cap_and_patience(rows: int) -> tuple[int, int]:
 
 def _penalty(width: int, profile: TargetProfile) -> float:
     """Regression with few rows for each input learns the noise, and a small validation split notices too late."""
-    if not isinstance(profile.target, Quantity) or profile.rows >= _SMALL_TABLE_ROWS:
+    if profile.target.TASK != REGRESSION or profile.rows >= _SMALL_TABLE_ROWS:
         return 0
     return min(_MAX_PENALTY, round((15 * (width - 1) / profile.rows) ** 2, 4))

@@ -1,4 +1,4 @@
-"""madlib_fit's arguments, checked before any work starts."""
+"""madlib_fit's arguments as they were given, checked before any work starts."""
 
 from __future__ import annotations
 
@@ -6,54 +6,68 @@ from dataclasses import dataclass
 
 from pgkeras import limits
 from pgkeras.errors import INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError, did_you_mean
+from pgkeras.spec.calls import parse_call
 from pgkeras.spec.columns.base import CLASSIFICATION, REGRESSION
+from pgkeras.spec.network import architecture
 
 
-@dataclass
+@dataclass(frozen=True)
 class Options:
-    source: str | None
-    model: str | None
-    target: str | None
-    features: list[str] | None
-    exclude: list[str] | None
-    task: str | None
-    architecture: str | None
-    optimizer: str | None
-    loss: str | None
-    metrics: list[str] | None
-    class_weight: str | None
-    epochs: int | None
-    patience: int | None
-    batch_size: int | None
-    validation_table: str | None
-    validation_split: float | None
-    seed: int | None
-    shards: int | None
-    threads: int | None
-    buffer_size: int | None
-    warm_start: bool | None
-    replace: bool | None
-    use_gpus: bool | None
+    """None means the default, which plan.py works out. The SQL of an older release passes fewer of them."""
+
+    source: str | None = None
+    model: str | None = None
+    target: str | None = None
+    features: list[str] | None = None
+    exclude: list[str] | None = None
+    task: str | None = None
+    architecture: str | None = None
+    optimizer: str | None = None
+    loss: str | None = None
+    metrics: list[str] | None = None
+    class_weight: str | None = None
+    epochs: int | None = None
+    patience: int | None = None
+    batch_size: int | None = None
+    validation_table: str | None = None
+    validation_split: float | None = None
+    seed: int | None = None
+    shards: int | None = None
+    threads: int | None = None
+    buffer_size: int | None = None
+    warm_start: bool | None = False
+    replace: bool | None = False
+    use_gpus: bool | None = False
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
-        self.task = self.task and self.task.strip().lower()
-        if self.task not in (None, CLASSIFICATION, REGRESSION):
-            hint = did_you_mean(self.task or "", [CLASSIFICATION, REGRESSION])
-            raise PgKerasError(
-                INVALID_PARAMETER, f"task must be classification or regression, not '{self.task}'", hint=hint
-            )
+        if self.stated_task not in (None, CLASSIFICATION, REGRESSION):
+            message = f"task must be classification or regression, not '{self.stated_task}'"
+            hint = did_you_mean(self.stated_task or "", [CLASSIFICATION, REGRESSION])
+            raise PgKerasError(INVALID_PARAMETER, message, hint=hint)
+        self._check_counts()
+        self._check_lists()
+        self._check_validation()
+        self._check_spelling()
+
+    @property
+    def stated_task(self) -> str | None:
+        return self.task and self.task.strip().lower()
+
+    def _check_counts(self) -> None:
         for name in ("epochs", "patience", "batch_size", "shards", "threads", "buffer_size"):
             if getattr(self, name) is not None and getattr(self, name) < 1:
                 raise PgKerasError(INVALID_PARAMETER, f"{name} must be at least 1, not {getattr(self, name)}")
         for name, limit in (("shards", limits.MAX_SHARDS), ("threads", limits.MAX_THREADS)):
             if (getattr(self, name) or 0) > limit:
                 raise PgKerasError(LIMIT_EXCEEDED, f"{name} is above the limit of {limit}")
+
+    def _check_lists(self) -> None:
         for name in ("features", "exclude", "metrics"):
             if not all(isinstance(item, str) for item in getattr(self, name) or []):
                 raise PgKerasError(INVALID_PARAMETER, f"{name} must be a flat list of names, with no NULL")
         if self.features == []:
             raise PgKerasError(INVALID_PARAMETER, "features is empty", hint="Leave it out to use every useful column.")
-        self._check_validation()
 
     def _check_validation(self) -> None:
         split = self.validation_split
@@ -61,3 +75,15 @@ class Options:
             raise PgKerasError(INVALID_PARAMETER, f"validation_split must be at least 0 and below 1, not {split}")
         if split and self.validation_table is not None:
             raise PgKerasError(INVALID_PARAMETER, "validation_split and validation_table cannot both be given")
+
+    def _check_spelling(self) -> None:
+        if self.optimizer is not None:
+            parse_call(self.optimizer, "optimizer")
+        if self.loss is not None:
+            parse_call(self.loss, "loss")
+        for metric in self.metrics or []:
+            parse_call(metric, "metric")
+        if self.architecture is not None:
+            document = architecture.parse(self.architecture)
+            if not isinstance(document, list):
+                architecture.normalise(document)

@@ -2,48 +2,65 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 from pgkeras import errors
+from pgkeras.api.fitting.design import Design, with_options
 from pgkeras.api.fitting.options import Options
+from pgkeras.api.fitting.selection import Selection
 from pgkeras.db import catalog, companions, models
-from pgkeras.db.catalog import Column
 from pgkeras.db.models import StoredModel
-from pgkeras.db.names import find
+from pgkeras.db.names import Relation, find
 from pgkeras.db.session import Session
-from pgkeras.engine.columns.base import TargetProfile
-from pgkeras.engine.columns.classes import class_counts
+from pgkeras.engine.columns.registry import target_kind_of
 from pgkeras.engine.driver.learner import Learner, State
 from pgkeras.engine.packing.rows import record_sql
 from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import have_same_slots, plain_name
-from pgkeras.spec.columns.base import CLASSIFICATION, REGRESSION
-from pgkeras.spec.encoding import Classes, Quantity
 from pgkeras.spec.recipe import Recipe
 
 
-def previous_model(session: Session, options: Options, target: Column, candidates: Sequence[Column]) -> StoredModel:
+def previous_model(session: Session, options: Options, selection: Selection) -> StoredModel:
     model = models.read_model(session, models.model_table(session, options.model))
     companions.require_own(session, model.table, "_summary", "_state")
     known, *others = model.encoding.targets
-    if model.mst_key is not None or others or not isinstance(known, (Classes, Quantity)):
+    target = selection.target
+    if model.mst_key is not None:
+        raise _unchangeable(f"{model.table} holds several models", "Use the MADlib function that trained it.")
+    if others:
         raise _unchangeable(
-            f"{model.table} holds several models or outputs", "Use the MADlib function that trained it."
+            f"{model.table} has {len(model.encoding.targets)} outputs, and madlib_fit trains one",
+            "madlib_keras_fit trains a network with several outputs.",
         )
-    if options.task not in (None, CLASSIFICATION if isinstance(known, Classes) else REGRESSION):
+    if known.IS_ARRAY and not known.texts and target.kind != "array":
+        raise _unchangeable(
+            f'{model.table} gives {known.width} numbers with no labels, but "{target.name}" is not an array',
+            "For classes, import it again with their labels in the order of its units: labels := ARRAY['a', 'b', ...]. "
+            f"For regression, the target must be an array of {known.width} numbers.",
+        )
+    if options.stated_task not in (None, known.TASK):
         raise _unchangeable("a warm start cannot change the task")
     if known.name != target.name:
         if model.training.epochs:
             raise _unchangeable(f'a warm start cannot change the target from "{known.name}" to "{target.name}"')
         known.name = target.name  # An imported model has not met a table yet.
-    used, offered = [feature.name for feature in model.encoding.features], [column.name for column in candidates]
+    used = [feature.name for feature in model.encoding.features]
+    offered = [column.name for column in selection.columns]
     if (options.features is not None and set(used) != set(offered)) or set(used).intersection(options.exclude or []):
         raise _unchangeable(f"a warm start cannot change the features, which are: {', '.join(used)}")
-    if options.architecture is not None:
-        session.notice("a warm start keeps the model's architecture, so the one given is not used")
+    for name, given in (("architecture", options.architecture), ("encoding", options.encoding)):
+        if given is not None:
+            session.notice(f"a warm start keeps the model's {name}, so the one given is not used")
     return model
+
+
+def own_columns(session: Session, model: StoredModel, relation: Relation, selection: Selection) -> Selection:
+    """The model's features, which must all be there with types that it can read."""
+    record_sql(session, model.encoding, relation, with_targets=True)
+    used = {feature.name for feature in model.encoding.features}
+    return replace(selection, columns=[column for column in catalog.columns(session, relation) if column.name in used])
 
 
 def previous_seed(session: Session, model: StoredModel) -> int | None:
@@ -55,27 +72,25 @@ def previous_seed(session: Session, model: StoredModel) -> int | None:
     return None if seed is None else int(seed)
 
 
-def profile_again(session: Session, source: Source, model: StoredModel) -> TargetProfile:
-    target = model.encoding.targets[0]
-    assert isinstance(target, (Classes, Quantity))
-    record_sql(session, model.encoding, source.relation, with_targets=True)  # Reports a missing or changed column.
+def resumed_design(session: Session, options: Options, source: Source, model: StoredModel) -> Design:
+    (target,) = model.encoding.targets
     rows = count_rows(session, source.relation, source.steady, target.name)
-    if isinstance(target, Quantity):
-        return TargetProfile(target, rows, [])
-    value = catalog.label_key(source.target, target.base_type)
-    counts = {value(label): count for label, count in class_counts(session, source).items()}
-    labels = [None if label is None else value(label) for label in target.labels]
-    new = sorted(str(label) for label in counts.keys() - set(labels))
-    if new:
-        raise _unchangeable(f'a warm start cannot add classes, and "{target.name}" has new ones: {", ".join(new[:10])}')
-    return TargetProfile(target, rows, [counts.get(label, 0) if label is not None else 0 for label in labels])
+    profile = target_kind_of(target).profile_again(session, source, target, rows)
+    if profile.new_labels:
+        listed = ", ".join(profile.new_labels[:10])
+        raise _unchangeable(f'a warm start cannot add classes, and "{target.name}" has new ones: {listed}')
+    return with_options(
+        session, options, Design(model.architecture, model.encoding, model.training.recipe, rows), profile
+    )
 
 
-def resumed(session: Session, model: StoredModel, recipe: Recipe) -> Learner:
+def resumed_learner(session: Session, model: StoredModel, recipe: Recipe) -> Learner:
     state = State(list(models.weight_parts(session, model)))
     earlier = model.training.recipe.optimizer
     if plain_name(recipe.optimizer.name) == plain_name(earlier.name):
         state.iterations = model.training.iterations
+    elif model.training.iterations:
+        session.notice(f"the stored state is that of {earlier}, so {recipe.optimizer} starts afresh")
     if have_same_slots(recipe.optimizer, earlier):
         state.optimizer = list(models.state_parts(session, model, "optimizer"))
     return Learner(model.architecture, recipe, state, model.training.epochs)

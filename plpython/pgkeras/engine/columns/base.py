@@ -5,14 +5,16 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.survey import Census, CensusRequest
-from pgkeras.spec.columns.base import Feature, Part, Target
+from pgkeras.spec.calls import Call
+from pgkeras.spec.columns.base import Bounds, Feature, Part, Target
+from pgkeras.spec.network.topology import Output
 
 AnyPart = TypeVar("AnyPart", bound=Part)
 AnyFeature = TypeVar("AnyFeature", bound=Feature)
@@ -53,6 +55,18 @@ class TargetProfile:
     target: Target
     rows: int
     class_rows: Sequence[int] = ()
+    extent: Bounds | None = None
+    """The least and the greatest of a regression's values."""
+    new_labels: Sequence[str] = ()
+    """In a warm start, those that the model lacks."""
+
+
+class Answer(NamedTuple):
+    """A prediction in SQL."""
+
+    sql_type: str
+    sql: str
+    """Makes it from `answer`, the worker's float8 for the row, or its float8[]."""
 
 
 class Kind(ABC, Generic[AnyPart]):
@@ -66,6 +80,10 @@ class Kind(ABC, Generic[AnyPart]):
     def settle(self, session: Session, part: AnyPart, reports: Sequence[Report]) -> AnyPart:
         """The part with what the training rows tell, such as its scale."""
         return part
+
+    def unseen_sql(self, part: AnyPart, column: Column) -> str | None:
+        """A condition for the values that training never saw, if they are worth a notice."""
+        return None
 
 
 class FeatureKind(Kind[AnyFeature]):
@@ -88,12 +106,48 @@ class FeatureKind(Kind[AnyFeature]):
     def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         """The feature, as yet unsettled. It may be of another kind."""
 
-    def unseen_sql(self, feature: AnyFeature, column: Column) -> str | None:
-        """A condition for the values that training never saw, if they are worth a notice."""
-        return None
-
 
 class TargetKind(Kind[AnyTarget]):
+    ANSWERS_WITH_ARRAY: ClassVar[bool] = False
+    """Whether an answer is made of all the output's values, rather than of one number."""
+
     def profile(self, session: Session, source: Source, task: str | None, rows: int) -> TargetProfile | None:
         """None if the source's target is of another kind."""
         return None
+
+    def profile_again(self, session: Session, source: Source, target: AnyTarget, rows: int) -> TargetProfile:
+        """For a warm start."""
+        return TargetProfile(target, rows)
+
+    def output_layer(self, target: AnyTarget, loss: Call | None) -> tuple[int, str]:
+        """The units and the activation to put after the hidden layers."""
+        return target.width, "linear"
+
+    def default_loss(self, target: AnyTarget, output: Output) -> Call:
+        return Call("mse")
+
+    def checked_loss(self, target: AnyTarget, output: Output, loss: Call) -> Call:
+        """The caller's loss, told whether it gets logits."""
+        return loss
+
+    def linked_to(self, target: AnyTarget, output: Output, loss: Call) -> AnyTarget:
+        """The target, knowing how this output becomes probabilities."""
+        return target
+
+    def in_reach(self, target: AnyTarget, output: Output, loss: Call) -> AnyTarget:
+        """The settled target, on a scale that the output can give and the loss can judge."""
+        return target
+
+    def check_reach(self, session: Session, target: AnyTarget, extent: Bounds, output: Output, loss: Call) -> None:
+        """Refuse values that the loss cannot judge, and warn of those that the output cannot give."""
+
+    def labels(self, session: Session, target: AnyTarget) -> Sequence[str | None]:
+        """What its probabilities are of, as this connection would cast that to text. A regression has none."""
+        return ()
+
+    @abstractmethod
+    def answer(self, session: Session, target: AnyTarget) -> Answer: ...
+
+    @abstractmethod
+    def answer_text(self, target: AnyTarget, numbers: Sequence[float], labels: Sequence[str | None]) -> str | None:
+        """The same for one row, as text, from the worker's numbers and the result of `labels`."""

@@ -58,11 +58,11 @@ class CategoryKind(FeatureKind[Category]):
     def settle(self, session: Session, part: Category, reports: Sequence[Report]) -> Category:
         return replace(part, untrained=rarer_than(1, reports))
 
-    def unseen_sql(self, feature: Category, column: Column) -> str | None:
-        if feature.has_other:
+    def unseen_sql(self, part: Category, column: Column) -> str | None:
+        if part.has_other:
             return None
-        positions = ", ".join(map(str, [UNKNOWN, *feature.untrained]))
-        return f"{column.sql} IS NOT NULL AND {_position_sql(feature, column)} IN ({positions})"
+        positions = ", ".join(map(str, [UNKNOWN, *part.untrained]))
+        return f"{column.sql} IS NOT NULL AND {_position_sql(part, column)} IN ({positions})"
 
 
 def usable_values(census: Census) -> list[str | None]:

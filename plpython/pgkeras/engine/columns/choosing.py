@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pgkeras import errors, limits
@@ -16,7 +17,7 @@ from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.profile.texts import FEW_VALUES
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.columns.base import Feature
+from pgkeras.spec.columns.base import REGRESSION, Feature
 
 _UNREADABLE = "not readable by this role"
 _NAME_OF_A_KEY = re.compile(
@@ -24,16 +25,18 @@ _NAME_OF_A_KEY = re.compile(
 )
 
 
-def choose_target(session: Session, source: Source, task: str | None) -> TargetProfile:
+def choose_target(session: Session, source: Source, task: str | None, choice: str | None) -> TargetProfile:
+    """The only choice for a target is `number`: a regression, on every value as it is."""
     column = source.target
     rows = count_rows(session, source.relation, source.steady, column.name)
     for kind in target_kinds():
-        if profile := kind.profile(session, source, task, rows):
-            return profile
+        if profile := kind.profile(session, source, task or (choice and REGRESSION), rows):
+            return replace(profile, target=profile.target.with_every_value()) if choice else profile
     raise PgKerasError(
         errors.DATATYPE_MISMATCH,
-        f'the target "{column.name}" has type {column.type_sql}, and it must be one label or one number',
-        hint="Make such a column in a view. For several outputs, use madlib_keras_fit.",
+        f'the target "{column.name}" has type {column.type_sql}, which is not a label, a number or an array of either'
+        + (f" for {task}" if task else ""),
+        hint="Make such a column in a view. An array of numbers is a regression, and an array of text a set of labels.",
     )
 
 

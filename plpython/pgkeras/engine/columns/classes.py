@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 
 from pgkeras import errors, limits
@@ -11,13 +13,18 @@ from pgkeras.db.names import literal
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import caseless_sql, decimal_sql, label_sql
 from pgkeras.engine.columns import fields
-from pgkeras.engine.columns.base import TargetKind, TargetProfile
+from pgkeras.engine.columns.base import Answer, TargetKind, TargetProfile
+from pgkeras.engine.columns.regression import is_cross_entropy
 from pgkeras.engine.profile import texts
 from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.survey import CensusRequest, take_census
 from pgkeras.engine.profile.targets import only_one_value, plural
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.columns.classes import Classes
+from pgkeras.spec.calls import Call, plain_name
+from pgkeras.spec.columns.classes import Classes, TypeName
+from pgkeras.spec.network.topology import Output
+
+_SETTING_DEPENDENT_TYPES = (*catalog.TIME_TYPES, *catalog.FLOAT_TYPES, "bytea", "interval")
 
 
 class ClassesKind(TargetKind[Classes]):
@@ -36,6 +43,13 @@ class ClassesKind(TargetKind[Classes]):
         target = Classes(column.name, [*labels], column.type, column.base)
         return TargetProfile(target, rows, [counts[label] for label in labels])
 
+    def profile_again(self, session: Session, source: Source, target: Classes, rows: int) -> TargetProfile:
+        key = catalog.label_key(source.target, target.base_type)
+        counts = {key(label): count for label, count in class_counts(session, source).items()}
+        known = [None if label is None else key(label) for label in target.labels]
+        class_rows = [0 if label is None else counts.get(label, 0) for label in known]
+        return TargetProfile(target, rows, class_rows, new_labels=sorted(map(str, counts.keys() - set(known))))
+
     def field_sql(self, session: Session, part: Classes, column: Column) -> str:
         constants = {literal(label): position for position, label in enumerate(part.labels) if label is not None}
         if column.kind == "number" and part.base_type in catalog.NUMBER_TYPES:  # By value, so that 1.0 is the class 1.
@@ -49,6 +63,57 @@ class ClassesKind(TargetKind[Classes]):
         else:
             position = fields.position_of_text(label_sql(column), part.labels)
         return fields.code_field(fields.with_null(position, part.labels, column))
+
+    def output_layer(self, target: Classes, loss: Call | None) -> tuple[int, str]:
+        loss = loss or Call("")
+        binary = target.width == 2 and "categorical" not in plain_name(loss.name)
+        activation = "linear" if loss.arguments.get("from_logits") else "sigmoid" if binary else "softmax"
+        return 1 if binary else target.width, activation
+
+    def default_loss(self, target: Classes, output: Output) -> Call:
+        if output.units == 1 and output.activation == "softmax":
+            message = "the output layer has one unit with softmax, which always gives 1"
+            raise PgKerasError(errors.INVALID_PARAMETER, message, hint="Use sigmoid, or a unit for each class.")
+        name = "binary_crossentropy" if output.units == 1 else "categorical_crossentropy"
+        return self.checked_loss(target, output, Call(name))
+
+    def checked_loss(self, target: Classes, output: Output, loss: Call) -> Call:
+        if not is_cross_entropy(loss):
+            return loss
+        if "categorical" in plain_name(loss.name) and output.units == 1:
+            message = f'the loss "{loss.name}" needs an output unit for each class, and the output layer has one'
+            raise PgKerasError(errors.INVALID_PARAMETER, message, hint="Use binary_crossentropy.")
+        gives_logits = output.activation not in ("softmax", "sigmoid")
+        return Call(loss.name, {"from_logits": True, **loss.arguments}) if gives_logits else loss
+
+    def linked_to(self, target: Classes, output: Output, loss: Call) -> Classes:
+        if output.activation not in ("softmax", "sigmoid"):
+            return replace(target, link="sigmoid" if output.units == 1 else "softmax")
+        if output.activation == "softmax" or output.units == 1:
+            return target
+        # A sigmoid for each class does not sum to 1. Keras's categorical cross-entropy trains them as a softmax.
+        return replace(target, link="odds" if plain_name(loss.name).endswith("categoricalcrossentropy") else "shares")
+
+    def labels(self, session: Session, target: Classes) -> Sequence[str | None]:
+        if target.base_type not in _SETTING_DEPENDENT_TYPES:
+            return target.labels
+        sql = f"SELECT unnest($1::{target.base_type}[])::text AS label"
+        return [row["label"] for row in session.rows(sql, target.labels, keep_plan=True)]
+
+    def answer(self, session: Session, target: Classes) -> Answer:
+        sql_type = stored_type_sql(session, target.type) or "text"
+        labels = ", ".join("NULL" if label is None else literal(label) for label in target.labels)
+        return Answer(sql_type, f"((ARRAY[{labels}]::text[])[answer::int + 1])::{sql_type}")
+
+    def answer_text(self, target: Classes, numbers: Sequence[float], labels: Sequence[str | None]) -> str | None:
+        return labels[int(numbers[0])]
+
+
+def stored_type_sql(session: Session, name: TypeName) -> str | None:
+    sql_type = catalog.type_sql(session, name)
+    if sql_type is None:
+        session.notice(f'the type "{name.name}" of the labels no longer exists, so predictions are text')
+    return sql_type
 
 
 def class_counts(session: Session, source: Source) -> dict[str, int]:

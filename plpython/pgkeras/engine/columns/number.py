@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
 
 from pgkeras import errors
 from pgkeras.db import catalog
@@ -18,6 +17,7 @@ from pgkeras.engine.columns.base import ALL_NULL, CONSTANT, ROW_NUMBER, Candidat
 from pgkeras.engine.profile.spread import Spread
 from pgkeras.engine.profile.survey import Census, CensusRequest
 from pgkeras.engine.profile.texts import FEW_VALUES
+from pgkeras.spec.columns.base import Bounds
 from pgkeras.spec.columns.number import Number
 
 
@@ -43,6 +43,8 @@ class NumberKind(FeatureKind[Number]):
         reading = "time" if column.kind == "time" else "real" if column.base == "float4" else "number"
         flagged = facts["count"] < candidate.rows
         feature = Number(column.name, flagged=flagged, reading=reading, raw=candidate.choice == "raw")
+        if candidate.choice is None:
+            feature.bounds = Bounds(facts["low"], facts["high"])
         if not flagged and facts["low"] == facts["high"]:
             return Verdict(feature, CONSTANT)
         if _may_number_the_rows(candidate, facts) and census.distinct == candidate.rows:
@@ -58,29 +60,13 @@ class NumberKind(FeatureKind[Number]):
     def settle(self, session: Session, part: Number, reports: Sequence[Report]) -> Number:
         if part.raw:
             return part
-        spread = Spread(reports)
-        note_wild_values(session, part.name, spread, part.reading == "time")
-        mean, scale = spread.mean_and_scale(spread.bounds)
-        return replace(part, mean=mean, scale=scale, bounds=spread.bounds)
-
-
-def note_wild_values(session: Session, name: str, spread: Spread, is_time: bool = False) -> None:
-    if spread.wild_value is None:
-        return
-    wild, low, high = (_shown(value, is_time) for value in (spread.wild_value, spread.tame.low, spread.tame.high))
-    session.notice(
-        f'column "{name}" has a few values, such as {wild}, far outside the rest, which lie from {low} to {high}; '
-        "they count as values just outside that range"
-    )
-
-
-def _shown(value: float, is_time: bool) -> str:
-    if not is_time:
-        return f"{value:.15g}" if value == round(value) else f"{value:.6g}"
-    try:
-        return (datetime(1970, 1, 1) + timedelta(seconds=value)).date().isoformat()
-    except OverflowError:
-        return "a date outside the years 1 to 9999"
+        spread = Spread(reports, part.bounds)
+        wild = spread.wild if part.bounds else None
+        if wild:
+            session.notice(f"{wild.text(part.name, part.reading == 'time')}; they count as just outside that range")
+        bounds = wild.bounds if wild else None
+        mean, scale = spread.mean_and_scale(bounds)
+        return replace(part, mean=mean, scale=scale, bounds=bounds)
 
 
 def _may_number_the_rows(candidate: Candidate, facts: Row) -> bool:

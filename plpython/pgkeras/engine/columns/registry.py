@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from typing import Any
 
 from pgkeras.engine.columns.base import FeatureKind, Kind, TargetKind
-from pgkeras.spec.columns.base import Feature, Part
+from pgkeras.spec.columns.base import Part, Target
 from pgkeras.spec.columns.registry import FEATURE_KINDS, TARGET_KINDS
 
 
@@ -15,8 +16,8 @@ def kind_of(part: Part) -> Kind[Any]:
     return kind
 
 
-def feature_kind_of(feature: Feature) -> FeatureKind[Any]:
-    kind: FeatureKind[Any] = _named(feature.KIND)
+def target_kind_of(target: Target) -> TargetKind[Any]:
+    kind: TargetKind[Any] = _named(target.KIND)
     return kind
 
 
@@ -28,5 +29,6 @@ def target_kinds() -> list[TargetKind[Any]]:
     return [_named(name) for name in TARGET_KINDS]
 
 
+@functools.cache
 def _named(name: str) -> Any:
     return importlib.import_module(f"pgkeras.engine.columns.{name}").KIND

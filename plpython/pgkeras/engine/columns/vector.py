@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.engine.columns import fields
-from pgkeras.engine.columns.base import TargetKind
+from pgkeras.engine.columns.base import Answer, TargetKind
 from pgkeras.spec.columns.vector import Vector
 
 
@@ -16,6 +18,16 @@ class VectorKind(TargetKind[Vector]):
 
     def check_type(self, part: Vector, column: Column, relation: Relation) -> None:
         fields.require_kind(column, "array", relation)
+
+    def labels(self, session: Session, target: Vector) -> Sequence[str | None]:
+        return [str(position) for position in range(target.width)]
+
+    def answer(self, session: Session, target: Vector) -> Answer:
+        """The position of the largest output, from 0."""
+        return Answer("integer", "answer")
+
+    def answer_text(self, target: Vector, numbers: Sequence[float], labels: Sequence[str | None]) -> str:
+        return str(int(numbers[0]))
 
 
 KIND = VectorKind()

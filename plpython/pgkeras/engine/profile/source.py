@@ -28,9 +28,14 @@ class Source:
 
 
 @contextmanager
-def steady_source(session: Session, relation: Relation, target: Column, columns: Sequence[Column]) -> Iterator[Source]:
-    """A view or a foreign table may be slow, or differ from scan to scan, so it is read once into a copy."""
-    if relation.kind not in "vf":
+def steady_source(
+    session: Session, relation: Relation, target: Column, columns: Sequence[Column], of_tables_too: bool = True
+) -> Iterator[Source]:
+    """The rows are read once into a copy, unless they cannot change.
+
+    A view or a foreign table may differ from scan to scan. So may a table, where each statement has a new snapshot.
+    """
+    if relation.kind not in "vf" and not (of_tables_too and _others_can_change(session, relation)):
         yield Source(relation, relation, target)
         return
     copy = tables.scratch_name()
@@ -40,3 +45,8 @@ def steady_source(session: Session, relation: Relation, target: Column, columns:
     )
     yield Source(relation, find(session, copy) or relation, target)
     tables.drop(session, copy)
+
+
+def _others_can_change(session: Session, table: Relation) -> bool:
+    is_temporary = table.schema.startswith("pg_temp_")
+    return not is_temporary and session.value("SELECT current_setting('transaction_isolation')").startswith("read")

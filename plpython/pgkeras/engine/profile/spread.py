@@ -6,14 +6,36 @@ import bisect
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any
 
 from pgkeras.spec.columns.base import Bounds
 
-_TAIL = 0.1
-"""The share of the rows, at each end, that can be wild."""
+_TAILS = (0.1, 0.01)
+"""The share of the rows at each end that can be wild; the second if the rest are all the same."""
 _WILD_GAP = 10
 """A value is wild if this many ranges of the other values lie between it and them."""
+_RARE_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Wild:
+    """Values far outside the rest: rare ones, as slips of the hand are, or a marker, as 9999-12-31 is."""
+
+    example: float
+    rest: Bounds
+    is_rare: bool
+
+    @property
+    def bounds(self) -> Bounds:
+        """Limits that leave them beyond the rest, but near."""
+        reach = self.rest.high - self.rest.low
+        return Bounds(self.rest.low - reach, self.rest.high + reach)
+
+    def text(self, column: str, is_time: bool = False) -> str:
+        example, low, high = (_shown(value, is_time) for value in (self.example, self.rest.low, self.rest.high))
+        return f'column "{column}" has a few values, such as {example}, far outside the rest ({low} to {high})'
 
 
 def pooled(groups: Sequence[Sequence[float]]) -> tuple[float, float]:
@@ -27,9 +49,12 @@ def pooled(groups: Sequence[Sequence[float]]) -> tuple[float, float]:
 
 
 class Spread:
-    """A report has `moments` for each buffer, and `points`: some values, each with the rows that it stands for."""
+    """A report has `moments` for each buffer, and `points`: some values, each with the rows that it stands for.
 
-    def __init__(self, reports: Iterable[Mapping[str, Any]]) -> None:
+    `extent` has the ends of the whole table, since a wild value among the validation rows would decide their loss.
+    """
+
+    def __init__(self, reports: Iterable[Mapping[str, Any]], extent: Bounds | None = None) -> None:
         self._moments: list[Sequence[float]] = []
         points: list[list[float]] = []
         for report in reports:
@@ -39,48 +64,55 @@ class Spread:
         self._values = [value for value, _ in points]
         self._rows = [rows for _, rows in points]
         self._rows_so_far = list(itertools.accumulate(self._rows))
-        self.low, self.high = self._values[0], self._values[-1]
-        self.tame = self._tame_range()
+        self.wild = self._find_wild(extent or Bounds(self._values[0], self._values[-1]))
 
     def quantile(self, share: float) -> float:
         return self._values[self._position(share)]
 
-    @property
-    def wild_value(self) -> float | None:
-        """The wildest, if any is."""
-        below, above = self.tame.low - self.low, self.high - self.tame.high
-        return None if not (below or above) else self.low if below > above else self.high
-
-    @property
-    def bounds(self) -> Bounds | None:
-        """If there are wild values: limits that leave them beyond the others, but near."""
-        if self.wild_value is None:
-            return None
-        reach = self.tame.high - self.tame.low
-        return Bounds(self.tame.low - reach, self.tame.high + reach)
-
-    def mean_and_scale(self, bounds: Bounds | None = None) -> tuple[float, float]:
-        """Exact without `bounds`. The scale is the standard deviation, or 1 for a constant."""
+    def mean_and_scale(self, bounds: Bounds | None = None, drop: bool = False) -> tuple[float, float]:
+        """Values beyond `bounds` are dropped, or else moved to them. The scale is the deviation, if not 0."""
         groups = self._moments
-        if bounds:
-            groups = [
-                (rows, min(max(value, bounds.low), bounds.high), 0) for value, rows in zip(self._values, self._rows)
-            ]
+        if bounds and (self._values[0] < bounds.low or self._values[-1] > bounds.high):
+            groups = []
+            for value, rows in zip(self._values, self._rows):
+                nearest = min(max(value, bounds.low), bounds.high)
+                groups += [] if drop and nearest != value else [(rows, nearest, 0)]
         mean, deviation = pooled(groups)
         return mean, deviation or 1.0
 
     def _position(self, share: float) -> int:
         return min(bisect.bisect_left(self._rows_so_far, share * self._rows_so_far[-1]), len(self._values) - 1)
 
+    def _find_wild(self, extent: Bounds) -> Wild | None:
+        rest = self._tame_range()
+        below, above = rest.low - extent.low, extent.high - rest.high
+        if rest.low == rest.high or max(below, above) < _WILD_GAP * (rest.high - rest.low):
+            return None
+        outside = [(value, rows) for value, rows in zip(self._values, self._rows) if not rest.low <= value <= rest.high]
+        is_rare = sum(rows for _, rows in outside) <= max(1, _RARE_SHARE * self._rows_so_far[-1])
+        if not is_rare and len({value for value, _ in outside}) > 2:  # Then they are a part of the data.
+            return None
+        return Wild(extent.low if below > above else extent.high, rest, is_rare)
+
     def _tame_range(self) -> Bounds:
         """Grows from the middle of the values, by the nearer neighbour, until it meets a gap on both sides."""
         values = self._values
-        first, last = self._position(_TAIL), self._position(1 - _TAIL)
-        mostly_constant = values[first] == values[last]  # Then the rare values are all that the column has to say.
-        while not mostly_constant:
+        for tail in _TAILS:
+            first, last = self._position(tail), self._position(1 - tail)
+            if values[first] < values[last]:
+                break
+        while True:
             below = values[first] - values[first - 1] if first else math.inf
             above = values[last + 1] - values[last] if last + 1 < len(values) else math.inf
             if min(below, above) >= _WILD_GAP * (values[last] - values[first]):
                 return Bounds(values[first], values[last])
             first, last = (first - 1, last) if below < above else (first, last + 1)
-        return Bounds(self.low, self.high)
+
+
+def _shown(value: float, is_time: bool) -> str:
+    if not is_time:
+        return f"{value:.15g}" if value == round(value) else f"{value:.6g}"
+    try:
+        return (datetime(1970, 1, 1) + timedelta(seconds=value)).date().isoformat()
+    except OverflowError:
+        return "a date outside the years 1 to 9999"

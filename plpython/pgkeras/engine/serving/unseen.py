@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from pgkeras.db import catalog
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
-from pgkeras.engine.columns.registry import feature_kind_of
-from pgkeras.spec.encoding import Encoding
+from pgkeras.engine.columns.registry import kind_of
+from pgkeras.spec.columns.base import Part
 
 _SAMPLE_ROWS = 1000
 
 
-def note_unseen_categories(session: Session, encoding: Encoding, relation: Relation) -> None:
+def note_unseen_categories(session: Session, parts: Sequence[Part], relation: Relation) -> None:
     """Looks at the first rows only, so that a large table is still read once."""
     columns = catalog.columns(session, relation)
     unseen_texts = {}
-    for feature in encoding.features:
-        column = catalog.pick(columns, feature.name, relation)
-        if condition := feature_kind_of(feature).unseen_sql(feature, column):
-            unseen_texts[feature.name] = f'CASE WHEN {condition} THEN {column.sql}::text COLLATE "C" END'
+    for part in parts:
+        column = catalog.pick(columns, part.name, relation)
+        if condition := kind_of(part).unseen_sql(part, column):
+            unseen_texts[part.name] = f'CASE WHEN {condition} THEN {column.sql}::text COLLATE "C" END'
     if not unseen_texts:
         return
     texts = ", ".join(f"{sql} AS text{number}" for number, sql in enumerate(unseen_texts.values()))

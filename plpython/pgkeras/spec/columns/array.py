@@ -23,6 +23,7 @@ class Array(Feature):
     """(value - mean) * (1 / scale) for every element, in float32."""
 
     KIND: ClassVar[str] = "array"
+    IS_ARRAY: ClassVar[bool] = True
     shape: list[int]
     mean: float = 0.0
     scale: float = 1.0

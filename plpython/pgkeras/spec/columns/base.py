@@ -26,6 +26,7 @@ class Part(ABC):
     """A feature or a target."""
 
     KIND: ClassVar[str]
+    IS_ARRAY: ClassVar[bool] = False
     name: str
 
     @property
@@ -109,6 +110,10 @@ class Target(Part):
     def packed_element_bytes(self) -> int:
         """In a table that MADlib's preprocessors packed."""
         return 2
+
+    def with_every_value(self) -> Target:
+        """The same target, of which a fit passes over no value as wild."""
+        return self
 
     def suits(self, shape: Sequence[int | None]) -> bool:
         """Whether an output whose rows have this shape can answer for it."""

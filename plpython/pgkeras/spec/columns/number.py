@@ -21,7 +21,8 @@ class Number(Feature):
     raw: bool = False
     """If so, the mean stays 0 and the scale 1."""
     bounds: Optional[Bounds] = None
-    """Where training met wild values, a value beyond these counts as the nearer one."""
+    """Where the table has wild values, one beyond these counts as the nearer. Until it is settled, the column's
+    least and greatest value."""
 
     @property
     def widths(self) -> Widths:
@@ -41,7 +42,7 @@ class Number(Feature):
         return None if self.mean or self.bounds else self.scale
 
     def unscaled(self) -> Number:
-        return replace(self, raw=True)
+        return replace(self, raw=True, bounds=None)
 
     def is_sound(self) -> bool:
         return self.scale > 0

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Optional
 
-from pgkeras.spec.columns.base import Target
+from pgkeras.spec.columns.base import Bounds, Target
 
 
 @dataclass
@@ -16,6 +16,8 @@ class Quantity(Target):
     OWN_METRICS: ClassVar[tuple[str, ...]] = ("mae", "rmse", "r2")
     mean: float = 0.0
     scale: float = 1.0
+    bounds: Optional[Bounds] = None
+    """A fit passes over the rows beyond these. Until it is settled, the column's least and greatest value."""
 
     @property
     def width(self) -> int:
@@ -24,6 +26,9 @@ class Quantity(Target):
     @property
     def details(self) -> str:
         return f"mean {self.mean:.6g}, scale {self.scale:.6g}"
+
+    def with_every_value(self) -> Quantity:
+        return replace(self, bounds=None)
 
     def is_sound(self) -> bool:
         return self.scale > 0

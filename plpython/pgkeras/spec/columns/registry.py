@@ -4,4 +4,4 @@ from __future__ import annotations
 
 # A column becomes the first kind that takes it.
 FEATURE_KINDS = ("number", "category", "array")
-TARGET_KINDS = ("vector", "quantity", "classes")
+TARGET_KINDS = ("quantity", "classes", "quantities", "label_set", "vector")

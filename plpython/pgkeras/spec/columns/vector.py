@@ -11,6 +11,7 @@ from pgkeras.spec.columns.base import Target
 @dataclass
 class Vector(Target):
     KIND: ClassVar[str] = "vector"
+    IS_ARRAY: ClassVar[bool] = True
     width: int = 0
     fractional: bool = False
     """Whether a packed table holds it as float32, since int16 would change its values."""

@@ -48,7 +48,7 @@ class ModelRequest(Request[Applied]):
 
 @dataclass
 class PredictRow(ModelRequest):
-    """From a row as JSON to float64 numbers. ServedModel lists the forms."""
+    """From a row as JSON to float64 numbers. worker/model/answers.py lists the forms."""
 
     form: str
     payload: Payload

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import struct
 from typing import Any
 
@@ -13,14 +12,12 @@ from pgkeras.spec.columns.array import Array
 from pgkeras.spec.encoding import shape_text
 from pgkeras.worker.columns import fields, json_values
 from pgkeras.worker.columns.base import FeatureCodec, Measurer, Slots, Tensor
-from pgkeras.worker.columns.measurers import moments
+from pgkeras.worker.columns.measurers import ElementMeasurer, moments
 
 _MOST_CHANNELS = 4096
 
 
 class ArrayCodec(FeatureCodec[Array]):
-    IS_ARRAY = True
-
     def __init__(self, part: Array) -> None:
         super().__init__(part)
         self._means, self._factors = np.array([part.mean], np.float32), np.array([1 / part.scale], np.float32)
@@ -80,47 +77,20 @@ class ArrayCodec(FeatureCodec[Array]):
         return PgKerasError(DATA_EXCEPTION, f"{expected}, but a row has {found}")
 
 
-class _ArrayMeasurer:
+class _ArrayMeasurer(ElementMeasurer):
     """The moments of all the elements, and those of each channel on the last axis and on the first."""
 
     def __init__(self, shape: list[int]) -> None:
-        self._shape = shape
+        super().__init__(shape)
         self._moments: list[list[float]] = []
-        self._rows = 0
-        # For each element. The sums are of its distance from the first row's, so that a small spread survives.
-        self._origins = self._lows = self._highs = self._sums = self._squares = np.zeros(0)
 
     def add(self, column: np.ndarray) -> None:
+        super().add(column)
         self._moments.append(moments(column))
-        if not self._rows:
-            self._origins = self._lows = self._highs = column[0].copy()
-            self._sums, self._squares = np.zeros((2, column.shape[1]))
-        offsets = np.subtract(column, self._origins, dtype=np.float64)
-        self._rows += len(column)
-        self._lows = np.minimum(self._lows, column.min(axis=0))
-        self._highs = np.maximum(self._highs, column.max(axis=0))
-        self._sums += offsets.sum(axis=0)
-        self._squares += np.einsum("re,re->e", offsets, offsets)
 
     def report(self) -> dict[str, Any]:
-        axes = [axis for axis in dict.fromkeys([len(self._shape) - 1, 0]) if 1 < self._shape[axis] <= _MOST_CHANNELS]
-        return {"moments": self._moments, "axes": [self._channels(axis) for axis in axes]}
-
-    def _channels(self, axis: int) -> dict[str, Any]:
-        def by_channel(elements: np.ndarray) -> np.ndarray:
-            return np.moveaxis(elements.reshape(self._shape), axis, 0).reshape(self._shape[axis], -1)
-
-        shifts = self._sums / self._rows
-        means = by_channel(self._origins + shifts)
-        variances = by_channel(np.maximum(self._squares / self._rows - shifts**2, 0))
-        deviations = np.sqrt(variances.mean(axis=1) + means.var(axis=1))
-        counts = np.full(len(means), self._rows * math.prod(self._shape) // len(means))
-        return {
-            "axis": axis,
-            "moments": np.column_stack([counts, means.mean(axis=1), deviations]).tolist(),
-            "lows": by_channel(self._lows).min(axis=1).tolist(),
-            "highs": by_channel(self._highs).max(axis=1).tolist(),
-        }
+        axes = [axis for axis in dict.fromkeys([len(self.shape) - 1, 0]) if 1 < self.shape[axis] <= _MOST_CHANNELS]
+        return {"moments": self._moments, "axes": [self.channels(axis) for axis in axes]}
 
 
 def _floats(items: list[Any]) -> np.ndarray:

@@ -7,6 +7,7 @@ they are called, since a worker that serves a dense network never loads it.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -18,6 +19,9 @@ AnyFeature = TypeVar("AnyFeature", bound=Feature)
 AnyTarget = TypeVar("AnyTarget", bound=Target)
 
 Tensor = Any
+Metric = Any
+"""A KerasMetric, whose module loads Keras."""
+Metrics = dict[str, float]
 
 
 class Slots(NamedTuple):
@@ -53,9 +57,6 @@ class Codec(ABC, Generic[AnyPart]):
 
 
 class FeatureCodec(Codec[AnyFeature]):
-    IS_ARRAY: ClassVar[bool] = False
-    """If so, and it is a model's only feature, a bare array may stand for a row."""
-
     @abstractmethod
     def parse(self, value: Any) -> Any:
         """A JSON value as an entry of the column."""
@@ -78,10 +79,47 @@ class FeatureCodec(Codec[AnyFeature]):
         """What `encode` does, in standard Keras layers and operations."""
 
 
+class Counts(Protocol):
+    """What the metrics of one output need, in a form that adds up across shards."""
+
+    def add(self, truth: np.ndarray, output: np.ndarray) -> np.ndarray:
+        """Returns each row's answer, in any form that tells different ones apart."""
+
+    def totals(self) -> dict[str, Any]:
+        """JSON, for the codec's `summarise`. Under `unknown`, the rows whose label training never saw."""
+
+
 class TargetCodec(Codec[AnyTarget]):
-    PACKED_AS_INDEX: ClassVar[bool] = False
-    """Whether its column holds class numbers, which MADlib's tables spell one-hot."""
+    HOLDS_CLASS_NUMBERS: ClassVar[bool] = False
+    """Whether its truths are int32 class numbers, rather than float32 rows as wide as the output."""
+    TAKES_CLASS_METRICS: ClassVar[bool] = True
 
     def truths(self, column: np.ndarray) -> np.ndarray:
-        """What the loss compares the outputs with: int32 class numbers, or float32 rows."""
+        """What the loss compares the outputs with."""
         return column
+
+    def tame_rows(self, column: np.ndarray) -> np.ndarray | None:
+        """Which rows a fit may use, or None for all."""
+        return None
+
+    def values(self, output: np.ndarray) -> np.ndarray:
+        """The output as probabilities, or in the target's units."""
+        return output
+
+    def answers(self, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One number for each row, and its probability or NaN."""
+        values = self.values(output)
+        return values.argmax(axis=1), values.max(axis=1)
+
+    @abstractmethod
+    def export(self, output: Tensor) -> Tensor:
+        """What `values` does, in standard Keras layers and operations."""
+
+    @abstractmethod
+    def counts(self, metrics: Sequence[Metric], activation: str, detailed: bool) -> Counts:
+        """They also feed Keras's `metrics`. `detailed` asks for what only an evaluation reports."""
+
+    @staticmethod
+    @abstractmethod
+    def summarise(shards: Sequence[dict[str, Any]], rows: int) -> tuple[Metrics, Metrics]:
+        """The metrics that come before Keras's, and those that come after."""

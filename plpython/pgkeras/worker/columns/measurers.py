@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -74,3 +75,42 @@ class CountMeasurer:
 
     def report(self) -> dict[str, Any]:
         return {"counts": self._counts.tolist()}
+
+
+class ElementMeasurer:
+    """For arrays of one shape. A subclass says what to report."""
+
+    def __init__(self, shape: list[int]) -> None:
+        self.shape = shape
+        self._rows = 0
+        # For each element. The sums are of its distance from the first row's, so that a small spread survives.
+        self._origins = self._lows = self._highs = self._sums = self._squares = np.zeros(0)
+
+    def add(self, column: np.ndarray) -> None:
+        if not self._rows:
+            self._origins = self._lows = self._highs = column[0].copy()
+            self._sums, self._squares = np.zeros((2, column.shape[1]))
+        offsets = np.subtract(column, self._origins, dtype=np.float64)
+        self._rows += len(column)
+        self._lows = np.minimum(self._lows, column.min(axis=0))
+        self._highs = np.maximum(self._highs, column.max(axis=0))
+        self._sums += offsets.sum(axis=0)
+        self._squares += np.einsum("re,re->e", offsets, offsets)
+
+    def channels(self, axis: int) -> dict[str, Any]:
+        """The moments and the range of each position along the axis."""
+
+        def by_channel(elements: np.ndarray) -> np.ndarray:
+            return np.moveaxis(elements.reshape(self.shape), axis, 0).reshape(self.shape[axis], -1)
+
+        shifts = self._sums / self._rows
+        means = by_channel(self._origins + shifts)
+        variances = by_channel(np.maximum(self._squares / self._rows - shifts**2, 0))
+        deviations = np.sqrt(variances.mean(axis=1) + means.var(axis=1))
+        counts = np.full(len(means), self._rows * math.prod(self.shape) // len(means))
+        return {
+            "axis": axis,
+            "moments": np.column_stack([counts, means.mean(axis=1), deviations]).tolist(),
+            "lows": by_channel(self._lows).min(axis=1).tolist(),
+            "highs": by_channel(self._highs).max(axis=1).tolist(),
+        }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -62,9 +63,9 @@ class NumberCodec(FeatureCodec[Number]):
         return Slots(ops.concatenate([value, ops.cast(missing, "float32")], 1) if number.flagged else value)
 
 
-def exact(number: float) -> np.ndarray:
+def exact(numbers: float | Sequence[float]) -> np.ndarray:
     """Keras would take a Python float as float32."""
-    return np.array([number], np.float64)
+    return np.array(numbers, np.float64, ndmin=1)
 
 
 CODEC = NumberCodec

@@ -6,12 +6,16 @@ import numpy as np
 
 from pgkeras.spec.columns.quantity import Quantity
 from pgkeras.worker.columns import fields
-from pgkeras.worker.columns.base import Measurer, TargetCodec
+from pgkeras.worker.columns.base import Measurer
 from pgkeras.worker.columns.measurers import SpreadMeasurer
+from pgkeras.worker.columns.regression import RegressionCodec
 
 
-class QuantityCodec(TargetCodec[Quantity]):
+class QuantityCodec(RegressionCodec[Quantity]):
     field_type = fields.NUMBER
+
+    def __init__(self, part: Quantity) -> None:
+        super().__init__(part, [part.mean], [part.scale])
 
     def read(self, field: np.ndarray) -> np.ndarray:
         return fields.read_numbers(self.part.name, field)
@@ -19,8 +23,12 @@ class QuantityCodec(TargetCodec[Quantity]):
     def measurer(self) -> Measurer:
         return SpreadMeasurer()
 
-    def truths(self, column: np.ndarray) -> np.ndarray:
-        return ((column - self.part.mean) / self.part.scale).astype(np.float32).reshape(-1, 1)
+    def tame_rows(self, column: np.ndarray) -> np.ndarray | None:
+        bounds = self.part.bounds
+        return None if bounds is None else (column >= bounds.low) & (column <= bounds.high)
+
+    def answers(self, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.values(output)[:, 0], np.full(len(output), np.nan)
 
 
 CODEC = QuantityCodec

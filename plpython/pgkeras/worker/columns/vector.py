@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from pgkeras.spec.columns.vector import Vector
 from pgkeras.worker.columns import fields
-from pgkeras.worker.columns.base import TargetCodec
+from pgkeras.worker.columns.base import Counts, Metric, Metrics, TargetCodec, Tensor
 
 
 class VectorCodec(TargetCodec[Vector]):
@@ -16,6 +19,31 @@ class VectorCodec(TargetCodec[Vector]):
 
     def read(self, field: np.ndarray) -> np.ndarray:
         return fields.read_elements(self.part.name, field)
+
+    def export(self, output: Tensor) -> Tensor:
+        from keras import layers
+
+        return layers.Activation("linear")(output)
+
+    def counts(self, metrics: Sequence[Metric], activation: str, detailed: bool) -> Counts:
+        return _Counts(metrics)
+
+    @staticmethod
+    def summarise(shards: Sequence[dict[str, Any]], rows: int) -> tuple[Metrics, Metrics]:
+        return {}, {}
+
+
+class _Counts:
+    def __init__(self, metrics: Sequence[Metric]) -> None:
+        self._metrics = metrics
+
+    def add(self, truth: np.ndarray, output: np.ndarray) -> np.ndarray:
+        for metric in self._metrics:
+            metric.add(truth, output)
+        return output
+
+    def totals(self) -> dict[str, Any]:
+        return {}
 
 
 CODEC = VectorCodec

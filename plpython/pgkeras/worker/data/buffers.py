@@ -54,7 +54,7 @@ class BufferReader:
             blocks.append(np.frombuffer(buffer, element, rows * width, offset).reshape(rows, width))
             offset += blocks[-1].nbytes
         for number, codec in enumerate(self._targets, len(self._features)):
-            if codec.PACKED_AS_INDEX:
+            if codec.HOLDS_CLASS_NUMBERS:
                 blocks[number] = blocks[number].argmax(axis=1)
         return [codec.read(block) for codec, block in zip(self.codecs, blocks, strict=True)]
 

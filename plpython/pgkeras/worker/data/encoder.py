@@ -18,7 +18,7 @@ class Encoder:
         self._encoding = encoding
         self._shapes = encoding.input_shapes
         self.features = [feature_codec(feature) for feature in encoding.features]
-        self._targets = [target_codec(target) for target in encoding.targets]
+        self.targets = [target_codec(target) for target in encoding.targets]
         self._one_row: tuple[list[np.ndarray], list[Slots]] | None = None
 
     def inputs(self, columns: Columns) -> list[np.ndarray]:
@@ -41,7 +41,15 @@ class Encoder:
         return inputs
 
     def truths(self, columns: Columns) -> list[np.ndarray]:
-        return [codec.truths(column) for codec, column in zip(self._targets, columns.targets, strict=True)]
+        return [codec.truths(column) for codec, column in zip(self.targets, columns.targets, strict=True)]
+
+    def without_wild_rows(self, columns: Columns) -> Columns:
+        """Those whose target lies far outside the rest would decide the loss alone."""
+        for codec, column in zip(self.targets, columns.targets, strict=True):
+            tame = codec.tame_rows(column)
+            if tame is not None and tame.any() and not tame.all():
+                return Columns([each[tame] for each in columns.features], [each[tame] for each in columns.targets])
+        return columns
 
     def slots(self, inputs: Sequence[np.ndarray]) -> list[Slots]:
         """Views of each feature's share of the inputs."""

@@ -19,8 +19,9 @@ class Examples(NamedTuple):
 
 
 class Decoder:
-    def __init__(self, encoding: Encoding, layout: str) -> None:
+    def __init__(self, encoding: Encoding, layout: str, for_fit: bool = False) -> None:
         self.encoding = encoding
+        self._for_fit = for_fit
         self._reader = BufferReader(encoding, layout)
         self._encoder = Encoder(encoding)
         self._kept: dict[str, Examples] = {}
@@ -31,6 +32,8 @@ class Decoder:
         if name in self._kept:
             return self._kept[name]
         columns = self._reader.read(buffer)
+        if self._for_fit:
+            columns = self._encoder.without_wild_rows(columns)
         examples = Examples(self._encoder.inputs(columns), self._encoder.truths(columns))
         if name is not None:
             self._kept_bytes += sum(array.nbytes for array in [*examples.inputs, *examples.truths])

@@ -17,7 +17,7 @@ class RowReader:
     def __init__(self, codecs: Sequence[FeatureCodec[Any]]) -> None:
         self._parsers = [(codec.part.name, codec.parse) for codec in codecs]
         self._names = [codec.part.name for codec in codecs]
-        self._takes_bare_array = len(codecs) == 1 and codecs[0].IS_ARRAY
+        self._takes_bare_array = len(codecs) == 1 and codecs[0].part.IS_ARRAY
 
     def read(self, text: Payload) -> list[Any]:
         row = json_values.parse(text)

@@ -11,7 +11,7 @@ import keras
 
 from pgkeras.protocol import Header, Payload
 from pgkeras.spec import records
-from pgkeras.spec.encoding import Classes, Encoding, Feature
+from pgkeras.spec.encoding import Encoding, Feature
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.worker import keras_private
 from pgkeras.worker.files import archive, portable
@@ -33,7 +33,7 @@ def export_file(weights: Payload, architecture: Architecture, manifest: Header) 
     target = encoding.targets[0]
     guide = {
         "inputs": [portable.input_guide(*each) for each in zip(encoding.features, names, strict=True)],
-        "labels": target.labels if isinstance(target, Classes) else None,
+        "labels": target.texts or None,
     }
     return archive.write_archive(
         {

@@ -1,4 +1,4 @@
-"""What encoder.py and answers.py do in numpy, as standard Keras layers and operations."""
+"""What the kinds of column do in numpy, as standard Keras layers and operations."""
 
 from __future__ import annotations
 
@@ -8,11 +8,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from pgkeras.spec.encoding import Classes, Encoding, Feature, Quantity, Target
+from pgkeras.spec.encoding import Encoding, Feature, Target
 from pgkeras.worker.columns.base import Slots, Tensor
-from pgkeras.worker.columns.number import exact
-from pgkeras.worker.columns.registry import feature_codec
-from pgkeras.worker.model.answers import sigmoid_shares
+from pgkeras.worker.columns.registry import feature_codec, target_codec
 
 
 def raw_input(feature: Feature, name: str) -> Tensor:
@@ -49,10 +47,4 @@ def _joined(each_slots: Sequence[Slots]) -> list[Tensor]:
 def answer(target: Target, units: int, name: str) -> keras.Model:
     """From the network's output to a probability for each class, or to a number in the target's units."""
     output = keras.Input((units,), name="output")
-    if isinstance(target, Quantity):
-        return keras.Model(output, ops.cast(output, "float64") * exact(target.scale) + exact(target.mean), name=name)
-    link = target.link if isinstance(target, Classes) else "none"
-    values = keras.layers.Activation(link if link in ("sigmoid", "softmax") else "linear")(output)
-    if link in ("shares", "odds"):
-        values = sigmoid_shares(values, link, ops)
-    return keras.Model(output, ops.concatenate([1 - values, values], 1) if units < target.width else values, name=name)
+    return keras.Model(output, target_codec(target).export(output), name=name)

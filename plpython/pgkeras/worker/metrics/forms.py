@@ -75,6 +75,15 @@ class Form:
             case _:
                 return one_hot[:, -units:], probabilities[:, -units:]
 
+    def of_label_sets(
+        self, truth: np.ndarray, probabilities: np.ndarray, chosen: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """y_true and y_pred, from a column for each label. `chosen` has the labels of each row's answer."""
+        if self._arguments.get("from_logits"):
+            probabilities = np.clip(probabilities, 1e-7, 1 - 1e-7)
+            return truth, np.log(probabilities) - np.log1p(-probabilities)
+        return truth, chosen if self._family is Family.LABELS else probabilities
+
     def _picks_classes(self, units: int) -> bool:
         if any(self._arguments.get(key) is not None for key in ("class_id", "top_k")):
             return True

@@ -27,7 +27,7 @@ class ImportancePass:
         self._rows = 0
 
     def feed(self, buffer: Payload, name: str | None) -> None:
-        columns = self._reader.read(buffer)
+        columns = self._encoder.without_wild_rows(self._reader.read(buffer))
         truths = self._encoder.truths(columns)
         known = known_rows(truths)
         inputs = self._encoder.inputs(columns)

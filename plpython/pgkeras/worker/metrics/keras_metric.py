@@ -42,6 +42,9 @@ class KerasMetric:
     def add_classes(self, labels: np.ndarray, probabilities: np.ndarray) -> None:
         self.add(*self.form.of_classes(labels, probabilities, self._units))
 
+    def add_label_sets(self, truth: np.ndarray, probabilities: np.ndarray, chosen: np.ndarray) -> None:
+        self.add(*self.form.of_label_sets(truth, probabilities, chosen))
+
     def add(self, truth: np.ndarray, output: np.ndarray) -> None:
         self._metric.update_state(truth.astype(np.float32), output.astype(np.float32))
 

@@ -12,12 +12,14 @@ import numpy as np
 import tensorflow as tf
 
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError
-from pgkeras.spec.encoding import Classes, Encoding
+from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network import topology
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker import custom
+from pgkeras.worker.columns.registry import target_codec
 from pgkeras.worker.model import answers, building, losses
+from pgkeras.worker.model.id_checks import IdChecks
 from pgkeras.worker.model.variables import FlatVariables
 
 Tensor = Any
@@ -37,6 +39,7 @@ class Network:
         self.units = [output.shape[1] for output in self.model.outputs]
         self.activations = [output.activation for output in topology.outputs(architecture)]
         self.input_shapes = encoding.input_shapes
+        self.ids = IdChecks(architecture, encoding)
         self._scorers: dict[str, Callable[..., Any]] = {}
         widest = max(encoding.width * (1 if self.is_dense else 32), math.isqrt(self.weights.size))
         self._batch_rows = max(1, _ACTIVATION_VALUES // widest)
@@ -62,10 +65,8 @@ class Network:
 
         def row_losses(truths: Sequence[Tensor], outputs: Sequence[Tensor], real_rows: Tensor) -> Tensor:
             total = 0.0
-            for target, units, weight, truth, output in zip(
-                self.targets, self.units, weights, truths, outputs, strict=True
-            ):
-                if isinstance(target, Classes):
+            for units, weight, truth, output in zip(self.units, weights, truths, outputs, strict=True):
+                if truth.dtype.is_integer:
                     truth = tf.maximum(truth, 0)
                     as_number = units == 1 or losses.takes_class_numbers(recipe.loss)
                     truth = tf.cast(truth[:, None], tf.float32) if as_number else tf.one_hot(truth, units)
@@ -80,11 +81,13 @@ class Network:
         return tf.add_n([tf.constant(0.0), *(tf.cast(tf.reduce_sum(each), tf.float32) for each in self.model.losses)])
 
     def predict(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        self.ids.require_known(inputs)
         batches = [self._forward(batch) for batch in self._batches(inputs)]
         return [np.concatenate([output.numpy() for output in outputs]) for outputs in zip(*batches, strict=True)]
 
     def score(self, recipe: Recipe, inputs: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Each row's loss, penalties included, then the outputs."""
+        self.ids.require_known(inputs)
         key = repr((recipe.loss, recipe.loss_weights, custom.find(recipe.function_table, recipe.loss.name)))
         if key not in self._scorers:
             self._scorers[key] = self._scorer(recipe)
@@ -97,7 +100,7 @@ class Network:
     def truth_specs(self, *leading: int | None) -> list[tf.TensorSpec]:
         return [
             tf.TensorSpec(leading, tf.int32)
-            if isinstance(each, Classes)
+            if target_codec(each).HOLDS_CLASS_NUMBERS
             else tf.TensorSpec([*leading, each.width], tf.float32)
             for each in self.targets
         ]

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import orjson
 
-from pgkeras.errors import unusable_output
 from pgkeras.protocol import Payload
 from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
@@ -91,26 +90,11 @@ class ServedModel:
         return ImportancePass(self._network, self._recipe, self._encoding, shuffles.seed, shuffles.repeats)
 
     def _predict(self, inputs: list[np.ndarray], form: str) -> np.ndarray:
-        """The numbers that `form` asks for.
-
-        outputs        each row's outputs, as the network gives them
-        best N         for each row and output, its N likeliest classes, each as its number and its probability
-        probabilities  each row's probability of each class
-        any other      each row's class number or value, then each row's probability
-        """
         if self._dense:
             outputs = [self._dense(inputs[0].reshape(-1, *self._dense.input_shape))]
         else:
             outputs = self._network.predict(inputs)
-        if not all(np.isfinite(output).all() for output in outputs):
-            raise unusable_output("output")
-        if form == "outputs":
-            return np.hstack(outputs, dtype=np.float64)
-        if form.startswith("best "):
-            return answers.ranked(self._encoding.targets, outputs, int(form.removeprefix("best ")))
-        if form == "probabilities":
-            return answers.probabilities(self._encoding.targets[0], outputs[0]).astype(np.float64)
-        return np.concatenate(answers.answers(self._encoding.targets[0], outputs[0]), dtype=np.float64)
+        return answers.in_form(form, self._encoder.targets, outputs)
 
 
 class ServedModels:

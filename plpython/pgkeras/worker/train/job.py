@@ -36,7 +36,7 @@ class Job:
         self._decoder: Decoder | None = None
 
     def use_encoding(self, encoding: Encoding, layout: str) -> None:
-        self._decoder = Decoder(encoding, layout)
+        self._decoder = Decoder(encoding, layout, for_fit=True)
 
     def select(self, definition: Definition) -> _Compiled:
         """Make this network the current one. Those that differ only in learning rate share one compiled loop."""

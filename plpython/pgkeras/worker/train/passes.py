@@ -62,6 +62,7 @@ class TrainingPass:
     def feed(self, buffer: Payload, name: str | None) -> None:
         recipe = self._recipe
         inputs, truths = self._decoder.decode(buffer, name)
+        self._loop.network.ids.require_known(inputs)
         weights = self._row_weights(truths)
         rows = len(weights)
         self._rows += rows

@@ -1,0 +1,43 @@
+"""The argument class_weight."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+from pgkeras.engine.columns.base import TargetProfile
+from pgkeras.errors import INVALID_PARAMETER, PgKerasError, did_you_mean
+from pgkeras.spec.columns.base import REGRESSION
+
+SKEWED_PROBABILITIES = (
+    "class_weight raises the probabilities of the heavier classes, so they rank rows but are not frequencies"
+)
+
+
+def class_weights(text: str, profile: TargetProfile) -> list[float]:
+    """By class number."""
+    if not profile.class_rows:
+        found = "regression" if profile.target.TASK == REGRESSION else "a set of labels"
+        raise PgKerasError(INVALID_PARAMETER, f"class_weight is for classification, and this is {found}")
+    if text.strip().lower() == "balanced":
+        present = sum(count > 0 for count in profile.class_rows)
+        return [profile.rows / (present * count) if count else 1.0 for count in profile.class_rows]
+    return _named_weights(text, [label or "" for label in profile.target.texts])
+
+
+def _named_weights(text: str, labels: Sequence[str]) -> list[float]:
+    try:
+        weights = json.loads(text)
+    except (ValueError, RecursionError):
+        weights = None
+    if not isinstance(weights, dict) or not all(map(_is_weight, weights.values())):
+        message = "class_weight must be 'balanced', or a JSON object from labels to weights of 0 or more"
+        raise PgKerasError(INVALID_PARAMETER, message, hint="""For example: '{"fraud": 10}'.""")
+    for label in weights.keys() - set(labels):
+        message = f"class_weight names '{label}', which is not a class"
+        raise PgKerasError(INVALID_PARAMETER, message, hint=did_you_mean(label, labels))
+    return [float(weights.get(label, 1)) for label in labels]
+
+
+def _is_weight(value: object) -> bool:
+    return isinstance(value, (int, float)) and not isinstance(value, bool) and 0 <= value < 1e30

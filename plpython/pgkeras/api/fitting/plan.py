@@ -1,0 +1,66 @@
+"""The plan of a fit: every argument with its default worked out, once."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+
+from pgkeras.api.fitting import defaults
+from pgkeras.api.fitting.design import Design
+from pgkeras.api.fitting.options import Options
+from pgkeras.db.session import Row
+from pgkeras.engine.driver.cluster import Cluster
+from pgkeras.engine.driver.threads import threads_for
+from pgkeras.engine.packing.pack import rows_per_buffer
+
+
+@dataclass(frozen=True)
+class Plan:
+    design: Design
+    seed: int
+    shards: int
+    threads: int
+    buffer_rows: int
+    validation_share: float
+    most_epochs: int
+    patience: int | None
+    """None if every epoch is run."""
+
+    def arguments(self, options: Options) -> Row:
+        """For the summary, which thus has what it takes to repeat the fit."""
+        recipe = self.design.recipe
+        return {
+            **asdict(options),
+            "task": options.stated_task,
+            "architecture": None,
+            "optimizer": str(recipe.optimizer),
+            "loss": str(recipe.loss),
+            "batch_size": recipe.batch_size,
+            "seed": self.seed,
+            "shards": self.shards,
+            "threads": self.threads,
+            "buffer_size": self.buffer_rows,
+            "validation_split": self.validation_share,
+            "patience": self.patience,
+        }
+
+
+def make_plan(cluster: Cluster, options: Options, design: Design, earlier_seed: int | None) -> Plan:
+    shards = options.shards or cluster.site_count
+    most_epochs, patience = options.epochs, options.patience
+    if most_epochs is None:
+        most_epochs, default_patience = defaults.epoch_cap_and_patience(design.rows)
+        patience = patience or default_patience
+    validation_share = options.validation_split
+    if validation_share is None:
+        needs_rows = patience is not None and options.validation_table is None
+        validation_share = defaults.validation_share(design.rows) if needs_rows else 0
+    return Plan(
+        design=design,
+        seed=(earlier_seed or 0) if options.seed is None else options.seed,
+        shards=shards,
+        threads=options.threads or threads_for(cluster, [design.network], shards),
+        buffer_rows=rows_per_buffer(design.encoding, options.buffer_size),
+        validation_share=validation_share,
+        most_epochs=most_epochs,
+        patience=patience,
+    )

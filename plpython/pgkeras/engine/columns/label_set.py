@@ -1,0 +1,134 @@
+"""An array of labels to predict, such as tags. Their order and their repeats mean nothing."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pgkeras import errors, limits
+from pgkeras.db import catalog
+from pgkeras.db.catalog import Column
+from pgkeras.db.names import Relation, literal
+from pgkeras.db.session import Session
+from pgkeras.engine.columns.base import Answer, TargetKind, TargetProfile
+from pgkeras.engine.columns.classes import stored_type_sql
+from pgkeras.engine.columns.regression import is_cross_entropy
+from pgkeras.engine.profile import texts
+from pgkeras.engine.profile.source import Source
+from pgkeras.engine.profile.targets import plural
+from pgkeras.errors import PgKerasError
+from pgkeras.spec.calls import Call, plain_name
+from pgkeras.spec.columns.base import CLASSIFICATION, REGRESSION
+from pgkeras.spec.columns.label_set import THRESHOLD, LabelSet
+from pgkeras.spec.network.topology import Output
+
+_NEEDS_QUOTES = re.compile(r'^$|^null$|[{},"\\ \t\n\r\v\f]', re.IGNORECASE)
+# Their text changes with the settings, or their place in the array is their meaning.
+_NOT_LABELS = (*catalog.FLOAT_TYPES, *catalog.TIME_TYPES, "numeric", "bool", "bytea", "interval", "money")
+
+
+class LabelSetKind(TargetKind[LabelSet]):
+    ANSWERS_WITH_ARRAY = True
+
+    def profile(self, session: Session, source: Source, task: str | None, rows: int) -> TargetProfile | None:
+        column = source.target
+        of_numbers = column.kind == "array" and task != CLASSIFICATION
+        if not column.is_array or column.base in _NOT_LABELS or of_numbers or task == REGRESSION:
+            return None
+        labels = _labels(session, source)
+        if not labels:
+            raise PgKerasError(errors.DATA_EXCEPTION, f'the target "{column.name}" has no label in any row')
+        if len(labels) > limits.MAX_CLASSES or max(map(len, labels)) > limits.MAX_LABEL_CHARACTERS:
+            raise PgKerasError(
+                errors.LIMIT_EXCEEDED,
+                f'the target "{column.name}" has too many labels, or too long a label',
+                f"The limits are {limits.MAX_CLASSES} labels and {limits.MAX_LABEL_CHARACTERS} characters.",
+                "Keep the common labels in a view.",
+            )
+        texts.note_near_twins(session, column, labels)
+        session.notice(
+            f'classification of "{column.name}" into sets of {plural(len(labels), "label")}, with {plural(rows, "row")}'
+        )
+        return TargetProfile(LabelSet(column.name, labels, column.type), rows)
+
+    def profile_again(self, session: Session, source: Source, target: LabelSet, rows: int) -> TargetProfile:
+        return TargetProfile(target, rows, new_labels=sorted(set(_labels(session, source)) - set(target.labels)))
+
+    def field_sql(self, session: Session, part: LabelSet, column: Column) -> str:
+        """A byte for each label."""
+        flags = [
+            f"CASE WHEN {literal(label)} = ANY({_texts_sql(column)}) THEN '01' ELSE '00' END" for label in part.labels
+        ]
+        return f"decode(array_to_string(ARRAY[{', '.join(flags)}], ''), 'hex')"
+
+    def check_type(self, part: LabelSet, column: Column, relation: Relation) -> None:
+        if not column.is_array:
+            raise PgKerasError(
+                errors.DATATYPE_MISMATCH,
+                f'column "{column.name}" of {relation} has type {column.type_sql}, '
+                "but the model expects an array of labels",
+                hint=f"Cast it in a view: {column.sql}::text[], or string_to_array({column.sql}, ',')",
+            )
+
+    def unseen_sql(self, part: LabelSet, column: Column) -> str:
+        known = f"ARRAY[{', '.join(map(literal, part.labels))}]::text[]"
+        return f"NOT (array_remove({_texts_sql(column)}, NULL) <@ {known})"
+
+    def output_layer(self, target: LabelSet, loss: Call | None) -> tuple[int, str]:
+        return target.width, "linear" if loss and loss.arguments.get("from_logits") else "sigmoid"
+
+    def default_loss(self, target: LabelSet, output: Output) -> Call:
+        return self.checked_loss(target, output, Call("binary_crossentropy"))
+
+    def checked_loss(self, target: LabelSet, output: Output, loss: Call) -> Call:
+        if output.activation == "softmax" or "categorical" in plain_name(loss.name):
+            raise PgKerasError(
+                errors.INVALID_PARAMETER,
+                f'softmax and categorical losses choose one label, but a row of "{target.name}" may have any number',
+                hint="Use sigmoid and binary_crossentropy.",
+            )
+        gives_logits = output.activation != "sigmoid" and is_cross_entropy(loss)
+        return Call(loss.name, {"from_logits": True, **loss.arguments}) if gives_logits else loss
+
+    def linked_to(self, target: LabelSet, output: Output, loss: Call) -> LabelSet:
+        return replace(target, link="none" if output.activation == "sigmoid" else "sigmoid")
+
+    def labels(self, session: Session, target: LabelSet) -> Sequence[str | None]:
+        return target.labels
+
+    def answer(self, session: Session, target: LabelSet) -> Answer:
+        sql_type = stored_type_sql(session, target.type) or "text[]"
+        chosen = [
+            f"CASE WHEN answer[{number}] > {THRESHOLD} THEN {literal(label)} END"
+            for number, label in enumerate(target.labels, 1)
+        ]
+        return Answer(sql_type, f"array_remove(ARRAY[{', '.join(chosen)}]::text[], NULL)::{sql_type}")
+
+    def answer_text(self, target: LabelSet, numbers: Sequence[float], labels: Sequence[str | None]) -> str:
+        chosen = [label for label, probability in zip(target.labels, numbers) if probability > THRESHOLD]
+        return "{" + ",".join(map(_as_element, chosen)) + "}"
+
+
+def _texts_sql(column: Column) -> str:
+    return f'({column.sql}::text[] COLLATE "C")'
+
+
+def _labels(session: Session, source: Source) -> list[str]:
+    """At most one more than the limit."""
+    rows = session.rows(
+        f"""SELECT left(label, {limits.MAX_LABEL_CHARACTERS + 1}) AS label
+            FROM (SELECT unnest({_texts_sql(source.target)}) AS label {source.labelled}) labels
+            WHERE label IS NOT NULL GROUP BY labels.label LIMIT {limits.MAX_CLASSES + 1}"""
+    )
+    return sorted(row["label"] for row in rows)
+
+
+def _as_element(label: str) -> str:
+    """As the server writes it in an array."""
+    if not _NEEDS_QUOTES.search(label):
+        return label
+    return '"' + label.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+KIND = LabelSetKind()

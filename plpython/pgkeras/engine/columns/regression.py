@@ -1,0 +1,78 @@
+"""What the kinds of target that are numbers share: which outputs and losses can reach them."""
+
+from __future__ import annotations
+
+import math
+
+from pgkeras import errors
+from pgkeras.db.session import Session
+from pgkeras.engine.columns.base import AnyTarget, TargetKind
+from pgkeras.errors import PgKerasError
+from pgkeras.spec.calls import Call, plain_name
+from pgkeras.spec.columns.base import Bounds
+from pgkeras.spec.network.topology import Output
+
+_BOUNDED_ACTIVATIONS = {
+    **dict.fromkeys(("sigmoid", "hard_sigmoid"), Bounds(0, 1)),
+    **dict.fromkeys(("tanh", "hard_tanh", "softsign"), Bounds(-1, 1)),
+    "relu6": Bounds(0, 6),
+}
+_POSITIVE_ACTIVATIONS = {"relu", "softplus", "exponential", "squareplus", "elu", "selu", "gelu", "silu", "swish"}
+_POSITIVE_LOSSES = {"poisson", "msle", "meansquaredlogarithmicerror"}
+_RELATIVE_LOSSES = {"mape", "meanabsolutepercentageerror"}
+
+
+class RegressionKind(TargetKind[AnyTarget]):
+    def output_layer(self, target: AnyTarget, loss: Call | None) -> tuple[int, str]:
+        return target.width, "softplus" if loss and plain_name(loss.name) in _POSITIVE_LOSSES else "linear"
+
+    def checked_loss(self, target: AnyTarget, output: Output, loss: Call) -> Call:
+        if is_cross_entropy(loss):
+            raise PgKerasError(
+                errors.INVALID_PARAMETER,
+                f'the loss "{loss.name}" is for classes, but "{target.name}" is predicted by regression',
+                hint="Pass task := 'classification', or choose a loss such as mse.",
+            )
+        return loss
+
+
+def is_cross_entropy(loss: Call) -> bool:
+    name = plain_name(loss.name)
+    return "crossentropy" in name or name == "bce"
+
+
+def scaling_in_reach(mean: float, scale: float, output: Output, loss: Call) -> tuple[float, float]:
+    """A centred target is negative in half of the rows, which some activations cannot give, nor some losses judge."""
+    if output.activation in _BOUNDED_ACTIVATIONS:
+        return 0.0, 1.0
+    if output.activation in _POSITIVE_ACTIVATIONS or _needs_true_zero(loss):
+        return 0.0, math.hypot(mean, scale)
+    return mean, scale
+
+
+def check_reach(session: Session, name: str, extent: Bounds, is_centred: bool, output: Output, loss: Call) -> None:
+    """`extent` has the least and the greatest value of the target `name`."""
+    if extent.low < 0 and plain_name(loss.name) in _POSITIVE_LOSSES:
+        raise PgKerasError(
+            errors.DATA_EXCEPTION,
+            f'the loss "{loss.name}" needs a target that is never negative, but "{name}" holds {extent.low:.6g}',
+            hint="Choose a loss such as mse or huber, or leave such rows out with a view.",
+        )
+    if is_centred and _needs_true_zero(loss):
+        raise PgKerasError(
+            errors.INVALID_PARAMETER,
+            f'a warm start cannot change the loss to "{loss.name}"',
+            f'The model learnt "{name}" less its mean, and that loss needs the true zero.',
+            "Train a new model, with replace := true.",
+        )
+    reach = Bounds(0, math.inf) if output.activation in _POSITIVE_ACTIVATIONS else None
+    reach = _BOUNDED_ACTIVATIONS.get(output.activation, reach)
+    if reach and not is_centred and (extent.low < reach.low or extent.high > reach.high):
+        session.warning(
+            f'"{name}" runs from {extent.low:.6g} to {extent.high:.6g}, which an output layer with '
+            f"{output.activation} cannot cover; give that layer no activation"
+        )
+
+
+def _needs_true_zero(loss: Call) -> bool:
+    return plain_name(loss.name) in _POSITIVE_LOSSES | _RELATIVE_LOSSES

@@ -1,0 +1,49 @@
+"""A target that is any number of labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from pgkeras import limits
+from pgkeras.spec.columns.base import CLASSIFICATION, Target, listed
+from pgkeras.spec.columns.classes import TypeName
+
+_TEXT_ARRAY = TypeName(name="_text")
+THRESHOLD = 0.5
+"""The answer has the labels that are more likely than this."""
+
+
+@dataclass
+class LabelSet(Target):
+    """Output i is the probability that the set has labels[i]."""
+
+    KIND: ClassVar[str] = "label_set"
+    IS_ARRAY: ClassVar[bool] = True
+    TASK: ClassVar[str] = CLASSIFICATION
+    OWN_METRICS: ClassVar[tuple[str, ...]] = ("accuracy", "acc")
+    labels: list[str]
+    type: TypeName = _TEXT_ARRAY
+    """The array's."""
+    link: str = "none"
+    """`sigmoid` if the network gives logits."""
+
+    @property
+    def width(self) -> int:
+        return len(self.labels)
+
+    @property
+    def shown_type(self) -> str:
+        return "labels"
+
+    @property
+    def details(self) -> str:
+        return listed(self.labels)
+
+    @property
+    def texts(self) -> Sequence[str | None]:
+        return self.labels
+
+    def is_sound(self) -> bool:
+        return 1 <= self.width <= limits.MAX_CLASSES

@@ -1,0 +1,92 @@
+"""An array of numbers is a regression on several values, and an array of texts is a set of labels."""
+
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from tests.support import fits
+
+TAGS = ["NULL", 'a "b", c', "high"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _models(db):
+    db.run("""CREATE TABLE points AS SELECT i AS id, sin(i) AS a, cos(3 * i) AS b,
+                  ARRAY[5e4 + 900 * sin(i), 0.01 * cos(3 * i) + 0.001 * sin(7 * i)]::real[] AS place,
+                  array_remove(ARRAY[CASE WHEN sin(i) > 0 THEN 'high' END, CASE WHEN cos(3 * i) > 0.5 THEN 'NULL' END,
+                                     CASE WHEN sin(i) + cos(3 * i) < -0.3 THEN 'a "b", c' END], NULL) AS tags
+              FROM generate_series(1, 300) i""")
+    fits.fit(db, "points", "placer", "place", features=["a", "b"], epochs=12, shards=2, **fits.LINEAR)
+    fits.fit(
+        db, "points", "tagger", "tags", features=["a", "b"], epochs=12, shards=2, metrics=["Recall"], **fits.LINEAR
+    )
+
+
+def by_row(db, model, sql_type):
+    return db.column(f"SELECT madlib_predict(%s, p)::{sql_type} FROM points p ORDER BY id", [model])
+
+
+def test_numbers_come_back_in_their_own_units(db):
+    actual, predicted = np.array(db.column("SELECT place FROM points ORDER BY id")), by_row(db, "placer", "float8[]")
+    assert np.array(fits.predicted_table(db, "placer", "points")) == pytest.approx(
+        np.array(predicted), rel=1e-5, abs=1e-8
+    )
+    scores = fits.evaluate(db, "placer", "points")
+    assert scores["r2"] == pytest.approx(metrics.r2_score(actual, predicted), abs=1e-5) and scores["r2"] > 0.98
+    assert scores["mae"] == pytest.approx(metrics.mean_absolute_error(actual, predicted), rel=1e-3)
+    assert scores["rmse"] == pytest.approx(metrics.mean_squared_error(actual, predicted) ** 0.5, rel=1e-3)
+    assert db.error("SELECT madlib_predict_proba('placer', p) FROM points p").sqlstate == "42809"
+
+
+def test_labels_come_back_as_a_set(db):
+    predicted = by_row(db, "tagger", "text[]")
+    assert fits.predicted_table(db, "tagger", "points") == predicted and [] in predicted
+    assert fits.predicted_table(db, "tagger", "points", "prediction::text") == by_row(db, "tagger", "text")
+    probabilities = db.column("SELECT madlib_predict_proba('tagger', p) FROM points p ORDER BY id")
+    assert [[tag for tag in TAGS if each[tag] > 0.5] for each in probabilities] == predicted
+
+    actual = db.column("SELECT tags FROM points ORDER BY id")
+    truths, answers = (np.array([np.isin(TAGS, tags) for tags in sets]) for sets in (actual, predicted))
+    scores = fits.evaluate(db, "tagger", "points")
+    assert scores["accuracy"] == pytest.approx(metrics.accuracy_score(truths, answers)) and scores["accuracy"] > 0.9
+    for average in "macro", "micro":
+        assert scores[f"{average}_f1"] == pytest.approx(metrics.f1_score(truths, answers, average=average))
+    assert scores["Recall"] == pytest.approx(metrics.recall_score(truths, answers, average="micro"))
+
+
+def test_a_new_label_is_named(db):
+    db.run("CREATE VIEW retagged AS SELECT a, b, tags || 'fresh'::text AS tags FROM points")
+    fits.evaluate(db, "tagger", "retagged")
+    assert any('"tags" has values that training never saw' in text and "fresh" in text for text in fits.notices(db))
+    assert "fresh" in fits.refusal(db, "retagged", "tags", model="tagger", warm_start=True).message_primary
+
+
+@pytest.mark.parametrize(("model", "target"), [("placer", "place"), ("tagger", "tags")])
+def test_they_survive_an_export_and_train_on(db, model, target):
+    db.run("SELECT madlib_import('copy', madlib_export(%s), replace := true)", [model])
+    assert by_row(db, "copy", "text") == by_row(db, model, "text")
+    fits.fit(db, "points", "copy", target, warm_start=True, epochs=5, optimizer="SGD(learning_rate=0.01)")
+    assert fits.evaluate(db, "copy", "points")["loss"] < fits.evaluate(db, model, "points")["loss"]
+
+
+def test_what_cannot_be_such_a_target_is_refused(db):
+    db.run("CREATE VIEW grids AS SELECT a, ARRAY[[a, b], [b, a]] AS grid, '{}'::text[] AS none FROM points")
+    assert "flat array" in fits.refusal(db, "grids", "grid").message_primary
+    assert "no label" in fits.refusal(db, "grids", "none").message_primary
+    assert "any number" in fits.refusal(db, "points", "tags", loss="categorical_crossentropy").message_primary
+    assert "set of labels" in fits.refusal(db, "points", "tags", class_weight="balanced").message_primary
+
+
+def test_an_imported_network_with_several_numbers_gives_them_all(db, tmp_path):
+    import keras
+
+    network = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2)])
+    network.save(tmp_path / "pair.keras")
+    db.run("SELECT madlib_import('pair', %s, features := '{a,b}')", [(tmp_path / "pair.keras").read_bytes()])
+    expected = np.array(network(np.array(db.rows("SELECT a, b FROM points ORDER BY id"))))
+    assert np.array(fits.predicted_table(db, "pair", "points")) == pytest.approx(expected, abs=1e-5)
+
+    db.run("CREATE VIEW pairs AS SELECT id, a, b, ARRAY[a + b, a - b] AS y, a > 0 AS sign FROM points")
+    assert "labels :=" in fits.refusal(db, "pairs", "sign", model="pair", warm_start=True).message_hint
+    fits.fit(db, "pairs", "pair", "y", warm_start=True, epochs=20, optimizer="SGD(learning_rate=0.2)", shards=1)
+    assert by_row(db, "pair", "real[]")[0] == pytest.approx(db.value("SELECT y FROM pairs WHERE id = 1"), abs=1e-3)
