@@ -1,42 +1,134 @@
 """The rules of docs/architecture.md: imports point one way, and the backend needs only Python 3.9's own library."""
 
 import ast
+import graphlib
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "plpython" / "pgkeras"
-MAY_IMPORT = {
-    "api": {"api", "engine", "db", "spec"},
-    "madlib": {"madlib", "engine", "db", "spec"},
-    "engine": {"engine", "db", "spec"},
-    "db": {"db", "spec"},
-    "spec": {"spec"},
-    "worker": {"worker", "spec"},
+LAYERS = {
+    "api": {"entry", "engine", "db", "spec"},
+    "madlib": {"entry", "engine", "db", "spec"},
+    "engine": {"entry", "db", "spec"},
+    "entry": {"db", "spec"},
+    "db": {"spec"},
+    "spec": set(),
+    "worker": {"spec"},
+    "cli": {"db", "spec"},
+}
+"""What each may import, besides itself and the shared modules at the top of the package, which import no layer."""
+ENGINE_LAYERS = {
+    "serving": {"driver", "site", "packing", "columns", "profile"},
+    "driver": {"site", "packing", "columns", "profile"},
+    "blocks": {"site"},
+    "site": set(),
+    "packing": {"columns", "profile"},
+    "columns": {"profile"},
+    "profile": set(),
 }
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 11 if "worker" in path.parts else 9))):
+def name_of(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+def part(module, depth):
+    """part("pgkeras.engine.site.steps", 2) is "site"."""
+    return [*module.split("."), None, None][depth]
+
+
+def runs_in_the_backend(module):
+    return part(module, 1) not in ("worker", "cli")
+
+
+TREES = {
+    name_of(path): ast.parse(path.read_text(), feature_version=(3, 11 if part(name_of(path), 1) == "worker" else 9))
+    for path in PACKAGE.rglob("*.py")
+}
+
+
+def imports(tree):
+    """Wherever they stand: those inside a function, or only for the type checker, count too."""
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name.split(".") for alias in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+            assert node.level == 0, "imports are absolute"
+            for alias in node.names:
+                submodule = f"{node.module}.{alias.name}"
+                yield submodule if submodule in TREES else node.module
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
-def test_imports_point_one_way(layer):
-    used = {
-        name[1]
-        for path in (PACKAGE / layer).rglob("*.py")
-        for name in imports(path)
-        if name[0] == "pgkeras" and name[1:]
-    }
-    assert layer in used
-    assert used & {*MAY_IMPORT, "cli"} <= MAY_IMPORT[layer]
+def modules_run_by(importer, tree):
+    """What it imports from pgkeras, and the packages round those, unless it is inside them already."""
+    found = set(imports(tree)) & TREES.keys()
+    packages = {package for package in TREES for module in found if module.startswith(f"{package}.")}
+    return found | {package for package in packages if not f"{importer}.".startswith(f"{package}.")}
+
+
+GRAPH = {module: modules_run_by(module, tree) for module, tree in TREES.items()}
+
+
+def forbidden_imports(graph, layers, depth):
+    found = []
+    for importer, modules in graph.items():
+        own = part(importer, depth)
+        forbidden = layers.keys() - layers.get(own, set()) - {own}
+        found += [f"{importer} imports {module}" for module in sorted(modules) if part(module, depth) in forbidden]
+    return found
+
+
+def cycle_in(graph):
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+    return None
+
+
+def test_imports_point_one_way():
+    folders = {part(module, 1) for module in TREES if part(module, 2)}
+    assert folders == LAYERS.keys() - {"entry"}
+    assert forbidden_imports(GRAPH, LAYERS, depth=1) == []
+
+
+def test_imports_point_one_way_inside_the_engine():
+    engine = {module for module in TREES if module.startswith("pgkeras.engine.")}
+    assert {part(module, 2) for module in engine} == ENGINE_LAYERS.keys()
+    assert forbidden_imports({module: GRAPH[module] & engine for module in engine}, ENGINE_LAYERS, depth=2) == []
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    assert cycle_in(GRAPH) is None
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def late():\n    from pgkeras.engine.driver import cluster",
+        "if TYPE_CHECKING:\n    from pgkeras.engine.driver.cluster import Cluster",
+    ],
+)
+def test_a_hidden_import_is_caught(source):
+    module = "pgkeras.db.session"
+    graph = {**GRAPH, module: modules_run_by(module, ast.parse(source))}
+    assert module in cycle_in(graph)
+    assert f"{module} imports pgkeras.engine.driver.cluster" in forbidden_imports(graph, LAYERS, depth=1)
 
 
 def test_the_backend_imports_only_the_standard_library():
-    backend = [path for path in PACKAGE.rglob("*.py") if not {"worker", "cli"} & set(path.relative_to(PACKAGE).parts)]
-    assert {name[0] for path in backend for name in imports(path)} - sys.stdlib_module_names == {"pgkeras"}
+    used = {part(name, 0) for module, tree in TREES.items() if runs_in_the_backend(module) for name in imports(tree)}
+    assert used - sys.stdlib_module_names == {"pgkeras"}
+
+
+def test_only_the_dialect_writes_greenplum_s_sql():
+    greenplum_sql = re.compile(r"\bgp_[a-z]|\bDISTRIBUTED\b")
+    writers = {
+        module
+        for module, tree in TREES.items()
+        if runs_in_the_backend(module) and greenplum_sql.search(ast.unparse(tree))
+    }
+    assert writers == {"pgkeras.db.dialect"}
