@@ -1,6 +1,7 @@
 """Frames between a backend and its worker: two lengths, a JSON object, then raw bytes.
 
-Each request gets exactly one reply, in order. A reply with an "error" key carries a PgKerasError's fields.
+spec/messages says what they hold. Each request gets exactly one reply, in order.
+A reply with an "error" key carries a PgKerasError's fields.
 """
 
 from __future__ import annotations

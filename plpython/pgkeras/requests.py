@@ -40,9 +40,7 @@ def apply(function: Callable[..., Result], /, *positional: Any, **named: Any) ->
     with well_formed():
         arguments = signature.bind(*positional, **named).arguments
     for name, value in arguments.items():
-        kinds = [part.partition("[")[0] for part in str(signature.parameters[name].annotation).split(" | ")]
-        checkable = value is not None and all(kind in _JSON_TYPES for kind in kinds)
-        if checkable and not any(type(value) in _JSON_TYPES[kind] for kind in kinds):
+        if value is not None and not _suits(value, str(signature.parameters[name].annotation)):
             raise malformed(f'"{name}" has the wrong type.')
     return function(*positional, **named)
 
@@ -54,6 +52,14 @@ def well_formed() -> Iterator[None]:
         yield
     except (TypeError, ValueError, RecursionError) as error:
         raise malformed(f"{error}.") from None
+
+
+def _suits(value: Any, annotation: str) -> bool:
+    """An annotation that JSON has no type for allows anything."""
+    kinds = [alternative.partition("[")[0] for alternative in annotation.split(" | ")]
+    if not all(kind in _JSON_TYPES for kind in kinds):
+        return True
+    return any(type(value) in _JSON_TYPES[kind] for kind in kinds)
 
 
 def malformed(detail: str) -> PgKerasError:

@@ -71,7 +71,8 @@ def test_only_the_columns_that_reach_an_embedding_are_left_unscaled(db):
 
 def test_channels_of_different_scale_are_scaled_apart(db):
     db.run("""CREATE TABLE sensors AS SELECT i AS id, sin(3 * i) > 0 AS y,
-                  ARRAY[[1e5 + 9e3 * cos(i), 0.01 * sin(3 * i)], [1e5 + 9e3 * cos(5 * i), 0.01 * sin(7 * i)]]::real[] AS steps
+                  ARRAY[[1e5 + 9e3 * cos(i), 0.01 * sin(3 * i)],
+                        [1e5 + 9e3 * cos(5 * i), 0.01 * sin(7 * i)]]::real[] AS steps
               FROM generate_series(1, 400) i""")
     fits.fit(db, "sensors", "alarm", "y", epochs=15, shards=2, **fits.LINEAR)
     assert fits.evaluate(db, "alarm", "sensors")["accuracy"] > 0.97

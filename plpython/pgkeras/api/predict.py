@@ -11,7 +11,7 @@ from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
 from pgkeras.db.session import Session, unpolled
 from pgkeras.engine.columns.registry import target_kind_of
-from pgkeras.engine.serving import answers, cache
+from pgkeras.engine.serving import answers, applying, cache
 from pgkeras.engine.serving.scoring import scorer
 from pgkeras.engine.serving.unseen import note_unseen_categories
 from pgkeras.entry import entry, reply
@@ -29,8 +29,8 @@ def hold(session: Session, model: str | None) -> str | None:
         return None
     token = None
     with session.unless_abandoned():
-        token = cache.hold(session, names.existing(session, model, "model"))
-    if served := cache.held(token):
+        token = cache.pin(session, names.existing(session, model, "model"))
+    if served := cache.pinned(token):
         target = served.model.encoding.targets[0]
         served.spelt_labels = list(target_kind_of(target).labels(session, target))
     return token
@@ -39,9 +39,9 @@ def hold(session: Session, model: str | None) -> str | None:
 def predict_row(
     session: Session, model: str | None, row: str | None, form: str, token: str | None
 ) -> str | list[float] | None:
-    if held := cache.held(token):
+    if pinned := cache.pinned(token):
         with unpolled(True):
-            return _answer(session, held, row, form, held.spelt_labels)
+            return _answer(session, pinned, row, form, pinned.spelt_labels)
     if coordinator.is_busy():
         raise _out_of_reach(model)
     with session.unless_abandoned():
@@ -84,7 +84,7 @@ def _answer(
     if row is None:
         return None
     try:
-        numbers = cache.predict_row(session, served, row, answers.form_for(target) if form == "answer" else form)
+        numbers = applying.predict_row(session, served, row, answers.form_for(target) if form == "answer" else form)
     except PgKerasError as error:
         if error.sqlstate == errors.UNDEFINED_COLUMN and row.startswith('{"f1":'):
             raise _unnamed_fields(served.model.encoding) from None

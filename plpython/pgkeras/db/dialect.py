@@ -181,3 +181,10 @@ def engine_settings(session: Session) -> Iterator[None]:
     """Plans that the engine relies on: groups that arrive whole and in turn, from the Postgres planner."""
     with session.settings(optimizer="off", jit="off", gp_autostats_mode_in_functions="none"):
         yield
+
+
+@contextmanager
+def plain_storage(session: Session) -> Iterator[None]:
+    """For CREATE TABLE, since Greenplum can be set to make every table append-only or column-oriented."""
+    with session.settings(gp_default_storage_options="appendonly=false"):
+        yield

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from pgkeras.db import carrier, catalog, replication
-from pgkeras.db.dialect import dialect
+from pgkeras.db.dialect import dialect, plain_storage
 from pgkeras.db.names import Relation, Table, find, identifier
 from pgkeras.db.session import Session
 from pgkeras.errors import OBJECT_IN_USE, PgKerasError
@@ -33,8 +33,7 @@ def create(
     """
     definitions = ", ".join(f"{identifier(name)} {_qualified(sql_type)}" for name, sql_type in columns.items())
     placement = dialect(session).replication() if placement is None else placement
-    # Said outright, since Greenplum can be set to make every table append-only or column-oriented.
-    with session.settings(gp_default_storage_options="appendonly=false"):
+    with plain_storage(session):
         session.run(f"CREATE TABLE {table.sql} ({definitions}) {placement}")
     for name, sql_type in columns.items():
         if sql_type == "bytea":  # Floats do not compress, and only uncompressed values can be read in slices.

@@ -1,4 +1,4 @@
-"""A site's part in MADlib's preprocessors: its worker turns records into the blocks that a packed table holds."""
+"""The SQL function that has a site's worker turn records into blocks: a run of values for each column."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ from pgkeras import requests
 from pgkeras.db.session import Session
 from pgkeras.engine.site import lifecycle
 from pgkeras.entry import reply
+from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.tools import MakeBlocks
-from pgkeras.spec.records import load
 
 __all__ = ["Session", "as_blocks", "reply"]
 
 
-def as_blocks(session: Session, encoding: str, records: bytes) -> bytes:
-    request = MakeBlocks(load(Encoding, requests.parse(encoding)), records)
+def as_blocks(session: Session, encoding: str, buffer: bytes) -> bytes:
+    request = MakeBlocks(records.load(Encoding, requests.parse(encoding)), buffer)
     return bytes(lifecycle.resting_worker().ask(session, request).payload)

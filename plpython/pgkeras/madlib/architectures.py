@@ -41,7 +41,14 @@ def load(
         tables.create(session, names.destination(session, table_name), _COLUMNS, placement, key=["model_id"])
     table = _locked(session, table_name)
     model_id = session.value(f"SELECT coalesce(max(model_id), 0) + 1 FROM {table.sql}")
-    row = dict(zip(_COLUMNS, (model_id, model_arch, payload, name, description, f"__madlib_{secrets.token_hex(12)}__")))
+    row = {
+        "model_id": model_id,
+        "model_arch": model_arch,
+        "model_weights": payload,
+        "name": name,
+        "description": description,
+        "__internal_madlib_id__": f"__madlib_{secrets.token_hex(12)}__",
+    }
     tables.insert(session, table, _COLUMNS, row)
     session.info(f"added model id {model_id} to {table}")
 
@@ -49,8 +56,8 @@ def load(
 @entry
 def delete(session: Session, table_name: str | None, model_id: int | None) -> None:
     table = _locked(session, table_name)
-    require_ids(session, table, [model_id])
-    session.run(f"DELETE FROM {table.sql} WHERE model_id = {int(model_id or 0)}")
+    (known_id,) = require_ids(session, table, [model_id])
+    session.run(f"DELETE FROM {table.sql} WHERE model_id = {known_id}")
     if not session.value(f"SELECT count(*) FROM {table.sql}"):
         tables.drop(session, table)
         session.info(f"dropped {table}, which is now empty")
@@ -76,14 +83,16 @@ def require_ids(session: Session, table: Relation, model_ids: Sequence[int | Non
 
 def read(session: Session, table: Relation, model_id: int | None) -> tuple[str, list[bytes]]:
     """An architecture's JSON, and the parts of any weights stored with it."""
-    source = f"FROM {table.sql} WHERE model_id = {require_ids(session, table, [model_id])[0]}"
+    (known_id,) = require_ids(session, table, [model_id])
+    source = f"FROM {table.sql} WHERE model_id = {known_id}"
     rows = session.rows(f"SELECT model_arch::text AS json, length(model_weights) AS size {source}")
     if len(rows) > 1:
         raise PgKerasError(errors.DATA_EXCEPTION, f"{table} has several rows with model id {model_id}")
-    return rows[0]["json"] or "null", [
+    parts = [
         session.value(f"SELECT substring(model_weights FROM {offset + 1} FOR {PART_BYTES}) {source}")
         for offset in range(0, rows[0]["size"] or 0, PART_BYTES)
     ]
+    return rows[0]["json"] or "null", parts
 
 
 def _locked(session: Session, name: str | None) -> Relation:

@@ -11,7 +11,7 @@ from pgkeras.engine.driver.search import Rung, hyperband_schedule, top_bracket
 from pgkeras.entry import entry
 from pgkeras.madlib import architectures, outputs, results, selection
 from pgkeras.madlib.fit import several_fit
-from pgkeras.madlib.outputs import Record
+from pgkeras.madlib.outputs import OutputRow
 from pgkeras.madlib.training import Arguments, Fit
 from pgkeras.madlib.trials import Trial
 from pgkeras.spec import params
@@ -44,8 +44,8 @@ def automl(
     defaults = _DEFAULTS[method]
     settings = {**defaults, **params.pairs(automl_params, "automl_params", list(defaults))}
     fit = several_fit(session, Arguments(**shared))
-    choice = outputs.new_table(session, model_selection_table, "_summary")
-    if choice in [fit.table.sibling(suffix) for suffix in ("", "_summary", "_info")]:
+    best_table = outputs.new_table(session, model_selection_table, "_summary")
+    if best_table in [fit.table.sibling(suffix) for suffix in ("", "_summary", "_info")]:
         raise invalid("model_selection_table", "another name than those of the model's tables")
     model_ids = architectures.require_ids(session, fit.architecture_table, model_id_list)
     for model_id in model_ids:
@@ -57,8 +57,8 @@ def automl(
     stated = automl_params or ", ".join(f"{key}={value}" for key, value in defaults.items())
     results.write_automl(fit, trials, model_selection_table, method, stated, random_state)
     best = min(trials, key=lambda trial: (trial.loss, trial.key))
-    outputs.write(session, choice, [selection.record(best.key, best.configuration, "text")])
-    selection.write_summary(session, choice, fit.arguments.model_arch_table, fit.function_table)
+    outputs.write(session, best_table, [selection.as_row(best.key, best.configuration, "text")])
+    selection.write_summary(session, best_table, fit.arguments.model_arch_table, fit.function_table)
     session.info(f"the best configuration is mst_key {best.key}, with a loss of {best.loss:.4g}")
 
 
@@ -68,7 +68,9 @@ def schedule(
 ) -> None:
     table = outputs.new_table(session, schedule_table)
     rungs = _schedule(r, 3 if eta is None else eta, skip_last or 0)
-    rows = [Record().add("integer", s=rung.bracket, i=rung.round, n_i=rung.learners, r_i=rung.epochs) for rung in rungs]
+    rows = [
+        OutputRow().add("integer", s=rung.bracket, i=rung.round, n_i=rung.learners, r_i=rung.epochs) for rung in rungs
+    ]
     outputs.write(session, table, rows, "UNIQUE (s, i)")
 
 

@@ -37,8 +37,8 @@ def load(
     functions.require_trusted(session, table)
     if session.value(f"SELECT count(*) FROM {table.sql} WHERE lower(name) = lower($1)", name):
         raise PgKerasError(errors.DUPLICATE_OBJECT, f'custom function "{name}" already exists in {table}')
-    number = outputs.next_serial(session, table, "id")
-    tables.insert(session, table, functions.COLUMNS, dict(zip(functions.COLUMNS, (number, name, description, payload))))
+    row = {"id": outputs.next_serial(session, table, "id"), "name": name, "description": description, "object": payload}
+    tables.insert(session, table, functions.COLUMNS, row)
     session.info(f'added the function "{name}" to {table}')
 
 

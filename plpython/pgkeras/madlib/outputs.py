@@ -12,12 +12,14 @@ from pgkeras.db.summaries import CLASS_VALUES
 from pgkeras.spec.encoding import Classes, Encoding
 
 
-class Record:
+class OutputRow:
+    """A row, with the SQL type of each column."""
+
     def __init__(self) -> None:
         self.columns: dict[str, str] = {}
         self.values: dict[str, Any] = {}
 
-    def add(self, sql_type: str, /, **values: Any) -> Record:
+    def add(self, sql_type: str, /, **values: Any) -> OutputRow:
         self.columns.update(dict.fromkeys(values, sql_type))
         self.values.update(values)
         return self
@@ -31,7 +33,7 @@ def new_table(session: Session, name: str | None, suffix: str = "") -> Table:
     return table
 
 
-def write(session: Session, table: Table, rows: Sequence[Record], key: str | None = None) -> None:
+def write(session: Session, table: Table, rows: Sequence[OutputRow], key: str | None = None) -> None:
     """Create the table, or refill it. `key` is a constraint that a new table gets."""
     before = names.find(session, table)
     tables.make_empty(session, table, rows[0].columns)
@@ -40,7 +42,7 @@ def write(session: Session, table: Table, rows: Sequence[Record], key: str | Non
     append(session, table, rows)
 
 
-def append(session: Session, table: Table, rows: Sequence[Record]) -> None:
+def append(session: Session, table: Table, rows: Sequence[OutputRow]) -> None:
     insert = carrier.inserter(session, table, rows[0].columns)
     with insert.forcing():
         for row in rows:
@@ -56,19 +58,20 @@ def next_serial(session: Session, table: Table, column: str) -> int:
     return int(session.value("SELECT nextval(pg_get_serial_sequence($1, $2))", table.sql, column))
 
 
-def add_varnames(record: Record, encoding: Encoding) -> None:
-    record.add("text[]", dependent_varname=[target.name for target in encoding.targets])
-    record.add("text[]", independent_varname=[feature.name for feature in encoding.features])
+def add_varnames(row: OutputRow, encoding: Encoding) -> None:
+    row.add("text[]", dependent_varname=[target.name for target in encoding.targets])
+    row.add("text[]", independent_varname=[feature.name for feature in encoding.features])
 
 
-def add_class_values(session: Session, record: Record, encoding: Encoding, types: Sequence[str]) -> None:
+def add_class_values(session: Session, row: OutputRow, encoding: Encoding, types: Sequence[str]) -> None:
     """`types` are those of the dependent columns. One that holds arrays has NULL, of its own type."""
     for target, type_name in zip(encoding.targets, types):
         labels: list[Any] | None = None
         if isinstance(target, Classes):
             sql_type = f"{catalog.type_sql(session, target.type)}[]"
-            # PL/Python would take the text "false" for true.
-            labels = [label and label == "true" if target.base_type == "bool" else label for label in target.labels]
+            labels = list(target.labels)
+            if target.base_type == "bool":  # PL/Python would take the text "false" for true.
+                labels = [None if label is None else label == "true" for label in labels]
         else:
             sql_type = session.value("SELECT $1::regtype::text", type_name)
-        record.add(sql_type, **{target.name + CLASS_VALUES: labels})
+        row.add(sql_type, **{target.name + CLASS_VALUES: labels})

@@ -99,7 +99,7 @@ def _preprocess(session: Session, request: Request) -> None:
         buffer_rows = _buffer_rows(encoding, rows, request.buffer_size, len(placement.sites))
         _pack(session, source.steady, table, encoding, buffer_rows, placement.sites, shuffle=request.training is None)
 
-    summary = outputs.Record()
+    summary = outputs.OutputRow()
     summary.add("text", source_table=request.source_table, output_table=request.output_table)
     outputs.add_varnames(summary, encoding)
     summary.add("text[]", dependent_vartype=[columns.base_type(session, relation, column) for column in targets])

@@ -11,7 +11,7 @@ from pgkeras.db import store, tables
 from pgkeras.db.models import Model, Training
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import outputs
-from pgkeras.madlib.outputs import Record
+from pgkeras.madlib.outputs import OutputRow
 from pgkeras.madlib.training import Fit, now
 from pgkeras.madlib.trials import Trial, metric_value
 
@@ -28,7 +28,8 @@ _BYTES_OBJECT_HEADER = 33
 
 
 def write_single(fit: Fit, trial: Trial) -> None:
-    given, configuration, summary = fit.arguments, trial.configuration, Record()
+    given, configuration = fit.arguments, trial.configuration
+    summary = OutputRow()
     summary.add("text", source_table=given.source_table, model=given.model)
     outputs.add_varnames(summary, fit.encoding)
     summary.add("text", model_arch_table=given.model_arch_table).add("integer", model_id=configuration.model_id)
@@ -75,7 +76,7 @@ def write_automl(
     _write_several(fit, trials, infos, summary)
 
 
-def _write_several(fit: Fit, trials: Sequence[Trial], infos: Sequence[Record], summary: Record) -> None:
+def _write_several(fit: Fit, trials: Sequence[Trial], infos: Sequence[OutputRow], summary: OutputRow) -> None:
     diverged = [str(trial.key) for trial in trials if not math.isfinite(trial.loss)]
     if len(diverged) == len(trials):
         message = "the loss of every configuration became NaN or infinite"
@@ -99,9 +100,9 @@ def _write_models(fit: Fit, trials: Sequence[Trial], columns: tables.Columns) ->
         store.add(fit.session, fit.table, model, trial.learner.state.weights, columns=columns, other_values=keys)
 
 
-def _info(fit: Fit, trial: Trial) -> Record:
+def _info(fit: Fit, trial: Trial) -> OutputRow:
     model_id, compile_params, fit_params = trial.configuration
-    info = Record().add("integer", mst_key=trial.key, model_id=model_id)
+    info = OutputRow().add("integer", mst_key=trial.key, model_id=model_id)
     info.add("text", compile_params=compile_params, fit_params=fit_params, model_type=_MODEL_TYPE)
     info.add("float8", model_size=trial.learner.state.size("weights") / 1024)
     info.add("float8[]", metrics_elapsed_time=_elapsed_seconds(fit, trial))
@@ -109,17 +110,17 @@ def _info(fit: Fit, trial: Trial) -> Record:
     return info
 
 
-def _summary_start(fit: Fit, selection_table: str | None) -> Record:
+def _summary_start(fit: Fit, selection_table: str | None) -> OutputRow:
     given = fit.arguments
     model = str(given.model).strip()
     info = f'{model[:-1]}_info"' if model.endswith('"') else f"{model}_info"
-    summary = Record().add("text", source_table=given.source_table, validation_table=given.validation_table)
+    summary = OutputRow().add("text", source_table=given.source_table, validation_table=given.validation_table)
     summary.add("text", model=given.model, model_info=info)
     outputs.add_varnames(summary, fit.encoding)
     return summary.add("text", model_arch_table=given.model_arch_table, model_selection_table=selection_table)
 
 
-def _add_summary_end(summary: Record, fit: Fit) -> None:
+def _add_summary_end(summary: OutputRow, fit: Fit) -> None:
     summary.add("text", name=fit.arguments.name, description=fit.arguments.description)
     summary.add("timestamp", start_training_time=fit.start_time, end_training_time=now(fit.session))
     _add_version_and_class_counts(summary, fit)
@@ -127,28 +128,30 @@ def _add_summary_end(summary: Record, fit: Fit) -> None:
     _add_types_and_constant(summary, fit)
 
 
-def _add_version_and_class_counts(summary: Record, fit: Fit) -> None:
+def _add_version_and_class_counts(summary: OutputRow, fit: Fit) -> None:
     summary.add("text", madlib_version=f"pgkeras {pgkeras.__version__}")
     summary.add("integer[]", num_classes=[target.width for target in fit.encoding.targets])
 
 
-def _add_types_and_constant(summary: Record, fit: Fit) -> None:
+def _add_types_and_constant(summary: OutputRow, fit: Fit) -> None:
     summary.add("text[]", dependent_vartype=_dependent_types(fit))
     summary.add("real", normalizing_const=fit.source.summary.row["normalizing_const"])
 
 
-def _add_metrics(record: Record, trial: Trial) -> None:
+def _add_metrics(row: OutputRow, trial: Trial) -> None:
     recipe = trial.recipe
-    record.add("text[]", metrics_type=[str(call) for call in recipe.metrics] or None)
-    record.add("text", loss_type=str(recipe.loss))
+    row.add("text[]", metrics_type=[str(call) for call in recipe.metrics] or None)
+    row.add("text", loss_type=str(recipe.loss))
     for split in ("training", "validation"):
         scores = [epoch.judged[split] for epoch in trial.judged.values() if split in epoch.judged]
-        series = {
-            f"{split}_metrics": [metric_value(recipe, each) for each in scores if recipe.metrics],
-            f"{split}_loss": [each.loss for each in scores],
-        }
-        record.add("float8", **{f"{name}_final": values[-1] if values else None for name, values in series.items()})
-        record.add("float8[]", **{name: values or None for name, values in series.items()})
+        metrics = [metric_value(recipe, each) for each in scores] if recipe.metrics else []
+        losses = [each.loss for each in scores]
+        row.add("float8", **{f"{split}_metrics_final": _last(metrics), f"{split}_loss_final": _last(losses)})
+        row.add("float8[]", **{f"{split}_metrics": metrics or None, f"{split}_loss": losses or None})
+
+
+def _last(values: Sequence[float]) -> float | None:
+    return values[-1] if values else None
 
 
 def _dependent_types(fit: Fit) -> list[str]:

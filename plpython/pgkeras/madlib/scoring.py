@@ -20,7 +20,7 @@ from pgkeras.engine.serving.scoring import scorer
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import architectures, columns, outputs
-from pgkeras.madlib.outputs import Record
+from pgkeras.madlib.outputs import OutputRow
 from pgkeras.madlib.packed import read_packed
 from pgkeras.madlib.training import require_packable
 from pgkeras.madlib.trials import metric_value
@@ -69,7 +69,7 @@ def evaluate(
             f"SELECT (ARRAY{keys})[shard + 1] AS bucket, buffer FROM ({pieces}) pieces", "blocks"
         )
     recipe = model.training.recipe
-    row = Record().add("float8", loss=scores.loss, metric=metric_value(recipe, scores) if recipe.metrics else None)
+    row = OutputRow().add("float8", loss=scores.loss, metric=metric_value(recipe, scores) if recipe.metrics else None)
     row.add("text[]", metrics_type=[str(call) for call in recipe.metrics[:1]] or None)
     outputs.write(session, table, [row.add("text", loss_type=str(recipe.loss))])
 
@@ -143,11 +143,8 @@ def _prediction(
     key = catalog.pick(catalog.columns(session, source), id_col, source)
     if key.name in _PREDICTION_COLUMNS or key.type_sql.endswith("]"):
         raise invalid("id_col", "a column that is not an array, and not named like an output column")
-    if (
-        pred_type not in (None, "prob", "response")
-        or (top is not None and top < 1)
-        or not 0 <= float(threshold or 0) < 1
-    ):
+    known_name = pred_type in (None, "prob", "response")
+    if not known_name or (top is not None and top < 1) or not 0 <= float(threshold or 0) < 1:
         raise invalid("pred_type", "'prob', 'response', an integer of at least 1, or a fraction from 0 to below 1")
     inputs = columns.listed(session, source, independent_varname, "independent_varname")
     request = Prediction(source, key, inputs, outputs.new_table(session, output_table), bool(use_gpus), top)
@@ -172,25 +169,33 @@ def _byom_targets(widths: Sequence[int | None], class_values: list[Any] | None) 
 
 def _predict(session: Session, model: StoredModel, request: Prediction) -> None:
     """For each row and output, the worker gives the classes in order of rank, each as a number and a probability."""
-    layout = {request.key.name: request.key.type_sql, **_PREDICTION_COLUMNS}
+    output_columns = {request.key.name: request.key.type_sql, **_PREDICTION_COLUMNS}
     if not request.ranked:
-        del layout["rank"]
-    tables.create(session, request.table, layout, dialect(session).distribution())
+        del output_columns["rank"]
+    tables.create(session, request.table, output_columns, dialect(session).distribution())
 
     targets = model.encoding.targets
     top = request.top or max(target.width for target in targets)
-    slots = [(number, rank) for number, target in enumerate(targets) for rank in range(1, min(top, target.width) + 1)]
-    owner = f"(ARRAY{[number for number, _ in slots]})[slot]"
-    name = f"({_texts([target.name for target in targets])})[{owner} + 1]"
+    # A slot is one class of one row's answer. These lists say, for each, whose it is and where it ranks.
+    slot_outputs: list[int] = []
+    slot_ranks: list[int] = []
+    for number, target in enumerate(targets):
+        classes = min(top, target.width)
+        slot_outputs += [number] * classes
+        slot_ranks += range(1, classes + 1)
+    slots = len(slot_ranks)
+
+    output = f"(ARRAY{slot_outputs})[slot]"
+    class_name = f"({_texts([target.name for target in targets])})[{output} + 1]"
     cases = " ".join(f"WHEN {number} THEN {_label_sql(target)}" for number, target in enumerate(targets))
-    values = ["id", name, f"CASE {owner} {cases} END", "prob", f"(ARRAY{[rank for _, rank in slots]})[slot]"]
+    values = ["id", class_name, f"CASE {output} {cases} END", "prob", f"(ARRAY{slot_ranks})[slot]"]
     kept = "true" if request.threshold is None else f"prob > {request.threshold!r}"
 
     def statement(predictions: str) -> str:
-        return f"""INSERT INTO {request.table.sql} SELECT {", ".join(values[: len(layout)])} FROM (
+        return f"""INSERT INTO {request.table.sql} SELECT {", ".join(values[: len(output_columns)])} FROM (
                 SELECT id, slot, numbers[start + 2 * slot - 1]::int AS class, numbers[start + 2 * slot] AS prob FROM (
-                    SELECT *, generate_series(1, {len(slots)}) AS slot FROM (
-                        SELECT unnest(ids) AS id, (generate_subscripts(ids, 1) - 1) * {2 * len(slots)} AS start, numbers
+                    SELECT *, generate_series(1, {slots}) AS slot FROM (
+                        SELECT unnest(ids) AS id, (generate_subscripts(ids, 1) - 1) * {2 * slots} AS start, numbers
                         FROM {predictions}
                     ) each_row
                 ) each_slot OFFSET 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 from collections.abc import Sequence
 
@@ -15,7 +16,7 @@ from pgkeras.engine.profile.targets import plural
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import architectures, outputs
-from pgkeras.madlib.outputs import Record
+from pgkeras.madlib.outputs import OutputRow
 from pgkeras.madlib.training import check_recipes, function_table_name, require_positive
 from pgkeras.spec import params
 from pgkeras.spec.grids import Configuration, Space, check_size
@@ -37,10 +38,9 @@ def load(
 ) -> None:
     ids = architectures.require_ids(session, architectures.architecture_table(session, model_arch_table), model_ids)
     table = outputs.new_table(session, selection_table, "_summary")
-    compilings, fittings = _distinct(compile_list, "compile_params"), _distinct(fit_list, "fit_params")
-    characters = sum(map(len, compilings)) * len(fittings) + sum(map(len, fittings)) * len(compilings)
-    check_size(len(ids) * len(compilings) * len(fittings), len(ids) * characters)
-    configurations = [Configuration(each, one, other) for each in ids for one in compilings for other in fittings]
+    configurations = _every_combination(
+        ids, _distinct(compile_list, "compile_params"), _distinct(fit_list, "fit_params")
+    )
     functions = function_table_name(session, object_table)
     _check(session, configurations, functions)
     _create(session, table)
@@ -68,12 +68,14 @@ def generate(
     before = _configurations(session, found) if found else {}
     functions = _shared_function_table(session, table, library, function_table_name(session, object_table))
 
-    kind, present = (search_type or "grid").lower(), set(before.values())
+    kind = (search_type or "grid").lower()
+    present = set(before.values())
     if "grid".startswith(kind):
         if (num_configs, random_state) != (None, None):
             raise invalid("num_configs and random_state", "NULL for a grid search")
         combinations = space.combinations()
-        new, wanted = [each for each in dict.fromkeys(combinations) if each not in present], len(combinations)
+        wanted = len(combinations)
+        new = [each for each in dict.fromkeys(combinations) if each not in present]
     elif "random".startswith(kind):
         wanted = require_positive("num_configs of a random search", num_configs)
         new = _draw_new(session, space, wanted, present, random_state or 0)
@@ -104,12 +106,12 @@ def read(session: Session, name: str | None) -> tuple[dict[int, Configuration], 
 
 
 def write_summary(session: Session, table: Table, model_arch_table: str | None, functions: str | None) -> None:
-    summary = Record().add("varchar", model_arch_table=model_arch_table, object_table=functions)
+    summary = OutputRow().add("varchar", model_arch_table=model_arch_table, object_table=functions)
     outputs.write(session, table.sibling("_summary"), [summary])
 
 
-def record(key: int, configuration: Configuration, text_type: str) -> Record:
-    row = Record().add("integer", mst_key=key, model_id=configuration.model_id)
+def as_row(key: int, configuration: Configuration, text_type: str) -> OutputRow:
+    row = OutputRow().add("integer", mst_key=key, model_id=configuration.model_id)
     return row.add(text_type, compile_params=configuration.compile_params, fit_params=configuration.fit_params)
 
 
@@ -120,6 +122,14 @@ def _distinct(texts: Sequence[str | None] | None, what: str) -> list[str]:
     for text in texts:
         first_spellings.setdefault(params.canonical(text, what), text or "")
     return list(first_spellings.values())
+
+
+def _every_combination(
+    model_ids: Sequence[int], compile_texts: Sequence[str], fit_texts: Sequence[str]
+) -> list[Configuration]:
+    characters = sum(map(len, compile_texts)) * len(fit_texts) + sum(map(len, fit_texts)) * len(compile_texts)
+    check_size(len(model_ids) * len(compile_texts) * len(fit_texts), len(model_ids) * characters)
+    return [Configuration(*choice) for choice in itertools.product(model_ids, compile_texts, fit_texts)]
 
 
 def _draw_new(
@@ -153,7 +163,7 @@ def _create(session: Session, table: Table) -> None:
 
 
 def _append(session: Session, table: Table, configurations: Sequence[Configuration], first_key: int) -> None:
-    outputs.append(session, table, [record(key, each, "varchar") for key, each in enumerate(configurations, first_key)])
+    outputs.append(session, table, [as_row(key, each, "varchar") for key, each in enumerate(configurations, first_key)])
     outputs.advance_serial(session, table, "mst_key", first_key + len(configurations) - 1)
 
 

@@ -1,6 +1,8 @@
 """Applying a stored model: predict, evaluate and explain."""
 
 # The SQL bodies of 0.1.0 import these.
-from pgkeras.engine.serving.cache import Session, evaluate_buffer, predict_buffer, reply
+from pgkeras.db.session import Session
+from pgkeras.engine.serving.applying import evaluate_buffer, predict_buffer
+from pgkeras.entry import reply
 
 __all__ = ["Session", "evaluate_buffer", "predict_buffer", "reply"]

@@ -25,6 +25,9 @@ from pgkeras.spec.messages.serving import Shuffles
 from pgkeras.spec.messages.site import Evaluation, ModelChoice, Prediction, Replies
 from pgkeras.spec.network import topology
 
+_BUCKETS_PER_SITE = 16
+"""Enough that hashing spreads them about evenly."""
+
 
 @dataclass
 class Scorer:
@@ -93,9 +96,11 @@ class Scorer:
 
     def _buffers(self, rows: str) -> str:
         """Groups a query's columns record and id into buffers, without gathering them in one place."""
-        buckets = 1 if self.cluster.site_count == 1 else 16 * self.cluster.site_count
-        bucket = "0" if buckets == 1 else f"('x' || substr(md5(record), 1, 7))::bit(28)::int % {buckets}"
-        window = "" if buckets == 1 else "PARTITION BY bucket"
+        bucket, window = "0", ""
+        if self.cluster.site_count > 1:
+            buckets = _BUCKETS_PER_SITE * self.cluster.site_count
+            bucket = f"('x' || substr(md5(record), 1, 7))::bit(28)::int % {buckets}"
+            window = "PARTITION BY bucket"
         return f"""SELECT bucket, array_agg(id) AS ids, string_agg(record, '') AS buffer FROM (
                 SELECT *, (row_number() OVER ({window}) - 1) / {rows_per_buffer(self.model.encoding)} AS n
                 FROM (SELECT *, {bucket} AS bucket FROM ({rows} OFFSET 0) records) dealt
@@ -116,7 +121,7 @@ class Scorer:
             table=model.table.name,
             key=model.mst_key,
             fit_id=model.fit_id,
-            token=cache.hold(cluster.session, model.table, model.mst_key),
+            token=cache.pin(cluster.session, model.table, model.mst_key),
             job=cluster.job,
             runtimes=runtimes,
         )

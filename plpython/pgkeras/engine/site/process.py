@@ -86,7 +86,7 @@ class Process:
 def _take_slot(limit: int) -> socket.socket:
     """One of the host's worker slots: a name in Linux's abstract namespace, freed however its holder ends.
 
-    Servers that share an installation, as a host's Greenplum segments do, share its slots.
+    Servers that share an installation, as the sites of one host do, share its slots.
     """
     installation = zlib.crc32(bytes(SETTINGS_FILE))
     slot = socket.socket(socket.AF_UNIX)

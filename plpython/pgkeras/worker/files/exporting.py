@@ -9,9 +9,10 @@ from typing import Any
 
 import keras
 
-from pgkeras.protocol import Header, Payload
+from pgkeras.protocol import Payload
 from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding, Feature
+from pgkeras.spec.messages.codec import JsonObject
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.worker import keras_private
 from pgkeras.worker.files import archive, portable
@@ -20,7 +21,7 @@ from pgkeras.worker.model.network import Network
 _OWN_PREFIX = "pgkeras_"
 
 
-def export_file(weights: Payload, architecture: Architecture, manifest: Header) -> bytes:
+def export_file(weights: Payload, architecture: Architecture, manifest: JsonObject) -> bytes:
     """`manifest` has the encoding, and goes into the file with what a user of plain Keras needs to know."""
     encoding = records.load(Encoding, manifest["encoding"])
     renamed = {**architecture, "config": {**architecture["config"], "name": archive.NETWORK_LAYER}}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import keras
 
-from pgkeras.protocol import Header
 from pgkeras.spec.encoding import shape_text
+from pgkeras.spec.messages.codec import JsonObject
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.worker import keras_private
 from pgkeras.worker.model import building
@@ -13,11 +13,11 @@ from pgkeras.worker.model import building
 _SHOWN_ARGUMENTS = ("kernel_size", "pool_size", "num_heads", "rate", "activation")
 
 
-def describe_layers(architecture: Architecture) -> list[Header]:
+def describe_layers(architecture: Architecture) -> list[JsonObject]:
     return [_describe(layer) for layer in building.build(architecture, seed=0).layers]
 
 
-def _describe(layer: keras.Layer) -> Header:
+def _describe(layer: keras.Layer) -> JsonObject:
     # The last call is the one in this model: a nested model's first is its own graph.
     outputs = keras_private.last_outputs(layer)
     return {

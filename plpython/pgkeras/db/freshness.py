@@ -1,0 +1,98 @@
+"""Telling cheaply whether a stored model is still the one that was read, and whether the caller may still read it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pgkeras.db import catalog, models
+from pgkeras.db.dialect import dialect
+from pgkeras.db.models import StoredModel
+from pgkeras.db.names import Relation, denial_sql, find_sibling, refuse_denied
+from pgkeras.db.session import Row, Session
+
+_DENIED = "denied"
+_JSON_COLUMNS = ("model_arch", "encoding", "training")
+
+
+@dataclass
+class Reading:
+    """A model, and what its tables looked like when it was read."""
+
+    model: StoredModel
+    siblings: list[Relation]
+    version_query: str
+    versions: list[Row]
+    checksum: str | None
+
+    @property
+    def row_version(self) -> str | None:
+        """The dialect's, at the last look. Where rows have no versions, it tells statements apart."""
+        return self.versions[0]["version"] if self.versions else None
+
+    def is_current(self, session: Session) -> bool:
+        before = self.versions
+        self.versions = _versions(session, self.version_query)
+        if self.versions == before:
+            return True
+        if self.checksum is None or _fit_ids(before) != _fit_ids(self.versions):
+            return False
+        return self.checksum == _checksum(session, self.model, self.siblings)
+
+
+def read(session: Session, table: Relation, key: int | None) -> Reading:
+    """Without a `key`, a table of several models gives its best."""
+    models.require_model(session, table)
+    query = _version_query(session, table, siblings=[])
+    versions = _versions(session, query)
+    model = models.read_model(session, table, key)
+    siblings = _siblings_read(session, model, chosen_as_best=key is None and model.mst_key is not None)
+    if siblings:
+        query = _version_query(session, table, siblings)
+        versions = _versions(session, query)
+    return Reading(model, siblings, query, versions, _checksum(session, model, siblings))
+
+
+def _siblings_read(session: Session, model: StoredModel, chosen_as_best: bool) -> list[Relation]:
+    """The other tables that gave this model its weights, its place as the best, or its classes."""
+    was_read = {"_state": model.inline_bytes is None, "_info": chosen_as_best, "_summary": model.fit_id is None}
+    found = [find_sibling(session, model.table, suffix) for suffix in was_read if was_read[suffix]]
+    return [table for table in found if table]
+
+
+def _version_query(session: Session, table: Relation, siblings: Sequence[Relation]) -> str:
+    """Asks for the privileges too, since a kept plan does not check the schema's again."""
+    row_version = dialect(session).row_version
+    fit_id = "fit_id" if "fit_id" in catalog.column_names(session, table) else "NULL::text"
+    columns = [f"{row_version} AS version", f"{fit_id} AS fit_id", f"{denial_sql(table)} AS {_DENIED}"]
+    for number, sibling in enumerate(siblings):
+        columns.append(f"(SELECT array_agg({row_version}) FROM {sibling.sql}) AS version{number}")
+        columns.append(f"{denial_sql(sibling)} AS {_DENIED}{number}")
+    return f"SELECT {', '.join(columns)} FROM {table.sql}"
+
+
+def _versions(session: Session, query: str) -> list[Row]:
+    rows = session.rows(query, keep_plan=True)
+    if rows:
+        for column, value in rows[0].items():
+            if column.startswith(_DENIED):
+                refuse_denied(value)
+    return rows
+
+
+def _fit_ids(versions: Sequence[Row]) -> list[str]:
+    return sorted(str(row["fit_id"]) for row in versions)
+
+
+def _checksum(session: Session, model: StoredModel, siblings: Sequence[Relation]) -> str | None:
+    """Where rows have no versions, a new statement compares the contents."""
+    if dialect(session).rows_have_versions:
+        return None
+    digests = ["md5(model_weights)"]
+    digests += [f"md5({name}::text)" for name in catalog.column_names(session, model.table) if name in _JSON_COLUMNS]
+    sums = [session.value(f"SELECT concat({', '.join(digests)}) FROM {model.table.sql} WHERE {model.condition}")]
+    for sibling in siblings:
+        if sibling.name != model.table.sibling("_state").name:  # Too large to read for every statement.
+            rows = session.rows(f"SELECT md5(ROW(s.*)::text) AS sum FROM {sibling.sql} s")
+            sums += sorted(row["sum"] for row in rows)
+    return str(sums)
