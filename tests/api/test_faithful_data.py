@@ -59,7 +59,7 @@ def test_citext_values_that_its_type_takes_as_equal_are_one(db):
 @pytest.mark.parametrize("name", ["id", "row_id", "Unnamed: 0", "n"])
 def test_a_row_number_alone_is_nothing_to_learn_from(db, name):
     db.run(
-        f'DROP VIEW IF EXISTS listed;'
+        f"DROP VIEW IF EXISTS listed;"
         f'CREATE VIEW listed AS SELECT i AS "{name}", i > 20 AS y FROM generate_series(1, 40) i'
     )
     error = fits.refusal(db, "listed", "y")

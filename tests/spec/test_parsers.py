@@ -17,8 +17,14 @@ from pgkeras.errors import PgKerasError
 from pgkeras.protocol import Frame, frame_pieces, read_frame
 from pgkeras.spec import records
 from pgkeras.spec.calls import Call
+from pgkeras.spec.columns.array import Array
 from pgkeras.spec.columns.base import NULL_NUMBER
-from pgkeras.spec.encoding import Array, Category, Classes, Encoding, Number, Quantity, Vector
+from pgkeras.spec.columns.category import Category
+from pgkeras.spec.columns.classes import Classes
+from pgkeras.spec.columns.number import Number
+from pgkeras.spec.columns.quantity import Quantity
+from pgkeras.spec.columns.vector import Vector
+from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.buffers import BufferReader
 from pgkeras.worker.data.encoder import Encoder

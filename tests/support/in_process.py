@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from pgkeras.spec.calls import parse_call
-from pgkeras.spec.encoding import Array, Encoding
+from pgkeras.spec.columns.array import Array
+from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network.architecture import normalise
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.model.network import Network

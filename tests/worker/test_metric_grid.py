@@ -9,7 +9,8 @@ from sklearn import metrics as sklearn
 
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call, parse_call
-from pgkeras.spec.encoding import Classes, Quantity
+from pgkeras.spec.columns.classes import Classes
+from pgkeras.spec.columns.quantity import Quantity
 from pgkeras.worker import runtime
 from pgkeras.worker.metrics.keras_metric import find_metric
 from pgkeras.worker.metrics.summary import summarise

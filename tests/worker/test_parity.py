@@ -8,7 +8,8 @@ import pytest
 
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call
-from pgkeras.spec.encoding import Classes, Quantity
+from pgkeras.spec.columns.classes import Classes
+from pgkeras.spec.columns.quantity import Quantity
 from pgkeras.worker.model.compiling import make_optimizer
 from pgkeras.worker.model.losses import make_loss
 from tests.support.in_process import Fit, Rows, plain_keras, recipe, uncompiled

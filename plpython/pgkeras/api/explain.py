@@ -16,7 +16,7 @@ from pgkeras.engine.serving.importance import loss_rises
 from pgkeras.engine.serving.scoring import scorer
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.encoding import Classes
+from pgkeras.spec.columns.classes import Classes
 
 
 @entry

@@ -14,18 +14,13 @@ from pgkeras.engine.columns.registry import target_kind_of
 from pgkeras.errors import PgKerasError
 from pgkeras.spec import records
 from pgkeras.spec.calls import Call
-from pgkeras.spec.encoding import (
-    Array,
-    Classes,
-    Encoding,
-    Feature,
-    Number,
-    Quantity,
-    Target,
-    TypeName,
-    Vector,
-    shape_text,
-)
+from pgkeras.spec.columns.array import Array
+from pgkeras.spec.columns.base import Feature, Target
+from pgkeras.spec.columns.classes import Classes, TypeName
+from pgkeras.spec.columns.number import Number
+from pgkeras.spec.columns.quantity import Quantity
+from pgkeras.spec.columns.vector import Vector
+from pgkeras.spec.encoding import Encoding, shape_text
 from pgkeras.spec.network import topology
 from pgkeras.spec.network.architecture import Architecture, input_layers
 from pgkeras.spec.recipe import Recipe

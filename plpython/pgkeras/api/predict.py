@@ -16,8 +16,9 @@ from pgkeras.engine.serving.scoring import scorer
 from pgkeras.engine.serving.unseen import note_unseen_categories
 from pgkeras.entry import entry, reply
 from pgkeras.errors import PgKerasError
+from pgkeras.spec.columns.base import Target
 from pgkeras.spec.columns.vector import Vector
-from pgkeras.spec.encoding import Encoding, Target
+from pgkeras.spec.encoding import Encoding
 
 __all__ = ["Session", "hold", "predict_row", "reply"]
 

@@ -16,7 +16,8 @@ from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import PART_BYTES
 from pgkeras.spec import records
-from pgkeras.spec.encoding import Classes, Encoding
+from pgkeras.spec.columns.classes import Classes
+from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network import architecture
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe

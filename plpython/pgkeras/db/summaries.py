@@ -12,7 +12,11 @@ from pgkeras.db.names import Relation, Table, find, find_sibling, identifier, sp
 from pgkeras.db.session import Row, Session
 from pgkeras.errors import PgKerasError
 from pgkeras.spec import params, records
-from pgkeras.spec.encoding import Array, Classes, Encoding, Target, TypeName, Vector
+from pgkeras.spec.columns.array import Array
+from pgkeras.spec.columns.base import Target
+from pgkeras.spec.columns.classes import Classes, TypeName
+from pgkeras.spec.columns.vector import Vector
+from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network import topology
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe

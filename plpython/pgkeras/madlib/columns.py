@@ -12,7 +12,11 @@ from pgkeras.db.names import Relation, shown
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import label_sql
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.encoding import Array, Classes, Feature, Target, TypeName, Vector, shape_text
+from pgkeras.spec.columns.array import Array
+from pgkeras.spec.columns.base import Feature, Target
+from pgkeras.spec.columns.classes import Classes, TypeName
+from pgkeras.spec.columns.vector import Vector
+from pgkeras.spec.encoding import shape_text
 from pgkeras.spec.params import invalid, split_list
 
 

@@ -9,7 +9,8 @@ from pgkeras.db import carrier, catalog, names, tables
 from pgkeras.db.names import Table
 from pgkeras.db.session import Session
 from pgkeras.db.summaries import CLASS_VALUES
-from pgkeras.spec.encoding import Classes, Encoding
+from pgkeras.spec.columns.classes import Classes
+from pgkeras.spec.encoding import Encoding
 
 
 class OutputRow:

@@ -15,7 +15,9 @@ from pgkeras.db.names import Relation, identifier
 from pgkeras.db.session import Session
 from pgkeras.db.summaries import Summary
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.encoding import Classes, Encoding, Vector, shape_text
+from pgkeras.spec.columns.classes import Classes
+from pgkeras.spec.columns.vector import Vector
+from pgkeras.spec.encoding import Encoding, shape_text
 
 PIECE_BYTES = 4 * 1024**2
 SHAPE = "_shape"

@@ -23,7 +23,9 @@ from pgkeras.errors import PgKerasError
 from pgkeras.madlib import columns, gpus, outputs
 from pgkeras.madlib.packed import PIECE_BYTES, SHAPE, row_bytes
 from pgkeras.spec import records
-from pgkeras.spec.encoding import Classes, Encoding, Target
+from pgkeras.spec.columns.base import Target
+from pgkeras.spec.columns.classes import Classes
+from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.params import invalid
 
 _DEFAULT_BUFFER_VALUES = 75_000_000

@@ -25,7 +25,10 @@ from pgkeras.madlib.packed import read_packed
 from pgkeras.madlib.training import require_packable
 from pgkeras.madlib.trials import metric_value
 from pgkeras.spec.calls import Call
-from pgkeras.spec.encoding import Classes, Encoding, Target, Vector
+from pgkeras.spec.columns.base import Target
+from pgkeras.spec.columns.classes import Classes
+from pgkeras.spec.columns.vector import Vector
+from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network import architecture, topology
 from pgkeras.spec.params import invalid
 from pgkeras.spec.recipe import Recipe

@@ -31,7 +31,7 @@ from pgkeras.madlib import architectures
 from pgkeras.madlib.packed import read_packed
 from pgkeras.madlib.trials import Trial
 from pgkeras.spec import params
-from pgkeras.spec.encoding import Classes
+from pgkeras.spec.columns.classes import Classes
 from pgkeras.spec.grids import Configuration
 from pgkeras.spec.messages.tools import CheckRecipe
 from pgkeras.spec.network import architecture

@@ -10,17 +10,9 @@ from dataclasses import dataclass
 
 from pgkeras import limits
 from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
-from pgkeras.spec.columns.array import Array
 from pgkeras.spec.columns.base import Feature, Part, Target, Widths
-from pgkeras.spec.columns.category import Category
-from pgkeras.spec.columns.classes import Classes, TypeName
-from pgkeras.spec.columns.number import Number
-from pgkeras.spec.columns.quantity import Quantity
 from pgkeras.spec.columns.registry import FEATURE_KINDS, TARGET_KINDS
-from pgkeras.spec.columns.vector import Vector
 from pgkeras.spec.records import damaged
-
-__all__ = ["Array", "Category", "Classes", "Encoding", "Feature", "Number", "Quantity", "Target", "TypeName", "Vector"]
 
 for _kind in (*FEATURE_KINDS, *TARGET_KINDS):  # A stored kind is looked for among the subclasses that exist.
     importlib.import_module(f"pgkeras.spec.columns.{_kind}")

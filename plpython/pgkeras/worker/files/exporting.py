@@ -11,7 +11,8 @@ import keras
 
 from pgkeras.protocol import Payload
 from pgkeras.spec import records
-from pgkeras.spec.encoding import Encoding, Feature
+from pgkeras.spec.columns.base import Feature
+from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.codec import JsonObject
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.worker import keras_private

@@ -8,7 +8,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from pgkeras.spec.encoding import Encoding, Feature, Target
+from pgkeras.spec.columns.base import Feature, Target
+from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.columns.base import Slots, Tensor
 from pgkeras.worker.columns.registry import feature_codec, target_codec
 
