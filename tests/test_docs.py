@@ -1,14 +1,17 @@
-"""The SQL in the README, the guide and the MADlib example runs, and gives what their text says."""
+"""The SQL in the README, the guide and the MADlib example runs and gives what their text says, and links hold."""
 
 import re
 
 import pytest
 
+from pgkeras.db.models import FORMAT_VERSION
+from pgkeras.engine.columns.choosing import choices
 from tests.support import datasets, fits
 from tests.support.command import CHECKOUT
 from tests.support.roles import acting_as, ordinary_role
 
 MADLIB_PAGE = CHECKOUT / "docs/madlib.md"
+PAGES = [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")]
 
 
 def statements(page, section):
@@ -51,6 +54,8 @@ def test_the_guide(db, guide):
     assert only(guide, "madlib_predict_table") == [(2000,)]
     assert only(guide, "warm_start")[0][0]["best_epoch"] == 10
     assert float(only(guide, '"area": 75')[0][0]) == pytest.approx(400 + 12 * 75 + 150, rel=0.08)
+    assert only(guide, '"shop": 12') == [(["abroad", "insured"],)]
+    assert any(row[0] == "shop" and "'47'" in row[2] for row in only(guide, "madlib_describe"))
     assert "::float8" in fits.refusal(db, "flats_csv", "rent").message_hint
 
 
@@ -85,3 +90,28 @@ def test_the_reference_lists_every_argument_of_madlib_fit(db):
     section = (CHECKOUT / "docs/reference.md").read_text().split("## madlib_fit")[1].split("Key of the result")[0]
     declared = db.value("SELECT proargnames FROM pg_proc WHERE proname = 'madlib_fit'")
     assert sorted(re.findall(r"^\| `(\w+) ", section, re.MULTILINE)) == sorted(declared[3:])
+
+
+def test_the_reference_lists_every_word_of_encoding():
+    section = (CHECKOUT / "docs/reference.md").read_text().split("\n### Encoding\n")[1].split("\n#")[0]
+    assert set(re.findall(r"^\| `(\w+)` ", section, re.MULTILINE)) == set(choices())
+
+
+def test_every_format_version_is_described():
+    section = (CHECKOUT / "docs/architecture.md").read_text().split("\n### Versions\n")[1].split("\n#")[0]
+    assert re.findall(r"^\| (\d+) \|", section, re.MULTILINE) == [str(n + 1) for n in range(FORMAT_VERSION)]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            linked = page.parent / path if path else page
+            if not linked.exists() or (anchor and anchor not in anchors(linked)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert PAGES and broken == []
