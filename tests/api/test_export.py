@@ -205,5 +205,6 @@ def test_command_keeps_an_existing_file_and_leaves_no_partial_one(db, tmp_path):
     path.write_text("precious")
     assert "already exists" in pgkeras("export", "absent", path, "-d", db.dsn, status=1).stderr
     failed = pgkeras("export", "absent", path, "--replace", "-d", db.dsn, status=1)
-    assert failed.stderr == "pgkeras: model 'absent' does not exist\n"
+    assert failed.stderr.startswith("pgkeras: model 'absent' does not exist\nDETAIL:")
+    assert "CONTEXT" not in failed.stderr
     assert [each.read_text() for each in tmp_path.iterdir()] == ["precious"]

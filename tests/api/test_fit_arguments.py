@@ -70,7 +70,9 @@ def test_a_warm_start_on_other_rows_keeps_the_encoding_and_takes_a_new_optimizer
     fits.fit(db, "later", "halfway", "y", warm_start=True, epochs=1, optimizer="SGD(learning_rate=0)")
     assert db.value("SELECT encoding FROM halfway") == encoding
     assert fits.weights(db, "halfway") == before
-    assert not fits.notices(db, "starts afresh")
+    assert fits.notices(db, "starts afresh") == [
+        "the stored state is that of Adam(lr=0.01), so SGD(learning_rate=0) starts afresh"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -211,7 +213,7 @@ def ending(units, activation="softmax", inputs=3):
         ({"model": "m" * 56}, "42622", "limit of 55 bytes"),
         ({"model": "nowhere.m"}, "3F000", "nowhere"),
         ({"target": "yy"}, "42703", 'Did you mean "y"?'),
-        ({"target": None}, "42703", "does not exist"),
+        ({"target": None}, "42703", "target is NULL"),
         ({"features": ["a", "a + b"]}, "42703", '"a + b" does not exist'),
         ({"features": ["a", "y"]}, "22023", "cannot also be a feature"),
         ({"features": "{}"}, "22023", "features is empty"),

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from tests.support import fits
 from tests.support.networks import layer
 from tests.support.roles import ordinary_role
 
@@ -19,7 +20,7 @@ def fit(db):
     """)
     db.run("SELECT madlib_fit('plants', 'masses', 'mass', features := '{soil}', epochs := 1)")
     return db.value("""SELECT madlib_fit('plants', 'grades', 'grade', features := '{height,soil,wet,leaf}', epochs := 1,
-                                         validation_split := 0.25)""")
+                                         validation_split := 0.25, architecture := '[]')""")
 
 
 @pytest.fixture
@@ -139,11 +140,13 @@ def test_models_of_the_madlib_functions(db):
 
 def test_describe(db):
     rows = db.rows("SELECT * FROM madlib_describe('grades')")
+    leaf = fits.features(db, "grades")["leaf"]  # Of the training rows, which are three quarters.
+    assert (leaf["mean"], leaf["scale"]) == pytest.approx((0.5, 0.5), abs=0.05)
     assert [row[1:] for row in rows if row[0] != "layer"] == [
         ("height", "number", "[2]", None, "mean 10, scale 1, NULL flag"),
         ("soil", "category", "[3]", None, "NULL, 'NULL', 'it''s'"),
         ("wet", "boolean", "[2]", None, "'false', 'true'"),
-        ("leaf", "array", "[2, 2]", None, "mean 0.5, scale 0.5"),
+        ("leaf", "array", "[2, 2]", None, f"mean {leaf['mean']:.6g}, scale {leaf['scale']:.6g}"),
         ("grade", "classes", "[3]", None, "'0', '1', '2'"),
     ]
     layers = [row for row in rows if row[0] == "layer"]

@@ -136,7 +136,7 @@ def test_nothing_to_predict_and_nothing_to_evaluate(db, odd):
         ("'c' || i % 1500", 6000, "54000", '"y" has more than 1000 distinct values'),
         ("(i % 40 / 2.0)::text", 200, "42804", '"y" holds numbers as text'),
         ("CASE i WHEN 3 THEN 'NaN' ELSE i::float8 END", 9, "22000", '"y" holds NaN or infinity'),
-        ("ARRAY[i % 2, 1]", 9, "42804", '"y" has type integer[]'),
+        ("ARRAY[i % 2 = 0, true]", 9, "42804", '"y" has type boolean[]'),
     ],
 )  # fmt: skip
 def test_a_target_with_nothing_to_learn_is_an_error_that_says_why(db, target, rows, sqlstate, words):

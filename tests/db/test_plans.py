@@ -25,7 +25,7 @@ import os
 plpy.execute("SELECT madlib._pgkeras_exchange(0, NULL, NULL)")
 from pgkeras.db import carrier
 from pgkeras.db.session import Session
-carrier.messenger(Session(plpy, "madlib")).run('{"job": "", "messages": []}', os.urandom(400_000))
+carrier.messenger(Session(plpy, "madlib")).run('{"job": "", "deliveries": []}', os.urandom(400_000))
 $$ LANGUAGE plpython3u"""
 
 

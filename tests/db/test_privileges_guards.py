@@ -299,7 +299,8 @@ def test_only_entry_points_can_be_called(db, marked, name):
 @pytest.mark.parametrize("entry", ["api.fit.fit", "api.evaluate.evaluate", "api.predict.predict_table"])
 def test_an_entry_point_refuses_the_wrong_arguments(db, entry):
     for arguments in None, *map(json.dumps, [*JUNK, [1, 2], [{}] * 5]):
-        assert refusal(db, CALL, [entry, arguments]).sqlstate == "22023"
+        lacks_only_a_source = (entry, arguments) == ("api.fit.fit", "[]")  # Each of a fit's options has a default.
+        assert refusal(db, CALL, [entry, arguments]).sqlstate == ("42602" if lacks_only_a_source else "22023")
 
 
 @pytest.mark.parametrize("operation", ["BeginLoading", "PredictRow", "Configure", "KeepFunction", "CheckFunction", "x"])

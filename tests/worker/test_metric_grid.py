@@ -12,10 +12,10 @@ from pgkeras.spec.calls import Call, parse_call
 from pgkeras.spec.columns.classes import Classes
 from pgkeras.spec.columns.quantity import Quantity
 from pgkeras.worker import runtime
+from pgkeras.worker.columns.registry import target_codec
 from pgkeras.worker.metrics.keras_metric import find_metric
 from pgkeras.worker.metrics.summary import summarise
 from pgkeras.worker.metrics.tally import check_metrics
-from pgkeras.worker.model import answers
 from pgkeras.worker.train.passes import ScoringPass
 from tests.support.in_process import Fit, Rows, recipe, uncompiled
 from tests.support.networks import layer, random_rows, sequential
@@ -224,7 +224,7 @@ def test_classes(form):
     classes, units, activation, link, loss = FORMS[form]
     rows = labelled(classes, link)
     fit = frozen_fit(rows, units, activation, loss, calls(DISTANCES, RATIOS, OF_CLASSES))
-    probabilities = answers.probabilities(rows.encoding.targets[0], outputs(fit))
+    probabilities = target_codec(rows.encoding.targets[0]).values(outputs(fit))
     np.testing.assert_allclose(probabilities.sum(axis=1), 1, rtol=1e-6)
     counted = Counted(rows.truths, probabilities, units)
     values = {**expected(OF_CLASSES, counted), **expected({**DISTANCES, **RATIOS}, counted.truth, counted.output)}

@@ -66,7 +66,7 @@ class Network:
         def row_losses(truths: Sequence[Tensor], outputs: Sequence[Tensor], real_rows: Tensor) -> Tensor:
             total = 0.0
             for units, weight, truth, output in zip(self.units, weights, truths, outputs, strict=True):
-                if truth.dtype.is_integer:
+                if tf.as_dtype(truth.dtype).is_integer:
                     truth = tf.maximum(truth, 0)
                     as_number = units == 1 or losses.takes_class_numbers(recipe.loss)
                     truth = tf.cast(truth[:, None], tf.float32) if as_number else tf.one_hot(truth, units)
