@@ -62,6 +62,7 @@ class Cluster:
 
     def open(self, shards: int, models: int = 1, threads: int = 1) -> None:
         """Start the workers that this much work can keep busy, or take those that are there. Does not wait."""
+        dialect(self.session).require_whole_view(self.session, "this function")
         most_lanes = 1 if self.use_gpus else max(1, self.cores // threads)
         self.places = []
         for site in self.sites:
