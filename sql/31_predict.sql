@@ -87,16 +87,3 @@ END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_predict_raw(text, anyelement) IS
     'The network''s output for a table row, a JSON value or an array.';
-
-CREATE FUNCTION @extschema@.madlib_predict_table(
-    model text, source text, output text, id_column text, use_gpus boolean DEFAULT false
-) RETURNS bigint LANGUAGE plpgsql AS $$
-DECLARE outcome @extschema@._pgkeras_outcome;
-BEGIN
-    outcome := @extschema@._pgkeras_call('api.predict.predict_table', pg_catalog.json_build_array($1, $2, $3, $4, $5));
-    @raise_failure@
-    RETURN outcome.value::bigint;
-END
-$$;
-COMMENT ON FUNCTION @extschema@.madlib_predict_table(text, text, text, text, boolean) IS
-    'Creates output(id_column, prediction, probability) with a row for each row of source, and returns their number.';

@@ -12,6 +12,7 @@ import importlib.util
 import json
 import re
 import traceback
+from collections.abc import Iterator
 from typing import Any, Callable, Optional, TypeVar
 
 from pgkeras import errors, requests
@@ -29,6 +30,7 @@ _MODULES = {
     "call": "entry",
     "hold": "api.predict",
     "predict_row": "api.predict",
+    "score_batches": "api.score",
     "exchange": "engine.site",
     "feed": "engine.site",
     "finish_pass": "engine.site",
@@ -37,12 +39,23 @@ _MODULES = {
     "as_blocks": "engine.blocks",
 }
 
+_STREAMED_FIELDS = 4
+
 _entries: set[Callable[..., Any]] = set()
 
 
 def run(session: Session, name: str, *arguments: Any) -> Reply:
     """The body of every PL/Python function."""
     return reply(session, _function_named(name), *arguments)
+
+
+def stream(session: Session, name: str, *arguments: Any) -> Iterator[tuple[Any, ...]]:
+    """The body of a PL/Python function that returns a set. The first field of a row is for a failure."""
+    try:
+        for row in _function_named(name)(session, *arguments):
+            yield (None, *row)
+    except Exception as error:
+        yield (_as_json(_as_failure(session, error)), *[None] * _STREAMED_FIELDS)
 
 
 def entry(function: Function) -> Function:
@@ -78,7 +91,11 @@ def reply(session: Session, function: Callable[..., Any], *arguments: Any) -> Re
             failure = _as_failure(session, error)
     except KeyboardInterrupt:  # Greenplum's way to cancel Python, which may also strike inside the handler above.
         failure = _cancellation(session)
-    return None, None, None, json.dumps([_printable(text) for text in failure.fields()], ensure_ascii=False)
+    return None, None, None, _as_json(failure)
+
+
+def _as_json(failure: PgKerasError) -> str:
+    return json.dumps([_printable(text) for text in failure.fields()], ensure_ascii=False)
 
 
 @functools.cache

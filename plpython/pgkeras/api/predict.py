@@ -1,4 +1,4 @@
-"""madlib_predict, madlib_predict_proba, madlib_predict_raw and madlib_predict_table."""
+"""madlib_predict, madlib_predict_proba and madlib_predict_raw."""
 
 from __future__ import annotations
 
@@ -6,14 +6,11 @@ import json
 from collections.abc import Sequence
 
 from pgkeras import errors
-from pgkeras.db import catalog, coordinator, models, names, tables
-from pgkeras.db.dialect import dialect
+from pgkeras.db import coordinator, names
 from pgkeras.db.models import StoredModel
 from pgkeras.db.session import Session, unpolled
 from pgkeras.engine.columns.registry import target_kind_of
 from pgkeras.engine.serving import answers, applying, cache
-from pgkeras.engine.serving.scoring import scorer
-from pgkeras.engine.serving.unseen import note_unseen_categories
 from pgkeras.entry import entry, reply
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.columns.base import Target
@@ -114,25 +111,7 @@ def predict_table(
     id_column: str | None,
     use_gpus: bool | None,
 ) -> int:
-    stored = models.read_model(session, models.model_table(session, model))
-    relation = names.existing(session, source)
-    key = catalog.pick(catalog.columns(session, relation), id_column, relation, "id_column")
-    if key.name in ("prediction", "probability") or key.is_array:
-        message = (
-            f'column "{key.name}" cannot identify the rows, since it is an array or is named like an output column'
-        )
-        raise PgKerasError(errors.INVALID_PARAMETER, message)
-    table = names.destination(session, output)
-    names.require_absent(session, table, "Drop it first, or choose another name.")
-    results = answers.table_answers(session, stored)
-    columns = {key.name: key.type_sql, "prediction": results.sql_type, "probability": "float8"}
-    tables.create(session, table, columns, dialect(session).distribution())
-    with scorer(session, stored, bool(use_gpus)) as applied:
-        written = applied.predict(
-            relation,
-            key.name,
-            results.form,
-            lambda predictions: f"INSERT INTO {table.sql} {results.query(predictions)}",
-        )
-    note_unseen_categories(session, stored.encoding.features, relation)
-    return written
+    """For the SQL of 0.1.0."""
+    from pgkeras.api import score
+
+    return score.predict_table(session, model, source, output, id_column, use_gpus, False, None, False)

@@ -76,6 +76,13 @@ class Session:
     def execute(self, plan: Any, arguments: Sequence[Any]) -> Any:
         return self._query(self._plpy.execute, plan, list(arguments))
 
+    def cursor(self, sql: str) -> Any:
+        """It closes when it is no longer referred to, or with the transaction."""
+        return self._query(self._plpy.cursor, self._statement(sql))
+
+    def fetch(self, cursor: Any, count: int) -> list[Row]:
+        return list(self._query(cursor.fetch, count))
+
     def check_interrupts(self) -> None:
         """The server acts on a cancel, a timeout or a termination only while it runs SQL."""
         if not _unpolled_blocks and not coordinator.is_busy():

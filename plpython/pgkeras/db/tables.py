@@ -41,6 +41,10 @@ def create(
     replication.add_identity(session, table, key)
 
 
+def add_column(session: Session, table: Table, name: str, sql_type: str) -> None:
+    session.run(f"ALTER TABLE {table.sql} ADD {identifier(name)} {_qualified(sql_type)}")
+
+
 def make_empty(session: Session, table: Table, columns: Columns, key: Sequence[str] = ()) -> None:
     """Leave an empty table with these columns. One that has them stays, with its grants and its readers."""
     relation = find(session, table)
@@ -76,15 +80,15 @@ def scratch(session: Session, columns: Columns, placement: str | None = None) ->
     drop(session, table)
 
 
-def lock_name(session: Session, table: Table) -> None:
-    """Claim a model's name until the transaction ends, without waiting and without blocking readers."""
+def lock_name(session: Session, table: Table, what: str = "model") -> None:
+    """Claim a table's name until the transaction ends, without waiting and without blocking readers."""
     key = zlib.crc32(table.sql.encode()) - 2**31
     if table.schema != "pg_temp" and not session.value(
         "SELECT pg_try_advisory_xact_lock($1::int, $2::int)", _LOCK_CLASS, key
     ):
         raise PgKerasError(
             OBJECT_IN_USE,
-            f"another transaction is writing the model {table}",
+            f"another transaction is writing the {what} {table}",
             hint="Wait for it to end, or choose another name.",
         )
 

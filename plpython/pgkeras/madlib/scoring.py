@@ -205,7 +205,7 @@ def _predict(session: Session, model: StoredModel, request: Prediction) -> None:
             ) cells WHERE {kept}"""
 
     with scorer(session, model, request.use_gpus) as applied:
-        applied.predict(request.source, request.key.name, f"best {top}", statement)
+        applied.predict(request.source, request.key.sql, f"best {top}", statement)
 
 
 def _label_sql(target: Target) -> str:

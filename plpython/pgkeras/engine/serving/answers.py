@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pgkeras.db.catalog import Column
 from pgkeras.db.models import Model
+from pgkeras.db.names import literal
 from pgkeras.db.session import Session
 from pgkeras.engine.columns.registry import target_kind_of
 from pgkeras.spec.calls import plain_name
@@ -38,28 +42,61 @@ def form_for(target: Target) -> str:
     return "probabilities" if target_kind_of(target).ANSWERS_WITH_ARRAY else "answers"
 
 
+def numbers_in_row(model: Model, form: str) -> int:
+    """At most this many numbers come back for each row. worker/model/answers.py lists the forms."""
+    widths = [target.width for target in model.encoding.targets]
+    if form.startswith("best "):
+        return sum(2 * min(width, int(form.removeprefix("best "))) for width in widths)
+    return 2 if form == "answers" else 2 + sum(widths)
+
+
 @dataclass(frozen=True)
 class TableAnswers:
     sql_type: str
     form: str
     _answer_sql: str
     _width: int
+    _json_template: str | None
+    """For SQL's format(), which fills in one row's probabilities. None if they are not wanted."""
 
-    def query(self, predictions: str) -> str:
-        """The columns id, prediction and probability, from a FROM item with each buffer's `ids` and `numbers`."""
-        if self.form == "answers":
-            rows = f"""SELECT unnest(ids) AS id, unnest(numbers[1:cardinality(ids)]) AS answer,
-                              unnest(numbers[cardinality(ids) + 1:2 * cardinality(ids)]) AS probability
-                       FROM {predictions}"""
+    def query(self, predictions: str, carried: Sequence[Column] = ()) -> str:
+        """The columns id, prediction, probability and probabilities, from each buffer's `ids` and `numbers`.
+
+        With `carried`, each id is a row of those columns, which come out as id, carried1, carried2 and so on.
+        """
+        rows, ids, lists = "cardinality(ids)", ["id"], ["unnest(ids)"]
+        if carried:
+            ids += [f"carried{number}" for number in range(1, len(carried))]
+            lists[0] += f" AS ({', '.join(f'{name} {column.type_sql}' for name, column in zip(ids, carried))})"
+        if self.form == "probabilities":
+            values = f"numbers[(place - 1) * {self._width} + 1:place * {self._width}]"
+            fields, answer = [*ids], f"{values} AS answer, NULL::float8 AS probability"
         else:
-            rows = f"""SELECT id, numbers[last - {self._width - 1}:last] AS answer, NULL::float8 AS probability FROM (
-                           SELECT unnest(ids) AS id, generate_subscripts(ids, 1) * {self._width} AS last, numbers
-                           FROM {predictions}
-                       ) each_row OFFSET 0"""
-        return f"SELECT id, {self._answer_sql} AS prediction, probability FROM ({rows}) answers"
+            values = f"numbers[2 * {rows} + (place - 1) * {self._width} + 1:2 * {rows} + place * {self._width}]"
+            lists += [f"unnest(numbers[1:{rows}])", f"unnest(numbers[{rows} + 1:2 * {rows}])"]
+            fields, answer = [*ids, "answer", "probability"], "answer, probability"
+        as_json = f"format({literal(self._json_template)}, VARIADIC {values})" if self._json_template else "NULL"
+        return f"""SELECT {", ".join(ids)}, {self._answer_sql} AS prediction, probability, probabilities FROM (
+                SELECT {", ".join(ids)}, {answer}, {as_json}::jsonb AS probabilities
+                FROM {predictions}, ROWS FROM ({", ".join(lists)}) WITH ORDINALITY each_row({", ".join(fields)}, place)
+                OFFSET 0
+            ) answers"""
 
 
-def table_answers(session: Session, model: Model) -> TableAnswers:
+def table_answers(session: Session, model: Model, probabilities: bool) -> TableAnswers:
     target = answering_target(model)
-    answer = target_kind_of(target).answer(session, target)
-    return TableAnswers(answer.sql_type, form_for(target), answer.sql, target.width)
+    kind, form = target_kind_of(target), form_for(target)
+    answer = kind.answer(session, target)
+    template = _json_template(kind.labels(session, target)) if probabilities else None
+    if template and form == "answers":
+        form = "answers and probabilities"
+    return TableAnswers(answer.sql_type, form, answer.sql, target.width, template)
+
+
+def _json_template(labels: Sequence[str | None]) -> str | None:
+    pairs = [
+        json.dumps(label, ensure_ascii=False).replace("%", "%%") + f":%{position}$s"
+        for position, label in enumerate(labels, 1)
+        if label is not None
+    ]
+    return "{" + ",".join(pairs) + "}" if pairs else None

@@ -18,6 +18,7 @@ from pgkeras.engine.packing.pack import grouping_by_sort, rows_per_buffer
 from pgkeras.engine.packing.rows import record_sql
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving import cache
+from pgkeras.engine.serving.answers import numbers_in_row
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.codec import SomeMessage
 from pgkeras.spec.messages.passes import Scored, Scores
@@ -27,6 +28,10 @@ from pgkeras.spec.network import topology
 
 _BUCKETS_PER_SITE = 16
 """Enough that hashing spreads them about evenly."""
+_BATCH_ROWS = 16_384
+"""Few enough that a batch's answers fit in the default work_mem."""
+_BATCH_NUMBERS = 256 * 1024
+_BATCH_ID_BYTES = 4 * 1024**2
 
 
 @dataclass
@@ -36,7 +41,8 @@ class Scorer:
 
     def evaluate(self, source: Relation) -> Scores:
         """Over the rows that have a target."""
-        scores = self.evaluate_buffers(self._buffers(self.labelled_records(source)), "records")
+        buffers = self._buffers(self.labelled_records(source), rows_per_buffer(self.model.encoding))
+        scores = self.evaluate_buffers(buffers, "records")
         count_rows(self.cluster.session, source, source, self.model.encoding.targets[0].name)
         return scores
 
@@ -67,47 +73,63 @@ class Scorer:
             results.append(codec.from_frame(result_type, reply.header))
         return results
 
-    def predict(self, source: Relation, id_column: str, form: str, statement: Callable[[str], str]) -> int:
-        """Run the statement made round a FROM item with each buffer's `ids` and `numbers`; returns the rows written.
-
-        With the form `answers`, numbers holds each row's class number or value, then each row's probability.
-        With `best N`, it holds each row's N likeliest classes in turn, each as its number and its probability.
-        """
+    def predict(
+        self, source: Relation, id_sql: str, form: str, statement: Callable[[str], str], id_is_row: bool = False
+    ) -> int:
+        """Run the statement made round `predictions`, and return the number of rows that it wrote."""
         session = self.cluster.session
-        plan = session.prepare(statement(self._predictions(source, identifier(id_column), "true")), ["text"])
-        return int(session.execute(plan, [self._prediction(form)]).nrows())
+        plan = session.prepare(statement(self.predictions(source, id_sql, form, id_is_row=id_is_row)), ["text"])
+        return int(session.execute(plan, [self.request(form)]).nrows())
 
     def count_answers(self, source: Relation, label: str) -> list[Row]:
         """The `total` of each `label`, an expression, with each `answer`, a class number. NULL labels are left out."""
         return self.cluster.session.rows(
             f"""SELECT label, answer::int, count(*) AS total FROM (
                     SELECT unnest(ids) AS label, unnest(numbers[1:cardinality(ids)]) AS answer
-                    FROM {self._predictions(source, label, f"{label} IS NOT NULL")}
+                    FROM {self.predictions(source, label, "answers", f"{label} IS NOT NULL")}
                 ) answers GROUP BY 1, 2""",
-            self._prediction("answers"),
+            self.request("answers"),
         )
 
-    def _predictions(self, source: Relation, id_sql: str, condition: str) -> str:
-        session = self.cluster.session
-        record = record_sql(session, self.model.encoding, source, with_targets=False)
-        buffers = self._buffers(f"SELECT {record} AS record, {id_sql} AS id FROM {source.sql} WHERE {condition}")
-        numbers = f"({session.internal('predict_buffer')}($1, buffer)).value::float8[] AS numbers"
-        return f"(SELECT ids, {numbers} FROM ({buffers}) buffers OFFSET 0) predictions"
+    def predictions(
+        self, source: Relation, id_sql: str, form: str, condition: str = "true", id_is_row: bool = False
+    ) -> str:
+        """A FROM item with each buffer's `ids` and `numbers`, whose parameter $1 is the result of `request`."""
+        rows = f"{self.records(source, id_sql)} WHERE {condition}"
+        return self.predictions_of(f"({self._buffers(rows, self.batch_rows(form), id_is_row)}) buffers")
 
-    def _buffers(self, rows: str) -> str:
+    def records(self, source: Relation, id_sql: str) -> str:
+        record = record_sql(self.cluster.session, self.model.encoding, source, with_targets=False)
+        return f"SELECT {record} AS record, {id_sql} AS id FROM {source.sql}"
+
+    def predictions_of(self, buffers: str) -> str:
+        """The same from a FROM item with the columns ids and buffer."""
+        numbers = f"({self.cluster.session.internal('predict_buffer')}($1, buffer)).value::float8[] AS numbers"
+        return f"(SELECT ids, {numbers} FROM {buffers} OFFSET 0) predictions"
+
+    def batch_rows(self, form: str) -> int:
+        """So many that neither the rows nor their answers take much memory."""
+        answered = max(1, _BATCH_NUMBERS // numbers_in_row(self.model, form))
+        return min(rows_per_buffer(self.model.encoding), answered, _BATCH_ROWS)
+
+    def request(self, form: str) -> str:
+        return codec.to_text(Prediction(self._choice(needs_keras=False), form))
+
+    def _buffers(self, rows: str, most_rows: int, weigh_ids: bool = False) -> str:
         """Groups a query's columns record and id into buffers, without gathering them in one place."""
         bucket, window = "0", ""
         if self.cluster.site_count > 1:
             buckets = _BUCKETS_PER_SITE * self.cluster.site_count
             bucket = f"('x' || substr(md5(record), 1, 7))::bit(28)::int % {buckets}"
             window = "PARTITION BY bucket"
+        place = f"row_number() OVER ({window})"
+        if weigh_ids:  # A large one counts as several rows.
+            weight = f"1 + pg_column_size(id) / {_BATCH_ID_BYTES // most_rows}"
+            place = f"sum({weight}) OVER ({window} ROWS UNBOUNDED PRECEDING)"
         return f"""SELECT bucket, array_agg(id) AS ids, string_agg(record, '') AS buffer FROM (
-                SELECT *, (row_number() OVER ({window}) - 1) / {rows_per_buffer(self.model.encoding)} AS n
+                SELECT *, ({place} - 1) / {most_rows} AS n
                 FROM (SELECT *, {bucket} AS bucket FROM ({rows} OFFSET 0) records) dealt
             ) numbered GROUP BY bucket, n"""
-
-    def _prediction(self, form: str) -> str:
-        return codec.to_text(Prediction(self._choice(needs_keras=False), form))
 
     def _choice(self, needs_keras: bool) -> ModelChoice:
         model, cluster = self.model, self.cluster

@@ -32,7 +32,9 @@ def in_form(form: str, codecs: Sequence[TargetCodec[Any]], outputs: Sequence[np.
     outputs        each row's outputs, as the network gives them
     best N         for each row and output, its N likeliest classes, each as its number and its probability
     probabilities  each row's probability of each label, or its numbers in the target's units
-    any other      each row's class number or value, then each row's probability
+    answers        each row's class number or value, then each row's probability
+
+    "answers and probabilities" is the one followed by the other.
     """
     for output in outputs:
         _require_finite(output)
@@ -43,7 +45,10 @@ def in_form(form: str, codecs: Sequence[TargetCodec[Any]], outputs: Sequence[np.
     if form == "probabilities":
         return _require_finite(codecs[0].values(outputs[0]).astype(np.float64))
     answers, probabilities = codecs[0].answers(outputs[0])
-    return np.concatenate([_require_finite(answers), probabilities], dtype=np.float64)
+    sections = [_require_finite(answers), probabilities]
+    if form == "answers and probabilities":
+        sections.append(codecs[0].values(outputs[0]).ravel())
+    return np.concatenate(sections, dtype=np.float64)
 
 
 def _ranked(codecs: Sequence[TargetCodec[Any]], outputs: Sequence[np.ndarray], most: int) -> np.ndarray:

@@ -1,0 +1,130 @@
+"""madlib_score and madlib_predict_table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pgkeras import errors
+from pgkeras.db import catalog, models, names
+from pgkeras.db.catalog import Column
+from pgkeras.db.names import Relation, identifier
+from pgkeras.db.session import Session
+from pgkeras.engine.driver.cluster import Cluster
+from pgkeras.engine.serving import answers, output_table
+from pgkeras.engine.serving.answers import TableAnswers
+from pgkeras.engine.serving.scoring import Scorer, scorer
+from pgkeras.engine.serving.unseen import note_unseen_categories
+from pgkeras.entry import entry
+from pgkeras.errors import PgKerasError
+
+_FIRST_BATCH_ROWS = 128
+_BATCH_GROWTH = 4
+
+
+class _Scoring(NamedTuple):
+    scorer: Scorer
+    source: Relation
+    id_sql: str
+    answers: TableAnswers
+
+    def query(self, predictions: str) -> str:
+        return (
+            f"SELECT id, prediction::text, probability, probabilities FROM ({self.answers.query(predictions)}) scores"
+        )
+
+    def request(self) -> str:
+        return self.scorer.request(self.answers.form)
+
+
+def score_batches(
+    session: Session, model: str | None, source: str | None, id_column: str | None, probabilities: bool | None
+) -> Iterator[tuple[str, str, list[str], bytes]]:
+    """The arguments of _pgkeras_scores for each batch in turn. They start small, so that a LIMIT is soon met."""
+    scoring = _scoring(session, model, source, id_column, probabilities)
+    query = scoring.query(scoring.scorer.predictions_of("(SELECT $2 AS ids, $3 AS buffer) batch"))
+    request, most_rows = scoring.request(), scoring.scorer.batch_rows(scoring.answers.form)
+    cursor = session.cursor(scoring.scorer.records(scoring.source, scoring.id_sql))
+    count = min(_FIRST_BATCH_ROWS, most_rows)
+    while rows := session.fetch(cursor, count):
+        yield query, request, [row["id"] for row in rows], b"".join([row["record"] for row in rows])
+        count = min(_BATCH_GROWTH * count, most_rows)
+
+
+@entry
+def score_query(
+    session: Session, model: str | None, source: str | None, id_column: str | None, probabilities: bool | None
+) -> list[str]:
+    """Its arguments for the whole table at once, which leaves the batches to the sites."""
+    scoring = _scoring(session, model, source, id_column, probabilities)
+    predictions = scoring.scorer.predictions(scoring.source, scoring.id_sql, scoring.answers.form)
+    return [scoring.query(predictions), scoring.request()]
+
+
+def _scoring(
+    session: Session, model: str | None, source: str | None, id_column: str | None, probabilities: bool | None
+) -> _Scoring:
+    stored = models.read_model(session, models.model_table(session, model))
+    relation = names.existing(session, source)
+    key = catalog.pick(catalog.columns(session, relation), id_column, relation, "id_column")
+    applied = Scorer(Cluster(session, use_gpus=False), stored)
+    note_unseen_categories(session, stored.encoding.features, relation)
+    return _Scoring(applied, relation, f"{key.sql}::text", answers.table_answers(session, stored, bool(probabilities)))
+
+
+@entry
+def predict_table(
+    session: Session,
+    model: str | None,
+    source: str | None,
+    output: str | None,
+    id_column: str | None,
+    use_gpus: bool | None,
+    replace: bool | None,
+    keep: list[str | None] | None,
+    probabilities: bool | None,
+) -> int:
+    stored = models.read_model(session, models.model_table(session, model))
+    relation = names.existing(session, source)
+    results = answers.table_answers(session, stored, bool(probabilities))
+    added = {"prediction": results.sql_type, "probability": "float8"}
+    if probabilities:
+        added["probabilities"] = "jsonb"
+    key, *kept = _carried_columns(session, relation, id_column, keep or [], list(added))
+    table = names.destination(session, output)
+    columns = {key.name: key.type_sql, **added, **{column.name: column.type_sql for column in kept}}
+    output_table.prepare(session, table, columns, relation, bool(replace))
+
+    carried = [key, *kept] if kept else []
+    id_sql = f"ROW({', '.join(column.sql for column in carried)})" if carried else key.sql
+    values = ["id", *added, *(f"carried{number}" for number in range(1, len(carried)))]
+
+    def statement(predictions: str) -> str:
+        return f"""INSERT INTO {table.sql} ({", ".join(map(identifier, columns))})
+                   SELECT {", ".join(values)} FROM ({results.query(predictions, carried)}) scores"""
+
+    with scorer(session, stored, bool(use_gpus)) as applied:
+        written = applied.predict(relation, id_sql, results.form, statement, id_is_row=bool(carried))
+    note_unseen_categories(session, stored.encoding.features, relation)
+    return written
+
+
+def _carried_columns(
+    session: Session, source: Relation, id_column: str | None, keep: Sequence[str | None], taken: Sequence[str]
+) -> list[Column]:
+    """The id, then those to keep, each once."""
+    columns = catalog.columns(session, source)
+    key = catalog.pick(columns, id_column, source, "id_column")
+    if key.name in taken or key.is_array:
+        message = (
+            f'column "{key.name}" cannot identify the rows, since it is an array or is named like an output column'
+        )
+        raise PgKerasError(errors.INVALID_PARAMETER, message)
+    if not all(name is None or isinstance(name, str) for name in keep):
+        raise PgKerasError(errors.INVALID_PARAMETER, "keep must be a flat array of column names")
+    kept = [catalog.pick(columns, name, source, "keep") for name in keep]
+    for column in kept:
+        if column.name in taken:
+            message = f'column "{column.name}" cannot be kept, since the output has its own of that name'
+            raise PgKerasError(errors.INVALID_PARAMETER, message, hint="Rename it in a view.")
+    return list({column.name: column for column in [key, *kept]}.values())
