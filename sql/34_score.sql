@@ -34,7 +34,7 @@ RETURNS TABLE (id text, prediction text, probability float8, probabilities jsonb
 SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET enable_hashagg = off AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
-    outcome.failure := $1;
+    outcome := ROW(NULL::text, NULL::bytea, NULL::float8[], $1);
     @raise_failure@
     RETURN QUERY EXECUTE $2 USING $3, $4, $5;
 END

@@ -96,7 +96,6 @@ def predict_table(
     output_table.prepare(session, table, columns, relation, bool(replace))
 
     carried = [key, *kept] if kept else []
-    id_sql = f"ROW({', '.join(column.sql for column in carried)})" if carried else key.sql
     values = ["id", *added, *(f"carried{number}" for number in range(1, len(carried)))]
 
     def statement(predictions: str) -> str:
@@ -104,7 +103,7 @@ def predict_table(
                    SELECT {", ".join(values)} FROM ({results.query(predictions, carried)}) scores"""
 
     with scorer(session, stored, bool(use_gpus)) as applied:
-        written = applied.predict(relation, id_sql, results.form, statement, id_is_row=bool(carried))
+        written = applied.predict(relation, key.sql, results.form, statement, [column.sql for column in kept])
     note_unseen_categories(session, stored.encoding.features, relation)
     return written
 

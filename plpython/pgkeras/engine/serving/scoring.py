@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -31,7 +31,7 @@ _BUCKETS_PER_SITE = 16
 _BATCH_ROWS = 16_384
 """Few enough that a batch's answers fit in the default work_mem."""
 _BATCH_NUMBERS = 256 * 1024
-_BATCH_ID_BYTES = 4 * 1024**2
+_BATCH_KEPT_BYTES = 4 * 1024**2
 
 
 @dataclass
@@ -74,11 +74,11 @@ class Scorer:
         return results
 
     def predict(
-        self, source: Relation, id_sql: str, form: str, statement: Callable[[str], str], id_is_row: bool = False
+        self, source: Relation, id_sql: str, form: str, statement: Callable[[str], str], kept: Sequence[str] = ()
     ) -> int:
         """Run the statement made round `predictions`, and return the number of rows that it wrote."""
         session = self.cluster.session
-        plan = session.prepare(statement(self.predictions(source, id_sql, form, id_is_row=id_is_row)), ["text"])
+        plan = session.prepare(statement(self.predictions(source, id_sql, form, kept=kept)), ["text"])
         return int(session.execute(plan, [self.request(form)]).nrows())
 
     def count_answers(self, source: Relation, label: str) -> list[Row]:
@@ -92,15 +92,19 @@ class Scorer:
         )
 
     def predictions(
-        self, source: Relation, id_sql: str, form: str, condition: str = "true", id_is_row: bool = False
+        self, source: Relation, id_sql: str, form: str, condition: str = "true", kept: Sequence[str] = ()
     ) -> str:
-        """A FROM item with each buffer's `ids` and `numbers`, whose parameter $1 is the result of `request`."""
-        rows = f"{self.records(source, id_sql)} WHERE {condition}"
-        return self.predictions_of(f"({self._buffers(rows, self.batch_rows(form), id_is_row)}) buffers")
+        """A FROM item with each buffer's `ids` and `numbers`, whose parameter $1 is the result of `request`.
 
-    def records(self, source: Relation, id_sql: str) -> str:
+        With `kept` columns, each of the ids is a row: the id, and then those.
+        """
+        rows = f"{self.records(source, id_sql, kept)} WHERE {condition}"
+        return self.predictions_of(f"({self._buffers(rows, self.batch_rows(form), len(kept))}) buffers")
+
+    def records(self, source: Relation, id_sql: str, kept: Sequence[str] = ()) -> str:
         record = record_sql(self.cluster.session, self.model.encoding, source, with_targets=False)
-        return f"SELECT {record} AS record, {id_sql} AS id FROM {source.sql}"
+        others = "".join(f", {column} AS kept{number}" for number, column in enumerate(kept))
+        return f"SELECT {record} AS record, {id_sql} AS id{others} FROM {source.sql}"
 
     def predictions_of(self, buffers: str) -> str:
         """The same from a FROM item with the columns ids and buffer."""
@@ -115,18 +119,19 @@ class Scorer:
     def request(self, form: str) -> str:
         return codec.to_text(Prediction(self._choice(needs_keras=False), form))
 
-    def _buffers(self, rows: str, most_rows: int, weigh_ids: bool = False) -> str:
+    def _buffers(self, rows: str, most_rows: int, kept: int = 0) -> str:
         """Groups a query's columns record and id into buffers, without gathering them in one place."""
         bucket, window = "0", ""
         if self.cluster.site_count > 1:
             buckets = _BUCKETS_PER_SITE * self.cluster.site_count
             bucket = f"('x' || substr(md5(record), 1, 7))::bit(28)::int % {buckets}"
             window = "PARTITION BY bucket"
-        place = f"row_number() OVER ({window})"
-        if weigh_ids:  # A large one counts as several rows.
-            weight = f"1 + pg_column_size(id) / {_BATCH_ID_BYTES // most_rows}"
+        ids, place = "id", f"row_number() OVER ({window})"
+        if kept:  # The row is made only here, since Greenplum cannot send one of no named type between segments.
+            ids = f"ROW(id, {', '.join(f'kept{number}' for number in range(kept))})"
+            weight = f"1 + pg_column_size({ids}) / {_BATCH_KEPT_BYTES // most_rows}"  # A large row counts as several.
             place = f"sum({weight}) OVER ({window} ROWS UNBOUNDED PRECEDING)"
-        return f"""SELECT bucket, array_agg(id) AS ids, string_agg(record, '') AS buffer FROM (
+        return f"""SELECT bucket, array_agg({ids}) AS ids, string_agg(record, '') AS buffer FROM (
                 SELECT *, ({place} - 1) / {most_rows} AS n
                 FROM (SELECT *, {bucket} AS bucket FROM ({rows} OFFSET 0) records) dealt
             ) numbered GROUP BY bucket, n"""
