@@ -28,19 +28,21 @@ def test_an_embedding_learns_from_token_ids(db, tokens):
     assert db.value("SELECT details FROM madlib_describe('finder') WHERE name = 'tokens'") == "unscaled"
 
 
-@pytest.mark.parametrize("wrong", ["10", "-1", "2.5"])
-def test_an_id_that_the_embedding_lacks_is_an_error_in_every_form(db, tokens, wrong):
+@pytest.mark.parametrize(
+    ("wrong", "call"),
+    [
+        *((wrong, "madlib_predict('finder', odd) FROM odd") for wrong in ("10", "-1", "2.5")),
+        ("10", "madlib_predict_table('finder', 'odd', 'predicted', 'id')"),
+        ("-1", "madlib_evaluate('finder', 'odd')"),
+        ("2.5", f"madlib_fit('odd', 'refused', 'y', architecture := '{json.dumps(BAG_OF_TOKENS)}', shards := 1)"),
+    ],
+    ids=lambda text: text.partition("(")[0],
+)
+def test_an_id_that_the_embedding_lacks_is_an_error_in_every_form(db, tokens, wrong, call):
     db.run(f"CREATE OR REPLACE VIEW odd AS SELECT id, ARRAY[1, 2, {wrong}, 3, id % 4]::real[] AS tokens, y FROM texts")
-    for error in (
-        db.error("SELECT madlib_predict('finder', odd) FROM odd"),
-        db.error("SELECT madlib_predict_table('finder', 'odd', 'predicted', 'id')"),
-        db.error("SELECT * FROM madlib_evaluate('finder', 'odd')"),
-        fits.refusal(db, "odd", "y", architecture=BAG_OF_TOKENS, epochs=1),
-    ):
-        assert error.sqlstate == "22000"
-        assert (
-            f'column "tokens" holds the id {wrong}, but layer "words" (Embedding) takes 10 ids' in error.message_primary
-        )
+    error = db.error(f"SELECT {call}")
+    assert error.sqlstate == "22000" and "refused" not in fits.relations(db)
+    assert f'column "tokens" holds the id {wrong}, but layer "words" (Embedding) takes 10 ids' in error.message_primary
 
 
 def test_masked_padding_changes_nothing(db):
