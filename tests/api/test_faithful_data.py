@@ -23,14 +23,14 @@ def every_form(db, model, source):
 
 @pytest.fixture(scope="module")
 def sizes(db):
-    db.run("""CREATE TABLE sizes AS SELECT i AS id, (ARRAY['1.50', '007', '0.1', '20', 'XL'])[i % 5 + 1] AS size,
+    db.run("""CREATE TABLE sizes AS SELECT i AS id, (ARRAY['1.50', '007', '0.1234567', '20', 'XL'])[i % 5 + 1] AS size,
                   i % 5 + 0.5 AS y FROM generate_series(1, 50) i""")
     fits.fit(db, "sizes", "by_size", "y", features=["size"], **ONCE)
     db.run("CREATE VIEW spelt AS SELECT * FROM sizes WHERE size <> 'XL'")
     return every_form(db, "by_size", "spelt")
 
 
-@pytest.mark.parametrize("sql_type", ["numeric", "numeric(6, 3)", "float8", "real"])
+@pytest.mark.parametrize("sql_type", ["numeric", "numeric(12, 9)", "float8", "real"])
 def test_a_text_column_that_became_numeric_keeps_its_categories(db, sizes, sql_type):
     db.run("DROP TABLE IF EXISTS counted")
     db.run(f"CREATE TABLE counted AS SELECT id, size::{sql_type} AS size FROM spelt")

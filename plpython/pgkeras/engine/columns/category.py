@@ -8,7 +8,7 @@ from dataclasses import replace
 from pgkeras import limits
 from pgkeras.db.catalog import FLOAT_TYPES, Column
 from pgkeras.db.session import Row, Session
-from pgkeras.db.spelling import caseless_sql, decimal_sql, label_sql
+from pgkeras.db.spelling import caseless_sql, label_sql
 from pgkeras.engine.columns import fields
 from pgkeras.engine.columns.base import ALL_NULL, CONSTANT, Candidate, FeatureKind, Report, Verdict
 from pgkeras.engine.profile import texts
@@ -116,8 +116,8 @@ def _position_of_number(feature: Category, column: Column) -> str:
     """By value, which is all that a number in JSON has."""
     positions = feature.positions_by_number()
     if column.base in FLOAT_TYPES:
-        number = column.sql if column.base == "float8" else f"{decimal_sql(column)}::float8"
-        return fields.position_by_case(number, {f"'{value}'::float8": place for value, place in positions.items()})
+        floats = positions if column.base == "float8" else feature.positions_by_real()
+        return fields.position_by_case(column.sql, {f"'{value}'::float8": place for value, place in floats.items()})
     spellings: list[str | None] = [None] * len(feature.values)
     for value, position in positions.items():
         plain = f"{value:f}" if value else "0"

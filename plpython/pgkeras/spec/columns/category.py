@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import re
 import string
 from collections.abc import Sequence
@@ -65,3 +66,8 @@ class Category(Feature):
         spelt = [(value, position) for position, value in enumerate(self.values) if value and _NUMBER.fullmatch(value)]
         longest_first = sorted(spelt, key=lambda pair: -len(pair[0]))
         return {Decimal(value): position for value, position in longest_first}
+
+    def positions_by_real(self) -> dict[float, int]:
+        """The same for a column of the type real, which has only the float32 nearest to each."""
+        positions = self.positions_by_number()
+        return dict(zip(array.array("f", map(float, positions)), positions.values()))

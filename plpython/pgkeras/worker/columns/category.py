@@ -45,7 +45,7 @@ class CategoryCodec(FeatureCodec[Category]):
                 raise json_values.wrong_type(category.name, "true or false", value)
             return self._by_text.get(text, UNKNOWN)
         if type(value) in (int, float):
-            return self._by_number.get(value, UNKNOWN)
+            return self._by_number[value] if value in self._by_number else self._position_of_real(value)
         return self._by_text.get(category.spelling(json_values.as_text(value)), UNKNOWN)
 
     def measurer(self) -> Measurer:
@@ -95,6 +95,18 @@ class CategoryCodec(FeatureCodec[Category]):
     def _by_number(self) -> dict[float, int]:
         positions = self.part.positions_by_number().items()
         return {int(number) if number == int(number) else float(number): position for number, position in positions}
+
+    @functools.cached_property
+    def _by_real(self) -> dict[float, int]:
+        return self.part.positions_by_real()
+
+    def _position_of_real(self, value: float) -> int:
+        """JSON has a real's shortest digits, or on Greenplum 6 nine of them: 0.100000001 for 0.1."""
+        if value == int(value):
+            return UNKNOWN
+        real = np.float32(value)
+        is_real = value in (float(str(real)), float(f"{float(real):.9g}"))
+        return self._by_real.get(float(real), UNKNOWN) if is_real else UNKNOWN
 
     def _spare_text(self, text: str) -> str:
         """`text`, behind as many backslashes as it takes to be none of the values."""
