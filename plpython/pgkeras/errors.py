@@ -65,6 +65,12 @@ def not_finite(column: str) -> PgKerasError:
     return PgKerasError(DATA_EXCEPTION, f'column "{column}" holds NaN or infinity', hint=hint)
 
 
+def negative_target(loss: str, column: str, value: float) -> PgKerasError:
+    message = f'the loss "{loss}" needs a target that is never negative, but "{column}" holds {value:.6g}'
+    hint = "Choose a loss such as mse or huber, or leave such rows out with a view."
+    return PgKerasError(DATA_EXCEPTION, message, hint=hint)
+
+
 def unusable_output(what: str) -> PgKerasError:
     detail = "An input lies far outside the range of the training data, or the weights are damaged."
     return PgKerasError(OUT_OF_RANGE, f"the model's {what} is NaN or infinite", detail)

@@ -291,3 +291,12 @@ def test_fractional_targets_train_beside_whole_validation_targets(db):
     )
     assert db.value("SELECT validation_loss_final FROM line_summary") < 1e-4
     assert db.value("SELECT madlib_predict('line', ARRAY[0.3])::real[]") == pytest.approx([0.6, 0.7], abs=0.01)
+
+
+def test_a_loss_for_counts_refuses_a_negative_target(db):
+    db.run("""CREATE VIEW debts AS SELECT x, ARRAY[id, 1, 0.5 - id % 2 * 3]::real[] AS y FROM spots;
+              SELECT training_preprocessor_dl('debts', 'debts_packed', 'y', 'x')""")
+    error = refusal(db, "madlib_keras_fit", "debts_packed", "never", "archs", 1, "loss=poisson, optimizer=sgd", "", 1)
+    assert error.message_primary.startswith(
+        'the loss "poisson" needs a target that is never negative, but "y" holds -2.5'
+    )

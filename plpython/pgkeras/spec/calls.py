@@ -86,6 +86,10 @@ def plain_name(name: str) -> str:
     return name.replace("_", "").lower()
 
 
+def refuses_negative_targets(loss: Call) -> bool:
+    return plain_name(loss.name) in ("poisson", "msle", "meansquaredlogarithmicerror")
+
+
 def have_same_slots(first: Call, second: Call) -> bool:
     """Whether one optimizer can go on from the other's state. Equal sizes do not show that."""
     return plain_name(first.name) == plain_name(second.name) and _slot_choices(first) == _slot_choices(second)

@@ -8,7 +8,7 @@ from pgkeras import errors
 from pgkeras.db.session import Session
 from pgkeras.engine.columns.base import AnyTarget, TargetKind
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.calls import Call, plain_name
+from pgkeras.spec.calls import Call, plain_name, refuses_negative_targets
 from pgkeras.spec.columns.base import Bounds
 from pgkeras.spec.network.topology import Output
 
@@ -18,13 +18,12 @@ _BOUNDED_ACTIVATIONS = {
     "relu6": Bounds(0, 6),
 }
 _POSITIVE_ACTIVATIONS = {"relu", "softplus", "exponential", "squareplus", "elu", "selu", "gelu", "silu", "swish"}
-_POSITIVE_LOSSES = {"poisson", "msle", "meansquaredlogarithmicerror"}
 _RELATIVE_LOSSES = {"mape", "meanabsolutepercentageerror"}
 
 
 class RegressionKind(TargetKind[AnyTarget]):
     def output_layer(self, target: AnyTarget, loss: Call | None) -> tuple[int, str]:
-        return target.width, "softplus" if loss and plain_name(loss.name) in _POSITIVE_LOSSES else "linear"
+        return target.width, "softplus" if loss and refuses_negative_targets(loss) else "linear"
 
     def checked_loss(self, target: AnyTarget, output: Output, loss: Call) -> Call:
         if is_cross_entropy(loss):
@@ -52,12 +51,8 @@ def scaling_in_reach(mean: float, scale: float, output: Output, loss: Call) -> t
 
 def check_reach(session: Session, name: str, extent: Bounds, is_centred: bool, output: Output, loss: Call) -> None:
     """`extent` has the least and the greatest value of the target `name`."""
-    if extent.low < 0 and plain_name(loss.name) in _POSITIVE_LOSSES:
-        raise PgKerasError(
-            errors.DATA_EXCEPTION,
-            f'the loss "{loss.name}" needs a target that is never negative, but "{name}" holds {extent.low:.6g}',
-            hint="Choose a loss such as mse or huber, or leave such rows out with a view.",
-        )
+    if extent.low < 0 and refuses_negative_targets(loss):
+        raise errors.negative_target(loss.name, name, extent.low)
     if is_centred and _needs_true_zero(loss):
         raise PgKerasError(
             errors.INVALID_PARAMETER,
@@ -75,4 +70,4 @@ def check_reach(session: Session, name: str, extent: Bounds, is_centred: bool, o
 
 
 def _needs_true_zero(loss: Call) -> bool:
-    return plain_name(loss.name) in _POSITIVE_LOSSES | _RELATIVE_LOSSES
+    return refuses_negative_targets(loss) or plain_name(loss.name) in _RELATIVE_LOSSES

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgkeras.errors import negative_target
 from pgkeras.protocol import Payload
+from pgkeras.spec.calls import refuses_negative_targets
 from pgkeras.spec.messages.passes import Scored, Trained
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.examples import Decoder
@@ -63,6 +65,8 @@ class TrainingPass:
         recipe = self._recipe
         inputs, truths = self._decoder.decode(buffer, name)
         self._loop.network.ids.require_known(inputs)
+        if refuses_negative_targets(recipe.loss):
+            self._require_no_negatives(truths)
         weights = self._row_weights(truths)
         rows = len(weights)
         self._rows += rows
@@ -80,6 +84,12 @@ class TrainingPass:
         if self._has_stepped:
             self._loop.state.after_steps()
         return Trained(self._tally.totals(), self._rows, self._loop.iterations)
+
+    def _require_no_negatives(self, truths: Sequence[np.ndarray]) -> None:
+        """For a table that MADlib's preprocessors packed, which no profile has seen."""
+        for target, truth in zip(self._decoder.encoding.targets, truths, strict=True):
+            if truth.ndim > 1 and truth.min() < 0:
+                raise negative_target(self._recipe.loss.name, target.name, float(truth.min()))
 
     def _row_weights(self, truths: Sequence[np.ndarray]) -> np.ndarray:
         weights = known_rows(truths).astype(np.float32)
