@@ -37,7 +37,8 @@ DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
     outcome := @extschema@._pgkeras_call('api.inventory.drop', pg_catalog.json_build_array($1, $2));
     @raise_failure@
-    RETURN ARRAY(SELECT pg_catalog.json_array_elements_text(outcome.value::pg_catalog.json));
+    -- Greenplum 6 makes NULL of no rows.
+    RETURN COALESCE(ARRAY(SELECT pg_catalog.json_array_elements_text(outcome.value::pg_catalog.json)), '{}');
 END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_drop(text, boolean) IS 'Drops all of a model''s tables, and returns their names.';
