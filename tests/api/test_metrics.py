@@ -86,7 +86,7 @@ def test_balanced_means_rows_over_classes_times_the_class_rows(db):
 
 
 def probabilities(db, model, labels):
-    rows = db.column("SELECT madlib_predict_proba(%s, c) FROM cases c", [model])
+    rows = db.column("SELECT madlib_predict_proba(%s, c) FROM cases c ORDER BY x, band", [model])
     return np.array([[row[label] for label in labels] for row in rows])
 
 
@@ -120,12 +120,13 @@ def test_a_sigmoid_for_each_class_gives_probabilities(db, loss):
     arguments = {"architecture": sigmoids, "optimizer": "Adam(lr=0.1)", "loss": loss, "epochs": 3, "replace": True}
     fits.fit(db, "cases", "sigmoids", "band", features=["x"], **arguments)
     found = probabilities(db, "sigmoids", "0123")
-    outputs = np.array(db.column("SELECT madlib_predict_raw('sigmoids', c) FROM cases c"))
+    outputs = np.array(db.column("SELECT madlib_predict_raw('sigmoids', c) FROM cases c ORDER BY x, band"))
     assert found.sum(axis=1) == pytest.approx(1, abs=1e-6)
     if loss:
         assert found == pytest.approx(outputs / outputs.sum(axis=1, keepdims=True), abs=1e-6)
     else:
-        counted = metrics.log_loss(db.column("SELECT band FROM cases"), found / found.sum(axis=1, keepdims=True))
+        bands = db.column("SELECT band FROM cases ORDER BY x, band")
+        counted = metrics.log_loss(bands, found / found.sum(axis=1, keepdims=True))
         assert evaluate(db, "sigmoids")["loss"] == pytest.approx(counted, rel=1e-3)
 
 
