@@ -11,7 +11,6 @@ import importlib
 import importlib.util
 import json
 import re
-import traceback
 from collections.abc import Iterator
 from typing import Any, Callable, Optional, TypeVar
 
@@ -31,9 +30,9 @@ _MODULES = {
     "hold": "api.predict",
     "predict_row": "api.predict",
     "score_batches": "api.score",
-    "exchange": "engine.site",
-    "feed": "engine.site",
-    "finish_pass": "engine.site",
+    "exchange": "engine.site.steps",
+    "feed": "engine.site.steps",
+    "finish_pass": "engine.site.steps",
     "evaluate_buffer": "engine.serving",
     "predict_buffer": "engine.serving",
     "as_blocks": "engine.blocks",
@@ -125,6 +124,8 @@ def _as_failure(session: Session, error: Exception) -> PgKerasError:
         return error
     if isinstance(error, MemoryError):
         return PgKerasError(errors.OUT_OF_MEMORY, "the server process ran out of memory")
+    import traceback
+
     session.log(_printable(traceback.format_exc()) or "")
     return PgKerasError(
         errors.INTERNAL_ERROR,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 
 FEATURE_NOT_SUPPORTED = "0A000"
@@ -55,6 +54,8 @@ class PgKerasError(Exception):
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
     """The choice nearest to a misspelt word, if one is near."""
+    import difflib  # Late, as it would take memory in every connection.
+
     by_lower_case = {choice.lower(): choice for choice in choices}
     matches = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1)
     return by_lower_case[matches[0]] if matches else None

@@ -7,6 +7,8 @@ A reply with an "error" key carries a PgKerasError's fields.
 from __future__ import annotations
 
 import json
+import os
+import socket
 import struct
 from typing import Any, Callable, NamedTuple, Union
 
@@ -21,6 +23,7 @@ MAX_KEPT_BYTES = 256 * 1024**2
 """The encoded rows that one worker may keep between passes."""
 
 _LENGTHS = struct.Struct("<II")
+_CREDENTIALS = struct.Struct("iII")
 _SMALL_BYTES = 64 * 1024
 _MAX_SECTION_BYTES = 1024**3
 
@@ -48,6 +51,18 @@ def read_frame(read_exactly: Callable[[int], Payload]) -> Frame:
     if not isinstance(header, dict):
         raise _damaged("The header is not a JSON object.")
     return Frame(header, read_exactly(payload_bytes) if payload_bytes else b"")
+
+
+def is_whole_frame(data: Payload) -> bool:
+    return len(data) >= _LENGTHS.size and len(data) >= _LENGTHS.size + sum(_LENGTHS.unpack_from(data))
+
+
+def is_own_user(connection: socket.socket) -> bool:
+    """Anyone can use a name in the abstract namespace. A process in another container shows as number 0."""
+    process, user, _ = _CREDENTIALS.unpack(
+        connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    )
+    return bool(process != 0 and user == os.geteuid())
 
 
 def _damaged(detail: str) -> PgKerasError:

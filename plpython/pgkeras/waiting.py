@@ -6,13 +6,12 @@ import functools
 import os
 import select
 import time
-from pathlib import Path
 
 _AWAKE_SECONDS = 0.0005
 _LOOK_SECONDS = 0.02
 
 
-def stay_awake(poller: select.poll) -> bool:
+def stay_awake(poller: select.poll | select.epoll) -> bool:
     """Poll for a moment, if a core is free anyway, and say whether anything came.
 
     Waking a core that has gone to sleep costs more than predicting one row.
@@ -31,7 +30,8 @@ def stay_awake(poller: select.poll) -> bool:
 def _cores_are_free(_period: float) -> bool:
     """Whether every runnable thread of the host has a core."""
     try:
-        runnable = Path("/proc/loadavg").read_text().split()[3].partition("/")[0]
+        with open("/proc/loadavg", "rb") as file:
+            runnable = file.read().split()[3].partition(b"/")[0]
     except OSError:  # Hidden from a hardened service.
         return False
     return int(runnable) <= len(os.sched_getaffinity(0))

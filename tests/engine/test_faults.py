@@ -34,6 +34,9 @@ STATEMENTS = {
     "prediction": "SELECT count(madlib_predict('m', p)) FROM many_points p",
     "table prediction": "SELECT madlib_predict_table('m', 'many_points', 'answers', 'id')",
 }
+# A row this large goes to the connection's own worker, not to a shared one.
+LARGE_ROW = """'{"x": 0.9, "colour": "red"' || repeat(' ', 2000000) || '}'"""
+IN_OWN_WORKER = f"SELECT madlib_predict_raw('m', {LARGE_ROW})"
 QUICK = [("import", "timeout"), ("compiling", "cancel"), ("training", "terminate")]
 INTERRUPTIONS = size(QUICK, [(phase, way) for way in ("cancel", "timeout", "terminate") for phase in STATEMENTS])
 # Each of these statements would run for minutes. The promise is one second, which `make soak` prints.
@@ -99,7 +102,7 @@ def test_an_interruption_takes_effect_at_once(db, connect, victim, phase, way):
     with running(other, STATEMENTS[phase]) as statement:
         if way != "timeout":
             wait_for_phase(phase, db, other, processes)
-        workers = wait_until(processes.workers)
+        workers = processes.workers() if "prediction" in phase else wait_until(processes.workers)
         if way != "timeout":
             struck = time.monotonic()
             db.run(f"SELECT pg_{way}_backend({processes.backend})")
@@ -171,7 +174,9 @@ def test_a_worker_killed_at_any_moment_is_one_error(db, victim):
 def test_a_worker_killed_among_predictions_is_at_worst_one_error(db, connect):
     other, expected = connect(), outputs(db)
     processes = Processes(other)
-    with running(other, STATEMENTS["prediction"]) as statement:
+    with running(
+        other, f"SELECT count(madlib_predict('m', {LARGE_ROW} || left(side, 0))) FROM many_points"
+    ) as statement:
 
         def kill_until_noticed():  # One that dies between two rows is simply replaced.
             processes.kill_workers()
@@ -185,11 +190,11 @@ def test_a_worker_killed_among_predictions_is_at_worst_one_error(db, connect):
 
 def test_a_worker_killed_while_idle_is_replaced_unnoticed(connect):
     other = connect()
-    expected = outputs(other)
+    expected = other.value(IN_OWN_WORKER)
     killed = Processes(other).kill_workers()
     assert killed
     wait_for_end(killed)
-    assert outputs(other) == expected
+    assert other.value(IN_OWN_WORKER) == expected
 
 
 def test_errors_caught_in_plpgsql_leave_nothing(db):
@@ -241,7 +246,7 @@ def test_a_failure_in_mid_evaluation_does_not_spoil_the_next(db):
 
 def test_a_closed_connection_takes_its_workers_along(db):
     with closing(Database(db.dsn, db.schema)) as other:
-        small_model.predict(other)
+        other.run(IN_OWN_WORKER)
         workers = Processes(other).workers()
     assert workers
     wait_for_end(workers)

@@ -47,6 +47,7 @@ def test_workers_write_no_files(server):
 
 
 def test_a_worker_inherits_no_descriptors_or_secrets(server):
+    server.configure(shared_workers=0)
     db = server.connect()
     predict(db)
     processes = Processes(db)
@@ -97,6 +98,8 @@ def test_a_standby_predicts_and_evaluates_and_follows_a_new_model(server):
         assert standby.value("SELECT pg_is_in_recovery()")
         assert outputs(standby) == outputs(primary)
         assert standby.rows(EVALUATE) == server.scores
+        score = "SELECT * FROM madlib_score('m', 'points', 'id')"
+        assert standby.rows(score) == primary.rows(score)
         assert predict(standby, "followed") != "new"
         small_model.relabel(primary, "followed", "new")
         wait_until(lambda: predict(standby, "followed") == "new")
@@ -104,7 +107,7 @@ def test_a_standby_predicts_and_evaluates_and_follows_a_new_model(server):
 
 
 def test_an_idle_worker_exits_and_the_next_prediction_starts_another(server):
-    server.configure(idle_seconds=2)
+    server.configure(idle_seconds=2, shared_workers=0)
     db = server.connect()
     expected = outputs(db)
     (worker,) = Processes(db).workers()
@@ -113,7 +116,7 @@ def test_an_idle_worker_exits_and_the_next_prediction_starts_another(server):
 
 
 def test_only_the_administrator_can_change_the_number_of_workers(server):
-    server.configure(max_workers=2)
+    server.configure(max_workers=2, shared_workers=0, wait_seconds=0)
     first, second, third = (server.connect() for _ in range(3))
     expected = predict(first)
     predict(second)
@@ -126,7 +129,7 @@ def test_only_the_administrator_can_change_the_number_of_workers(server):
     wait_for_end(Processes(second).kill_workers())
     assert predict(third) == expected
     assert second.error(PREDICT.format("m")).sqlstate == "53400"
-    server.configure(max_workers=3)
+    server.configure(max_workers=3, shared_workers=0)
     assert predict(second) == expected
 
 
@@ -159,6 +162,8 @@ def test_a_cap_too_low_to_start_under_is_reported_as_such(server, megabytes):
     [
         {"max_workers": "8"},
         {"idle_seconds": 0},
+        {"shared_workers": -1},
+        {"wait_seconds": "long"},
         {"max_worker_megabytes": 1.5},
         {"worker_environment": {"A": 1}},
         {"x": 1},

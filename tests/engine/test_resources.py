@@ -5,7 +5,7 @@ import pytest
 from tests.support import small_model
 from tests.support.small_model import FIT, contents
 from tests.support.soak import size, soak_only
-from tests.support.watching import Processes, megabytes, require_local
+from tests.support.watching import Processes, megabytes, require_local, shared_workers
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -14,9 +14,9 @@ def _model(db):
     small_model.create_model(db)
 
 
-def memory(processes):
+def memory(processes, shared=()):
     """Of the backend, and of its largest worker."""
-    return megabytes(processes.backend), max(map(megabytes, processes.workers()), default=0)
+    return megabytes(processes.backend), max(map(megabytes, [*processes.workers(), *shared]), default=0)
 
 
 @pytest.mark.postgres_only("measures the one backend that does the predicting")
@@ -26,11 +26,11 @@ def test_predictions_leave_memory_flat(connect):
     sql = """SELECT count(madlib_predict('m', p))
              FROM (SELECT generate_series(1, %s) / 1e5 AS x, 'red'::text AS colour) p"""
     db.run(sql, [1000])
-    before = memory(processes)
+    before = memory(processes, shared_workers(db))
     assert db.value(sql, [count]) == count
     for _ in range(count // 20):
         small_model.predict(db)
-    after = memory(processes)
+    after = memory(processes, shared_workers(db))
     print(
         f"{count} predictions: backend {before[0]:.1f} to {after[0]:.1f} MB, worker {before[1]:.1f} to {after[1]:.1f}"
     )

@@ -18,7 +18,7 @@ from pgkeras.spec.messages.request import Request
 from pgkeras.spec.messages.serving import Applied, PredictRow
 from pgkeras.spec.messages.training import PutPart
 from pgkeras.spec.recipe import Recipe
-from pgkeras.worker import service
+from pgkeras.worker import service, shared_loop
 
 SUMMARISE = Summarise(Recipe(Call("adam"), Call("mse")), [{"rows": 3}])
 
@@ -79,4 +79,5 @@ def test_every_request_has_its_own_name_and_a_handler():
         importlib.import_module(f"{messages.__name__}.{module.name}")
     kinds = list(kinds_of_request())
     assert len({kind.__name__ for kind in kinds}) == len(kinds) > 0
-    assert [kind for kind in kinds if not takes(service.ROUTER, kind) and not takes(routes.ROUTER, kind)] == []
+    routers = service.ROUTER, shared_loop.ROUTER, routes.ROUTER
+    assert [kind for kind in kinds if not any(takes(router, kind) for router in routers)] == []

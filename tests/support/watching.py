@@ -114,5 +114,16 @@ class Processes:
         return workers
 
 
+def shared_workers(db):
+    """Those of a PostgreSQL server, whose command line names its postmaster."""
+    postmaster = status(db.connection.info.backend_pid)["PPid"]
+    found = []
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if file.read_bytes().split(b"\0")[3:5] == [b"shared", postmaster.encode()]:
+                found.append(int(file.parent.name))
+    return found
+
+
 def wait_for_end(pids):
     wait_until(lambda: not any(map(status, pids)), 20)

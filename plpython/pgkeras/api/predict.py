@@ -82,7 +82,9 @@ def _answer(
     if row is None:
         return None
     try:
-        numbers = applying.predict_row(session, served, row, answers.form_for(target) if form == "answer" else form)
+        numbers = applying.predict_row(
+            session, served, row.encode(), answers.form_for(target) if form == "answer" else form
+        )
     except PgKerasError as error:
         if error.sqlstate == errors.UNDEFINED_COLUMN and row.startswith('{"f1":'):
             raise _unnamed_fields(served.model.encoding) from None

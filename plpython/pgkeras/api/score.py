@@ -13,7 +13,7 @@ from pgkeras.db.session import Session
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.serving import answers, output_table
 from pgkeras.engine.serving.answers import TableAnswers
-from pgkeras.engine.serving.scoring import Scorer, scorer
+from pgkeras.engine.serving.scoring import Scorer, predictor
 from pgkeras.engine.serving.unseen import note_unseen_categories
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
@@ -102,7 +102,7 @@ def predict_table(
         return f"""INSERT INTO {table.sql} ({", ".join(map(identifier, columns))})
                    SELECT {", ".join(values)} FROM ({results.query(predictions, carried)}) scores"""
 
-    with scorer(session, stored, bool(use_gpus)) as applied:
+    with predictor(session, stored, bool(use_gpus)) as applied:
         written = applied.predict(relation, key.sql, results.form, statement, [column.sql for column in kept])
     note_unseen_categories(session, stored.encoding.features, relation)
     return written

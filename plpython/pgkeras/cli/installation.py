@@ -15,7 +15,7 @@ from pgkeras.cli.scripts import extension_files
 from pgkeras.cli.target import Target
 from pgkeras.settings import SETTINGS_FILE
 
-SETTINGS = SETTINGS_FILE.name
+SETTINGS = Path(SETTINGS_FILE).name
 # Kept beside the control file, so that whoever installs or uninstalls next finds the same library.
 LIBRARY_RECORD = "pgkeras.library"
 

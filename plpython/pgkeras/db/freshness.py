@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pgkeras.db import catalog, models
 from pgkeras.db.dialect import dialect
@@ -21,7 +22,7 @@ class Reading:
 
     model: StoredModel
     siblings: list[Relation]
-    version_query: str
+    version_plan: Any
     versions: list[Row]
     checksum: str | None
 
@@ -32,7 +33,7 @@ class Reading:
 
     def is_current(self, session: Session) -> bool:
         before = self.versions
-        self.versions = _versions(session, self.version_query)
+        self.versions = _versions(session, self.version_plan)
         if self.versions == before:
             return True
         if self.checksum is None or _fit_ids(before) != _fit_ids(self.versions):
@@ -43,14 +44,14 @@ class Reading:
 def read(session: Session, table: Relation, key: int | None) -> Reading:
     """Without a `key`, a table of several models gives its best."""
     models.require_model(session, table)
-    query = _version_query(session, table, siblings=[])
-    versions = _versions(session, query)
+    plan = _version_plan(session, table, siblings=[])
+    versions = _versions(session, plan)
     model = models.read_model(session, table, key)
     siblings = _siblings_read(session, model, chosen_as_best=key is None and model.mst_key is not None)
     if siblings:
-        query = _version_query(session, table, siblings)
-        versions = _versions(session, query)
-    return Reading(model, siblings, query, versions, _checksum(session, model, siblings))
+        plan = _version_plan(session, table, siblings)
+        versions = _versions(session, plan)
+    return Reading(model, siblings, plan, versions, _checksum(session, model, siblings))
 
 
 def _siblings_read(session: Session, model: StoredModel, chosen_as_best: bool) -> list[Relation]:
@@ -60,7 +61,7 @@ def _siblings_read(session: Session, model: StoredModel, chosen_as_best: bool) -
     return [table for table in found if table]
 
 
-def _version_query(session: Session, table: Relation, siblings: Sequence[Relation]) -> str:
+def _version_plan(session: Session, table: Relation, siblings: Sequence[Relation]) -> Any:
     """Asks for the privileges too, since a kept plan does not check the schema's again."""
     row_version = dialect(session).row_version
     fit_id = "fit_id" if "fit_id" in catalog.column_names(session, table) else "NULL::text"
@@ -68,11 +69,11 @@ def _version_query(session: Session, table: Relation, siblings: Sequence[Relatio
     for number, sibling in enumerate(siblings):
         columns.append(f"(SELECT array_agg({row_version}) FROM {sibling.sql}) AS version{number}")
         columns.append(f"{denial_sql(sibling)} AS {_DENIED}{number}")
-    return f"SELECT {', '.join(columns)} FROM {table.sql}"
+    return session.prepare(f"SELECT {', '.join(columns)} FROM {table.sql}", [])
 
 
-def _versions(session: Session, query: str) -> list[Row]:
-    rows = session.rows(query, keep_plan=True)
+def _versions(session: Session, plan: Any) -> list[Row]:
+    rows = list(session.execute(plan, []))
     if rows:
         for column, value in rows[0].items():
             if column.startswith(_DENIED):

@@ -10,7 +10,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from pgkeras import errors, limits
-from pgkeras.db import catalog, companions, discovery, summaries
+from pgkeras.db import catalog, discovery
 from pgkeras.db.names import Relation, existing, find_sibling, literal
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
@@ -178,6 +178,8 @@ def _require_known_format(session: Session, table: Relation) -> None:
 
 def _trained_by_madlib(session: Session, table: Relation, mst_key: int | None) -> StoredModel:
     """Its table lacks our columns, but its summary says as much."""
+    from pgkeras.db import summaries  # Late, like the next, to spare the memory of connections that only predict.
+
     row = _only_row(session, table, mst_key, f"length(model_weights) AS inline_bytes, {_capped('model_arch')}")
     text = row["model_arch"] or "null"
     network = architecture.normalise(architecture.parse(text))
@@ -186,6 +188,8 @@ def _trained_by_madlib(session: Session, table: Relation, mst_key: int | None) -
 
 
 def best_key(session: Session, table: Relation) -> int:
+    from pgkeras.db import companions
+
     companions.require_own(session, table, "_info")
     info = find_sibling(session, table, "_info")
     key: Any = info and session.value(

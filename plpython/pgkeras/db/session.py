@@ -113,6 +113,15 @@ class Session:
         for row in before:
             self.set_local(row["name"], row["setting"])
 
+    @contextmanager
+    def showing(self, activity: str) -> Iterator[None]:
+        """Lend application_name, which pg_stat_activity shows at once, unless no query can run now."""
+        if _unpolled_blocks or coordinator.is_busy():
+            yield
+            return
+        with self.settings(application_name=activity):
+            yield
+
     def set_local(self, name: str, value: str) -> None:
         self.rows("SELECT set_config($1, $2, true)", name, value, keep_plan=True)
 

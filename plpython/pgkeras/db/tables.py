@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import os
 import re
-import secrets
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -66,7 +66,7 @@ def drop(session: Session, table: Table) -> None:
 
 
 def scratch_name() -> Table:
-    return Table("pg_temp", f"pgkeras_{secrets.token_hex(6)}")
+    return Table("pg_temp", f"pgkeras_{os.urandom(6).hex()}")
 
 
 @contextmanager

@@ -15,4 +15,5 @@ __all__ = ["Session", "as_blocks", "reply"]
 
 def as_blocks(session: Session, encoding: str, buffer: bytes) -> bytes:
     request = MakeBlocks(records.load(Encoding, requests.parse(encoding)), buffer)
-    return bytes(lifecycle.resting_worker().ask(session, request).payload)
+    with lifecycle.borrowed(session) as worker:
+        return bytes(worker.ask(session, request).payload)

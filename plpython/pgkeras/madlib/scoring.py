@@ -16,7 +16,7 @@ from pgkeras.db.names import Relation, Table, literal
 from pgkeras.db.session import Session
 from pgkeras.engine.packing.pack import VALIDATION
 from pgkeras.engine.profile.shapes import fit_inputs
-from pgkeras.engine.serving.scoring import scorer
+from pgkeras.engine.serving.scoring import predictor, scorer
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import architectures, columns, outputs
@@ -204,7 +204,7 @@ def _predict(session: Session, model: StoredModel, request: Prediction) -> None:
                 ) each_slot OFFSET 0
             ) cells WHERE {kept}"""
 
-    with scorer(session, model, request.use_gpus) as applied:
+    with predictor(session, model, request.use_gpus) as applied:
         applied.predict(request.source, request.key.sql, f"best {top}", statement)
 
 

@@ -1,12 +1,14 @@
-"""The worker's entry point: SOCKET_FD BACKEND_PID IDLE_SECONDS MAX_MEGABYTES. It answers requests until it is idle."""
+"""The worker's entry point. It answers requests until it is idle.
+
+Its arguments are: own BACKEND_PID IDLE_SECONDS MAX_MEGABYTES SOCKET_FD SLOT_FD
+               or: shared POSTMASTER_PID IDLE_SECONDS MAX_MEGABYTES LISTENER_FD
+"""
 
 from __future__ import annotations
 
 import ctypes
-import functools
 import os
 import resource
-import select
 import signal
 import socket
 import sys
@@ -24,55 +26,33 @@ _ENVIRONMENT = {
 }
 
 
-def main(descriptor: int, backend: int, idle_seconds: float, max_megabytes: int) -> None:
-    _confine(backend, max_megabytes)
+def main(role: str, owner: int, idle_seconds: float, max_megabytes: int, descriptors: list[int]) -> None:
+    if role == "own":
+        _end_with(owner)
+    _confine(max_megabytes)
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     sys.path.insert(0, str(Path(__file__).parents[2]))
-    _serve(socket.socket(fileno=descriptor), idle_seconds)
+    _serve(role, owner, idle_seconds, [socket.socket(fileno=each) for each in descriptors])
     os._exit(0)  # TensorFlow's own exit takes a second, and there is nothing to save.
 
 
-def _serve(connection: socket.socket, idle_seconds: float) -> None:
+def _serve(role: str, owner: int, idle_seconds: float, sockets: list[socket.socket]) -> None:
     """The imports are here because they must follow the changes to the environment and the path."""
     import numpy as np
 
-    from pgkeras.protocol import frame_pieces, read_frame
-    from pgkeras.waiting import stay_awake
-    from pgkeras.worker import service
-    from pgkeras.worker.handlers.context import Context
-
     np.seterr(all="ignore")  # Results are checked for NaN where it matters.
-    connection.setblocking(True)
-    poller = select.poll()
-    poller.register(connection, select.POLLIN)
-    context = Context()
+    if role == "own":
+        from pgkeras.worker.own_loop import OwnLoop
 
-    def request_comes() -> bool:
-        if context.held:
-            return bool(poller.poll())
-        return stay_awake(poller) or bool(poller.poll(1000 * idle_seconds))
+        OwnLoop(sockets[0], sockets[1], idle_seconds).run()
+    else:
+        from pgkeras.worker.shared_loop import SharedLoop
 
-    while request_comes():
-        request = read_frame(functools.partial(_read_exactly, connection))
-        for piece in frame_pieces(service.answer(context, request)):
-            connection.sendall(piece)
-        # Either may be 64 MB, which would otherwise be kept until the next request.
-        del request, piece
+        SharedLoop(sockets[0], owner, idle_seconds).run()
 
 
-def _read_exactly(connection: socket.socket, size: int) -> bytes:
-    data = connection.recv(size, socket.MSG_WAITALL)
-    while len(data) < size:  # A signal cuts even that wait short.
-        more = connection.recv(size - len(data), socket.MSG_WAITALL)
-        if not more:  # The backend has gone.
-            os._exit(0)
-        data += more
-    return data
-
-
-def _confine(backend: int, max_megabytes: int) -> None:
-    """Die with the backend, and before it when memory runs out: a backend's death would restart the server."""
+def _end_with(backend: int) -> None:
     libc = ctypes.CDLL(None)
     # A postmaster that is a container's process 1 inherits this one, and takes any status but 0 or 1 for a crash.
     # As a handler, _exit gets the signal's number, which is 1, and does not wait for Python.
@@ -80,6 +60,10 @@ def _confine(backend: int, max_megabytes: int) -> None:
     libc.prctl(_PR_SET_PDEATHSIG, signal.SIGHUP)
     if os.getppid() != backend:
         os._exit(0)
+
+
+def _confine(max_megabytes: int) -> None:
+    """Die before any backend when memory runs out: a backend's death would restart the server."""
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -88,4 +72,4 @@ def _confine(backend: int, max_megabytes: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]), int(sys.argv[4]))
+    main(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), int(sys.argv[4]), [*map(int, sys.argv[5:])])

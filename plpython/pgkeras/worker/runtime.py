@@ -11,9 +11,26 @@ from pgkeras.spec.messages.lifecycle import Runtime, Versions
 
 _settled: Runtime | None = None
 """What TensorFlow runs with, once it runs."""
+_forbidden = False
+
+
+class KerasForbiddenError(Exception):
+    pass
+
+
+def forbid_keras() -> None:
+    """For a shared worker, where the import would hold up every connection for seconds."""
+    global _forbidden
+    _forbidden = True
+
+
+def has_gpu() -> bool:
+    return _settled is not None and _settled.gpu is not None
 
 
 def import_keras() -> None:
+    if _forbidden:
+        raise KerasForbiddenError
     # The import makes a million lasting objects, which the collector would walk again and again.
     gc.disable()
     import keras
@@ -48,6 +65,8 @@ def _start_tensorflow(threads: int, gpu: int | None) -> None:
     tf.config.set_visible_devices(visible, "GPU")
     for device in visible:  # Segments may share it.
         tf.config.experimental.set_memory_growth(device, True)
+    # On by default since Ampere, it rounds the inputs of every product to 10 bits, so a GPU would answer otherwise.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     tf.config.threading.set_inter_op_parallelism_threads(threads)
     tf.config.experimental.enable_op_determinism()

@@ -1,15 +1,9 @@
-"""The table from each request that a worker takes to its handler, and what becomes of a handler's failure."""
+"""The table from each request that a backend's own worker takes to its handler."""
 
 from __future__ import annotations
 
-import socket
-
-from pgkeras import errors
-from pgkeras.errors import PgKerasError
-from pgkeras.protocol import Frame
 from pgkeras.spec.messages import lifecycle, passes, serving, tools, training
 from pgkeras.spec.messages.request import Router
-from pgkeras.worker.complaints import complaint
 from pgkeras.worker.handlers import on_lifecycle, on_passes, on_serving, on_tools, on_training
 from pgkeras.worker.handlers.context import Context
 
@@ -52,33 +46,3 @@ ROUTER: Router[Context] = Router(
         tools.Suggest.handled_by(on_tools.suggest),
     ],
 )
-
-
-def answer(context: Context, frame: Frame) -> Frame:
-    try:
-        return ROUTER.handle(context, ROUTER.read(frame.header, frame.payload))
-    except Exception as error:
-        return Frame({"error": _as_failure(error).fields()})
-
-
-def _comes_of_no_memory(error: BaseException | None) -> bool:
-    """Looks behind the errors that blame a layer or an argument for whatever Keras raised."""
-    return error is not None and (
-        isinstance(error, MemoryError)
-        or type(error).__name__ == "ResourceExhaustedError"
-        or _comes_of_no_memory(error.__context__)
-    )
-
-
-def _as_failure(error: Exception) -> PgKerasError:
-    if _comes_of_no_memory(error):
-        hint = "Try a smaller batch_size or network."
-        return PgKerasError(errors.OUT_OF_MEMORY, "the pgkeras worker ran out of memory", hint=hint)
-    if isinstance(error, PgKerasError):
-        return error
-    if isinstance(error, ImportError):
-        message = f"the pgkeras worker on host {socket.gethostname()} lacks a package"
-        return PgKerasError(errors.WORKER_FAILED, message, complaint(error), 'Run "pgkeras install" on that host.')
-    return PgKerasError(
-        errors.WORKER_FAILED, "Keras could not run the model", f"{type(error).__name__}: {complaint(error)}"
-    )

@@ -94,8 +94,7 @@ class Cluster:
 
     def hold_here(self) -> Worker:
         """This process's own worker, which does the driver's arithmetic."""
-        lifecycle.hold(self.session, 0, self.job, import_keras=False)
-        return lifecycle.worker()
+        return lifecycle.hold(self.session, 0, self.job, import_keras=False)
 
     def ask_here(self, request: Request[Reply], functions_of: Recipe | None = None) -> Reply:
         """`functions_of` is a recipe whose custom functions the request may need."""

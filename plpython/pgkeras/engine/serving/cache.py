@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import secrets
+import functools
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,28 +13,62 @@ from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
+from pgkeras.spec import records
+from pgkeras.spec.network import topology
 
-_MAX_CACHED = 32
-_MAX_PINNED = 8
+_MAX_CACHED_BYTES = 32 * 1024**2
+_ENTRY_BYTES = 64 * 1024
+"""Mostly the plan of the query that looks at the model's row."""
+_BYTES_PER_CHARACTER = 10
+"""Of the JSON that describes a model, once it is parsed."""
 _MAX_PINNED_BYTES = 64 * 1024**2
+"""Of one model's weights."""
+_MAX_KEPT_PINNED_BYTES = 2 * _MAX_PINNED_BYTES
+_MAX_STATEMENT_PINNED_BYTES = 8 * _MAX_PINNED_BYTES
+_MAX_SHARED_BYTES = 8 * 1024**2
+_MAX_SHARED_CHARACTERS = 256 * 1024
 
 
 @dataclass
 class Served:
     reading: freshness.Reading
-    token: str = field(default_factory=lambda: secrets.token_hex(8))
+    token: str = field(default_factory=lambda: os.urandom(8).hex())
     """Names this reading of the model, in the worker and for `pinned`."""
     spelt_labels: list[str | None] = field(default_factory=list)
     """Of a pinned model, as the connection spelt them when it was last pinned."""
+    shared_name: str | None = None
+    """What a shared worker calls it."""
 
     @property
     def model(self) -> StoredModel:
         return self.reading.model
 
+    @functools.cached_property
+    def encoding_json(self) -> str:
+        return records.to_json(self.model.encoding)
+
+    @functools.cached_property
+    def memory_bytes(self) -> int:
+        """An estimate, without the weights."""
+        return _ENTRY_BYTES + _BYTES_PER_CHARACTER * (len(self.model.architecture_json) + len(self.encoding_json))
+
+    @functools.cached_property
+    def may_be_shared(self) -> bool:
+        """Whether it is small, and likely to need no Keras. A shared worker has the last word."""
+        return (
+            0 < (self.model.inline_bytes or 0) <= _MAX_SHARED_BYTES
+            and len(self.model.architecture_json) <= _MAX_SHARED_CHARACTERS
+            and topology.is_dense(self.model.architecture)
+        )
+
 
 class _Pinned(NamedTuple):
     entry: Served
     weights: list[bytes]
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.entry.memory_bytes + (self.entry.model.inline_bytes or 0)
 
 
 # In both, the longest unused comes first.
@@ -49,10 +84,15 @@ def served(session: Session, table: Relation, key: int | None = None) -> Served:
             entry = Served(freshness.read(session, table, key))
             if session.is_abandoned():  # Then it may have been read in part.
                 return entry
-    if len(_cache) >= _MAX_CACHED:
-        del _cache[next(iter(_cache))]
+            _make_room()
     _cache[table.oid, key] = entry
     return entry
+
+
+def _make_room() -> None:
+    taken = sum(entry.memory_bytes for entry in _cache.values())
+    while taken > _MAX_CACHED_BYTES:
+        taken -= _cache.pop(next(iter(_cache))).memory_bytes
 
 
 def pin(session: Session, table: Relation, key: int | None = None) -> str | None:
@@ -73,14 +113,13 @@ def pin(session: Session, table: Relation, key: int | None = None) -> str | None
 
 
 def _unpin_oldest(newest: Served) -> None:
-    """One statement may use more models than are kept between statements, as long as they fit in the same memory."""
-    while len(_pinned) > _MAX_PINNED:
+    """One statement may use more memory than is kept between statements."""
+    taken = sum(each.memory_bytes for each in _pinned.values())
+    while taken > _MAX_KEPT_PINNED_BYTES and len(_pinned) > 1:
         oldest = next(iter(_pinned.values())).entry
-        same_statement = oldest.reading.row_version == newest.reading.row_version
-        pinned_bytes = sum(each.entry.model.inline_bytes or 0 for each in _pinned.values())
-        if same_statement and pinned_bytes <= _MAX_PINNED * _MAX_PINNED_BYTES:
+        if oldest.reading.row_version == newest.reading.row_version and taken <= _MAX_STATEMENT_PINNED_BYTES:
             return
-        del _pinned[oldest.token]
+        taken -= _pinned.pop(oldest.token).memory_bytes
 
 
 def pinned(token: str | None) -> Served | None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pgkeras.db import models, store
-from pgkeras.db.dialect import dialect
+from pgkeras.db.dialect import dialect, engine_settings
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, identifier
 from pgkeras.db.session import Row, Session, unpolled
@@ -22,8 +22,8 @@ from pgkeras.engine.serving.answers import numbers_in_row
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.codec import SomeMessage
 from pgkeras.spec.messages.passes import Scored, Scores
-from pgkeras.spec.messages.serving import Shuffles
-from pgkeras.spec.messages.site import Evaluation, ModelChoice, Prediction, Replies
+from pgkeras.spec.messages.serving import Evaluation, ModelChoice, Prediction, Shuffles
+from pgkeras.spec.messages.site import Replies
 from pgkeras.spec.network import topology
 
 _BUCKETS_PER_SITE = 16
@@ -156,9 +156,27 @@ class Scorer:
 
 @contextmanager
 def scorer(session: Session, model: StoredModel, use_gpus: bool = False) -> Iterator[Scorer]:
-    on_coordinator = dialect(session).is_coordinator(session)
-    with cluster_job(session, use_gpus) as cluster, grouping_by_sort(session), unpolled(on_coordinator):
+    with cluster_job(session, use_gpus) as cluster:
         cluster.hold_here()
+        with _scorer_on(cluster, model) as applied:
+            yield applied
+
+
+@contextmanager
+def predictor(session: Session, model: StoredModel, use_gpus: bool) -> Iterator[Scorer]:
+    """Only for predictions. They need no job, whose failure would end the workers, except to give a GPU back."""
+    if use_gpus:
+        with scorer(session, model, use_gpus) as applied:
+            yield applied
+    else:
+        with engine_settings(session), _scorer_on(Cluster(session, use_gpus=False), model) as applied:
+            yield applied
+
+
+@contextmanager
+def _scorer_on(cluster: Cluster, model: StoredModel) -> Iterator[Scorer]:
+    session = cluster.session
+    with grouping_by_sort(session), unpolled(dialect(session).is_coordinator(session)):
         if dialect(session).sites_can_read(session, model.table):
             yield Scorer(cluster, model)
         else:

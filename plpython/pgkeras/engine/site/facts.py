@@ -44,7 +44,7 @@ def examine(session: Session) -> Findings:
 
 
 def _worker_versions(session: Session) -> Versions:
-    worker = Worker()  # A new one, since the files may have changed under an old one.
+    worker = Worker(session)  # A new one, since the files may have changed under an old one.
     try:
         return worker.ask(session, ReportVersions())
     finally:

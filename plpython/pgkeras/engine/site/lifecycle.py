@@ -1,4 +1,4 @@
-"""The lives of this process's workers, one for each lane. Lane 0 also serves predictions.
+"""The lives of this process's workers, one for each lane. Lane 0 also serves what shared.py does not.
 
                             hold
     (none) ───────▶ IDLE ─────────▶ HELD
@@ -6,9 +6,10 @@
                      │    release    │
                      └───▶ ENDED ◀───┘
 
-A worker takes one of the host's slots as it starts, and keeps it until its process ends. It ends:
+A worker waits for one of the host's slots before it starts, and keeps it until its process ends. It ends:
 
 - by itself, after `idle_seconds` in IDLE, or with its backend;
+- by itself, when it is IDLE and another backend waits for a slot;
 - when a cancel, a broken socket or a lack of memory leaves its state in doubt (Worker kills it);
 - when its job fails, or when it has grown (`release`);
 - when a job needs another runtime (`configure`), or finds it left over from a job that never ended (`hold`).
@@ -19,7 +20,8 @@ Whoever next needs the lane of an ended worker starts a new one.
 from __future__ import annotations
 
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from pgkeras import errors, limits, requests
 from pgkeras.db.session import Session
@@ -31,20 +33,25 @@ from pgkeras.spec.messages.site import Ending
 _workers: dict[int, Worker] = {}
 
 
-def worker(lane: int = 0) -> Worker:
-    """The lane's worker, started if it has none."""
-    current = _workers.get(lane)
-    if current is None or current.phase is Phase.ENDED:
-        return _restart(lane)
-    return current
+@contextmanager
+def borrowed(session: Session) -> Iterator[Worker]:
+    """Lane 0's worker, for requests outside a job. It is a new one if a failed statement left the old one in doubt."""
+    current = _workers.get(0)
+    if current is None or not _may_be_borrowed(current):
+        current = _restart(session, 0)
+    try:
+        if current.left_running:
+            current.finish_left_running(session)
+        yield current
+    finally:
+        if 0 in _workers:  # By now it may be another.
+            _workers[0].unclaim()
 
 
-def resting_worker() -> Worker:
-    """Lane 0's worker, or a new one if a failed statement left that in the middle of something."""
-    current = worker()
-    if current.busy and current.job is None:
-        return _restart(0)
-    return current
+def _may_be_borrowed(current: Worker) -> bool:
+    if current.phase is not Phase.IDLE:
+        return current.phase is Phase.HELD
+    return (current.left_running or not current.busy) and current.claim()
 
 
 def existing_worker(lane: int) -> Worker:
@@ -66,19 +73,20 @@ def hold(session: Session, lane: int, job: str, import_keras: bool) -> Worker:
     current = _workers.get(lane)
     if current is not None and current.job == job:
         return current
-    if current is None or current.phase is not Phase.IDLE or current.busy:
-        current = _restart(lane)
+    if current is None or current.phase is not Phase.IDLE or current.busy or not current.claim():
+        current = _restart(session, lane)
         current.new_for_job = job
     current.job = job
     current.post(session, OpenJob(import_keras))
+    current.unclaim()
     return current
 
 
 def configure(session: Session, lane: int, runtime: Runtime) -> None:
-    """Fix a worker's threads and GPU. TensorFlow allows that once, so it may take a new worker, which is IDLE."""
+    """Fix a held or borrowed worker's threads and GPU. TensorFlow allows that once, so it may take a new worker."""
     request = _checked(runtime)
-    if not worker(lane).ask(session, request).accepted:
-        _restart(lane).ask(session, request)
+    if not existing_worker(lane).ask_patiently(session, request).accepted:
+        _restart(session, lane).ask_patiently(session, request)
 
 
 def configure_held(session: Session, lane: int, job: str, runtime: Runtime) -> Worker:
@@ -102,18 +110,19 @@ def release(session: Session, job: str, ending: Ending, every_worker: bool) -> N
             if not _may_stay(current, job, ending) or current.ask(session, CloseJob()).spent:
                 _end(lane)
             current.job = None
+            current.unclaim()
 
 
 def _may_stay(current: Worker, job: str, ending: Ending) -> bool:
     """A refused job leaves only the workers that were there before it, and a failed one leaves none."""
     if ending == "failed" or (ending == "refused" and current.new_for_job == job):
         return False
-    return current.alive and not current.busy
+    return current.alive and not current.busy and current.claim()
 
 
-def _restart(lane: int) -> Worker:
+def _restart(session: Session, lane: int) -> Worker:
     _end(lane)
-    _workers[lane] = Worker()
+    _workers[lane] = Worker(session)
     return _workers[lane]
 
 

@@ -1,23 +1,21 @@
-"""A worker as its backend sees it: requests go out, and replies come back in the same order."""
+"""A worker of this backend's own."""
 
 from __future__ import annotations
 
 import enum
-import functools
 import select
 import time
 from typing import Any
 
-from pgkeras import errors
 from pgkeras.db.session import Session
+from pgkeras.engine.site import slots
+from pgkeras.engine.site.channel import Channel
 from pgkeras.engine.site.process import Process
 from pgkeras.errors import PgKerasError
-from pgkeras.protocol import Frame, frame_pieces, read_frame
-from pgkeras.settings import SETTINGS_FILE, read_settings
+from pgkeras.protocol import Frame
+from pgkeras.settings import read_settings
 from pgkeras.spec.messages.request import Reply, Request
-from pgkeras.waiting import stay_awake
 
-_POLL_MILLISECONDS = 100
 _IDLE_MARGIN_SECONDS = 0.5
 """A worker this near to ending of idleness might end before a request reaches it."""
 
@@ -30,20 +28,19 @@ class Phase(enum.Enum):
     ENDED = enum.auto()
 
 
-class Worker:
-    def __init__(self) -> None:
-        self._settings = read_settings()
-        self._process = Process(self._settings)
-        self._readable = self._poller(select.POLLIN)
-        self._writable = self._poller(select.POLLOUT)
-        self._last_reply = time.monotonic()
-        self._unanswered = 0
-        self._torn = False
-        """Set while a frame is in transit, and for good by `kill`. It outlives a cancel that cuts a clean-up short."""
-        self.job: str | None = None
-        """The job that holds this worker."""
+class Worker(Channel):
+    def __init__(self, session: Session) -> None:
+        """Waits for a slot. The new worker is claimed."""
+        settings = read_settings()
+        with slots.take(session, settings) as slot:
+            self._process = Process(settings, slot)
+        super().__init__(self._process.socket, settings)
+        self._hung_up = self._poller(select.POLLHUP)
         self.new_for_job: str | None = None
         """The job that started this worker, for as long as nothing else can have fixed its runtime."""
+        self.left_running = False
+        """Whether its unanswered requests are those of `ask_patiently`."""
+        self.models_sent: set[str] = set()
 
     @property
     def phase(self) -> Phase:
@@ -59,39 +56,36 @@ class Worker:
     def alive(self) -> bool:
         return self.phase is not Phase.ENDED and self._process.running
 
-    @property
-    def busy(self) -> bool:
-        """Whether a request is still unanswered."""
-        return self._torn or self._unanswered > 0
+    def claim(self) -> bool:
+        """Keep an idle worker from giving its slot to another backend, until `unclaim`. False if it is too late."""
+        return self._process.lock() and not self._hung_up.poll(0)
 
-    def ask(self, session: Session, request: Request[Reply]) -> Reply:
-        self.post(session, request)
-        return request.read_reply(self.collect(session))
+    def unclaim(self) -> None:
+        if not self._torn:
+            self._process.unlock()
 
-    def post(self, session: Session, request: Request[Any]) -> None:
-        """Send a request without waiting for its reply, so that the worker and the backend work at once."""
-        pieces = frame_pieces(request.to_frame())
-        self._torn = True
-        self._unanswered += 1
-        try:
-            for piece in pieces:
-                self._send(session, memoryview(piece))
-        except BaseException:
-            self.kill()
-            raise
-        self._torn = False
+    def ask_patiently(self, session: Session, request: Request[Reply], *before: Request[Any]) -> Reply:
+        """Send the requests `before`, then this one. A cancel leaves the worker to finish them by itself.
 
-    def collect(self, session: Session, leave: int = 0) -> Frame:
-        """Wait until at most `leave` requests are unanswered, and return the last reply."""
-        frame = None
-        while self._unanswered > leave:
-            frame = self._next_reply(session)
+        So a statement_timeout that is shorter than the start of Keras does not undo that start, time after time.
+        """
+        self.left_running = True
+        for each in (*before, request):
+            self._queue(each)
+        replies = self.finish_left_running(session)
+        for frame in replies:
             if "error" in frame.header:
-                error = PgKerasError(*frame.header["error"])
-                if self._unanswered or error.sqlstate == errors.OUT_OF_MEMORY:
-                    self.kill()
-                raise self._mentioning_cap(error)
-        return frame or Frame({})
+                raise self._failure_in(frame)
+        return request.read_reply(replies[-1])
+
+    def finish_left_running(self, session: Session) -> list[Frame]:
+        self._flush(session)
+        replies = []
+        while self._unanswered:
+            self._wait(session, self._readable)
+            replies.append(self._next_reply(session))
+        self.left_running = False
+        return replies
 
     def catch_up(self, session: Session) -> None:
         """Take the replies that have arrived, and wait for none."""
@@ -100,61 +94,8 @@ class Worker:
 
     def kill(self) -> None:
         self._torn = True
-        self.job = None
         self._process.kill()
+        super().kill()
 
-    def _next_reply(self, session: Session) -> Frame:
-        self._torn = True
-        try:
-            frame = read_frame(functools.partial(self._receive, session))
-        except BaseException:
-            self.kill()
-            raise
-        self._unanswered -= 1
-        self._torn = False
-        self._last_reply = time.monotonic()
-        return frame
-
-    def _send(self, session: Session, data: memoryview) -> None:
-        while data:
-            try:
-                data = data[self._process.socket.send(data) :]
-            except BlockingIOError:
-                self._wait(session, self._writable)
-            except OSError:
-                raise self._mentioning_cap(self._process.cause_of_death()) from None
-
-    def _receive(self, session: Session, size: int) -> bytearray:
-        data = bytearray(size)
-        rest = memoryview(data)
-        while rest:
-            try:
-                count = self._process.socket.recv_into(rest)
-            except BlockingIOError:
-                self._wait(session, self._readable)
-                continue
-            except OSError:
-                count = 0
-            if count == 0:
-                raise self._mentioning_cap(self._process.cause_of_death())
-            rest = rest[count:]
-        return data
-
-    def _wait(self, session: Session, poller: select.poll) -> None:
-        if self.job is None and stay_awake(poller):
-            return
-        while not poller.poll(_POLL_MILLISECONDS):
-            session.check_interrupts()
-
-    def _poller(self, event: int) -> select.poll:
-        poller = select.poll()
-        poller.register(self._process.socket, event)
-        return poller
-
-    def _mentioning_cap(self, error: PgKerasError) -> PgKerasError:
-        """Under a cap on memory, libraries fail in many ways, few of which speak of memory."""
-        megabytes = self._settings.max_worker_megabytes
-        if megabytes and error.sqlstate in (errors.WORKER_FAILED, errors.OUT_OF_MEMORY):
-            cap = f'A worker may use {megabytes} MB ("max_worker_megabytes" in {SETTINGS_FILE}).'
-            error.hint = f"{cap} {error.hint or ''}".rstrip()
-        return error
+    def _cause_of_death(self) -> PgKerasError:
+        return self._process.cause_of_death()

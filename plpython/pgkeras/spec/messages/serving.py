@@ -7,6 +7,7 @@ from typing import Optional
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.codec import Message
+from pgkeras.spec.messages.lifecycle import Runtime
 from pgkeras.spec.messages.request import Request
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
@@ -19,6 +20,8 @@ class BeginLoading(Request[None]):
     recipe: Recipe
     with_keras: bool
     """Even if numpy could run the network."""
+    payload: Payload
+    """The first part of the weights."""
 
 
 @dataclass
@@ -32,6 +35,22 @@ class LoadWeights(Request[None]):
 class FinishLoading(Request[None]):
     model: str
     """The name that later requests give it."""
+
+
+@dataclass
+class Shared(Message):
+    model: Optional[str]
+    """Its name, a digest of all that was sent. None if it needs Keras."""
+
+
+@dataclass
+class ShareModel(Request[Shared]):
+    """Load a whole model into a shared worker. The documents are JSON, which one that has the model need not parse."""
+
+    architecture: str
+    encoding: str
+    recipe: str
+    payload: Payload
 
 
 @dataclass
@@ -81,3 +100,36 @@ class Rises(Message):
     rows: int
     rises: list[list[float]]
     """For each feature and repeat, how much shuffling that feature adds to the sum of the losses."""
+
+
+@dataclass
+class ModelChoice(Message):
+    """A stored model, for each site to read itself."""
+
+    schema: str
+    table: str
+    key: Optional[int]
+    """In a table of several models."""
+    fit_id: Optional[str]
+    token: Optional[str]
+    """Of the coordinator's copy, if it has one."""
+    job: str
+    runtimes: list[Runtime]
+    """For each site. If there are none, whatever a worker has will do."""
+
+
+@dataclass
+class Prediction(Message):
+    """The argument of _pgkeras_predict_buffer."""
+
+    model: ModelChoice
+    form: str
+
+
+@dataclass
+class Evaluation(Message):
+    """The argument of _pgkeras_evaluate_step."""
+
+    model: ModelChoice
+    layout: str
+    shuffles: Optional[Shuffles]

@@ -7,7 +7,6 @@ from typing import Literal, Optional
 from pgkeras.spec.messages.codec import JsonObject, Message
 from pgkeras.spec.messages.lifecycle import Runtime, Versions
 from pgkeras.spec.messages.request import Request
-from pgkeras.spec.messages.serving import Shuffles
 from pgkeras.spec.messages.training import Definition
 
 Ending = Literal["done", "refused", "failed"]
@@ -126,36 +125,3 @@ class FedLanes(Message):
     """The state of the aggregates."""
 
     lanes: list[int]
-
-
-@dataclass
-class ModelChoice(Message):
-    """A stored model, for each site to read itself."""
-
-    schema: str
-    table: str
-    key: Optional[int]
-    """In a table of several models."""
-    fit_id: Optional[str]
-    token: Optional[str]
-    """Of the coordinator's copy, if it has one."""
-    job: str
-    runtimes: list[Runtime]
-    """For each site. If there are none, whatever a worker has will do."""
-
-
-@dataclass
-class Prediction(Message):
-    """The argument of _pgkeras_predict_buffer."""
-
-    model: ModelChoice
-    form: str
-
-
-@dataclass
-class Evaluation(Message):
-    """The argument of _pgkeras_evaluate_step."""
-
-    model: ModelChoice
-    layout: str
-    shuffles: Optional[Shuffles]

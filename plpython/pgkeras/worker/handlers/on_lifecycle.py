@@ -26,9 +26,14 @@ def open_job(context: Context, request: OpenJob) -> None:
 
 
 def close_job(context: Context, request: CloseJob) -> Closed:
-    """TensorFlow keeps some memory of every network that it compiles, so a worker that has grown is spent."""
+    """TensorFlow keeps some memory of every network that it compiles, so a worker that has grown is spent.
+
+    So is one that has a GPU, whose memory TensorFlow gives back only by ending.
+    """
     trained = context.has_job
     context.forget_job()
+    if runtime.has_gpu():
+        return Closed(spent=True)
     if not trained:
         return Closed(spent=False)
     size = _trimmed_size()

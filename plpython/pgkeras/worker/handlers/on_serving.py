@@ -2,6 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
+
+import orjson
+
+from pgkeras.spec import records
+from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import (
     Applied,
     BeginEvaluation,
@@ -10,25 +17,51 @@ from pgkeras.spec.messages.serving import (
     LoadWeights,
     PredictBuffer,
     PredictRow,
+    Shared,
+    ShareModel,
 )
+from pgkeras.spec.network import architecture
+from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.handlers.context import Context
 from pgkeras.worker.model.served import ServedModel
+from pgkeras.worker.runtime import KerasForbiddenError
 
 _NOT_FOUND = Applied(found=False)
 
 
 def begin_loading(context: Context, request: BeginLoading) -> None:
     context.served.make_room()
-    context.served.loading = ServedModel(request.architecture, request.encoding, request.recipe, request.with_keras)
+    model = ServedModel(request.architecture, request.encoding, request.recipe, request.with_keras)
+    model.add_weights(request.payload)
+    context.served.loading = model
 
 
 def load_weights(context: Context, request: LoadWeights) -> None:
-    assert context.served.loading is not None
-    context.served.loading.add_weights(request.payload)
+    model = context.served.take_loading()
+    model.add_weights(request.payload)
+    context.served.loading = model
 
 
 def finish_loading(context: Context, request: FinishLoading) -> None:
-    context.served.finish_loading(request.model)
+    context.served.add(request.model, context.served.take_loading())
+
+
+def share_model(context: Context, request: ShareModel) -> Shared:
+    """Equal models are loaded once. Only a backend that has all of a model's contents can learn its name."""
+    digest = hashlib.sha256(orjson.dumps([request.architecture, request.encoding, request.recipe]))
+    digest.update(request.payload)
+    name = digest.hexdigest()
+    if context.served.find(name) is None:
+        context.served.make_room()
+        network = architecture.normalise(architecture.parse(request.architecture))
+        encoding = records.load(Encoding, json.loads(request.encoding))
+        try:
+            model = ServedModel(network, encoding, records.load(Recipe, json.loads(request.recipe)), with_keras=False)
+        except KerasForbiddenError:
+            return Shared(None)
+        model.add_weights(request.payload)
+        context.served.add(name, model)
+    return Shared(name)
 
 
 def predict_row(context: Context, request: PredictRow) -> Applied:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 from typing import TYPE_CHECKING
 
@@ -26,8 +27,12 @@ if TYPE_CHECKING:
     from pgkeras.worker.metrics.importance import ImportancePass
     from pgkeras.worker.train.passes import ScoringPass
 
-_MAX_MODELS = 16
 _MAX_BYTES = 512 * 1024**2
+# What a model takes besides its weights.
+_NUMPY_BYTES = 256 * 1024
+_KERAS_BYTES = 8 * 1024**2
+_BYTES_PER_CHARACTER = 20
+"""Of its encoding as JSON."""
 
 
 class ServedModel:
@@ -50,6 +55,12 @@ class ServedModel:
 
             self._network = Network(architecture, self._encoding, seed=0)
             self.weight_bytes = self._network.weights.size
+
+    @functools.cached_property
+    def memory_bytes(self) -> int:
+        """An estimate."""
+        encoding_bytes = _BYTES_PER_CHARACTER * len(records.to_json(self._encoding))
+        return self.weight_bytes + encoding_bytes + (_NUMPY_BYTES if self._dense else _KERAS_BYTES)
 
     def add_weights(self, part: Payload) -> None:
         if self._received + len(part) > self.weight_bytes or len(part) % 4:
@@ -112,15 +123,18 @@ class ServedModels:
 
     def make_room(self) -> None:
         self.loading = None
-        while len(self._models) >= _MAX_MODELS or self._weight_bytes() > _MAX_BYTES:
-            del self._models[next(iter(self._models))]
+        taken = sum(model.memory_bytes for model in self._models.values())
+        if taken > _MAX_BYTES:
+            while taken > _MAX_BYTES:
+                taken -= self._models.pop(next(iter(self._models))).memory_bytes
             gc.collect()
 
-    def finish_loading(self, name: str) -> None:
-        assert self.loading is not None
-        self.loading.complete()
-        self._models[name] = self.loading
-        self.loading = None
+    def take_loading(self) -> ServedModel:
+        """It is gone unless it is put back, so a load that has failed cannot be finished."""
+        model, self.loading = self.loading, None
+        assert model is not None
+        return model
 
-    def _weight_bytes(self) -> int:
-        return sum(model.weight_bytes for model in self._models.values())
+    def add(self, name: str, model: ServedModel) -> None:
+        model.complete()
+        self._models[name] = model

@@ -1,0 +1,90 @@
+"""Applying a stored model in this backend's own worker."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from pgkeras.db.dialect import dialect
+from pgkeras.db.session import Session
+from pgkeras.engine.serving import cache
+from pgkeras.engine.serving.cache import Served
+from pgkeras.engine.site import custom, lifecycle, steps
+from pgkeras.engine.site.worker import Worker
+from pgkeras.protocol import Payload
+from pgkeras.spec.messages import codec, serving
+from pgkeras.spec.messages.request import Request
+from pgkeras.spec.messages.serving import Evaluation, ModelChoice, ModelRequest
+from pgkeras.spec.messages.site import FedLanes
+
+_MAX_PATIENT_BYTES = 1024**2
+"""A cancel ends a worker that has a larger buffer, on which it might work for long."""
+
+
+def predict(
+    session: Session, entry: Served, request: Callable[[str], ModelRequest], choice: ModelChoice | None = None
+) -> Payload:
+    with lifecycle.borrowed(session):
+        on_gpu = _use_runtime(session, choice) if choice else False
+        return _apply(session, entry, request, with_keras=on_gpu)
+
+
+def begin_evaluation(session: Session, entry: Served, evaluation: Evaluation) -> None:
+    with lifecycle.borrowed(session):
+        _use_runtime(session, evaluation.model)
+        worker = lifecycle.existing_worker(0)
+        custom.hand_over(session, worker, entry.model.training.recipe)
+        worker.collect(session)
+        request = partial(serving.BeginEvaluation, layout=evaluation.layout, shuffles=evaluation.shuffles)
+        _apply(session, entry, request, with_keras=True)
+
+
+def evaluate(session: Session, buffer: bytes) -> str:
+    steps.send_buffer(session, lifecycle.existing_worker(0), buffer)
+    return codec.to_text(FedLanes([0]))
+
+
+def _use_runtime(session: Session, choice: ModelChoice) -> bool:
+    """Give this site's worker the runtime that the driver chose for it, and say whether that has a GPU."""
+    if not choice.runtimes or cache.pinned(choice.token):
+        return False
+    site = dialect(session).current_site(session)
+    if site >= len(choice.runtimes):
+        return False
+    # Where the driver is its own site, its job may hold this worker. Another job's stays as it is.
+    if lifecycle.existing_worker(0).job in (None, choice.job):
+        lifecycle.configure(session, 0, choice.runtimes[site])
+    return choice.runtimes[site].gpu is not None
+
+
+def _apply(session: Session, entry: Served, request_of: Callable[[str], ModelRequest], with_keras: bool) -> Payload:
+    """Make a request of the model, loading it first if the worker lacks it."""
+    worker = lifecycle.existing_worker(0)
+    request = request_of(f"{entry.token}-keras" if with_keras else entry.token)
+    patient = len(request.to_frame().payload) <= _MAX_PATIENT_BYTES
+    if request.model in worker.models_sent:
+        applied = worker.ask_patiently(session, request) if patient else worker.ask(session, request)
+        if applied.found:
+            return applied.payload
+    loading = _start_loading(session, worker, entry, with_keras)
+    finish = serving.FinishLoading(request.model)
+    worker.models_sent.add(request.model)
+    if patient:  # The first request compiles the network, which can take as long as all the rest.
+        return worker.ask_patiently(session, request, loading, finish).payload
+    worker.ask_patiently(session, finish, loading)
+    return worker.ask(session, request).payload
+
+
+def _start_loading(session: Session, worker: Worker, entry: Served, with_keras: bool) -> Request[Any]:
+    """Sends all the weights but the last part, and returns the request with that. Most models have only one."""
+    model = entry.model
+    worker.new_for_job = None  # Loading may settle its threads, as when a fit's source is a view that predicts.
+    with dialect(session).reading_on_site(model.table):
+        parts = iter(cache.weight_parts(session, entry))
+        description = model.architecture, model.encoding, model.training.recipe, with_keras
+        request: Request[None] = serving.BeginLoading(*description, next(parts, b""))
+        for part in parts:
+            worker.ask_patiently(session, request)
+            request = serving.LoadWeights(part)
+    return request

@@ -1,0 +1,116 @@
+"""The workers that a server's backends share, for small predictions that need no Keras.
+
+Each listens on a name in Linux's abstract namespace. The first backend to find a name free binds it and starts the
+worker, while the others' connections queue. They take no slot, so predictions go on when fits hold them all.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import socket
+import time
+import zlib
+from collections.abc import Callable
+from typing import IO, TypeVar
+
+from pgkeras import errors
+from pgkeras.db.session import Session
+from pgkeras.engine.site.channel import Channel
+from pgkeras.errors import PgKerasError
+from pgkeras.protocol import is_own_user
+from pgkeras.settings import PACKAGE, Settings, read_settings
+
+Result = TypeVar("Result")
+
+_MOST_BY_DEFAULT = 8
+_TRIES = 3
+_BACKLOG = 4096
+_PAUSE_SECONDS = 0.01
+
+
+class SharedWorker(Channel):
+    """One connection. Killing it leaves the process to the others."""
+
+    def __init__(self, connection: socket.socket, settings: Settings, stderr: IO[bytes] | None) -> None:
+        super().__init__(connection, settings)
+        self._stderr = stderr
+        """Only the backend that started the worker has it."""
+        self.lost = False
+
+    def kill(self) -> None:
+        super().kill()
+        if self._stderr:
+            self._stderr.close()
+
+    def _cause_of_death(self) -> PgKerasError:
+        from pgkeras.engine.site import process
+
+        self.lost = True
+        return process.death(None, self._stderr)
+
+
+_current: SharedWorker | None = None
+
+
+def using(session: Session, work: Callable[[SharedWorker], Result]) -> Result | None:
+    """None if the administrator allows no shared worker. `work` is done again if the worker ends before it does."""
+    global _current
+    tries = 0
+    while True:
+        if _current is None or _current.busy:
+            _current = _connect(session)
+        if _current is None:
+            return None
+        try:
+            return work(_current)
+        except PgKerasError:
+            tries += 1
+            if not _current.lost or tries == _TRIES:
+                raise
+
+
+def _connect(session: Session) -> SharedWorker | None:
+    settings = read_settings()
+    count = settings.shared_workers
+    if count is None:
+        count = min(len(os.sched_getaffinity(0)), _MOST_BY_DEFAULT)
+    if not count or not settings.max_workers:
+        return None
+    name, stderr = _name(settings, os.getpid() % count), None
+    while True:
+        connection = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        if connection.connect_ex(name) == 0:
+            break
+        with socket.socket(socket.AF_UNIX) as listener:
+            if _listen(listener, name) and connection.connect_ex(name) == 0:
+                from pgkeras.engine.site import process  # Its imports take a megabyte, which few backends need.
+
+                stderr = process.start_shared(settings, listener)
+                break
+        connection.close()  # Another backend is just starting the worker, or its queue is full.
+        time.sleep(_PAUSE_SECONDS)
+        session.check_interrupts()
+    if not is_own_user(connection):
+        connection.close()
+        message = f"another user's process on host {socket.gethostname()} has the name of a shared pgkeras worker"
+        raise PgKerasError(errors.WORKER_FAILED, message, f'The socket is "@{name[1:]}".', "End that process.")
+    return SharedWorker(connection, settings, stderr)
+
+
+def _name(settings: Settings, number: int) -> str:
+    """Another server, other settings or a new installation make another name, and so get new workers."""
+    package = os.stat(PACKAGE)
+    identity = (settings, package.st_ino, package.st_mtime_ns, os.stat("/proc/self/ns/pid").st_ino)
+    return f"\0pgkeras-shared-{os.getppid()}-{zlib.crc32(ascii(identity).encode())}-{number}"
+
+
+def _listen(listener: socket.socket, name: str) -> bool:
+    try:
+        listener.bind(name)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            return False
+        raise
+    listener.listen(_BACKLOG)
+    return True

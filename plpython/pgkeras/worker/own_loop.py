@@ -1,0 +1,106 @@
+"""The life of a backend's own worker: it answers requests until it has been idle too long, or its slot is wanted."""
+
+from __future__ import annotations
+
+import fcntl
+import functools
+import select
+import socket
+import struct
+import sys
+import time
+from contextlib import suppress
+
+from pgkeras.protocol import frame_pieces, read_frame
+from pgkeras.waiting import stay_awake
+from pgkeras.worker import failures, service
+from pgkeras.worker.handlers.context import Context
+
+_GRACE_SECONDS = 0.5
+"""For this long after a request it does not give way, since the next row of the same query may be coming."""
+_LEAST_PATIENCE_SECONDS = 60
+
+
+class OwnLoop:
+    def __init__(self, connection: socket.socket, slot: socket.socket, idle_seconds: float) -> None:
+        self._connection = connection
+        self._slot = slot
+        self._idle_seconds = idle_seconds
+        self._context = Context()
+        self._requests = _poller(connection)
+        self._requests_or_rivals = _poller(connection, slot)
+        connection.setblocking(True)
+        slot.setblocking(False)
+        self._limit_waits()
+
+    def run(self) -> None:
+        with suppress(EOFError, ConnectionError, BlockingIOError):  # The backend has gone, or has lost interest.
+            while self._request_comes():
+                self._answer()
+
+    def _answer(self) -> None:
+        was_held = self._context.held
+        request = read_frame(functools.partial(_read_exactly, self._connection))
+        reply = failures.answer(service.ROUTER, self._context, request)
+        if self._context.held != was_held:
+            self._limit_waits()
+        for piece in frame_pieces(reply):
+            self._connection.sendall(piece)
+
+    def _request_comes(self) -> bool:
+        if self._context.held:
+            return bool(self._requests.poll())
+        if stay_awake(self._requests) or self._requests.poll(1000 * _GRACE_SECONDS):
+            return True
+        deadline = time.monotonic() + self._idle_seconds - _GRACE_SECONDS
+        self._forget_rivals()
+        while self._requests_or_rivals.poll(max(0, 1000 * (deadline - time.monotonic()))):
+            if self._requests.poll(0):
+                return True
+            self._forget_rivals()
+            if self._gives_way():
+                break
+        return False
+
+    def _forget_rivals(self) -> None:
+        with suppress(BlockingIOError):
+            while True:
+                self._slot.recv(1)
+
+    def _gives_way(self) -> bool:
+        """The backend holds the lock from its look at this worker until its request is in the socket."""
+        if self._context.current_pass is not None:
+            return False
+        try:
+            fcntl.lockf(sys.stderr, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            return False
+        if self._requests.poll(0):
+            fcntl.lockf(sys.stderr, fcntl.LOCK_UN)
+            return False
+        self._connection.close()  # Before the lock is freed, so that the backend finds one or the other.
+        self._slot.close()
+        return True
+
+    def _limit_waits(self) -> None:
+        """A cancelled prediction can leave half a frame in the socket, and its backend may never come back to it."""
+        seconds = 0 if self._context.held else round(max(self._idle_seconds, _LEAST_PATIENCE_SECONDS))
+        for option in socket.SO_RCVTIMEO, socket.SO_SNDTIMEO:
+            self._connection.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", seconds, 0))
+
+
+def _poller(*sockets: socket.socket) -> select.poll:
+    poller = select.poll()
+    for each in sockets:
+        poller.register(each, select.POLLIN)
+    return poller
+
+
+def _read_exactly(connection: socket.socket, size: int) -> bytes:
+    data = connection.recv(size, socket.MSG_WAITALL)
+    while len(data) < size:  # A signal cuts even that wait short.
+        more = connection.recv(size - len(data), socket.MSG_WAITALL)
+        if not more:
+            raise EOFError
+        data += more
+    return data
