@@ -24,6 +24,7 @@ MAX_KEPT_BYTES = 256 * 1024**2
 
 _LENGTHS = struct.Struct("<II")
 _CREDENTIALS = struct.Struct("iII")
+_OUTPUT_VALUES = 2 * 1024**2
 _SMALL_BYTES = 64 * 1024
 _MAX_SECTION_BYTES = 1024**3
 
@@ -31,6 +32,11 @@ _MAX_SECTION_BYTES = 1024**3
 class Frame(NamedTuple):
     header: Header
     payload: Payload = b""
+
+
+def rows_for_outputs(width: int) -> int:
+    """How many rows to put through a network at once, whose outputs have this many values for each."""
+    return max(1, _OUTPUT_VALUES // width)
 
 
 def frame_pieces(frame: Frame) -> list[Payload]:

@@ -69,3 +69,16 @@ def test_repeats_has_a_limit(db, repeats):
 def test_too_few_rows(db, rows, message):
     db.run(f"CREATE VIEW first_{rows} AS SELECT * FROM sums LIMIT {rows}")
     assert message in db.error(f"SELECT * FROM madlib_importance('exact', 'first_{rows}')").message_primary
+
+
+def test_the_columns_of_a_wide_table_share_the_rows_and_the_answer_stands(db):
+    """120 columns take 40 passes, each with three of them on a third of the rows."""
+    noise = ", ".join(f"sin({number} * a + b) AS noise{number}" for number in range(118))
+    db.run(f"CREATE TABLE many AS SELECT a, {noise}, b, y FROM sums")
+    db.run("SELECT madlib_fit('many', 'broad', 'y', architecture := '[]', epochs := 1)")
+    weights = bytes(db.value("SELECT model_weights FROM exact"))
+    db.run("UPDATE broad SET model_weights = %s", [weights[:4] + bytes(4 * 118) + weights[4:8] + weights[-4:]])
+    rows = db.rows("SELECT * FROM madlib_importance('broad', 'many', repeats := 12)")
+    exact = importance(db)
+    assert [row[:2] for row in rows[:2]] == [(name, pytest.approx(value, rel=0.05)) for name, value, _ in exact[:2]]
+    assert {value for _, value, _ in rows[2:]} == {0}

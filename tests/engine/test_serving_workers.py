@@ -1,6 +1,5 @@
 """Shared workers, waiting for a slot, short timeouts and many models, on a server of this module's own."""
 
-import io
 import os
 import signal
 import socket
@@ -46,13 +45,7 @@ def _server(db):
         other = server.connect()
         small_model.create_points(other)
         for model in "m", "heavy":
-            columns = (
-                "model_weights bytea, model_arch json, format_version int, fit_id text, encoding json, training json"
-            )
-            other.run(f"CREATE TABLE {model} ({columns})")
-            rows = io.StringIO()
-            db.connection.cursor().copy_expert(f"COPY {model} TO STDOUT", rows)
-            other.connection.cursor().copy_expert(f"COPY {model} FROM STDIN", io.StringIO(rows.getvalue()))
+            small_model.send_model(db, other, model)
         yield server
 
 

@@ -1,5 +1,6 @@
 """The table `points` and the model `m`, for tests of what surrounds a fit rather than of what it learns."""
 
+import io
 import json
 
 FIT = "SELECT madlib_fit('points', 'm', 'side', epochs := 1, replace := true)"
@@ -32,6 +33,15 @@ def copy_model(db, name, original="m"):
     """Much quicker than a fit."""
     db.run(f"DROP TABLE IF EXISTS {name}; CREATE TABLE {name} (LIKE {original})")
     db.run(f"INSERT INTO {name} SELECT * FROM {original}")
+
+
+def send_model(db, other, name):
+    """To another database, which then need not load Keras."""
+    columns = "model_weights bytea, model_arch json, format_version int, fit_id text, encoding json, training json"
+    other.run(f"CREATE TABLE {name} ({columns}) {'DISTRIBUTED REPLICATED' if other.is_greenplum else ''}")
+    rows = io.StringIO()
+    db.connection.cursor().copy_expert(f"COPY {name} TO STDOUT", rows)
+    other.connection.cursor().copy_expert(f"COPY {name} FROM STDIN", io.StringIO(rows.getvalue()))
 
 
 def relabel(db, model, label):

@@ -11,6 +11,7 @@ from psycopg2.errors import InsufficientPrivilege
 from psycopg2.extensions import connection as Connection
 from psycopg2.extras import RealDictCursor
 
+from pgkeras.cli import linking
 from pgkeras.cli.extension import Row
 from pgkeras.cli.target import SUPPORTED, how_to_get_plpython, is_supported
 from pgkeras.db.dialect import greenplum_major
@@ -45,6 +46,9 @@ def diagnose(connection: Connection) -> tuple[list[Row], list[Problem]]:
     if facts["created"] != facts["installed"]:
         what = f"the database has pgkeras {facts['created']}, but {facts['installed']} is installed"
         problems.append(Problem(what, "ALTER EXTENSION pgkeras UPDATE;"))
+    elif (library := linking.installed_library(connection)) and linking.relinked_definitions(connection, library):
+        what = f"the database's functions import another library than this server's, {library}, as after pg_upgrade"
+        problems.append(Problem(what, "Run pgkeras relink on this database."))
     try:
         cursor.execute(f"SELECT * FROM {facts['schema']}.madlib_version() ORDER BY segment")
     except psycopg2.Error as error:

@@ -34,6 +34,18 @@ def penguins_csv(prefix: Path) -> Path:
 
 def install_conda_packages(prefix: Path, directory: Path, *specs: str) -> None:
     run(sys.executable, "-m", "pgkeras.cli.conda", directory, prefix / "cache" / "conda", *specs)
+    # conda's Python lacks some bytecode, which the server's user cannot write. Each connection would compile it anew.
+    for library in directory.glob("lib/python3.??"):
+        run(
+            directory / "bin" / "python",
+            "-I",
+            "-m",
+            "compileall",
+            "-q",
+            "-x",
+            "/tests?/|site-packages|lib2to3",
+            library,
+        )
 
 
 def _project() -> dict:

@@ -20,6 +20,7 @@ COMMANDS = {
     "install": ("install", "install the extension into an existing server"),
     "uninstall": ("uninstall", "remove the extension from an existing server"),
     "doctor": ("doctor", "report a server's versions, and name what is broken with its fix"),
+    "relink": ("relink", "point a database's functions at this server's library, after pg_upgrade"),
     "export": ("export_model", "write a model to a .keras file"),
     "import": ("import_model", "store a .keras file as a model"),
     "report": ("report", "write an HTML page on how a model learnt and how it does"),

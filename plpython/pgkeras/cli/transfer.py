@@ -36,8 +36,15 @@ def download(extension: Extension, expression: Composable, file: BinaryIO) -> No
         cursor.copy_expert(statement, rows)
 
 
-def upload(extension: Extension, path: Path) -> Composable:
-    """An expression for the file's content, which lies in a temporary table until the connection ends."""
+@contextmanager
+def uploaded(extension: Extension, path: Path) -> Iterator[Composable]:
+    """An expression for the file's content. The block is one transaction, so that a pooler keeps it on one server."""
+    with extension.connection:
+        _upload(extension, path)
+        yield SQL("(SELECT coalesce(string_agg(piece, '' ORDER BY n), '') FROM pg_temp.pgkeras_upload)")
+
+
+def _upload(extension: Extension, path: Path) -> None:
     with path.open("rb") as file, _bar("upload") as bar, extension.connection.cursor() as cursor:
         bar.total = path.stat().st_size
 
@@ -48,10 +55,9 @@ def upload(extension: Extension, path: Path) -> Composable:
 
         numbers = itertools.count()
         rows: Any = SimpleNamespace(read=read_row, readline=read_row)
-        cursor.execute("CREATE TEMP TABLE pgkeras_upload (n integer, piece bytea)")
+        cursor.execute("CREATE TEMP TABLE pgkeras_upload (n integer, piece bytea) ON COMMIT DROP")
         cursor.execute("ALTER TABLE pg_temp.pgkeras_upload ALTER piece SET STORAGE EXTERNAL")
         cursor.copy_expert("COPY pg_temp.pgkeras_upload FROM STDIN", rows)
-    return SQL("(SELECT coalesce(string_agg(piece, '' ORDER BY n), '') FROM pg_temp.pgkeras_upload)")
 
 
 @contextmanager

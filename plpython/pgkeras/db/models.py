@@ -24,6 +24,10 @@ from pgkeras.spec.recipe import Recipe
 
 FORMAT_VERSION = 2
 _MAX_DESCRIPTION_BYTES = 16 * limits.MAX_ARCHITECTURE_BYTES
+_RESTORE_HINT = (
+    "If a restore is running, a CHECK constraint or a generated column has called the model before its row came. "
+    "Restore the model's data first, and use a trigger or a NOT VALID constraint from then on."
+)
 
 
 @dataclass
@@ -205,7 +209,10 @@ def _only_row(session: Session, table: Relation, mst_key: int | None, select_lis
     if not rows and mst_key is not None:
         raise PgKerasError(errors.UNDEFINED_OBJECT, f"{table} has no model with mst_key {mst_key}")
     if len(rows) != 1:
-        raise records.damaged(f"{table} should have one row, and has {'several' if rows else 'none'}.")
+        error = records.damaged(f"{table} should have one row, and has {'several' if rows else 'none'}.")
+        if not rows:
+            error.hint = f"{error.hint} {_RESTORE_HINT}"
+        raise error
     return rows[0]
 
 

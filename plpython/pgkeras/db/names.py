@@ -181,8 +181,22 @@ def _nameless(role: str, what: str) -> PgKerasError:
 
 def _not_found(session: Session, text: str, what: str) -> PgKerasError:
     schema, name = _parse(text, "input")
+    if not schema and all(each.startswith(("pg_catalog", "pg_temp")) for each in session.schemas if each):
+        return _hidden_by_fixed_path(session, text, what, name)
     detail = None if schema else _search_path(session)
-    return PgKerasError(errors.UNDEFINED_TABLE, f"{what} '{text}' does not exist", detail, _similar_name(session, name))
+    similar = _similar_name(session, name)
+    hint = f"Did you mean '{similar}'?" if similar else None
+    return PgKerasError(errors.UNDEFINED_TABLE, f"{what} '{text}' does not exist", detail, hint)
+
+
+def _hidden_by_fixed_path(session: Session, text: str, what: str, name: str) -> PgKerasError:
+    return PgKerasError(
+        errors.UNDEFINED_TABLE,
+        f"{what} '{text}' does not exist",
+        f"{_search_path(session)} So does the server while it restores a dump, "
+        "and from PostgreSQL 17 on, while it creates or refreshes a materialized view.",
+        f"Write the name with its schema: '{_similar_name(session, name) or Table('public', name)}'.",
+    )
 
 
 def _search_path(session: Session) -> str:
@@ -190,7 +204,7 @@ def _search_path(session: Session) -> str:
     return f"The search_path of this call is: {path}. A calling function's SET search_path replaces the connection's."
 
 
-def _similar_name(session: Session, name: str) -> str | None:
+def _similar_name(session: Session, name: str) -> Table | None:
     rows = session.rows(
         """SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
            WHERE lower(relname) = lower($1) AND strpos($2, relkind::text) > 0 AND has_schema_privilege(n.oid, 'USAGE')
@@ -199,4 +213,4 @@ def _similar_name(session: Session, name: str) -> str | None:
         _READABLE_KINDS,
         session.schemas,
     )
-    return f"Did you mean '{Table(rows[0]['nspname'], rows[0]['relname'])}'?" if rows else None
+    return Table(rows[0]["nspname"], rows[0]["relname"]) if rows else None

@@ -13,11 +13,13 @@ from contextlib import suppress
 
 from pgkeras.protocol import frame_pieces, read_frame
 from pgkeras.waiting import stay_awake
-from pgkeras.worker import failures, service
+from pgkeras.worker import failures, runtime, service
 from pgkeras.worker.handlers.context import Context
 
 _GRACE_SECONDS = 0.5
 """For this long after a request it does not give way, since the next row of the same query may be coming."""
+_GPU_IDLE_SECONDS = 5
+"""On Greenplum, the end of a job does not reach every process that scored, and only ending frees a GPU."""
 _LEAST_PATIENCE_SECONDS = 60
 
 
@@ -52,6 +54,8 @@ class OwnLoop:
             return bool(self._requests.poll())
         if stay_awake(self._requests) or self._requests.poll(1000 * _GRACE_SECONDS):
             return True
+        if runtime.has_gpu() and not self._requests.poll(1000 * _GPU_IDLE_SECONDS) and self._gives_way():
+            return False
         deadline = time.monotonic() + self._idle_seconds - _GRACE_SECONDS
         self._forget_rivals()
         while self._requests_or_rivals.poll(max(0, 1000 * (deadline - time.monotonic()))):

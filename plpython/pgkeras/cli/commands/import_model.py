@@ -10,7 +10,7 @@ from pgkeras import limits
 from pgkeras.cli.connection import add_connection_options, connect
 from pgkeras.cli.extension import Extension
 from pgkeras.cli.process import CommandError
-from pgkeras.cli.transfer import upload
+from pgkeras.cli.transfer import uploaded
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -37,6 +37,7 @@ def run(arguments: Namespace) -> None:
     options = {name: getattr(arguments, name) for name in ("labels", "features", "shape", "target", "replace")}
     with connect(arguments) as connection:
         extension = Extension(connection)
-        call = extension.call("madlib_import", arguments.model, upload(extension, arguments.file), **options)
-        (row,) = extension.rows(SQL("SELECT {} AS result").format(call))
+        with uploaded(extension, arguments.file) as content:
+            call = extension.call("madlib_import", arguments.model, content, **options)
+            (row,) = extension.rows(SQL("SELECT {} AS result").format(call))
     print(json.dumps(row["result"], ensure_ascii=False))

@@ -60,7 +60,8 @@ def _table(extension: Extension, name: str) -> Table:
 def _sample_predictions(extension: Extension, model: str, source: Table, target: str, features: list[str]) -> list[Row]:
     """Chosen by hash, so that the same rows give the same picture."""
     statement = SQL("""SELECT {target}::float8 AS actual, {prediction}::float8 AS predicted FROM (
-        SELECT {columns} FROM {source} WHERE {target} IS NOT NULL ORDER BY md5(ROW({columns})::text) LIMIT {rows}
+        SELECT {columns} FROM {source} WHERE {target} IS NOT NULL
+        ORDER BY hashtext(ROW({columns})::text), ROW({columns})::text LIMIT {rows}
     ) pgkeras_row""")
     return extension.rows(
         statement.format(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 
+from pgkeras.db.hashing import hash_sql
 from pgkeras.engine.driver.cluster import Cluster, Place
 from pgkeras.engine.packing.pack import Packed
 from pgkeras.protocol import MAX_KEPT_BYTES
@@ -78,7 +79,9 @@ def stream(
         readers[str(shard)].append(Reader(place.lane, keeper.keep(place, split, shard) if keeper else None))
 
     # Buffers with the same number are adjacent, so that the lanes of one site take turns.
-    order = "n" if order_seed is None else f"md5(int8send(n) || int8send({order_seed}))::uuid"
+    order = (
+        "n" if order_seed is None else hash_sql(cluster.session, f"int8send(n) || int8send({order_seed})") + "::uuid"
+    )
     arguments = f"$1, shard, n, {'NULL' if all_kept else 'buffer'} ORDER BY {order}, shard, split"
     condition = f"shard = ANY(ARRAY{sorted(set(shards.values()))}) AND split = {split}"
     if sample:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pgkeras import limits
 from pgkeras.db import tables
 from pgkeras.db.dialect import dialect
+from pgkeras.db.hashing import hash_sql
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.engine.packing.rows import record_bytes
@@ -47,7 +48,7 @@ class Packed:
         self, records: str, row_estimate: int, buffer_rows: int, seed: int, validation_share: float
     ) -> None:
         buffers = max(1, math.ceil(row_estimate / self.shards / buffer_rows))
-        self.add_buffers(dealt_buffers(records, self.shards, buffers, seed, validation_share))
+        self.add_buffers(dealt_buffers(self.session, records, self.shards, buffers, seed, validation_share))
 
     def shards_of(self, split: int) -> list[int]:
         return sorted(shard for part, shard in self.rows if part == split)
@@ -63,20 +64,20 @@ def packed_table(session: Session, shards: int) -> Iterator[Packed]:
         yield Packed(session, table, shards, server.site_keys(session))
 
 
-def hashed(records: str, seed: int) -> str:
+def hashed(session: Session, records: str, seed: int) -> str:
     """A query's column `record`, with a seeded `hash`. Equal rows are numbered first, so that they do not clump."""
-    return f"""SELECT record, md5(uuid_send(digest) || int8send(row_number() OVER (PARTITION BY digest))
-                                  || int8send({seed})) AS hash
-        FROM (SELECT record, md5(record)::uuid AS digest FROM ({records} OFFSET 0) records) digests"""
+    numbered = f"uuid_send(digest) || int8send(row_number() OVER (PARTITION BY digest)) || int8send({seed})"
+    return f"""SELECT record, {hash_sql(session, numbered)} AS hash
+        FROM (SELECT record, {hash_sql(session, "record")}::uuid AS digest FROM ({records} OFFSET 0) records) digests"""
 
 
-def dealt_buffers(records: str, shards: int, buffers: int, seed: int, validation_share: float) -> str:
+def dealt_buffers(session: Session, records: str, shards: int, buffers: int, seed: int, validation_share: float) -> str:
     """Deal a query's column `record` by its hash: one slice of it each for split, shard, buffer and order."""
     return f"""SELECT split, shard, n, count(*) AS row_count, string_agg(record, '' ORDER BY hash) AS buffer
         FROM (
             SELECT record, hash::uuid, ({_slice(0)} < {round(validation_share * 2**28)})::int AS split,
                    {_slice(1)} % {shards} AS shard, {_slice(2)} % {buffers} AS n
-            FROM ({hashed(records, seed)}) hashes
+            FROM ({hashed(session, records, seed)}) hashes
         ) dealt GROUP BY split, shard, n"""
 
 

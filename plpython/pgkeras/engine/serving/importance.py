@@ -6,7 +6,7 @@ import math
 
 from pgkeras.db.names import Relation
 from pgkeras.engine.driver.passes import derived_seed
-from pgkeras.engine.packing.pack import dealt_buffers, rows_per_buffer
+from pgkeras.engine.packing.pack import dealt_buffers
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving.scoring import Scorer
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
@@ -14,16 +14,20 @@ from pgkeras.spec.messages.serving import Rises, Shuffles
 
 # Even the widest rows need others beside them to swap values with.
 _LEAST_BUFFER_ROWS = 16
+# A pass costs as much as the table is wide. With one for every feature, the time would grow as the width squared.
+_MOST_PASSES = 50
+_LEAST_ROWS_FOR_FEATURE = 100
 
 
 def loss_rises(applied: Scorer, source: Relation, seed: int, repeats: int) -> list[list[float]]:
     """For each feature and repeat, the rise in the mean loss. Rows are dealt by hash, whatever their order."""
-    encoding = applied.model.encoding
+    session, encoding = applied.cluster.session, applied.model.encoding
     records = applied.labelled_records(source)
-    rows = count_rows(applied.cluster.session, source, source, encoding.targets[0].name)
-    buffers = math.ceil(rows / max(rows_per_buffer(encoding), _LEAST_BUFFER_ROWS))
-    query = f"SELECT n AS bucket, buffer FROM ({dealt_buffers(records, 1, buffers, seed, 0)}) dealt_buffers"
-    results = applied.run_pass(query, "records", Rises, Shuffles(derived_seed(seed), repeats))
+    rows = count_rows(session, source, source, encoding.targets[0].name)
+    buffers = math.ceil(rows / max(applied.buffer_rows, _LEAST_BUFFER_ROWS))
+    query = f"SELECT n AS bucket, buffer FROM ({dealt_buffers(session, records, 1, buffers, seed, 0)}) dealt_buffers"
+    at_once = max(1, min(math.ceil(len(encoding.features) / _MOST_PASSES), rows // _LEAST_ROWS_FOR_FEATURE))
+    results = applied.run_pass(query, "records", Rises, Shuffles(derived_seed(seed), repeats, at_once))
     scored = sum(result.rows for result in results)
     if scored < 2:
         message = f"importance needs at least 2 rows with a target that the model knows, and {source} has {scored}"

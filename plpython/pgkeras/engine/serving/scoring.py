@@ -19,6 +19,7 @@ from pgkeras.engine.packing.rows import record_sql
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving import cache
 from pgkeras.engine.serving.answers import numbers_in_row
+from pgkeras.protocol import rows_for_outputs
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.codec import SomeMessage
 from pgkeras.spec.messages.passes import Scored, Scores
@@ -39,9 +40,15 @@ class Scorer:
     cluster: Cluster
     model: StoredModel
 
+    @property
+    def buffer_rows(self) -> int:
+        """So many that neither the rows nor the network's outputs for them take much memory."""
+        encoding = self.model.encoding
+        return min(rows_per_buffer(encoding), rows_for_outputs(sum(target.width for target in encoding.targets)))
+
     def evaluate(self, source: Relation) -> Scores:
         """Over the rows that have a target."""
-        buffers = self._buffers(self.labelled_records(source), rows_per_buffer(self.model.encoding))
+        buffers = self._buffers(self.labelled_records(source), self.buffer_rows)
         scores = self.evaluate_buffers(buffers, "records")
         count_rows(self.cluster.session, source, source, self.model.encoding.targets[0].name)
         return scores
@@ -112,9 +119,9 @@ class Scorer:
         return f"(SELECT ids, {numbers} FROM {buffers} OFFSET 0) predictions"
 
     def batch_rows(self, form: str) -> int:
-        """So many that neither the rows nor their answers take much memory."""
+        """The same for predictions, whose numbers come back as text."""
         answered = max(1, _BATCH_NUMBERS // numbers_in_row(self.model, form))
-        return min(rows_per_buffer(self.model.encoding), answered, _BATCH_ROWS)
+        return min(self.buffer_rows, answered, _BATCH_ROWS)
 
     def request(self, form: str) -> str:
         return codec.to_text(Prediction(self._choice(needs_keras=False), form))

@@ -85,6 +85,8 @@ class PredictBuffer(ModelRequest):
 class Shuffles(Message):
     seed: int
     repeats: int
+    at_once: int
+    """The features that one pass through the network tries, each on its own share of the rows."""
 
 
 @dataclass

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.messages.serving import Rises
+from pgkeras.spec.messages.serving import Rises, Shuffles
 from pgkeras.spec.recipe import Recipe
+from pgkeras.worker.columns.base import Slots
 from pgkeras.worker.data.buffers import BufferReader
 from pgkeras.worker.data.encoder import Encoder
 from pgkeras.worker.model.network import Network
@@ -17,13 +20,14 @@ from pgkeras.worker.train.passes import known_rows
 class ImportancePass:
     """Sums the rise for each feature and repeat. A buffer is a random sample, so shuffling within it is enough."""
 
-    def __init__(self, network: Network, recipe: Recipe, encoding: Encoding, seed: int, repeats: int) -> None:
+    def __init__(self, network: Network, recipe: Recipe, encoding: Encoding, shuffles: Shuffles) -> None:
         self._network = network
         self._recipe = recipe
         self._encoder = Encoder(encoding)
         self._reader = BufferReader(encoding, "records")
-        self._random = np.random.default_rng(seed)
-        self._rises = np.zeros((repeats, len(encoding.features)))
+        self._random = np.random.default_rng(shuffles.seed)
+        self._at_once = shuffles.at_once
+        self._rises = np.zeros((shuffles.repeats, len(encoding.features)))
         self._rows = 0
 
     def feed(self, buffer: Payload, name: str | None) -> None:
@@ -33,22 +37,36 @@ class ImportancePass:
         inputs = self._encoder.inputs(columns)
 
         def losses() -> np.ndarray:
-            return np.asarray(self._network.score(self._recipe, inputs, truths)[0][known], np.float64)
+            return np.where(known, self._network.score(self._recipe, inputs, truths)[0], 0).astype(np.float64)
 
-        before = losses()
-        self._rows += len(before)
-        for rises in self._rises:
-            donors = self._other_rows(len(columns))
-            for number, slots in enumerate(self._encoder.slots(inputs)):
-                codec, column = self._encoder.features[number], columns.features[number]
-                codec.encode(column[donors], slots)
-                rises[number] += (losses() - before).sum()
-                codec.encode(column, slots)
+        before, rows = losses(), len(columns)
+        self._rows += int(known.sum())
+        codecs, slots = self._encoder.features, self._encoder.slots(inputs)
+        for repeat, rises in enumerate(self._rises):
+            donors = self._other_rows(rows)
+            for trial in self._trials(rows, repeat):
+                for feature, share in trial:
+                    codecs[feature].encode(columns.features[feature][donors[share]], _part(slots[feature], share))
+                changes = losses() - before
+                for feature, share in trial:
+                    rises[feature] += changes[share].sum() * rows / (share.stop - share.start)
+                    codecs[feature].encode(columns.features[feature][share], _part(slots[feature], share))
 
     def finish(self) -> Rises:
         return Rises(self._rows, self._rises.T.tolist())
+
+    def _trials(self, rows: int, repeat: int) -> Iterator[list[tuple[int, slice]]]:
+        """For each pass, the features to shuffle and the rows of each. Every repeat gives a feature other rows."""
+        count, features = min(self._at_once, rows), range(len(self._encoder.features))
+        shares = [slice(rows * number // count, rows * (number + 1) // count) for number in range(count)]
+        for first in features[::count]:
+            yield [(feature, shares[(feature + repeat) % count]) for feature in features[first : first + count]]
 
     def _other_rows(self, count: int) -> np.ndarray:
         """A permutation that is one cycle: a row that kept its own value would understate the rise."""
         cycle = self._random.permutation(count)
         return np.roll(cycle, 1)[np.argsort(cycle)]
+
+
+def _part(slots: Slots, rows: slice) -> Slots:
+    return Slots(*(None if view is None else view[rows] for view in slots))

@@ -98,7 +98,7 @@ class ServedModel:
     def importance_pass(self, shuffles: Shuffles) -> ImportancePass:
         from pgkeras.worker.metrics.importance import ImportancePass
 
-        return ImportancePass(self._network, self._recipe, self._encoding, shuffles.seed, shuffles.repeats)
+        return ImportancePass(self._network, self._recipe, self._encoding, shuffles)
 
     def _predict(self, inputs: list[np.ndarray], form: str) -> np.ndarray:
         if self._dense:

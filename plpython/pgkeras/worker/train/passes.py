@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgkeras.errors import negative_target
-from pgkeras.protocol import Payload
+from pgkeras.protocol import Payload, rows_for_outputs
 from pgkeras.spec.calls import refuses_negative_targets
 from pgkeras.spec.messages.passes import Scored, Trained
 from pgkeras.spec.recipe import Recipe
@@ -38,6 +38,11 @@ class ScoringPass:
 
     def feed(self, buffer: Payload, name: str | None) -> None:
         inputs, truths = self._decoder.decode(buffer, name)
+        step = rows_for_outputs(sum(self._network.units))
+        for start in range(0, len(truths[0]), step):
+            self._add(*([array[start : start + step] for array in arrays] for arrays in (inputs, truths)))
+
+    def _add(self, inputs: list[np.ndarray], truths: list[np.ndarray]) -> None:
         losses, *outputs = self._network.score(self._recipe, inputs, truths)
         self._tally.add(float(losses[known_rows(truths)].sum(dtype=np.float64)), truths, outputs)
 
