@@ -22,7 +22,7 @@ COMMENT ON FUNCTION @extschema@._pgkeras_token(text) IS 'Internal: the token of 
 
 -- The planner evaluates the default on the coordinator. A segment does not see a calling function's search_path.
 CREATE FUNCTION @extschema@._pgkeras_answer(
-    model text, input text, form text, token text, schemas name[] DEFAULT pg_catalog.current_schemas(true)
+    model text, input bytea, form text, token text, schemas name[] DEFAULT pg_catalog.current_schemas(true)
 ) RETURNS @extschema@._pgkeras_outcome LANGUAGE plpgsql STABLE AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
@@ -31,7 +31,7 @@ BEGIN
     RETURN outcome;
 END
 $$;
-COMMENT ON FUNCTION @extschema@._pgkeras_answer(text, text, text, text, name[]) IS
+COMMENT ON FUNCTION @extschema@._pgkeras_answer(text, bytea, text, text, name[]) IS
     'Internal: predicts one row on Greenplum, or raises the failure.';
 
 DO $greenplum$
@@ -40,42 +40,42 @@ BEGIN
         CREATE OR REPLACE FUNCTION @extschema@.madlib_predict(model text, input text) RETURNS text
         LANGUAGE sql STABLE AS $$
             SELECT (@extschema@._pgkeras_answer(
-                $1, $2, 'answer', @extschema@._pgkeras_token($1)
+                $1, @extschema@._pgkeras_utf8($2), 'answer', @extschema@._pgkeras_token($1)
             )).value
         $$;
 
         CREATE OR REPLACE FUNCTION @extschema@.madlib_predict(model text, input anyelement) RETURNS text
         LANGUAGE sql STABLE AS $$
             SELECT (@extschema@._pgkeras_answer(
-                $1, @extschema@._pgkeras_json($2), 'answer', @extschema@._pgkeras_token($1)
+                $1, @extschema@._pgkeras_json($1, $2), 'answer', @extschema@._pgkeras_token($1)
             )).value
         $$;
 
         CREATE OR REPLACE FUNCTION @extschema@.madlib_predict_proba(model text, input text) RETURNS jsonb
         LANGUAGE sql STABLE AS $$
             SELECT (@extschema@._pgkeras_answer(
-                $1, $2, 'probabilities', @extschema@._pgkeras_token($1)
+                $1, @extschema@._pgkeras_utf8($2), 'probabilities', @extschema@._pgkeras_token($1)
             )).value::pg_catalog.jsonb
         $$;
 
         CREATE OR REPLACE FUNCTION @extschema@.madlib_predict_proba(model text, input anyelement) RETURNS jsonb
         LANGUAGE sql STABLE AS $$
             SELECT (@extschema@._pgkeras_answer(
-                $1, @extschema@._pgkeras_json($2), 'probabilities', @extschema@._pgkeras_token($1)
+                $1, @extschema@._pgkeras_json($1, $2), 'probabilities', @extschema@._pgkeras_token($1)
             )).value::pg_catalog.jsonb
         $$;
 
         CREATE OR REPLACE FUNCTION @extschema@.madlib_predict_raw(model text, input text) RETURNS real[]
         LANGUAGE sql STABLE AS $$
             SELECT (@extschema@._pgkeras_answer(
-                $1, $2, 'outputs', @extschema@._pgkeras_token($1)
+                $1, @extschema@._pgkeras_utf8($2), 'outputs', @extschema@._pgkeras_token($1)
             )).numbers::real[]
         $$;
 
         CREATE OR REPLACE FUNCTION @extschema@.madlib_predict_raw(model text, input anyelement) RETURNS real[]
         LANGUAGE sql STABLE AS $$
             SELECT (@extschema@._pgkeras_answer(
-                $1, @extschema@._pgkeras_json($2), 'outputs', @extschema@._pgkeras_token($1)
+                $1, @extschema@._pgkeras_json($1, $2), 'outputs', @extschema@._pgkeras_token($1)
             )).numbers::real[]
         $$;
     END IF;

@@ -29,6 +29,7 @@ _MODULES = {
     "call": "entry",
     "hold": "api.predict",
     "predict_row": "api.predict",
+    "unused_columns": "api.predict",
     "score_batches": "api.score",
     "exchange": "engine.site.steps",
     "feed": "engine.site.steps",

@@ -10,7 +10,7 @@ from pgkeras.db import coordinator, names
 from pgkeras.db.models import StoredModel
 from pgkeras.db.session import Session, unpolled
 from pgkeras.engine.columns.registry import target_kind_of
-from pgkeras.engine.serving import answers, applying, cache
+from pgkeras.engine.serving import answers, applying, cache, unused
 from pgkeras.entry import entry, reply
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.columns.base import Target
@@ -20,6 +20,7 @@ from pgkeras.spec.encoding import Encoding
 __all__ = ["Session", "hold", "predict_row", "reply"]
 
 _MAX_HINTED_COLUMNS = 20
+_MODEL_FAULT_CLASSES = ("0A", "22", "42", "54", "55")
 
 
 def hold(session: Session, model: str | None) -> str | None:
@@ -34,9 +35,24 @@ def hold(session: Session, model: str | None) -> str | None:
     return token
 
 
+def unused_columns(session: Session, model: str | None, row_type: int | None) -> str | None:
+    """Whatever is wrong with the model, predict_row reports it."""
+    if row_type is None or coordinator.is_busy():
+        return None
+    try:
+        with session.unless_abandoned():
+            return unused.as_nulls(session, model, int(row_type))
+    except PgKerasError as error:
+        if error.sqlstate[:2] not in _MODEL_FAULT_CLASSES:
+            raise
+    return None
+
+
 def predict_row(
-    session: Session, model: str | None, row: str | None, form: str, token: str | None
+    session: Session, model: str | None, row: bytes | str | None, form: str, token: str | None
 ) -> str | list[float] | None:
+    if isinstance(row, str):  # From the SQL of 0.1.0.
+        row = row.encode()
     if pinned := cache.pinned(token):
         with unpolled(True):
             return _answer(session, pinned, row, form, pinned.spelt_labels)
@@ -73,7 +89,7 @@ def _out_of_reach(model: str | None) -> PgKerasError:
 
 
 def _answer(
-    session: Session, served: cache.Served, row: str | None, form: str, spelt_labels: Sequence[str | None] = ()
+    session: Session, served: cache.Served, row: bytes | None, form: str, spelt_labels: Sequence[str | None] = ()
 ) -> str | list[float] | None:
     target = _row_target(served.model)
     if form == "probabilities" and not target.texts and not isinstance(target, Vector):
@@ -82,11 +98,9 @@ def _answer(
     if row is None:
         return None
     try:
-        numbers = applying.predict_row(
-            session, served, row.encode(), answers.form_for(target) if form == "answer" else form
-        )
+        numbers = applying.predict_row(session, served, row, answers.form_for(target) if form == "answer" else form)
     except PgKerasError as error:
-        if error.sqlstate == errors.UNDEFINED_COLUMN and row.startswith('{"f1":'):
+        if error.sqlstate == errors.UNDEFINED_COLUMN and row.startswith(b'{"f1":'):
             raise _unnamed_fields(served.model.encoding) from None
         raise
     if form == "outputs":

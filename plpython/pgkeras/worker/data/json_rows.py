@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,9 @@ from pgkeras.worker.columns import json_values
 from pgkeras.worker.columns.base import FeatureCodec
 
 _MOST_NAMES = 20
+_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+_TOKEN = re.compile(_STRING + rb'|[][{},]|".*', re.DOTALL)
+_KEY = re.compile(rb"\s*(" + _STRING + rb")\s*:", re.DOTALL)
 
 
 class RowReader:
@@ -20,7 +24,12 @@ class RowReader:
         self._takes_bare_array = len(codecs) == 1 and codecs[0].part.IS_ARRAY
 
     def read(self, text: Payload) -> list[Any]:
-        row = json_values.parse(text)
+        try:
+            row = json_values.parse(text)
+        except PgKerasError:
+            row = self._used_members(bytes(text))
+            if row is None:
+                raise
         if isinstance(row, str):  # How JSON spells a vector, or a varchar that holds JSON.
             row = json_values.parse(row)
         if isinstance(row, list) and self._takes_bare_array:
@@ -32,6 +41,47 @@ class RowReader:
             return [parse(row[name]) for name, parse in self._parsers]
         except KeyError:
             raise _missing_columns(self._names, row) from None
+
+    def _used_members(self, text: bytes) -> dict[str, Any] | None:
+        """SQL's json allows what orjson does not, such as 1e999 or half a surrogate pair, and SQL_ASCII any bytes."""
+        members = _members(text)
+        if members is None:
+            return None
+        row = dict.fromkeys(members)
+        for name in members.keys() & self._names:
+            try:
+                row[name] = json_values.parse(members[name])
+            except PgKerasError as error:
+                error.hint = f'The fault is in the column "{name}".'
+                raise
+        return row
+
+
+def _members(text: bytes) -> dict[str, bytes] | None:
+    """The unparsed values of a JSON object. None if the text does not have the outline of one."""
+    text = text.strip()
+    if not text.startswith(b"{"):
+        return None
+    members, depth, start = {}, 0, 1
+    for token in _TOKEN.finditer(text):
+        mark = token[0][:1]
+        if depth == 1 and mark in b",}":
+            key = _KEY.match(text, start, token.start())
+            if key is None:
+                return None
+            members[_name(key[1])] = text[key.end() : token.start()]
+            start = token.end()
+        depth += (mark in b"{[") - (mark in b"}]")
+        if depth == 0:
+            return members if start == len(text) else None
+    return None
+
+
+def _name(key: bytes) -> str:
+    try:
+        return str(json_values.parse(key))
+    except PgKerasError:  # Then it is no feature's.
+        return ""
 
 
 def _missing_columns(names: list[str], row: dict[str, Any]) -> PgKerasError:
