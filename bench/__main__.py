@@ -7,11 +7,11 @@ import statistics
 import sys
 from pathlib import Path
 
-from bench import chart, large, tables, trees
+from bench import chart, large, serving, tables, trees
 from bench.database import Database, bench_database
 from bench.experiments import EXPERIMENTS, Experiment, Result
 
-_NAMES = [*EXPERIMENTS, "trees", "large"]
+_NAMES = [*EXPERIMENTS, "trees", "serving", "large"]
 
 
 def main() -> None:
@@ -21,25 +21,31 @@ def main() -> None:
         nargs="*",
         metavar="NAME[:ROUNDS]",
         help=f"any of {', '.join(_NAMES)}; by default all but large, 3 rounds each. large takes :SHARDS. "
-        "trees runs once, and takes :TABLE,TABLE or :unseen",
+        "trees runs once, and takes :TABLE,TABLE or :unseen. "
+        f"serving takes :PART,PART of {', '.join(serving.PARTS)}",
     )
     parser.add_argument("--chart", type=Path, help="draw the ratios in this file")
     parser.add_argument("--keep", action="store_true", help="keep the database pgkeras_bench, to reuse its tables")
     arguments = parser.parse_args()
-    settings = dict(each.partition(":")[::2] for each in arguments.names or [*EXPERIMENTS, "trees"])
+    settings = dict(each.partition(":")[::2] for each in arguments.names or [*EXPERIMENTS, "trees", "serving"])
     if unknown := set(settings) - set(_NAMES):
         parser.error(f"unknown benchmark: {', '.join(sorted(unknown))} (choose from {', '.join(_NAMES)})")
     try:
         chosen_tables = tables.named(settings.get("trees", ""))
     except LookupError as error:
         parser.error(str(error))
-    counts = {name: int(setting or 3) for name, setting in settings.items() if name != "trees"}
+    serving_parts = settings["serving"].split(",") if settings.get("serving") else serving.PARTS
+    if unknown := set(serving_parts) - set(serving.PARTS):
+        parser.error(f"unknown part of serving: {', '.join(sorted(unknown))}")
+    counts = {name: int(setting or 3) for name, setting in settings.items() if name not in ("trees", "serving")}
 
     results = []
     with bench_database(arguments.keep) as database:
         for name in settings:
             if name == "trees":
                 trees.run(database, chosen_tables)
+            elif name == "serving":
+                serving.run(database, serving_parts)
             elif name == "large":
                 large.run(database, shards=counts[name])
             else:

@@ -69,6 +69,17 @@ def test_the_guides_query_needs_only_the_granted_columns(db, guide):
             assert db.error("SELECT madlib_predict('churn', c) FROM customers c").sqlstate == "42501"
 
 
+def test_the_serving_page(db):
+    db.run("BEGIN")
+    results = run_page(db, "docs/serving.md")
+    assert only(results, "id = 42") == [("false",)]
+    assert only(results, '"calls": 9')[0][0]["true"] > 0.9
+    churned = dict(db.rows("SELECT region, count(*) FROM shop.customers WHERE churned GROUP BY 1"))
+    assert dict(only(results, "FROM shop.scores")) == pytest.approx(churned, rel=0.05)
+    risks = {region: 500 * risk for region, risk in only(results, "avg(risk)")}
+    assert risks == pytest.approx(churned, rel=0.05)
+
+
 def test_the_madlib_example(db):
     results = run_page(db, "docs/madlib.md", "An example")
     ((_, accuracy),) = only(results, "FROM spots_scores")

@@ -44,8 +44,8 @@ class Throwaway:
     def run(self, program, *arguments):
         assert self._spawn(program, *arguments).wait() == 0, self.log()
 
-    def start(self):
-        self._postmaster = self._spawn("postgres", "-F", "-h", "", "-p", 5432, "-k", self.directory)
+    def start(self, *options):
+        self._postmaster = self._spawn("postgres", "-F", "-h", "", "-p", 5432, "-k", self.directory, *options)
         self.wait_until_ready()
 
     def wait_until_ready(self):
@@ -100,7 +100,7 @@ class Throwaway:
 
 
 @contextmanager
-def throwaway_server(standby_of=None):
+def throwaway_server(standby_of=None, **settings):
     # Not under pytest's tmp_path, which the server's user cannot enter.
     with tempfile.TemporaryDirectory(prefix="pgkeras-") as directory:
         server = Throwaway(Path(directory))
@@ -109,7 +109,7 @@ def throwaway_server(standby_of=None):
                 server.run("pg_basebackup", "-d", standby_of.dsn, "-D", server.data, "-RN", "--checkpoint=fast")
             else:
                 server.run("initdb", "--username=postgres", "--auth=trust", "--locale=C", "--encoding=UTF8", "-N")
-            server.start()
+            server.start(*(f"--{name}={value}" for name, value in settings.items()))
             if not standby_of:
                 server.install()
             yield server
