@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import importlib.util
 import json
 import re
 from collections.abc import Iterator
@@ -104,8 +103,10 @@ def _function_named(name: str) -> Any:
 
 
 def _find_entry(name: str) -> Callable[..., Any]:
+    from importlib.util import find_spec
+
     module, _, attribute = name.rpartition(".")
-    if re.fullmatch(r"(api|madlib)\.[a-z][a-z_]{0,60}", module) and importlib.util.find_spec(f"pgkeras.{module}"):
+    if re.fullmatch(r"(api|madlib)\.[a-z][a-z_]{0,60}", module) and find_spec(f"pgkeras.{module}"):
         function: Any = getattr(importlib.import_module(f"pgkeras.{module}"), attribute, None)
         if callable(function) and function in _entries:
             return function

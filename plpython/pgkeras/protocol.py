@@ -6,9 +6,9 @@ A reply with an "error" key carries a PgKerasError's fields.
 
 from __future__ import annotations
 
+import _socket as socket  # The module round it would take 0.3 MB in every connection.
 import json
 import os
-import socket
 import struct
 from typing import Any, Callable, NamedTuple, Union
 

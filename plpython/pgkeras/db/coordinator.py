@@ -8,6 +8,7 @@ cluster restarts. No SQL can ask about this state or catch the error, so this mo
 from __future__ import annotations
 
 import functools
+import sys
 from typing import Any
 
 from pgkeras.errors import FEATURE_NOT_SUPPORTED, PgKerasError
@@ -71,6 +72,8 @@ class _Dispatcher:
 
 @functools.cache
 def _dispatcher() -> _Dispatcher | None:
+    if hasattr(sys.modules.get("plpy"), "commit"):  # Greenplum 6's is older. This spares PostgreSQL loading ctypes.
+        return None
     try:
         return _Dispatcher()
     except (ImportError, ValueError, AttributeError):  # PostgreSQL has none, and a Python may lack ctypes.

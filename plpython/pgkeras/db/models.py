@@ -113,16 +113,16 @@ def read_model(session: Session, table: Relation, mst_key: int | None = None) ->
     )
 
 
-def weight_parts(session: Session, model: StoredModel) -> Iterator[bytes]:
+def weight_parts(session: Session, model: StoredModel, part_bytes: int = PART_BYTES) -> Iterator[bytes]:
     """The flat float32 weights, a part at a time."""
     if model.inline_bytes is None:
         yield from _weights_in_state(session, model)
         return
     # Each query may have a new snapshot, so another fit's weights could stand there by now.
     same_fit = "true" if model.fit_id is None else f"fit_id::text = {literal(model.fit_id)}"
-    for offset in range(0, model.inline_bytes, PART_BYTES):
+    for offset in range(0, model.inline_bytes, part_bytes):
         part = session.value(
-            f"SELECT substr(model_weights::bytea, {offset + 1}, {PART_BYTES}) "
+            f"SELECT substr(model_weights::bytea, {offset + 1}, {part_bytes}) "
             f"FROM {model.table.sql} WHERE {model.condition} AND {same_fit}"
         )
         if part is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 from array import array
 from collections.abc import Callable
 from functools import partial
@@ -22,6 +23,8 @@ from pgkeras.spec.messages.serving import ModelChoice, ModelRequest, Prediction
 # A shared worker answers one request at a time, so it gets only those that take some milliseconds.
 _MAX_SHARED_ROW_BYTES = 1024**2
 _MAX_SHARED_BUFFER_BYTES = 32 * 1024
+_SLICE_BYTES = 48 * 1024
+_MOST_SLICES = 32
 
 
 def predict_row(session: Session, entry: Served, row: bytes, form: str) -> list[float]:
@@ -85,8 +88,13 @@ def _in_shared_worker(session: Session, entry: Served, request: Callable[[str], 
 def _share(session: Session, worker: SharedWorker, entry: Served) -> None:
     """A backend learns a model's name there only by handing over all of it, as its caller was allowed to read it."""
     model = entry.model
-    with dialect(session).reading_on_site(model.table):
-        weights = b"".join(cache.weight_parts(session, entry))
     description = model.architecture_json, entry.encoding_json, records.to_json(model.training.recipe)
-    entry.shared_name = worker.ask(session, serving.ShareModel(*description, weights)).model
+    weights = mmap.mmap(-1, model.inline_bytes or 0)  # Unlike the heap, it goes back to the system afterwards.
+    with dialect(session).reading_on_site(model.table):
+        for part in cache.weight_parts(session, entry, max(_SLICE_BYTES, len(weights) // _MOST_SLICES + 1)):
+            if len(part) > len(weights) - weights.tell():
+                raise models.replaced()
+            weights.write(part)
+    filled = memoryview(weights)[: weights.tell()]
+    entry.shared_name = worker.ask(session, serving.ShareModel(*description, filled)).model
     entry.may_be_shared = entry.shared_name is not None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,8 +14,8 @@ from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
+from pgkeras.protocol import PART_BYTES
 from pgkeras.spec import records
-from pgkeras.spec.network import topology
 
 _MAX_CACHED_BYTES = 32 * 1024**2
 _ENTRY_BYTES = 64 * 1024
@@ -27,6 +28,8 @@ _MAX_KEPT_PINNED_BYTES = 2 * _MAX_PINNED_BYTES
 _MAX_STATEMENT_PINNED_BYTES = 8 * _MAX_PINNED_BYTES
 _MAX_SHARED_BYTES = 8 * 1024**2
 _MAX_SHARED_CHARACTERS = 256 * 1024
+_SIGNS_OF_KERAS = r'"(LSTM|GRU|SimpleRNN|Conv[123]D|MultiHeadAttention)"'
+"""Enough to spare most such networks the detour, without the memory that the real test takes."""
 
 
 @dataclass
@@ -58,7 +61,7 @@ class Served:
         return (
             0 < (self.model.inline_bytes or 0) <= _MAX_SHARED_BYTES
             and len(self.model.architecture_json) <= _MAX_SHARED_CHARACTERS
-            and topology.is_dense(self.model.architecture)
+            and not re.search(_SIGNS_OF_KERAS, self.model.architecture_json)
         )
 
 
@@ -126,7 +129,7 @@ def pinned(token: str | None) -> Served | None:
     return _pinned[token].entry if token in _pinned else None
 
 
-def weight_parts(session: Session, entry: Served) -> Iterable[bytes]:
+def weight_parts(session: Session, entry: Served, part_bytes: int = PART_BYTES) -> Iterable[bytes]:
     if entry.token in _pinned:
         return _pinned[entry.token].weights
-    return models.weight_parts(session, entry.model)
+    return models.weight_parts(session, entry.model, part_bytes)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import _socket as socket  # As in protocol.py.
 import functools
 import select
-import socket
 import time
 from abc import ABC, abstractmethod
 from collections import deque

@@ -34,7 +34,7 @@ class Process:
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         self.lock()
         with their_socket:
-            self._child = _start([], settings, "own", os.getpid(), [their_socket, slot], self._stderr)
+            self._child = _start([], settings, "own", os.getpid(), [their_socket.fileno(), slot.fileno()], self._stderr)
 
     @property
     def running(self) -> bool:
@@ -64,7 +64,7 @@ class Process:
         return death(self._child.wait(), self._stderr)
 
 
-def start_shared(settings: Settings, listener: socket.socket) -> IO[bytes]:
+def start_shared(settings: Settings, listener: int) -> IO[bytes]:
     """Start a worker that outlives this backend, but not its postmaster. Returns its stderr."""
     stderr = tempfile.TemporaryFile()  # noqa: SIM115 - the caller's to close
     _start(_AS_ORPHAN, settings, "shared", os.getppid(), [listener], stderr).wait()
@@ -87,9 +87,8 @@ def death(status: int | None, stderr: IO[bytes] | None) -> PgKerasError:
 
 
 def _start(
-    launcher: Sequence[str], settings: Settings, role: str, owner: int, sockets: list[socket.socket], stderr: IO[bytes]
+    launcher: Sequence[str], settings: Settings, role: str, owner: int, descriptors: list[int], stderr: IO[bytes]
 ) -> subprocess.Popen[bytes]:
-    descriptors = [each.fileno() for each in sockets]
     arguments = [role, owner, settings.idle_seconds, settings.max_worker_megabytes or 0, *descriptors]
     try:
         return subprocess.Popen(

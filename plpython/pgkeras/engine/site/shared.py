@@ -6,12 +6,13 @@ worker, while the others' connections queue. They take no slot, so predictions g
 
 from __future__ import annotations
 
+import _socket as socket  # As in protocol.py.
 import errno
 import os
-import socket
 import time
 import zlib
 from collections.abc import Callable
+from contextlib import closing
 from typing import IO, TypeVar
 
 from pgkeras import errors
@@ -82,11 +83,11 @@ def _connect(session: Session) -> SharedWorker | None:
         connection = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
         if connection.connect_ex(name) == 0:
             break
-        with socket.socket(socket.AF_UNIX) as listener:
+        with closing(socket.socket(socket.AF_UNIX)) as listener:
             if _listen(listener, name) and connection.connect_ex(name) == 0:
                 from pgkeras.engine.site import process  # Its imports take a megabyte, which few backends need.
 
-                stderr = process.start_shared(settings, listener)
+                stderr = process.start_shared(settings, listener.fileno())
                 break
         connection.close()  # Another backend is just starting the worker, or its queue is full.
         time.sleep(_PAUSE_SECONDS)
