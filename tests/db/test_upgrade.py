@@ -129,12 +129,12 @@ def test_an_updated_extension_has_exactly_the_objects_of_a_new_one(old, db):
 def test_views_outlast_the_update(old):
     shorten_fit(old)
     old.run("CREATE VIEW answers AS SELECT id, madlib_predict('m', p) FROM points p")
-    old.run("CREATE VIEW refit WITH (security_barrier) AS SELECT madlib_fit('points', 'refitted', 'side')")
+    old.run("CREATE VIEW refit WITH (security_barrier) AS SELECT madlib_fit('points', 'm', 'side')")
     answers = old.rows("SELECT * FROM answers ORDER BY id")
     old.run(UPDATE)
     assert old.rows("SELECT * FROM answers ORDER BY id") == answers
     assert old.value("SELECT reloptions FROM pg_class WHERE relname = 'refit'") == ["security_barrier=true"]
-    assert old.value("SELECT * FROM refit")["model"] == "public.refitted"
+    assert old.error("SELECT * FROM refit").message_primary == "table public.m already exists"  # Says the new function.
 
 
 def test_owners_and_grants_outlast_the_update(old, db):
