@@ -261,8 +261,8 @@ def test_a_faulty_argument_is_one_clear_error(db, arguments, sqlstate, words):
 def test_use_gpus_without_a_gpu_is_an_error(db):
     if db.value("SELECT min(gpus) FROM madlib_version()"):
         pytest.skip("this server has a GPU")
+    fits.fit(db, "points", "on_cpu", "y", epochs=1, **fits.LINEAR)  # First, while a worker is warm.
     error = fits.refusal(db, "points", "y", use_gpus=True)
     assert error.sqlstate == "55000" and "no GPU" in error.message_primary
-    fits.fit(db, "points", "on_cpu", "y", epochs=1, **fits.LINEAR)
     scoring = db.error("SELECT madlib_predict_table('on_cpu', 'points', 'on_gpu', 'id', use_gpus := true)")
     assert scoring.sqlstate == "55000" and "no GPU" in scoring.message_primary

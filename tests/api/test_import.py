@@ -135,6 +135,14 @@ def test_named_columns_and_labels_then_fine_tuning(db, classifier):
     assert db.value("SELECT avg((madlib_predict('tuned', p) = kind)::int) FROM points p") > 0.95
 
 
+def test_fine_tuning_several_outputs_names_the_function_that_can(db, saved):
+    given = keras.Input((2,), name="x")
+    file = saved(keras.Model(given, [layers.Dense(1)(given), layers.Dense(1)(given)]))
+    db.run("BEGIN; CREATE VIEW pairs AS SELECT ARRAY[1, 2] AS x, 3 AS y; SELECT madlib_import('forked', %s)", [file])
+    error = db.error("SELECT madlib_fit('pairs', 'forked', 'y', warm_start := true)")
+    assert "has 2 outputs" in error.message_primary and "madlib_keras_fit" in error.message_hint
+
+
 def test_branches_of_one_shape_get_their_own_weights(db, saved):
     left, right = keras.Input((2,), name="left"), keras.Input((2,), name="right")
     inner = keras.Sequential([keras.Input((2,)), layers.Dense(2), layers.BatchNormalization()])

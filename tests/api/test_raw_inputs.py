@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support import fits
-from tests.support.networks import layer
+from tests.support.networks import layer, sequential
 
 BAG_OF_TOKENS = [layer("Embedding", input_dim=10, output_dim=6, name="words"), layer("GlobalMaxPooling1D")]
 QUICK = {"optimizer": "Adam(learning_rate=0.05)", "shards": 1}
@@ -54,6 +54,17 @@ def test_masked_padding_changes_nothing(db):
         for steps in ([[2], [6], [0]], [[0], [2], [6]], [[2], [6], [1]])
     )
     assert after == pytest.approx(before, abs=1e-6) and after != pytest.approx(unpadded, abs=1e-6)
+
+
+def test_pixels_reach_a_rescaling_layer_as_they_are_stored(db):
+    db.run("""CREATE TABLE dots AS SELECT ARRAY[i * 37 % 256, i * 91 % 256] AS pixels, i % 2 = 0 AS y
+              FROM generate_series(1, 40) i""")
+    network = sequential([2], layer("Rescaling", scale=1 / 255), layer("Dense", units=1, activation="sigmoid"))
+    fits.fit(db, "dots", "seer", "y", architecture=network, epochs=1)
+    *kernel, bias = np.frombuffer(fits.weights(db, "seer"), np.float32)
+    by_hand = 1 / (1 + np.exp(-(np.dot(kernel, [255, 51]) / 255 + bias)))
+    assert db.value("SELECT madlib_predict_raw('seer', ARRAY[255, 51])") == pytest.approx([by_hand], abs=1e-5)
+    assert len(fits.notices(db, 'left "pixels" unscaled')) == 1
 
 
 def test_only_the_columns_that_reach_an_embedding_are_left_unscaled(db):

@@ -61,9 +61,11 @@ def test_labels_keep_their_type(db, sql_type, labels):
         "typed_model",
         "y",
         task="classification" if sql_type in ("real", "double precision") else None,
-        epochs=25,
+        architecture=[],
+        optimizer="SGD(learning_rate=2)",
+        epochs=3,
+        batch_size=2,
         replace=True,
-        **fits.LINEAR,
     )
     db.run("BEGIN; SET LOCAL TimeZone = 'Asia/Tokyo'; SET LOCAL DateStyle = German")
     assert db.value("SELECT madlib_predict_table('typed_model', 'typed', 'answers', 'id')") == 12

@@ -56,6 +56,12 @@ def test_a_stored_model_evaluates_as_it_did(db):
     assert {name: scores[name] for name in EXPECTED["scores"]} == close_to(EXPECTED["scores"])
 
 
+def test_a_stored_regression_exports_and_predicts_the_same(db):
+    db.run("BEGIN; SELECT madlib_import('imported', madlib_export('regression'))")
+    answers = db.column("SELECT madlib_predict('imported', s)::float8 FROM samples s ORDER BY id")
+    assert answers == close_to(list(map(float, EXPECTED["models"]["regression"]["answers"])))
+
+
 def test_a_stored_model_trains_on_with_its_optimizer(db):
     """One batch holds every row, so neither the shuffling nor the number of segments matters."""
     db.run("BEGIN")
