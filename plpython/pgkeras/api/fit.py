@@ -65,7 +65,7 @@ def fit(session: Session, **arguments: Any) -> Row:
             warm_start.note_lost_state(session, previous, learner)
         if learner.recipe.class_weights:
             session.notice(SKEWED_PROBABILITIES)
-        outcome = run_epochs(driver, learner, plan.most_epochs, plan.patience)
+        outcome = run_epochs(driver, learner, plan.most_epochs, plan.patience, plan.least_gain)
         scratch.close()
 
         result = _result(table, encoding, packed, outcome, time.monotonic() - started)
@@ -84,7 +84,7 @@ def _plan(
 ) -> tuple[Plan, Learner]:
     session = cluster.session
     if previous is None:
-        design = new_design(session, options, source, selection)
+        design = new_design(session, options, source, selection, options.shards or cluster.site_count)
         return make_plan(cluster, options, design, None), Learner(design.network, design.recipe)
     design = warm_start.resumed_design(session, options, source, previous)
     plan = make_plan(cluster, options, design, warm_start.previous_seed(session, previous))

@@ -51,6 +51,10 @@ class Encoding:
         return Widths(*map(sum, zip(*(feature.widths for feature in self.features))))
 
     @property
+    def vocabularies(self) -> list[int]:
+        return [size for feature in self.features for size in feature.vocabularies]
+
+    @property
     def input_shapes(self) -> list[tuple[int, ...]]:
         if self.joined:
             return [(width,) for width in self.widths if width]

@@ -1,22 +1,75 @@
-"""What madlib_fit does unless told otherwise. docs/reference.md states these rules, and how well they hold."""
+"""What madlib_fit does unless told otherwise. docs/tables.md states these rules, and how well they hold."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from pgkeras.engine.columns.base import TargetProfile
 from pgkeras.spec.calls import Call
 from pgkeras.spec.columns.base import REGRESSION
+from pgkeras.spec.network.ensemble import Ensemble
 
 _TINY_TABLE_ROWS = 100
 _SMALL_TABLE_ROWS = 5000
 _MAX_PENALTY = 0.12
+_MOST_UNITS = 256
+
+
+class Stop(NamedTuple):
+    most_epochs: int
+    patience: int
+    least_gain: float = 0
+    """The share of the best loss by which an epoch must beat it to buy more patience."""
+
+
+class _Tier(NamedTuple):
+    """How an ensemble is built and trained on a table of fewer than `rows`."""
+
+    rows: float
+    members: int
+    units: int
+    batch_size: int
+    weight_decay: float
+    averaged_epochs: int
+    stop: Stop
+
+
+_TIERS = (
+    _Tier(1000, 8, 64, 32, 0.05, 4, Stop(200, 20, 1e-3)),
+    _Tier(_SMALL_TABLE_ROWS, 8, 64, 64, 0.05, 4, Stop(200, 10, 1e-3)),
+    _Tier(100_000, 4, 32, 256, 0.01, 2, Stop(40, 3, 1e-3)),
+    _Tier(math.inf, 4, 32, 512, 0.01, 2, Stop(40, 3, 1e-3)),
+)
+
+
+def ensemble(width: int, profile: TargetProfile) -> Ensemble:
+    """Without its inputs and outputs. Its layers widen for many classes, and for very many values in a row."""
+    tier = _tier(profile.rows)
+    needed = _power_of_two(max(profile.target.width, width / 8))
+    return Ensemble(tier.members, min(_MOST_UNITS, max(tier.units, needed)))
+
+
+def embedding_penalty(rows: int) -> float:
+    """One prior for any table: the loss is a mean over the rows, so the penalty falls as they grow."""
+    return 10 / rows
+
+
+def ensemble_batch_size(rows: int) -> int:
+    return _tier(rows).batch_size
+
+
+def ensemble_optimizer(rows: int, steps_in_epoch: int, epochs: int | None) -> Call:
+    """Long steps, whose noise a moving average of the weights takes out. A short fit averages over its end alone."""
+    tier = _tier(rows)
+    averaged_steps = steps_in_epoch * min(tier.averaged_epochs, (epochs or math.inf) / 8)
+    arguments = {"learning_rate": 0.02, "weight_decay": tier.weight_decay, "beta_2": 0.99}
+    return Call("AdamW", {**arguments, "use_ema": True, "ema_momentum": round(1 - 1 / max(1, averaged_steps), 6)})
 
 
 def hidden_layers(width: int, profile: TargetProfile) -> list[Any]:
-    """Two layers that grow with the input and the output."""
-    units = min(256, max(64, 2 ** math.ceil(math.log2(max(width, profile.target.width)))))
+    """For a lone array: two layers that grow with the input and the output."""
+    units = min(_MOST_UNITS, max(64, _power_of_two(max(width, profile.target.width))))
     factor = _penalty(width, profile)
     penalty = {"class_name": "L2", "config": {"l2": factor}} if factor else None
     return [
@@ -25,7 +78,7 @@ def hidden_layers(width: int, profile: TargetProfile) -> list[Any]:
     ]
 
 
-def optimizer(width: int, profile: TargetProfile, own_network: bool) -> Call:
+def plain_optimizer(width: int, profile: TargetProfile, own_network: bool) -> Call:
     """An epoch of a small table is a few steps, and fewer still on each shard, so they are made longer."""
     if own_network or profile.rows >= _SMALL_TABLE_ROWS:
         return Call("adam")
@@ -37,8 +90,18 @@ def validation_share(rows: int) -> float:
     return 0.1 if rows >= _TINY_TABLE_ROWS else 0
 
 
-def epoch_cap_and_patience(rows: int) -> tuple[int, int]:
-    return (500, 50) if rows < _SMALL_TABLE_ROWS else (100, 5)
+def stop(rows: int, has_ensemble_recipe: bool) -> Stop:
+    if has_ensemble_recipe:
+        return _tier(rows).stop
+    return Stop(500, 50) if rows < _SMALL_TABLE_ROWS else Stop(100, 5)
+
+
+def _tier(rows: int) -> _Tier:
+    return next(tier for tier in _TIERS if rows < tier.rows)
+
+
+def _power_of_two(least: float) -> int:
+    return 1 << max(0, math.ceil(math.log2(least)))
 
 
 def _penalty(width: int, profile: TargetProfile) -> float:

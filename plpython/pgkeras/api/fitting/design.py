@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pgkeras.api.fitting import defaults
 from pgkeras.api.fitting.class_weights import class_weights
@@ -15,10 +17,11 @@ from pgkeras.engine.columns.choosing import choose_features, choose_target
 from pgkeras.engine.columns.registry import target_kind_of
 from pgkeras.engine.profile.shapes import fit_inputs
 from pgkeras.engine.profile.source import Source
-from pgkeras.spec.calls import parse_call
+from pgkeras.spec.calls import Call, parse_call
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.network import architecture, topology
+from pgkeras.spec.network import architecture, ensemble, topology
 from pgkeras.spec.network.architecture import Architecture
+from pgkeras.spec.network.ensemble import Ensemble
 from pgkeras.spec.network.raw_inputs import raw_uses
 from pgkeras.spec.recipe import Recipe
 
@@ -31,9 +34,13 @@ class Design:
     rows: int
 
 
-def new_design(session: Session, options: Options, source: Source, selection: Selection) -> Design:
+def new_design(session: Session, options: Options, source: Source, selection: Selection, shards: int) -> Design:
     """Its encoding is as yet unsettled."""
     profile = choose_target(session, source, options.stated_task, selection.choices.get(source.target.name))
+    document = None if options.architecture is None else architecture.parse(options.architecture)
+    # Another default model's architecture stands for its members and units, since its inputs fit that fit alone.
+    copied = ensemble.recognise(architecture.normalise(document)) if isinstance(document, dict) else None
+    for_ensemble = document is None or copied is not None
     candidates = [
         Candidate(
             column,
@@ -41,18 +48,24 @@ def new_design(session: Session, options: Options, source: Source, selection: Se
             profile.rows,
             named=options.features is not None or column.name in selection.choices,
             choice=selection.choices.get(column.name),
+            for_ensemble=for_ensemble,
+            peers=len(selection.columns),
         )
         for column in selection.columns
     ]
     features = choose_features(session, source, candidates)
     lone_array = len(features) == 1 and features[0].IS_ARRAY
     encoding = Encoding(features, [profile.target], joined=not lone_array)
-    network, encoding = _network(options, encoding, profile)
-    encoding = _with_raw_inputs(session, network, encoding, selection.choices)
 
-    loss = target_kind_of(profile.target).default_loss(profile.target, topology.outputs(network)[0])
-    optimizer = defaults.optimizer(encoding.width, profile, own_network=options.architecture is not None)
-    return with_options(session, options, Design(network, encoding, Recipe(optimizer, loss), profile.rows), profile)
+    if copied or (for_ensemble and not lone_array):
+        sizes = copied or defaults.ensemble(encoding.width, profile)
+        design = _ensemble_design(options, replace(encoding, joined=True), profile, sizes, shards)
+    else:
+        network, encoding = _network(options, document, encoding, profile)
+        encoding = _with_raw_inputs(session, network, encoding, selection.choices)
+        optimizer = defaults.plain_optimizer(encoding.width, profile, own_network=document is not None)
+        design = Design(network, encoding, Recipe(optimizer, _default_loss(profile, network)), profile.rows)
+    return with_options(session, options, design, profile)
 
 
 def with_options(session: Session, options: Options, base: Design, profile: TargetProfile) -> Design:
@@ -83,14 +96,36 @@ def with_target_in_reach(design: Design, settled: Encoding) -> Encoding:
     return replace(settled, targets=[target_kind_of(target).in_reach(target, output, design.recipe.loss)])
 
 
-def _network(options: Options, encoding: Encoding, profile: TargetProfile) -> tuple[Architecture, Encoding]:
+def _ensemble_design(
+    options: Options, encoding: Encoding, profile: TargetProfile, sizes: Ensemble, shards: int
+) -> Design:
+    outputs, activation = _output_layer(options, profile)
+    sizes = replace(sizes.for_encoding(encoding), outputs=outputs, activation=activation)
+    network = sizes.architecture(defaults.embedding_penalty(profile.rows))
+    recipe = Recipe(Call("adam"), _default_loss(profile, network))
+    if options.optimizer is None:  # Its large batches suit only its own long steps.
+        recipe.batch_size = options.batch_size or defaults.ensemble_batch_size(profile.rows)
+        steps = math.ceil(profile.rows / shards / recipe.batch_size)
+        recipe.optimizer = defaults.ensemble_optimizer(profile.rows, steps, options.epochs)
+    return Design(network, encoding, recipe, profile.rows)
+
+
+def _output_layer(options: Options, profile: TargetProfile) -> tuple[int, str]:
+    loss = None if options.loss is None else parse_call(options.loss, "loss")
+    return target_kind_of(profile.target).output_layer(profile.target, loss)
+
+
+def _default_loss(profile: TargetProfile, network: Architecture) -> Call:
+    return target_kind_of(profile.target).default_loss(profile.target, topology.outputs(network)[0])
+
+
+def _network(
+    options: Options, document: Any, encoding: Encoding, profile: TargetProfile
+) -> tuple[Architecture, Encoding]:
     """The architecture, and the encoding in the form that its inputs take."""
-    document = None if options.architecture is None else architecture.parse(options.architecture)
     if document is None or isinstance(document, list):
         hidden = defaults.hidden_layers(encoding.width, profile) if document is None else document
-        loss = None if options.loss is None else parse_call(options.loss, "loss")
-        units, activation = target_kind_of(profile.target).output_layer(profile.target, loss)
-        return topology.with_ends(hidden, encoding.input_shapes[0], units, activation), encoding
+        return topology.with_ends(hidden, encoding.input_shapes[0], *_output_layer(options, profile)), encoding
     network = architecture.normalise(document)
     network.pop("weight_order", None)  # It is stored as Keras 3 writes it, so its weights take Keras 3's order.
     if len(encoding.features) == len(topology.input_shapes(network)) > 1:

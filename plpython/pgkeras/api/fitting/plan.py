@@ -11,6 +11,7 @@ from pgkeras.db.session import Row
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.threads import threads_for
 from pgkeras.engine.packing.pack import rows_per_buffer
+from pgkeras.spec.network import ensemble
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Plan:
     most_epochs: int
     patience: int | None
     """None if every epoch is run."""
+    least_gain: float
 
     def arguments(self, options: Options) -> Row:
         """For the summary, which thus has what it takes to repeat the fit."""
@@ -46,10 +48,9 @@ class Plan:
 
 def make_plan(cluster: Cluster, options: Options, design: Design, earlier_seed: int | None) -> Plan:
     shards = options.shards or cluster.site_count
-    most_epochs, patience = options.epochs, options.patience
-    if most_epochs is None:
-        most_epochs, default_patience = defaults.epoch_cap_and_patience(design.rows)
-        patience = patience or default_patience
+    averages_weights = bool(design.recipe.optimizer.arguments.get("use_ema"))
+    stop = defaults.stop(design.rows, averages_weights and ensemble.recognise(design.network) is not None)
+    patience = options.patience or (None if options.epochs else stop.patience)
     validation_share = options.validation_split
     if validation_share is None:
         needs_rows = patience is not None and options.validation_table is None
@@ -61,6 +62,7 @@ def make_plan(cluster: Cluster, options: Options, design: Design, earlier_seed: 
         threads=options.threads or threads_for(cluster, [design.network], shards),
         buffer_rows=rows_per_buffer(design.encoding, options.buffer_size),
         validation_share=validation_share,
-        most_epochs=most_epochs,
+        most_epochs=options.epochs or stop.most_epochs,
         patience=patience,
+        least_gain=stop.least_gain,
     )

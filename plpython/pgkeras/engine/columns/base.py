@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ ALL_NULL = "NULL in every row"
 CONSTANT = "constant"
 ROW_NUMBER = "a row number"
 
+_LAST_WORD_OF_A_KEY = re.compile(r"((^|[^A-Za-z])(?i:id|key|code|zip|zipcode|postcode|sku)|[a-z](Id|ID|Key|Code))$")
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -39,7 +42,15 @@ class Candidate:
     """Whether the caller asked for it."""
     choice: str | None = None
     """Its word in the argument `encoding`."""
-    for_default_network: bool = False
+    for_ensemble: bool = False
+    """Whether the network will be the default one, which also takes ranks and codes."""
+    peers: int = 1
+    """How many candidates there are."""
+
+    @property
+    def is_named_like_a_key(self) -> bool:
+        """As user_id, movieId and zip are."""
+        return _LAST_WORD_OF_A_KEY.search(self.column.name) is not None
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class CategoryKind(FeatureKind[Category]):
         column, counts = candidate.column, census.counts
         if not census.distinct:
             return Verdict(None, ALL_NULL)
-        kept = usable_values(census)[: limits.MAX_CATEGORIES]
+        kept = list(filter(is_usable, counts))[: limits.MAX_CATEGORIES]
         capped = len(kept) < census.distinct + bool(census.nulls)
         unique = texts.is_nearly_unique(census.distinct, candidate.rows - census.nulls)
         disguise = None if candidate.choice else texts.disguise(column, counts)
@@ -43,12 +43,7 @@ class CategoryKind(FeatureKind[Category]):
             return Verdict(None, what if unique else "long text")
         if disguise and census.distinct > 1:
             texts.note_disguise(session, column, disguise)
-        if capped:
-            session.notice(
-                f'column "{column.name}" has {census.distinct} values; '
-                f"all but the commonest {len(kept)} share one category"
-            )
-        texts.note_near_twins(session, column, kept)
+        note_kept_values(session, column, census, kept)
         feature = Category(column.name, in_order(kept), capped, reading_of(session, column))
         return Verdict(feature, CONSTANT if census.distinct + bool(census.nulls) == 1 else None)
 
@@ -65,9 +60,16 @@ class CategoryKind(FeatureKind[Category]):
         return f"{column.sql} IS NOT NULL AND {_position_sql(part, column)} IN ({positions})"
 
 
-def usable_values(census: Census) -> list[str | None]:
-    """The commonest first."""
-    return [value for value in census.counts if len(value or "") <= limits.MAX_LABEL_CHARACTERS]
+def is_usable(value: str | None) -> bool:
+    return len(value or "") <= limits.MAX_LABEL_CHARACTERS
+
+
+def note_kept_values(session: Session, column: Column, census: Census, kept: Sequence[str | None]) -> None:
+    if len(kept) < census.distinct + bool(census.nulls):
+        session.notice(
+            f'column "{column.name}" has {census.distinct} values; all but the commonest {len(kept)} share one category'
+        )
+    texts.note_near_twins(session, column, kept)
 
 
 def in_order(values: Sequence[str | None]) -> list[str | None]:

@@ -23,9 +23,9 @@ class Outcome:
     history: list[Row]
 
 
-def run_epochs(driver: Driver, learner: Learner, epochs: int, patience: int | None) -> Outcome:
+def run_epochs(driver: Driver, learner: Learner, epochs: int, patience: int | None, least_gain: float = 0) -> Outcome:
     """With `patience`, stop after that many epochs without gain, and leave the learner at its best."""
-    stopping: Stopping = FixedEpochs(epochs) if patience is None else Patience(epochs, patience)
+    stopping: Stopping = FixedEpochs(epochs) if patience is None else Patience(epochs, patience, least_gain)
     notices = Notices(driver.cluster.session, stopping)
     driver.train([learner], Strategy(Averaged(RowWeightedMean()), EveryEpoch(), stopping, notices.report))
     assert learner.kept is not None

@@ -51,7 +51,9 @@ class Patience:
 
     may_stop_early = True
 
-    def __init__(self, most_epochs: int, patience: int) -> None:
+    def __init__(self, most_epochs: int, patience: int, least_gain: float = 0) -> None:
+        """A fall of less than `least_gain`, as a share of the loss, is no gain either."""
+        self._least_gain = least_gain
         self.most_epochs = most_epochs
         self._patience = patience
         self._best: dict[Learner, _Best] = defaultdict(_Best)
@@ -73,7 +75,8 @@ class Patience:
         if latest.loss < (best.epoch.loss if best.epoch else math.inf):
             best.epoch = latest
             best.state = learner.state
-        if latest.loss < best.loss_at_last_gain - _LEAST_GAIN * abs(learner.history[0].loss):
+        least_fall = max(_LEAST_GAIN * abs(learner.history[0].loss), self._least_gain * abs(latest.loss))
+        if latest.loss < best.loss_at_last_gain - least_fall:
             best.loss_at_last_gain = latest.loss
             best.epochs_without_gain = 0
         else:

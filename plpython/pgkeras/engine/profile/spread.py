@@ -17,6 +17,7 @@ _TAILS = (0.1, 0.01)
 _WILD_GAP = 10
 """A value is wild if this many ranges of the other values lie between it and them."""
 _RARE_SHARE = 0.01
+_FINEST_STEPS = 64
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,28 @@ class Spread:
                 groups += [] if drop and nearest != value else [(rows, nearest, 0)]
         mean, deviation = pooled(groups)
         return mean, deviation or 1.0
+
+    def median_and_scale(self) -> tuple[float, float]:
+        """The scale is the range of the middle half, but no less than a sixth of that of the middle 98%."""
+        low, lower, median, upper, high = (self._tamed(self.quantile(share)) for share in (0.01, 0.25, 0.5, 0.75, 0.99))
+        whole_range = self._tamed(self._values[-1]) / 2 - self._tamed(self._values[0]) / 2  # Halved, not to overflow.
+        return median, max(upper - lower, high / 6 - low / 6) or whole_range or 1.0
+
+    def knots(self, most: int) -> list[float]:
+        """Values with equal shares of the rows between them. One that many rows have leaves its places to others."""
+        knots = sorted({self._tamed(value) for value in self._values})
+        if len(knots) <= most:
+            return knots
+        for steps in range(most - 1, _FINEST_STEPS):
+            finer = sorted({self._tamed(self.quantile(step / steps)) for step in range(steps + 1)})
+            if len(finer) <= most:
+                knots = finer
+            if len(finer) >= most:
+                break
+        return knots
+
+    def _tamed(self, value: float) -> float:
+        return min(max(value, self.wild.rest.low), self.wild.rest.high) if self.wild else value
 
     def _position(self, share: float) -> int:
         return min(bisect.bisect_left(self._rows_so_far, share * self._rows_so_far[-1]), len(self._values) - 1)

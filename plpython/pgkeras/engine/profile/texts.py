@@ -36,12 +36,26 @@ def is_nearly_unique(distinct: int, rows: int) -> bool:
     return distinct > FEW_VALUES and distinct > 0.9 * rows
 
 
+def are_digits(values: Iterable[str | None]) -> bool:
+    """As postal codes and account numbers are. Some may be marked as missing."""
+    return all(map(str.isdecimal, _real_texts(values)))
+
+
+def are_padded(values: Iterable[str | None]) -> bool:
+    """No one writes an amount with a leading zero."""
+    return any(len(text) > 1 and text.startswith("0") for text in _real_texts(values))
+
+
+def _real_texts(values: Iterable[str | None]) -> set[str]:
+    return {value.strip() for value in values if value is not None and value.strip().lower() not in _MISSING}
+
+
 def disguise(column: Column, values: Iterable[str | None]) -> Disguise | None:
     """What the texts really are, if they are not text."""
     if column.base not in TEXT_TYPES:
         return None
     texts = {value.strip() for value in values if value is not None}
-    real = {text for text in texts if text.lower() not in _MISSING}
+    real = _real_texts(texts)
     for kind, pattern, cast in (
         ("numbers", _PLAIN_NUMBER, _plain_cast),
         ("dates", _CLEAR_DATE, _date_cast),

@@ -17,6 +17,8 @@ NULL_NUMBER = 0x7FF8_0000_4E55_4C4C
 UNKNOWN = -1
 """In a record, the code of a category or a class that training did not see."""
 MAX_CODES = 2**15
+RANK_BINS = 16
+"""A rank runs from 0 to this, and the network learns a slope for each step of it."""
 
 _SHOWN_VALUES = 10
 
@@ -89,6 +91,11 @@ class Feature(Part):
     @property
     def width(self) -> int:
         return sum(self.widths)
+
+    @property
+    def vocabularies(self) -> list[int]:
+        """For each of its codes, how many there are. They count from 0."""
+        return []
 
     @property
     def divisor(self) -> float | None:

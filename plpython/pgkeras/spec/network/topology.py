@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pgkeras.spec.network import allowed, graph, keras2
+from pgkeras.spec.network import allowed, ensemble, graph, keras2
 from pgkeras.spec.network.architecture import Architecture, inner_layers, input_layers, normalise
 from pgkeras.spec.network.values import Config, malformed, shown
 
@@ -76,15 +76,18 @@ def with_input(architecture: Architecture, shape: Sequence[int]) -> Architecture
 
 def outputs(architecture: Architecture) -> list[Output]:
     """One for each of the model's outputs, in order."""
+    if sizes := ensemble.recognise(architecture):
+        return [Output(sizes.outputs, sizes.activation)]
     return [_describe(_upstream(architecture, position)) for position in range(_output_count(architecture))]
 
 
 def is_dense(architecture: Architecture) -> bool:
-    """Whether the network has only dense layers and cheap steps between them.
+    """Whether the network is an ensemble, or has only dense layers and cheap steps between them.
 
     This is the one meaning of "dense": it decides the threads, the use of XLA, and what may be served without Keras.
     """
-    return all(layer["class_name"] in _DENSE or _is_operation(layer) for layer in _all_layers(architecture))
+    is_plain = all(layer["class_name"] in _DENSE or _is_operation(layer) for layer in _all_layers(architecture))
+    return is_plain or ensemble.recognise(architecture) is not None
 
 
 def dense_weight_estimate(architecture: Architecture) -> int:

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.network import topology
+from pgkeras.spec.network import ensemble, topology
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker import custom
@@ -34,6 +34,7 @@ class Network:
         self.model = building.build(architecture, seed)
         self.weights = FlatVariables(building.stored_variables(self.model))
         self.is_dense = topology.is_dense(architecture)
+        self.ensemble = ensemble.recognise(architecture)
         self.targets = encoding.targets
         answers.check_outputs(self.targets, [tuple(output.shape[1:]) for output in self.model.outputs])
         self.units = [output.shape[1] for output in self.model.outputs]
@@ -42,6 +43,9 @@ class Network:
         self.ids = IdChecks(architecture, encoding)
         self._scorers: dict[str, Callable[..., Any]] = {}
         widest = max(encoding.width * (1 if self.is_dense else 32), math.isqrt(self.weights.size))
+        if sizes := self.ensemble:
+            self._members = keras.Model(self.model.input, self.model.get_layer(ensemble.MEMBERS_LAYER).output)
+            widest = sizes.members * max(sizes.width, sizes.units, sizes.outputs)
         self._batch_rows = max(1, _ACTIVATION_VALUES // widest)
 
     def call(self, inputs: Sequence[Tensor], training: bool) -> list[Tensor]:
@@ -50,6 +54,10 @@ class Network:
             for x, port in zip(inputs, self.model.inputs, strict=True)
         ]
         return list(keras.tree.flatten(self.model(shaped if len(shaped) > 1 else shaped[0], training=training)))
+
+    def member_outputs(self, inputs: list[Tensor]) -> Tensor:
+        """Of an ensemble, in the shape (rows, members, units)."""
+        return self._members(inputs if len(inputs) > 1 else inputs[0], training=True)
 
     def loss_function(self, recipe: Recipe) -> RowLosses:
         """Gives each row's loss over all the outputs, without penalties."""
@@ -79,6 +87,10 @@ class Network:
 
     def penalty(self) -> Tensor:
         return tf.add_n([tf.constant(0.0), *(tf.cast(tf.reduce_sum(each), tf.float32) for each in self.model.losses)])
+
+    def scored_penalty(self) -> Tensor:
+        """As in Keras. But an ensemble's is a means of training, and its loss is that of its answers alone."""
+        return 0.0 if self.ensemble else self.penalty()
 
     def predict(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         self.ids.require_known(inputs)
@@ -114,7 +126,7 @@ class Network:
 
         def score(inputs: Sequence[Tensor], truths: Sequence[Tensor]) -> list[Tensor]:
             outputs = self.call(inputs, training=False)
-            return [row_losses(truths, outputs, tf.shape(outputs[0])[0]) + self.penalty(), *outputs]
+            return [row_losses(truths, outputs, tf.shape(outputs[0])[0]) + self.scored_penalty(), *outputs]
 
         return traced(score, [self.input_specs(None), self.truth_specs(None)])
 

@@ -14,13 +14,13 @@ import numpy as np
 
 from pgkeras import limits
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
+from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network import allowed, graph, topology
 from pgkeras.spec.network.architecture import Architecture, normalise
 from pgkeras.spec.network.values import Config
+from pgkeras.worker.model.numpy_activations import FUNCTIONS, Step, capped_relu, elu, leaky_relu, softmax
 
 Shape = tuple[int, ...]
-# A step never changes its argument, which may be the caller's array.
-Step = Callable[[np.ndarray], np.ndarray]
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _TRAINING_ONLY = ("_initializer", "_regularizer", "_constraint")
@@ -67,6 +67,9 @@ class NumpyChain:
         network = cls(input_shape, stages)
         largest = max([network.weight_count, *(math.prod(stage.shape) for stage in stages)])
         return network if 4 * largest <= limits.MAX_WEIGHT_BYTES else None
+
+    def takes(self, encoding: Encoding) -> bool:
+        return len(encoding.input_shapes) == 1 and math.prod(self.input_shape) == encoding.width
 
     def load(self, flat: np.ndarray) -> None:
         """Takes the stored float32 weights, and keeps views of them."""
@@ -208,77 +211,20 @@ def _activation_stages(activation: Config | str, shape: Shape) -> Iterator[_Stag
 
 def _activation(activation: Config | str, shape: Shape) -> Step:
     if isinstance(activation, str):
-        _require(activation in _FUNCTIONS)
-        return _FUNCTIONS[activation]
+        _require(activation in FUNCTIONS)
+        return FUNCTIONS[activation]
     class_name = activation["class_name"]
     if class_name == "Activation":
         (inner,) = _arguments(activation, activation="")
         return _activation(inner, shape)
     if class_name == "Softmax":
         _require(_arguments(activation, axis=-1)[0] in (-1, len(shape)))
-        return _softmax
+        return softmax
     if class_name == "ELU":
-        return _elu(_number(*_arguments(activation, alpha=1.0)))
+        return elu(_number(*_arguments(activation, alpha=1.0)))
     if class_name == "LeakyReLU":
-        return _leaky_relu(_number(*_arguments(activation, negative_slope=0.3)))
+        return leaky_relu(_number(*_arguments(activation, negative_slope=0.3)))
     _require(class_name == "ReLU")
     ceiling, slope, threshold = _arguments(activation, max_value=None, negative_slope=0, threshold=0)
     _require(slope == 0 and threshold == 0)
-    return _FUNCTIONS["relu"] if ceiling is None else _capped_relu(_number(ceiling))
-
-
-def _capped_relu(ceiling: np.float32) -> Step:
-    return lambda x: np.minimum(np.maximum(x, _ZERO), ceiling)
-
-
-def _leaky_relu(slope: np.float32) -> Step:
-    return lambda x: np.where(x > _ZERO, x, x * slope)
-
-
-def _elu(alpha: np.float32, scale: np.float32 = _ONE) -> Step:
-    return lambda x: scale * np.where(x > _ZERO, x, alpha * np.expm1(x))
-
-
-def _sigmoid(x: np.ndarray) -> np.ndarray:
-    return np.reciprocal(_ONE + np.exp(-x))
-
-
-def _softmax(x: np.ndarray) -> np.ndarray:
-    powers: np.ndarray = np.exp(x - np.maximum.reduce(x, axis=-1, keepdims=True))
-    powers /= np.add.reduce(powers, axis=-1, keepdims=True)
-    return powers
-
-
-def _log_softmax(x: np.ndarray) -> np.ndarray:
-    shifted: np.ndarray = x - x.max(axis=-1, keepdims=True)
-    shifted -= np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
-    return shifted
-
-
-def _gelu(x: np.ndarray) -> np.ndarray:
-    # numpy has no error function. This is formula 7.1.26 of Abramowitz and Stegun, within 1.5e-7 of it.
-    z = np.abs(x) * np.float32(math.sqrt(0.5))
-    t = _ONE / (_ONE + np.float32(0.3275911) * z)
-    series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))))
-    tail = 0.5 * series * np.exp(-z * z)
-    return np.multiply(x, np.where(x > _ZERO, _ONE - tail, tail))
-
-
-_FUNCTIONS: dict[str, Step] = {
-    "linear": lambda x: x,
-    "relu": lambda x: np.maximum(x, _ZERO),
-    "relu6": _capped_relu(np.float32(6)),
-    "leaky_relu": _leaky_relu(np.float32(0.2)),
-    "elu": _elu(_ONE),
-    "selu": _elu(np.float32(1.6732632423543772), np.float32(1.0507009873554805)),
-    "gelu": _gelu,
-    "sigmoid": _sigmoid,
-    "silu": lambda x: x * _sigmoid(x),
-    "tanh": np.tanh,
-    "softmax": _softmax,
-    "log_softmax": _log_softmax,
-    "softplus": lambda x: np.logaddexp(x, _ZERO),
-    "softsign": lambda x: x / (_ONE + np.abs(x)),
-    "mish": lambda x: x * np.tanh(np.logaddexp(x, _ZERO)),
-    "exponential": np.exp,
-}
+    return FUNCTIONS["relu"] if ceiling is None else capped_relu(_number(ceiling))

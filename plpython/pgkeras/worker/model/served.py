@@ -22,6 +22,7 @@ from pgkeras.worker.data.examples import Decoder
 from pgkeras.worker.data.json_rows import RowReader
 from pgkeras.worker.model import answers
 from pgkeras.worker.model.numpy_chain import NumpyChain
+from pgkeras.worker.model.numpy_ensemble import NumpyEnsemble
 
 if TYPE_CHECKING:
     from pgkeras.worker.metrics.importance import ImportancePass
@@ -45,7 +46,7 @@ class ServedModel:
         self._rows = RowReader(self._encoder.features)
         self._buffers = BufferReader(self._encoding, "records", with_targets=False)
         self._received = 0
-        self._dense = None if with_keras else NumpyChain.of(architecture)
+        self._dense = None if with_keras else NumpyEnsemble.of(architecture) or NumpyChain.of(architecture)
         if self._dense:
             self.weight_bytes = 4 * self._dense.weight_count
             self._flat = bytearray()
@@ -76,9 +77,9 @@ class ServedModel:
             raise records.wrong_weight_size(self.weight_bytes, str(self._received))
         if self._dense:
             self._dense.load(np.frombuffer(self._flat, np.float32))
-            if len(self._encoding.input_shapes) > 1 or np.prod(self._dense.input_shape) != self._encoding.width:
+            if not self._dense.takes(self._encoding):
                 raise records.damaged("Its features do not fit its architecture.")
-            output = self._dense(np.zeros((1, *self._dense.input_shape), np.float32))
+            output = self._dense(*(np.zeros((1, *shape), np.float32) for shape in self._encoding.input_shapes))
             answers.check_outputs(self._encoding.targets, [output.shape[1:]])
 
     def predict_row(self, row: Payload, form: str) -> bytes:
@@ -101,10 +102,7 @@ class ServedModel:
         return ImportancePass(self._network, self._recipe, self._encoding, shuffles)
 
     def _predict(self, inputs: list[np.ndarray], form: str) -> np.ndarray:
-        if self._dense:
-            outputs = [self._dense(inputs[0].reshape(-1, *self._dense.input_shape))]
-        else:
-            outputs = self._network.predict(inputs)
+        outputs = [self._dense(*inputs)] if self._dense else self._network.predict(inputs)
         return answers.in_form(form, self._encoder.targets, outputs)
 
 

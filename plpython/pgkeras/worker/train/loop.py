@@ -101,13 +101,25 @@ class TrainingLoop:
         """One step of the optimizer. Returns the sum of the rows' losses, and the outputs, both from before it."""
         size = tf.cast(real_rows, tf.float32)
         with tf.GradientTape() as tape:
-            outputs = self.network.call(inputs, training=True)
-            losses = self._row_losses(truths, outputs, real_rows)
+            outputs, losses = self._forward(inputs, truths, real_rows)
             loss = tf.reduce_sum(losses * weights) / size + self.network.penalty()
             scaled_loss = self.optimizer.scale_loss(loss)
         if self._trainable:
             self._apply(tape.gradient(scaled_loss, self._trainable))
+        if self.network.ensemble:  # Reported as it is scored: by its answers, and not by its members'.
+            return tf.reduce_sum(self._row_losses(truths, outputs, real_rows) * weights), outputs
         return loss * size, outputs
+
+    def _forward(self, inputs: list[Tensor], truths: list[Tensor], real_rows: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The outputs and each row's loss. Each member of an ensemble has its own, or they would learn as one."""
+        if self.network.ensemble is None:
+            outputs = self.network.call(inputs, training=True)
+            return outputs, self._row_losses(truths, outputs, real_rows)
+        members = self.network.member_outputs(inputs)
+        rows, count, units = members.shape
+        each_truth = tf.repeat(truths[0], count, axis=0)
+        losses = self._row_losses([each_truth], [tf.reshape(members, [rows * count, units])], real_rows * count)
+        return [tf.reduce_mean(members, axis=1)], tf.reduce_mean(tf.reshape(losses, [rows, count]), axis=1)
 
     def _apply(self, gradients: list[Tensor | None]) -> None:
         if self.optimizer.loss_scale_factor:  # Keras cannot unscale an embedding's sparse gradient.

@@ -1,0 +1,97 @@
+"""Numbers, for the default network."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from pgkeras import limits
+from pgkeras.db import catalog
+from pgkeras.db.catalog import Column
+from pgkeras.db.names import Relation
+from pgkeras.db.session import Row, Session
+from pgkeras.db.spelling import number_sql
+from pgkeras.engine.columns import fields, ids, number
+from pgkeras.engine.columns.base import Candidate, FeatureKind, Report, Verdict
+from pgkeras.engine.columns.category import rarer_than
+from pgkeras.engine.profile.spread import Spread
+from pgkeras.engine.profile.survey import Census, CensusRequest
+from pgkeras.spec.columns.base import RANK_BINS
+from pgkeras.spec.columns.number import Number
+from pgkeras.spec.columns.ranked import Ranked
+
+AnyRanked = TypeVar("AnyRanked", bound=Ranked)
+
+_MOST_RANKED_COLUMNS = 128
+_MOST_COLUMNS_WITH_IDS = 50
+"""In a wider table, only a column's name makes ids of its numbers."""
+_FEWEST_IDS = 200
+_LARGEST_ID = 2.0**62
+
+
+class RankedKind(FeatureKind[AnyRanked]):
+    def takes(self, candidate: Candidate) -> bool:
+        return candidate.for_ensemble and candidate.column.kind == "number"
+
+    def aggregates(self, candidate: Candidate) -> dict[str, str]:
+        value = number_sql(candidate.column)
+        whole = (
+            "bool_and(true)"
+            if candidate.column.base in catalog.INTEGER_TYPES
+            else f"bool_and({value} = trunc({value}))"
+        )
+        return {**number.KIND.aggregates(candidate), "whole": whole}
+
+    def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest | None:
+        if not _may_be_ids(candidate, facts):
+            return number.KIND.census(session, candidate, facts)
+        return CensusRequest(f"{candidate.column.sql}::int8::text", limits.MAX_EMBEDDINGS + 1)
+
+    def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+        verdict = number.KIND.judge(session, candidate, facts, census)
+        plain = verdict.feature
+        if not isinstance(plain, Number):
+            return verdict
+        feature = Ranked(plain.name, flagged=plain.flagged, reading=plain.reading)
+        has_two_values = facts["whole"] and facts["high"] - facts["low"] <= 1
+        feature.has_rank = candidate.peers <= _MOST_RANKED_COLUMNS and not has_two_values
+        if census.distinct > _fewest_ids(candidate) and ids.do_repeat(census, candidate.rows):
+            feature.ids = numbers_among(ids.common_values(census))
+        return replace(verdict, feature=feature)
+
+    def field_sql(self, session: Session, part: AnyRanked, column: Column) -> str:
+        return fields.number_field(column)
+
+    def check_type(self, part: AnyRanked, column: Column, relation: Relation) -> None:
+        fields.require_kind(column, "time" if part.reading == "time" else "number", relation)
+
+    def settle(self, session: Session, part: AnyRanked, reports: Sequence[Report]) -> AnyRanked:
+        spread = Spread(reports)
+        if spread.wild:
+            session.notice(
+                f"{spread.wild.text(part.name, part.reading == 'time')}; they count as just outside that range"
+            )
+        median, scale = spread.median_and_scale()
+        knots = spread.knots(RANK_BINS + 1) if part.has_rank else []
+        untrained = rarer_than(ids.least_rows(len(part.ids)), reports) if part.ids else []
+        return replace(part, median=median, scale=scale, knots=knots, untrained=untrained)
+
+
+def numbers_among(values: Sequence[str | None]) -> list[float]:
+    return sorted({float(value) for value in values if value is not None})
+
+
+def _fewest_ids(candidate: Candidate) -> int:
+    """Up to this many values, bins serve."""
+    return RANK_BINS + 1 if candidate.is_named_like_a_key else _FEWEST_IDS
+
+
+def _may_be_ids(candidate: Candidate, facts: Row) -> bool:
+    if not facts["whole"] or not -_LARGEST_ID < facts["low"] < facts["high"] < _LARGEST_ID:
+        return False
+    is_worth_counting = candidate.is_named_like_a_key or candidate.peers <= _MOST_COLUMNS_WITH_IDS
+    return bool(is_worth_counting and facts["high"] - facts["low"] >= _fewest_ids(candidate))
+
+
+KIND: RankedKind[Ranked] = RankedKind()

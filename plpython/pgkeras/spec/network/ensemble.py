@@ -1,0 +1,190 @@
+"""The default network for tables: a few small networks that share most of their weights, and average their answers.
+
+It is made of standard Keras layers, so it needs nothing of ours to open. docs/tables.md says why each part is there.
+"""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pgkeras.errors import PgKerasError
+from pgkeras.spec.columns.base import RANK_BINS
+from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.network import graph
+from pgkeras.spec.network.architecture import Architecture, normalise
+from pgkeras.spec.network.values import Config
+
+MEMBERS_LAYER = "members"
+"""Its output has each member's answer, which is what training judges."""
+RANK_WIDTH = 4
+CODE_WIDTH = 8
+HIDDEN_LAYERS = ("hidden_1", "hidden_2")
+
+_TRAINING_ONLY = ("_initializer", "_regularizer", "trainable")
+_ZEROS = {"class_name": "Zeros", "config": {}}
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    members: int
+    units: int
+    outputs: int = 1
+    activation: str = "linear"
+    values: int = 0
+    ranks: int = 0
+    vocabularies: tuple[int, ...] = ()
+
+    def for_encoding(self, encoding: Encoding) -> Ensemble:
+        """The same, with the inputs that the encoding gives."""
+        widths = encoding.widths
+        return replace(self, values=widths.values, ranks=widths.ranks, vocabularies=tuple(encoding.vocabularies))
+
+    @property
+    def width(self) -> int:
+        """Of a row once it is embedded."""
+        return self.values + RANK_WIDTH * self.ranks + CODE_WIDTH * len(self.vocabularies)
+
+    @property
+    def code_offsets(self) -> list[int]:
+        """One table holds the embeddings of all the columns."""
+        return [0, *itertools.accumulate(self.vocabularies[:-1])]
+
+    def architecture(self, embedding_penalty: float = 0) -> Architecture:
+        layers = _Layers()
+        blocks = [layers.input("values", self.values)] if self.values else []
+        if self.ranks:
+            blocks.append(self._embedded_ranks(layers))
+        if self.vocabularies:
+            blocks.append(self._embedded_codes(layers, embedding_penalty))
+        row = layers.add("Concatenate", "row", blocks, axis=-1) if len(blocks) > 1 else blocks[0]  # (width)
+
+        normal = {"class_name": "RandomNormal", "config": {"stddev": 1.0}}
+        hidden = layers.einsum("views", row, "bd,kd->bkd", [self.members, self.width], normal)  # (members, width)
+        for name, fan_in in zip(HIDDEN_LAYERS, (self.width, self.units)):
+            dense = {"units": self.units, "activation": "silu", "use_bias": True}
+            hidden = layers.add("Dense", name, hidden, kernel_initializer=_uniform(fan_in), **dense)  # (members, units)
+        shape, start = [self.members, self.outputs], _uniform(self.units)
+        members = layers.einsum(MEMBERS_LAYER, hidden, "bkh,kho->bko", shape, start, self.activation, bias_axes="ko")
+        mean = layers.add("GlobalAveragePooling1D", "mean", members, data_format="channels_last")  # (outputs)
+        return normalise(layers.model(mean))
+
+    def _embedded_ranks(self, layers: _Layers) -> Config:
+        """How much of each bin lies below the rank, centred, and then a few sums of those for each column."""
+        ranks = layers.add("Reshape", "ranks_upright", layers.input("ranks", self.ranks), target_shape=[self.ranks, 1])
+        steps = layers.operation("Subtract", "steps", ranks, [step + 0.5 for step in range(RANK_BINS)])
+        bins = layers.operation("Clip", "bins", steps, x_min=-0.5, x_max=0.5)  # (ranks, RANK_BINS)
+        embedded = layers.einsum("rank_embeddings", bins, "bnp,npd->bnd", [self.ranks, RANK_WIDTH], _ZEROS)
+        return layers.add("Reshape", "ranks_flat", embedded, target_shape=[self.ranks * RANK_WIDTH])
+
+    def _embedded_codes(self, layers: _Layers, penalty: float) -> Config:
+        """They start at zero and are drawn back to it, so a rare value counts for little and an unseen one nothing."""
+        count = len(self.vocabularies)
+        rows = layers.operation("Add", "table_rows", layers.input("codes", count), self.code_offsets)
+        embedded = layers.add(
+            "Embedding",
+            "code_embeddings",
+            rows,
+            input_dim=sum(self.vocabularies),
+            output_dim=CODE_WIDTH,
+            embeddings_initializer=_ZEROS,
+            embeddings_regularizer={"class_name": "L2", "config": {"l2": penalty}} if penalty else None,
+        )  # (codes, CODE_WIDTH)
+        return layers.add("Reshape", "codes_flat", embedded, target_shape=[count * CODE_WIDTH])
+
+
+def recognise(architecture: Architecture) -> Ensemble | None:
+    """Its sizes, if a normalised architecture computes just what an ensemble does, with its weights in that order."""
+    layers = {layer["config"]["name"]: layer for layer in architecture["config"]["layers"]}
+    if MEMBERS_LAYER not in layers or "weight_order" in architecture:
+        return None
+    try:
+        ensemble = _sizes(layers)
+        expected = ensemble.architecture()["config"]
+    except (LookupError, TypeError, ValueError, PgKerasError):
+        return None
+    found = architecture["config"]
+    same_ends = all(found.get(key) == expected[key] for key in ("input_layers", "output_layers"))
+    same_layers = len(layers) == len(expected["layers"]) and all(
+        _computes_alike(layer, layers.get(layer["name"])) for layer in expected["layers"]
+    )
+    return ensemble if same_ends and same_layers else None
+
+
+def _sizes(layers: dict[str, Config]) -> Ensemble:
+    values, ranks = (layers[name]["config"]["batch_shape"][1] if name in layers else 0 for name in ("values", "ranks"))
+    ends: list[int] = []
+    if "codes" in layers:
+        offsets = layers["table_rows"]["inbound_nodes"][0]["args"][1]["config"]["value"]
+        ends = [*map(int, offsets), layers["code_embeddings"]["config"]["input_dim"]]
+    vocabularies = tuple(end - start for start, end in zip(ends, ends[1:]))
+    last = layers[MEMBERS_LAYER]["config"]
+    members, outputs = last["output_shape"]
+    units = layers[HIDDEN_LAYERS[0]]["config"]["units"]
+    if not all(type(size) is int and size > 0 for size in (members, units, outputs, *vocabularies)):
+        raise ValueError
+    return Ensemble(members, units, outputs, str(last["activation"]), values, ranks, vocabularies)
+
+
+def _computes_alike(expected: Config, found: Config | None) -> bool:
+    """Keras writes out the arguments that were left at their defaults, all of which are off."""
+    if found is None or (expected["module"], expected["class_name"]) != (found["module"], found["class_name"]):
+        return False
+    return _calls(expected) == _calls(found) and _arguments(expected) == _arguments(found)
+
+
+def _arguments(layer: Config) -> Config:
+    return {key: value for key, value in layer["config"].items() if value and not key.endswith(_TRAINING_ONLY)}
+
+
+def _calls(layer: Config) -> list[Any]:
+    calls = graph.replace_tensors(layer["inbound_nodes"], lambda source: source)
+    return [(call["args"], any(call["kwargs"].values())) for call in calls]
+
+
+def _uniform(fan_in: int) -> Config:
+    return {"class_name": "RandomUniform", "config": {"minval": -(fan_in**-0.5), "maxval": fan_in**-0.5}}
+
+
+class _Layers:
+    """Writes a Functional model's JSON. Each method returns the tensor that its layer gives."""
+
+    def __init__(self) -> None:
+        self._layers: list[Config] = []
+        self._inputs: list[list[Any]] = []
+
+    def input(self, name: str, width: int) -> Config:
+        self._inputs.append([name, 0, 0])
+        return self._append("keras.layers", "InputLayer", name, [], {"shape": [width]})
+
+    def add(self, class_name: str, name: str, given: Config | list[Config], **config: Any) -> Config:
+        return self._append("keras.layers", class_name, name, [given], config)
+
+    def einsum(
+        self,
+        name: str,
+        given: Config,
+        equation: str,
+        shape: list[int],
+        start: Config,
+        activation: str = "linear",
+        bias_axes: str | None = None,
+    ) -> Config:
+        config = {"equation": equation, "output_shape": shape, "activation": activation, "bias_axes": bias_axes}
+        return self.add("EinsumDense", name, given, kernel_initializer=start, **config)
+
+    def operation(self, class_name: str, name: str, given: Config, *constants: list[Any], **config: Any) -> Config:
+        arrays = [{"class_name": "__numpy__", "config": {"value": each, "dtype": "float32"}} for each in constants]
+        return self._append("keras.src.ops.numpy", class_name, name, [given, *arrays], config)
+
+    def model(self, output: Config) -> Config:
+        ends = {"input_layers": self._inputs, "output_layers": [output["config"]["keras_history"]]}
+        config = {"name": "ensemble", "layers": self._layers, **ends}
+        return {"class_name": "Functional", "config": config, "keras_version": "3"}
+
+    def _append(self, module: str, class_name: str, name: str, arguments: list[Any], config: Config) -> Config:
+        calls = [{"args": arguments}] if arguments else []
+        layer = {"module": module, "class_name": class_name, "name": name, "inbound_nodes": calls}
+        self._layers.append({**layer, "config": {"name": name, **config}})
+        return {"class_name": "__keras_tensor__", "config": {"keras_history": [name, 0, 0]}}

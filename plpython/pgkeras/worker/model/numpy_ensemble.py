@@ -1,0 +1,109 @@
+"""The forward pass of the default network in numpy, so that serving it never loads TensorFlow."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from pgkeras import limits
+from pgkeras.spec.columns.base import RANK_BINS
+from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.network.architecture import Architecture, normalise
+from pgkeras.spec.network.ensemble import CODE_WIDTH, RANK_WIDTH, Ensemble, recognise
+from pgkeras.worker.model.numpy_activations import FUNCTIONS
+
+_VALUES_AT_ONCE = 128 * 1024
+"""So many fit in a core's cache."""
+_STEPS = np.arange(RANK_BINS, dtype=np.float32) + np.float32(0.5)
+_HALF, _ONE = np.float32(0.5), np.float32(1)
+
+
+class NumpyEnsemble:
+    """Answers as Keras does."""
+
+    def __init__(self, sizes: Ensemble) -> None:
+        self.sizes = sizes
+        self._shapes = _weight_shapes(sizes)
+        self.weight_count = sum(map(math.prod, self._shapes.values()))
+        self._widest = sizes.members * max(sizes.width, sizes.units, sizes.outputs)
+        self._offsets = np.array(sizes.code_offsets, np.intp)
+        self._weights: dict[str, np.ndarray] = {}
+
+    @classmethod
+    def of(cls, architecture: Architecture) -> NumpyEnsemble | None:
+        sizes = recognise(normalise(architecture))
+        if sizes is None or sizes.activation not in FUNCTIONS:
+            return None
+        network = cls(sizes)
+        return network if 4 * max(network.weight_count, network._widest) <= limits.MAX_WEIGHT_BYTES else None
+
+    def takes(self, encoding: Encoding) -> bool:
+        return self.sizes == self.sizes.for_encoding(encoding)
+
+    def load(self, flat: np.ndarray) -> None:
+        """Takes the stored float32 weights, and keeps views of them."""
+        ends = np.cumsum([math.prod(shape) for shape in self._shapes.values()])
+        for (name, shape), part in zip(self._shapes.items(), np.split(flat, ends[:-1]), strict=True):
+            self._weights[name] = part.reshape(shape)
+
+    @np.errstate(all="ignore")  # Overflow saturates, as it does in TensorFlow.
+    def __call__(self, *inputs: np.ndarray) -> np.ndarray:
+        rows, at_once = len(inputs[0]), max(1, _VALUES_AT_ONCE // self._widest)
+        if rows <= at_once:
+            return self._answers(self._embedded(*inputs))
+        answers = np.empty((rows, self.sizes.outputs), np.float32)
+        for start in range(0, rows, at_once):
+            some = slice(start, start + at_once)
+            answers[some] = self._answers(self._embedded(*(each[some] for each in inputs)))
+        return answers
+
+    def _embedded(self, *inputs: np.ndarray) -> np.ndarray:
+        """Of the shape (rows, width)."""
+        sizes, rows, blocks = self.sizes, len(inputs[0]), list(inputs)
+        if sizes.ranks:
+            place = int(sizes.values > 0)
+            bins = blocks[place].T[:, :, None] - _STEPS  # (ranks, rows, RANK_BINS)
+            np.minimum(np.maximum(bins, -_HALF, out=bins), _HALF, out=bins)
+            embedded = bins @ self._weights["ranks"]
+            blocks[place] = embedded.transpose(1, 0, 2).reshape(rows, sizes.ranks * RANK_WIDTH)
+        if sizes.vocabularies:
+            embedded = self._weights["codes"].take(blocks[-1].astype(np.intp) + self._offsets, axis=0)
+            blocks[-1] = embedded.reshape(rows, len(sizes.vocabularies) * CODE_WIDTH)
+        return np.concatenate(blocks, axis=1)
+
+    def _answers(self, embedded: np.ndarray) -> np.ndarray:
+        sizes, weights = self.sizes, self._weights
+        hidden = (weights["views"] * embedded).reshape(-1, sizes.width)  # (members * rows, width)
+        hidden = _silu_layer(hidden, weights["kernel 1"], weights["bias 1"])
+        hidden = _silu_layer(hidden, weights["kernel 2"], weights["bias 2"])
+        members = hidden.reshape(sizes.members, len(embedded), sizes.units) @ weights["heads"]
+        members += weights["head biases"]  # (members, rows, outputs)
+        mean: np.ndarray = np.add.reduce(FUNCTIONS[sizes.activation](members), axis=0)
+        mean /= sizes.members
+        return mean
+
+
+def _silu_layer(given: np.ndarray, kernel: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    sums: np.ndarray = given @ kernel
+    sums += bias
+    divisors = np.negative(sums)
+    np.exp(divisors, out=divisors)
+    divisors += _ONE
+    sums /= divisors
+    return sums
+
+
+def _weight_shapes(sizes: Ensemble) -> dict[str, tuple[int, ...]]:
+    """In Keras's order, with axes of 1 where the rows go."""
+    return {
+        "ranks": (sizes.ranks, RANK_BINS, RANK_WIDTH),
+        "codes": (sum(sizes.vocabularies), CODE_WIDTH),
+        "views": (sizes.members, 1, sizes.width),
+        "kernel 1": (sizes.width, sizes.units),
+        "bias 1": (sizes.units,),
+        "kernel 2": (sizes.units, sizes.units),
+        "bias 2": (sizes.units,),
+        "heads": (sizes.members, sizes.units, sizes.outputs),
+        "head biases": (sizes.members, 1, sizes.outputs),
+    }
