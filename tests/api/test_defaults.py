@@ -5,6 +5,10 @@ import json
 import numpy as np
 import pytest
 
+from pgkeras.spec import records
+from pgkeras.spec.encoding import Encoding
+from pgkeras.worker.data.encoder import Encoder
+from pgkeras.worker.data.json_rows import RowReader
 from tests.support import datasets, fits
 from tests.support.networks import assign_flat
 
@@ -26,15 +30,11 @@ def test_a_new_connection_predicts_in_every_form_as_plain_keras_does(db, connect
 
     network = keras.models.model_from_json(json.dumps(db.value("SELECT model_arch FROM species_model")))
     assign_flat(network.weights, np.frombuffer(fits.weights(db, "species_model"), "f4"))
-    birds, columns = db.dicts("SELECT * FROM birds ORDER BY id"), []
-    for name, feature in fits.features(db, "species_model").items():
-        values = [bird[name] for bird in birds]
-        if feature["kind"] == "category":
-            columns += [[value == each for value in values] for each in feature["values"]]
-        else:
-            columns.append([0 if value is None else (value - feature["mean"]) / feature["scale"] for value in values])
-            columns += [[value is None for value in values]] * feature["flagged"]
-    expected = np.array(network(np.array(columns, "f4").T))
+    encoder = Encoder(records.load(Encoding, db.value("SELECT encoding FROM species_model")))
+    birds = db.column("SELECT row_to_json(b)::text FROM birds b ORDER BY id")
+    reader = RowReader(encoder.features)
+    rows = [[each.copy() for each in encoder.inputs_of_row(reader.read(bird.encode()))] for bird in birds]
+    expected = np.array(network([np.concatenate(each) for each in zip(*rows, strict=True)]))
     species = ["Adelie", "Chinstrap", "Gentoo"]
     labels = [species[position] for position in expected.argmax(axis=1)]
 

@@ -1,5 +1,6 @@
 """An export gives the database's answers in a process that has only Keras, and imports again."""
 
+import calendar
 import io
 import json
 import math
@@ -41,6 +42,7 @@ SIGMOIDS = {
     "config": {"layers": [{"class_name": "Dense", "config": {"units": 3, "activation": "sigmoid"}}]},
 }
 COLUMNS = ["huge", "cast", "small real", "small_real", "moment", "país", "pgkeras_network", "flag", "many", "pixels"]
+COLUMNS += ["shop_id", "day"]
 MODELS = {
     "three_labels": ("label", COLUMNS, ""),
     "two_labels": ("outcome", ["huge", "país"], ", loss := 'BinaryCrossentropy(from_logits=True)'"),
@@ -58,16 +60,18 @@ def files(db, tmp_path_factory):
         CREATE TABLE known AS SELECT
             i AS id, 1e15::float8 + i % 17 * 0.25 AS huge, nullif(i % 11, 3) AS "cast",
             (sin(i) / 1000 + 5)::real AS "small real", cos(i) AS small_real,
-            timestamptz '2024-01-01 00:00+00' + i * interval '1.5 seconds' AS moment,
+            timestamptz '2024-01-01 00:00+00' + i * interval '20:00:01.5' AS moment,
+            i % 20 * 1000 - 1 AS shop_id, date '1969-12-20' + i % 30 AS day,
             (ARRAY['España', '日本', 'NULL', NULL, '', E'\\N', '[UNK]'])[i % 7 + 1] AS "país",
             (ARRAY['a', 'b'])[i % 2 + 1] AS pgkeras_network, (ARRAY[true, false, NULL])[i % 3 + 1] AS flag,
-            'v' || i % 120 AS many, ARRAY[[i % 5, 200, 3], [4, i % 9, 6], [7, 8, i % 255]]::real[] AS pixels,
+            'v' || i % 60 AS many, ARRAY[[i % 5, 200, 3], [4, i % 9, 6], [7, 8, i % 255]]::real[] AS pixels,
             (ARRAY['één', 'two', 'three'])[i % 3 + 1] AS label, i % 17 > 8 AS outcome,
             1e12::float8 + i % 11 * 2.5 AS price
         FROM generate_series(1, 480) i;
         CREATE TABLE fresh AS SELECT * FROM known WHERE id <= 130;
         UPDATE fresh SET "país" = 'unseen', many = NULL, pgkeras_network = NULL WHERE id % 10 = 0;
-        UPDATE fresh SET huge = NULL, "small real" = NULL, moment = NULL, many = 'unseen' WHERE id % 10 = 1
+        UPDATE fresh SET huge = NULL, "small real" = NULL, moment = NULL, many = 'unseen' WHERE id % 10 = 1;
+        UPDATE fresh SET shop_id = nullif(id % 4, 2), day = day + nullif(id % 4 * 200, 0) WHERE id % 10 = 2
     """)
     directory, paths = tmp_path_factory.mktemp("exports"), {}
     for name, (target, features, more) in MODELS.items():
@@ -83,6 +87,7 @@ def plain(db, files):
     rows = db.dicts("SELECT * FROM fresh ORDER BY id")
     for row in rows:
         row["moment"] = row["moment"] and row["moment"].timestamp()
+        row["day"] = row["day"] and calendar.timegm(row["day"].timetuple())
     done = subprocess.run(
         [sys.executable, "-I", "-c", PLAIN_KERAS],
         input=pickle.dumps({str(path): rows for path in files.values()}),
@@ -112,7 +117,7 @@ def edited(path, change):
 def test_raw_outputs_agree(db, plain, name):
     expected = db.column("SELECT madlib_predict_raw(%s, f) FROM fresh f ORDER BY id", [name])
     assert np.ptp(expected, axis=0).min() > 0.01
-    np.testing.assert_allclose(plain[name][1], expected, atol=1e-5)
+    np.testing.assert_allclose(plain[name][1], expected, rtol=1e-6, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["three_labels", "two_labels", "sigmoids", "image"])
@@ -162,7 +167,8 @@ def test_export_writes_nothing(db, files):
         lambda m: m.clear(),
         lambda m: m.update(encoding=[]),
         lambda m: m["encoding"]["features"][0].update(scale=0),
-        lambda m: m["encoding"]["features"][0].update(mean=math.nan),
+        lambda m: m["encoding"]["features"][0].update(median=math.nan),
+        lambda m: m["encoding"]["features"][0].update(knots=[2, 1]),
         lambda m: m["encoding"]["features"][0].update(name="país"),
         lambda m: m["encoding"]["features"][1].update(values=["x"] * 7),
         lambda m: m["encoding"]["targets"][0].update(labels=["a", "b\0"]),

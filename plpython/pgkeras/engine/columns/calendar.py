@@ -42,6 +42,7 @@ class CalendarKind(RankedKind[Calendar]):
         feature = Calendar(
             plain.name,
             flagged=plain.flagged,
+            extent=plain.bounds,
             has_weekday=span >= (WEEKDAYS - 1) * DAY,
             has_hour=span >= DAY and not facts["whole"],
             has_season=span >= _NEARLY_A_YEAR,

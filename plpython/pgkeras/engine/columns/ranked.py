@@ -53,7 +53,7 @@ class RankedKind(FeatureKind[AnyRanked]):
         plain = verdict.feature
         if not isinstance(plain, Number):
             return verdict
-        feature = Ranked(plain.name, flagged=plain.flagged, reading=plain.reading)
+        feature = Ranked(plain.name, flagged=plain.flagged, reading=plain.reading, extent=plain.bounds)
         has_two_values = facts["whole"] and facts["high"] - facts["low"] <= 1
         feature.has_rank = candidate.peers <= _MOST_RANKED_COLUMNS and not has_two_values
         if census.distinct > _fewest_ids(candidate) and ids.do_repeat(census, candidate.rows):
@@ -67,7 +67,7 @@ class RankedKind(FeatureKind[AnyRanked]):
         fields.require_kind(column, "time" if part.reading == "time" else "number", relation)
 
     def settle(self, session: Session, part: AnyRanked, reports: Sequence[Report]) -> AnyRanked:
-        spread = Spread(reports)
+        spread = Spread(reports, part.extent)
         if spread.wild:
             session.notice(
                 f"{spread.wild.text(part.name, part.reading == 'time')}; they count as just outside that range"
@@ -75,7 +75,7 @@ class RankedKind(FeatureKind[AnyRanked]):
         median, scale = spread.median_and_scale()
         knots = spread.knots(RANK_BINS + 1) if part.has_rank else []
         untrained = rarer_than(ids.least_rows(len(part.ids)), reports) if part.ids else []
-        return replace(part, median=median, scale=scale, knots=knots, untrained=untrained)
+        return replace(part, median=median, scale=scale, knots=knots, untrained=untrained, extent=None)
 
 
 def numbers_among(values: Sequence[str | None]) -> list[float]:

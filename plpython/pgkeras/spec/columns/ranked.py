@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Optional
 
-from pgkeras.spec.columns.base import MAX_CODES, RANK_BINS, Feature, Widths
+from pgkeras.spec.columns.base import MAX_CODES, RANK_BINS, Bounds, Feature, Widths
 
 SOFT_LIMIT = 3
 """No value reaches it, however far out the number lies."""
@@ -30,6 +30,8 @@ class Ranked(Feature):
     """In rising order. Id i has the code i + 1, and any other number has 0."""
     untrained: list[int] = field(default_factory=list)
     """The positions of ids that have the code 0 too, since the training rows had too few of them."""
+    extent: Optional[Bounds] = None
+    """Until it is settled, the column's least and greatest value."""
 
     @property
     def widths(self) -> Widths:

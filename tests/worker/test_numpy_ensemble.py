@@ -1,0 +1,71 @@
+"""The default network answers the same in numpy as in Keras, and only that network is taken for it."""
+
+import json
+
+import keras
+import numpy as np
+import pytest
+
+from pgkeras.spec.network.architecture import normalise
+from pgkeras.spec.network.ensemble import Ensemble, recognise
+from pgkeras.worker.model import building
+from pgkeras.worker.model.numpy_ensemble import NumpyEnsemble
+from tests.support.networks import assign_flat
+
+WHOLE = Ensemble(members=3, units=5, outputs=4, activation="softmax", values=2, ranks=3, vocabularies=(4, 7))
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        WHOLE,
+        Ensemble(2, 6, 1, "sigmoid", values=3),
+        Ensemble(1, 6, 2, "linear", vocabularies=(9,)),
+        Ensemble(8, 64, 1, "softplus", values=1, ranks=1),
+    ],
+)
+def test_numpy_answers_as_keras_does(sizes):
+    stored = building.build(sizes.architecture(embedding_penalty=0.1), seed=0).to_json()
+    network = NumpyEnsemble.of(json.loads(stored))
+    assert network.sizes == sizes
+
+    random, rows = np.random.default_rng(0), 700
+    weights = random.normal(0, 0.4, network.weight_count).astype("f4")
+    model = keras.models.model_from_json(stored)
+    assign_flat(model.weights, weights)
+    network.load(weights)
+    codes = random.integers(0, sizes.vocabularies or 1, (rows, len(sizes.vocabularies)))
+    given = [random.normal(size=(rows, sizes.values)), random.uniform(-2, 18, (rows, sizes.ranks)), codes]
+    inputs = [each.astype("f4") for each in given if each.size]
+    expected = np.array(model(inputs if len(inputs) > 1 else inputs[0]))
+    assert np.ptp(expected) > 0.01
+    np.testing.assert_allclose(network(*inputs), expected, atol=2e-5)
+    np.testing.assert_allclose(network(*(each[:1] for each in inputs)), expected[:1], atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("hidden_2", {"activation": "relu"}),
+        ("hidden_2", {"units": 6}),
+        ("hidden_1", {"use_bias": False}),
+        ("hidden_1", {"lora_rank": 2}),
+        ("bins", {"x_max": 1.0}),
+        ("views", {"bias_axes": "kd"}),
+        ("code_embeddings", {"mask_zero": True}),
+        ("mean", {"keepdims": True}),
+        ("members", {"output_shape": "three"}),
+    ],
+)
+def test_an_edited_ensemble_is_left_to_keras(name, change):
+    architecture = WHOLE.architecture()
+    assert recognise(architecture) == WHOLE
+    next(layer for layer in architecture["config"]["layers"] if layer["name"] == name)["config"].update(change)
+    assert recognise(architecture) is None
+
+
+def test_one_that_is_wired_otherwise_is_left_to_keras():
+    architecture = WHOLE.architecture()
+    row = next(layer for layer in architecture["config"]["layers"] if layer["name"] == "row")
+    row["inbound_nodes"][0]["args"][0].reverse()
+    assert recognise(normalise(architecture)) is None
