@@ -10,7 +10,7 @@ from pgkeras import errors, requests
 from pgkeras.api import history
 from pgkeras.api.fitting import warm_start
 from pgkeras.api.fitting.class_weights import SKEWED_PROBABILITIES
-from pgkeras.api.fitting.design import new_design, with_target_in_reach
+from pgkeras.api.fitting.design import new_design, settled
 from pgkeras.api.fitting.options import Options
 from pgkeras.api.fitting.plan import Plan, make_plan
 from pgkeras.api.fitting.selection import Selection, select_columns
@@ -56,10 +56,13 @@ def fit(session: Session, **arguments: Any) -> Row:
             packed = scratch.enter_context(packed_table(session, plan.shards))
             driver = Driver(cluster, packed, plan.design.encoding, plan.seed, most_rows=plan.design.rows)
             _pack(driver, plan, learner, source, validation)
-        encoding = plan.design.encoding
+        design = plan.design
         if previous is None:
-            encoding = with_target_in_reach(plan.design, measured(cluster, packed, encoding))
-            driver.use_encoding(encoding)
+            design = settled(design, measured(cluster, packed, design.encoding))
+            driver.use_encoding(design.encoding)
+        if plan.design.may_be_skewed:
+            learner = Learner(design.network, design.recipe)
+            driver.start(learner, plan.threads)
         driver.enrol(learner)
         if previous:
             warm_start.note_lost_state(session, previous, learner)
@@ -68,10 +71,10 @@ def fit(session: Session, **arguments: Any) -> Row:
         outcome = run_epochs(driver, learner, plan.most_epochs, plan.patience, plan.least_gain)
         scratch.close()
 
-        result = _result(table, encoding, packed, outcome, time.monotonic() - started)
+        result = _result(table, design.encoding, packed, outcome, time.monotonic() - started)
         epochs_so_far = [*(history.stored_history(session, previous.table) if previous else []), *outcome.history]
         stored_json = previous.architecture_json if previous else learner.keras_json
-        model = Model(stored_json, encoding, Training(learner.recipe, learner.epochs, learner.state.iterations))
+        model = Model(stored_json, design.encoding, Training(learner.recipe, learner.epochs, learner.state.iterations))
         store.clear(session, table)
         store.add(session, table, model, learner.state.weights, learner.state.optimizer)
         target = selection.target.name
@@ -96,9 +99,10 @@ def _pack(driver: Driver, plan: Plan, learner: Learner, source: Source, validati
     session, packed = driver.cluster.session, driver.packed
     encoding, rows = plan.design.encoding, plan.design.rows
     validation_record = validation and record_sql(session, encoding, validation, with_targets=True)
-    driver.start(learner, plan.threads)
-    if rows * record_bytes(encoding) > _SLOW_TO_PACK_BYTES:  # Then it is worth waiting to hear of a faulty network.
-        driver.enrol(learner)
+    if not plan.design.may_be_skewed:
+        driver.start(learner, plan.threads)
+        if rows * record_bytes(encoding) > _SLOW_TO_PACK_BYTES:  # Then it is worth waiting to hear of a fault.
+            driver.enrol(learner)
 
     records = f"SELECT {record_sql(session, encoding, source.steady, with_targets=True)} AS record {source.labelled}"
     packed.add_records(records, rows, plan.buffer_rows, plan.seed, plan.validation_share)

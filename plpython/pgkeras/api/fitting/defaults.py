@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 from pgkeras.engine.columns.base import TargetProfile
 from pgkeras.spec.calls import Call
-from pgkeras.spec.columns.base import REGRESSION
+from pgkeras.spec.columns.base import REGRESSION, Target
 from pgkeras.spec.network.ensemble import Ensemble
 
 _TINY_TABLE_ROWS = 100
 _SMALL_TABLE_ROWS = 5000
 _MAX_PENALTY = 0.12
 _MOST_UNITS = 256
+_SKEWED_VARIATION = 2 / 3
 
 
 class Stop(NamedTuple):
@@ -48,6 +49,11 @@ def ensemble(width: int, profile: TargetProfile) -> Ensemble:
     tier = _tier(profile.rows)
     needed = _power_of_two(max(profile.target.width, width / 8))
     return Ensemble(tier.members, min(_MOST_UNITS, max(tier.units, needed)))
+
+
+def is_skewed(target: Target) -> bool:
+    """Of one that is never negative. A linear output would put some of its many small values below zero."""
+    return target.variation > _SKEWED_VARIATION
 
 
 def embedding_penalty(rows: int) -> float:

@@ -32,6 +32,8 @@ class Design:
     encoding: Encoding
     recipe: Recipe
     rows: int
+    may_be_skewed: bool = False
+    """Whether the output layer still depends on the target's spread. If so, compiling must wait for `settled`."""
 
 
 def new_design(session: Session, options: Options, source: Source, selection: Selection, shards: int) -> Design:
@@ -90,10 +92,14 @@ def with_options(session: Session, options: Options, base: Design, profile: Targ
     return replace(base, encoding=encoding, recipe=recipe)
 
 
-def with_target_in_reach(design: Design, settled: Encoding) -> Encoding:
-    (target,) = settled.targets
-    output = topology.outputs(design.network)[0]
-    return replace(settled, targets=[target_kind_of(target).in_reach(target, output, design.recipe.loss)])
+def settled(design: Design, measured: Encoding) -> Design:
+    """The design with the scales of the training rows."""
+    (target,) = measured.targets
+    network = design.network
+    if design.may_be_skewed and defaults.is_skewed(target) and (sizes := ensemble.recognise(network)):
+        network = replace(sizes, activation="softplus").architecture(defaults.embedding_penalty(design.rows))
+    target = target_kind_of(target).in_reach(target, topology.outputs(network)[0], design.recipe.loss)
+    return replace(design, network=network, encoding=replace(measured, targets=[target]), may_be_skewed=False)
 
 
 def _ensemble_design(
@@ -107,7 +113,9 @@ def _ensemble_design(
         recipe.batch_size = options.batch_size or defaults.ensemble_batch_size(profile.rows)
         steps = math.ceil(profile.rows / shards / recipe.batch_size)
         recipe.optimizer = defaults.ensemble_optimizer(profile.rows, steps, options.epochs)
-    return Design(network, encoding, recipe, profile.rows)
+    extent = profile.extent
+    may_be_skewed = options.loss is None and extent is not None and 0 <= extent.low < extent.high / 3
+    return Design(network, encoding, recipe, profile.rows, may_be_skewed)
 
 
 def _output_layer(options: Options, profile: TargetProfile) -> tuple[int, str]:

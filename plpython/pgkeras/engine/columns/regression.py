@@ -65,7 +65,7 @@ def check_reach(session: Session, name: str, extent: Bounds, is_centred: bool, o
     if reach and not is_centred and (extent.low < reach.low or extent.high > reach.high):
         session.warning(
             f'"{name}" runs from {extent.low:.6g} to {extent.high:.6g}, which an output layer with '
-            f"{output.activation} cannot cover; give that layer no activation"
+            f"{output.activation} cannot cover; train a new model whose output layer has no activation"
         )
 
 

@@ -118,6 +118,11 @@ class Target(Part):
         """In a table that MADlib's preprocessors packed."""
         return 2
 
+    @property
+    def variation(self) -> float:
+        """The standard deviation over the mean, if it is one number whose mean is above 0."""
+        return 0
+
     def with_every_value(self) -> Target:
         """The same target, of which a fit passes over no value as wild."""
         return self

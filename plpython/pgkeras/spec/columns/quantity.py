@@ -27,6 +27,10 @@ class Quantity(Target):
     def details(self) -> str:
         return f"mean {self.mean:.6g}, scale {self.scale:.6g}"
 
+    @property
+    def variation(self) -> float:
+        return self.scale / self.mean if self.mean > 0 else 0
+
     def with_every_value(self) -> Quantity:
         return replace(self, bounds=None)
 
