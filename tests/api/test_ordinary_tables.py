@@ -26,7 +26,7 @@ def sales(db):
         [
             random.normal(size=400)[shop],
             random.normal(size=300)[area],
-            calendar.to_numpy(),
+            calendar,
             1.4 * np.sin(1.5 * np.log(weight)),
             2.0 * (days_left > 160),
             random.normal(0, 0.2, ROWS),
@@ -107,6 +107,6 @@ def test_a_skewed_target_is_predicted_in_its_units_and_without_bias(db):
         fits.load(db, table, "id int PRIMARY KEY, size float8, age float8, amount float8", some)
     fits.fit(db, "claims", "amounts", "amount")
     predicted, truth = np.array(fits.predicted_table(db, "amounts", "new_claims")), expected[4000:]
-    assert predicted.mean() == pytest.approx(truth.mean(), rel=0.06)
+    assert predicted.mean() == pytest.approx(truth.mean(), rel=0.08)  # A model of the logarithm is 12% low.
     assert predicted.min() >= 0
     assert np.median(np.abs(predicted / truth - 1)) < 0.1

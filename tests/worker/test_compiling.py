@@ -136,6 +136,8 @@ CHOSEN = PROBABILITIES[np.arange(6), LABELS]
         ("SparseCategoricalCrossentropy", LABELS[:, None], PROBABILITIES, -np.log(CHOSEN)),
         ("Huber(delta=1) huber_loss", np.full(6, 3), CHOSEN[:, None], 2.5 - CHOSEN),
         ("quantile(q=0.9)", np.full(6, 3), CHOSEN[:, None], 0.9 * (3 - CHOSEN)),
+        ("poisson_deviance", np.full(6, 2), CHOSEN[:, None], 2 * (2 * np.log(2 / CHOSEN) - 2 + CHOSEN)),
+        ("poisson_deviance", np.zeros(6), CHOSEN[:, None], 2 * CHOSEN),
         ("Quantile(q=0.9)", np.zeros(6), CHOSEN[:, None], 0.1 * CHOSEN),
         ("dice", ONE_HOT, PROBABILITIES, np.full(6, 1 - CHOSEN.mean())),
     ],

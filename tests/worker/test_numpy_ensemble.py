@@ -25,7 +25,7 @@ WHOLE = Ensemble(members=3, units=5, outputs=4, activation="softmax", values=2, 
     ],
 )
 def test_numpy_answers_as_keras_does(sizes):
-    stored = building.build(sizes.architecture(embedding_penalty=0.1), seed=0).to_json()
+    stored = building.build(sizes.architecture(rows=100), seed=0).to_json()
     network = NumpyEnsemble.of(json.loads(stored))
     assert network.sizes == sizes
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 from pgkeras import errors, requests
@@ -53,16 +54,12 @@ def fit(session: Session, **arguments: Any) -> Row:
         cluster.open(options.shards or cluster.site_count, threads=options.threads or 1)  # They import Keras meanwhile.
         with steady_source(session, relation, selection.target, selection.columns) as source:
             plan, learner = _plan(cluster, options, source, selection, previous)
+            learner.is_brief = plan.is_brief
             packed = scratch.enter_context(packed_table(session, plan.shards))
             driver = Driver(cluster, packed, plan.design.encoding, plan.seed, most_rows=plan.design.rows)
             _pack(driver, plan, learner, source, validation)
-        design = plan.design
         if previous is None:
-            design = settled(design, measured(cluster, packed, design.encoding))
-            driver.use_encoding(design.encoding)
-        if plan.design.may_be_skewed:
-            learner = Learner(design.network, design.recipe)
-            driver.start(learner, plan.threads)
+            plan = _settle(driver, plan, learner)
         driver.enrol(learner)
         if previous:
             warm_start.note_lost_state(session, previous, learner)
@@ -71,10 +68,10 @@ def fit(session: Session, **arguments: Any) -> Row:
         outcome = run_epochs(driver, learner, plan.most_epochs, plan.patience, plan.least_gain)
         scratch.close()
 
-        result = _result(table, design.encoding, packed, outcome, time.monotonic() - started)
+        result = _result(table, plan.design.encoding, packed, outcome, time.monotonic() - started)
         epochs_so_far = [*(history.stored_history(session, previous.table) if previous else []), *outcome.history]
         stored_json = previous.architecture_json if previous else learner.keras_json
-        model = Model(stored_json, design.encoding, Training(learner.recipe, learner.epochs, learner.state.iterations))
+        model = Model(stored_json, plan.design.encoding, Training(learner.recipe, learner.epochs, learner.state.iterations))
         store.clear(session, table)
         store.add(session, table, model, learner.state.weights, learner.state.optimizer)
         target = selection.target.name
@@ -114,6 +111,15 @@ def _pack(driver: Driver, plan: Plan, learner: Learner, source: Source, validati
         rows = count_rows(session, validation, validation, source.target.name)
         labelled = f"FROM {validation.sql} WHERE {identifier(source.target.name)} IS NOT NULL"
         packed.add_records(f"SELECT {validation_record} AS record {labelled}", rows, plan.buffer_rows, plan.seed, 1)
+
+
+def _settle(driver: Driver, plan: Plan, learner: Learner) -> Plan:
+    design = settled(plan.design, measured(driver.cluster, driver.packed, plan.design.encoding))
+    driver.use_encoding(design.encoding)
+    if plan.design.may_be_skewed:
+        learner.architecture, learner.recipe = design.network, design.recipe
+        driver.start(learner, plan.threads)
+    return replace(plan, design=design)
 
 
 def _result(table: names.Table, encoding: Encoding, packed: Packed, outcome: Outcome, seconds: float) -> Row:

@@ -52,25 +52,20 @@ def ensemble(width: int, profile: TargetProfile) -> Ensemble:
 
 
 def is_skewed(target: Target) -> bool:
-    """Of one that is never negative. A linear output would put some of its many small values below zero."""
+    """Of one that is never negative. The squared error would heed its few large values alone, and put small ones below 0."""
     return target.variation > _SKEWED_VARIATION
-
-
-def embedding_penalty(rows: int) -> float:
-    """One prior for any table: the loss is a mean over the rows, so the penalty falls as they grow."""
-    return 10 / rows
 
 
 def ensemble_batch_size(rows: int) -> int:
     return _tier(rows).batch_size
 
 
-def ensemble_optimizer(rows: int, steps_in_epoch: int, epochs: int | None) -> Call:
-    """Long steps, whose noise a moving average of the weights takes out. A short fit averages over its end alone."""
+def ensemble_optimizer(rows: int, steps_in_epoch: int) -> Call:
+    """Long steps, whose noise a moving average of the weights takes out."""
     tier = _tier(rows)
-    averaged_steps = steps_in_epoch * min(tier.averaged_epochs, (epochs or math.inf) / 8)
+    momentum = round(1 - 1 / (tier.averaged_epochs * steps_in_epoch), 6)
     arguments = {"learning_rate": 0.02, "weight_decay": tier.weight_decay, "beta_2": 0.99}
-    return Call("AdamW", {**arguments, "use_ema": True, "ema_momentum": round(1 - 1 / max(1, averaged_steps), 6)})
+    return Call("AdamW", {**arguments, "use_ema": True, "ema_momentum": momentum})
 
 
 def hidden_layers(width: int, profile: TargetProfile) -> list[Any]:

@@ -33,7 +33,7 @@ class Design:
     recipe: Recipe
     rows: int
     may_be_skewed: bool = False
-    """Whether the output layer still depends on the target's spread. If so, compiling must wait for `settled`."""
+    """Whether the output layer and the loss still depend on the target's spread. If so, compiling must wait for `settled`."""
 
 
 def new_design(session: Session, options: Options, source: Source, selection: Selection, shards: int) -> Design:
@@ -95,11 +95,12 @@ def with_options(session: Session, options: Options, base: Design, profile: Targ
 def settled(design: Design, measured: Encoding) -> Design:
     """The design with the scales of the training rows."""
     (target,) = measured.targets
-    network = design.network
+    network, recipe = design.network, design.recipe
     if design.may_be_skewed and defaults.is_skewed(target) and (sizes := ensemble.recognise(network)):
-        network = replace(sizes, activation="softplus").architecture(defaults.embedding_penalty(design.rows))
-    target = target_kind_of(target).in_reach(target, topology.outputs(network)[0], design.recipe.loss)
-    return replace(design, network=network, encoding=replace(measured, targets=[target]), may_be_skewed=False)
+        network = replace(sizes, activation="softplus").architecture(design.rows)
+        recipe = replace(recipe, loss=Call("poisson_deviance"))
+    target = target_kind_of(target).in_reach(target, topology.outputs(network)[0], recipe.loss)
+    return Design(network, replace(measured, targets=[target]), recipe, design.rows)
 
 
 def _ensemble_design(
@@ -107,12 +108,12 @@ def _ensemble_design(
 ) -> Design:
     outputs, activation = _output_layer(options, profile)
     sizes = replace(sizes.for_encoding(encoding), outputs=outputs, activation=activation)
-    network = sizes.architecture(defaults.embedding_penalty(profile.rows))
+    network = sizes.architecture(profile.rows)
     recipe = Recipe(Call("adam"), _default_loss(profile, network))
     if options.optimizer is None:  # Its large batches suit only its own long steps.
         recipe.batch_size = options.batch_size or defaults.ensemble_batch_size(profile.rows)
         steps = math.ceil(profile.rows / shards / recipe.batch_size)
-        recipe.optimizer = defaults.ensemble_optimizer(profile.rows, steps, options.epochs)
+        recipe.optimizer = defaults.ensemble_optimizer(profile.rows, steps)
     extent = profile.extent
     may_be_skewed = options.loss is None and extent is not None and 0 <= extent.low < extent.high / 3
     return Design(network, encoding, recipe, profile.rows, may_be_skewed)

@@ -13,6 +13,9 @@ from pgkeras.engine.driver.threads import threads_for
 from pgkeras.engine.packing.pack import rows_per_buffer
 from pgkeras.spec.network import ensemble
 
+_FEW_STEPS_IN_EPOCH = 20
+"""XLA takes as long to compile an ensemble as it saves in a thousand steps, or fifty such epochs."""
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -26,6 +29,12 @@ class Plan:
     patience: int | None
     """None if every epoch is run."""
     least_gain: float
+
+    @property
+    def is_brief(self) -> bool:
+        """Not by `epochs`, since a fit in two parts must give the same bits as in one."""
+        steps = self.design.rows / self.shards / self.design.recipe.batch_size
+        return steps < _FEW_STEPS_IN_EPOCH and ensemble.recognise(self.design.network) is not None
 
     def arguments(self, options: Options) -> Row:
         """For the summary, which thus has what it takes to repeat the fit."""

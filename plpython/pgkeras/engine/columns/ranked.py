@@ -26,7 +26,8 @@ AnyRanked = TypeVar("AnyRanked", bound=Ranked)
 _MOST_RANKED_COLUMNS = 128
 _MOST_COLUMNS_WITH_IDS = 50
 """In a wider table, only a column's name makes ids of its numbers."""
-_FEWEST_IDS = 200
+_MANY_ROWS = 5000
+_ROWS_FOR_DOUBTFUL_ID = 8
 _LARGEST_ID = 2.0**62
 
 
@@ -56,7 +57,7 @@ class RankedKind(FeatureKind[AnyRanked]):
         feature = Ranked(plain.name, flagged=plain.flagged, reading=plain.reading, extent=plain.bounds)
         has_two_values = facts["whole"] and facts["high"] - facts["low"] <= 1
         feature.has_rank = candidate.peers <= _MOST_RANKED_COLUMNS and not has_two_values
-        if census.distinct > _fewest_ids(candidate) and ids.do_repeat(census, candidate.rows):
+        if _are_ids(candidate, census):
             feature.ids = numbers_among(ids.common_values(census))
         return replace(verdict, feature=feature)
 
@@ -83,8 +84,17 @@ def numbers_among(values: Sequence[str | None]) -> list[float]:
 
 
 def _fewest_ids(candidate: Candidate) -> int:
-    """Up to this many values, bins serve."""
-    return RANK_BINS + 1 if candidate.is_named_like_a_key else _FEWEST_IDS
+    """Up to this many values, bins serve. In a small table, embeddings of what are amounts would learn its noise."""
+    if candidate.is_named_like_a_key:
+        return RANK_BINS + 1
+    return 40 if candidate.rows >= _MANY_ROWS else 200
+
+
+def _are_ids(candidate: Candidate, census: Census) -> bool:
+    if census.distinct <= _fewest_ids(candidate) or not ids.do_repeat(census, candidate.rows):
+        return False
+    is_doubtful = candidate.rows < _MANY_ROWS and not candidate.is_named_like_a_key
+    return not is_doubtful or candidate.rows >= _ROWS_FOR_DOUBTFUL_ID * census.distinct
 
 
 def _may_be_ids(candidate: Candidate, facts: Row) -> bool:

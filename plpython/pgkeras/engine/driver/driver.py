@@ -121,4 +121,6 @@ class Driver:
 
     def _definition(self, learner: Learner) -> Definition:
         batch_size = min(learner.recipe.batch_size, self._most_rows)
-        return Definition(learner.architecture, learner.recipe, self._encoding, self._seed, batch_size)
+        return Definition(
+            learner.architecture, learner.recipe, self._encoding, self._seed, batch_size, learner.is_brief
+        )

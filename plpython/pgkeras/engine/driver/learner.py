@@ -59,6 +59,8 @@ class Learner:
     state: State = field(default_factory=State)
     epochs: int = 0
     """Counting those before a warm start."""
+    is_brief: bool = False
+    """As in Definition."""
     history: list[Epoch] = field(default_factory=list)
     """The epochs of this job."""
     kept: Epoch | None = None

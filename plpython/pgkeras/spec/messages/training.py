@@ -24,6 +24,8 @@ class Definition(Message):
     encoding: Encoding
     seed: int
     batch_size: int
+    is_brief: bool = False
+    """Whether it trains for too few steps to repay XLA's compiling."""
 
 
 @dataclass

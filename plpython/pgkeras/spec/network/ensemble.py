@@ -6,6 +6,7 @@ It is made of standard Keras layers, so it needs nothing of ours to open. docs/t
 from __future__ import annotations
 
 import itertools
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +23,8 @@ RANK_WIDTH = 4
 CODE_WIDTH = 8
 HIDDEN_LAYERS = ("hidden_1", "hidden_2")
 
+_EMBEDDING_PRIOR = 10
+_SCALE_PRIOR = 1
 _TRAINING_ONLY = ("_initializer", "_regularizer", "trainable")
 _ZEROS = {"class_name": "Zeros", "config": {}}
 
@@ -51,24 +54,31 @@ class Ensemble:
         """One table holds the embeddings of all the columns."""
         return [0, *itertools.accumulate(self.vocabularies[:-1])]
 
-    def architecture(self, embedding_penalty: float = 0) -> Architecture:
+    def architecture(self, rows: float = math.inf) -> Architecture:
+        """The loss is a mean over the training rows, so one prior for any table is a penalty that falls as they grow."""
         layers = _Layers()
         blocks = [layers.input("values", self.values)] if self.values else []
         if self.ranks:
             blocks.append(self._embedded_ranks(layers))
         if self.vocabularies:
-            blocks.append(self._embedded_codes(layers, embedding_penalty))
+            blocks.append(self._embedded_codes(layers, _EMBEDDING_PRIOR / rows))
         row = layers.add("Concatenate", "row", blocks, axis=-1) if len(blocks) > 1 else blocks[0]  # (width)
 
-        normal = {"class_name": "RandomNormal", "config": {"stddev": 1.0}}
-        hidden = layers.einsum("views", row, "bd,kd->bkd", [self.members, self.width], normal)  # (members, width)
+        hidden = self._views(layers, row, _SCALE_PRIOR / self.members / rows)  # (members, width)
         for name, fan_in in zip(HIDDEN_LAYERS, (self.width, self.units)):
             dense = {"units": self.units, "activation": "silu", "use_bias": True}
             hidden = layers.add("Dense", name, hidden, kernel_initializer=_uniform(fan_in), **dense)  # (members, units)
         shape, start = [self.members, self.outputs], _uniform(self.units)
-        members = layers.einsum(MEMBERS_LAYER, hidden, "bkh,kho->bko", shape, start, self.activation, bias_axes="ko")
+        last = {"activation": self.activation, "bias_axes": "ko"}
+        members = layers.einsum(MEMBERS_LAYER, hidden, "bkh,kho->bko", shape, start, **last)
         mean = layers.add("GlobalAveragePooling1D", "mean", members, data_format="channels_last")  # (outputs)
         return normalise(layers.model(mean))
+
+    def _views(self, layers: _Layers, row: Config, penalty: float) -> Config:
+        """Each member's own scales for the row. The penalty takes those of useless inputs to zero."""
+        start = {"class_name": "RandomNormal", "config": {"stddev": 1.0}}
+        sparsity = {"class_name": "L1", "config": {"l1": penalty}} if penalty else None
+        return layers.einsum("views", row, "bd,kd->bkd", [self.members, self.width], start, kernel_regularizer=sparsity)
 
     def _embedded_ranks(self, layers: _Layers) -> Config:
         """How much of each bin lies below the rank, centred, and then a few sums of those for each column."""
@@ -161,17 +171,8 @@ class _Layers:
     def add(self, class_name: str, name: str, given: Config | list[Config], **config: Any) -> Config:
         return self._append("keras.layers", class_name, name, [given], config)
 
-    def einsum(
-        self,
-        name: str,
-        given: Config,
-        equation: str,
-        shape: list[int],
-        start: Config,
-        activation: str = "linear",
-        bias_axes: str | None = None,
-    ) -> Config:
-        config = {"equation": equation, "output_shape": shape, "activation": activation, "bias_axes": bias_axes}
+    def einsum(self, name: str, given: Config, equation: str, shape: list[int], start: Config, **more: Any) -> Config:
+        config = {"equation": equation, "output_shape": shape, "activation": "linear", **more}
         return self.add("EinsumDense", name, given, kernel_initializer=start, **config)
 
     def operation(self, class_name: str, name: str, given: Config, *constants: list[Any], **config: Any) -> Config:

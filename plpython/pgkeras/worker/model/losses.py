@@ -74,12 +74,14 @@ def _find(call: Call) -> Any:
         raise PgKerasError(FEATURE_NOT_SUPPORTED, f'loss "{call.name}" is not supported', _UNSUITABLE[name])
     if name == _GENERALIZED_CROSS_ENTROPY:
         return _generalized_cross_entropy
+    if name == "poissondeviance":
+        return _poisson_deviance
     if name == "quantile":
         return _quantile
     if "quantile" in name or "pinball" in name or "tilted" in name:
         hint = "Write quantile(q=0.9) to predict the value that 90% of the targets lie below."
         raise PgKerasError(INVALID_PARAMETER, f'unknown loss "{call.name}"', hint=hint)
-    return choices.resolve(call.name, keras.losses, "loss", also=["quantile"])
+    return choices.resolve(call.name, keras.losses, "loss", also=["quantile", "poisson_deviance"])
 
 
 def _generalized_cross_entropy(y_true: Tensor, y_pred: Tensor, q: float = 0.5, from_logits: bool = False) -> Tensor:
@@ -87,6 +89,13 @@ def _generalized_cross_entropy(y_true: Tensor, y_pred: Tensor, q: float = 0.5, f
     probabilities = keras.ops.softmax(y_pred) if from_logits else y_pred
     class_numbers = keras.ops.squeeze(y_true, axis=1)
     return keras.losses.CategoricalGeneralizedCrossEntropy(q, reduction=None)(class_numbers, probabilities)
+
+
+def _poisson_deviance(y_true: Tensor, y_pred: Tensor) -> Tensor:
+    """Twice Keras's poisson, less its value for a perfect answer, so that 0 is perfect and a fall can be judged."""
+    epsilon = keras.config.epsilon()
+    ratio = (keras.ops.relu(y_true) + epsilon) / (y_pred + epsilon)
+    return 2 * (keras.ops.relu(y_true) * keras.ops.log(ratio) - y_true + y_pred)
 
 
 def _quantile(y_true: Tensor, y_pred: Tensor, q: float = 0.5) -> Tensor:

@@ -42,13 +42,13 @@ class Job:
         """Make this network the current one. Those that differ only in learning rate share one compiled loop."""
         recipe = definition.recipe
         optimizer, rate = compiling.split_learning_rate(recipe.optimizer)
-        graph = [definition.architecture, definition.batch_size, str(optimizer), rate is None]
+        graph = [definition.architecture, definition.batch_size, definition.is_brief, str(optimizer), rate is None]
         identity = json.dumps([*graph, str(recipe.loss), recipe.loss_weights])
         compiled = self._compiled.pop(identity, None)
         if compiled is None:
             self._make_room()
             network = Network(definition.architecture, definition.encoding, definition.seed)
-            compiled = _Compiled(TrainingLoop(network, recipe, optimizer, definition.batch_size))
+            compiled = _Compiled(TrainingLoop(network, recipe, optimizer, definition.batch_size, definition.is_brief))
             compiled.loop.run(compiled.loop.empty_chunk(), 0)  # Compiles it, and changes nothing.
         if rate is not None:
             compiled.loop.optimizer.learning_rate = rate

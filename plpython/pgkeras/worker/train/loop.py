@@ -19,6 +19,8 @@ from pgkeras.worker.train.optimizer_state import OptimizerState
 _CHUNK_VALUES = 4 * 1024**2
 _MAX_CHUNK_STEPS = 512
 _MAX_XLA_WEIGHT_BYTES = 64 * 1024**2
+_AVERAGED_PARTS = 4
+"""An ensemble's moving average reaches back over at most one in so many of its steps."""
 
 _Outputs = list[tf.TensorArray]
 
@@ -26,7 +28,9 @@ _Outputs = list[tf.TensorArray]
 class TrainingLoop:
     """Every call has one shape, so it compiles once: a short chunk runs fewer steps, and a short batch is masked."""
 
-    def __init__(self, network: Network, recipe: Recipe, optimizer: Call, batch_size: int) -> None:
+    def __init__(
+        self, network: Network, recipe: Recipe, optimizer: Call, batch_size: int, is_brief: bool = False
+    ) -> None:
         self.network = network
         self.batch_size = batch_size
         row_values = sum(map(math.prod, network.input_shapes)) + sum(network.units)
@@ -34,6 +38,7 @@ class TrainingLoop:
         self._trainable = network.model.trainable_variables
         self._row_losses = network.loss_function(recipe)
         self.optimizer = compiling.make_optimizer(optimizer)
+        self._ema_momentum = self.optimizer.ema_momentum
         self.optimizer.build(self._trainable)
         self.state = OptimizerState(self.optimizer, self._trainable)
         self.optimizer_state = self.state.flat
@@ -45,7 +50,7 @@ class TrainingLoop:
             tf.TensorSpec(leading, tf.float32),
         ]
         # XLA is several times faster on small dense layers, but slower on convolutions, and it copies what it updates.
-        xla = network.is_dense and network.weights.size <= _MAX_XLA_WEIGHT_BYTES
+        xla = network.is_dense and network.weights.size <= _MAX_XLA_WEIGHT_BYTES and not is_brief
         xla &= recipe.function_table is None  # A custom loss may use operations that XLA lacks.
         self._run = traced(self._chunk, [*self._signature, tf.TensorSpec([], tf.int32)], xla)
 
@@ -124,4 +129,7 @@ class TrainingLoop:
     def _apply(self, gradients: list[Tensor | None]) -> None:
         if self.optimizer.loss_scale_factor:  # Keras cannot unscale an embedding's sparse gradient.
             gradients = [None if each is None else tf.convert_to_tensor(each) for each in gradients]
+        if self.network.ensemble:  # Or the average of a short fit would mostly be its first, random weights.
+            steps = tf.cast(self.optimizer.iterations, tf.float32)
+            self.optimizer.ema_momentum = tf.minimum(self._ema_momentum, steps / (steps + _AVERAGED_PARTS))
         self.optimizer.apply(gradients, self._trainable)
