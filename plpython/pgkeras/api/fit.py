@@ -71,7 +71,9 @@ def fit(session: Session, **arguments: Any) -> Row:
         result = _result(table, plan.design.encoding, packed, outcome, time.monotonic() - started)
         epochs_so_far = [*(history.stored_history(session, previous.table) if previous else []), *outcome.history]
         stored_json = previous.architecture_json if previous else learner.keras_json
-        model = Model(stored_json, plan.design.encoding, Training(learner.recipe, learner.epochs, learner.state.iterations))
+        model = Model(
+            stored_json, plan.design.encoding, Training(learner.recipe, learner.epochs, learner.state.iterations)
+        )
         store.clear(session, table)
         store.add(session, table, model, learner.state.weights, learner.state.optimizer)
         target = selection.target.name
