@@ -87,7 +87,7 @@ def plain_name(name: str) -> str:
 
 
 def refuses_negative_targets(loss: Call) -> bool:
-    return plain_name(loss.name) in ("poisson", "msle", "meansquaredlogarithmicerror")
+    return plain_name(loss.name) in ("poisson", "poissondeviance", "msle", "meansquaredlogarithmicerror")
 
 
 def have_same_slots(first: Call, second: Call) -> bool:

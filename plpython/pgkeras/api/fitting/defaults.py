@@ -52,7 +52,7 @@ def ensemble(width: int, profile: TargetProfile) -> Ensemble:
 
 
 def is_skewed(target: Target) -> bool:
-    """Of one that is never negative. The squared error would heed its few large values alone, and put small ones below 0."""
+    """Of one that is never negative. The squared error would heed its few large values, and put small ones below 0."""
     return target.variation > _SKEWED_VARIATION
 
 

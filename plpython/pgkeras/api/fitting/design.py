@@ -33,7 +33,7 @@ class Design:
     recipe: Recipe
     rows: int
     may_be_skewed: bool = False
-    """Whether the output layer and the loss still depend on the target's spread. If so, compiling must wait for `settled`."""
+    """Whether the output layer and the loss still depend on the target's spread, so that compiling must wait."""
 
 
 def new_design(session: Session, options: Options, source: Source, selection: Selection, shards: int) -> Design:

@@ -55,7 +55,7 @@ class Ensemble:
         return [0, *itertools.accumulate(self.vocabularies[:-1])]
 
     def architecture(self, rows: float = math.inf) -> Architecture:
-        """The loss is a mean over the training rows, so one prior for any table is a penalty that falls as they grow."""
+        """The loss is a mean over the rows, so one prior for any table is a penalty that falls as they grow."""
         layers = _Layers()
         blocks = [layers.input("values", self.values)] if self.values else []
         if self.ranks:
