@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pgkeras import errors, limits
 from pgkeras.db import catalog, discovery
@@ -18,9 +18,10 @@ from pgkeras.protocol import PART_BYTES
 from pgkeras.spec import records
 from pgkeras.spec.columns.classes import Classes
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.network import architecture
-from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
+
+if TYPE_CHECKING:
+    from pgkeras.spec.network.architecture import Architecture
 
 FORMAT_VERSION = 2
 _MAX_DESCRIPTION_BYTES = 16 * limits.MAX_ARCHITECTURE_BYTES
@@ -50,7 +51,7 @@ class Model:
 
     @functools.cached_property
     def architecture(self) -> Architecture:
-        return architecture.normalise(architecture.parse(self.architecture_json))
+        return _network(self.architecture_json)
 
 
 @dataclass
@@ -61,6 +62,8 @@ class StoredModel(Model):
     fit_id: str | None
     inline_bytes: int | None
     """The length of model_weights, or None if the weights lie in the state table."""
+    encoding_json: str | None = None
+    """As it is stored, if it is."""
 
     @property
     def condition(self) -> str:
@@ -110,6 +113,7 @@ def read_model(session: Session, table: Relation, mst_key: int | None = None) ->
         mst_key,
         row["fit_id"],
         row["inline_bytes"],
+        row["encoding"],
     )
 
 
@@ -158,6 +162,12 @@ def _weights_in_state(session: Session, model: StoredModel) -> Iterator[bytes]:
     yield from parts
 
 
+def _network(text: str) -> Architecture:
+    from pgkeras.spec.network import architecture  # Late, to spare the memory of connections that only predict.
+
+    return architecture.normalise(architecture.parse(text))
+
+
 def _checked(encoding: Encoding) -> Encoding:
     for target in encoding.targets:
         if isinstance(target, Classes) and target.base_type in catalog.NUMBER_TYPES:
@@ -182,11 +192,11 @@ def _require_known_format(session: Session, table: Relation) -> None:
 
 def _trained_by_madlib(session: Session, table: Relation, mst_key: int | None) -> StoredModel:
     """Its table lacks our columns, but its summary says as much."""
-    from pgkeras.db import summaries  # Late, like the next, to spare the memory of connections that only predict.
+    from pgkeras.db import summaries
 
     row = _only_row(session, table, mst_key, f"length(model_weights) AS inline_bytes, {_capped('model_arch')}")
     text = row["model_arch"] or "null"
-    network = architecture.normalise(architecture.parse(text))
+    network = _network(text)
     encoding, recipe, epochs = summaries.describe_model(session, table, mst_key, network)
     return StoredModel(text, encoding, Training(recipe, epochs), table, mst_key, None, row["inline_bytes"])
 

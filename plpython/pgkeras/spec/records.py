@@ -47,8 +47,12 @@ def wrong_weight_size(expected: int, found: object) -> PgKerasError:
 
 
 def _load(expected: Any, value: Any, path: str) -> Any:
+    if expected in (float, int, bool, str):  # First, since a vocabulary has thousands.
+        return _scalar(expected, value, path)
     origin, options = typing.get_origin(expected), typing.get_args(expected)
     if origin is Union:
+        if type(value) is str and options[0] is str:
+            return _scalar(str, value, path)
         return _load(_alternative(options, value, path), value, path)
     if origin is list and isinstance(value, list):
         return [_load(options[0], item, path) for item in value]
@@ -63,6 +67,10 @@ def _load(expected: Any, value: Any, path: str) -> Any:
             return expected(**fields)
         except TypeError:
             raise damaged(f"A field of {path} is missing.") from None
+    return _scalar(expected, value, path)
+
+
+def _scalar(expected: Any, value: Any, path: str) -> Any:
     if expected is float and type(value) in (int, float) and abs(value) <= sys.float_info.max:
         return float(value)
     if isinstance(value, str) and re.search("[\x00\ud800-\udfff]", value):

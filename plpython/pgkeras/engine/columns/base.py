@@ -6,16 +6,18 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.survey import Census, CensusRequest
 from pgkeras.spec.calls import Call
 from pgkeras.spec.columns.base import Bounds, Feature, Part, Target
-from pgkeras.spec.network.topology import Output
+
+if TYPE_CHECKING:
+    from pgkeras.engine.profile.source import Source
+    from pgkeras.spec.network.topology import Output
 
 AnyPart = TypeVar("AnyPart", bound=Part)
 AnyFeature = TypeVar("AnyFeature", bound=Feature)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 from pgkeras import errors, limits
 from pgkeras.db import catalog
@@ -16,13 +17,15 @@ from pgkeras.engine.columns import fields
 from pgkeras.engine.columns.base import Answer, TargetKind, TargetProfile
 from pgkeras.engine.columns.regression import is_cross_entropy
 from pgkeras.engine.profile import texts
-from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.survey import CensusRequest, take_census
 from pgkeras.engine.profile.targets import only_one_value, plural
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call, plain_name
 from pgkeras.spec.columns.classes import Classes, TypeName
-from pgkeras.spec.network.topology import Output
+
+if TYPE_CHECKING:
+    from pgkeras.engine.profile.source import Source
+    from pgkeras.spec.network.topology import Output
 
 _SETTING_DEPENDENT_TYPES = (*catalog.TIME_TYPES, *catalog.FLOAT_TYPES, "bytea", "interval")
 

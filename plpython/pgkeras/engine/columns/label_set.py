@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from pgkeras import errors, limits
 from pgkeras.db import catalog
@@ -15,13 +16,15 @@ from pgkeras.engine.columns.base import Answer, TargetKind, TargetProfile
 from pgkeras.engine.columns.classes import stored_type_sql
 from pgkeras.engine.columns.regression import is_cross_entropy
 from pgkeras.engine.profile import texts
-from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.targets import plural
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call, plain_name
 from pgkeras.spec.columns.base import CLASSIFICATION, REGRESSION
 from pgkeras.spec.columns.label_set import THRESHOLD, LabelSet
-from pgkeras.spec.network.topology import Output
+
+if TYPE_CHECKING:
+    from pgkeras.engine.profile.source import Source
+    from pgkeras.spec.network.topology import Output
 
 _NEEDS_QUOTES = re.compile(r'^$|^null$|[{},"\\ \t\n\r\v\f]', re.IGNORECASE)
 # Their text changes with the settings, or their place in the array is their meaning.

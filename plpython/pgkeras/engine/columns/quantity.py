@@ -6,6 +6,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from pgkeras import errors
 from pgkeras.db import casts, catalog
@@ -14,7 +15,6 @@ from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.engine.columns import fields, regression
 from pgkeras.engine.columns.base import Answer, Report, TargetProfile
-from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.spread import Spread
 from pgkeras.engine.profile.targets import only_one_value, plural
 from pgkeras.engine.profile.texts import FEW_VALUES
@@ -22,7 +22,10 @@ from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call
 from pgkeras.spec.columns.base import CLASSIFICATION, REGRESSION, Bounds
 from pgkeras.spec.columns.quantity import Quantity
-from pgkeras.spec.network.topology import Output
+
+if TYPE_CHECKING:
+    from pgkeras.engine.profile.source import Source
+    from pgkeras.spec.network.topology import Output
 
 _LEAST_ROWS_IN_CLASS = 1.5
 

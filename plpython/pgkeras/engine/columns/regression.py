@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING
 
 from pgkeras import errors
 from pgkeras.db.session import Session
@@ -10,7 +11,9 @@ from pgkeras.engine.columns.base import AnyTarget, TargetKind
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call, plain_name, refuses_negative_targets
 from pgkeras.spec.columns.base import Bounds
-from pgkeras.spec.network.topology import Output
+
+if TYPE_CHECKING:
+    from pgkeras.spec.network.topology import Output
 
 _BOUNDED_ACTIVATIONS = {
     **dict.fromkeys(("sigmoid", "hard_sigmoid"), Bounds(0, 1)),

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from pgkeras import limits
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.profile.source import Source
+
+if TYPE_CHECKING:
+    from pgkeras.engine.profile.source import Source
 
 _AGGREGATES_PER_SCAN = 1600
 """A select list holds 1,664."""

@@ -15,7 +15,6 @@ from pgkeras.spec.calls import plain_name
 from pgkeras.spec.columns.base import CLASSIFICATION, REGRESSION, Target
 from pgkeras.spec.columns.quantities import Quantities
 from pgkeras.spec.columns.vector import Vector
-from pgkeras.spec.network import topology
 
 
 def task_of(model: Model) -> str:
@@ -26,6 +25,8 @@ def task_of(model: Model) -> str:
     loss = plain_name(model.training.recipe.loss.name)
     if "crossentropy" in loss or "categorical" in loss:
         return CLASSIFICATION
+    from pgkeras.spec.network import topology  # Late, to spare the memory of connections that only predict.
+
     return CLASSIFICATION if topology.outputs(model.architecture)[0].activation == "softmax" else REGRESSION
 
 

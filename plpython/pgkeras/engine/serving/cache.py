@@ -48,7 +48,7 @@ class Served:
 
     @functools.cached_property
     def encoding_json(self) -> str:
-        return records.to_json(self.model.encoding)
+        return self.model.encoding_json or records.to_json(self.model.encoding)
 
     @functools.cached_property
     def memory_bytes(self) -> int:

@@ -6,16 +6,15 @@ from typing import Optional
 
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.messages.codec import Message
+from pgkeras.spec.messages.codec import JsonObject, Message
 from pgkeras.spec.messages.lifecycle import Runtime
 from pgkeras.spec.messages.request import Request
-from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 
 
 @dataclass
 class BeginLoading(Request[None]):
-    architecture: Architecture
+    architecture: JsonObject
     encoding: Encoding
     recipe: Recipe
     with_keras: bool
