@@ -80,7 +80,8 @@ def test_a_connection_that_predicts_imports_nothing_heavy(server):
     db.run("DO LANGUAGE plpython3u $$import sys; plpy.warning(' '.join(sys.modules))$$")
     modules = set(db.notices.pop().split())
     assert "pgkeras.engine.site.shared" in modules
-    assert not modules & {"pathlib", "subprocess", "tempfile", "hashlib", "random", "pgkeras.engine.site.lifecycle"}
+    assert not modules & {"pathlib", "subprocess", "tempfile", "hashlib", "random", "ctypes", "socket", "threading"}
+    assert not modules & {"pgkeras.engine.site.lifecycle", "pgkeras.spec.network", "pgkeras.db.tables"}
 
 
 def test_a_model_that_another_role_loaded_stays_its_own(server):

@@ -28,6 +28,7 @@ _MOST_BY_DEFAULT = 8
 _TRIES = 3
 _BACKLOG = 4096
 _PAUSE_SECONDS = 0.01
+_CONNECT_SECONDS = 60
 
 
 class SharedWorker(Channel):
@@ -79,6 +80,7 @@ def _connect(session: Session) -> SharedWorker | None:
     if not count or not settings.max_workers:
         return None
     name, stderr = _name(settings, os.getpid() % count), None
+    deadline = time.monotonic() + _CONNECT_SECONDS
     while True:
         connection = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
         if connection.connect_ex(name) == 0:
@@ -90,13 +92,19 @@ def _connect(session: Session) -> SharedWorker | None:
                 stderr = process.start_shared(settings, listener.fileno())
                 break
         connection.close()  # Another backend is just starting the worker, or its queue is full.
+        if time.monotonic() > deadline:
+            raise _name_taken(name, "a process that takes no connections")
         time.sleep(_PAUSE_SECONDS)
         session.check_interrupts()
     if not is_own_user(connection):
         connection.close()
-        message = f"another user's process on host {socket.gethostname()} has the name of a shared pgkeras worker"
-        raise PgKerasError(errors.WORKER_FAILED, message, f'The socket is "@{name[1:]}".', "End that process.")
+        raise _name_taken(name, "another user's process")
     return SharedWorker(connection, settings, stderr)
+
+
+def _name_taken(name: str, holder: str) -> PgKerasError:
+    message = f"{holder} on host {socket.gethostname()} has the name of a shared pgkeras worker"
+    return PgKerasError(errors.WORKER_FAILED, message, f'The socket is "@{name[1:]}".', "End that process.")
 
 
 def _name(settings: Settings, number: int) -> str:
