@@ -267,7 +267,7 @@ def connections(server: Server) -> Iterator[Figure]:
 
 def memory(server: Server) -> Iterator[Figure]:
     database = server.database
-    for name, rows in ("few", 20_000), ("some", 200_000), ("many", 2_000_000):
+    for name, rows in ("few", 20_000), ("more", 200_000), ("many", 2_000_000):
         database.run(
             f"""CREATE TABLE {name} AS SELECT id, random() AS x, random() AS y, 'class ' || id % 1000 AS label
                 FROM generate_series(1, {rows}) id"""
@@ -287,7 +287,7 @@ def memory(server: Server) -> Iterator[Figure]:
         "madlib_predict_table": "SELECT madlib_predict_table('thousand', '{}', 'scored', 'id', replace := true)",
         "madlib_evaluate": "SELECT * FROM madlib_evaluate('thousand', '{}')",
     }.items():
-        some, many = peak(sql.format("some")), peak(sql.format("many"))
+        some, many = peak(sql.format("more")), peak(sql.format("many"))
         title = f"Peak memory of `{function}`, 2,000,000 rows of 1,000 classes"
         yield Figure(title, f"{many:.0f} MB", f"200,000 rows: {some:.0f} MB", "at most 1.2 times", many <= 1.2 * some)
 

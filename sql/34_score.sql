@@ -54,8 +54,8 @@ $$;
 COMMENT ON FUNCTION @extschema@.madlib_score(text, text, text, boolean) IS
     'The prediction for each row of source. It writes nothing.';
 
--- On Greenplum one query scores the whole table on the segments. Only the coordinator can start it, and only before
--- the calling query takes the segments, which is what EXECUTE ON INITPLAN asks for.
+-- On Greenplum one query scores the whole table on the segments. EXECUTE ON INITPLAN would let the function be joined,
+-- but Greenplum 6 crashes when an argument of such a function is a column.
 DO $greenplum$
 BEGIN
     IF @extschema@._pgkeras_on_greenplum() THEN
@@ -73,11 +73,6 @@ BEGIN
         END
         $$;
         ALTER FUNCTION @extschema@._pgkeras_scores(json, text, text, text[], bytea) SET optimizer = off;
-        BEGIN
-            EXECUTE $$ALTER FUNCTION @extschema@.madlib_score(text, text, text, boolean) EXECUTE ON INITPLAN$$;
-        EXCEPTION WHEN syntax_error THEN
-            RAISE NOTICE 'this Greenplum has no EXECUTE ON INITPLAN, so madlib_score works only by itself in FROM';
-        END;
     END IF;
 END
 $greenplum$;

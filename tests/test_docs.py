@@ -76,8 +76,8 @@ def test_the_serving_page(db):
     assert only(results, '"calls": 9')[0][0]["true"] > 0.9
     churned = dict(db.rows("SELECT region, count(*) FROM shop.customers WHERE churned GROUP BY 1"))
     assert dict(only(results, "FROM shop.scores")) == pytest.approx(churned, rel=0.05)
-    risks = {region: 500 * risk for region, risk in only(results, "avg(risk)")}
-    assert risks == pytest.approx(churned, rel=0.05)
+    ((leavers, risk),) = only(results, "avg(risk)")
+    assert leavers == pytest.approx(sum(churned.values()), rel=0.05) and risk > 0.9
 
 
 def test_the_madlib_example(db):

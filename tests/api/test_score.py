@@ -68,16 +68,31 @@ def test_odd_labels_and_ids_stay_text(db):
     assert all(row[1] in labels and set(row[3]) == set(labels) for row in rows)
 
 
-def test_in_a_view_a_join_and_a_read_only_transaction(db):
+def test_in_a_view_and_a_read_only_transaction(db):
     expected, before = {key: row[:1] for key, row in row_form(db).items()}, contents(db)
     db.run("BEGIN READ ONLY")
     assert by_id(db.rows("SELECT id, prediction FROM madlib_score('m', 'points', 'id')")) == expected
     assert contents(db) == before
     db.run(f"ROLLBACK; BEGIN; CREATE VIEW scores AS {SCORE.format('m', 'points')}")
-    assert by_id(db.rows("SELECT p.id, prediction FROM points p JOIN scores s ON s.id = p.id::text")) == expected
     assert db.value("SELECT count(*) FROM scores a JOIN scores b USING (id, prediction)") == 120
-    db.run("CREATE TABLE stored AS SELECT id, prediction FROM scores")
-    assert by_id(db.rows("SELECT * FROM stored")) == expected
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT count(*) FROM points p JOIN madlib_score('m', 'points', 'id') s ON s.id = p.id::text",
+        "SELECT count(*) FROM points p, madlib_score('m' || left(p.side, 0), 'points', 'id') s WHERE p.id = 1",
+        "CREATE TABLE stored AS SELECT * FROM madlib_score('m', 'points', 'id'); SELECT count(*) FROM stored",
+    ],
+    ids=["joined", "lateral", "stored"],
+)
+def test_beside_other_tables_it_works_or_greenplum_says_what_does(db, sql):
+    db.run("BEGIN")
+    if db.is_greenplum:
+        error = db.error(sql)
+        assert (error.sqlstate, "Call the function by itself" in error.message_hint) == ("0A000", True)
+    else:
+        assert db.value(sql) == 120
 
 
 def test_an_empty_source_and_one_that_is_gathered_first(db):
@@ -87,7 +102,7 @@ def test_an_empty_source_and_one_that_is_gathered_first(db):
     assert sorted(by_id(db.rows(SCORE.format("m", "few")))) == [1, 2, 3]
 
 
-@pytest.mark.postgres_only("Greenplum scores the whole table before the calling query starts")
+@pytest.mark.postgres_only("Greenplum scores the whole table at once")
 def test_rows_are_read_only_as_they_are_wanted(db):
     db.run("BEGIN; CREATE VIEW mined AS SELECT id, 1 / (900 - id) AS x, colour FROM more_points")
     assert len(db.rows(f"{SCORE.format('m', 'mined')} LIMIT 5")) == 5
