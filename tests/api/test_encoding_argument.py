@@ -50,3 +50,8 @@ def test_a_warm_start_keeps_the_stored_encoding_and_says_so(db):
 def test_a_faulty_one_is_refused(db, encoding, message, hint):
     error = fits.refusal(db, "homes", "price", encoding=encoding, exclude=["id"])
     assert message in error.message_primary and hint in (error.message_hint or "")
+
+
+def test_a_target_cannot_be_both_a_number_and_classes(db):
+    error = fits.refusal(db, "homes", "price", encoding='{"price": "number"}', task="classification")
+    assert 'cannot have the encoding "number" in a classification' in error.message_primary

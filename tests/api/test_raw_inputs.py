@@ -93,3 +93,9 @@ def test_channels_of_different_scale_are_scaled_apart(db):
     steps = np.array(db.column("SELECT steps FROM sensors"))
     channels = fits.features(db, "alarm")["steps"]["channels"]
     assert channels["axis"] == 1 and channels["scales"] == pytest.approx(steps.std(axis=(0, 1)), rel=1e-5)
+
+
+def test_the_notice_says_what_a_null_id_becomes(db):
+    db.run("CREATE TABLE gappy AS SELECT nullif(i % 7, 3) AS token, i % 2 = 0 AS y FROM generate_series(1, 40) i")
+    fits.fit(db, "gappy", "gappy_model", "y", architecture=BAG_OF_TOKENS, epochs=1, **QUICK)
+    assert fits.notices(db, '"token" (NULL is 0, with a second input of 1) unscaled')

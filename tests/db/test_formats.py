@@ -10,6 +10,7 @@ from tests.support.small_model import copy_model
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 EXPECTED = json.loads((FIXTURES / "format_1.json").read_text())
+EXPECTED_2 = json.loads((FIXTURES / "format_2.json").read_text())
 
 
 def close_to(expected):
@@ -17,17 +18,18 @@ def close_to(expected):
     return pytest.approx(expected, rel=1e-4, abs=1e-5)
 
 
-def outputs(db, model):
-    rows = db.column("SELECT madlib_predict_raw(%s, s) FROM samples s ORDER BY id", [model])
+def outputs(db, model, source="samples"):
+    rows = db.column(f"SELECT madlib_predict_raw(%s, s) FROM {source} s ORDER BY id", [model])
     return [number for row in rows for number in row]
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _restored(db):
     db.run((FIXTURES / "format_1.sql").read_text())
+    db.run((FIXTURES / "format_2.sql").read_text())
     if db.is_greenplum:
         for table in db.column("SELECT tablename FROM pg_tables WHERE schemaname = %s", [db.schema]):
-            if table != "samples":
+            if table not in ("samples", "visits"):
                 db.run(f"ALTER TABLE {table} SET DISTRIBUTED REPLICATED")
 
 
@@ -67,6 +69,17 @@ def test_a_stored_model_trains_on_with_its_optimizer(db):
     db.run("BEGIN")
     db.run("SELECT madlib_fit('samples', 'regression', 'price', warm_start := true, epochs := 3, shards := 1)")
     assert outputs(db, "regression") == close_to(EXPECTED["warm_start"])
+
+
+@pytest.mark.parametrize("model", EXPECTED_2)
+def test_a_model_in_format_2_predicts_and_trains_on_as_it_did(db, model):
+    expected = EXPECTED_2[model]
+    assert outputs(db, model, "visits") == close_to(expected["outputs"])
+    db.run("BEGIN")
+    db.run(
+        "SELECT madlib_fit('visits', %s, %s, warm_start := true, epochs := 1, shards := 1)", [model, expected["target"]]
+    )
+    assert outputs(db, model, "visits") == pytest.approx(expected["warm_start"], rel=1e-3, abs=1e-4)
 
 
 def test_a_newer_format_is_refused_whatever_its_columns(db):

@@ -52,7 +52,8 @@ def fit(session: Session, **arguments: Any) -> Row:
 
     with watched(session), cluster_job(session, bool(options.use_gpus)) as cluster, ExitStack() as scratch:
         cluster.open(options.shards or cluster.site_count, threads=options.threads or 1)  # They import Keras meanwhile.
-        with steady_source(session, relation, selection.target, selection.columns) as source:
+        columns = selection.columns if previous else selection.worth_copying(relation)
+        with steady_source(session, relation, selection.target, columns) as source:
             plan, learner = _plan(cluster, options, source, selection, previous)
             learner.is_brief = plan.is_brief
             packed = scratch.enter_context(packed_table(session, plan.shards))

@@ -56,10 +56,6 @@ class Column:
     def sql(self) -> str:
         return identifier(self.name)
 
-    @property
-    def usable(self) -> bool:
-        return self.readable and self.kind != "other"
-
 
 def columns(session: Session, relation: Relation) -> list[Column]:
     return [

@@ -156,7 +156,8 @@ def _with_raw_inputs(
         unscaled = feature.unscaled() if feature.name in readers and feature.name not in choices else None
         features.append(unscaled or feature)
         if unscaled:
-            columns_by_reader.setdefault(readers[feature.name], []).append(f'"{feature.name}"')
+            nulls = f" ({unscaled.null_handling})" if unscaled.null_handling else ""
+            columns_by_reader.setdefault(readers[feature.name], []).append(f'"{feature.name}"{nulls}')
     for reader, columns in columns_by_reader.items():
         session.notice(f"left {', '.join(columns)} unscaled, since {reader} takes values as they are stored")
     return replace(encoding, features=features)

@@ -11,8 +11,10 @@ from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
-from pgkeras.engine.columns.choosing import choices
+from pgkeras.engine.columns.choosing import choices, is_taken
+from pgkeras.engine.profile.source import Source
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError, did_you_mean, excerpt
+from pgkeras.spec.columns.base import CLASSIFICATION
 
 _ENCODING_HINT = """For example: '{"zip": "category", "tokens": "raw"}'."""
 
@@ -24,6 +26,11 @@ class Selection:
     """Those that may become features, in order."""
     choices: Mapping[str, str]
     """The words of `encoding`, by column."""
+
+    def worth_copying(self, relation: Relation) -> list[Column]:
+        """Not those of a type that no kind reads, such as json, which may be large."""
+        source = Source(relation, relation, self.target)
+        return [each for each in self.columns if is_taken(each, source, self.choices.get(each.name))]
 
 
 def select_columns(session: Session, options: Options, relation: Relation) -> Selection:
@@ -45,6 +52,9 @@ def select_columns(session: Session, options: Options, relation: Relation) -> Se
         if column == target and choice != "number":
             message = f'the target "{target.name}" cannot have the encoding "{choice}"'
             raise PgKerasError(INVALID_PARAMETER, message, hint="The argument task chooses classes or regression.")
+        if column == target and options.stated_task == CLASSIFICATION:
+            message = f'the target "{target.name}" cannot have the encoding "number" in a classification'
+            raise PgKerasError(INVALID_PARAMETER, message, hint="Leave out either it or task.")
         if column != target and column not in offered:
             raise PgKerasError(
                 INVALID_PARAMETER, f'encoding names "{column.name}", which features or exclude leaves out'

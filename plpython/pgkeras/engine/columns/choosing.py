@@ -9,6 +9,7 @@ from typing import Any
 
 from pgkeras import errors, limits
 from pgkeras.db import casts
+from pgkeras.db.catalog import Column
 from pgkeras.db.session import Session
 from pgkeras.engine.columns.base import ROW_NUMBER, Candidate, FeatureKind, TargetProfile, Verdict
 from pgkeras.engine.columns.registry import feature_kinds, target_kinds
@@ -72,6 +73,12 @@ def choose_features(session: Session, source: Source, candidates: Sequence[Candi
     if left_out:
         session.notice(f"left out {left_out}")
     return list(chosen.values())
+
+
+def is_taken(column: Column, source: Source, choice: str | None) -> bool:
+    """Whether any kind may make a feature of it."""
+    candidate = Candidate(column, source, rows=0, named=False, choice=choice)
+    return any(_kind_for(replace(candidate, for_ensemble=each)) for each in (False, True))
 
 
 def choices() -> list[str]:

@@ -39,7 +39,7 @@ def steady_source(
         yield Source(relation, relation, target)
         return
     copy = tables.scratch_name()
-    select_list = ", ".join(each.sql for each in [target, *columns] if each is target or each.usable)
+    select_list = ", ".join(each.sql for each in [target, *columns] if each is target or each.readable)
     session.run(
         f"CREATE TABLE {copy.sql} AS SELECT {select_list} FROM {relation.sql} {dialect(session).distribution()}"
     )

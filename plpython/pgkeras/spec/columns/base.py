@@ -102,6 +102,11 @@ class Feature(Part):
         """If the network gets the column's own numbers, over one constant: that constant."""
         return None
 
+    @property
+    def null_handling(self) -> str | None:
+        """What a network that reads it unscaled must know about its NULLs."""
+        return None
+
     def unscaled(self) -> Feature | None:
         """The same column with its numbers left as they are, if it has any."""
         return None

@@ -41,6 +41,10 @@ class Number(Feature):
     def divisor(self) -> float | None:
         return None if self.mean or self.bounds else self.scale
 
+    @property
+    def null_handling(self) -> str | None:
+        return "NULL is 0, with a second input of 1" if self.flagged else None
+
     def unscaled(self) -> Number:
         return replace(self, raw=True, bounds=None)
 
