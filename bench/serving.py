@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 import psycopg2
 
 from bench.database import Database
-from bench.memory import peak_megabytes
 from tests.support.throwaway import throwaway_server
 
 _ROUNDS = 3
@@ -278,9 +277,16 @@ def memory(server: Server) -> Iterator[Figure]:
     )
 
     def peak(sql: str) -> float:
-        with database.another() as new, peak_megabytes(new) as peaks:
-            new.run(sql)
-        return sum(peaks.values())
+        """Sampled, since the kernel's high-water mark counts the server's shared buffers."""
+        with database.another() as new, ThreadPoolExecutor(1) as pool:
+            statement, samples = pool.submit(new.run, sql), []
+            backend = new.connection.info.backend_pid
+            while not wait([statement], 0.05).done:
+                with suppress(OSError):
+                    workers = Path(f"/proc/{backend}/task/{backend}/children").read_text().split()
+                    samples.append(_private_megabytes([backend, *map(int, workers)]))
+            statement.result()
+        return max(samples)
 
     for function, sql in {
         "madlib_score": "SELECT count(*) FROM madlib_score('thousand', '{}', 'id', with_probabilities := false)",
