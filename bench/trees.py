@@ -103,8 +103,9 @@ def fit_pgkeras(database: Database, problem: Problem) -> Outcome:
     load(database, "analyst_test", problem.test.drop(columns=problem.target).reset_index(names="test_row"))
     with _timed(partial(_cpu_seconds, database.value("SELECT pg_backend_pid()"))) as cost:
         database.run("SELECT madlib_fit('analyst_train', 'analyst_model', %s, replace := true)", problem.target)
-    function = "madlib_predict_proba" if problem.classes else "madlib_predict"
-    rows = database.rows(f"SELECT {function}('analyst_model', t) FROM analyst_test t ORDER BY test_row")
+    answer = "probabilities" if problem.classes else "prediction"
+    scores = "madlib_score('analyst_model', 'analyst_test', 'test_row')"
+    rows = database.rows(f"SELECT {answer} FROM {scores} ORDER BY id::int")
     predictions = [prediction for (prediction,) in rows]
     table = pd.DataFrame(predictions, columns=problem.classes) if problem.classes else pd.Series(predictions)
     return Outcome(problem.error(table.to_numpy()), cost)

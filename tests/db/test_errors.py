@@ -73,7 +73,7 @@ def in_function(db, path, query):
 def test_a_function_with_a_fixed_search_path_is_told_to_qualify(db, path):
     error = db.error(in_function(db, path, "SELECT count(*) FROM madlib.madlib_history('m')"))
     assert "The search_path of this call is: " in error.message_detail
-    assert error.message_hint.endswith(".m'?")
+    assert f"'{db.schema}.m'" in error.message_hint
     assert db.value(in_function(db, path, f"SELECT count(*) FROM madlib.madlib_history('{db.schema}.m')")) == "2"
 
     error = db.error(in_function(db, path, f"SELECT madlib.madlib_fit('{db.schema}.points', 'fresh', 'side')"))

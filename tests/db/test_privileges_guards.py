@@ -103,7 +103,8 @@ CLOSE = {"op": "Release", "ending": "done", "every_worker": False}
 
 def definition(db, **changes):
     architecture, encoding, training = db.rows("SELECT model_arch, encoding, training FROM m")[0]
-    return {"architecture": architecture, "encoding": encoding, **training, "seed": 0, "batch_size": 2, **changes}
+    settings = {"seed": 0, "batch_size": 2, "is_brief": False}
+    return {"architecture": architecture, "encoding": encoding, **training, **settings, **changes}
 
 
 def test_no_weights_of_an_earlier_fit_can_be_asked_for(db):

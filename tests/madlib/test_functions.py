@@ -131,7 +131,14 @@ def test_the_table_goes_with_its_last_row(db):
 def test_a_table_that_another_role_could_write_is_not_read(db, table, role, change, objection):
     """The sites check for themselves: this request goes round the driver, as any role's could."""
     recipe, encoding = db.rows("SELECT training -> 'recipe', encoding FROM model")[0]
-    definition = {"architecture": {}, "recipe": recipe, "encoding": encoding, "seed": 0, "batch_size": 1}
+    definition = {
+        "architecture": {},
+        "recipe": recipe,
+        "encoding": encoding,
+        "seed": 0,
+        "batch_size": 1,
+        "is_brief": True,
+    }
     request = to_every_site({"op": "Hold", "import_keras": False}, {"op": "Define", "key": 0, "definition": definition})
     db.run("BEGIN; " + change.format(table=f"madlib.{table}", role=role))
     assert objection in db.error("SELECT _pgkeras_exchange(0, %s, NULL)", [request]).message_detail
