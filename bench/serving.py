@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import statistics
 import tempfile
@@ -264,6 +265,10 @@ def connections(server: Server) -> Iterator[Figure]:
     yield Figure("Memory that predicting adds to each", f"{megabytes:.1f} MB", baseline, "under 10 MB", megabytes < 10)
 
 
+def _hidden_layer(units: int) -> str:
+    return json.dumps([{"class_name": "Dense", "config": {"units": units}}])
+
+
 def memory(server: Server) -> Iterator[Figure]:
     database = server.database
     for name, rows in ("few", 20_000), ("more", 200_000), ("many", 2_000_000):
@@ -272,8 +277,7 @@ def memory(server: Server) -> Iterator[Figure]:
                 FROM generate_series(1, {rows}) id"""
         )
     database.run(
-        """SELECT madlib_fit('few', 'thousand', 'label', '{x,y}', epochs := 1,
-                             architecture := '[{"class_name": "Dense", "config": {"units": 16}}]')"""
+        "SELECT madlib_fit('few', 'thousand', 'label', '{x,y}', epochs := 1, architecture := %s)", _hidden_layer(16)
     )
 
     def peak(sql: str) -> float:
@@ -304,14 +308,17 @@ def importance(server: Server) -> Iterator[Figure]:
         server.database.run(
             f"""CREATE TABLE wide{width} AS SELECT *, x0 + x1 AS y
                 FROM (SELECT {columns} FROM generate_series(1, 2000)) drawn;
-                SELECT madlib_fit('wide{width}', 'of{width}', 'y', epochs := 1)"""
+                SELECT madlib_fit('wide{width}', 'of{width}', 'y', epochs := 1,
+                                  architecture := '{_hidden_layer(64)}')"""
         )
         return lambda: _cost(server.database, f"SELECT * FROM madlib_importance('of{width}', 'wide{width}', 2)")
 
     narrow, wide = _in_turn(explaining(50), explaining(400))
     measured = f"{wide.cpu:.1f} s of CPU, {wide.cpu / narrow.cpu:.1f} times"
     baseline = f"50 columns: {narrow.cpu:.1f} s"
-    yield Figure("`madlib_importance` of 400 columns", measured, baseline, "about 8 times", wide.cpu <= 10 * narrow.cpu)
+    yield Figure(
+        "`madlib_importance` of 400 columns", measured, baseline, "at most 10 times", wide.cpu <= 10 * narrow.cpu
+    )
 
 
 _ON_OWN_SERVER = {each.__name__: each for each in (row, unused, models, connections, memory, importance)}
