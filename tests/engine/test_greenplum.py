@@ -62,9 +62,10 @@ def test_no_row_passes_through_the_coordinator(db, expected, segments):
         assert [depth for depth, node in plan if "Gather" in node] == [0]
     for plan in motions("uuid_send") + motions("_pgkeras_predict_buffer"):
         assert all(f"Redistribute Motion {segments}:{segments}" in node for _, node in plan)
-    for plan in [nodes(plan) for plan in plans if re.search(r"Scan on \S+\.points", plan) and "record" not in plan]:
-        below_gather = plan[max(depth for depth, node in enumerate(plan) if "Gather" in node) :]
-        assert any("Aggregate" in node or "Limit" in node for node in below_gather), plan
+    scan = r"Scan on \S+\.(points|pgkeras_\w+(?s:.*)\blabel\b)"  # The source, or the fit's copy of it.
+    for plan in [nodes(plan) for plan in plans if re.search(scan, plan) and "record" not in plan]:
+        gathers = [depth for depth, node in enumerate(plan) if "Gather" in node]  # The source's copy has none.
+        assert not gathers or any("Aggregate" in node or "Limit" in node for node in plan[gathers[-1] :]), plan
 
 
 def test_shards_spread_evenly(db, segments):

@@ -39,8 +39,8 @@ class _Tier(NamedTuple):
 _TIERS = (
     _Tier(1000, 8, 64, 32, 0.05, 4, Stop(200, 20, 1e-3)),
     _Tier(_SMALL_TABLE_ROWS, 8, 64, 64, 0.05, 4, Stop(200, 10, 1e-3)),
-    _Tier(100_000, 4, 32, 256, 0.01, 2, Stop(40, 3, 1e-3)),
-    _Tier(math.inf, 4, 32, 512, 0.01, 2, Stop(40, 3, 1e-3)),
+    _Tier(100_000, 4, 32, 256, 0.01, 2, Stop(40, 3, 3e-3)),
+    _Tier(math.inf, 4, 32, 512, 0.01, 2, Stop(40, 3, 3e-3)),
 )
 
 

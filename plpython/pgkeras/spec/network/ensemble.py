@@ -25,6 +25,7 @@ HIDDEN_LAYERS = ("hidden_1", "hidden_2")
 
 _EMBEDDING_PRIOR = 10
 _SCALE_PRIOR = 1
+_WIDE_ROW = 64
 _TRAINING_ONLY = ("_initializer", "_regularizer", "trainable")
 _ZEROS = {"class_name": "Zeros", "config": {}}
 
@@ -64,7 +65,7 @@ class Ensemble:
             blocks.append(self._embedded_codes(layers, _EMBEDDING_PRIOR / rows))
         row = layers.add("Concatenate", "row", blocks, axis=-1) if len(blocks) > 1 else blocks[0]  # (width)
 
-        hidden = self._views(layers, row, _SCALE_PRIOR / self.members / rows)  # (members, width)
+        hidden = self._views(layers, row, rows)  # (members, width)
         for name, fan_in in zip(HIDDEN_LAYERS, (self.width, self.units)):
             dense = {"units": self.units, "activation": "silu", "use_bias": True}
             hidden = layers.add("Dense", name, hidden, kernel_initializer=_uniform(fan_in), **dense)  # (members, units)
@@ -74,8 +75,9 @@ class Ensemble:
         mean = layers.add("GlobalAveragePooling1D", "mean", members, data_format="channels_last")  # (outputs)
         return normalise(layers.model(mean))
 
-    def _views(self, layers: _Layers, row: Config, penalty: float) -> Config:
-        """Each member's own scales for the row. The penalty takes those of useless inputs to zero."""
+    def _views(self, layers: _Layers, row: Config, rows: float) -> Config:
+        """Each member's own scales for the row. In a wide row, a penalty takes those of useless inputs to zero."""
+        penalty = _SCALE_PRIOR / self.members / rows if self.width >= _WIDE_ROW else 0
         start = {"class_name": "RandomNormal", "config": {"stddev": 1.0}}
         sparsity = {"class_name": "L1", "config": {"l1": penalty}} if penalty else None
         return layers.einsum("views", row, "bd,kd->bkd", [self.members, self.width], start, kernel_regularizer=sparsity)
