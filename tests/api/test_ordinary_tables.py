@@ -110,3 +110,36 @@ def test_a_skewed_target_is_predicted_in_its_units_and_without_bias(db):
     assert predicted.mean() == pytest.approx(truth.mean(), rel=0.08)  # A model of the logarithm is 12% low.
     assert predicted.min() >= 0
     assert np.median(np.abs(predicted / truth - 1)) < 0.1
+
+
+def test_a_date_after_the_known_ones_is_not_taken_for_the_marker_of_no_end(db, sales):
+    changed = "SELECT shop, zip, sold_at, weight, %s::date AS ends FROM later WHERE id = 8000"
+    soon, far = (
+        db.value(f"SELECT madlib_predict('prices', r)::float8 FROM ({changed}) r", [day])
+        for day in ("2026-01-01", "2426-01-01")  # The calendar repeats after 400 years.
+    )
+    assert soon == pytest.approx(far, abs=1e-4)
+
+
+@pytest.fixture(scope="module")
+def visits(db):
+    db.run("""CREATE TABLE visits AS SELECT i AS id, md5((i % 15)::text)::uuid AS customer, 'z' || i % 3 AS zip,
+                  i % 15 % 4 + i % 3 AS calls FROM generate_series(1, 300) i""")
+    return fits.fit(db, "visits", "callers", "calls", loss="poisson", epochs=20)
+
+
+def test_uuids_are_codes_and_a_loss_for_counts_means_regression(db, visits):
+    assert (visits["task"], visits["features"]) == ("regression", ["customer", "zip"])
+    assert fits.evaluate(db, "callers", "visits")["r2"] > 0.9
+
+
+def test_text_that_has_become_padded_keeps_its_categories(db, visits):
+    db.run("CREATE VIEW padded AS SELECT id, customer, zip::char(5) AS zip FROM visits")
+    expected = fits.predicted_table(db, "callers", "visits")
+    assert fits.predicted_table(db, "callers", "padded") == expected
+    assert fits.raw(db, "callers", "padded").tolist() == fits.raw(db, "callers", "visits").tolist()
+
+
+def test_a_count_that_is_taken_for_classes_is_told_the_other_way(db, visits):
+    fits.fit(db, "visits", "as_classes", "calls", architecture=[], features=["zip"], epochs=1)
+    assert fits.notices(db, """if "calls" is a count or an amount, pass task := 'regression'""")

@@ -42,12 +42,11 @@ def test_scores_are_those_of_the_row_form(db, model, source):
 
 @pytest.mark.parametrize(("model", "sql_type"), [("of_x", "float8"), ("of_pair", "float8[]")])
 def test_a_regression_has_no_probabilities(db, model, sql_type):
-    rows = db.rows(
-        f"""SELECT prediction::{sql_type}, madlib_predict('{model}', t)::{sql_type}, probability, probabilities
-            FROM madlib_score('{model}', 'targets', 'id') s JOIN targets t ON t.id = s.id::int"""
-    )
+    scores = f"madlib_score('{model}', 'targets', 'id')"
+    rows = db.rows(f"SELECT prediction::{sql_type}, probability, probabilities FROM {scores} ORDER BY id::int")
+    by_row = db.column(f"SELECT madlib_predict('{model}', t)::{sql_type} FROM targets t ORDER BY id")
     assert len(rows) == 120
-    for scored, predicted, *probabilities in rows:
+    for (scored, *probabilities), predicted in zip(rows, by_row, strict=True):
         assert (scored, probabilities) == (pytest.approx(predicted, abs=1e-5), [None, None])
 
 

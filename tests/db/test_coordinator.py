@@ -1,5 +1,8 @@
 """Wherever Greenplum puts a call, it gives its result or a HINT with a form that works, and the connection lives."""
 
+from contextlib import suppress
+
+import psycopg2.errors
 import pytest
 
 from tests.support import small_model
@@ -120,3 +123,16 @@ def test_many_constant_models_in_one_select_list(db, expected):
         small_model.relabel(db, model, model)
     calls = ", ".join(f"madlib_predict('{model}', p)" for model in models)
     assert db.rows(f"SELECT {calls} FROM (SELECT * FROM points LIMIT 2) p") == [tuple(models)] * 2
+
+
+def test_timeouts_that_strike_inside_plpy_leave_the_connection_sound(connect, expected):
+    """About one in four lands where plpy waits for the segments without catching errors."""
+    new = connect()
+    for milliseconds in range(3, 63):
+        new.run(f"SET statement_timeout = {milliseconds}")
+        with suppress(psycopg2.errors.QueryCanceled, psycopg2.errors.InternalError_):
+            new.run("SELECT count(*) FROM madlib_history('m')")
+        with suppress(psycopg2.errors.QueryCanceled):
+            new.run("RESET statement_timeout")
+    new.run("RESET statement_timeout")
+    assert small_model.predict(new) == expected

@@ -120,6 +120,9 @@ def _settle(driver: Driver, plan: Plan, learner: Learner) -> Plan:
     design = settled(plan.design, measured(driver.cluster, driver.packed, plan.design.encoding))
     driver.use_encoding(design.encoding)
     if plan.design.may_be_skewed:
+        if design.recipe.loss != learner.recipe.loss:
+            name = design.encoding.targets[0].name
+            driver.cluster.session.notice(f'"{name}" is skewed and never negative, so its loss is {design.recipe.loss}')
         learner.architecture, learner.recipe = design.network, design.recipe
         driver.start(learner, plan.threads)
     return replace(plan, design=design)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from pgkeras.db import coordinator
+from pgkeras.db import coordinator, long_jumps
 from pgkeras.db.escapes import in_ascii
 from pgkeras.errors import QUERY_CANCELED, UNDEFINED_FUNCTION, UNDEFINED_OBJECT, UNDEFINED_TABLE, PgKerasError
 
@@ -153,7 +153,7 @@ class Session:
 
     def _server(self, function: Any, *arguments: Any) -> Any:
         try:
-            return function(*arguments)
+            return long_jumps.survived(function, *arguments)
         except self._plpy.SPIError as error:
             code, detail, hint, failed_query = error.spidata[:4]
             if _sqlstate(code) in _NOT_FOUND and failed_query not in (None, arguments[0]):

@@ -38,7 +38,7 @@ class Design:
 
 def new_design(session: Session, options: Options, source: Source, selection: Selection, shards: int) -> Design:
     """Its encoding is as yet unsettled."""
-    profile = choose_target(session, source, options.stated_task, selection.choices.get(source.target.name))
+    profile = choose_target(session, source, options.task_for(source.target), selection.choices.get(source.target.name))
     document = None if options.architecture is None else architecture.parse(options.architecture)
     # Another default model's architecture stands for its members and units, since its inputs fit that fit alone.
     copied = ensemble.recognise(architecture.normalise(document)) if isinstance(document, dict) else None

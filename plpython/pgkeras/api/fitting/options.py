@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pgkeras import limits
+from pgkeras.db.catalog import Column
 from pgkeras.errors import INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError, did_you_mean
-from pgkeras.spec.calls import parse_call
+from pgkeras.spec.calls import judges_amounts, parse_call
 from pgkeras.spec.columns.base import CLASSIFICATION, REGRESSION
 from pgkeras.spec.network import architecture
 
@@ -53,6 +54,12 @@ class Options:
     @property
     def stated_task(self) -> str | None:
         return self.task and self.task.strip().lower()
+
+    def task_for(self, target: Column) -> str | None:
+        """A loss that only suits amounts states the task too."""
+        if self.task is None and self.loss is not None and target.kind == "number":
+            return REGRESSION if judges_amounts(parse_call(self.loss, "loss")) else None
+        return self.stated_task
 
     def _check_counts(self) -> None:
         for name in ("epochs", "patience", "batch_size", "shards", "threads", "buffer_size"):

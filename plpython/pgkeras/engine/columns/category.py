@@ -21,7 +21,10 @@ class CategoryKind(FeatureKind[Category]):
     CHOICES = ("category",)
 
     def takes(self, candidate: Candidate) -> bool:
-        return candidate.column.kind in (("category", "number") if candidate.choice else ("category",))
+        column = candidate.column
+        if column.base == "uuid" and not column.is_array:  # Unasked, it would widen the input of a user's network.
+            return candidate.for_ensemble or candidate.choice is not None
+        return column.kind in (("category", "number") if candidate.choice else ("category",))
 
     def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest:
         return CensusRequest(
@@ -84,7 +87,7 @@ def rarer_than(least: int, reports: Sequence[Report]) -> list[int]:
 
 def reading_of(session: Session, column: Column) -> str:
     if column.base != "citext":
-        return {"bool": "boolean", "bpchar": "padded"}.get(column.base, "text")
+        return {"bool": "boolean", "bpchar": "padded", "uuid": "caseless_ascii"}.get(column.base, "text")
     has_letter = session.value("SELECT getdatabaseencoding() IN ('UTF8', 'LATIN1', 'LATIN9', 'WIN1252')")
     return "caseless" if has_letter and session.value("SELECT lower(chr(201)) <> chr(201)") else "caseless_ascii"
 
@@ -110,7 +113,8 @@ def _position_sql(feature: Category, column: Column) -> str:
     if column.kind == "number" and feature.reading != "boolean":
         position = _position_of_number(feature, column)
     else:
-        position = fields.position_of_text(_text_sql(feature.reading, column), feature.values)
+        reading = "padded" if feature.ignores_padding else feature.reading
+        position = fields.position_of_text(_text_sql(reading, column), feature.values)
     return fields.with_null(position, feature.values, column)
 
 

@@ -40,6 +40,8 @@ class ClassesKind(TargetKind[Classes]):
         texts.note_near_twins(session, column, counts)
         labels = sorted(counts, key=Decimal) if column.kind == "number" else sorted(counts)
         session.notice(f'classification of "{column.name}" into {len(labels)} classes, with {plural(rows, "row")}')
+        if task is None and column.kind == "number" and len(labels) > 2:
+            session.notice(f"""if "{column.name}" is a count or an amount, pass task := 'regression'""")
         lone = [f"'{label[:60]}'" for label in labels if counts[label] == 1]
         if lone and rows > texts.FEW_VALUES:  # As a header, a total or a slip of the pen leaves.
             session.notice(f'"{column.name}" has classes with only one row: {", ".join(lone[:5])}')

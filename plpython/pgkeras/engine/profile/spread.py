@@ -34,6 +34,12 @@ class Wild:
         reach = self.rest.high - self.rest.low
         return Bounds(self.rest.low - reach, self.rest.high + reach)
 
+    @property
+    def halfway(self) -> Bounds:
+        """The range of the rest, stretched half of the way to the wildest."""
+        low, high = self.rest.low, self.rest.high
+        return Bounds(min(low, low / 2 + self.example / 2), max(high, high / 2 + self.example / 2))
+
     def text(self, column: str, is_time: bool = False) -> str:
         example, low, high = (_shown(value, is_time) for value in (self.example, self.rest.low, self.rest.high))
         return f'column "{column}" has a few values, such as {example}, far outside the rest ({low} to {high})'

@@ -9,7 +9,7 @@ from pgkeras.db.names import Relation, Table, shown
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 
-_DROP_HINT = "Drop it first, or choose another name."
+_OBSTACLE_HINT = "Pass the same keep and probabilities as the call that made the table, or choose another name."
 _CATALOGUE_SPELLINGS = {"float8": "double precision", "float8[]": "double precision[]"}
 _READ_THROUGH = """
 SELECT refobjid::bigint AS oid FROM pg_rewrite r JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid
@@ -24,14 +24,14 @@ def prepare(session: Session, table: Table, columns: tables.Columns, source: Rel
     if replace:
         tables.lock_name(session, table, "table")
     else:
-        names.require_absent(session, table, f"Pass replace := true to replace its rows. {_DROP_HINT}")
+        names.require_absent(session, table, "Pass replace := true to replace its rows, or choose another name.")
     existing = names.find(session, table)
     if existing is None:
         tables.create(session, table, columns, dialect(session).distribution())
         return
     present = {column.name: column.type_sql for column in catalog.columns(session, existing)}
     if obstacle := _obstacle(existing, present, columns):
-        raise PgKerasError(errors.WRONG_OBJECT_TYPE, f"cannot replace the rows of {table}", obstacle, _DROP_HINT)
+        raise PgKerasError(errors.WRONG_OBJECT_TYPE, f"cannot replace the rows of {table}", obstacle, _OBSTACLE_HINT)
     if existing.oid in _tables_behind(session, source):
         message = f"cannot replace the rows of {table}, because the source {source} reads them"
         raise PgKerasError(errors.INVALID_PARAMETER, message, hint="Choose another name.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import functools
 import re
 import string
 from collections.abc import Sequence
@@ -53,9 +54,15 @@ class Category(Feature):
         in_range = all(0 <= position < len(self.values) for position in self.untrained)
         return self.width >= 1 and len(self.values) <= MAX_CODES and in_range
 
+    @functools.cached_property
+    def ignores_padding(self) -> bool:
+        """Text does too if no value has any, since its column may become char(n), which a JSON row does not tell."""
+        has_padding = any(value and value.endswith(" ") for value in self.values)
+        return self.reading == "padded" or (self.reading == "text" and not has_padding)
+
     def spelling(self, text: str) -> str:
         """The one spelling of all those that the column's type, char(n) or citext, takes as equal."""
-        if self.reading == "padded":
+        if self.ignores_padding:
             return text.rstrip(" ")
         if self.reading == "caseless":  # Letter by letter, as the server does it.
             return "".join(letter.lower()[0] for letter in text)

@@ -30,6 +30,10 @@ class Ranked(Feature):
     """In rising order. Id i has the code i + 1, and any other number has 0."""
     untrained: list[int] = field(default_factory=list)
     """The positions of ids that have the code 0 too, since the training rows had too few of them."""
+    rest: Optional[Bounds] = None
+    """If training met wild values, the range of the others."""
+    tame: Optional[Bounds] = None
+    """A number within this wider range counts as the nearest in `rest`, so that it is not taken for a wild one."""
     extent: Optional[Bounds] = None
     """Until it is settled, the column's least and greatest value."""
 

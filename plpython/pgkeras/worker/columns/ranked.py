@@ -55,6 +55,9 @@ class RankedCodec(FeatureCodec[AnyRanked]):
         if part.reading == "real":  # A real's decimal text and its float64 differ; this makes them one again.
             column = column.astype(np.float32).astype(np.float64)
         filled = np.where(missing, part.median, column)
+        if part.rest and part.tame:
+            is_tame = (filled > part.tame.low) & (filled < part.tame.high)
+            filled = np.where(is_tame, np.clip(filled, part.rest.low, part.rest.high), filled)
         scaled = np.clip((filled - part.median) / part.scale, -_FAR, _FAR)
         out.values[:, 0] = scaled / np.sqrt(1 + np.square(scaled / SOFT_LIMIT))
         if part.flagged:
@@ -70,7 +73,10 @@ class RankedCodec(FeatureCodec[AnyRanked]):
             entry = part.median
         elif part.reading == "real":
             entry = float(np.float32(entry))
-        scaled = min(max((entry - part.median) / part.scale, -_FAR), _FAR)
+        size = entry
+        if part.rest and part.tame and part.tame.low < entry < part.tame.high:
+            size = min(max(entry, part.rest.low), part.rest.high)
+        scaled = min(max((size - part.median) / part.scale, -_FAR), _FAR)
         out.values[0, 0] = scaled / math.hypot(1, scaled / SOFT_LIMIT)
         if part.flagged:
             out.values[0, 1] = missing
@@ -88,7 +94,12 @@ class RankedCodec(FeatureCodec[AnyRanked]):
 
         part, missing = self.part, ops.isnan(column)
         filled = ops.where(missing, exact(part.median), ops.cast(column, "float64"))
-        scaled = ops.clip(ops.cast((filled - exact(part.median)) / exact(part.scale), "float32"), -_FAR, _FAR)
+        size = filled
+        if part.rest and part.tame:
+            is_tame = ops.logical_and(filled > exact(part.tame.low), filled < exact(part.tame.high))
+            nearest = ops.minimum(ops.maximum(filled, exact(part.rest.low)), exact(part.rest.high))
+            size = ops.where(is_tame, nearest, filled)
+        scaled = ops.clip(ops.cast((size - exact(part.median)) / exact(part.scale), "float32"), -_FAR, _FAR)
         values = scaled / ops.sqrt(1 + ops.square(scaled / SOFT_LIMIT))
         if part.flagged:
             values = ops.concatenate([values, ops.cast(missing, "float32")], 1)
