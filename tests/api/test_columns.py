@@ -151,7 +151,8 @@ def test_a_named_feature_that_cannot_be_used_is_refused_with_the_reason(db, zoo,
     ],
 )
 def test_a_feature_of_an_unsupported_type_gets_a_cast_that_reads_it(db, zoo, name, value):
-    cast = fits.refusal(db, "zoo", "y", features=[name]).message_primary.partition("cast it in a view: ")[2]
+    error = fits.refusal(db, "zoo", "y", features=[name], architecture=[])
+    cast = error.message_primary.partition("cast it in a view: ")[2]
     assert db.value(f"SELECT {cast} FROM zoo WHERE id = 1") == value
     assert any(text.startswith("left out") and cast in text for text in zoo)
 

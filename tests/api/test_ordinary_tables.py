@@ -40,6 +40,7 @@ def sales(db):
     rows = list(zip(*columns, strict=True))
     fits.load(db, "sales", types, rows[:-TEST_ROWS])
     fits.load(db, "later", types, rows[-TEST_ROWS:])
+    db.notices.clear()
     fits.fit(db, "sales", "prices", "price")
     return fits.notices(db)
 
