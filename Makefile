@@ -7,7 +7,7 @@ DEVELOP = $(BOOTSTRAP) pgkeras.cli.develop
 WORKER = $(if $(filter 1,$(GPU)),--gpu) $(if $(WORKER_PYTHON),--worker-python "$(WORKER_PYTHON)")
 PRIVATE = --pg-version $(PG_VERSION)
 EXISTING = $(if $(PG_CONFIG),--pg-config "$(PG_CONFIG)")
-PYTEST = pytest -n 2 --dist loadfile
+PYTEST = pytest -n 3 --dist loadfile
 SOAK_TESTS = $(wildcard $(patsubst %,tests/*/test_%*.py,parity metric_grid faults concurrency resources dump privileges))
 
 .PHONY: help demo db psql stop clean install uninstall test soak test-docker lint bench
