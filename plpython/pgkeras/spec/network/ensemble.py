@@ -51,6 +51,11 @@ class Ensemble:
         return self.values + RANK_WIDTH * self.ranks + CODE_WIDTH * len(self.vocabularies)
 
     @property
+    def widest(self) -> int:
+        """The most values that a layer gives for one row."""
+        return self.members * max(self.width, self.units, self.outputs)
+
+    @property
     def code_offsets(self) -> list[int]:
         """One table holds the embeddings of all the columns."""
         return [0, *itertools.accumulate(self.vocabularies[:-1])]

@@ -45,7 +45,7 @@ class Network:
         widest = max(encoding.width * (1 if self.is_dense else 32), math.isqrt(self.weights.size))
         if sizes := self.ensemble:
             self._members = keras.Model(self.model.input, self.model.get_layer(ensemble.MEMBERS_LAYER).output)
-            widest = sizes.members * max(sizes.width, sizes.units, sizes.outputs)
+            widest = sizes.widest
         self._batch_rows = max(1, _ACTIVATION_VALUES // widest)
 
     def call(self, inputs: Sequence[Tensor], training: bool) -> list[Tensor]:

@@ -26,7 +26,7 @@ class NumpyEnsemble:
         self.sizes = sizes
         self._shapes = _weight_shapes(sizes)
         self.weight_count = sum(map(math.prod, self._shapes.values()))
-        self.widest = sizes.members * max(sizes.width, sizes.units, sizes.outputs)
+        self._widest = sizes.widest
         self._offsets = np.array(sizes.code_offsets, np.intp)
         self._weights: dict[str, np.ndarray] = {}
 
@@ -36,7 +36,7 @@ class NumpyEnsemble:
         if sizes is None or sizes.activation not in FUNCTIONS:
             return None
         network = cls(sizes)
-        return network if 4 * max(network.weight_count, network.widest) <= limits.MAX_WEIGHT_BYTES else None
+        return network if 4 * max(network.weight_count, sizes.widest) <= limits.MAX_WEIGHT_BYTES else None
 
     def takes(self, encoding: Encoding) -> bool:
         return self.sizes == self.sizes.for_encoding(encoding)
@@ -49,7 +49,7 @@ class NumpyEnsemble:
 
     @np.errstate(all="ignore")  # Overflow saturates, as it does in TensorFlow.
     def __call__(self, *inputs: np.ndarray) -> np.ndarray:
-        rows, at_once = len(inputs[0]), max(1, _VALUES_AT_ONCE // self.widest)
+        rows, at_once = len(inputs[0]), max(1, _VALUES_AT_ONCE // self._widest)
         if rows <= at_once:
             return self._answers(self._embedded(*inputs))
         answers = np.empty((rows, self.sizes.outputs), np.float32)
