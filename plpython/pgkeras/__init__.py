@@ -1,3 +1,3 @@
 """Train, evaluate and apply Keras models inside PostgreSQL and Greenplum."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

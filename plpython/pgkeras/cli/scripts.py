@@ -10,7 +10,7 @@ from pgkeras.cli.locations import SOURCE
 
 CONTROL_FILE = "pgkeras.control"
 INSTALL_SCRIPT = f"pgkeras--{__version__}.sql"
-EARLIER_RELEASES = ("0.1.0",)
+EARLIER_RELEASES = ("0.1.0", "0.2.0")
 
 
 def extension_files(library: Path) -> dict[str, str]:
