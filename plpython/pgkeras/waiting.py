@@ -7,8 +7,11 @@ import os
 import select
 import time
 
+from pgkeras.cores import usable_cores
+
 _AWAKE_SECONDS = 0.0005
 _LOOK_SECONDS = 0.02
+_RECOUNT_SECONDS = 10
 
 
 def stay_awake(poller: select.poll | select.epoll) -> bool:
@@ -34,4 +37,10 @@ def _cores_are_free(_period: float) -> bool:
             runnable = file.read().split()[3].partition(b"/")[0]
     except OSError:  # Hidden from a hardened service.
         return False
-    return int(runnable) <= len(os.sched_getaffinity(0))
+    return int(runnable) <= _cores(time.monotonic() // _RECOUNT_SECONDS)
+
+
+@functools.lru_cache(maxsize=1)
+def _cores(_period: float) -> int:
+    """Counting them reads several files, which takes longer than predicting a row."""
+    return usable_cores()

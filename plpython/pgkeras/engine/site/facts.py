@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import platform
 import socket
-from contextlib import suppress
-from pathlib import Path
 
 import pgkeras
 from pgkeras import errors
+from pgkeras.cores import usable_cores
 from pgkeras.db.session import Session
 from pgkeras.engine.site.worker import Worker
 from pgkeras.errors import PgKerasError
@@ -19,11 +17,7 @@ from pgkeras.spec.messages.site import Findings, HostFacts
 
 
 def survey() -> HostFacts:
-    cores = len(os.sched_getaffinity(0))
-    with suppress(OSError, ValueError):  # A container's quota, where there is one.
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, max(1, int(quota) // int(period)))
-    return HostFacts(socket.gethostname(), cores, pgkeras.__version__)
+    return HostFacts(socket.gethostname(), usable_cores(), pgkeras.__version__)
 
 
 def examine(session: Session) -> Findings:

@@ -16,6 +16,7 @@ from contextlib import closing
 from typing import IO, TypeVar
 
 from pgkeras import errors
+from pgkeras.cores import usable_cores
 from pgkeras.db.session import Session
 from pgkeras.engine.site.channel import Channel
 from pgkeras.errors import PgKerasError
@@ -76,7 +77,7 @@ def _connect(session: Session) -> SharedWorker | None:
     settings = read_settings()
     count = settings.shared_workers
     if count is None:
-        count = min(len(os.sched_getaffinity(0)), _MOST_BY_DEFAULT)
+        count = min(usable_cores(), _MOST_BY_DEFAULT)
     if not count or not settings.max_workers:
         return None
     name, stderr = _name(settings, os.getpid() % count), None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ import numpy as np
 import tokenizers
 
 from pgkeras import limits
+from pgkeras.cores import usable_cores
 from pgkeras.spec.encoders import EncoderSettings
 from pgkeras.worker.encoders.graphs import blaming_encoder, open_graph, unusable
 
@@ -32,7 +32,7 @@ _POOLS = {
 
 Tokens = tuple[int, ...]
 
-_threads = ThreadPoolExecutor(min(_MOST_THREADS, len(os.sched_getaffinity(0))))
+_threads = ThreadPoolExecutor(min(_MOST_THREADS, usable_cores()))
 
 
 class Pretrained:
