@@ -5,6 +5,7 @@ from __future__ import annotations
 from pgkeras import errors
 from pgkeras.db import catalog, companions, models, names, replication, store, tables
 from pgkeras.db.names import Relation, Table, identifier, literal
+from pgkeras.db.scratch import scratch_name
 from pgkeras.db.session import Session
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
@@ -88,8 +89,8 @@ def _move_table(session: Session, table: Relation, new: Table) -> None:
     if table.schema != new.schema:  # By way of names that nothing in either schema has.
         indexes = session.rows("SELECT indexrelid::regclass::text AS name FROM pg_index WHERE indrelid = $1", table.oid)
         for index in indexes:
-            session.run(f"ALTER INDEX {index['name']} RENAME TO {tables.scratch_name().name}")
-        moved = Table(new.schema, tables.scratch_name().name)
+            session.run(f"ALTER INDEX {index['name']} RENAME TO {scratch_name().name}")
+        moved = Table(new.schema, scratch_name().name)
         session.run(f"ALTER TABLE {table.sql} RENAME TO {moved.name}")
         session.run(f"ALTER TABLE {Table(table.schema, moved.name).sql} SET SCHEMA {identifier(new.schema)}")
     session.run(f"ALTER TABLE {moved.sql} RENAME TO {identifier(new.name)}")

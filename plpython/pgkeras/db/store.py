@@ -11,6 +11,7 @@ from pgkeras import errors
 from pgkeras.db import carrier, companions, discovery, models, replication, tables
 from pgkeras.db.models import Model, StoredModel
 from pgkeras.db.names import Table, destination, find, look_up, require_absent
+from pgkeras.db.scratch import drop_scratch, scratch_table
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 from pgkeras.spec import records
@@ -95,11 +96,11 @@ def _add_state(session: Session, table: Table, fit_id: str, section: str, parts:
 @contextmanager
 def scratch_model(session: Session, model: Model, weights: Sequence[bytes]) -> Iterator[StoredModel]:
     """The model in temporary tables that every site can read."""
-    with tables.scratch(session, MODEL_COLUMNS) as table:
+    with scratch_table(session, MODEL_COLUMNS) as table:
         add(session, table, model, weights)
         yield models.read_any_model(session, table)
         if owns_sibling(session, table, "_state"):
-            tables.drop(session, table.sibling("_state"))
+            drop_scratch(session, table.sibling("_state"))
 
 
 def _require_replaceable(session: Session, table: Table, suffix: str) -> None:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pgkeras.db import carrier, catalog, replication
 from pgkeras.db.dialect import dialect, plain_storage
-from pgkeras.db.names import Relation, Table, find, identifier
+from pgkeras.db.names import Table, find, identifier
 from pgkeras.db.session import Session
 from pgkeras.errors import OBJECT_IN_USE, PgKerasError
 
@@ -63,31 +61,6 @@ def insert(session: Session, table: Table, columns: Columns, row: Mapping[str, A
 
 def drop(session: Session, table: Table) -> None:
     session.run(f"DROP TABLE {table.sql}")
-
-
-def scratch_name() -> Table:
-    return Table("pg_temp", f"pgkeras_{os.urandom(6).hex()}")
-
-
-@contextmanager
-def scratch(session: Session, columns: Columns, placement: str | None = None) -> Iterator[Relation]:
-    """A temporary table for the length of the block. After an error, the rollback removes it."""
-    table = scratch_name()
-    create(session, table, columns, placement)
-    relation = find(session, table)
-    assert relation is not None
-    yield relation
-    drop(session, table)
-
-
-@contextmanager
-def scratch_view(session: Session, query: str) -> Iterator[Relation]:
-    view = scratch_name()
-    session.run(f"CREATE VIEW {view.sql} AS {query}")
-    relation = find(session, view)
-    assert relation is not None
-    yield relation
-    session.run(f"DROP VIEW {view.sql}")
 
 
 def lock_name(session: Session, table: Table, what: str = "model") -> None:

@@ -13,6 +13,7 @@ from pgkeras.db import names, summaries, tables
 from pgkeras.db.catalog import Column
 from pgkeras.db.dialect import dialect, engine_settings
 from pgkeras.db.names import Relation, Table, literal
+from pgkeras.db.scratch import scratch_table
 from pgkeras.db.session import Session
 from pgkeras.db.summaries import CLASS_VALUES, Summary
 from pgkeras.engine.packing.pack import grouping_by_sort, hashed, rows_per_buffer
@@ -203,7 +204,7 @@ def _numbered(session: Session, rows: str, shuffle: bool) -> Iterator[str]:
         return
     # One window over the whole table would gather it on the coordinator, so each range of hashes is numbered apart.
     layout = {"bucket": "integer", "hash": "uuid", "record": "bytea"}
-    with tables.scratch(session, layout, server.distribution("bucket")) as dealt:
+    with scratch_table(session, layout, server.distribution("bucket")) as dealt:
         bucket = f"('x' || substr(hash, 1, 3))::bit(12)::int / {4096 // _BUCKETS}"
         session.run(
             f"INSERT INTO {dealt.sql} SELECT {bucket}, hash::uuid, record FROM ({hashed(session, rows, 0)}) hashes"

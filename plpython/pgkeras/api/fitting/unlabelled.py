@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from pgkeras.db import catalog, tables
+from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
+from pgkeras.db.scratch import scratch_view
 from pgkeras.db.session import Session
 from pgkeras.engine.profile import source
 from pgkeras.spec.columns.anomaly import Anomaly
@@ -29,7 +30,7 @@ def steady_source(
     session: Session, relation: Relation, target: Column, columns: Sequence[Column]
 ) -> Iterator[source.Source]:
     select_list = ", ".join([f"0::float8 AS {target.sql}", *(column.sql for column in columns if column.readable)])
-    with tables.scratch_view(session, f"SELECT {select_list} FROM {relation.sql}") as view:  # noqa: SIM117
+    with scratch_view(session, f"SELECT {select_list} FROM {relation.sql}") as view:  # noqa: SIM117
         with source.steady_source(session, view, target, columns) as steady:
             yield replace(steady, relation=relation)
 

@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from pgkeras.db import carrier, tables
+from pgkeras.db import carrier
 from pgkeras.db.carrier import Carrier
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import Relation
+from pgkeras.db.scratch import scratch_table
 from pgkeras.db.session import Session
 
 _WASTE_WORTH_A_PLAN = 256 * 1024
@@ -52,7 +53,7 @@ class Messengers:
         session, server = self._session, dialect(self._session)
         self._keys = server.site_keys(session)
         columns = {"site": "int", "site_key": "int"}
-        self._table = self._scratch.enter_context(tables.scratch(session, columns, server.distribution("site_key")))
+        self._table = self._scratch.enter_context(scratch_table(session, columns, server.distribution("site_key")))
         rows = ", ".join(f"({site}, {key})" for site, key in enumerate(self._keys))
         session.run(f"INSERT INTO {self._table.sql} VALUES {rows}")
         return self._table

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from pgkeras.db import tables
 from pgkeras.db.catalog import Column
 from pgkeras.db.dialect import dialect
 from pgkeras.db.hashing import hash_sql
 from pgkeras.db.names import Relation, Table
+from pgkeras.db.scratch import drop_scratch, scratch_name, scratch_view
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import number_sql
 from pgkeras.engine.packing.holdout import group_key_sql, moment_sql
@@ -40,7 +40,7 @@ class Folds:
     def split(self, number: int) -> Iterator[tuple[Relation, Relation]]:
         """Views of the rows to train on, and of those to score."""
         rows, others = f"SELECT {self.select_list} FROM {self.table.sql}", "<" if self.goes_forward else "<>"
-        view = partial(tables.scratch_view, self.session)
+        view = partial(scratch_view, self.session)
         trained_on, held_out = (f"{rows} WHERE {self.fold} {relation} {number}" for relation in (others, "="))
         with view(trained_on) as training, view(held_out) as scored:
             yield training, scored
@@ -80,7 +80,7 @@ class Dealer:
 def dealt_folds(
     dealer: Dealer, columns: Sequence[Column], encoding: Encoding, rows: int, by: Column | None
 ) -> Iterator[Folds]:
-    session, source, table = dealer.session, dealer.source, tables.scratch_name()
+    session, source, table = dealer.session, dealer.source, scratch_name()
     goes_forward = by is not None and by.kind == "time"
     fold = dealer.at_random(encoding, rows) if by is None else (dealer.by_time if goes_forward else dealer.by_group)(by)
     select_list = ", ".join(column.sql for column in columns)
@@ -93,4 +93,4 @@ def dealt_folds(
         message = f"{source.relation} has too few {what} for {dealer.count} folds"
         raise PgKerasError(DATA_EXCEPTION, message, hint="Ask for fewer folds.")
     yield Folds(session, table, select_list, table.name, goes_forward)
-    tables.drop(session, table)
+    drop_scratch(session, table)

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from pgkeras import limits
-from pgkeras.db import tables
 from pgkeras.db.dialect import dialect
 from pgkeras.db.hashing import hash_sql
 from pgkeras.db.names import Relation
+from pgkeras.db.scratch import scratch_table
 from pgkeras.db.session import Session
 from pgkeras.engine.packing.rows import record_bytes
 from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
@@ -72,7 +72,7 @@ class Packed:
 @contextmanager
 def packed_table(session: Session, shards: int) -> Iterator[Packed]:
     server = dialect(session)
-    with tables.scratch(session, _COLUMNS, server.distribution("site_key")) as table:
+    with scratch_table(session, _COLUMNS, server.distribution("site_key")) as table:
         yield Packed(session, table, shards, server.site_keys(session))
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from pgkeras.db import tables
 from pgkeras.db.catalog import Column
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import Relation, find
+from pgkeras.db.scratch import drop_scratch, scratch_name
 from pgkeras.db.session import Session
 
 
@@ -40,13 +40,13 @@ def steady_source(
     if not may_differ and not (of_tables_too and _others_can_change(session, relation)):
         yield Source(relation, relation, target)
         return
-    copy = tables.scratch_name()
+    copy = scratch_name()
     select_list = ", ".join(each.sql for each in [target, *columns] if each is target or each.readable)
     session.run(
         f"CREATE TABLE {copy.sql} AS SELECT {select_list} FROM {relation.sql} {dialect(session).distribution()}"
     )
     yield Source(relation, find(session, copy) or relation, target)
-    tables.drop(session, copy)
+    drop_scratch(session, copy)
 
 
 def _others_can_change(session: Session, table: Relation) -> bool:
