@@ -37,8 +37,7 @@ def run(database: Database, folder: str) -> None:
         return
     load(database, "text_train", train)
     load(database, "text_test", test)
-    command = [sys.executable, "-m", "pgkeras.cli", "encoder", "minilm", _ENCODER, "--replace", "-d", database.dsn]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    load_encoder(database)
 
     print("\n| Text | Accuracy | Seconds | Peer | Its accuracy |\n|---|---|---|---|---|")
     print(f"| No encoder | {_fit(database, '{}')} | TF-IDF and a linear SVM | {_svm_accuracy(train, test):.4f} |")
@@ -49,6 +48,11 @@ def run(database: Database, folder: str) -> None:
 
     rate, bare = _our_rate(database, test), _bare_rate(list(test.text))
     print(f"\nTexts for each CPU second: {rate:.0f}, {rate / bare:.2f} times ONNX Runtime's {bare:.0f} (target 0.8)")
+
+
+def load_encoder(database: Database) -> None:
+    command = [sys.executable, "-m", "pgkeras.cli", "encoder", "minilm", _ENCODER, "--replace", "-d", database.dsn]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
 def _fit(database: Database, encoding: str) -> str:

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import encoders
+from tests.support.pages import statements
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -65,3 +66,24 @@ def test_an_encoders_vectors_can_be_searched(db):
     distance = "embedding::vector <=> madlib_embed('tiny', 'My card is LOST')::vector"
     nearest, *others = db.rows(f"SELECT id, {distance} FROM embedded ORDER BY 2")
     assert nearest == (2, pytest.approx(0, abs=1e-6)) and others[0][1] > 1e-3
+
+
+def test_the_documented_search(db):
+    encoders.load(db, "minilm")
+    db.run(statements("docs/text.md", "From tickets to a routed ticket")[0])
+    db.run("SELECT madlib_embed_table('minilm', 'tickets', 'ticket_vectors', 'id', 'body')")
+    searches = []
+    for statement in statements("docs/text.md", "Searching"):
+        if statement.startswith("SELECT"):
+            searches.append(db.column(statement))
+        else:
+            db.run(statement.replace("vector(384)", f"vector({encoders.DIMENSIONS})"))
+    question = encoders.expected("my parcel never came")
+    closeness = {n: encoders.expected(body) @ question for n, body in db.rows("SELECT id, body FROM tickets")}
+    best = sorted(closeness.values(), reverse=True)[:5]
+    assert len(searches) == 2
+    assert [closeness[n] for n in searches[0]] == pytest.approx(best, abs=1e-5)
+    db.run("BEGIN; SET LOCAL enable_seqscan = off")
+    plan, indexed = db.column(f"EXPLAIN {statement}"), db.column(statement)
+    db.run("COMMIT")
+    assert "Index Scan" in "".join(plan) and [closeness[n] for n in indexed] == pytest.approx(best, abs=0.05)

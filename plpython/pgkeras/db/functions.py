@@ -42,12 +42,10 @@ def read_pickle(session: Session, table_name: str, name: str) -> bytes | None:
     row_type = require_trusted(session, table)
     refuse_denied(session.value(f"SELECT {denial_sql(table)}"))
     with dialect(session).reading_on_site(table):
-        # The row type shows that the name still means the table that was checked.
         pickle: bytes | None = session.value(
             f"""SELECT object FROM ONLY {table.sql} stored
-                WHERE lower(name) = lower($1) AND pg_typeof(stored.*)::oid = $2::oid
+                WHERE lower(name) = lower($1) AND {trust.has_row_type("stored", row_type)}
                 ORDER BY name = $1 DESC, name LIMIT 1""",
             name,
-            row_type,
         )
     return pickle

@@ -51,6 +51,14 @@ def standing(session: Session, table: Relation, columns: Sequence[str]) -> Stand
     return Standing(int(facts["row_type"]), facts["columns"] == list(columns), objection)
 
 
+def has_row_type(alias: str, row_type: int) -> str:
+    """A condition that holds if `alias` is the table that was judged.
+
+    The planner drops the CASE's branch but keeps its type. A bare whole-row reference would detoast every column.
+    """
+    return f"pg_typeof(CASE WHEN false THEN {alias}.* END)::oid = {row_type}"
+
+
 def require_superuser(session: Session, action: str, reason: str) -> None:
     if not session.value("SELECT rolsuper FROM pg_roles WHERE rolname = current_user"):
         raise PgKerasError(errors.INSUFFICIENT_PRIVILEGE, f"only a superuser may {action}", reason)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping, Sequence
 
 from pgkeras.db import coordinator, encoders
@@ -13,6 +14,10 @@ from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.encoders import CountUnreadTexts, EmbedRecords, EmbedTexts, RecordsToEmbed, TextsToEmbed
 
 _MOST_UNREAD = 0.1
+_MAX_CACHED_VECTORS = 256
+
+_cached_vectors: dict[tuple[str, bytes], str] = {}
+"""By the digests of the encoder and of the text. The longest unused comes first."""
 
 
 def hold_encoder(session: Session, encoder: str | None) -> str | None:
@@ -26,11 +31,11 @@ def embed_text(session: Session, encoder: str | None, text: bytes | None, token:
     """The text of a real[]."""
     if pinned := loading.pinned(token):
         with unpolled(True):
-            return _vectors(session, pinned, [text]) or None
+            return _vector(session, pinned, text)
     if coordinator.is_busy():
         raise loading.out_of_reach(encoder)
     with session.unless_abandoned():
-        return _vectors(session, encoders.named(session, encoder), [text]) or None
+        return _vector(session, encoders.named(session, encoder), text)
     return None
 
 
@@ -57,6 +62,17 @@ def _warn_of_unread(session: Session, shares: Mapping[str, float]) -> None:
                 f'the encoder cannot read about {share:.0%} of the texts in column "{name}", as most of their tokens '
                 'are unknown to it; use an encoder for their language, or the encoding "text"'
             )
+
+
+def _vector(session: Session, encoder: StoredEncoder, text: bytes | None) -> str | None:
+    """A search asks for its question's vector again for every row that it compares."""
+    if text is None:
+        return None
+    key = encoder.digest, hashlib.sha256(text).digest()
+    vector = _cached_vectors[key] = _cached_vectors.pop(key, "") or _vectors(session, encoder, [text])
+    if len(_cached_vectors) > _MAX_CACHED_VECTORS:
+        del _cached_vectors[next(iter(_cached_vectors))]
+    return vector
 
 
 def _vectors(session: Session, encoder: StoredEncoder, texts: Sequence[bytes | None]) -> str:
