@@ -1,21 +1,22 @@
 CREATE FUNCTION @extschema@.madlib_import_encoder(
     encoder text, graph bytea, tokenizer bytea, pooling text DEFAULT 'mean', unit_length boolean DEFAULT true,
     max_tokens integer DEFAULT 512, prefix text DEFAULT NULL, lower_case boolean DEFAULT false,
-    replace boolean DEFAULT false
+    replace boolean DEFAULT false, truncation_side text DEFAULT NULL
 ) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
     outcome := @extschema@._pgkeras_call(
         'api.encoders.import_encoder',
-        pg_catalog.json_build_array($1, pg_catalog.length($3), $4, $5, $6, $7, $8, $9),
+        pg_catalog.json_build_array($1, pg_catalog.length($3), $4, $5, $6, $7, $8, $9, $10),
         $3 OPERATOR(pg_catalog.||) $2
     );
     @raise_failure@
     RETURN outcome.value::pg_catalog.jsonb;
 END
 $$;
-COMMENT ON FUNCTION @extschema@.madlib_import_encoder(text, bytea, bytea, text, boolean, integer, text, boolean, boolean)
-IS 'Stores an ONNX graph and its tokenizer.json as the table encoder. Only for superusers.';
+COMMENT ON FUNCTION @extschema@.madlib_import_encoder(
+    text, bytea, bytea, text, boolean, integer, text, boolean, boolean, text
+) IS 'Stores an ONNX graph and its tokenizer.json as the table encoder. Only for superusers.';
 
 CREATE FUNCTION @extschema@._pgkeras_embed_text(
     encoder text, input bytea, token text, schemas name[] DEFAULT pg_catalog.current_schemas(true)

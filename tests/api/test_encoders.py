@@ -1,7 +1,9 @@
 """Pretrained encoders, with a tiny one that the tests build."""
 
+import hashlib
 import io
 import json
+import os
 import subprocess
 import zipfile
 from contextlib import closing
@@ -17,6 +19,7 @@ from tests.support.database import Database
 from tests.support.pages import only, run_page, statements
 from tests.support.roles import acting_as, ordinary_role
 from tests.support.server import scratch_database, server_bin
+from tests.support.watching import Processes, require_local, wait_for_end
 
 TEXTS = ["My card is LOST", "the invoice is wrong", "", "naïve 日本", "refund please", "my parcel is late " * 900]
 PREDICT = """SELECT madlib_predict_proba('router', '{"body": "my parcel never came", "channel": "chat"}')"""
@@ -62,6 +65,52 @@ def test_a_vector_follows_the_settings(db, settings):
 def test_a_vector_has_the_same_bits_in_a_batch(db, shared_axes):
     encoders.load(db, "varied", encoders.graph(shared_axes=shared_axes), replace=True)
     assert embedded_table(db, "varied") == embedded(db, "minilm")
+
+
+def test_an_encoder_that_keeps_the_end_of_a_text(db):
+    encoders.load(db, "of_ends", truncation_side="left")
+    endings = ["my card is lost , please", "the parcel is late , please"]
+    rows = [(n, "refund " * 2000 + endings[n % 2], n % 2 == 0) for n in range(20)]
+    fits.load(db, "long_texts", "id integer, body text, lost boolean", rows)
+    db.run("SELECT madlib_embed_table('of_ends', 'long_texts', 'long_vectors', 'id', 'body')")
+    vectors = db.column("SELECT madlib_embed('of_ends', body) FROM long_texts ORDER BY id")
+    np.testing.assert_allclose(vectors, [encoders.expected(each) for each in endings] * 10, atol=1e-6)
+    assert db.column("SELECT embedding FROM long_vectors ORDER BY id") == vectors
+    encoding = json.dumps({"body": {"encoder": "of_ends"}})
+    fits.fit(db, "long_texts", "by_ends", "lost", features=["body"], encoding=encoding, epochs=1, **fits.LINEAR)
+    by_row = fits.raw(db, "by_ends", "long_texts")[:, -1]
+    by_row = np.maximum(by_row, 1 - by_row)
+    assert fits.predicted_table(db, "by_ends", "long_texts", "probability") == pytest.approx(by_row, abs=1e-6)
+
+
+def test_the_digest_is_that_of_earlier_releases(loaded):
+    stated = f"mean\0True\0{encoders.MAX_TOKENS}\0False\0{len(encoders.TOKENIZER)}\0\0".encode()
+    assert loaded["digest"] == hashlib.sha256(stated + encoders.TOKENIZER + encoders.graph()).hexdigest()
+
+
+def test_a_repeated_text_follows_a_replaced_encoder(db):
+    for pooling in "mean", "cls", "mean":
+        encoders.load(db, "varied", pooling=pooling, replace=True)
+        vectors = db.column("SELECT madlib_embed('varied', body) FROM texts WHERE body = 'refund please'")
+        np.testing.assert_allclose(vectors, [encoders.expected("refund please", pooling)] * 3, atol=1e-6)
+
+
+@pytest.mark.postgres_only("a segment keeps its own statistics")
+def test_a_repeated_text_needs_neither_the_content_nor_a_worker(db):
+    require_local(db)
+    encoders.load(
+        db, "large", encoders.graph(change=lambda model: setattr(model, "doc_string", os.urandom(9999).hex()))
+    )
+    ask, processes = "SELECT madlib_embed('large', 'refund please')", Processes(db)
+    vector = db.value(ask)
+    toast = db.value("SELECT reltoastrelid FROM pg_class WHERE oid = 'large'::regclass")
+    assert db.value("SELECT pg_relation_size(%s)", [toast]) > 0
+    wait_for_end(processes.kill_workers())
+    db.run("BEGIN")
+    fetched = f"SELECT pg_stat_get_xact_blocks_fetched({toast})"
+    before, again, after = (db.value(each) for each in (fetched, ask, fetched))
+    db.run("COMMIT")
+    assert (again, after, processes.workers()) == (vector, before, [])
 
 
 def test_a_table_of_no_texts(db):
@@ -202,6 +251,25 @@ def with_node(*arguments, **options):
     return encoders.graph(change=lambda model: model.graph.node.append(helper.make_node(*arguments, **options)))
 
 
+def giving(name, shape, operator, *inputs, first=False, **options):
+    """A graph with one more output. It is the only one, unless it comes `first`."""
+
+    def change(model):
+        model.graph.node.append(helper.make_node(operator, ["last_hidden_state", *inputs], [name], **options))
+        del model.graph.output[: 0 if first else 1]
+        model.graph.output.insert(0, helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
+
+    return encoders.graph(change=change)
+
+
+OF_TEXT, AS_GRAPH = {"axes": [1], "keepdims": 0}, ", pooling := 'graph'"
+
+
+def test_a_graphs_only_output_may_have_any_name(db):
+    encoders.load(db, "varied", giving("out", ["b", "w"], "ReduceMax", **OF_TEXT), pooling="graph", replace=True)
+    np.testing.assert_allclose(embedded(db, "varied")[0], encoders.expected(TEXTS[0], "max"), atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("graph", "tokenizer", "more", "detail"),
     [
@@ -214,6 +282,12 @@ def with_node(*arguments, **options):
         (b"version https://git-lfs", None, "", "not sound ONNX"),
         (None, b"{}", "", "tokenizer.json cannot be read"),
         (None, None, ", pooling := 'graph'", "no output with a vector for each text"),
+        (giving("pooler_output", ["b", "w"], "ReduceMax", first=True, **OF_TEXT), None, AS_GRAPH, '"pooler_output"'),
+        (giving("logits", ["b", "w"], "ReduceMax", **OF_TEXT), None, AS_GRAPH, '"logits" is an embedding'),
+        (giving("logits", ["b", "t", "w"], "Neg"), None, "", '"logits" is an embedding'),
+        (giving("layer_0", ["b", "t", "w"], "Neg", first=True), None, "", '"layer_0" is an embedding'),
+        (giving("out", ["b", "t"], "ReduceMax", axes=[2], keepdims=0), None, AS_GRAPH, "of the shape [1, 3], where"),
+        (giving("out", ["b", "w", "t"], "Transpose", perm=[0, 2, 1]), None, "", "of the shape [1, 12, 512], where"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -235,6 +309,7 @@ def test_an_unsafe_or_unsound_encoder_is_refused(db, graph, tokenizer, more, det
         ("SELECT madlib_import_encoder('minilm', '', '')", "42P07", "--replace"),
         ("SELECT madlib_import_encoder('texts', '', '', replace := true)", "42809", "will not be replaced"),
         ("SELECT madlib_import_encoder('new', NULL, '')", "22004", "needs a graph"),
+        ("SELECT madlib_import_encoder('new', '', '', truncation_side := 'top')", "22023", "right, left"),
         ("SELECT madlib_import_encoder('new', '', '', 'sum')", "22023", "mean, cls"),
         ("""SELECT madlib_fit('texts', 'm', 'id', encoding := '{"body": "encoder"}')""", "22023", '{"encoder": '),
         ("""SELECT madlib_fit('texts', 'm', 'id', encoding := '{"body": {"encoder": "x"}}')""", "42P01", "encoder 'x'"),

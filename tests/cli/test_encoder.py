@@ -46,7 +46,8 @@ def test_a_folder_is_used_as_its_own_settings_say(db, tmp_path):
             {"max_tokens": 64},
         ),
         (stated("Normalize", pooling_mode="lasttoken"), {}, {"pooling": "last", "normalize": True}),
-        (stated("Dense", pooling_mode_mean_tokens=True), {}, {"pooling": "graph", "normalize": False}),
+        ({"sentence_roberta_config.json": {"max_seq_length": 7}}, {}, {"max_tokens": 7}),
+        ({"config.json": {"architectures": ["Qwen3ForCausalLM"]}}, {}, {"pooling": "last"}),
         (stated(pooling_mode="weightedmean"), {"pooling": "max"}, {"pooling": "max"}),
         (
             {"config_sentence_transformers.json": {"prompts": {"q": "query: "}, "default_prompt_name": "q"}},
@@ -56,7 +57,7 @@ def test_a_folder_is_used_as_its_own_settings_say(db, tmp_path):
     ],
 )
 def test_the_settings_in_a_models_files(tmp_path, documents, given, expected):
-    settings = own_settings(Folder(str(encoders.folder(tmp_path, **documents))), True, given)
+    settings = own_settings(Folder(str(encoders.folder(tmp_path, **documents))), given)
     assert {key: settings[key] for key in expected} == expected
 
 
@@ -64,13 +65,12 @@ def test_the_settings_in_a_models_files(tmp_path, documents, given, expected):
     ("documents", "words"),
     [
         (stated(pooling_mode_cls_token=True, pooling_mode_mean_tokens=True), "pools its tokens"),
-        (stated("Dense", pooling_mode="mean"), "has a Dense module"),
         ({"modules.json": b"[{"}, "is not JSON"),
     ],
 )
 def test_settings_that_cannot_be_followed_are_refused(tmp_path, documents, words):
     with pytest.raises(CommandError, match=words):
-        own_settings(Folder(str(encoders.folder(tmp_path, **documents))), False, {})
+        own_settings(Folder(str(encoders.folder(tmp_path, **documents))), {})
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from pgkeras.engine.serving import output_table
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.spec import records
-from pgkeras.spec.encoders import POOLINGS, EncoderSettings
+from pgkeras.spec.encoders import POOLINGS, TRUNCATION_SIDES, EncoderSettings
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.encoders import CheckEncoder, TextsToEmbed
 
@@ -35,6 +35,7 @@ def import_encoder(
     prefix: str | None,
     lower_case: bool | None,
     replace: bool | None,
+    truncation_side: str | None = None,
     payload: bytes | None = None,
 ) -> Row:
     trust.require_superuser(session, "load an encoder", "Its graph is a program, which runs as the server's user.")
@@ -42,10 +43,13 @@ def import_encoder(
         raise PgKerasError(errors.NULL_NOT_ALLOWED, "an encoder needs a graph and a tokenizer")
     if pooling not in POOLINGS:
         raise PgKerasError(errors.INVALID_PARAMETER, f"pooling must be one of: {', '.join(POOLINGS)}")
+    if truncation_side not in (None, *TRUNCATION_SIDES):
+        raise PgKerasError(errors.INVALID_PARAMETER, f"truncation_side must be one of: {', '.join(TRUNCATION_SIDES)}")
     if max_tokens is None or not 1 <= max_tokens <= limits.MAX_TOKENS:
         raise PgKerasError(errors.INVALID_PARAMETER, f"max_tokens must be from 1 to {limits.MAX_TOKENS}")
     table = encoders.claim(session, encoder, bool(replace))
     settings = EncoderSettings(pooling, bool(normalize), max_tokens, prefix or "", bool(lower_case), tokenizer_bytes)
+    settings.truncation_side = truncation_side or ""
     with cluster_job(session) as cluster:
         checked = cluster.ask_here(CheckEncoder(settings, payload))
         encoders.write(session, table, checked.digest, checked.settings, payload)
@@ -81,7 +85,8 @@ def embed_table(
 
     sites = server.site_count(session)
     bucket = f"abs(hashtext({key.sql}::text) % {_BUCKETS_PER_SITE * sites})" if sites > 1 else "0"
-    rows = f"SELECT {key.sql} AS id, {fields.utf8_sql(session, text)} AS body, {bucket} AS bucket FROM {relation.sql}"
+    body = fields.utf8_sql(session, text, stored.settings.truncation_side)
+    rows = f"SELECT {key.sql} AS id, {body} AS body, {bucket} AS bucket FROM {relation.sql}"
     vectors = f"({session.internal('embed_texts')}($1, bodies)).value"
     place = f"row_number() OVER ({'PARTITION BY bucket' if sites > 1 else ''})"
     statement = f"""

@@ -31,7 +31,7 @@ class StoredEncoder:
 
     @property
     def name(self) -> EncoderName:
-        return EncoderName(self.table.schema, self.table.name, self.digest)
+        return EncoderName(self.table.schema, self.table.name, self.digest, self.settings.truncation_side)
 
 
 def named(session: Session, text: str | None) -> StoredEncoder:
@@ -138,7 +138,7 @@ def _revoke_writes(session: Session, table: Table) -> None:
 
 
 def _rows(table: Relation, row_type: int) -> str:
-    return f"ONLY {table.sql} stored WHERE pg_typeof(stored.*)::oid = {row_type}"
+    return f"ONLY {table.sql} stored WHERE {trust.has_row_type('stored', row_type)}"
 
 
 def _damaged(table: Table) -> PgKerasError:

@@ -4,8 +4,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from pgkeras import limits
+
 POOLINGS = ("mean", "cls", "max", "last", "graph")
 """How the tokens' vectors become one. With `graph`, the graph itself gives the text's vector."""
+TEXT_OUTPUT = "sentence_embedding"
+TOKEN_OUTPUTS = ("last_hidden_state", "token_embeddings")
+"""What exporters call a graph's vectors."""
+TRUNCATION_SIDES = ("right", "left")
+"""The end from which a long text loses tokens."""
+
+
+def kept_text(text: str, truncation_side: str) -> str:
+    """As much of a text as is ever read."""
+    return text[-limits.MAX_TEXT_CHARACTERS :] if truncation_side == "left" else text[: limits.MAX_TEXT_CHARACTERS]
 
 
 @dataclass
@@ -18,6 +30,8 @@ class EncoderSettings:
     tokenizer_bytes: int
     """An encoder's content is its tokenizer.json, which is so long, and then its ONNX graph."""
     dimensions: int = 0
+    truncation_side: str = "right"
+    """Empty in a request to check an encoder, if its tokenizer.json is to decide."""
 
 
 @dataclass(frozen=True)
@@ -28,3 +42,4 @@ class EncoderName:
     table: str
     digest: str
     """The SHA-256 of the settings and the content."""
+    truncation_side: str = "right"

@@ -12,15 +12,16 @@ from psycopg2.sql import SQL
 from pgkeras import limits
 from pgkeras.cli.connection import add_connection_options, connect
 from pgkeras.cli.encoders import bert
-from pgkeras.cli.encoders.settings import own_settings
+from pgkeras.cli.encoders.modules import with_modules
+from pgkeras.cli.encoders.settings import own_settings, stating_settings
 from pgkeras.cli.encoders.sources import Files, files_at
 from pgkeras.cli.extension import Extension
 from pgkeras.cli.process import CommandError
 from pgkeras.cli.transfer import uploaded
-from pgkeras.spec.encoders import POOLINGS
+from pgkeras.spec.encoders import POOLINGS, TRUNCATION_SIDES
 
 _GRAPHS = ("onnx/model.onnx", "model.onnx")
-_SETTINGS = ("pooling", "normalize", "max_tokens", "prefix")
+_SETTINGS = ("pooling", "normalize", "max_tokens", "prefix", "truncation_side")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -33,6 +34,7 @@ def configure(parser: ArgumentParser) -> None:
     group.add_argument("--pooling", choices=POOLINGS, help="how the tokens' vectors become one")
     group.add_argument("--normalize", action=BooleanOptionalAction, help="scale each vector to length 1")
     group.add_argument("--max-tokens", type=int, metavar="N", help="how much of a text is read")
+    group.add_argument("--truncation-side", choices=TRUNCATION_SIDES, help="the end from which a long text is cut")
     group.add_argument("--prefix", metavar="TEXT", help="what to put before each text, such as 'query: ' for E5")
     add_connection_options(parser)
 
@@ -48,13 +50,19 @@ def run(arguments: Namespace) -> None:
             )
         own_graph = _own_graph(files, arguments.graph)
         given = {name: value for name in _SETTINGS if (value := getattr(arguments, name)) is not None}
-        settings = own_settings(files, own_graph is not None, given)
+        stating = stating_settings(files, given) if own_graph else files
         graph = _sized(own_graph).read_bytes() if own_graph else _converted_graph(files)
+        graph, settings, dimensions = with_modules(graph, stating, own_settings(stating, given), given)
         with uploaded(extension, io.BytesIO(graph), len(graph)) as content:
             values = arguments.encoder, content, tokenizer.read_bytes()
             settings["unit_length"] = settings.pop("normalize")  # SQL reserves that word.
             call = extension.call("madlib_import_encoder", *values, **settings, replace=arguments.replace)
             (row,) = extension.rows(SQL("SELECT {} AS result").format(call))
+            if dimensions not in (None, found := row["result"]["dimensions"]):
+                raise CommandError(
+                    f"the graph of {files.name} gives {found} dimensions, where its modules give {dimensions}",
+                    "Export the whole model again, or name another ONNX file with --graph.",
+                )
     print(json.dumps(row["result"], ensure_ascii=False))
 
 

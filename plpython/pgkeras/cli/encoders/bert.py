@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from pgkeras.cli.encoders.nodes import Nodes
 from pgkeras.cli.process import CommandError
 
 _FAMILIES = ("bert", "roberta", "xlm-roberta")
@@ -37,10 +38,9 @@ def bert_graph(config: dict[str, Any], weights_file: Path) -> bytes:
         raise CommandError(f"{weights_file.name} cannot be read as the BERT of config.json: {error!r}") from None
 
 
-class _Bert:
-    """Each method adds nodes, and returns the name of their result."""
-
+class _Bert(Nodes):
     def __init__(self, config: dict[str, Any], weights: dict[str, np.ndarray]) -> None:
+        super().__init__()
         self._config = config
         self._weights = {
             name.removeprefix("bert.")
@@ -49,8 +49,6 @@ class _Bert:
             .replace(".beta", ".bias"): w
             for name, w in weights.items()
         }
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
 
     def graph(self) -> bytes:
         hidden = self._embedded()  # (texts, tokens, width)
@@ -104,15 +102,3 @@ class _Bert:
 
     def _reshaped(self, given: str, token_shape: list[int]) -> str:
         return self._node("Reshape", given, self._constant(np.array([0, 0, *token_shape], np.int64)))
-
-    def _floats(self, values: np.ndarray) -> str:
-        return self._constant(values.astype(np.float32))
-
-    def _constant(self, values: np.ndarray) -> str:
-        self._constants.append(numpy_helper.from_array(values, f"constant_{len(self._constants)}"))
-        return str(self._constants[-1].name)
-
-    def _node(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        result = f"{operator}_{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, inputs, [result], **attributes))
-        return result

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import HfApi, hf_hub_download
+from huggingface_hub import HfApi, constants, hf_hub_download, metadata_load, scan_cache_dir
 
 from pgkeras.cli.process import CommandError
 
@@ -19,9 +19,9 @@ class Files(ABC):
     @abstractmethod
     def find(self, file: str) -> Path | None: ...
 
-    def original(self) -> Files | None:
-        """The model that this one was converted from."""
-        return None
+    def card(self) -> dict[str, Any]:
+        """The metadata that names other models on the hub. A folder is used without them."""
+        return {}
 
     def document(self, file: str) -> Any:
         """An empty object if there is no such file."""
@@ -39,30 +39,54 @@ class Folder(Files):
 
 
 class Repository(Files):
+    """With HF_HUB_OFFLINE=1, it has the files that are in the hub's cache."""
+
     def __init__(self, name: str, revision: str | None = None) -> None:
         super().__init__(name)
         try:
-            self._info = HfApi().model_info(name, revision=revision)
+            if constants.HF_HUB_OFFLINE:
+                self._files = _cached_files(name, revision or "main")
+            else:
+                self._files = {each.rfilename for each in HfApi().model_info(name, revision=revision).siblings or []}
         except Exception as error:  # Its HTTP library, and so its errors, differ from release to release.
             reason = str(error).strip().partition("\n")[0]
             raise CommandError(
                 f"{name} is neither a folder nor a model that the Hugging Face Hub gives: {reason}",
-                "On a machine with no network, pass a folder with the model's files.",
+                "On a machine with no network, pass a folder with the model's files, "
+                "or set HF_HUB_OFFLINE=1 for a model that this command has fetched before.",
             ) from None
         self._revision = revision
 
     def find(self, file: str) -> Path | None:
-        if all(each.rfilename != file for each in self._info.siblings or []):
+        if file not in self._files:
             return None
         try:
             return Path(hf_hub_download(self.name, file, revision=self._revision))
         except Exception as error:
             raise CommandError(f"could not download {file} of {self.name}: {error}") from None
 
-    def original(self) -> Files | None:
-        base = self._info.card_data and self._info.card_data.get("base_model")
-        names = [base] if isinstance(base, str) else base or []
-        return Repository(names[0]) if len(names) == 1 else None
+    def card(self) -> dict[str, Any]:
+        path = self.find("README.md")
+        if path is None and constants.HF_HUB_OFFLINE:
+            raise CommandError(
+                f"the cache has neither modules.json nor README.md of {self.name}, so its settings are unknown",
+                "Run this once without HF_HUB_OFFLINE, or pass --pooling, --max-tokens and --normalize.",
+            )
+        try:
+            return (metadata_load(path) or {}) if path else {}
+        except Exception as error:
+            raise CommandError(f"README.md of {self.name} has no sound metadata: {error}") from None
+
+
+def _cached_files(name: str, revision: str) -> set[str]:
+    for repository in scan_cache_dir(constants.HF_HUB_CACHE).repos:
+        for cached in repository.revisions:
+            if (repository.repo_type, repository.repo_id) == ("model", name) and revision in (
+                cached.commit_hash,
+                *cached.refs,
+            ):
+                return {each.file_path.relative_to(cached.snapshot_path).as_posix() for each in cached.files}
+    raise LookupError("HF_HUB_OFFLINE is set, and it is not in the cache")
 
 
 def files_at(source: str, revision: str | None) -> Files:

@@ -33,7 +33,7 @@ class EmbeddedKind(FeatureKind[Embedded]):
         return Verdict(Embedded(column.name, encoder.name, means, apart=candidate.for_ensemble))
 
     def field_sql(self, session: Session, part: Embedded, column: Column) -> str:
-        return fields.text_field(session, column)
+        return fields.text_field(session, column, part.encoder.truncation_side)
 
     def check_type(self, part: Embedded, column: Column, relation: Relation) -> None:
         fields.require_text(column, relation)

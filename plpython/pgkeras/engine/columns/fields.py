@@ -65,16 +65,17 @@ def elements_field(session: Session, column: Column, shape: Sequence[int]) -> st
     return f"{session.internal('elements')}({arguments})"
 
 
-def text_field(session: Session, column: Column) -> str:
+def text_field(session: Session, column: Column, truncation_side: str = "right") -> str:
     """Between a T and a zero byte, which no SQL text holds. NULL is the empty text."""
-    return f"({_bytes(b'T')} || coalesce({utf8_sql(session, column)}, '') || {_bytes(bytes(1))})"
+    return f"({_bytes(b'T')} || coalesce({utf8_sql(session, column, truncation_side)}, '') || {_bytes(bytes(1))})"
 
 
-def utf8_sql(session: Session, column: Column) -> str:
+def utf8_sql(session: Session, column: Column, truncation_side: str = "right") -> str:
     """No less of a text than a worker reads."""
     counts_bytes = session.value("SELECT getdatabaseencoding() = 'SQL_ASCII'")
     most = limits.MAX_TEXT_CHARACTERS * (4 if counts_bytes else 1)
-    return f"{session.internal('utf8')}(left({column.sql}::text, {most}))"
+    kept_end = "right" if truncation_side == "left" else "left"
+    return f"{session.internal('utf8')}({kept_end}({column.sql}::text, {most}))"
 
 
 def is_text(column: Column) -> bool:

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from pgkeras import limits
 from pgkeras.spec.columns.embedded import Embedded
+from pgkeras.spec.encoders import kept_text
 from pgkeras.spec.records import damaged
 from pgkeras.worker.columns import fields, json_values
 from pgkeras.worker.columns.base import FeatureCodec, Measurer, Slots, Tensor
@@ -76,7 +76,8 @@ class EmbeddedCodec(FeatureCodec[Embedded]):
 
     def _vectors(self, texts: Sequence[str]) -> np.ndarray:
         vectors = np.zeros((len(texts), len(self._means)), np.float32)
-        if present := [row for row, text in enumerate(texts) if text[: limits.MAX_TEXT_CHARACTERS].strip()]:
+        side = self.part.encoder.truncation_side
+        if present := [row for row, text in enumerate(texts) if kept_text(text, side).strip()]:
             embedded = loaded.get(self.part.encoder.digest).embed([texts[row] for row in present])
             if embedded.shape[1] != len(self._means):
                 raise damaged(f'The encoding of "{self.part.name}" does not fit its encoder.')

@@ -21,7 +21,8 @@ _arriving = bytearray()
 def digest_of(settings: EncoderSettings, content: Payload) -> str:
     """Models record it, so it must never change for the same encoder."""
     stated = settings.pooling, settings.normalize, settings.max_tokens, settings.lower_case, settings.tokenizer_bytes
-    digest = hashlib.sha256("\0".join([*map(str, stated), settings.prefix, ""]).encode())
+    side = [] if settings.truncation_side == "right" else [settings.truncation_side]
+    digest = hashlib.sha256("\0".join([*side, *map(str, stated), settings.prefix, ""]).encode())
     digest.update(content)
     return digest.hexdigest()
 

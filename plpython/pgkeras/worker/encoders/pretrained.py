@@ -6,13 +6,15 @@ import functools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import tokenizers
 
-from pgkeras import limits
 from pgkeras.cores import usable_cores
-from pgkeras.spec.encoders import EncoderSettings
+from pgkeras.spec.encoders import EncoderSettings, kept_text
+from pgkeras.worker.encoders import outputs
 from pgkeras.worker.encoders.graphs import blaming_encoder, open_graph, unusable
 
 _BATCH_TOKENS = 512
@@ -37,28 +39,36 @@ _threads = ThreadPoolExecutor(min(_MOST_THREADS, usable_cores()))
 
 class Pretrained:
     def __init__(self, settings: EncoderSettings, content: memoryview) -> None:
-        self._settings = settings
         with blaming_encoder("Its tokenizer.json cannot be read"):
             tokenizer = tokenizers.Tokenizer.from_str(str(content[: settings.tokenizer_bytes], "utf-8"))
             tokenizer.padding = None
-            tokenizer.truncation = tokenizers.Truncation(settings.max_tokens)
+            side: Any = settings.truncation_side or (tokenizer.truncation and tokenizer.truncation.direction) or "right"
+            tokenizer.truncation = tokenizers.Truncation(settings.max_tokens, direction=side)
             self._tokenizer = tokenizer.compile()
+        self._settings = replace(settings, truncation_side=side)
         self._session = open_graph(bytes(content[settings.tokenizer_bytes :]))
         self._inputs = {each.name: each.type for each in self._session.get_inputs()}
         if "input_ids" not in self._inputs or not self._inputs.keys() <= set(_INPUTS):
             raise unusable(f"Its graph takes {', '.join(self._inputs)}, where a text encoder takes input_ids.")
-        self._output = self._chosen_output()
+        self._output = outputs.chosen(self._session, settings.pooling)
 
-    def measure(self) -> int:
-        """Its dimensions. It fails unless the graph takes as many tokens as it may get."""
+    def checked_settings(self) -> EncoderSettings:
+        """With the dimensions. It fails unless the graph gives vectors, and takes as many tokens as it may get."""
+        outputs.check_name(self._session, self._output)
         hint = "Try a lower max_tokens. The limit is max_position_embeddings in the model's config.json, often 512."
         with blaming_encoder(f"Its graph fails on {self._settings.max_tokens} tokens", hint):
-            return len(self._run([self._tokenize(" ".join([_PROBE] * (self._settings.max_tokens // 8 + 1)))])[0])
+            longest = tuple(self._tokenizer.encode(" ".join([_PROBE] * (self._settings.max_tokens // 8 + 1))).ids)
+            results = {len(longest): self._outputs([longest])}
+        with blaming_encoder("Its graph fails on a short text"):
+            shortest = self._tokenize("a")
+            results[len(shortest)] = self._outputs([shortest])
+        outputs.check_results(self._output, self._settings.pooling, results)
+        return replace(self._settings, dimensions=len(self._pooled(results[len(longest)][0])))
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """Of the shape (texts, dimensions). Only texts of one length go together, so that none is padded."""
         with blaming_encoder("It fails on a text"):
-            each_tokens = [self._tokenize(text[: limits.MAX_TEXT_CHARACTERS]) for text in texts]
+            each_tokens = [self._tokenize(text) for text in texts]
             batches = self._batches(dict.fromkeys(filter(None, each_tokens)))
             results = _threads.map(self._run, batches) if len(batches) > 1 else map(self._run, batches)
             vectors = {
@@ -75,11 +85,11 @@ class Pretrained:
         """Those with more unknown tokens than known ones, as in a script that the encoder has never seen."""
         unknown = {each for each in map(self._tokenizer.token_to_id, _UNKNOWN_TOKENS) if each is not None}
         around = Counter(self._tokenize(""))
-        each_tokens = (Counter(self._tokenize(text[: limits.MAX_TEXT_CHARACTERS])) - around for text in texts)
+        each_tokens = (Counter(self._tokenize(text)) - around for text in texts)
         return sum(2 * sum(tokens[each] for each in unknown) > tokens.total() for tokens in each_tokens)
 
     def _tokenize(self, text: str) -> Tokens:
-        text = (self._settings.prefix + text).strip()
+        text = (self._settings.prefix + kept_text(text, self._settings.truncation_side)).strip()
         return tuple(self._tokenizer.encode(text.lower() if self._settings.lower_case else text).ids)
 
     def _batches(self, distinct: dict[Tokens, None]) -> list[list[Tokens]]:
@@ -107,6 +117,9 @@ class Pretrained:
         return True
 
     def _run(self, batch: Sequence[Tokens]) -> list[np.ndarray]:
+        return [self._pooled(output) for output in self._outputs(batch)]
+
+    def _outputs(self, batch: Sequence[Tokens]) -> np.ndarray:
         ids = np.array(batch)
         given = ids, np.ones_like(ids), np.zeros_like(ids), np.tile(np.arange(ids.shape[1]), (len(ids), 1))
         feed = {
@@ -114,8 +127,7 @@ class Pretrained:
             for name, values in zip(_INPUTS, given, strict=True)
             if name in self._inputs
         }
-        (outputs,) = self._session.run([self._output], feed)
-        return [self._pooled(output) for output in outputs]
+        return np.asarray(self._session.run([self._output], feed)[0])
 
     def _pooled(self, output: np.ndarray) -> np.ndarray:
         vector = np.asarray(_POOLS[self._settings.pooling](output), np.float64)
@@ -124,11 +136,3 @@ class Pretrained:
         if not np.isfinite(vector).all():
             raise unusable("Its graph gives NaN or an infinity for a text.")
         return vector.astype(np.float32)
-
-    def _chosen_output(self) -> str:
-        rank = 2 if self._settings.pooling == "graph" else 3
-        names = [each.name for each in self._session.get_outputs() if len(each.shape) == rank]
-        if not names:
-            what, other = ("text", "mean") if rank == 2 else ("token", "graph")
-            raise unusable(f"Its graph has no output with a vector for each {what}.", f"Try the pooling {other}.")
-        return str("sentence_embedding" if "sentence_embedding" in names else names[0])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import orjson
 
 from pgkeras.spec.columns.embedded import Embedded
@@ -20,11 +18,8 @@ _SAMPLED_TEXTS = 1000
 def check_encoder(context: Context, request: encoders.CheckEncoder) -> encoders.CheckedEncoder:
     from pgkeras.worker.encoders.pretrained import Pretrained
 
-    settings = request.settings
-    dimensions = Pretrained(settings, memoryview(request.payload)).measure()
-    return encoders.CheckedEncoder(
-        replace(settings, dimensions=dimensions), loaded.digest_of(settings, request.payload)
-    )
+    settings = Pretrained(request.settings, memoryview(request.payload)).checked_settings()
+    return encoders.CheckedEncoder(settings, loaded.digest_of(settings, request.payload))
 
 
 def find_encoder(context: Context, request: encoders.FindEncoder) -> encoders.Presence:

@@ -1,0 +1,51 @@
+"""Which of a graph's outputs holds its vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+import onnxruntime
+
+from pgkeras.spec.encoders import TEXT_OUTPUT, TOKEN_OUTPUTS
+from pgkeras.worker.encoders.graphs import unusable
+
+_NAMING_HINT = (
+    f"Export the model for feature extraction. Name its tokens' vectors {TOKEN_OUTPUTS[0]} and put them first, "
+    f"or name the text's vector {TEXT_OUTPUT} and use the pooling graph."
+)
+
+
+def chosen(session: onnxruntime.InferenceSession, pooling: str) -> str:
+    """A stored encoder does not record it, so this choice must never change."""
+    rank = _rank(pooling)
+    names = [each.name for each in session.get_outputs() if len(each.shape) == rank]
+    if not names:
+        what, other = ("text", "mean") if rank == 2 else ("token", "graph")
+        raise unusable(f"Its graph has no output with a vector for each {what}.", f"Try the pooling {other}.")
+    return str(TEXT_OUTPUT if TEXT_OUTPUT in names else names[0])
+
+
+def check_name(session: onnxruntime.InferenceSession, name: str) -> None:
+    """A classifier's scores and a BERT's pooler_output have the shape of vectors, so the name must tell."""
+    ranks = {each.name: len(each.shape) for each in session.get_outputs()}
+    is_alone = len(ranks) == 1 if ranks[name] == 2 else [*ranks.values()].count(3) == 1
+    if name not in (TEXT_OUTPUT, *TOKEN_OUTPUTS) and (not is_alone or "logits" in name or name == "pooler_output"):
+        raise unusable(f'Nothing shows that its graph\'s output "{name[:200]}" is an embedding.', _NAMING_HINT)
+
+
+def check_results(name: str, pooling: str, results: Mapping[int, np.ndarray]) -> None:
+    """`results` has the output for one text, by the text's number of tokens."""
+    width = next(iter(results.values())).shape[-1:]
+    for tokens, result in results.items():
+        expected = (1, tokens)[: _rank(pooling) - 1] + width
+        if result.shape != expected or result.dtype.kind != "f" or not result.size:
+            raise unusable(
+                f'For a text of {tokens} tokens, its graph\'s output "{name[:200]}" is {result.dtype} of the shape '
+                f"{list(result.shape)}, where floats of the shape {list(expected)} are expected.",
+                _NAMING_HINT,
+            )
+
+
+def _rank(pooling: str) -> int:
+    return 2 if pooling == "graph" else 3
