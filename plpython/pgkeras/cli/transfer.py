@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import secrets
+import os
+import shutil
+import stat
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO
@@ -62,18 +65,38 @@ def _upload(extension: Extension, file: BinaryIO, size: int) -> None:
 
 @contextmanager
 def new_file(path: Path, replace: bool) -> Iterator[BinaryIO]:
-    """A file that takes its name only once it is whole."""
-    if path.exists() and not (replace and path.is_file()):
-        raise CommandError(f"{path} already exists", "Choose another name, or pass --replace to overwrite a file.")
+    """A file that takes its name only once it is whole. Until then, no other user can read it."""
+    _require_free(path, replace)
     if not path.parent.is_dir():
         raise CommandError(f"there is no directory {path.parent}")
-    partial = path.with_name(f".pgkeras-{secrets.token_hex(4)}")
-    try:
+    with tempfile.TemporaryDirectory(prefix=".pgkeras-", dir=path.parent) as directory:
+        partial = Path(directory, "partial")
         with partial.open("xb") as file:
             yield file
+        try:
+            path.touch(exist_ok=False)  # This claims the name, or fails if a file has appeared meanwhile.
+        except FileExistsError:
+            _require_free(path, replace)
+            _copy_access(path, partial)
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+
+
+def _require_free(path: Path, replace: bool) -> None:
+    if os.path.lexists(path) and not (replace and path.is_file()):
+        raise CommandError(f"{path} already exists", "Choose another name, or pass --replace to overwrite a file.")
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """Let nobody read the new file who could not read the old one."""
+    status = old.stat()
+    shutil.copystat(old, new)  # Unlike copymode, it also copies an access control list.
+    os.utime(new)
+    try:
+        os.chown(new, -1, status.st_gid)
+    except OSError:  # The old group's rights must not go to another group.
+        new.chmod(stat.S_IMODE(status.st_mode) & ~stat.S_IRWXG)
+    with suppress(OSError):  # Only root can give a file away.
+        os.chown(new, status.st_uid, -1)
 
 
 def _bar(action: str) -> tqdm[Any]:
