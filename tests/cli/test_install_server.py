@@ -1,8 +1,11 @@
 """The private server, upgrades and the doctor, on a server of this module's own that it is free to break."""
 
 import json
+import os
+import pwd
 import re
 import stat
+import subprocess
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -67,6 +70,28 @@ def test_only_the_owner_can_reach_the_private_server(sandbox):
     socket_directory = Path(parse_dsn(sandbox.dsn)["host"])
     assert sandbox.value("SHOW unix_socket_directories") == f'"{socket_directory}"'
     assert stat.S_IMODE(socket_directory.stat().st_mode) == 0o700
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root's server runs as another user")
+def test_root_s_server_is_closed_to_nobody_even_if_it_once_ran_as_nobody(sandbox):
+    state, nobody = Path(parse_dsn(sandbox.dsn)["host"]), pwd.getpwnam("nobody")
+    programs = state.parent / "software" / "bin"
+
+    def as_nobody(program, *arguments):
+        identity = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": [], "cwd": "/", "env": {}}
+        return subprocess.run([programs / program, *arguments], capture_output=True, text=True, **identity)
+
+    assert "Permission denied" in as_nobody("psql", sandbox.dsn, "-XAtc", "SELECT 1").stderr
+    sandbox.pgkeras("psql", "--", "-Xc", "CREATE TABLE kept AS SELECT 42 AS answer")
+    sandbox.pgkeras("stop")
+    subprocess.run(["chown", "-R", f"{nobody.pw_uid}:{nobody.pw_gid}", state], check=True)
+    as_nobody("pg_ctl", "start", "--wait", "-D", state / "data", "--log", state / "log")
+    assert as_nobody("psql", sandbox.dsn, "-XAtc", "SELECT 1").stdout == "1\n"
+
+    assert sandbox.start() == sandbox.dsn
+    assert sandbox.value("SELECT answer FROM kept") == 42
+    assert "Permission denied" in as_nobody("psql", sandbox.dsn, "-XAtc", "SELECT 1").stderr
+    assert {path.lstat().st_uid for path in state.glob("*")} == {pwd.getpwnam("pgkeras-server").pw_uid}
 
 
 def test_psql_gets_its_arguments(sandbox):

@@ -6,7 +6,6 @@ of hosts is joined by a veth link, and nothing else can reach them but through t
 
 import json
 import os
-import pwd
 import shlex
 import subprocess
 import sys
@@ -17,6 +16,7 @@ from pathlib import Path
 
 from psycopg2.extensions import make_dsn
 
+from pgkeras.cli.account import server_account
 from tests.support.command import CHECKOUT
 from tests.support.database import Database
 from tests.support.server import create_extension, server_bin
@@ -57,7 +57,7 @@ class Host:
         self._holder.communicate()
 
     def run(self, script, as_server=False, **variables):
-        user = pwd.getpwnam("nobody")
+        user = server_account()
         identity = [f"--setuid={user.pw_uid}", f"--setgid={user.pw_gid}"] if as_server else []
         command = ["nsenter", f"--target={self._first}", "-n", "-m", "-u", "-i", "-p", *identity, "bash", "-ec", script]
         if as_server:
@@ -127,7 +127,7 @@ class Hosts:
 def several_hosts(segments):
     """A coordinator, and one segment on each other host, with pgkeras installed on all and created in `postgres`."""
     _fetch_the_commands_dependencies()
-    user = pwd.getpwnam("nobody")
+    user = server_account()
     with ExitStack() as stack:
         shared = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pgkeras-", dir="/var/tmp")))
         os.chown(shared, user.pw_uid, user.pw_gid)

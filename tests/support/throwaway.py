@@ -2,7 +2,6 @@
 
 import json
 import os
-import pwd
 import shutil
 import signal
 import subprocess
@@ -14,6 +13,7 @@ from pathlib import Path
 import psycopg2
 from psycopg2.extensions import make_dsn
 
+from pgkeras.cli.account import server_account
 from pgkeras.cli.scripts import find_library
 from tests.support.database import Database
 from tests.support.server import create_extension, server_bin
@@ -33,19 +33,23 @@ class Throwaway:
         self.directory = directory
         self.data = directory / "data"
         self.scratch = directory / "scratch"
+        self.temporary = directory / "tmp"
         self.dsn = make_dsn(host=str(directory), port=5432, user="postgres", dbname="postgres")
-        self._owner = pwd.getpwnam("nobody") if os.geteuid() == 0 else None  # PostgreSQL refuses root.
+        self._owner = server_account() if os.geteuid() == 0 else None  # PostgreSQL refuses root.
         self._connections = []
         self._postmaster = None
         self.scratch.mkdir()
-        for path in (directory, self.scratch) if self._owner else ():
+        self.temporary.mkdir()
+        for path in (directory, self.scratch, self.temporary) if self._owner else ():
             os.chown(path, self._owner.pw_uid, self._owner.pw_gid)
 
     def run(self, program, *arguments):
         assert self._spawn(program, *arguments).wait() == 0, self.log()
 
-    def start(self, *options):
-        self._postmaster = self._spawn("postgres", "-F", "-h", "", "-p", 5432, "-k", self.directory, *options)
+    def start(self, *options, under=()):
+        """`under` is a command that turns into the program which follows it, as unshare does."""
+        arguments = "-F", "-h", "", "-p", 5432, "-k", self.directory, *options
+        self._postmaster = self._spawn("postgres", *arguments, under=under)
         self.wait_until_ready()
 
     def wait_until_ready(self):
@@ -91,16 +95,17 @@ class Throwaway:
             self._postmaster.send_signal(signal.SIGQUIT)
             self._postmaster.wait()
 
-    def _spawn(self, program, *arguments):
+    def _spawn(self, program, *arguments, under=()):
         launcher = _ADOPTING + (_AS_USER.format(self._owner) if self._owner else "") + _RUN
         variables = {"PATH": f"{server_bin()}:{os.defpath}", "PGDATA": str(self.data), "PGPASSWORD": SECRET}
+        variables["TMPDIR"] = str(self.temporary)
         with (self.directory / "log").open("a") as log:
-            command = [sys.executable, "-c", launcher, server_bin() / program, *map(str, arguments)]
+            command = [*under, sys.executable, "-c", launcher, server_bin() / program, *map(str, arguments)]
             return subprocess.Popen(command, env=variables, cwd="/", stdout=log, stderr=log)
 
 
 @contextmanager
-def throwaway_server(standby_of=None, **settings):
+def throwaway_server(standby_of=None, under=(), **settings):
     # Not under pytest's tmp_path, which the server's user cannot enter.
     with tempfile.TemporaryDirectory(prefix="pgkeras-") as directory:
         server = Throwaway(Path(directory))
@@ -109,7 +114,7 @@ def throwaway_server(standby_of=None, **settings):
                 server.run("pg_basebackup", "-d", standby_of.dsn, "-D", server.data, "-RN", "--checkpoint=fast")
             else:
                 server.run("initdb", "--username=postgres", "--auth=trust", "--locale=C", "--encoding=UTF8", "-N")
-            server.start(*(f"--{name}={value}" for name, value in settings.items()))
+            server.start(*(f"--{name}={value}" for name, value in settings.items()), under=under)
             if not standby_of:
                 server.install()
             yield server

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import pwd
 import shutil
 import subprocess
 from contextlib import closing
@@ -15,6 +14,7 @@ import psycopg2
 from psycopg2.errors import DependentObjectsStillExist
 
 from pgkeras.cli import environments, installation
+from pgkeras.cli.account import server_account
 from pgkeras.cli.locations import SOURCE, build_once, changing, default_prefix, fingerprint
 from pgkeras.cli.process import CommandError, run, say
 from pgkeras.cli.scripts import EARLIER_RELEASES, INSTALL_SCRIPT
@@ -46,6 +46,7 @@ class PrivateServer:
             target = self._target()
             installation.install(target, installation.choose_library(target, self.prefix), worker_python)
             build_once(self.state, self._create_cluster)
+            self._give_to_server_account()
             if not self.is_running():
                 try:
                     run(self.bin / "pg_ctl", "start", "--wait", "--log", self.log, **self._as_server_user())
@@ -109,20 +110,36 @@ class PrivateServer:
         environments.install_conda_packages(self.prefix, directory, *specs)
 
     def _create_cluster(self, state: Path) -> None:
-        options = self._as_server_user()
         state.chmod(0o700)
-        os.chown(state, options.get("user", -1), options.get("group", -1))
+        if os.geteuid() == 0:
+            account = server_account()
+            os.chown(state, account.pw_uid, account.pw_gid)
         arguments = ["--username=postgres", "--auth-local=trust", "--auth-host=reject", "--locale=C.UTF-8", "--no-sync"]
-        run(self.bin / "initdb", *arguments, **options)
+        run(self.bin / "initdb", *arguments, **self._as_server_user())
         socket_directory = str(state).replace("\\", "\\\\").replace("'", "''").replace('"', '""')
         with (self.data / "postgresql.conf").open("a") as settings:
             settings.write(f"listen_addresses = ''\nunix_socket_directories = '\"{socket_directory}\"'\n")
+
+    def _give_to_server_account(self) -> None:
+        """Root's server may belong to another account: release 0.2.0 ran it as nobody."""
+        if os.geteuid() != 0 or self.directory.stat().st_uid != 0:
+            return
+        account, owner = server_account(), self.state.stat().st_uid
+        if owner == account.pw_uid:
+            return
+        say(f'Moving the private server to the system account "{account.pw_name}"')
+        self.stop()
+        tablespaces = [link.resolve() for link in self.data.glob("pg_tblspc/*") if link.exists()]
+        # The state directory changes last, so an interrupted move starts again. Only the earlier account's own files
+        # change hands, so it gains nothing by leaving links there.
+        new_owner = f"{account.pw_uid}:{account.pw_gid}"
+        run("chown", "--recursive", "--no-dereference", f"--from={owner}", new_owner, *tablespaces, self.state)
 
     def _as_server_user(self) -> dict[str, Any]:
         # PL/Python looks for its standard library beside the first python3 on PATH.
         variables = {"PATH": f"{self.bin}:{os.defpath}", "PGDATA": str(self.data), "LANG": "C.UTF-8"}
         options: dict[str, Any] = {"env": variables, "cwd": "/"}
         if os.geteuid() == 0:  # which PostgreSQL refuses
-            nobody = pwd.getpwnam("nobody")
-            options.update(user=nobody.pw_uid, group=nobody.pw_gid, extra_groups=[])
+            owner = self.state.stat()
+            options.update(user=owner.st_uid, group=owner.st_gid, extra_groups=[])
         return options
