@@ -64,7 +64,7 @@ def is_whole_frame(data: Payload) -> bool:
 
 
 def is_own_user(connection: socket.socket) -> bool:
-    """Anyone can use a name in the abstract namespace. A process in another container shows as number 0."""
+    """The sockets' directory keeps out every other user but root. A process in another container has number 0."""
     process, user, _ = _CREDENTIALS.unpack(
         connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
     )

@@ -1,6 +1,7 @@
 """Shared workers, waiting for a slot, short timeouts and many models, on a server of this module's own."""
 
 import os
+import shutil
 import signal
 import socket
 import time
@@ -56,10 +57,11 @@ def server(_server):
     _server.disconnect()
 
 
-def listening_name(worker):
+def listening_name(server, worker):
     inodes = {os.readlink(link) for link in Path(f"/proc/{worker}/fd").iterdir()}
     sockets = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()[1:]]
-    return next("\0" + fields[7][1:] for fields in sockets if f"socket:[{fields[6]}]" in inodes and fields[7:])
+    name = next(Path(fields[7]).name for fields in sockets if f"socket:[{fields[6]}]" in inodes and fields[7:])
+    return str(next(server.temporary.glob(f"*/{name}")))
 
 
 def test_many_connections_share_one_worker_while_every_slot_is_held(db, server):
@@ -106,7 +108,7 @@ def test_a_shared_worker_is_not_held_up_by_half_a_request(server):
     answered = 0
     for worker in shared_workers(db):
         with socket.socket(socket.AF_UNIX) as client:
-            user, name = os.geteuid(), listening_name(worker)
+            user, name = os.geteuid(), listening_name(server, worker)
             os.seteuid(owner)
             try:
                 client.connect(name)
@@ -126,7 +128,7 @@ def test_a_shared_worker_answers_no_other_user(server):
     predict(db)
     with socket.socket(socket.AF_UNIX) as client:
         client.settimeout(PATIENCE)
-        client.connect(listening_name(shared_workers(db)[0]))
+        client.connect(listening_name(server, shared_workers(db)[0]))
         assert client.recv(1) == b""
 
 
@@ -137,14 +139,40 @@ def test_no_row_goes_to_another_user_s_socket(server):
     before = set(shared_workers(db))
     predict(db)
     (worker,) = set(shared_workers(db)) - before
-    name = listening_name(worker)
+    name = listening_name(server, worker)
     os.kill(worker, signal.SIGKILL)
-    wait_until(lambda: f"@{name[1:]}\n" not in Path("/proc/net/unix").read_text())
+    wait_for_end([worker])
+    os.unlink(name)  # Only root can do this.
     with socket.socket(socket.AF_UNIX) as impostor:
         impostor.bind(name)
+        os.chmod(name, 0o777)
         impostor.listen()
         assert "another user" in db.error(PREDICT.format("m")).message_primary
         assert impostor.accept()[0].recv(1) == b""
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs a second user of the system")
+@pytest.mark.parametrize("shared", [0, 1])
+def test_another_user_who_takes_every_name_first_blocks_nothing(db, server, shared):
+    server.configure(shared_workers=shared, max_workers=1, wait_seconds=0)
+    owner = server.temporary.stat().st_uid
+    for directory in server.temporary.iterdir():  # As after a restart of the host.
+        shutil.rmtree(directory)
+    taken = [server.temporary / f"pgkeras-{owner}-{number}" for number in range(4)]
+    taken[0].mkdir(0o700)
+    taken[1].mkdir()
+    taken[1].chmod(0o777)
+    taken[2].symlink_to(server.data)
+    os.mkfifo(taken[3])
+    try:
+        assert outputs(server.connect()) == outputs(db)
+        (chosen,) = set(server.temporary.iterdir()) - set(taken)
+        assert (chosen.stat().st_uid, chosen.stat().st_mode & 0o777) == (owner, 0o700)
+        assert [each.is_socket() for each in chosen.iterdir()] == [True]
+        assert not any(taken[1].iterdir())
+    finally:
+        for path in taken:
+            path.rmdir() if path in taken[:2] else path.unlink()
 
 
 def test_a_killed_shared_worker_is_replaced_unnoticed_even_by_a_postmaster_that_inherits_it(server):

@@ -1,13 +1,12 @@
 """The workers that a server's backends share, for small predictions that need no Keras.
 
-Each listens on a name in Linux's abstract namespace. The first backend to find a name free binds it and starts the
+Each listens on a named socket (sockets.py). The first backend to find a name free binds it and starts the
 worker, while the others' connections queue. They take no slot, so predictions go on when fits hold them all.
 """
 
 from __future__ import annotations
 
 import _socket as socket  # As in protocol.py.
-import errno
 import os
 import time
 import zlib
@@ -19,6 +18,7 @@ from pgkeras import errors
 from pgkeras.cores import usable_cores
 from pgkeras.db.session import Session
 from pgkeras.engine.site.channel import Channel
+from pgkeras.engine.site.sockets import SocketDirectory, socket_directory
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import is_own_user
 from pgkeras.settings import PACKAGE, Settings, read_settings
@@ -80,14 +80,19 @@ def _connect(session: Session) -> SharedWorker | None:
         count = min(usable_cores(), _MOST_BY_DEFAULT)
     if not count or not settings.max_workers:
         return None
-    name, stderr = _name(settings, os.getpid() % count), None
+    with socket_directory() as directory:
+        return _connect_or_start(session, settings, directory, _name(settings, os.getpid() % count))
+
+
+def _connect_or_start(session: Session, settings: Settings, directory: SocketDirectory, name: str) -> SharedWorker:
+    address, stderr = directory.address(name), None
     deadline = time.monotonic() + _CONNECT_SECONDS
     while True:
         connection = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-        if connection.connect_ex(name) == 0:
+        if connection.connect_ex(address) == 0:
             break
         with closing(socket.socket(socket.AF_UNIX)) as listener:
-            if _listen(listener, name) and connection.connect_ex(name) == 0:
+            if _listen(listener, directory, name) and connection.connect_ex(address) == 0:
                 from pgkeras.engine.site import process  # Its imports take a megabyte, which few backends need.
 
                 stderr = process.start_shared(settings, listener.fileno())
@@ -105,22 +110,18 @@ def _connect(session: Session) -> SharedWorker | None:
 
 def _name_taken(name: str, holder: str) -> PgKerasError:
     message = f"{holder} on host {socket.gethostname()} has the name of a shared pgkeras worker"
-    return PgKerasError(errors.WORKER_FAILED, message, f'The socket is "@{name[1:]}".', "End that process.")
+    return PgKerasError(errors.WORKER_FAILED, message, f'The socket is "{name}".', "End that process.")
 
 
 def _name(settings: Settings, number: int) -> str:
     """Another server, other settings or a new installation make another name, and so get new workers."""
     package = os.stat(PACKAGE)
     identity = (settings, package.st_ino, package.st_mtime_ns, os.stat("/proc/self/ns/pid").st_ino)
-    return f"\0pgkeras-shared-{os.getppid()}-{zlib.crc32(ascii(identity).encode())}-{number}"
+    return f"shared-{os.getppid()}-{zlib.crc32(ascii(identity).encode())}-{number}"
 
 
-def _listen(listener: socket.socket, name: str) -> bool:
-    try:
-        listener.bind(name)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            return False
-        raise
+def _listen(listener: socket.socket, directory: SocketDirectory, name: str) -> bool:
+    if not directory.bind_any(listener, [name]):
+        return False
     listener.listen(_BACKLOG)
     return True

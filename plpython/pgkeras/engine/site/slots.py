@@ -1,7 +1,7 @@
 """The host's `max_workers` slots, and waiting for one.
 
-A slot is a name in Linux's abstract namespace, freed however its holder ends. A datagram to that name asks an idle
-holder to give way. Servers that share an installation, as the sites of one host do, share its slots.
+A slot is a named socket (sockets.py), which closes however its holder ends. A datagram to it asks an idle holder to
+give way. Servers that share a user and an installation, as the sites of one host do, share its slots.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from contextlib import suppress
 
 from pgkeras import errors
 from pgkeras.db.session import Session
+from pgkeras.engine.site.sockets import SocketDirectory, socket_directory
 from pgkeras.errors import PgKerasError
 from pgkeras.settings import SETTINGS_FILE, Settings
 
@@ -24,36 +25,31 @@ _PAUSE_SECONDS = 0.02
 
 def take(session: Session, settings: Settings) -> socket.socket:
     installation = zlib.crc32(os.fsencode(SETTINGS_FILE))
-    names = [f"\0pgkeras-{os.getuid()}-{installation}-{number}" for number in range(settings.max_workers)]
+    names = [f"slot-{installation}-{number}" for number in range(settings.max_workers)]
     slot = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
     slot.setblocking(False)
     try:
-        if not _bind_any(slot, names) and not (names and _wait(session, slot, names, settings.wait_seconds)):
-            raise _all_taken(settings)
+        with socket_directory() as directory:
+            if not (directory.bind_any(slot, names) or _wait(session, directory, slot, names, settings.wait_seconds)):
+                raise _all_taken(settings)
     except BaseException:
         slot.close()
         raise
     return slot
 
 
-def _bind_any(slot: socket.socket, names: list[str]) -> bool:
-    for name in names:
-        with suppress(OSError):
-            slot.bind(name)
-            return True
-    return False
-
-
-def _wait(session: Session, slot: socket.socket, names: list[str], seconds: float) -> bool:
+def _wait(session: Session, directory: SocketDirectory, slot: socket.socket, names: list[str], seconds: float) -> bool:
     """Asks one holder at a time, or every idle worker would end for the sake of one slot."""
+    if not names:
+        return False
     deadline = time.monotonic() + seconds
     holders = itertools.islice(itertools.cycle(names), os.getpid() % len(names), None)
     with session.showing(WAITING):
         while time.monotonic() < deadline:
             with suppress(OSError):  # It has just ended, or is too busy to read.
-                slot.sendto(b"", next(holders))
+                slot.sendto(b"", directory.address(next(holders)))
             time.sleep(_PAUSE_SECONDS)
-            if _bind_any(slot, names):
+            if directory.bind_any(slot, names):
                 return True
             session.check_interrupts()
     return False
