@@ -7,6 +7,9 @@ import hypothesis
 import pytest
 from psycopg2.extensions import TRANSACTION_STATUS_IDLE, make_dsn
 
+from pgkeras import telemetry
+
+telemetry.turn_off()  # Some tests open an encoder in this process.
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support import server  # noqa: E402

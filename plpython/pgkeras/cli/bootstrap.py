@@ -40,7 +40,8 @@ def build(environment: Path) -> None:
     say("Installing the pgkeras command's dependencies")
     with tempfile.TemporaryDirectory(dir=environment.parent) as name:
         scratch = Path(name)
-        run(*find_pip(scratch), "install", "--target", scratch / "uv", "--constraint", CONSTRAINTS, "uv")
+        pip = [*find_pip(scratch), "--disable-pip-version-check"]
+        run(*pip, "install", "--target", scratch / "uv", "--constraint", CONSTRAINTS, "uv")
         uv = (scratch / "uv" / "bin" / "uv", f"--cache-dir={default_prefix() / 'cache' / 'uv'}")
         run(*uv, "venv", "--python", sys.executable, environment)
         run(*uv, "pip", "install", "--python", environment, "-r", PROJECT, "-c", CONSTRAINTS, "--compile-bytecode")

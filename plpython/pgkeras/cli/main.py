@@ -8,7 +8,7 @@ import sys
 
 import psycopg2
 
-from pgkeras import __version__
+from pgkeras import __version__, telemetry
 from pgkeras.cli.process import reporting_failures
 
 # Each module of pgkeras.cli.commands has configure(parser) and run(arguments). Only the chosen one is imported.
@@ -29,6 +29,7 @@ COMMANDS = {
 
 
 def main() -> None:
+    telemetry.turn_off()
     parser = argparse.ArgumentParser(prog="pgkeras", description="Keras models inside PostgreSQL and Greenplum.")
     parser.add_argument("--version", action="version", version=f"pgkeras {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")

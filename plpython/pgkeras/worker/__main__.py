@@ -23,7 +23,6 @@ _ENVIRONMENT = {
     "TF_ENABLE_ONEDNN_OPTS": "1",  # Off by default on many CPUs, where it still speeds convolutions up.
     "TF_ONEDNN_USE_SYSTEM_ALLOCATOR": "1",  # Its own would keep every freed copy of a large weight.
     "OPENBLAS_NUM_THREADS": "1",
-    "ORT_DISABLE_TELEMETRY": "1",  # ONNX Runtime would look up a Microsoft host and write a device id.
 }
 
 
@@ -42,6 +41,10 @@ def _serve(role: str, owner: int, idle_seconds: float, sockets: list[socket.sock
     """The imports are here because they must follow the changes to the environment and the path."""
     import numpy as np
 
+    from pgkeras import telemetry
+
+    telemetry.turn_off()
+    socket.has_ipv6 = False  # Keras imports urllib3, which would open an internet socket to see whether IPv6 works.
     np.seterr(all="ignore")  # Results are checked for NaN where it matters.
     if role == "own":
         from pgkeras.worker.own_loop import OwnLoop
