@@ -80,6 +80,14 @@ def test_data_above_a_limit(db, limit, features, target, rows):
     assert_refused(db, limit, "SELECT madlib_fit('large', 'new', 'y')")
 
 
+def test_columns_that_are_left_out_do_not_count_towards_the_limit_of_features(db):
+    columns = ", ".join(f"sin(i * {n + 1}) AS x{n}" for n in range(limits.MAX_FEATURES))
+    db.run(f"BEGIN; CREATE TABLE wide AS SELECT i, 1 AS same, i % 2 AS y, {columns} FROM generate_series(1, 30) i")
+    db.run("ALTER TABLE wide ADD PRIMARY KEY (i)")
+    result = db.value("SELECT madlib_fit('wide', 'new', 'y', epochs := 1, shards := 1, architecture := '[]')")
+    assert len(result["features"]) == limits.MAX_FEATURES
+
+
 def test_a_stored_encoding_above_a_limit(db):
     encoding = db.value("SELECT encoding FROM m")
     encoding["features"] = [{"kind": "array", "name": "x", "shape": [10**6, 10**6]}]

@@ -44,12 +44,6 @@ def choose_target(session: Session, source: Source, task: str | None, choice: st
 
 def choose_features(session: Session, source: Source, candidates: Sequence[Candidate]) -> list[Feature]:
     """The features, as yet unsettled. A named candidate is used or refused; any other may be left out."""
-    if len(candidates) > limits.MAX_FEATURES:
-        raise PgKerasError(
-            errors.LIMIT_EXCEEDED,
-            f"{len(candidates)} feature columns are above the limit of {limits.MAX_FEATURES}",
-            hint="Name fewer in features, or gather numbers in an array column.",
-        )
     verdicts = _judge(session, source, candidates)
     chosen = {}
     for candidate in candidates:
@@ -64,6 +58,12 @@ def choose_features(session: Session, source: Source, candidates: Sequence[Candi
                 hint=_text_hint({name: verdict}) if candidate.choice is None else None,
             )
     chosen = chosen or _counting_columns(session, candidates, verdicts)
+    if len(chosen) > limits.MAX_FEATURES:
+        raise PgKerasError(
+            errors.LIMIT_EXCEEDED,
+            f"{len(chosen)} feature columns are above the limit of {limits.MAX_FEATURES}",
+            hint="Name fewer in features, or gather numbers in an array column.",
+        )
     left_out = "; ".join(f'"{name}" ({each.objection})' for name, each in verdicts.items() if name not in chosen)
     if not chosen:
         raise PgKerasError(
