@@ -1,11 +1,13 @@
 """Long use of one connection costs no more memory or disk than short use. `make soak` prints the figures."""
 
+from pathlib import Path
+
 import pytest
 
-from tests.support import small_model
+from tests.support import fits, small_model
 from tests.support.small_model import FIT, contents
 from tests.support.soak import size, soak_only
-from tests.support.watching import Processes, megabytes, require_local, shared_workers
+from tests.support.watching import Processes, megabytes, require_local, shared_workers, status
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -36,6 +38,37 @@ def test_predictions_leave_memory_flat(connect):
     )
     assert after[0] - before[0] < size(2, 10)
     assert after[1] - before[1] < size(2, 10)
+
+
+def test_cross_validation_frees_each_fold_s_temporary_files(db):
+    """A transaction's dropped tables count towards the database's size until it ends."""
+    db.run(
+        """CREATE TABLE arrays AS SELECT array_fill(sin(i)::real, ARRAY[2000]) AS x, sin(i) > 0 AS y
+           FROM generate_series(1, 400) i"""
+    )
+    fits.fit(db, "arrays", "of_arrays", "y", epochs=1, shards=1, batch_size=400, **fits.LINEAR)
+    db.run("BEGIN")
+    size_sql = "SELECT pg_database_size(current_database())"
+    before = db.value(size_sql)
+    db.run("SELECT madlib_cross_validate('of_arrays', 'arrays', 2)")
+    packed_bytes = 400 * 2000 * 4  # The table itself compresses to almost nothing.
+    assert db.value(size_sql) - before < packed_bytes / 2
+    db.run("ROLLBACK")
+
+
+@pytest.mark.postgres_only("measures the one backend that reads the table")
+def test_a_huge_category_value_is_never_read_whole(db):
+    db.run(
+        """CREATE TABLE huge AS SELECT CASE i WHEN 7 THEN repeat('x', 50000000) ELSE 'c' || mod(i, 4) END AS c,
+               mod(i, 2) = 0 AS y FROM generate_series(1, 100) i"""
+    )
+    backend = db.connection.info.backend_pid
+    Path(f"/proc/{backend}/clear_refs").write_text("5")  # This resets the peak.
+    before = int(status(backend)["VmHWM"].split()[0])
+    fits.fit(db, "huge", "from_huge", "y", epochs=1, shards=1, **fits.LINEAR)
+    fits.evaluate(db, "from_huge", "huge")
+    assert int(status(backend)["VmHWM"].split()[0]) - before < 40_000
+    assert fits.features(db, "from_huge")["c"]["values"] == ["c0", "c1", "c2", "c3"]
 
 
 @soak_only

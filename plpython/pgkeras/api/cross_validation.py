@@ -14,6 +14,7 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.dialect import engine_settings
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation
+from pgkeras.db.scratch import rolled_back
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver import progress
 from pgkeras.engine.packing.folds import Dealer, Folds, dealt_folds
@@ -55,7 +56,7 @@ def cross_validate(session: Session, model: str | None, source: str | None, fold
         dealer = Dealer(session, steady, folds, options.seed or 0)
         with dealt_folds(dealer, [*others, target], stored.encoding, rows, by) as dealt:
             for number in range(1, folds + 1):
-                with progress.stage(f"fold {number}/{folds}"):
+                with progress.stage(f"fold {number}/{folds}"), rolled_back(session):
                     metrics = _scores_of_fold(session, options, relation, dealt, number)
                 listed = ", ".join(f"{name} {value:.4g}" for name, value in list(metrics.items())[:2])
                 session.notice(f"fold {number} of {folds}: {listed}")

@@ -35,5 +35,20 @@ def scratch_view(session: Session, query: str) -> Iterator[Relation]:
     session.run(f"DROP VIEW {view.sql}")
 
 
+@contextmanager
+def rolled_back(session: Session) -> Iterator[None]:
+    """Undo all that the block writes, which frees its tables' disk space at once.
+
+    A dropped table keeps its files until the commit. So does a truncated one, as plpy gives each statement its own
+    subtransaction.
+    """
+    subtransaction = session._plpy.subtransaction()
+    session._server(subtransaction.enter)
+    try:
+        yield
+    finally:
+        session._server(subtransaction.exit, Exception, None, None)  # Any exception's type asks for a rollback.
+
+
 def drop_scratch(session: Session, table: Table) -> None:
     session.run(f"DROP TABLE {table.sql}")

@@ -12,7 +12,7 @@ from pgkeras.db.spelling import caseless_sql, label_sql
 from pgkeras.engine.columns import fields
 from pgkeras.engine.columns.base import ALL_NULL, CONSTANT, UNIQUE_TEXT, Candidate, FeatureKind, Report, Verdict
 from pgkeras.engine.profile import texts
-from pgkeras.engine.profile.survey import Census, CensusRequest
+from pgkeras.engine.profile.survey import Census, CensusRequest, start_sql
 from pgkeras.spec.columns.base import UNKNOWN
 from pgkeras.spec.columns.category import Category
 
@@ -93,7 +93,7 @@ def reading_of(session: Session, column: Column) -> str:
 
 
 def _text_sql(reading: str, column: Column) -> str:
-    text = f"{column.sql}::text"
+    text = start_sql(f"{column.sql}::text")
     if reading == "boolean" and column.base != "bool":  # So that 1 and 't' are true, and not unseen.
         text = f"{text}::boolean::text"
     elif column.kind == "number":  # One spelling for 1.0 and 1.00.

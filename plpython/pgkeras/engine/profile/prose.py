@@ -9,7 +9,7 @@ from pgkeras import limits
 from pgkeras.db.catalog import Column
 from pgkeras.db.session import Session
 from pgkeras.engine.profile import texts
-from pgkeras.engine.profile.survey import Census
+from pgkeras.engine.profile.survey import Census, start_sql
 
 if TYPE_CHECKING:
     from pgkeras.engine.profile.source import Source
@@ -44,10 +44,11 @@ def is_prose(column: Column, census: Census, rows: int) -> bool:
 def measure_lengths(session: Session, source: Source, column: Column) -> Lengths:
     """It also tells the user of the values that will be cut."""
     most = limits.MAX_TEXT_CHARACTERS
+    start = start_sql(f"{column.sql}::text")
     facts = session.rows(
         f"""SELECT sum(least(size, {most})) AS total, count(CASE WHEN size > {most} THEN 1 END) AS cut,
                    avg(least(size, {most})) + 2 * stddev_pop(least(size, {most})) AS long
-            FROM (SELECT length({column.sql}::text) AS size {source.labelled} OFFSET 0) sizes WHERE size > 0"""
+            FROM (SELECT length({start}) AS size {source.labelled} OFFSET 0) sizes WHERE size > 0"""
     )[0]
     if cut := facts["cut"]:
         values = "1 value" if cut == 1 else f"{cut} values"

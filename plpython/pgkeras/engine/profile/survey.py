@@ -32,6 +32,11 @@ class Census:
     nulls: int = 0
 
 
+def start_sql(text_sql: str, characters: int = limits.MAX_TEXT_CHARACTERS + 1) -> str:
+    """As much of a text as pgkeras reads, and a character more. Unlike left(), substr() fetches only that part."""
+    return f"substr({text_sql}, 1, {characters})"
+
+
 def aggregate(session: Session, source: Source, wanted: Mapping[str, Mapping[str, str]]) -> dict[str, Row]:
     """For each column's name, the value of each of its named aggregates."""
     items = [(column, name, sql) for column, aggregates in wanted.items() for name, sql in aggregates.items()]
@@ -49,7 +54,7 @@ def take_census(session: Session, source: Source, requests: Mapping[str, CensusR
     """For each column's name, its commonest values. One scan turns the columns into rows and counts them."""
     if not requests:
         return {}
-    texts = ", ".join(f'({request.text_sql}) COLLATE "C"' for request in requests.values())
+    texts = ", ".join(f'{start_sql(request.text_sql)} COLLATE "C"' for request in requests.values())
     most = [request.most for request in requests.values()]
     start = f"left(value, {limits.MAX_LABEL_CHARACTERS + 1})"
     order = f"total DESC, convert_to({start}, 'UTF8')"

@@ -21,11 +21,11 @@ def note_unseen_categories(session: Session, parts: Sequence[Part], relation: Re
     for part in parts:
         column = catalog.pick(columns, part.name, relation)
         if condition := kind_of(part).unseen_sql(part, column):
-            unseen_texts[part.name] = f'CASE WHEN {condition} THEN {column.sql}::text COLLATE "C" END'
+            unseen_texts[part.name] = f'CASE WHEN {condition} THEN substr({column.sql}::text, 1, 60) COLLATE "C" END'
     if not unseen_texts or dialect(session).may_stream(session, relation):
         return
     texts = ", ".join(f"{sql} AS text{number}" for number, sql in enumerate(unseen_texts.values()))
-    examples = ", ".join(f"left(min(text{number}), 60) AS new{number}" for number in range(len(unseen_texts)))
+    examples = ", ".join(f"min(text{number}) AS new{number}" for number in range(len(unseen_texts)))
     row = session.rows(f"SELECT {examples} FROM (SELECT {texts} FROM {relation.sql} LIMIT {_SAMPLE_ROWS}) first_rows")[
         0
     ]
