@@ -67,7 +67,7 @@ def not_finite(column: str) -> PgKerasError:
 
 
 def negative_target(loss: str, column: str, value: float) -> PgKerasError:
-    message = f'the loss "{loss}" needs a target that is never negative, but "{column}" holds {value:.6g}'
+    message = f'the loss "{loss}" needs a target that is never negative, but "{column}" holds about {value:.2g}'
     hint = "Choose a loss such as mse or huber, or leave such rows out with a view."
     return PgKerasError(DATA_EXCEPTION, message, hint=hint)
 

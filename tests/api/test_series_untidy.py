@@ -48,7 +48,7 @@ def test_two_rows_for_one_time_are_shown_with_the_query_that_sums_them(db):
     for error in errors:
         assert error.sqlstate == "22000"
         assert error.message_primary.startswith("""the series {"Shop": "n'1"} has 2 rows for 2024-01-05""")
-        assert error.message_detail == 'Their values of "y" are 4, 70.'
+        assert error.message_detail == 'They have different values of "y".'
         assert error.message_hint.endswith('SELECT "Shop", t, sum(y) AS y FROM ... GROUP BY "Shop", t')
 
 

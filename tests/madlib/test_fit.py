@@ -298,5 +298,5 @@ def test_a_loss_for_counts_refuses_a_negative_target(db):
               SELECT training_preprocessor_dl('debts', 'debts_packed', 'y', 'x')""")
     error = refusal(db, "madlib_keras_fit", "debts_packed", "never", "archs", 1, "loss=poisson, optimizer=sgd", "", 1)
     assert error.message_primary.startswith(
-        'the loss "poisson" needs a target that is never negative, but "y" holds -2.5'
+        'the loss "poisson" needs a target that is never negative, but "y" holds about -2.5'
     )

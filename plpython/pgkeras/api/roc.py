@@ -57,11 +57,12 @@ def _note_unknown_labels(
     )
     if not unknown["total"]:
         return
-    which = f"a label that training never saw, such as '{errors.excerpt(unknown['label'])}'"
+    which = "a label that training never saw"
     if unknown["total"] == rows:
         message = f"every row of {source} has {which}"
         raise PgKerasError(errors.DATA_EXCEPTION, message, f"The model's labels are {listed(labels)}.")
-    session.notice(f"left out {plural(unknown['total'], 'row')} with {which}")
+    example = errors.excerpt(unknown["label"])
+    session.notice(f"left out {plural(unknown['total'], 'row')} with {which}, such as '{example}'")
 
 
 def _has_label(model: StoredModel, field: str, position: int) -> str:

@@ -14,6 +14,7 @@ from pgkeras.db.session import Session
 from pgkeras.db.spelling import label_sql
 from pgkeras.engine.packing.series import time_type_of
 from pgkeras.errors import PgKerasError
+from pgkeras.spec.rounding import rounded_range
 from pgkeras.spec.series.forecast import MAX_SIGNALS, Forecast, Known
 
 _MAX_CATEGORIES = 16
@@ -132,6 +133,7 @@ def _number(name: str, low: float, high: float) -> Known:
         raise errors.not_finite(name)
     if low > 0:
         return Known(name, logarithm=True)
+    low, high = rounded_range(low, high)
     return Known(name, centre=low, scale=min(high - low, 1e308) or 1)
 
 

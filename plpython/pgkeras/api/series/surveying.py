@@ -14,6 +14,7 @@ from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.codec import SomeMessage
 from pgkeras.spec.messages.passes import BeginMeasuring, Measured
+from pgkeras.spec.rounding import two_digits
 from pgkeras.spec.series.clock import Clock
 from pgkeras.spec.series.forecast import Forecast, windows_of
 from pgkeras.spec.series.messages import TimeSurvey, ValueSurvey
@@ -51,7 +52,7 @@ def settled(
         clock=clock,
         never_negative=not any(each.negatives for each in times),
         latest=max(time for each in times for time in each.latest),
-        typical=statistics.median_low(level for each in times for level in each.levels),
+        typical=two_digits(statistics.median_low(level for each in times for level in each.levels)),
     )
     values = _survey(cluster, packed, forecast, ValueSurvey)
     if forecast.seasons is None:

@@ -15,6 +15,7 @@ from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.spread import pooled
 from pgkeras.engine.profile.survey import Census
 from pgkeras.spec.columns.array import Array, Channels
+from pgkeras.spec.rounding import two_digits
 
 _SAMPLE_ROWS = 25
 _DROWNED_RANGE = 0.25
@@ -91,8 +92,9 @@ def _channels_if_drowned(shards: Sequence[Report], overall_deviation: float) -> 
     channels = Channels(shards[0]["axis"], [], [])
     for groups, width in zip(zip(*(shard["moments"] for shard in shards)), ranges):
         mean, deviation = pooled(groups)
+        least_scale = two_digits(width / _MOST_SCALES_IN_RANGE)
         channels.means.append(mean)
-        channels.scales.append(max(deviation, width / _MOST_SCALES_IN_RANGE) if width else overall_deviation)
+        channels.scales.append(max(deviation, least_scale) if width else overall_deviation)
     return channels
 
 

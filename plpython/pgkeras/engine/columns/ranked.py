@@ -71,7 +71,7 @@ class RankedKind(FeatureKind[AnyRanked]):
         spread = Spread(reports, part.extent)
         if wild := spread.wild:
             session.notice(f"{wild.text(part.name, part.reading == 'time')}; they are kept apart from it")
-            part = replace(part, rest=wild.rest, tame=wild.halfway)
+            part = replace(part, rest=wild.rounded_rest, tame=wild.halfway)
         median, scale = spread.median_and_scale()
         knots = spread.knots(RANK_BINS + 1) if part.has_rank else []
         untrained = rarer_than(ids.least_rows(len(part.ids)), reports) if part.ids else []

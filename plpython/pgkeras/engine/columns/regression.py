@@ -11,6 +11,7 @@ from pgkeras.engine.columns.base import AnyTarget, TargetKind
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call, plain_name, refuses_negative_targets
 from pgkeras.spec.columns.base import Bounds
+from pgkeras.spec.rounding import rounded_range
 
 if TYPE_CHECKING:
     from pgkeras.spec.network.topology import Output
@@ -66,8 +67,9 @@ def check_reach(session: Session, name: str, extent: Bounds, is_centred: bool, o
     reach = Bounds(0, math.inf) if output.activation in _POSITIVE_ACTIVATIONS else None
     reach = _BOUNDED_ACTIVATIONS.get(output.activation, reach)
     if reach and not is_centred and (extent.low < reach.low or extent.high > reach.high):
+        low, high = rounded_range(extent.low, extent.high)  # A warning goes to the server's log.
         session.warning(
-            f'"{name}" runs from {extent.low:.6g} to {extent.high:.6g}, which an output layer with '
+            f'"{name}" runs from about {low:.6g} to {high:.6g}, which an output layer with '
             f"{output.activation} cannot cover; train a new model whose output layer has no activation"
         )
 

@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from pgkeras.spec.columns.base import Bounds
+from pgkeras.spec.rounding import FEW_ROWS, rounded, rounded_edges, rounded_range, two_digits
 
 _TAILS = (0.1, 0.01)
 """The share of the rows at each end that can be wild; the second if the rest are all the same."""
@@ -29,16 +30,23 @@ class Wild:
     is_rare: bool
 
     @property
+    def rounded_rest(self) -> Bounds:
+        """A model stores only this range and those made from it, which give away no row's value."""
+        return Bounds(*rounded_range(self.rest.low, self.rest.high))
+
+    @property
     def bounds(self) -> Bounds:
         """Limits that leave them beyond the rest, but near."""
-        reach = self.rest.high - self.rest.low
-        return Bounds(self.rest.low - reach, self.rest.high + reach)
+        rest = self.rounded_rest
+        reach = rest.high - rest.low
+        return Bounds(rest.low - reach, rest.high + reach)
 
     @property
     def halfway(self) -> Bounds:
-        """The range of the rest, stretched half of the way to the wildest."""
-        low, high = self.rest.low, self.rest.high
-        return Bounds(min(low, low / 2 + self.example / 2), max(high, high / 2 + self.example / 2))
+        """The range of the rest, stretched about half of the way to the wildest."""
+        rest = self.rounded_rest
+        below, above = max(0.0, rest.low / 2 - self.example / 2), max(0.0, self.example / 2 - rest.high / 2)
+        return Bounds(rest.low - rounded(below, below), rest.high + rounded(above, above))
 
     def text(self, column: str, is_time: bool = False) -> str:
         example, low, high = (_shown(value, is_time) for value in (self.example, self.rest.low, self.rest.high))
@@ -85,26 +93,37 @@ class Spread:
                 nearest = min(max(value, bounds.low), bounds.high)
                 groups += [] if drop and nearest != value else [(rows, nearest, 0)]
         mean, deviation = pooled(groups)
-        return mean, deviation or 1.0
+        return self._rounded(mean, deviation) if self._has_few_rows else (mean, deviation or 1.0)
 
     def median_and_scale(self) -> tuple[float, float]:
         """The scale is the range of the middle half, but no less than a sixth of that of the middle 98%."""
         low, lower, median, upper, high = (self._tamed(self.quantile(share)) for share in (0.01, 0.25, 0.5, 0.75, 0.99))
         whole_range = self._tamed(self._values[-1]) / 2 - self._tamed(self._values[0]) / 2  # Halved, not to overflow.
-        return median, max(upper - lower, high / 6 - low / 6) or whole_range or 1.0
+        return self._rounded(median, max(upper - lower, high / 6 - low / 6) or whole_range)
 
     def knots(self, most: int) -> list[float]:
-        """Values with equal shares of the rows between them. One that many rows have leaves its places to others."""
+        """Rounded values with equal shares of the rows between them. One that many rows have takes only one place."""
         knots = sorted({self._tamed(value) for value in self._values})
         if len(knots) <= most:
-            return knots
+            return rounded_edges(knots)
         for steps in range(most - 1, _FINEST_STEPS):
             finer = sorted({self._tamed(self.quantile(step / steps)) for step in range(steps + 1)})
             if len(finer) <= most:
                 knots = finer
             if len(finer) >= most:
                 break
-        return knots
+        return rounded_edges(knots)
+
+    @property
+    def _has_few_rows(self) -> bool:
+        return self._rows_so_far[-1] < FEW_ROWS
+
+    def _rounded(self, centre: float, spread: float) -> tuple[float, float]:
+        """Round a centre and a scale. A lone value's scale is a tenth of its size, so that it keeps two digits."""
+        if not spread and self._has_few_rows and centre:
+            return two_digits(centre), two_digits(abs(centre) / 10)
+        scale = two_digits(spread) or 1.0
+        return rounded(centre, scale / 10), scale
 
     def _tamed(self, value: float) -> float:
         return min(max(value, self.wild.rest.low), self.wild.rest.high) if self.wild else value

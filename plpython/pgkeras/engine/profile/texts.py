@@ -56,17 +56,19 @@ def disguise(column: Column, values: Iterable[str | None]) -> Disguise | None:
         return None
     texts = {value.strip() for value in values if value is not None}
     real = _real_texts(texts)
-    for kind, pattern, cast in (
-        ("numbers", _PLAIN_NUMBER, _plain_cast),
-        ("dates", _CLEAR_DATE, _date_cast),
-        ("dates", _AMBIGUOUS_DATE, _ambiguous_date_cast),
-        ("numbers", _DRESSED_NUMBER, _dressed_cast),
+    for kind, pattern, sql_pattern, cast in (
+        ("numbers", _PLAIN_NUMBER, "[-+]?[0-9]*[.]?[0-9]+[.]?([eE][-+]?[0-9]+)?", _plain_cast),
+        ("dates", _CLEAR_DATE, "([0-9]+[-/.][0-9]+[-/.][0-9]|[0-9]+[- ]...+[- ]|[A-Za-z]+ [0-9]+,? ).*", _date_cast),
+        ("dates", _AMBIGUOUS_DATE, "[0-9]+[-/.][0-9]+[-/.][0-9].*", _ambiguous_date_cast),
+        ("numbers", _DRESSED_NUMBER, "[^A-Za-z]*[0-9][^A-Za-z]*", _dressed_cast),
     ):
         matching = {text for text in real if pattern.fullmatch(text)}
         if real and len(real - matching) <= 0.05 * len(real):
-            cleaned = f"trim({column.sql})"
-            for marker in sorted(texts - matching)[:5]:
-                cleaned = "nullif({}, '{}')".format(cleaned, marker[:40].replace("'", "''"))
+            cleaned, markers = f"trim({column.sql})", sorted(texts - matching)
+            if real - matching:  # These are values of rows. The cast may go into an error, and so into the log.
+                cleaned, markers = f"substring({cleaned} FROM '^({sql_pattern})$')", []
+            for marker in markers:
+                cleaned = f"nullif({cleaned}, '{marker}')"
             return Disguise(kind, cast(cleaned, matching))
     return None
 

@@ -13,6 +13,7 @@ from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.profiling import Binned
 from pgkeras.spec.profile import MISSING, UNSEEN, ColumnProfile, Histogram
 from pgkeras.spec.records import damaged
+from pgkeras.spec.rounding import DOWN, UP, rounded, tolerances
 from pgkeras.worker.columns.registry import feature_codec
 from pgkeras.worker.data.buffers import BufferReader
 
@@ -80,16 +81,28 @@ def _count_categories(feature: Category, commonest: np.ndarray, column: np.ndarr
 
 
 def _of_numbers(numbers: np.ndarray) -> Histogram:
-    """The cuts are the least value, the deciles and the greatest. A value that many rows share has a bin to itself."""
+    """The cuts are the minimum, the deciles and the maximum, rounded. A value that many rows share has a narrow bin."""
     values, rows = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
     if not len(values):
         return Histogram([0.0, 0.0], [0.0, 0.0, float(len(numbers))])
     deciles = np.searchsorted(np.cumsum(rows), np.arange(1, _BINS) * rows.sum() / _BINS)
-    common = np.flatnonzero(rows >= max(5, rows.sum() / _BINS / 2))
-    inner = np.unique(np.r_[deciles, common, common - 1])
-    cuts = values[np.r_[0, inner[(inner >= 0) & (inner < len(values) - 1)], -1]]
+    common = values[rows >= max(5, rows.sum() / _BINS / 2)].tolist()
+    marks = sorted({*values[np.r_[0, deciles, -1]].tolist(), *common})
+    room = dict(zip(marks, tolerances(marks), strict=True))
+    inner = {rounded(mark, room[mark]) for mark in marks[1:-1] if mark not in common}
+    for value in common:
+        just_below = np.nextafter(value, -np.inf)
+        inner |= {rounded(just_below, room[value] / 10, DOWN), rounded(value, room[value] / 10, UP)}
+
+    def rounded_ends(low: float, high: float) -> tuple[float, float]:
+        return rounded(low, room[marks[0]], DOWN), rounded(high, room[marks[-1]], UP)
+
+    low, high = rounded_ends(marks[0], marks[-1])
+    cuts = np.array([low, *sorted(cut for cut in inner if low <= cut < high), high])
     counts = _count_numbers(cuts, numbers)
-    counts[UNSEEN] = (rows[0] == 1) + (rows[-1] == 1)  # Each of those lay outside the range of all the others.
+    # An end value that the range of all the other rows would not hold shows how often a fresh row falls outside.
+    low, high = rounded_ends(*values[[min(1, len(values) - 1), max(0, len(values) - 2)]])
+    counts[UNSEEN] = int(rows[0] == 1 and marks[0] < low) + int(rows[-1] == 1 and marks[-1] > high)
     return Histogram(cuts.tolist(), counts.astype(float).tolist())
 
 

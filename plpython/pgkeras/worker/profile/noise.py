@@ -8,6 +8,7 @@ import numpy as np
 
 from pgkeras.spec.profile import Intervals, Noise
 from pgkeras.spec.records import damaged
+from pgkeras.spec.rounding import UP, rounded, tolerances
 
 MOST_POSITIONS = 128
 _BINS = 16
@@ -30,7 +31,7 @@ def learn_noise(rows: np.ndarray, positions: np.ndarray, errors: np.ndarray) -> 
     if count < 2 * _LEAST_ROWS or not errors.any():
         return noise
     given = rows[:, positions]
-    cuts = np.sort(given, axis=0)[np.arange(1, _BINS) * count // _BINS].T  # (positions, _BINS - 1)
+    cuts = np.array([_cuts(column) for column in given.T])  # (positions, _BINS - 1)
     bins = np.array([np.searchsorted(each, column) for each, column in zip(cuts, given.T, strict=True)])
 
     def sums_below(values: np.ndarray) -> np.ndarray:
@@ -54,6 +55,14 @@ def learn_noise(rows: np.ndarray, positions: np.ndarray, errors: np.ndarray) -> 
         noise.thresholds.append(float(cuts[place, cut]))
         noise.rises.append(rise)
     return noise
+
+
+def _cuts(column: np.ndarray) -> list[float]:
+    """Quantiles, rounded up so that the rows which tie with one stay below it."""
+    marks = np.sort(column)[np.r_[np.arange(_BINS) * len(column) // _BINS, -1]].tolist()
+    distinct = sorted(set(marks))
+    room = dict(zip(distinct, tolerances(distinct), strict=True))
+    return [rounded(mark, room[mark], UP) for mark in marks[1:-1]]
 
 
 def noise_of(noise: Noise, rows: np.ndarray) -> np.ndarray:

@@ -7,9 +7,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from pgkeras.spec.columns.base import Feature
+from pgkeras.spec.columns.calendar import DAY, WEEKDAYS, Calendar
 from pgkeras.spec.columns.text import Text
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.records import damaged
+from pgkeras.spec.rounding import DOWN, FEW_ROWS, NEAREST, rounded, tolerances
 from pgkeras.worker.columns.base import Slots
 from pgkeras.worker.data.buffers import Columns
 from pgkeras.worker.data.encoder import Encoder
@@ -22,6 +25,9 @@ _MOST_CELLS = 2048
 """References times features. An explanation puts twice as many rows through the network."""
 _DRAWS = 8
 _LEAST_SHARERS = 2
+_LEAST_MEMBERS = 4
+"""A reference's array or text comes from at least this many distinct ones."""
+_HOUR, _WEEK = DAY // 24, WEEKDAYS * DAY
 _GROUPING_POSITIONS = 128
 _STORED = np.dtype("<f4")
 
@@ -32,23 +38,20 @@ Answers = Callable[[list[np.ndarray]], np.ndarray]
 def make_references(encoding: Encoding, pool: Sequence[np.ndarray], answers: Answers) -> str:
     """`pool` has a column for each feature. Of several draws, the one with the nearest mean answer is kept."""
     encoder, flat, rows = Encoder(encoding), FlatRows(encoding), len(pool[0])
-    count = min(_MOST_REFERENCES, _MOST_VALUES // flat.width, _MOST_CELLS // len(pool), max(1, rows // 4))
+    count = min(_MOST_REFERENCES, _MOST_VALUES // flat.width, _MOST_CELLS // len(pool), max(1, rows // _LEAST_MEMBERS))
     if not count:
         return ""
     inputs = encoder.inputs(Columns(list(pool), []))
     pool_answers = answers(inputs)
     groups = _groups(flat.join(inputs)[:, flat.narrowest(_GROUPING_POSITIONS)], pool_answers, count)
     random = np.random.default_rng(0)
-    unscaled = [getattr(feature, "raw", False) for feature in encoding.features]
-    columns = [
-        np.concatenate([_drawn(column, groups, random, raw) for _ in range(_DRAWS)])
-        for column, raw in zip(pool, unscaled, strict=True)
-    ]
+    columns = [_drawn(*each, groups, random) for each in zip(encoding.features, pool, strict=True)]
     drawn = encoder.inputs(Columns(columns, []))
-    for feature, given, made in zip(encoding.features, encoder.slots(inputs), encoder.slots(drawn), strict=True):
+    slots = zip(encoder.slots(inputs), encoder.slots(drawn), strict=True)
+    for feature, column, (given, made) in zip(encoding.features, pool, slots, strict=True):
         if isinstance(feature, Text):
-            for number, group in enumerate(groups):
-                _put_shared_terms(feature, given, group, made, slice(number, None, len(groups)))
+            for number, members in enumerate(_distinct_members(column, groups)):
+                _put_shared_terms(feature, given, members, made, slice(number, None, len(groups)))
     misses = answers(drawn).reshape(_DRAWS, len(groups), -1).mean(axis=1) - pool_answers.mean(axis=0)
     best = flat.join(drawn).reshape(_DRAWS, len(groups), -1)[np.abs(misses).sum(axis=1).argmin()]
     return base64.b64encode(best.astype(_STORED).tobytes()).decode()
@@ -88,22 +91,86 @@ def _along_longest_axis(points: np.ndarray) -> np.ndarray:
     return np.argsort(places, kind="stable")
 
 
-def _drawn(column: np.ndarray, groups: Sequence[np.ndarray], random: np.random.Generator, raw: bool) -> np.ndarray:
-    """A value for each group. Each column draws its own member, so a reference mixes several rows."""
+def _drawn(
+    feature: Feature, column: np.ndarray, groups: Sequence[np.ndarray], random: np.random.Generator
+) -> np.ndarray:
+    """A value for each group, in each draw. Each column draws its own member, so a reference mixes several rows."""
     if column.dtype.hasobject:  # Texts get their terms once they are encoded.
-        return np.full(len(groups), "", object)
+        return np.full(_DRAWS * len(groups), "", object)
     if column.ndim == 1:  # The column's quantiles, in the order of the members' values.
-        members = column[[group[random.integers(len(group))] for group in groups]]
         quantiles = np.sort(column)[((np.arange(len(groups)) + 0.5) * len(column) / len(groups)).astype(int)]
-        return quantiles[np.argsort(np.argsort(members, kind="stable"))]
-    if column.dtype.kind == "f" and not raw:
-        return np.array([column[group].mean(axis=0) for group in groups])
-    places = np.arange(column.shape[1])  # They may be ids, which have no mean.
-    return np.array([column[random.choice(group, len(places)), places] for group in groups])
+        if column.dtype.kind == "f":
+            quantiles = _rounded_quantiles(feature, column, quantiles)
+        draws = (column[[group[random.integers(len(group))] for group in groups]] for _ in range(_DRAWS))
+        return np.concatenate([quantiles[np.argsort(np.argsort(members, kind="stable"))] for members in draws])
+    alike = [column[rows] if len(rows) else np.zeros_like(column[:1]) for rows in _distinct_members(column, groups)]
+    if column.dtype.kind == "f" and not _may_be_ids(feature, column):
+        return np.array([members.mean(axis=0) for members in alike] * _DRAWS)
+    places = np.arange(column.shape[1])
+    return np.array([members[random.integers(len(members), size=len(places)), places] for members in alike * _DRAWS])
+
+
+def _may_be_ids(feature: Feature, column: np.ndarray) -> bool:
+    """Ids have no mean, and a layer refuses one above its largest."""
+    return getattr(feature, "raw", False) and np.array_equal(column, np.trunc(column), equal_nan=True)
+
+
+def _rounded_quantiles(feature: Feature, column: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    """A quantile is a real row's value. One that the encoding holds already, as a constant or an id, stays exact."""
+    present = column[~np.isnan(column)]
+    marks = sorted({*quantiles[~np.isnan(quantiles)].tolist(), *np.sort(present)[:1], *np.sort(present)[-1:]})
+    if not marks or (len(marks) == 1 and len(present) >= FEW_ROWS):
+        return quantiles
+    direction, ids = DOWN if _may_be_ids(feature, column) else NEAREST, set(getattr(feature, "ids", ()))
+    stand_ins = {}
+    for mark, room in zip(marks, tolerances(marks), strict=True):
+        stand_in = rounded(mark, room, direction)
+        if isinstance(feature, Calendar) and (feature.has_weekday or feature.has_hour):
+            # The network also reads the hour and the weekday, so the moment moves only by whole weeks.
+            weeks = 0 if mark // DAY in ids else round((stand_in - mark) / _WEEK)
+            stand_in = mark // _HOUR * _HOUR + weeks * _WEEK
+        elif mark in ids:
+            stand_in = mark
+        stand_ins[mark] = stand_in
+    return np.array([stand_ins.get(value, value) for value in quantiles.tolist()], column.dtype)
+
+
+def _distinct_members(column: np.ndarray, groups: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """For each group, the rows that its array or its text is made from.
+
+    The mean of equal rows would be a copy of them. So each value counts once in all the groups, and neighbouring groups
+    join until they have enough. Empty texts and arrays of zeros tell nothing, so they all stay and do not count.
+    """
+    if column.dtype.hasobject:
+        keys, is_blank = column.tolist(), column == ""
+    else:
+        keys, is_blank = [row.tobytes() for row in column], ~column.any(axis=1)
+    seen = set()
+    joined: list[list[int]] = []
+    places = []
+
+    def distinct(rows: list[int]) -> int:
+        return int(np.count_nonzero(~is_blank[rows]))
+
+    for group in groups:
+        if not joined or (joined[-1] and not 0 < distinct(joined[-1]) < _LEAST_MEMBERS):
+            joined.append([])
+        for row in group:
+            if is_blank[row] or keys[row] not in seen:
+                seen.add(keys[row])
+                joined[-1].append(row)
+        places.append(len(joined) - 1)
+    full = [place for place, rows in enumerate(joined) if distinct(rows) >= _LEAST_MEMBERS]
+    if full and (not joined[-1] or 0 < distinct(joined[-1]) < _LEAST_MEMBERS):
+        joined[full[-1]] += joined[-1]
+        joined[-1] = joined[full[-1]]
+    return [np.array([] if distinct(joined[place]) == 1 else joined[place], np.intp) for place in places]
 
 
 def _put_shared_terms(text: Text, given: Slots, group: np.ndarray, made: Slots, rows: slice) -> None:
     """The mean of a group's texts, without the terms that only one of them has."""
+    if not len(group):
+        return
     values = given.values[group]
     made.values[rows] = values.mean(axis=0) * (np.count_nonzero(values, axis=0) >= _LEAST_SHARERS)
     if text.slots:

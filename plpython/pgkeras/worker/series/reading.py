@@ -19,7 +19,6 @@ from pgkeras.worker.series import grid
 
 _HEADER = struct.Struct(">II")
 _LATEST_TIME = 2**62
-_MAX_SHOWN = 5
 
 
 class Records:
@@ -86,11 +85,11 @@ class Rows:
         if len(repeats):
             row = int(repeats[0])
             values = self.values[(self.owners == self.owners[row]) & (self.times == self.times[row])]
-            shown = ["NULL" if np.isnan(value) else f"{value:.15g}" for value in np.sort(values)[:_MAX_SHOWN]]
+            agreement = "the same value" if len(np.unique(values)) == 1 else "different values"
             raise PgKerasError(
                 DATA_EXCEPTION,
                 f"{self.named(row)} has {len(values)} rows for {self.spelt(row)}",
-                f'Their values of "{self.forecast.name}" are {", ".join(shown)}{", ..." * (len(values) > _MAX_SHOWN)}.',
+                f'They have {agreement} of "{self.forecast.name}".',
                 f"Name every column that tells series apart in series, or sum the rows in a view: {self.grouping()}",
             )
 
