@@ -43,15 +43,15 @@ def test_predictions_leave_memory_flat(connect):
 def test_cross_validation_frees_each_fold_s_temporary_files(db):
     """A transaction's dropped tables count towards the database's size until it ends."""
     db.run(
-        """CREATE TABLE arrays AS SELECT array_fill(sin(i)::real, ARRAY[2000]) AS x, sin(i) > 0 AS y
-           FROM generate_series(1, 400) i"""
+        """CREATE TABLE arrays AS SELECT array_fill(sin(i)::real, ARRAY[4000]) AS x, sin(i) > 0 AS y
+           FROM generate_series(1, 200) i"""
     )
-    fits.fit(db, "arrays", "of_arrays", "y", epochs=1, shards=1, batch_size=400, **fits.LINEAR)
+    fits.fit(db, "arrays", "of_arrays", "y", epochs=1, shards=1, batch_size=200, **fits.LINEAR)
     db.run("BEGIN")
     size_sql = "SELECT pg_database_size(current_database())"
     before = db.value(size_sql)
     db.run("SELECT madlib_cross_validate('of_arrays', 'arrays', 2)")
-    packed_bytes = 400 * 2000 * 4  # The table itself compresses to almost nothing.
+    packed_bytes = 200 * 4000 * 4  # The table itself compresses to almost nothing.
     assert db.value(size_sql) - before < packed_bytes / 2
     db.run("ROLLBACK")
 
