@@ -35,15 +35,16 @@ class RegressionCodec(TargetCodec[AnyTarget]):
 
     @staticmethod
     def summarise(shards: Sequence[dict[str, Any]], rows: int) -> tuple[Metrics, Metrics]:
-        """Of several elements, mae and rmse are over them all, and r2 is the mean of theirs."""
+        """Of several elements, mae and rmse are over them all, and r2 weights each by its variance."""
         absolute, squared, actual, actual_squared = np.apply_along_axis(math.fsum, 0, [each["sums"] for each in shards])
         scales = np.array(shards[0]["scales"])
         spread = actual_squared - actual**2 / rows
         varies = spread > 1e-12 * actual_squared
+        weights = np.square(scales[varies] / scales[varies].max(initial=0))
         return {
             "mae": float(np.mean(absolute / rows * scales)),
             "rmse": math.hypot(*(np.sqrt(squared / rows) * scales)) / math.sqrt(len(scales)),
-            "r2": float(np.mean(1 - squared[varies] / spread[varies])) if varies.any() else math.nan,
+            "r2": float(1 - weights @ squared[varies] / (weights @ spread[varies])) if varies.any() else math.nan,
         }, {}
 
 
