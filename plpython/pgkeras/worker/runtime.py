@@ -69,7 +69,10 @@ def _start_tensorflow(threads: int, gpu: int | None) -> None:
     tf.config.experimental.enable_tensor_float_32_execution(False)
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     tf.config.threading.set_inter_op_parallelism_threads(threads)
-    tf.config.experimental.enable_op_determinism()
+    # On a GPU, determinism makes counting and the gradient of nearest-neighbour resizing raise an error, and makes
+    # XLA add an embedding's gradients one row at a time.
+    if gpu is None:
+        tf.config.experimental.enable_op_determinism()
     tf.random.set_seed(0)  # Determinism demands one, though every draw has its own.
 
 
