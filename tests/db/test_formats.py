@@ -12,6 +12,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 EXPECTED = json.loads((FIXTURES / "format_1.json").read_text())
 EXPECTED_2 = json.loads((FIXTURES / "format_2.json").read_text())
 EXPECTED_OF_KINDS = json.loads((FIXTURES / "format_2_kinds.json").read_text())
+EXPECTED_3 = json.loads((FIXTURES / "format_3.json").read_text())
 
 
 def close_to(expected):
@@ -26,11 +27,11 @@ def outputs(db, model, source="samples"):
 
 @pytest.fixture(scope="module", autouse=True)
 def _restored(db):
-    for name in "format_1", "format_2", "format_2_kinds":
+    for name in "format_1", "format_2", "format_2_kinds", "format_3":
         db.run((FIXTURES / f"{name}.sql").read_text())
     if db.is_greenplum:
         for table in db.column("SELECT tablename FROM pg_tables WHERE schemaname = %s", [db.schema]):
-            if table not in ("samples", "visits", "notes"):
+            if table not in ("samples", "visits", "notes", "sessions"):
                 db.run(f"ALTER TABLE {table} SET DISTRIBUTED REPLICATED")
 
 
@@ -86,6 +87,11 @@ def test_a_model_in_format_2_predicts_and_trains_on_as_it_did(db, model):
 @pytest.mark.parametrize("query", EXPECTED_OF_KINDS)
 def test_text_anomaly_and_forecast_models_answer_as_they_did(db, query):
     assert db.column(query) == close_to(EXPECTED_OF_KINDS[query])
+
+
+@pytest.mark.parametrize("query", EXPECTED_3)
+def test_masks_and_targets_of_0_and_1_answer_as_they_did(db, query):
+    assert db.column(query) == close_to(EXPECTED_3[query])
 
 
 def test_a_newer_format_is_refused_whatever_its_columns(db):

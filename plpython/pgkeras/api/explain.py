@@ -9,7 +9,7 @@ from statistics import mean, stdev
 from pgkeras import errors, limits
 from pgkeras.db import catalog, models, names
 from pgkeras.db.session import Row, Session
-from pgkeras.db.spelling import label_sql
+from pgkeras.engine.columns.classes import class_label_sql
 from pgkeras.engine.columns.registry import target_kind_of
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving.importance import loss_rises
@@ -33,7 +33,7 @@ def confusion(session: Session, model: str | None, source: str | None) -> list[R
         raise catalog.missing_column(columns, target.name, relation, "The model was trained to predict it.")
     count_rows(session, relation, relation, target.name)
     with scorer(session, stored) as applied:
-        counted = applied.count_answers(relation, label_sql(column))
+        counted = applied.count_answers(relation, class_label_sql(column, target.labels))
 
     value = catalog.label_key(column, target.base_type)
     positions = {value(label): position for position, label in enumerate(target.labels) if label is not None}

@@ -12,13 +12,14 @@ from pgkeras.db import models, store
 from pgkeras.db.models import Model, Training
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import cluster_job
-from pgkeras.engine.profile.shapes import fit_inputs
+from pgkeras.engine.profile.shapes import check_inputs
 from pgkeras.engine.serving.answers import task_of
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import PART_BYTES
 from pgkeras.spec import records
 from pgkeras.spec.messages.tools import ExportFile, ImportFile
+from pgkeras.spec.network import wiring
 
 # Leaves room for the config and the manifest, so that every export can be imported.
 _MAX_EXPORTED_WEIGHT_BYTES = limits.MAX_UNPACKED_FILE_BYTES * 9 // 10
@@ -65,13 +66,14 @@ def import_model(
         weights = contents.payload
         network, shapes = json.loads(contents.architecture_json), contents.output_shapes
         if contents.manifest is None:
+            network = wiring.wired(network, features or [])
             encoding, recipe = imported.from_arguments(network, shapes, stated)
         else:
             encoding, recipe = imported.from_manifest(contents.manifest, stated)
-        fit_inputs(network, encoding)
+        check_inputs(network, encoding)
         imported.check_outputs(encoding, shapes)
         parts = [bytes(weights[start : start + PART_BYTES]) for start in range(0, len(weights), PART_BYTES)]
-        new = Model(contents.architecture_json, encoding, Training(recipe))
+        new = Model(json.dumps(network), encoding, Training(recipe))
         store.clear(session, table)
         store.add(session, table, new, parts)
     result = {"model": str(table), "task": task_of(new), "features": [feature.name for feature in encoding.features]}

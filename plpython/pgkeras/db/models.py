@@ -25,7 +25,7 @@ from pgkeras.spec.series.forecast import wrong_use
 if TYPE_CHECKING:
     from pgkeras.spec.network.architecture import Architecture
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MAX_DESCRIPTION_BYTES = 16 * limits.MAX_ARCHITECTURE_BYTES
 _RESTORE_HINT = (
     "If a restore is running, a CHECK constraint or a generated column has called the model before its row came. "

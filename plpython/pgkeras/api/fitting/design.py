@@ -7,11 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pgkeras.api.fitting import defaults
+from pgkeras.api.fitting import defaults, sequences
 from pgkeras.api.fitting.class_weights import class_weights
 from pgkeras.api.fitting.options import Options
 from pgkeras.api.fitting.selection import Selection
+from pgkeras.db.catalog import Column
 from pgkeras.db.session import Session
+from pgkeras.engine.columns import indicators
 from pgkeras.engine.columns.base import Candidate, TargetProfile
 from pgkeras.engine.columns.choosing import choose_features, choose_target
 from pgkeras.engine.columns.registry import target_kind_of
@@ -21,7 +23,7 @@ from pgkeras.engine.profile.shapes import fit_inputs
 from pgkeras.engine.profile.source import Source
 from pgkeras.spec.calls import Call, parse_call
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.network import architecture, ensemble, topology
+from pgkeras.spec.network import architecture, ensemble, masks, topology, wiring
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.network.ensemble import Ensemble
 from pgkeras.spec.network.raw_inputs import raw_uses
@@ -40,26 +42,28 @@ class Design:
 
 def new_design(session: Session, options: Options, source: Source, selection: Selection) -> Design:
     """Its encoding is as yet unsettled."""
-    profile = choose_target(session, source, options.task_for(source.target), selection.choices.get(source.target.name))
+    profile = _target_profile(session, options, source, selection.choices.get(source.target.name))
     document = None if options.architecture is None else architecture.parse(options.architecture)
     # Another default model's architecture stands for its members and units, since its inputs fit that fit alone.
-    copied = ensemble.recognise(architecture.normalise(document)) if isinstance(document, dict) else None
+    stated = architecture.normalise(document) if isinstance(document, dict) else None
+    copied = ensemble.recognise(stated) if stated else None
     for_ensemble = document is None or copied is not None
     has_stated_inputs = isinstance(document, dict) and not for_ensemble
+    columns, asked_for = _columns_for(stated if has_stated_inputs else None, options, selection)
     candidates = [
         Candidate(
             column,
             source,
             profile.rows,
-            named=options.features is not None or column.name in selection.choices,
+            named=options.features is not None or column.name in asked_for,
             choice=selection.choices.get(column.name),
             for_ensemble=for_ensemble,
-            peers=len(selection.columns),
+            peers=len(columns),
             has_stated_inputs=has_stated_inputs,
             shows_any_null=options.finds_anomalies and not has_stated_inputs,
             encoder=selection.encoders.get(column.name),
         )
-        for column in selection.columns
+        for column in columns
     ]
     features = choose_features(session, source, candidates)
     lone_array = len(features) == 1 and features[0].IS_ARRAY
@@ -71,9 +75,11 @@ def new_design(session: Session, options: Options, source: Source, selection: Se
         design = _ensemble_design(options, replace(encoding, joined=True), profile, sizes, shards)
     else:
         network, encoding = _network(options, document, encoding, profile)
+        sequences.require_whole_steps(document, network, encoding)
         encoding = _with_raw_inputs(session, network, encoding, selection.choices)
         optimizer = defaults.plain_optimizer(encoding.width, profile, own_network=document is not None)
         design = Design(network, encoding, Recipe(optimizer, _default_loss(profile, network)), profile.rows)
+    sequences.require_unordered_labels(session, source, design.network, design.encoding)
     return with_options(session, options, design, profile)
 
 
@@ -110,6 +116,22 @@ def settled(design: Design, measured: Encoding) -> Design:
     return Design(network, replace(measured, targets=[target]), recipe, design.rows)
 
 
+def _target_profile(session: Session, options: Options, source: Source, choice: str | None) -> TargetProfile:
+    task = options.task_for(source.target)
+    if task is None and choice is None:
+        task = indicators.implied_task(session, source, _given_loss(options))
+    return choose_target(session, source, task, choice)
+
+
+def _columns_for(network: Architecture | None, options: Options, selection: Selection) -> tuple[list[Column], set[str]]:
+    """The columns that may become features, and the names of those that `encoding` or the network's inputs ask for."""
+    inputs = wiring.input_names(network) if network else []
+    named = wiring.matches(inputs, [column.name for column in selection.columns]) if len(inputs) > 1 else {}
+    asked_for = {*named, *selection.choices}
+    names_all_inputs = options.features is None and len(named) == len(inputs) > 1
+    return [column for column in selection.columns if column.name in asked_for or not names_all_inputs], asked_for
+
+
 def _ensemble_design(
     options: Options, encoding: Encoding, profile: TargetProfile, sizes: Ensemble, shards: int
 ) -> Design:
@@ -129,8 +151,11 @@ def _ensemble_design(
 
 
 def _output_layer(options: Options, profile: TargetProfile) -> tuple[int, str]:
-    loss = None if options.loss is None else parse_call(options.loss, "loss")
-    return target_kind_of(profile.target).output_layer(profile.target, loss)
+    return target_kind_of(profile.target).output_layer(profile.target, _given_loss(options))
+
+
+def _given_loss(options: Options) -> Call | None:
+    return None if options.loss is None else parse_call(options.loss, "loss")
 
 
 def _default_loss(profile: TargetProfile, network: Architecture) -> Call:
@@ -144,7 +169,7 @@ def _network(
     if document is None or isinstance(document, list):
         hidden = defaults.hidden_layers(encoding.width, profile) if document is None else document
         return topology.with_ends(hidden, encoding.input_shapes[0], *_output_layer(options, profile)), encoding
-    network = architecture.normalise(document)
+    network = masks.passed_on(architecture.normalise(document))
     network.pop("weight_order", None)  # It is stored as Keras 3 writes it, so its weights take Keras 3's order.
     if len(encoding.features) == len(topology.input_shapes(network)) > 1:
         encoding = replace(encoding, joined=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from pgkeras import errors
 from pgkeras.api.fitting.design import Design, with_options
@@ -19,6 +20,7 @@ from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import have_same_slots, plain_name
+from pgkeras.spec.network import architecture, topology
 from pgkeras.spec.recipe import Recipe
 
 
@@ -50,6 +52,8 @@ def previous_model(session: Session, options: Options, selection: Selection) -> 
     offered = [column.name for column in selection.columns]
     if (options.features is not None and set(used) != set(offered)) or set(used).intersection(options.exclude or []):
         raise _unchangeable(f"a warm start cannot change the features, which are: {', '.join(used)}")
+    if options.architecture is not None:
+        _require_same_frozen_layers(architecture.parse(options.architecture), model)
     for name, given in (("architecture", options.architecture), ("encoding", options.encoding)):
         if given is not None:
             session.notice(f"a warm start keeps the model's {name}, so the one given is not used")
@@ -110,6 +114,20 @@ def note_lost_state(session: Session, model: StoredModel, learner: Learner) -> N
     if learner.state.iterations and learner.sizes["optimizer"] and not learner.state.optimizer:
         state = model.table.sibling("_state")
         session.notice(f"found no state for this optimizer in {state}, so the optimizer starts afresh")
+
+
+def _require_same_frozen_layers(document: Any, model: StoredModel) -> None:
+    """Keras may list a graph's layers in another order, and names them anew each time, so either may agree."""
+    given, stored = topology.frozen_layers(document), topology.frozen_layers(model.architecture)
+    if given.keys() == stored.keys() or (isinstance(document, dict) and {*given.values()} == {*stored.values()}):
+        return
+    was, wanted = (", ".join(layers.values()) or "no layer" for layers in (stored, given))
+    raise PgKerasError(
+        errors.INVALID_PARAMETER,
+        "a warm start cannot change which layers are trainable",
+        f"The model freezes {was}, and the given architecture freezes {wanted}.",
+        "Export the model, set trainable in Keras, and import it again. Or train a new model, with replace := true.",
+    )
 
 
 def _unchangeable(message: str, hint: str = "Train a new model, with replace := true.") -> PgKerasError:

@@ -13,7 +13,7 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import literal
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import caseless_sql, decimal_sql, label_sql
-from pgkeras.engine.columns import fields
+from pgkeras.engine.columns import fields, indicators
 from pgkeras.engine.columns.base import Answer, TargetKind, TargetProfile
 from pgkeras.engine.columns.regression import is_cross_entropy
 from pgkeras.engine.profile import texts
@@ -21,6 +21,7 @@ from pgkeras.engine.profile.survey import CensusRequest, take_census
 from pgkeras.engine.profile.targets import only_one_value, plural
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call, plain_name
+from pgkeras.spec.columns.base import CLASSIFICATION
 from pgkeras.spec.columns.classes import Classes, TypeName
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class ClassesKind(TargetKind[Classes]):
     def profile(self, session: Session, source: Source, task: str | None, rows: int) -> TargetProfile | None:
         column = source.target
         if column.is_array or column.kind == "array":
-            return None
+            return self._one_hot_profile(session, source, rows) if task == CLASSIFICATION else None
         counts = class_counts(session, source)
         _check_classes(column, counts, rows, chosen=task is not None)
         texts.note_near_twins(session, column, counts)
@@ -48,14 +49,34 @@ class ClassesKind(TargetKind[Classes]):
         target = Classes(column.name, [*labels], column.type, column.base)
         return TargetProfile(target, rows, [counts[label] for label in labels])
 
+    def _one_hot_profile(self, session: Session, source: Source, rows: int) -> TargetProfile | None:
+        column, found = source.target, indicators.survey(session, source)
+        if found is None or not found.is_one_hot:
+            return None
+        if found.width > limits.MAX_CLASSES:
+            message = f'the one-hot target "{column.name}" has more classes than the limit of {limits.MAX_CLASSES}'
+            raise PgKerasError(errors.LIMIT_EXCEEDED, message)
+        counts = class_counts(session, source)
+        if len(counts) == 1:
+            raise only_one_value(column, f"the class {next(iter(counts))}")
+        session.notice(
+            f'classification of "{column.name}" into {found.width} classes, with {plural(rows, "row")}; '
+            "it is one-hot, so a class is the position of the 1, from 0"
+        )
+        target = Classes(column.name, [*found.labels], TypeName(name="int4"), "int4")
+        return TargetProfile(target, rows, [counts.get(label, 0) for label in found.labels])
+
     def profile_again(self, session: Session, source: Source, target: Classes, rows: int) -> TargetProfile:
         key = catalog.label_key(source.target, target.base_type)
-        counts = {key(label): count for label, count in class_counts(session, source).items()}
+        counts = {key(label): count for label, count in class_counts(session, source, target.labels).items()}
         known = [None if label is None else key(label) for label in target.labels]
         class_rows = [0 if label is None else counts.get(label, 0) for label in known]
         return TargetProfile(target, rows, class_rows, new_labels=sorted(map(str, counts.keys() - set(known))))
 
     def field_sql(self, session: Session, part: Classes, column: Column) -> str:
+        if column.kind == "array":
+            code = fields.code_field(indicators.position_sql(column))
+            return indicators.shape_checked(session, column, part.width, code)
         constants = {literal(label): position for position, label in enumerate(part.labels) if label is not None}
         if column.kind == "number" and part.base_type in catalog.NUMBER_TYPES:  # By value, so that 1.0 is the class 1.
             numbers = {f"{constant}::numeric": position for constant, position in constants.items()}
@@ -121,10 +142,20 @@ def stored_type_sql(session: Session, name: TypeName) -> str | None:
     return sql_type
 
 
-def class_counts(session: Session, source: Source) -> dict[str, int]:
+def class_label_sql(column: Column, labels: Sequence[str | None] = ()) -> str:
+    """A row's label as text. A one-hot row has the label at its position, or the position if no labels are known."""
+    if column.kind != "array":
+        return label_sql(column)
+    position = indicators.position_sql(column)
+    known = ", ".join("NULL" if label is None else literal(label) for label in labels)
+    label = f"(ARRAY[{known}]::text[])[{position} + 1]" if labels else f"({position})::text"
+    return f'coalesce({label}, {label_sql(column)}) COLLATE "C"'
+
+
+def class_counts(session: Session, source: Source, known: Sequence[str | None] = ()) -> dict[str, int]:
     """Rows by label, for at most one class more than the limit. Equal labels go under their commonest spelling."""
     column = source.target
-    request = CensusRequest(label_sql(column), limits.MAX_CLASSES + 1)
+    request = CensusRequest(class_label_sql(column, known), limits.MAX_CLASSES + 1)
     counts = take_census(session, source, {column.name: request})[column.name].counts
     labels = [label for label in counts if label is not None]
     keys: list[object] = [Decimal(label) if column.kind == "number" else label for label in labels]

@@ -12,6 +12,7 @@ from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
+from pgkeras.engine.columns import fields, indicators
 from pgkeras.engine.columns.base import Answer, TargetKind, TargetProfile
 from pgkeras.engine.columns.classes import stored_type_sql
 from pgkeras.engine.columns.regression import is_cross_entropy
@@ -20,6 +21,7 @@ from pgkeras.engine.profile.targets import plural
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call, plain_name
 from pgkeras.spec.columns.base import CLASSIFICATION, REGRESSION
+from pgkeras.spec.columns.classes import TypeName
 from pgkeras.spec.columns.label_set import THRESHOLD, LabelSet
 
 if TYPE_CHECKING:
@@ -36,6 +38,8 @@ class LabelSetKind(TargetKind[LabelSet]):
 
     def profile(self, session: Session, source: Source, task: str | None, rows: int) -> TargetProfile | None:
         column = source.target
+        if task == CLASSIFICATION and (found := indicators.survey(session, source)):
+            return _multi_hot_profile(session, column, found, rows)
         of_numbers = column.kind == "array" and task != CLASSIFICATION
         if not column.is_array or column.base in _NOT_LABELS or of_numbers or task == REGRESSION:
             return None
@@ -56,17 +60,25 @@ class LabelSetKind(TargetKind[LabelSet]):
         return TargetProfile(LabelSet(column.name, labels, column.type), rows)
 
     def profile_again(self, session: Session, source: Source, target: LabelSet, rows: int) -> TargetProfile:
+        if target.multi_hot:
+            return TargetProfile(target, rows)
         return TargetProfile(target, rows, new_labels=sorted(set(_labels(session, source)) - set(target.labels)))
 
     def field_sql(self, session: Session, part: LabelSet, column: Column) -> str:
         """A byte for each label."""
+        if part.multi_hot:  # A row with other values than 0 and 1 gets bytes that the worker refuses.
+            digits = f"replace(replace({indicators.digits_sql(column)}, '0', '00'), '1', '01')"
+            field = f"decode(coalesce({digits}, repeat('ff', {part.width})), 'hex')"
+            return indicators.shape_checked(session, column, part.width, field)
         flags = [
             f"CASE WHEN {literal(label)} = ANY({_texts_sql(column)}) THEN '01' ELSE '00' END" for label in part.labels
         ]
         return f"decode(array_to_string(ARRAY[{', '.join(flags)}], ''), 'hex')"
 
     def check_type(self, part: LabelSet, column: Column, relation: Relation) -> None:
-        if not column.is_array:
+        if part.multi_hot:
+            fields.require_kind(column, "array", relation)
+        elif not column.is_array:
             raise PgKerasError(
                 errors.DATATYPE_MISMATCH,
                 f'column "{column.name}" of {relation} has type {column.type_sql}, '
@@ -74,7 +86,9 @@ class LabelSetKind(TargetKind[LabelSet]):
                 hint=f"Cast it in a view: {column.sql}::text[], or string_to_array({column.sql}, ',')",
             )
 
-    def unseen_sql(self, part: LabelSet, column: Column) -> str:
+    def unseen_sql(self, part: LabelSet, column: Column) -> str | None:
+        if part.multi_hot:
+            return None
         known = f"ARRAY[{', '.join(map(literal, part.labels))}]::text[]"
         return f"NOT (array_remove({_texts_sql(column)}, NULL) <@ {known})"
 
@@ -102,6 +116,9 @@ class LabelSetKind(TargetKind[LabelSet]):
 
     def answer(self, session: Session, target: LabelSet) -> Answer:
         sql_type = stored_type_sql(session, target.type) or "text[]"
+        if target.multi_hot:
+            flags = [f"(answer[{number}] > {THRESHOLD})::int" for number in range(1, target.width + 1)]
+            return Answer(sql_type, f"ARRAY[{', '.join(flags)}]::{sql_type}")
         chosen = [
             f"CASE WHEN answer[{number}] > {THRESHOLD} THEN {literal(label)} END"
             for number, label in enumerate(target.labels, 1)
@@ -109,8 +126,22 @@ class LabelSetKind(TargetKind[LabelSet]):
         return Answer(sql_type, f"array_remove(ARRAY[{', '.join(chosen)}]::text[], NULL)::{sql_type}")
 
     def answer_text(self, target: LabelSet, numbers: Sequence[float], labels: Sequence[str | None]) -> str:
+        if target.multi_hot:
+            return "{" + ",".join(str(int(probability > THRESHOLD)) for probability in numbers) + "}"
         chosen = [label for label, probability in zip(target.labels, numbers) if probability > THRESHOLD]
         return "{" + ",".join(map(_as_element, chosen)) + "}"
+
+
+def _multi_hot_profile(session: Session, column: Column, found: indicators.Indicators, rows: int) -> TargetProfile:
+    if found.width > limits.MAX_CLASSES:
+        message = f'the multi-hot target "{column.name}" has more labels than the limit of {limits.MAX_CLASSES}'
+        raise PgKerasError(errors.LIMIT_EXCEEDED, message)
+    session.notice(
+        f'classification of "{column.name}" into sets of {found.width} labels, with {plural(rows, "row")}; '
+        "it is multi-hot, so a label is the position of a 1, from 0"
+    )
+    answer_type = column.type if column.is_array else TypeName(name="_int4")
+    return TargetProfile(LabelSet(column.name, found.labels, answer_type, multi_hot=True), rows)
 
 
 def _texts_sql(column: Column) -> str:

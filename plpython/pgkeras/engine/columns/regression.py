@@ -31,10 +31,11 @@ class RegressionKind(TargetKind[AnyTarget]):
 
     def checked_loss(self, target: AnyTarget, output: Output, loss: Call) -> Call:
         if is_cross_entropy(loss):
+            remedy = "Give arrays of only 0 and 1" if target.IS_ARRAY else "Pass task := 'classification'"
             raise PgKerasError(
                 errors.INVALID_PARAMETER,
                 f'the loss "{loss.name}" is for classes, but "{target.name}" is predicted by regression',
-                hint="Pass task := 'classification', or choose a loss such as mse.",
+                hint=f"{remedy}, or choose a loss such as mse.",
             )
         return loss
 
@@ -42,6 +43,10 @@ class RegressionKind(TargetKind[AnyTarget]):
 def is_cross_entropy(loss: Call) -> bool:
     name = plain_name(loss.name)
     return "crossentropy" in name or name == "bce"
+
+
+def is_for_classes(loss: Call) -> bool:
+    return is_cross_entropy(loss) or "categorical" in plain_name(loss.name)
 
 
 def scaling_in_reach(mean: float, scale: float, output: Output, loss: Call) -> tuple[float, float]:

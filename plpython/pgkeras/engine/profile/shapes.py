@@ -1,4 +1,4 @@
-"""Checking that a network's inputs take what an encoding gives."""
+"""Connecting a network's inputs and outputs with an encoding's columns."""
 
 from __future__ import annotations
 
@@ -6,15 +6,27 @@ import math
 
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError
 from pgkeras.spec.encoding import Encoding, shape_text
-from pgkeras.spec.network import topology
+from pgkeras.spec.network import masks, topology, wiring
 from pgkeras.spec.network.architecture import Architecture
 
 
 def fit_inputs(network: Architecture, encoding: Encoding) -> Architecture:
-    """The network, given an input if it states none. A flat array may fill any shape, and axes of 1 do not count."""
+    """The user's network as it runs on these columns, or the same object if it needs no change.
+
+    It gets an input if it states none, its named inputs get their columns, and its masks are passed on.
+    """
+    if topology.input_shapes(network) == [None] and len(encoding.input_shapes) == 1:
+        network = topology.with_input(network, encoding.input_shapes[0])
+    if not encoding.joined:
+        network = wiring.wired(network, [feature.name for feature in encoding.features])
+    check_inputs(network, encoding)
+    _check_output_names(network, [target.name for target in encoding.targets])
+    return masks.passed_on(network)
+
+
+def check_inputs(network: Architecture, encoding: Encoding) -> None:
+    """A flat array may fill any shape, and axes of 1 do not count."""
     wanted, given = topology.input_shapes(network), encoding.input_shapes
-    if wanted == [None] and len(given) == 1:
-        return topology.with_input(network, given[0])
     widths = ", ".join(f'"{feature.name}" {feature.width}' for feature in encoding.features[:20])
     detail = f"Values from each column: {widths}."
     if len(wanted) != len(given):
@@ -29,7 +41,19 @@ def fit_inputs(network: Architecture, encoding: Encoding) -> Architecture:
                 detail,
                 "Change the input layer, or give madlib_fit only the hidden layers.",
             )
-    return network
+
+
+def _check_output_names(network: Architecture, targets: list[str]) -> None:
+    """Outputs cannot be put in another order as inputs are, since the order of the weights follows from theirs."""
+    names = wiring.output_names(network)
+    named = wiring.matches(names, targets) if len(names) == len(targets) else {}
+    if any(targets[position] != target for target, position in named.items()):
+        raise PgKerasError(
+            INVALID_PARAMETER,
+            "the architecture's outputs are named for the target columns, but are in another order",
+            f"The outputs are {', '.join(names)}, and the columns are {', '.join(targets)}.",
+            "List the dependent columns in the order of the outputs.",
+        )
 
 
 def _compatible(takes: tuple[int | None, ...], gives: tuple[int, ...]) -> bool:

@@ -28,6 +28,8 @@ class LabelSet(Target):
     """The array's."""
     link: str = "none"
     """`sigmoid` if the network gives logits."""
+    multi_hot: bool = False
+    """If so, the column has a 0 or a 1 for each label, and so has an answer."""
 
     @property
     def width(self) -> int:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from pgkeras import limits
@@ -15,6 +16,9 @@ from pgkeras.spec.network import allowed, graph, keras2, values
 from pgkeras.spec.network.values import Config, malformed, refused, serialised, shown
 
 Architecture = dict[str, Any]
+
+# Keys that a normalised architecture may have beside Keras's own. masks.py and wiring.py read them.
+MASKS_AS_IN, INPUT_NAMES = "masks_as_in_keras", "input_names"
 
 _INPUT_KEYS = ("batch_shape", "batch_input_shape", "shape", "input_shape", "input_dim", "input_length")
 _LAYER_HINT = 'Write each layer like {"class_name": "Dense", "config": {"units": 64, "activation": "relu"}}.'
@@ -60,6 +64,10 @@ def normalise(document: Any) -> Architecture:
     order = order or document.get("weight_order")
     if order in (keras2.TF_KERAS_ORDER, keras2.MULTI_BACKEND_ORDER):
         architecture["weight_order"] = order
+    if document.get(MASKS_AS_IN) in (2, 3):
+        architecture[MASKS_AS_IN] = document[MASKS_AS_IN]
+    if names := _stated_input_names(document, architecture):
+        architecture[INPUT_NAMES] = names
 
     # The result is stored and read again, so it must meet the limits too.
     if _call_count(architecture) > limits.MAX_LAYERS:
@@ -76,6 +84,13 @@ def inner_layers(layer: Config) -> list[Config]:
     return [*single, *config.get("layers", ()), *config.get("cells", ())]
 
 
+def all_layers(layer: Config) -> Iterator[Config]:
+    """A normalised layer or model, and those inside it at any depth."""
+    yield layer
+    for inner in inner_layers(layer):
+        yield from all_layers(inner)
+
+
 def input_layers(model: Config) -> list[Config]:
     """A normalised model's InputLayers, in the order in which it takes its inputs."""
     layers = model["config"]["layers"]
@@ -83,6 +98,16 @@ def input_layers(model: Config) -> list[Config]:
         return [layer for layer in layers[:1] if layer["class_name"] == "InputLayer"]
     by_name = {layer["name"]: layer for layer in layers}
     return [by_name[source.layer] for source in graph.ends(model["config"], "input_layers")]
+
+
+def _stated_input_names(document: Config, architecture: Architecture) -> list[str] | None:
+    """The names of several inputs, where normalising has lost them: a dict's keys, or names that it had to change."""
+    own = [layer["config"]["name"] for layer in input_layers(architecture)]
+    if len(own) < 2:
+        return None
+    names = document.get(INPUT_NAMES) or graph.stated_input_names(document["config"])
+    is_sound = isinstance(names, list) and len(names) == len(own) and all(isinstance(name, str) for name in names)
+    return names if is_sound and names != own else None
 
 
 class _Names:
@@ -207,6 +232,8 @@ class _Reader:
                 "What adapt() learns is not part of the architecture.",
                 "Pass mean and variance to the layer.",
             )
+        if config.get("use_cudnn") in ("auto", True):  # A model must also run on a CPU, where True is an error.
+            del config["use_cudnn"]
         # Keras reads these two from a config without looking whether they are there.
         arguments: Config = {"scale": 1.0, "offset": 0.0} if class_name == "Rescaling" else {}
         for key, value in config.items():

@@ -89,6 +89,14 @@ def ends(config: Config, key: str) -> list[Source]:
     return [source._replace(call=source.call - offsets[source.layer]) for source in _read_ends(config[key], key)]
 
 
+def stated_input_names(config: Config) -> list[str]:
+    """What a caller of the model would name its inputs by, from a config that `connect` has accepted."""
+    stated = untupled(config["input_layers"])
+    sources = _read_ends(stated, "input_layers")
+    is_flat_dict = isinstance(stated, dict) and len(stated) == len(sources)
+    return sorted(stated, key=str) if is_flat_dict else [source.layer for source in sources]
+
+
 def call_sources(node: Config) -> list[Source]:
     """The tensors that one normalised call takes."""
     return list(_sources(node))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pgkeras.spec.network import allowed, ensemble, graph, keras2
-from pgkeras.spec.network.architecture import Architecture, inner_layers, input_layers, normalise
+from pgkeras.spec.network import allowed, ensemble, graph, keras2, masks
+from pgkeras.spec.network.architecture import Architecture, all_layers, inner_layers, input_layers, normalise
 from pgkeras.spec.network.values import Config, malformed, shown
 
 Shape = tuple["int | None", ...]
@@ -29,19 +30,18 @@ class Output(NamedTuple):
 
 def with_ends(hidden: list[Any], input_shape: Sequence[int], units: int, activation: str) -> Architecture:
     """A Sequential model around a list of hidden layers."""
-    last = {"class_name": "Dense", "config": {"units": units, "activation": activation}}
-    model = normalise(_sequential([*hidden, last]))
-    *layers, last = (layer for layer in model["config"]["layers"] if layer["class_name"] != "InputLayer")
-
+    *layers, last = _chain([*hidden, {"class_name": "Dense", "config": {"units": units, "activation": activation}}])
     chain: list[Config] = [{"class_name": "InputLayer", "config": {"shape": list(input_shape)}}]
     rank = len(input_shape)  # Of one row, as it reaches the next layer.
     shape: list[int] | None = list(input_shape)  # Known until a layer changes it.
     for position, layer in enumerate(layers):
+        # A Reshape drops a mask, so the channel axis that a later layer needs is added before the mask is made.
+        reader = _first_reader(layers[position:]) if layer["class_name"] == "Masking" else layer
         if layer["class_name"] == "Dense" and rank > 1 and not _feeds_spatial_layer(layers[position + 1 :]):
             chain.append({"class_name": "Flatten"})
             rank = 1
-        elif _rank_needed(layer) == rank + 1 and shape is not None:
-            channels_first = layer["config"].get("data_format") == "channels_first"
+        elif reader and _rank_needed(reader) == rank + 1 and shape is not None:
+            channels_first = reader["config"].get("data_format") == "channels_first"
             shape = [1, *shape] if channels_first else [*shape, 1]
             chain.append({"class_name": "Reshape", "config": {"target_shape": shape}})
             rank += 1
@@ -57,7 +57,35 @@ def with_ends(hidden: list[Any], input_shape: Sequence[int], units: int, activat
             shape = None
     if rank != 1:
         chain.append({"class_name": "Flatten"})
-    return normalise(_sequential([*chain, last]))
+    return masks.passed_on(normalise(_sequential([*chain, last])), version=2)
+
+
+def reads_steps(layers: list[Any]) -> bool:
+    """Whether a chain of layers takes its input as steps or pixels, before any layer has mixed or rearranged it."""
+    chain = [layer for layer in _chain([*layers, {"class_name": "Flatten"}]) if layer["class_name"] != "Embedding"]
+    reader = _first_reader(chain)
+    if reader and reader["class_name"] == "Sequential":
+        return reads_steps(inner_layers(reader))
+    return reader is not None and (reader["class_name"] == "TimeDistributed" or _rank_needed(reader) is not None)
+
+
+def flattens_steps(architecture: Architecture) -> bool:
+    """Whether the output is made from a sequence that a layer gave for each step, and that was then flattened."""
+    names = [layer["class_name"] for layer in _upstream(architecture, 0) if layer]
+    earlier = names[names.index("Flatten") :] if "Flatten" in names else []
+    return any(name in allowed.RECURRENT_LAYERS or name == "TimeDistributed" for name in earlier)
+
+
+def frozen_layers(document: Any) -> dict[int, str]:
+    """The names of a model's or a list's frozen layers, by position among the layers that `with_ends` never adds."""
+    top = _chain([*document, {"class_name": "Flatten"}]) if isinstance(document, list) else [normalise(document)]
+    layers = [leaf for layer in top for leaf in _leaves(layer)]
+    counted = [layer for layer in layers if layer["class_name"] not in ("InputLayer", "Flatten", "Reshape")]
+    return {
+        position: layer["config"]["name"]
+        for position, layer in enumerate(layer for layer in counted if not _is_operation(layer))
+        if any(part["config"].get("trainable") is False for part in all_layers(layer))
+    }
 
 
 def input_shapes(architecture: Architecture) -> list[Shape | None]:
@@ -86,7 +114,7 @@ def is_dense(architecture: Architecture) -> bool:
 
     This is the one meaning of "dense": it decides the threads, the use of XLA, and what may be served without Keras.
     """
-    is_plain = all(layer["class_name"] in _DENSE or _is_operation(layer) for layer in _all_layers(architecture))
+    is_plain = all(layer["class_name"] in _DENSE or _is_operation(layer) for layer in all_layers(architecture))
     return is_plain or ensemble.recognise(architecture) is not None
 
 
@@ -94,7 +122,7 @@ def dense_weight_estimate(architecture: Architecture) -> int:
     """The weights of the Dense layers, taking them as one chain."""
     width = sum(math.prod(size or 1 for size in shape or ()) for shape in input_shapes(architecture))
     total = 0
-    for layer in _all_layers(architecture):
+    for layer in all_layers(architecture):
         if layer["class_name"] == "Dense" and (units := _count(layer["config"].get("units"))):
             total += (width + 1) * units
             width = units
@@ -106,10 +134,24 @@ def _sequential(layers: list[Any]) -> Config:
     return {"class_name": "Sequential", "config": {"layers": layers}, "keras_version": "3"}
 
 
-def _all_layers(layer: Config) -> Iterator[Config]:
-    yield layer
-    for inner in inner_layers(layer):
-        yield from _all_layers(inner)
+def _chain(layers: list[Any]) -> list[Config]:
+    """A list of layers, normalised and without an input."""
+    model = normalise(_sequential(layers))
+    return [layer for layer in model["config"]["layers"] if layer["class_name"] != "InputLayer"]
+
+
+def _first_reader(layers: list[Config]) -> Config | None:
+    """The first layer to which the shape of its input matters."""
+    return next((layer for layer in layers if layer["class_name"] not in _SAME_SHAPE), None)
+
+
+def _leaves(layer: Config) -> Iterator[Config]:
+    """The layers of a model and of the models inside it. Any other layer stands for itself."""
+    if layer["class_name"] in (*allowed.MODELS, "TimeDistributed"):
+        for inner in inner_layers(layer):
+            yield from _leaves(inner)
+    else:
+        yield layer
 
 
 def _is_operation(layer: Config) -> bool:
@@ -128,7 +170,8 @@ def _rank_needed(layer: Config) -> int | None:
     """The rank of one row that a layer insists on, channel axis included."""
     class_name = layer["class_name"]
     if class_name in allowed.MODELS or class_name == "Pipeline":
-        return next(filter(None, map(_rank_needed, inner_layers(layer))), None)
+        on_input = itertools.takewhile(lambda inner: inner["class_name"] != "Embedding", inner_layers(layer))
+        return next(filter(None, map(_rank_needed, on_input)), None)
     if class_name == "Bidirectional" and inner_layers(layer):
         return _rank_needed(inner_layers(layer)[0])
     if spatial := re.search(r"([123])D", class_name):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.spec.columns.label_set import THRESHOLD, LabelSet
 from pgkeras.worker.columns.base import Counts, Metric, Metrics, TargetCodec, Tensor
 from pgkeras.worker.columns.classes import macro_averages
@@ -18,6 +19,9 @@ class LabelSetCodec(TargetCodec[LabelSet]):
         return np.dtype(("u1", (self.part.width,)))
 
     def read(self, field: np.ndarray) -> np.ndarray:
+        if (field > 1).any():
+            message = f'column "{self.part.name}" should hold arrays of only 0 and 1, but a row has another value'
+            raise PgKerasError(DATA_EXCEPTION, message)
         return field.astype(np.float32)
 
     def values(self, output: np.ndarray) -> np.ndarray:

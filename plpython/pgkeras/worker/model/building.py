@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import json
 import math
 import random
 import sys
@@ -17,15 +18,15 @@ import tensorflow as tf
 
 from pgkeras import limits
 from pgkeras.errors import INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError
-from pgkeras.spec.network import graph, keras2
-from pgkeras.spec.network.architecture import Architecture, input_layers, normalise
+from pgkeras.spec.network import graph, keras2, masks
+from pgkeras.spec.network.architecture import MASKS_AS_IN, Architecture, input_layers, normalise
 from pgkeras.spec.network.values import Config, malformed
 from pgkeras.worker import keras_private
 from pgkeras.worker.complaints import complaint
+from pgkeras.worker.model import masking
 
 _LARGE_VARIABLE_BYTES = 32 * 1024**2
 _BUILT_FROM_PARTS = (keras.layers.MultiHeadAttention, keras.layers.GroupQueryAttention)
-_SEQUENCE_LAYERS = (keras.layers.RNN, keras.layers.Bidirectional, keras.layers.TimeDistributed)
 
 _weight_orders: weakref.WeakKeyDictionary[keras.Model, str] = weakref.WeakKeyDictionary()
 
@@ -39,7 +40,7 @@ def build(architecture: Architecture, seed: int) -> keras.Model:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000 + 2 * limits.MAX_LAYERS))
     with _seeded(seed), _allocated_on_exit() as variables, warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        model = _Builder(variables, from_keras2="weight_order" in architecture).create(architecture)
+        model = _Builder(variables, architecture).create(architecture)
     for layer in keras_private.nested_layers(model):
         if isinstance(layer, _BUILT_FROM_PARTS) and not layer.trainable:
             for part in keras_private.nested_layers(layer):  # They did not exist when it was frozen.
@@ -47,6 +48,13 @@ def build(architecture: Architecture, seed: int) -> keras.Model:
     if "weight_order" in architecture:
         _weight_orders[model] = architecture["weight_order"]
     return model
+
+
+def to_json(model: keras.Model, architecture: Architecture) -> str:
+    """Keras's JSON for a model that was built from this architecture, with what Keras itself does not record."""
+    text = str(model.to_json())
+    version = architecture.get(MASKS_AS_IN)
+    return json.dumps({**json.loads(text), MASKS_AS_IN: version}) if version else text
 
 
 def stored_variables(model: keras.Model) -> list[keras.Variable]:
@@ -130,8 +138,9 @@ class _Builder:
     A model's "trainable" is not read: normalising has passed it down to the layers.
     """
 
-    def __init__(self, variables: list[keras.Variable], from_keras2: bool) -> None:
-        self._from_keras2 = from_keras2
+    def __init__(self, variables: list[keras.Variable], architecture: Architecture) -> None:
+        self._mask_version = masks.version_of(architecture)
+        self._has_masks = masks.has_masked_sequences(architecture)
         self._variables = variables
         self._counted = 0
         self._weight_bytes = 0
@@ -143,10 +152,12 @@ class _Builder:
             if spec["class_name"] == "Functional":
                 return self._functional(spec["config"])
             layer = keras.saving.deserialize_keras_object(copy.deepcopy(spec), safe_mode=True)
-        if self._from_keras2:
-            for part in keras_private.nested_layers(layer) if isinstance(layer, keras.Layer) else ():
-                if isinstance(part, _SEQUENCE_LAYERS):
-                    part.supports_masking = True  # Keras 2 passes the mask on, and Keras 3.16 drops it.
+        for part in keras_private.nested_layers(layer) if isinstance(layer, keras.Layer) else ():
+            if self._mask_version:
+                masking.pass_mask_on(part, as_in_keras2=self._mask_version == 2)
+            # cuDNN fails on a mask unless each row has some steps and is padded only at its end.
+            if hasattr(part, "use_cudnn") and (self._has_masks or not part.use_cudnn):
+                masking.avoid_cudnn(part)
         return layer
 
     def _sequential(self, config: Config) -> keras.Sequential:

@@ -86,7 +86,8 @@ class Job:
             compiled.seed = None
         is_trainable = bool(network.model.trainable_variables)
         sizes = network.weights.size, compiled.loop.optimizer_state.size
-        return Built(network.model.to_json(), *sizes, is_trainable, compiled.loop.trained_spans)
+        keras_json = building.to_json(network.model, definition.architecture)
+        return Built(keras_json, *sizes, is_trainable, compiled.loop.trained_spans)
 
     def training_pass(self, key: int, seed: int, iterations: int | None) -> TrainingPass:
         assert self._decoder is not None
