@@ -32,10 +32,16 @@ def test_numbers_come_back_in_their_own_units(db):
         np.array(predicted), rel=1e-5, abs=1e-8
     )
     scores = fits.evaluate(db, "placer", "points")
-    assert scores["r2"] == pytest.approx(metrics.r2_score(actual, predicted), abs=1e-5) and scores["r2"] > 0.98
+    expected = metrics.r2_score(actual, predicted, multioutput="variance_weighted")
+    assert scores["r2"] == pytest.approx(expected, abs=1e-5) and metrics.r2_score(actual, predicted) > 0.98
     assert scores["mae"] == pytest.approx(metrics.mean_absolute_error(actual, predicted), rel=1e-3)
     assert scores["rmse"] == pytest.approx(metrics.mean_squared_error(actual, predicted) ** 0.5, rel=1e-3)
     assert db.error("SELECT madlib_predict_proba('placer', p) FROM points p").sqlstate == "42809"
+
+
+def test_an_element_that_hardly_varies_hardly_counts_in_r2(db):
+    db.run("CREATE VIEW quiet AS SELECT a, b, ARRAY[place[1], (id = 1)::int * 1e-6] AS place FROM points")
+    assert fits.evaluate(db, "placer", "quiet")["r2"] > 0.98
 
 
 def test_labels_come_back_as_a_set(db):
@@ -84,7 +90,8 @@ def test_an_imported_network_with_several_numbers_gives_them_all(db, tmp_path):
     network.save(tmp_path / "pair.keras")
     db.run("SELECT madlib_import('pair', %s, features := '{a,b}')", [(tmp_path / "pair.keras").read_bytes()])
     expected = np.array(network(np.array(db.rows("SELECT a, b FROM points ORDER BY id"))))
-    assert np.array(fits.predicted_table(db, "pair", "points")) == pytest.approx(expected, abs=1e-5)
+    for answers in fits.predicted_table(db, "pair", "points"), by_row(db, "pair", "float8[]"):
+        assert np.array(answers) == pytest.approx(expected, abs=1e-5)
 
     db.run("CREATE VIEW pairs AS SELECT id, a, b, ARRAY[a + b, a - b] AS y, a > 0 AS sign FROM points")
     assert "labels :=" in fits.refusal(db, "pairs", "sign", model="pair", warm_start=True).message_hint

@@ -10,17 +10,24 @@ import subprocess
 import sys
 import zipfile
 
+import keras
 import numpy as np
 import pytest
+from uv import find_uv_bin
 
+from pgkeras.worker.files.compatibility import serialised_objects
+from tests.api.test_import import rezipped
 from tests.support.command import pgkeras
+from tests.support.networks import layer
+from tests.support.soak import soak_only
 
 # Runs with no pgkeras on its path, and feeds each input as docs/models.md says to.
 PLAIN_KERAS = """
 import importlib.util, json, pickle, sys, zipfile
+sys.path[:0] = sys.argv[1:]
 import keras, numpy as np
 assert importlib.util.find_spec("pgkeras") is None
-results = {}
+results = {"version": keras.__version__}
 for path, rows in pickle.load(sys.stdin.buffer).items():
     model = keras.saving.load_model(path)
     inputs = {}
@@ -28,7 +35,7 @@ for path, rows in pickle.load(sys.stdin.buffer).items():
         values = [each["null"] if row[each["column"]] is None else row[each["column"]] for row in rows]
         inputs[each["name"]] = np.array(values, object if each["dtype"] == "string" else each["dtype"])
     raw = keras.Model(model.input, model.get_layer("pgkeras_raw").output)
-    results[path] = model.predict_on_batch(inputs), raw.predict_on_batch(inputs)
+    results[path] = model.predict(inputs, 1000, verbose=0), raw.predict_on_batch(inputs)
 pickle.dump(results, sys.stdout.buffer)
 """
 
@@ -41,14 +48,21 @@ SIGMOIDS = {
     "class_name": "Sequential",
     "config": {"layers": [{"class_name": "Dense", "config": {"units": 3, "activation": "sigmoid"}}]},
 }
+MASKED = [
+    layer("Embedding", input_dim=6, output_dim=3, mask_zero=True, embeddings_initializer="he_normal"),
+    layer("Sequential", layers=[layer("GRU", units=3, return_sequences=True)]),
+    layer("SimpleRNN", units=3),
+]
+OLDER_KERAS = ["3.10.0", "3.12.0"]
 COLUMNS = ["huge", "cast", "small real", "small_real", "moment", "país", "pgkeras_network", "flag", "many", "pixels"]
-COLUMNS += ["shop_id", "day"]
+COLUMNS += ["shop_id", "day", "user_id"]
 MODELS = {
     "three_labels": ("label", COLUMNS, ""),
     "two_labels": ("outcome", ["huge", "país"], ", loss := 'BinaryCrossentropy(from_logits=True)'"),
     "sigmoids": ("label", ["cast"], f", architecture := '{json.dumps(SIGMOIDS)}'"),
     "regression": ("price", ["cast", "flag"], ""),
     "image": ("label", ["pixels"], f", architecture := '{json.dumps(CONVOLUTION)}'"),
+    "masked": ("label", ["clicks"], f", architecture := '{json.dumps(MASKED)}'"),
 }
 
 
@@ -62,6 +76,7 @@ def files(db, tmp_path_factory):
             (sin(i) / 1000 + 5)::real AS "small real", cos(i) AS small_real,
             timestamptz '2024-01-01 00:00+00' + i * interval '20:00:01.5' AS moment,
             i % 20 * 1000 - 1 AS shop_id, date '1969-12-20' + i % 30 AS day,
+            500000000 + i % 24 AS user_id, ARRAY[i % 2, i % 3, i % 5, i % 4] AS clicks,
             (ARRAY['España', '日本', 'NULL', NULL, '', E'\\N', '[UNK]'])[i % 7 + 1] AS "país",
             (ARRAY['a', 'b'])[i % 2 + 1] AS pgkeras_network, (ARRAY[true, false, NULL])[i % 3 + 1] AS flag,
             'v' || i % 60 AS many, ARRAY[[i % 5, 200, 3], [4, i % 9, 6], [7, 8, i % 255]]::real[] AS pixels,
@@ -71,7 +86,8 @@ def files(db, tmp_path_factory):
         CREATE TABLE fresh AS SELECT * FROM known WHERE id <= 130;
         UPDATE fresh SET "país" = 'unseen', many = NULL, pgkeras_network = NULL WHERE id % 10 = 0;
         UPDATE fresh SET huge = NULL, "small real" = NULL, moment = NULL, many = 'unseen' WHERE id % 10 = 1;
-        UPDATE fresh SET shop_id = nullif(id % 4, 2), day = day + nullif(id % 4 * 200, 0) WHERE id % 10 = 2
+        UPDATE fresh SET shop_id = nullif(id % 4, 2), day = day + nullif(id % 4 * 200, 0) WHERE id % 10 = 2;
+        UPDATE fresh SET user_id = nullif(id % 4, 1) * 200000000 WHERE id % 10 = 3
     """)
     directory, paths = tmp_path_factory.mktemp("exports"), {}
     for name, (target, features, more) in MODELS.items():
@@ -83,20 +99,24 @@ def files(db, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def plain(db, files):
-    """By model: its output and its raw output on `fresh`, from plain Keras."""
+    return in_plain_keras(db, files)[1]
+
+
+def in_plain_keras(db, files, *library_folders):
+    """Keras's version, and by model, its output and its raw output on `fresh`."""
     rows = db.dicts("SELECT * FROM fresh ORDER BY id")
     for row in rows:
         row["moment"] = row["moment"] and row["moment"].timestamp()
         row["day"] = row["day"] and calendar.timegm(row["day"].timetuple())
     done = subprocess.run(
-        [sys.executable, "-I", "-c", PLAIN_KERAS],
+        [sys.executable, "-I", "-c", PLAIN_KERAS, *library_folders],
         input=pickle.dumps({str(path): rows for path in files.values()}),
         capture_output=True,
         env={**os.environ, "KERAS_BACKEND": "tensorflow"},
     )
     assert done.returncode == 0, done.stderr.decode()
     results = pickle.loads(done.stdout)
-    return {name: results[str(path)] for name, path in files.items()}
+    return results["version"], {name: results[str(path)] for name, path in files.items()}
 
 
 def manifest(path):
@@ -120,7 +140,7 @@ def test_raw_outputs_agree(db, plain, name):
     np.testing.assert_allclose(plain[name][1], expected, rtol=1e-6, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["three_labels", "two_labels", "sigmoids", "image"])
+@pytest.mark.parametrize("name", ["three_labels", "two_labels", "sigmoids", "image", "masked"])
 def test_probabilities_agree_in_the_order_of_the_labels(db, files, plain, name):
     labels = manifest(files[name])["labels"]
     expected = db.column("SELECT madlib_predict_proba(%s, f) FROM fresh f ORDER BY id", [name])
@@ -131,6 +151,49 @@ def test_regression_is_in_the_targets_units(db, plain):
     expected = db.column("SELECT madlib_predict('regression', f)::float8 FROM fresh f ORDER BY id")
     assert min(expected) > 0.99e12
     np.testing.assert_allclose(plain["regression"][0][:, 0], expected, rtol=0, atol=1e-3)
+
+
+@soak_only
+@pytest.mark.parametrize("version", OLDER_KERAS)
+def test_an_older_keras_gives_the_same_answers(db, files, plain, tmp_path, version):
+    install = ["pip", "install", "--python", sys.executable, "--no-deps", "--target", tmp_path, f"keras=={version}"]
+    subprocess.run([find_uv_bin(), *install], check=True)
+    found_version, found = in_plain_keras(db, files, tmp_path)
+    assert found_version == version
+    for name, (output, raw) in found.items():
+        np.testing.assert_allclose(output, plain[name][0], rtol=1e-14, atol=1e-3 if name == "regression" else 1e-5)
+        np.testing.assert_allclose(raw, plain[name][1], atol=1e-5)
+
+
+def test_no_argument_is_written_that_is_newer_than_keras_3_10(files):
+    """The quick half of the test above."""
+    for path in files.values():
+        config = json.loads(zipfile.ZipFile(path).read("config.json"))
+        for spec in serialised_objects(config):
+            is_operation = str(spec.get("module")).startswith("keras.src.ops")
+            newer = {"name"} if is_operation else {"optional", "quantization_config", "input_axes", "renorm", "salt"}
+            assert not newer & spec["config"].keys()
+
+
+def test_numbers_that_float32_would_spoil_have_a_type_that_predict_does_not_round(files):
+    types = {each["column"]: each["dtype"] for each in manifest(files["three_labels"])["inputs"]}
+    assert (types["user_id"], types["huge"], types["moment"]) == ("int64", "complex128", "complex128")
+    assert types["shop_id"] == types["cast"] == types["small_real"] == "float64"
+
+
+def test_an_export_that_keras_saved_again_needs_its_manifest(db, files, tmp_path):
+    model = keras.saving.load_model(files["sigmoids"])
+    model.save(tmp_path / "again.keras")
+    file = (tmp_path / "again.keras").read_bytes()
+    assert "has lost its pgkeras.json" in db.error("SELECT madlib_import('bad', %s)", [file]).message_primary
+
+    mended = rezipped(file, {"pgkeras.json": json.dumps(manifest(files["sigmoids"]))})
+    db.run("SELECT madlib_import('mended', %s)", [mended])
+    query = "SELECT madlib_predict_proba(%s, f) FROM fresh f ORDER BY id"
+    assert db.rows(query, ["mended"]) == db.rows(query, ["sigmoids"])
+
+    model.get_layer("pgkeras_network").save(tmp_path / "network.keras")
+    assert db.value("SELECT madlib_import('bare', %s)", [(tmp_path / "network.keras").read_bytes()])["weights"] == 9
 
 
 def test_inputs_keep_their_columns_names_where_they_can(files):

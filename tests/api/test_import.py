@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from keras import layers
 
+from tests.support import fits
 from tests.support.command import pgkeras
 from tests.support.soak import soak_only
 
@@ -142,6 +143,26 @@ def test_fine_tuning_several_outputs_names_the_function_that_can(db, saved):
     db.run("BEGIN; CREATE VIEW pairs AS SELECT ARRAY[1, 2] AS x, 3 AS y; SELECT madlib_import('forked', %s)", [file])
     error = db.error("SELECT madlib_fit('pairs', 'forked', 'y', warm_start := true)")
     assert "has 2 outputs" in error.message_primary and "madlib_keras_fit" in error.message_hint
+
+
+def test_a_regression_with_several_outputs_answers_with_them_all(db, saved):
+    given = keras.Input((4,), name="x")
+    model = keras.Model(given, [layers.Dense(1)(given), layers.Dense(2)(given)])
+    db.run("SELECT madlib_import('heads', %s)", [saved(model)])
+    db.run("CREATE TABLE one_row AS SELECT 1 AS id, %s::real[] AS x", [ROWS[0].tolist()])
+    by_row = db.column("SELECT madlib_predict('heads', r)::float8[] FROM one_row r")
+    for answers in by_row, fits.predicted_table(db, "heads", "one_row"):
+        np.testing.assert_allclose(answers, np.hstack(model(ROWS[:1])), atol=1e-6)
+
+
+def test_a_file_from_before_keras_3_16_passes_its_mask_on(db, saved):
+    steps = [layers.Embedding(5, 2, mask_zero=True), layers.SimpleRNN(2, return_sequences=True), layers.SimpleRNN(1)]
+    model, padded = keras.Sequential([keras.Input((3,)), *steps]), [[1, 2, 0], [0, 1, 2]]
+    file = saved(model)
+    db.run("SELECT madlib_import('as_saved', %s)", [file])
+    np.testing.assert_allclose(raw(db, "as_saved", padded), model(np.array(padded)), atol=1e-6)
+    db.run("SELECT madlib_import('earlier', %s)", [rezipped(file, {"metadata.json": '{"keras_version": "3.9.2"}'})])
+    assert np.ptp(raw(db, "earlier", padded)) < 1e-6
 
 
 def test_branches_of_one_shape_get_their_own_weights(db, saved):

@@ -1,4 +1,4 @@
-"""madlib_import on .h5 files, and on .keras files that were saved on Windows."""
+"""madlib_import on .h5 files, and on .keras files that were saved by Keras 2 or on Windows."""
 
 import io
 import json
@@ -49,6 +49,63 @@ def test_an_h5_file_predicts_as_the_keras_that_wrote_it(db, tmp_path, library):
     model = nested(library)
     db.run("SELECT madlib_import('older', %s, replace := true)", [h5(model, tmp_path)])
     np.testing.assert_allclose(raw(db, "older", ROWS.tolist()), model(ROWS), atol=1e-5)
+
+
+def thawed(library):
+    """Its weights have one shape, so only their values show a swap. Keras 2 does not record that a base is frozen."""
+    layers = library.layers
+
+    def block():
+        return library.Sequential([library.Input((4,)), layers.Dense(4, "tanh"), layers.BatchNormalization()])
+
+    def base():
+        activated = layers.Dense(4, layers.LeakyReLU(0.1))
+        return library.Sequential([library.Input((4,)), block(), activated, block(), layers.Dense(4)])
+
+    frozen, holder = base(), library.Sequential([library.Input((4,)), base(), layers.Dense(4)])
+    for each in frozen, holder.layers[0]:
+        each.trainable = False
+        each.layers[-1].trainable = True
+    model = library.Sequential([library.Input((4,)), frozen, holder])
+    randomise(model.weights)
+    return model
+
+
+@pytest.mark.parametrize("library", [tf_keras, keras], ids=["Keras 2", "Keras 3"])
+def test_a_frozen_base_with_a_thawed_layer(db, tmp_path, library):
+    model = thawed(library)
+    db.run("SELECT madlib_import('thawed', %s, replace := true)", [h5(model, tmp_path)])
+    np.testing.assert_allclose(raw(db, "thawed", ROWS.tolist()), model(ROWS), atol=1e-5)
+
+
+def test_paths_that_name_no_layer_are_read_in_the_order_of_the_format(db, tmp_path):
+    def hide_names(file):
+        for group in file["model_weights"].values():
+            paths = list(group.attrs["weight_names"])
+            for number, path in enumerate(paths):
+                group.move(path, f"param_{number}")
+            group.attrs["weight_names"] = [f"param_{number}" for number in range(len(paths))]
+
+    model = thawed(keras)
+    db.run("SELECT madlib_import('nameless', %s)", [edited(h5(model, tmp_path), hide_names)])
+    np.testing.assert_allclose(raw(db, "nameless", ROWS.tolist()), model(ROWS), atol=1e-5)
+
+
+@pytest.mark.parametrize("suffix", ["keras", "h5"])
+def test_keras_2_layers_that_are_made_of_other_layers(db, tmp_path, suffix):
+    old, port = tf_keras.layers, tf_keras.Input((2, 2))
+    block = tf_keras.Model(port, old.MultiHeadAttention(2, 2)(port, port))
+    given = tf_keras.Input((4,))
+    steps = block(old.Reshape((2, 2))(given))
+    steps = old.MultiHeadAttention(1, 2, trainable=False)(steps, old.AdditiveAttention()([steps, steps]))
+    backward = old.SimpleRNN(1, return_sequences=True, go_backwards=True)
+    steps = old.Bidirectional(old.SimpleRNN(1, return_sequences=True, trainable=False), backward_layer=backward)(steps)
+    steps = old.TimeDistributed(old.Dense(2))(old.MultiHeadAttention(1, 2)(steps, steps))
+    model = tf_keras.Model(given, old.RNN([old.GRUCell(2), old.LSTMCell(2)])(steps))
+    randomise(model.weights)
+    model.save(path := tmp_path / f"model.{suffix}")
+    db.run("SELECT madlib_import('parts', %s, replace := true)", [path.read_bytes()])
+    np.testing.assert_allclose(raw(db, "parts", ROWS.tolist()), model(ROWS), atol=1e-5)
 
 
 def test_a_file_from_windows(db, tmp_path):

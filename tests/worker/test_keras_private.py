@@ -51,6 +51,17 @@ def test_mask_of():
     assert keras_private.mask_of(keras.layers.Masking()(rows)).numpy().tolist() == [False, True]
 
 
+def test_takes_training():
+    assert keras_private.takes_training(keras.layers.Dropout(0.5))
+    assert not keras_private.takes_training(keras.layers.Flatten())
+
+
+def test_run_graph():
+    port = keras.Input((1,))
+    model = keras.Model(port, keras.layers.Rescaling(2)(keras.layers.Rescaling(3)(port)))
+    assert keras_private.run_graph(model, [1], lambda operation, given: given + operation.scale) == 6
+
+
 def unallocated_ones():
     pending = []
     keras_private.collect_unallocated(pending)

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 from pgkeras import errors
 from pgkeras.db import coordinator, names
-from pgkeras.db.models import StoredModel, refuse_forecaster
+from pgkeras.db.models import refuse_forecaster
 from pgkeras.db.session import Session, unpolled
 from pgkeras.engine.columns.registry import target_kind_of
 from pgkeras.engine.serving import answers, applying, cache, unused
 from pgkeras.entry import entry, reply
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.columns.base import REGRESSION, Target
+from pgkeras.spec.columns.base import REGRESSION
 from pgkeras.spec.columns.vector import Vector
 from pgkeras.spec.encoding import Encoding
 
@@ -105,7 +105,7 @@ def _in_form(
     session: Session, served: cache.Served, row: bytes | None, form: str, spelt_labels: Sequence[str | None]
 ) -> str | list[float] | None:
     """`explanation` may be followed by a space and a label, and `interval` by a space and a coverage."""
-    target = _row_target(served.model)
+    target = answers.answering_target(served.model)
     kind = target_kind_of(target)
     word, space, argument = (form or "").partition(" ")
     if word == "explanation":
@@ -132,11 +132,6 @@ def _in_form(
         probabilities = {label: value for label, value in zip(labels, numbers) if label is not None}
         return json.dumps(probabilities, ensure_ascii=False)
     return kind.answer_text(target, numbers, labels)
-
-
-def _row_target(model: StoredModel) -> Target:
-    """An imported network without labels is taken for a classifier that gives logits, until it is trained here."""
-    return answers.answering_target(model) if model.training.epochs else model.encoding.targets[0]
 
 
 @entry

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import keras
@@ -30,6 +31,15 @@ def statistics_shape(layer: keras.layers.Normalization) -> tuple[int, ...]:
 def mask_of(tensor: Any) -> Any:
     """The mask that a layer attached to its output, or None."""
     return getattr(tensor, "_keras_mask", None)
+
+
+def takes_training(operation: Any) -> bool:
+    return bool(getattr(operation, "_call_has_training_arg", False))
+
+
+def run_graph(model: keras.Model, inputs: list[Any], call: Callable[..., Any]) -> Any:
+    """The outputs of a Functional model, with `call(operation, *args, **kwargs)` in the place of each call."""
+    return model._run_through_graph(inputs, operation_fn=lambda operation: partial(call, operation))
 
 
 def collect_unallocated(variables: list[keras.Variable]) -> None:

@@ -34,10 +34,14 @@ def task_of(model: Model) -> str:
 
 
 def answering_target(model: Model) -> Target:
-    """The position of the largest output answers for one-hot classes. Other arrays answer with all their numbers."""
+    """One-hot classes answer with the position of the largest number, and a regression with all of its outputs."""
     target = model.encoding.targets[0]
     if isinstance(target, Vector) and task_of(model) == REGRESSION:
-        return Quantities(target.name, [0.0] * target.width, [1.0] * target.width)
+        targets = model.encoding.targets
+        width = (
+            sum(each.width for each in targets) if all(isinstance(each, Vector) for each in targets) else target.width
+        )
+        return Quantities(target.name, [0.0] * width, [1.0] * width)
     return target
 
 

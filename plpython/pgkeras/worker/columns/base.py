@@ -23,6 +23,9 @@ Metric = Any
 """A KerasMetric, whose module loads Keras."""
 Metrics = dict[str, float]
 
+NULL_INTEGER = -(2**63)
+"""What stands for NULL in an export's input of the type int64."""
+
 
 class Slots(NamedTuple):
     """A feature's share of each input, as float32 of the shape (rows, its width there): arrays, or Keras tensors."""
@@ -89,7 +92,7 @@ class FeatureCodec(Codec[AnyFeature]):
 
     @abstractmethod
     def export(self, column: Tensor) -> Slots:
-        """What `encode` does, in standard Keras layers and operations."""
+        """What `encode` does, in standard Keras layers and operations. A number comes as a float, with NaN for NULL."""
 
 
 class Counts(Protocol):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ from pgkeras.spec.columns.number import Number
 from pgkeras.worker.columns import fields, json_values
 from pgkeras.worker.columns.base import FeatureCodec, Measurer, Slots, Tensor
 from pgkeras.worker.columns.measurers import SpreadMeasurer
+
+_STEPS_IN_FLOAT32 = 2**13
+"""Within so many steps of zero, rounding to float32 moves a value by under a two-thousandth of a step."""
 
 
 class NumberCodec(FeatureCodec[Number]):
@@ -48,7 +51,7 @@ class NumberCodec(FeatureCodec[Number]):
 
     @property
     def export_guide(self) -> dict[str, Any]:
-        return {"dtype": "float32" if self.part.reading == "real" else "float64", "null": "NaN"}
+        return number_guide(self.part.reading, [(self.part.mean, self.part.scale)])
 
     def export(self, column: Tensor) -> Slots:
         """In float64 operations, since a Normalization layer rounds large values and passes NaN on."""
@@ -61,6 +64,17 @@ class NumberCodec(FeatureCodec[Number]):
         scaled = ops.cast((column - exact(number.mean)) / exact(number.scale), "float32")
         value = ops.where(missing, ops.zeros_like(scaled), scaled)
         return Slots(ops.concatenate([value, ops.cast(missing, "float32")], 1) if number.flagged else value)
+
+
+def number_guide(reading: str, steps: Iterable[tuple[float, float]]) -> dict[str, Any]:
+    """How to feed an export a number. `steps` pairs some values with a difference that matters near each.
+
+    Keras's predict() rounds an array of float64 to float32, and leaves one of complex128 as it is.
+    """
+    if reading == "real":
+        return {"dtype": "float32", "null": "NaN"}
+    needs_precision = reading == "time" or any(abs(value) > _STEPS_IN_FLOAT32 * step for value, step in steps)
+    return {"dtype": "complex128" if needs_precision else "float64", "null": "NaN"}
 
 
 def exact(numbers: float | Sequence[float]) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 import math
 from typing import Any, TypeVar
 
@@ -11,12 +12,13 @@ import numpy as np
 from pgkeras.spec.columns.base import UNKNOWN
 from pgkeras.spec.columns.ranked import SOFT_LIMIT, Ranked
 from pgkeras.worker.columns import fields, json_values
-from pgkeras.worker.columns.base import FeatureCodec, Measurer, Slots, Tensor
+from pgkeras.worker.columns.base import NULL_INTEGER, FeatureCodec, Measurer, Slots, Tensor
 from pgkeras.worker.columns.measurers import CountMeasurer, SpreadMeasurer
-from pgkeras.worker.columns.number import exact
+from pgkeras.worker.columns.number import exact, number_guide
 
 AnyRanked = TypeVar("AnyRanked", bound=Ranked)
 
+_EXACT_IN_FLOAT32 = 2**24
 _FAR = 1e6
 """This many scales out, a value is at its limit as far as float32 can tell."""
 
@@ -87,7 +89,12 @@ class RankedCodec(FeatureCodec[AnyRanked]):
 
     @property
     def export_guide(self) -> dict[str, Any]:
-        return {"dtype": "float32" if self.part.reading == "real" else "float64", "null": "NaN"}
+        part = self.part
+        if part.reading == "number" and any(abs(each) >= _EXACT_IN_FLOAT32 for each in part.ids):
+            return {"dtype": "int64", "null": NULL_INTEGER}
+        bins = [(low, high - low) for low, high in itertools.pairwise(part.knots)]
+        is_exact = all(each.is_integer() and abs(each) < _EXACT_IN_FLOAT32 for each in part.knots or [part.median])
+        return number_guide(part.reading, [] if is_exact and part.scale >= 1 else [(part.median, part.scale), *bins])
 
     def export(self, column: Tensor) -> Slots:
         from keras import ops

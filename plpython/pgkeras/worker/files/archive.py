@@ -19,6 +19,7 @@ from pgkeras.worker.complaints import complaint
 METADATA, CONFIG, WEIGHTS, MANIFEST = "metadata.json", "config.json", "model.weights.h5", "pgkeras.json"
 NETWORK_LAYER = "pgkeras_network"
 """In an export, the trained network: all that an import takes from the config."""
+ENCODING_LAYER = "pgkeras_encoding"
 
 _MAX_JSON_BYTES = 16 * limits.MAX_ARCHITECTURE_BYTES
 _MAX_HDF5_OBJECTS = 100 * limits.MAX_LAYERS

@@ -14,9 +14,11 @@ from pgkeras.spec import records
 from pgkeras.spec.columns.base import Feature
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.codec import JsonObject
+from pgkeras.spec.network import masks
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.worker import keras_private
-from pgkeras.worker.files import archive, portable
+from pgkeras.worker.files import archive, compatibility, portable
+from pgkeras.worker.files.explicit_masks import with_explicit_masks
 from pgkeras.worker.model.network import Network
 
 _OWN_PREFIX = "pgkeras_"
@@ -31,7 +33,13 @@ def export_file(weights: Payload, architecture: Architecture, manifest: JsonObje
         raise records.wrong_weight_size(network.weights.size, len(weights))
     network.weights.write(0, weights)
     names = _input_names(encoding.features)
-    model = _whole_model(network.model, encoding, names)
+    trained = network.model
+    if masks.has_masked_sequences(architecture):
+        trained = with_explicit_masks(trained, architecture)
+    compatibility.avoid_operation_names(trained)
+    model = _whole_model(trained, encoding, names)
+    config = json.loads(keras_private.config_json(model))
+    compatibility.for_older_keras(config)
     target = encoding.targets[0]
     guide = {
         "inputs": [portable.input_guide(*each) for each in zip(encoding.features, names, strict=True)],
@@ -40,7 +48,7 @@ def export_file(weights: Payload, architecture: Architecture, manifest: JsonObje
     return archive.write_archive(
         {
             archive.METADATA: json.dumps({"keras_version": keras.__version__}).encode(),
-            archive.CONFIG: keras_private.config_json(model).encode(),
+            archive.CONFIG: json.dumps(config).encode(),
             archive.WEIGHTS: keras_private.save_weights(model),
             archive.MANIFEST: json.dumps({**guide, **manifest}, ensure_ascii=False, indent=1).encode(),
         }
@@ -50,7 +58,7 @@ def export_file(weights: Payload, architecture: Architecture, manifest: JsonObje
 def _whole_model(network: keras.Model, encoding: Encoding, names: Sequence[str]) -> keras.Model:
     """The encoding and the answer are models of their own, so that no node's name can clash with a column's."""
     inputs = {name: portable.raw_input(feature, name) for feature, name in zip(encoding.features, names, strict=True)}
-    encoder = portable.encoder(encoding, network.inputs, f"{_OWN_PREFIX}encoding")
+    encoder = portable.encoder(encoding, network.inputs, archive.ENCODING_LAYER)
     outputs = keras.tree.flatten(network(encoder(_one_or_list([*inputs.values()]))))
     answers = []
     for number, (target, output) in enumerate(zip(encoding.targets, outputs, strict=True)):

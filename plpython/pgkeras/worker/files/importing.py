@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,10 +13,13 @@ from pgkeras import errors, limits
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import Payload
 from pgkeras.spec.messages.tools import Imported
+from pgkeras.spec.network import masks
 from pgkeras.spec.network.architecture import Architecture, normalise
 from pgkeras.worker import runtime
-from pgkeras.worker.files import archive, older
+from pgkeras.worker.files import archive, compatibility, older
 from pgkeras.worker.files.adapted import AdaptedLayers
+
+_FIRST_TO_DROP_MASKS = (3, 16)
 
 
 def import_file(file: Payload) -> Imported:
@@ -27,6 +31,11 @@ def import_file(file: Payload) -> Imported:
     if archive.MANIFEST in members:
         manifest = archive.json_member(members, archive.MANIFEST)
         config, path = _network_of_export(config)
+        compatibility.restore_operation_names(config)
+    else:
+        _refuse_export(config)
+    metadata = archive.json_member(members, archive.METADATA) if archive.METADATA in members else None
+    version = metadata.get("keras_version") if isinstance(metadata, dict) else None
     adapted = AdaptedLayers(config)
     marked = normalise(config)
     archive.check_hdf5(members[archive.WEIGHTS])
@@ -34,21 +43,46 @@ def import_file(file: Payload) -> Imported:
     def fill(model: Any) -> None:
         from pgkeras.worker import keras_private
 
-        keras_private.load_weights(model, older.with_slashes(members.pop(archive.WEIGHTS)), path)
+        keras_private.load_weights(model, older.with_current_paths(members.pop(archive.WEIGHTS)), path)
 
     shapes, weights = _load(marked, adapted, fill)
-    return Imported(json.dumps(normalise(config)), manifest, shapes, weights)
+    return Imported(_stored_json(config, version), manifest, shapes, weights)
 
 
 def _import_h5(content: bytes) -> Imported:
     archive.check_hdf5(content)
     config = older.h5_config(content)
+    _refuse_export(config)
     adapted = AdaptedLayers(config)
     marked = normalise(config)
-    shapes, weights = _load(
-        marked, adapted, lambda model: older.load_h5_weights(model, config, marked, adapted, content)
-    )
-    return Imported(json.dumps(normalise(config)), None, shapes, weights)
+
+    def fill(model: Any) -> None:
+        from pgkeras.worker.files import h5_weights
+
+        h5_weights.load(model, config, marked, adapted, content)
+
+    shapes, weights = _load(marked, adapted, fill)
+    return Imported(_stored_json(config, config["keras_version"]), None, shapes, weights)
+
+
+def _stored_json(config: Any, keras_version: Any) -> str:
+    """The architecture, which treats masks as the Keras that wrote the file did."""
+    architecture = normalise(config)
+    release = re.match(r"(\d{1,3})\.(\d{1,3})", str(keras_version))
+    if release and (int(release[1]), int(release[2])) < _FIRST_TO_DROP_MASKS:
+        architecture = masks.passed_on(architecture)
+    return json.dumps(architecture)
+
+
+def _refuse_export(config: Any) -> None:
+    """Without its manifest, nothing says what the columns and the labels of an export are."""
+    if any(spec["config"].get("name") == archive.ENCODING_LAYER for spec in compatibility.serialised_objects(config)):
+        raise PgKerasError(
+            errors.DATA_EXCEPTION,
+            f"the file comes from madlib_export, but has lost its {archive.MANIFEST}",
+            "Keras leaves that member out when it saves a model again. It has the columns' encoding and the labels.",
+            f"Save it as a .keras file, which is a zip archive, and add the {archive.MANIFEST} of the original export.",
+        )
 
 
 def _network_of_export(config: Any) -> tuple[Any, str]:

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from pgkeras.spec.columns.base import Feature, Target
 from pgkeras.spec.encoding import Encoding
-from pgkeras.worker.columns.base import Slots, Tensor
+from pgkeras.worker.columns.base import NULL_INTEGER, Slots, Tensor
 from pgkeras.worker.columns.registry import feature_codec, target_codec
 
 
@@ -28,13 +29,24 @@ def encoder(encoding: Encoding, ports: Sequence[Tensor], name: str) -> keras.Mod
     """From raw columns to tensors like the network's `ports`."""
     features = encoding.features
     columns = [raw_input(feature, f"column_{number}") for number, feature in enumerate(features)]
-    each_slots = [feature_codec(feature).export(column) for feature, column in zip(features, columns, strict=True)]
+    each_slots = [feature_codec(each).export(_as_float(column)) for each, column in zip(features, columns, strict=True)]
     blocks = _joined(each_slots) if encoding.joined else [slots.values for slots in each_slots]
     inputs = []
     for block, given_shape, port in zip(blocks, encoding.input_shapes, ports, strict=True):
         shape = given_shape if None in port.shape[1:] else port.shape[1:]
         inputs.append(ops.cast(ops.reshape(block, (-1, *shape)), port.dtype))
     return keras.Model(columns if len(columns) > 1 else columns[0], inputs if len(inputs) > 1 else inputs[0], name=name)
+
+
+def _as_float(column: Tensor) -> Tensor:
+    """Turn a number that came in a type which predict() does not round into a float64. Leave any other column."""
+    if column.dtype == "complex128":
+        return ops.cast(ops.real(column), "float64")
+    if column.dtype == "int64":
+        # JSON has no NaN, so it is made as 0 / 0.
+        is_present = ops.cast(ops.not_equal(column, np.array([NULL_INTEGER])), "float64")
+        return ops.cast(column, "float64") * is_present / is_present
+    return column
 
 
 def _joined(each_slots: Sequence[Slots]) -> list[Tensor]:

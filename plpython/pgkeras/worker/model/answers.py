@@ -9,6 +9,7 @@ import numpy as np
 
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError, unusable_output
 from pgkeras.spec.columns.base import Target
+from pgkeras.spec.columns.vector import Vector
 from pgkeras.spec.encoding import shape_text
 from pgkeras.worker.columns.base import TargetCodec
 
@@ -43,6 +44,8 @@ def in_form(form: str, codecs: Sequence[TargetCodec[Any]], outputs: Sequence[np.
     if form.startswith("best "):
         return _ranked(codecs, outputs, int(form.removeprefix("best ")))
     if form == "probabilities":
+        if len(codecs) > 1 and all(isinstance(codec.part, Vector) for codec in codecs):
+            return np.hstack(outputs, dtype=np.float64)
         return _require_finite(codecs[0].values(outputs[0]).astype(np.float64))
     answers, probabilities = codecs[0].answers(outputs[0])
     sections = [_require_finite(answers), probabilities]

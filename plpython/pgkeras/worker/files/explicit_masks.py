@@ -1,0 +1,87 @@
+"""A network whose graph itself says where its masks go, so that every version of Keras gives the same answers."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import keras
+
+from pgkeras.spec.network import allowed, masks
+from pgkeras.spec.network.architecture import Architecture
+from pgkeras.worker import keras_private
+from pgkeras.worker.files.compatibility import class_named_by
+from pgkeras.worker.model import masking
+
+_OPERATIONS = {name.lower() for names in allowed.OPERATIONS.values() for name in names}
+
+
+def with_explicit_masks(network: keras.Model, architecture: Architecture) -> keras.Model:
+    """It shares the layers, and may rename them. Nested models are inlined, since they hide a mask from the graph."""
+    inliner = _Inliner(as_in_keras2=masks.version_of(architecture) == 2)
+    inputs = [keras.Input(port.shape[1:], dtype=port.dtype, name=inliner.take(port.name)) for port in network.inputs]
+    outputs = inliner.call(network, inputs)
+    return keras.Model(inputs if len(inputs) > 1 else inputs[0], outputs, name=network.name)
+
+
+class _Inliner:
+    def __init__(self, as_in_keras2: bool) -> None:
+        self._as_in_keras2 = as_in_keras2
+        self._names: set[str] = set()
+        self._seen: set[int] = set()
+
+    def take(self, name: str) -> str:
+        """The nearest name that no other layer has, and that Keras cannot give to an operation on a mask."""
+        while name in self._names or class_named_by(name) in _OPERATIONS:
+            name += "_"
+        self._names.add(name)
+        return name
+
+    def call(self, operation: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(operation, (keras.Model, keras.layers.Pipeline)):
+            return self._call_inner_layers(operation, *args, **kwargs)
+        if self._as_in_keras2 and kwargs.get("initial_state") is not None and kwargs.get("mask") is None:
+            kwargs["mask"] = keras_private.mask_of(args[0])
+        outputs = self._named(operation)(*args, **kwargs)
+        # An older Keras works out a Concatenate's mask as it loads the graph, and cannot see those of `_masked` then.
+        if not (masking.is_sequence_layer(operation) or isinstance(operation, keras.layers.Concatenate)):
+            return outputs
+        return keras.tree.map_structure(partial(self._with_fixed_mask, operation.name), outputs)
+
+    def _call_inner_layers(self, model: Any, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+        def call(operation: Any, *args: Any, **kwargs: Any) -> Any:
+            if training is not None and keras_private.takes_training(operation):
+                kwargs["training"] = training
+            return self.call(operation, *args, **kwargs)
+
+        tensors = keras.tree.flatten(inputs)
+        for position, given in enumerate(keras.tree.flatten(mask)):
+            if given is not None:
+                tensors[position] = self._masked(model.name, tensors[position], given)
+        if not isinstance(model, (keras.Sequential, keras.layers.Pipeline)):
+            outputs = keras.tree.flatten(keras_private.run_graph(model, tensors, call))
+            return outputs if len(outputs) > 1 else outputs[0]
+        result = tensors if len(tensors) > 1 else tensors[0]
+        for layer in model.layers:
+            result = call(layer, result)
+        return result
+
+    def _with_fixed_mask(self, name: str, tensor: Any) -> Any:
+        if (mask := keras_private.mask_of(tensor)) is not None:
+            return self._masked(name, tensor, mask)
+        if len(tensor.shape) < 3:
+            return tensor
+        # A Permute drops any mask that another version of Keras would have passed on.
+        return self._named(keras.layers.Permute(range(1, len(tensor.shape)), name=f"{name}_unmasked"))(tensor)
+
+    def _masked(self, name: str, tensor: Any, mask: Any) -> Any:
+        """A model attaches the mask that it is called with to its input, which this one returns."""
+        carrier = keras.Sequential([keras.Input(tensor.shape[1:]), keras.layers.Identity()], name=f"{name}_masked")
+        carrier.supports_masking = True
+        return self._named(carrier)(tensor, mask=mask)
+
+    def _named(self, operation: Any) -> Any:
+        if id(operation) not in self._seen:
+            operation.name = self.take(operation.name)
+            self._seen.add(id(operation))
+        return operation
