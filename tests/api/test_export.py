@@ -32,6 +32,9 @@ for path, rows in pickle.load(sys.stdin.buffer).items():
     model = keras.saving.load_model(path)
     inputs = {}
     for each in json.loads(zipfile.ZipFile(path).read("pgkeras.json"))["inputs"]:
+        if "terms" in each:  # Made up, to compare two versions of Keras on.
+            inputs[each["name"]] = np.float32(np.random.default_rng(0).random((len(rows), *each["shape"])) < 0.02)
+            continue
         values = [each["null"] if row[each["column"]] is None else row[each["column"]] for row in rows]
         inputs[each["name"]] = np.array(values, object if each["dtype"] == "string" else each["dtype"])
     raw = keras.Model(model.input, model.get_layer("pgkeras_raw").output)
@@ -153,9 +156,23 @@ def test_regression_is_in_the_targets_units(db, plain):
     np.testing.assert_allclose(plain["regression"][0][:, 0], expected, rtol=0, atol=1e-3)
 
 
+@pytest.fixture(scope="module")
+def more_files(db, files, tmp_path_factory):
+    """With the kinds of model whose exports have operations of their own."""
+    db.run("CREATE VIEW notes AS SELECT 'a note on ' || many || ' and ' || label AS body, label, price FROM known")
+    db.run("""SELECT madlib_fit('notes', 'text', 'label', encoding := '{"body": "text"}', epochs := 1)""")
+    db.run("SELECT madlib_fit('known', 'odd', NULL, task := 'anomaly', features := '{price,label}', epochs := 1)")
+    directory = tmp_path_factory.mktemp("more_exports")
+    for name in "text", "odd":
+        (directory / f"{name}.keras").write_bytes(db.value("SELECT madlib_export(%s)", [name]))
+    paths = {**files, **{path.stem: path for path in directory.iterdir()}}
+    return paths, in_plain_keras(db, paths)[1]
+
+
 @soak_only
 @pytest.mark.parametrize("version", OLDER_KERAS)
-def test_an_older_keras_gives_the_same_answers(db, files, plain, tmp_path, version):
+def test_an_older_keras_gives_the_same_answers(db, more_files, tmp_path, version):
+    files, plain = more_files
     install = ["pip", "install", "--python", sys.executable, "--no-deps", "--target", tmp_path, f"keras=={version}"]
     subprocess.run([find_uv_bin(), *install], check=True)
     found_version, found = in_plain_keras(db, files, tmp_path)

@@ -13,6 +13,7 @@ _NEWER_ARGUMENTS = {
     **dict.fromkeys(["input_axes", "output_axes", "output_padding", "quantization_config", "ragged"]),
     **dict.fromkeys(["renorm_clipping", "salt", "sliding_window"]),
     **dict.fromkeys(["optional", "renorm", "use_gate"], False),
+    "is_stable": True,
     "oov_method": "floormod",
     "renorm_momentum": 0.99,
 }

@@ -38,8 +38,6 @@ def load(model: keras.Model, config: Any, network: Architecture, adapted: Adapte
     stated = config["config"] if isinstance(config["config"], list) else config["config"]["layers"]
     with h5py.File(io.BytesIO(content), "r") as file:
         for saved, spec in zip(_without_inputs(stated), _without_inputs(inner_layers(network)), strict=True):
-            if spec["module"].startswith("keras.src.ops"):
-                continue
             group = file["model_weights"].get(saved["config"]["name"])
             paths = [] if group is None else list(_weight_paths(group))
             layer = model.get_layer(spec["config"]["name"])
