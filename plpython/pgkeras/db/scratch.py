@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
-from pgkeras.db import tables
+from pgkeras.db import subtransactions, tables
 from pgkeras.db.names import Relation, Table, find
 from pgkeras.db.session import Session
 
@@ -35,19 +35,13 @@ def scratch_view(session: Session, query: str) -> Iterator[Relation]:
     session.run(f"DROP VIEW {view.sql}")
 
 
-@contextmanager
-def rolled_back(session: Session) -> Iterator[None]:
+def rolled_back(session: Session) -> AbstractContextManager[None]:
     """Undo all that the block writes, which frees its tables' disk space at once.
 
     A dropped table keeps its files until the commit. So does a truncated one, as plpy gives each statement its own
     subtransaction.
     """
-    subtransaction = session._plpy.subtransaction()
-    session._server(subtransaction.enter)
-    try:
-        yield
-    finally:
-        session._server(subtransaction.exit, Exception, None, None)  # Any exception's type asks for a rollback.
+    return subtransactions.subtransaction(session._plpy, keep=False)
 
 
 def drop_scratch(session: Session, table: Table) -> None:
