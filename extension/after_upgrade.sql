@@ -81,7 +81,7 @@ BEGIN
         RAISE USING ERRCODE = 'dependent_objects_still_exist',
             MESSAGE = 'cannot update pgkeras while other objects call a function that gains arguments',
             DETAIL = format('these call one: %s', blockers),
-            HINT = 'Drop them, update the extension, and create them again. Until then the earlier functions work.';
+            HINT = 'Drop them, update the extension, and create them again.';
     END IF;
 
     -- In this order, nothing is dropped before what uses it.

@@ -28,7 +28,27 @@ CREATE FUNCTION @extschema@._pgkeras_call(
 LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.entry import Session, run
-return run(Session(plpy, '@extschema@', schemas, creation_schema), "call", name, arguments, payload)
+return run(Session(plpy, '@extschema@', schemas, creation_schema), "call", name, arguments, payload, version="@version@")
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_call(text, json, bytea, name[], name) IS
     'Internal: runs the Python behind a public function.';
+
+-- A STABLE function's queries share its caller's snapshot.
+CREATE FUNCTION @extschema@._pgkeras_read(
+    name text, arguments json, schemas name[] DEFAULT pg_catalog.current_schemas(true)
+) RETURNS @extschema@._pgkeras_outcome LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp AS $$
+@find_library@
+from pgkeras.entry import Session, run
+return run(Session(plpy, '@extschema@', schemas), "read", name, arguments, version="@version@")
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_read(text, json, name[]) IS
+    'Internal: runs the Python behind a public function that is STABLE.';
+
+CREATE FUNCTION @extschema@._pgkeras_resume() RETURNS @extschema@._pgkeras_reply
+LANGUAGE plpython3u VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+@find_library@
+from pgkeras.entry import Session, run
+return run(Session(plpy, '@extschema@'), "resume", version="@version@")
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_resume() IS
+    'Internal: lets a STABLE function read a model that was created after its snapshot.';

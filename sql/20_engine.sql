@@ -36,7 +36,7 @@ CREATE FUNCTION @extschema@._pgkeras_exchange(site integer, request text, payloa
 RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.entry import Session, run
-return run(Session(plpy, '@extschema@'), "exchange", site, request, payload)
+return run(Session(plpy, '@extschema@'), "exchange", site, request, payload, version="@version@")
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_exchange(integer, text, bytea) IS
     'Internal: passes requests and weights to this site''s workers.';
@@ -47,7 +47,7 @@ CREATE FUNCTION @extschema@._pgkeras_fit_transition(
 RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.entry import Session, run
-return run(Session(plpy, '@extschema@'), "feed", state, request, shard, n, buffer)
+return run(Session(plpy, '@extschema@'), "feed", state, request, shard, n, buffer, version="@version@")
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_fit_transition(@extschema@._pgkeras_reply, text, integer, integer, bytea) IS
     'Internal: hands one buffer to the workers that train on its shard.';
@@ -56,7 +56,7 @@ CREATE FUNCTION @extschema@._pgkeras_finish_pass(state @extschema@._pgkeras_repl
 RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.entry import Session, run
-return run(Session(plpy, '@extschema@'), "finish_pass", state)
+return run(Session(plpy, '@extschema@'), "finish_pass", state, version="@version@")
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_finish_pass(@extschema@._pgkeras_reply) IS
     'Internal: waits for the workers of a pass, and returns their totals.';
@@ -72,7 +72,7 @@ CREATE FUNCTION @extschema@._pgkeras_evaluate_transition(state @extschema@._pgke
 RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.entry import Session, run
-return run(Session(plpy, '@extschema@'), "evaluate_buffer", state, request, buffer)
+return run(Session(plpy, '@extschema@'), "evaluate_buffer", state, request, buffer, version="@version@")
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_evaluate_transition(@extschema@._pgkeras_reply, text, bytea) IS
     'Internal: scores one buffer with a stored model.';
@@ -88,6 +88,6 @@ CREATE FUNCTION @extschema@._pgkeras_predict_buffer(request text, buffer bytea)
 RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.entry import Session, run
-return run(Session(plpy, '@extschema@'), "predict_buffer", request, buffer)
+return run(Session(plpy, '@extschema@'), "predict_buffer", request, buffer, version="@version@")
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_predict_buffer(text, bytea) IS 'Internal: predictions for one buffer.';

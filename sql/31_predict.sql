@@ -12,7 +12,7 @@ CREATE FUNCTION @extschema@._pgkeras_predict(
 LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.entry import Session, run
-return run(Session(plpy, '@extschema@', schemas), "predict_row", model, input, form, token)
+return run(Session(plpy, '@extschema@', schemas), "predict_row", model, input, form, token, version="@version@")
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_predict(text, bytea, text, text, name[]) IS 'Internal: predicts one row given as JSON.';
 
@@ -30,7 +30,7 @@ CREATE FUNCTION @extschema@._pgkeras_unused(
 ) RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.entry import Session, run
-return run(Session(plpy, '@extschema@', schemas), "unused_columns", model, row_type)
+return run(Session(plpy, '@extschema@', schemas), "unused_columns", model, row_type, version="@version@")
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_unused(text, oid, name[]) IS
     'Internal: a JSON object with null for the columns of a row type that a model does not use.';

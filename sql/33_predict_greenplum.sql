@@ -2,17 +2,22 @@
 -- So there the per-row functions are plain SQL, which the planner inlines. It then evaluates _pgkeras_token for a
 -- constant name, and that reads the model before the query starts. Greenplum 6 shows no CONTEXT for a RAISE.
 
+-- It is VOLATILE because a function's query is planned under the snapshot of the outer statement, which lacks a model
+-- that the function has just written.
 CREATE FUNCTION @extschema@._pgkeras_hold(model text, schemas name[] DEFAULT pg_catalog.current_schemas(true))
-RETURNS @extschema@._pgkeras_outcome LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp AS $$
+RETURNS @extschema@._pgkeras_outcome LANGUAGE plpython3u VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.entry import Session, run
-return run(Session(plpy, '@extschema@', schemas), "hold", model)
+return run(Session(plpy, '@extschema@', schemas), "hold", model, version="@version@")
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_hold(text, name[]) IS 'Internal: reads a model on Greenplum''s coordinator.';
 
 CREATE FUNCTION @extschema@._pgkeras_token(model text) RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
+    IF pg_catalog.current_setting('gp_role') OPERATOR(pg_catalog.<>) 'dispatch' THEN
+        RETURN NULL;
+    END IF;
     outcome := @extschema@._pgkeras_hold($1);
     @raise_failure@
     RETURN outcome.value;

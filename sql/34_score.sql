@@ -16,40 +16,30 @@ $$;
 COMMENT ON FUNCTION @extschema@.madlib_predict_table(text, text, text, text, boolean, boolean, text[], boolean) IS
     'Creates output(id_column, prediction, probability) with a row for each row of source, and returns their number.';
 
-CREATE FUNCTION @extschema@._pgkeras_batches(
-    model text, source text, id_column text, probabilities boolean,
-    schemas name[] DEFAULT pg_catalog.current_schemas(true)
-) RETURNS TABLE (failure json, query text, request text, ids text[], buffer bytea)
-LANGUAGE plpython3u STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
-@find_library@
-from pgkeras.entry import Session, stream
-return stream(Session(plpy, '@extschema@', schemas), "score_batches", model, source, id_column, probabilities)
-$$;
-COMMENT ON FUNCTION @extschema@._pgkeras_batches(text, text, text, boolean, name[]) IS
-    'Internal: the rows of a table in batches, each read when it is asked for.';
-
 -- A hash aggregate would hold every batch in memory at once.
-CREATE FUNCTION @extschema@._pgkeras_scores(failure json, query text, request text, ids text[], buffer bytea)
+CREATE FUNCTION @extschema@._pgkeras_scores(query text, request text)
 RETURNS TABLE (id text, prediction text, probability float8, probabilities jsonb) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET enable_hashagg = off AS $$
-DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
-    outcome := ROW(NULL::text, NULL::bytea, NULL::float8[], $1);
-    @raise_failure@
-    RETURN QUERY EXECUTE $2 USING $3, $4, $5;
+    RETURN QUERY EXECUTE $1 USING $2;
 END
 $$;
-COMMENT ON FUNCTION @extschema@._pgkeras_scores(json, text, text, text[], bytea) IS
-    'Internal: runs the query that scores a batch, or a whole table.';
+COMMENT ON FUNCTION @extschema@._pgkeras_scores(text, text) IS 'Internal: runs the query that scores a table.';
 
--- The server gathers all the rows of a function in FROM, unless it can inline the function, as it does this one.
--- In a select list, _pgkeras_batches gives one batch at a time.
+-- The rows are gathered, on disk if need be, before the first is returned. A PL/Python function that returned them as
+-- they came would keep a cursor between calls, and crash the server when the outer query ended early.
 CREATE FUNCTION @extschema@.madlib_score(
     model text, source text, id_column text, with_probabilities boolean DEFAULT true
-) RETURNS TABLE (id text, prediction text, probability float8, probabilities jsonb) LANGUAGE sql STABLE AS $$
-    SELECT scores.*
-    FROM (SELECT @extschema@._pgkeras_batches($1, $2, $3, $4) AS batch OFFSET 0) batches,
-         @extschema@._pgkeras_scores((batch).failure, (batch).query, (batch).request, (batch).ids, (batch).buffer) scores
+) RETURNS TABLE (id text, prediction text, probability float8, probabilities jsonb) LANGUAGE plpgsql STABLE AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_read('api.score.score_query', pg_catalog.json_build_array($1, $2, $3, $4));
+    @raise_failure@
+    RETURN QUERY SELECT * FROM @extschema@._pgkeras_scores(
+        pg_catalog.json_array_element_text(outcome.value::pg_catalog.json, 0),
+        pg_catalog.json_array_element_text(outcome.value::pg_catalog.json, 1)
+    );
+END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_score(text, text, text, boolean) IS
     'The prediction for each row of source. It writes nothing.';
@@ -87,12 +77,14 @@ BEGIN
             @raise_failure@
             optimizer := @extschema@._pgkeras_swap_optimizer('off');
             RETURN QUERY SELECT * FROM @extschema@._pgkeras_scores(
-                NULL, pg_catalog.json_array_element_text(outcome.value::pg_catalog.json, 0),
-                pg_catalog.json_array_element_text(outcome.value::pg_catalog.json, 1), NULL, NULL
+                pg_catalog.json_array_element_text(outcome.value::pg_catalog.json, 0),
+                pg_catalog.json_array_element_text(outcome.value::pg_catalog.json, 1)
             );
             PERFORM @extschema@._pgkeras_swap_optimizer(optimizer);
         END
         $$;
+    ELSE  -- Compiling the query would take longer than running it.
+        ALTER FUNCTION @extschema@._pgkeras_scores(text, text) SET jit = off;
     END IF;
 END
 $greenplum$;

@@ -23,7 +23,7 @@ CREATE FUNCTION @extschema@._pgkeras_embed_text(
 ) RETURNS @extschema@._pgkeras_outcome LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.entry import Session, run
-return run(Session(plpy, '@extschema@', schemas), "embed_text", encoder, input, token)
+return run(Session(plpy, '@extschema@', schemas), "embed_text", encoder, input, token, version="@version@")
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_embed_text(text, bytea, text, name[]) IS 'Internal: the vector of one text.';
 
@@ -54,7 +54,7 @@ CREATE FUNCTION @extschema@._pgkeras_embed_texts(request text, texts bytea[])
 RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.entry import Session, run
-return run(Session(plpy, '@extschema@'), "embed_texts", request, texts)
+return run(Session(plpy, '@extschema@'), "embed_texts", request, texts, version="@version@")
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_embed_texts(text, bytea[]) IS 'Internal: the vectors of a batch of texts.';
 
@@ -62,17 +62,17 @@ CREATE FUNCTION @extschema@._pgkeras_embed_records(request text, buffer bytea)
 RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.entry import Session, run
-return run(Session(plpy, '@extschema@'), "embed_records", request, buffer)
+return run(Session(plpy, '@extschema@'), "embed_records", request, buffer, version="@version@")
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_embed_records(text, bytea) IS 'Internal: a buffer with vectors for its texts.';
 
 -- On Greenplum madlib_embed is plain SQL, for the reason that 33_predict_greenplum.sql gives.
 
 CREATE FUNCTION @extschema@._pgkeras_hold_encoder(encoder text, schemas name[] DEFAULT pg_catalog.current_schemas(true))
-RETURNS @extschema@._pgkeras_outcome LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp AS $$
+RETURNS @extschema@._pgkeras_outcome LANGUAGE plpython3u VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.entry import Session, run
-return run(Session(plpy, '@extschema@', schemas), "hold_encoder", encoder)
+return run(Session(plpy, '@extschema@', schemas), "hold_encoder", encoder, version="@version@")
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_hold_encoder(text, name[]) IS
     'Internal: reads an encoder on Greenplum''s coordinator.';
@@ -80,6 +80,9 @@ COMMENT ON FUNCTION @extschema@._pgkeras_hold_encoder(text, name[]) IS
 CREATE FUNCTION @extschema@._pgkeras_encoder_token(encoder text) RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
+    IF pg_catalog.current_setting('gp_role') OPERATOR(pg_catalog.<>) 'dispatch' THEN
+        RETURN NULL;
+    END IF;
     outcome := @extschema@._pgkeras_hold_encoder($1);
     @raise_failure@
     RETURN outcome.value;

@@ -4,7 +4,7 @@ CREATE FUNCTION @extschema@._pgkeras_as_blocks(encoding text, records bytea)
 RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.entry import Session, run
-return run(Session(plpy, '@extschema@'), "as_blocks", encoding, records)
+return run(Session(plpy, '@extschema@'), "as_blocks", encoding, records, version="@version@")
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_as_blocks(text, bytea) IS 'Internal: records in the layout of a packed table.';
 

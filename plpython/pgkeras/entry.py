@@ -10,10 +10,11 @@ import functools
 import importlib
 import json
 import re
-from collections.abc import Iterator
 from typing import Any, Callable, Optional, TypeVar
 
+import pgkeras
 from pgkeras import errors, requests
+from pgkeras.db import snapshots
 from pgkeras.db.dialect import dialect
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
@@ -22,19 +23,19 @@ from pgkeras.spec.records import to_json
 Reply = tuple[Optional[str], Optional[bytes], Optional[list[float]], Optional[str]]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# The module behind each PL/Python function of sql/. A database keeps its SQL until ALTER EXTENSION, so a released
-# name stays here, with its arguments.
+# The module behind each PL/Python function of sql/.
 _MODULES = {
     "call": "entry",
+    "read": "entry",
     "hold": "api.predict",
     "predict_row": "api.predict",
     "unused_columns": "api.predict",
-    "score_batches": "api.score",
+    "resume": "db.snapshots",
     "exchange": "engine.site.steps",
     "feed": "engine.site.steps",
     "finish_pass": "engine.site.steps",
-    "evaluate_buffer": "engine.serving",
-    "predict_buffer": "engine.serving",
+    "evaluate_buffer": "engine.serving.applying",
+    "predict_buffer": "engine.serving.applying",
     "as_blocks": "engine.blocks",
     "hold_encoder": "engine.embedding.steps",
     "embed_text": "engine.embedding.steps",
@@ -42,23 +43,34 @@ _MODULES = {
     "embed_records": "engine.embedding.steps",
 }
 
-_STREAMED_FIELDS = 4
+_VOLATILE_CALLS = ("call", "hold", "hold_encoder")
+_STABLE_READERS = ("read", "predict_row", "unused_columns", "predict_buffer", "embed_text")
+_MOST_ATTEMPTS = 10
 
 _entries: set[Callable[..., Any]] = set()
 
 
-def run(session: Session, name: str, *arguments: Any) -> Reply:
-    """The body of every PL/Python function."""
-    return reply(session, _function_named(name), *arguments)
+def run(session: Session, name: str, *arguments: Any, version: str | None = None) -> Reply:
+    """The body of every PL/Python function, whose SQL is of `version`.
 
-
-def stream(session: Session, name: str, *arguments: Any) -> Iterator[tuple[Any, ...]]:
-    """The body of a PL/Python function that returns a set. The first field of a row is for a failure."""
+    The function `name` returns text, bytes, a list of numbers, a pair of text and bytes, or None.
+    """
     try:
-        for row in _function_named(name)(session, *arguments):
-            yield (None, *row)
-    except Exception as error:
-        yield (_as_json(_as_failure(session, error)), *[None] * _STREAMED_FIELDS)
+        try:
+            if version != pgkeras.__version__ and name != "exchange":  # The driver asks each host for its version.
+                raise _outdated_sql()
+            return _as_reply(_attempts(session, name, functools.partial(_function_named(name), session, *arguments)))
+        except Exception as error:
+            failure = _as_failure(session, error)
+    except KeyboardInterrupt:  # Greenplum's way to cancel Python, which may also strike inside the handler above.
+        failure = _cancellation(session)
+    return None, None, None, _as_json(failure)
+
+
+def __getattr__(name: str) -> Any:
+    """The SQL of another version may import a name that this one lacks."""
+    error = _outdated_sql()
+    raise AttributeError(name) if name.startswith("_") else ImportError(f"{error.message}. {error.hint}")
 
 
 def entry(function: Function) -> Function:
@@ -68,6 +80,12 @@ def entry(function: Function) -> Function:
 
 
 def call(session: Session, name: str | None, arguments: str | None, payload: bytes | None) -> Any:
+    """Like `read`, for an entry that may write. If it fails, it leaves nothing behind for the next attempt."""
+    with session.subtransaction():
+        return read(session, name, arguments, payload)
+
+
+def read(session: Session, name: str | None, arguments: str | None, payload: bytes | None = None) -> Any:
     """Run the entry `name`. Text and bytes come back as they are, and anything else as JSON."""
     function = _find_entry(name or "")
     given = requests.parse(arguments)
@@ -85,16 +103,35 @@ def call(session: Session, name: str | None, arguments: str | None, payload: byt
     return to_json(result)
 
 
-def reply(session: Session, function: Callable[..., Any], *arguments: Any) -> Reply:
-    """`function` returns text, bytes, a list of numbers, a pair of text and bytes, or None."""
-    try:
+def _attempts(session: Session, name: str, work: Callable[[], Any]) -> Any:
+    """Start again if another transaction has swapped the model, so that the caller gets the old one or the new.
+
+    A second look in the same snapshot follows a table that was renamed. One that was dropped takes a new snapshot.
+    """
+    attempt = 1
+    while True:
         try:
-            return _as_reply(function(session, *arguments))
-        except Exception as error:
-            failure = _as_failure(session, error)
-    except KeyboardInterrupt:  # Greenplum's way to cancel Python, which may also strike inside the handler above.
-        failure = _cancellation(session)
-    return None, None, None, _as_json(failure)
+            return snapshots.renewed(session, work) if attempt > 2 and name in _STABLE_READERS else work()
+        except PgKerasError as error:
+            if attempt == _MOST_ATTEMPTS or not _may_repeat(session, name, error):
+                raise
+        attempt += 1
+
+
+def _may_repeat(session: Session, name: str, error: PgKerasError) -> bool:
+    if error.sqlstate != errors.SERIALIZATION_FAILURE:
+        return False
+    if name not in _VOLATILE_CALLS and not (name in _STABLE_READERS and dialect(session).local_sites):
+        return False  # A segment has the coordinator's snapshot, and a pass cannot begin again by itself.
+    return isinstance(error, snapshots.StaleNameError) or not snapshots.is_fixed(session)
+
+
+def _outdated_sql() -> PgKerasError:
+    return PgKerasError(
+        errors.PREREQUISITE_STATE,
+        f"this database's functions are not those of pgkeras {pgkeras.__version__}, whose library the connection uses",
+        hint="Run ALTER EXTENSION pgkeras UPDATE as a superuser, and reconnect.",
+    )
 
 
 def _as_json(failure: PgKerasError) -> str:

@@ -47,6 +47,11 @@ class PgKerasError(Exception):
         """For a result that reports the error instead of raising it."""
         return f"{self.message}: {self.detail}" if self.detail else self.message
 
+    @property
+    def blames_input(self) -> bool:
+        """Whether it is about what the user gave, and not about the server, a worker or an interruption."""
+        return self.sqlstate[:2] in ("0A", "22", "3F", "42", "54", "55")
+
     def fields(self) -> list[str | None]:
         """The constructor's arguments, for crossing into another process."""
         return [self.sqlstate, self.message, self.detail, self.hint]

@@ -101,15 +101,15 @@ def test_an_empty_source_and_one_that_is_gathered_first(db):
     assert sorted(by_id(db.rows(SCORE.format("m", "few")))) == [1, 2, 3]
 
 
-@pytest.mark.postgres_only("Greenplum scores the whole table at once")
-def test_rows_are_read_only_as_they_are_wanted(db):
-    db.run("BEGIN; CREATE VIEW mined AS SELECT id, 1 / (900 - id) AS x, colour FROM more_points")
-    assert len(db.rows(f"{SCORE.format('m', 'mined')} LIMIT 5")) == 5
-    db.run(f"DECLARE scores CURSOR FOR {SCORE.format('m', 'mined')}")
-    assert len(db.rows("FETCH 100 FROM scores")) == 100
-    assert len(db.rows(SCORE.format("of_x", "points"))) == 120
-    assert len(db.rows("FETCH 300 FROM scores")) == 300
-    assert db.error("FETCH ALL FROM scores").sqlstate == "22012"
+@pytest.mark.postgres_only("Greenplum cannot join it to a table")
+def test_the_source_is_scored_once_however_often_its_scores_are_looked_up(db):
+    db.run(
+        """BEGIN; CREATE SEQUENCE reads;
+           CREATE VIEW counted AS SELECT id, x + 0 * nextval('reads') AS x, colour FROM points;
+           CREATE VIEW scores AS SELECT id::int, prediction FROM madlib_score('m', 'counted', 'id')"""
+    )
+    assert all(db.column("SELECT (SELECT prediction FROM scores s WHERE s.id = p.id) FROM points p"))
+    assert db.value("SELECT last_value FROM reads") <= 2 * 120  # The look for unseen categories reads it too.
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,8 @@ from contextlib import suppress
 import psycopg2.errors
 import pytest
 
+from pgkeras.db import internals
+from pgkeras.errors import PgKerasError
 from tests.support import small_model
 
 pytestmark = pytest.mark.greenplum_only
@@ -136,3 +138,65 @@ def test_timeouts_that_strike_inside_plpy_leave_the_connection_sound(connect, ex
             new.run("RESET statement_timeout")
     new.run("RESET statement_timeout")
     assert small_model.predict(new) == expected
+
+
+def test_many_such_timeouts_do_not_use_up_the_recursion_limit(connect, expected):
+    new = connect()
+    depth = """DO LANGUAGE plpython3u $$
+def depth():
+    try:
+        return 1 + depth()
+    except RecursionError:
+        return 0
+plpy.warning(depth())
+$$"""
+    small_model.predict(new)
+    new.run(depth)
+    before = new.notices.pop()
+    for milliseconds in [*range(2, 22)] * 5:
+        new.run(f"SET statement_timeout = {milliseconds}")
+        with suppress(psycopg2.errors.QueryCanceled, psycopg2.errors.InternalError_):
+            new.run("SELECT count(*) FROM madlib_history('m')")
+        with suppress(psycopg2.errors.QueryCanceled):
+            new.run("RESET statement_timeout")
+    new.run("RESET statement_timeout")
+    new.run(depth)
+    assert new.notices.pop() == before
+
+
+@pytest.mark.parametrize("source", ["points", "(SELECT * FROM points LIMIT 7)"])
+def test_a_block_predicts_with_the_model_that_it_has_just_written(db, expected, source):
+    db.run("BEGIN; CREATE TABLE said (answer text) DISTRIBUTED RANDOMLY")
+    small_model.copy_model(db, "other")
+    small_model.relabel(db, "other", "other")
+    say = f"SELECT max(madlib_predict('fresh', p)) INTO answer FROM {source} p; INSERT INTO said VALUES (answer)"
+    db.run(
+        f"""DO $$ DECLARE answer text; BEGIN
+                PERFORM madlib_fit('points', 'fresh', 'side', epochs := 1); {say};
+                PERFORM madlib_copy('other', 'fresh', replace := true); {say};
+            END $$"""
+    )
+    assert sorted(db.column("SELECT answer = 'other' FROM said")) == [False, True]
+
+
+@pytest.mark.parametrize("call", ["madlib_predict('absent', p)", "madlib_embed('absent', colour)::text"])
+def test_a_missing_model_matters_only_in_a_branch_that_is_reached(db, expected, call):
+    query = f"SELECT DISTINCT CASE WHEN id > %s THEN {call} END FROM points p"
+    assert db.column(query, [1000]) == [None]
+    assert db.error(query, [100]).sqlstate == "42P01"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "madlib_score('m', 'points', 'id') s WHERE s.id = p.id::text",
+        "madlib_forecast('m', 'points') f WHERE f.step = p.id",
+    ],
+)
+def test_a_correlated_subquery_is_told_what_works(db, expected, call):
+    assert_refused(db, f"SELECT (SELECT count(*) FROM {call}) FROM points p", "madlib_predict_table")
+
+
+def test_a_build_that_hides_a_symbol_is_refused_by_name():
+    with pytest.raises(PgKerasError, match="does not export the symbol open_dispatcher_handles"):
+        internals.address_of("open_dispatcher_handles")  # This process is no Greenplum.

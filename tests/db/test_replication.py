@@ -84,9 +84,21 @@ def test_every_table_that_is_made_has_an_identity_that_a_subscriber_can_use(db):
            FROM pg_class c WHERE relnamespace = current_schema()::regnamespace AND relkind = 'r'"""
     )
     assert len(tables) == 14
-    assert [
-        name for name, has_key, whole_row, has_json in tables if not (has_key or (whole_row and not has_json))
-    ] == []
+    assert [name for name, has_key, whole_row, has_json in tables if not (has_key or (whole_row and not has_json))] == [
+        "answers"
+    ]  # It is truncated, which takes a subscriber no comparison of rows.
+
+
+@pytest.mark.parametrize("identity", ["DEFAULT", "FULL"])
+def test_a_published_output_table_is_truncated_unless_it_has_a_key(db, identity):
+    refresh = "SELECT madlib_predict_table('m', 'documents', 'answers', 'id', keep := '{doc}', replace := true)"
+    db.run("BEGIN")
+    small_model.create_model(db)
+    db.run(f"CREATE VIEW documents AS SELECT *, '[]'::json AS doc FROM points; {refresh}")
+    db.run(f"ALTER TABLE answers REPLICA IDENTITY {identity}; CREATE PUBLICATION p FOR TABLE answers; {refresh}")
+    db.run(f"ALTER TABLE answers ADD PRIMARY KEY (id), REPLICA IDENTITY DEFAULT; {refresh}")
+    assert len(fits.notices(db, "is published without a key")) == 1
+    assert db.value("SELECT count(*) FROM answers") == 120
 
 
 def test_a_keyless_model_that_cannot_be_truncated_is_refused_before_training(db):

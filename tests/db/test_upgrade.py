@@ -1,20 +1,18 @@
-"""A database that has the SQL of 0.1.0 works on this Python, and ALTER EXTENSION makes it equal to a new one."""
+"""A database with the SQL of an earlier release is told to update, which makes it equal to a new one."""
 
-import os
-import subprocess
 from contextlib import closing
 from pathlib import Path
 
+import psycopg2
 import pytest
 
-from pgkeras import __version__
-from pgkeras.cli.scripts import find_library
+from pgkeras.cli.scripts import EARLIER_RELEASES
 from tests.support import small_model
 from tests.support.database import Database
 from tests.support.roles import ordinary_role
-from tests.support.server import scratch_database, server_bin
+from tests.support.server import create_extension, scratch_database
 
-RELEASED_SCRIPT = Path(__file__).parents[1] / "fixtures" / "pgkeras--0.1.0.sql"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 UPDATE = "ALTER EXTENSION pgkeras UPDATE"
 
 FUNCTIONS = """
@@ -33,6 +31,14 @@ MEMBERS = """
 SELECT pg_describe_object(classid, objid, 0) FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
 WHERE extname = 'pgkeras' AND deptype = 'e'
 """
+OBJECTS = """
+SELECT CASE WHEN oid IN (SELECT aggfnoid FROM pg_aggregate) THEN 'AGGREGATE' ELSE 'FUNCTION' END,
+       oid::regprocedure::text
+FROM pg_proc WHERE pronamespace = (SELECT oid FROM pg_namespace WHERE nspname = 'madlib')
+UNION ALL
+SELECT 'TYPE', oid::regtype::text
+FROM pg_type WHERE typnamespace = (SELECT oid FROM pg_namespace WHERE nspname = 'madlib') AND typcategory <> 'A'
+"""
 PUBLIC_SIGNATURES = """
 SELECT proname, pg_get_function_arguments(oid), pg_get_function_result(oid), provolatile, proisstrict
 FROM pg_proc WHERE pronamespace = (SELECT oid FROM pg_namespace WHERE nspname = 'madlib') AND proname !~ '^_'
@@ -40,27 +46,45 @@ FROM pg_proc WHERE pronamespace = (SELECT oid FROM pg_namespace WHERE nspname = 
 
 
 @pytest.fixture(scope="module")
-def _released():
-    shared = Path(subprocess.check_output([server_bin() / "pg_config", "--sharedir"], text=True).strip())
-    extensions = shared / "extension"
-    if not ((extensions / "pgkeras.library").exists() and os.access(extensions, os.W_OK)):
-        pytest.skip("must put the script of 0.1.0 into the server's extension directory")
-    library = Path((extensions / "pgkeras.library").read_text().strip())
-    script = extensions / RELEASED_SCRIPT.name
+def _model(db):
+    small_model.create_model(db)
+
+
+@pytest.fixture(scope="module", params=EARLIER_RELEASES)
+def _released(request, db, _model):
+    """The extension is put together in SQL, since the server's extension directory may be on another host."""
+    finding = db.value("SELECT prosrc FROM pg_proc WHERE proname = '_pgkeras_call'").split("\n")[1]
+    script = (FIXTURES / f"pgkeras--{request.param}.sql").read_text()
     with scratch_database() as dsn, closing(Database(dsn, "public")) as database:
-        script.write_text(RELEASED_SCRIPT.read_text().replace("@find_library@", find_library(library)))
-        try:
-            database.run("CREATE EXTENSION plpython3u; CREATE SCHEMA madlib")
-            database.run("CREATE EXTENSION pgkeras SCHEMA madlib VERSION '0.1.0'")
-        finally:
-            script.unlink()
-        small_model.create_model(database)
+        create_extension(database)
+        change_members(database, "DROP")
+        for kind, name in database.rows(OBJECTS):
+            database.run(f"DROP {kind} IF EXISTS {name} CASCADE")
+        database.run(script.replace("@find_library@", finding).replace("@extschema@", "madlib"))
+        change_members(database, "ADD")
+        set_version(database, request.param)
+        small_model.create_points(database)
+        small_model.send_model(db, database, "m")
         yield database
+
+
+def set_version(database, version):
+    update = f"UPDATE pg_extension SET extversion = '{version}' WHERE extname = 'pgkeras'"
+    if database.is_greenplum:  # Each segment has its own catalogue.
+        database.run("SET allow_system_table_mods = on")
+        database.run(f"CREATE FUNCTION set_version() RETURNS void LANGUAGE sql AS $${update}$$")
+        database.run("SELECT set_version() FROM gp_dist_random('gp_id')")
+    database.run(update)
+
+
+def change_members(database, action):
+    for kind, name in database.rows(OBJECTS):
+        database.run(f"ALTER EXTENSION pgkeras {action} {kind} {name}")
 
 
 @pytest.fixture
 def old(_released):
-    """A database at 0.1.0 with the model `m`, in a transaction that is rolled back."""
+    """A database at an earlier release with the model `m`, in a transaction that is rolled back."""
     _released.run("BEGIN")
     yield _released
     _released.run("ROLLBACK")
@@ -83,21 +107,10 @@ def shorten_fit(database):
     )
 
 
-def test_every_released_body_works_on_this_python(old):
-    assert small_model.predict(old) in ("left", "right")
-    assert old.value("SELECT madlib_predict_table('m', 'points', 'answers', 'id')") == 120
-    by_row = old.rows("SELECT id, madlib_predict('m', p) FROM points p ORDER BY id")
-    assert old.rows("SELECT id, prediction FROM answers ORDER BY id") == by_row
-    assert old.rows("SELECT id, madlib_predict('m', p) FROM (SELECT * FROM points ORDER BY id LIMIT 3) p") == by_row[:3]
-    accuracy = old.value("SELECT avg((side = prediction)::int)::float8 FROM answers JOIN points USING (id)")
-    assert dict(old.rows("SELECT * FROM madlib_evaluate('m', 'points')"))["accuracy"] == pytest.approx(accuracy)
-    assert set(old.column("SELECT pgkeras FROM madlib_version()")) == {__version__}
-    assert old.column("SELECT model FROM madlib_models() WHERE problem IS NULL") == ["public.m"]
-
-    old.run("CREATE VIEW arrays AS SELECT ARRAY[x, 1]::float8[] AS pair, side FROM points")
-    old.run("SELECT training_preprocessor_dl('arrays', 'packed', 'side', 'pair')")
-    assert old.value("SELECT sum(pair_shape[1]) FROM packed") == 120
-    assert old.error("SELECT madlib_history('absent')").sqlstate == "42P01"
+@pytest.mark.parametrize("call", ["madlib_evaluate('m', 'points')", "madlib_fit('points', 'new', 'side')"])
+def test_the_sql_of_an_earlier_release_is_told_to_update(old, call):
+    with pytest.raises(psycopg2.Error, match=UPDATE):
+        old.run(f"SELECT {call}")
 
 
 def test_every_released_signature_and_result_still_stands(old, db):
@@ -117,7 +130,7 @@ def test_every_released_signature_and_result_still_stands(old, db):
 
 
 def test_an_updated_extension_has_exactly_the_objects_of_a_new_one(old, db):
-    outputs, path = small_model.outputs(old), old.value("SHOW search_path")
+    outputs, path = small_model.outputs(db), old.value("SHOW search_path")
     assert catalogue(old) != catalogue(db)
     old.run(UPDATE)
     assert catalogue(old) == catalogue(db)
@@ -126,11 +139,11 @@ def test_an_updated_extension_has_exactly_the_objects_of_a_new_one(old, db):
     assert small_model.outputs(old) == outputs
 
 
-def test_views_outlast_the_update(old):
+def test_views_outlast_the_update(old, db):
     shorten_fit(old)
     old.run("CREATE VIEW answers AS SELECT id, madlib_predict('m', p) FROM points p")
     old.run("CREATE VIEW refit WITH (security_barrier) AS SELECT madlib_fit('points', 'm', 'side')")
-    answers = old.rows("SELECT * FROM answers ORDER BY id")
+    answers = db.rows("SELECT id, madlib_predict('m', p) FROM points p ORDER BY id")
     old.run(UPDATE)
     assert old.rows("SELECT * FROM answers ORDER BY id") == answers
     assert old.value("SELECT reloptions FROM pg_class WHERE relname = 'refit'") == ["security_barrier=true"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pgkeras import errors, limits
-from pgkeras.db import catalog, encoders, names, trust
+from pgkeras.db import catalog, encoders, names, ownership, trust
 from pgkeras.db.dialect import dialect, engine_settings
 from pgkeras.db.session import Row, Session, unpolled
 from pgkeras.engine.columns import fields
@@ -52,7 +52,7 @@ def import_encoder(
     settings.truncation_side = truncation_side or ""
     with cluster_job(session) as cluster:
         checked = cluster.ask_here(CheckEncoder(settings, payload))
-        encoders.write(session, table, checked.digest, checked.settings, payload)
+        encoders.store(session, table, checked.digest, checked.settings, payload)
     encoders.read(session, names.existing(session, table.sql))  # It fails now if nobody could use it.
     shown = {key: value for key, value in records.dump(checked.settings).items() if key != "tokenizer_bytes"}
     return {"encoder": str(table), **shown, "digest": checked.digest}
@@ -79,9 +79,8 @@ def embed_table(
     if key.name == _VECTORS or key.is_array:
         message = f'column "{key.name}" cannot identify the rows, since it is an array or is named like the vectors'
         raise PgKerasError(errors.INVALID_PARAMETER, message)
-    table = names.destination(session, output)
+    table = names.destination(session, output, replace=bool(replace))
     made = {key.name: key.type_sql, _VECTORS: "real[]"}
-    output_table.prepare(session, table, made, relation, bool(replace), _VECTORS)
 
     sites = server.site_count(session)
     bucket = f"abs(hashtext({key.sql}::text) % {_BUCKETS_PER_SITE * sites})" if sites > 1 else "0"
@@ -89,15 +88,16 @@ def embed_table(
     rows = f"SELECT {key.sql} AS id, {body} AS body, {bucket} AS bucket FROM {relation.sql}"
     vectors = f"({session.internal('embed_texts')}($1, bodies)).value"
     place = f"row_number() OVER ({'PARTITION BY bucket' if sites > 1 else ''})"
-    statement = f"""
-        INSERT INTO {table.sql} SELECT id, nullif(vector, '')::real[] FROM (
+    query = f"""
+        SELECT id, nullif(vector, '')::real[] FROM (
             SELECT ids, string_to_array({vectors}, ';') AS vectors FROM (
                 SELECT array_agg(id) AS ids, array_agg(body) AS bodies FROM (
                     SELECT *, ({place} - 1) / {_BATCH_ROWS} AS n FROM ({rows}) texts
                 ) numbered GROUP BY bucket, n
             ) batches OFFSET 0
         ) encoded, ROWS FROM (unnest(ids), unnest(vectors)) each_row(id, vector)"""
-    is_pinned = loading.pin(session, stored) is not None
-    with engine_settings(session), grouping_by_sort(session), unpolled(is_pinned):
-        plan = session.prepare(statement, ["text"])
-        return int(session.execute(plan, [codec.to_text(TextsToEmbed(stored.name))]).nrows())
+    with output_table.filling(session, table, ownership.EMBEDDINGS, made, relation) as empty:
+        is_pinned = loading.pin(session, stored) is not None
+        with engine_settings(session), grouping_by_sort(session), unpolled(is_pinned):
+            plan = session.prepare(f"INSERT INTO {empty.sql} {query}", ["text"])
+            return int(session.execute(plan, [codec.to_text(TextsToEmbed(stored.name))]).nrows())

@@ -28,8 +28,9 @@ def fit(session: Session, **arguments: Any) -> Row:
         names.existing(session, options.validation_table)
     stand_in = unlabelled.target_for(session, relation) if options.finds_anomalies else None
     selection = select_columns(session, options, relation, stand_in)
-    overwrite = bool(options.replace or options.warm_start)
-    table = store.claim(session, options.model, overwrite, ["_summary", "_state"], _EXISTS_HINT)
+    table = store.claim(
+        session, options.model, bool(options.replace), ["_summary", "_state"], _EXISTS_HINT, bool(options.warm_start)
+    )
     previous = warm_start.previous_model(session, options, selection) if options.warm_start else None
     if previous:
         selection = warm_start.own_columns(session, previous, relation, selection)

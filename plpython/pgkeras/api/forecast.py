@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from pgkeras import errors
 from pgkeras.api.series import applying
-from pgkeras.db import models, names
+from pgkeras.db import models, names, ownership
+from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
-from pgkeras.db.names import Relation, identifier
+from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.serving import output_table
@@ -22,6 +23,7 @@ _STORED_TIMES = {"date": "date", "timestamp": "timestamp without time zone"}
 @entry
 def forecast_query(session: Session, model: str | None, source: str | None, coverage: float | None) -> list[str]:
     """The query that gives the forecasts, and its parameter."""
+    dialect(session).require_whole_view(session, "madlib_forecast")
     stored, relation = _forecaster(session, model), names.existing(session, source)
     question, scorer = _question(coverage, relation), Scorer(Cluster(session, use_gpus=False), stored)
     return [applying.forecast_query(scorer, relation), applying.request(scorer, question)]
@@ -37,7 +39,7 @@ def forecast_table(
     replace: bool | None,
 ) -> int:
     stored, relation = _forecaster(session, model), names.existing(session, source)
-    question, table = _question(coverage, relation), names.destination(session, output)
+    question, table = _question(coverage, relation), names.destination(session, output, replace=bool(replace))
     at = _STORED_TIMES.get(stored.encoding.settled_forecast().time_type, "timestamp with time zone")
     columns = {
         "series": "jsonb",
@@ -45,10 +47,10 @@ def forecast_table(
         "step": "integer",
         **dict.fromkeys(["forecast", "lower", "upper"], "float8"),
     }
-    output_table.prepare(session, table, columns, relation, bool(replace), result="forecast")
-    with predictor(session, stored, use_gpus=False) as scorer:
+    filling = output_table.filling(session, table, ownership.FORECASTS, columns, relation)
+    with filling as empty, predictor(session, stored, use_gpus=False) as scorer:
         query = applying.forecast_query(scorer, relation, at)
-        plan = session.prepare(f"INSERT INTO {table.sql} ({', '.join(map(identifier, columns))}) {query}", ["text"])
+        plan = session.prepare(f"INSERT INTO {empty.sql} {query}", ["text"])
         return int(session.execute(plan, [applying.request(scorer, question)]).nrows())
 
 

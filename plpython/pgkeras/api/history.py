@@ -6,8 +6,8 @@ import json
 from collections.abc import Sequence
 
 import pgkeras
-from pgkeras.db import catalog, companions, models, summaries, tables
-from pgkeras.db.names import Relation, Table, find
+from pgkeras.db import catalog, companions, models, ownership, summaries, tables
+from pgkeras.db.names import Destination, Relation, find
 from pgkeras.db.session import Row, Session
 from pgkeras.entry import entry
 from pgkeras.spec.records import to_json
@@ -69,14 +69,20 @@ def stored_history(session: Session, table: Relation) -> list[Row]:
 
 
 def write_summary(
-    session: Session, table: Table, source: str | None, target: str, result: Row, arguments: Row, epochs: Sequence[Row]
+    session: Session,
+    table: Destination,
+    source: str | None,
+    target: str,
+    result: Row,
+    arguments: Row,
+    epochs: Sequence[Row],
 ) -> None:
     """For the model that `table` now holds."""
-    arguments = {**arguments, "fit_id": session.value(f"SELECT fit_id FROM {table.sql}")}
+    arguments = {**arguments, "fit_id": session.value(f"SELECT fit_id FROM ONLY {table.sql}")}
     row = {**result, "source_table": source, "target": target, "arguments": arguments, "history": epochs}
     row.update(pgkeras_version=pgkeras.__version__, trained_at="now")
     for name, sql_type in SUMMARY_COLUMNS.items():
         if sql_type == "json" and row.get(name) is not None:
             row[name] = to_json(row[name])
-    tables.make_empty(session, table.sibling("_summary"), SUMMARY_COLUMNS, key=["model"])
+    tables.make_empty(session, table.sibling("_summary"), ownership.SUMMARY, SUMMARY_COLUMNS)
     tables.insert(session, table.sibling("_summary"), SUMMARY_COLUMNS, row)

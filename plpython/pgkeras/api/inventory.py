@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from pgkeras import errors
-from pgkeras.db import catalog, companions, discovery, encoders, models, names, tables
+from pgkeras.db import catalog, companions, discovery, encoders, models, names, ownership, tables
 from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation
@@ -29,12 +29,15 @@ def drop(session: Session, model: str | None, if_exists: bool | None) -> list[st
         return []
     table = models.model_table(session, model)
     tables.lock_name(session, table)
-    own = _own_tables(session, table)
+    own: dict[Relation, ownership.Purpose] = {table: ownership.MODEL}
+    for suffix, purpose in companions.PURPOSES.items():
+        if companion := companions.find_own(session, table, suffix):
+            own[companion] = purpose
     for stray in companions.strays(session, table):
-        if owner := companions.owner_of(session, stray):
+        if stray.table in own and (owner := companions.owner_of(session, stray)):
             session.notice(f"{stray.table} is kept, since it belongs to the model {owner}")
-            own.remove(stray.table)
-    session.run(f"DROP TABLE {', '.join(each.sql for each in own)}")
+            del own[stray.table]
+    tables.drop(session, own)
     return [str(each) for each in own]
 
 
@@ -77,8 +80,8 @@ def _require_safe(session: Session, table: Relation) -> None:
 
 def _results(session: Session, model: StoredModel) -> Row:
     """The date and the metrics, if the caller may read the summary."""
-    summary = names.find(session, model.table.sibling("_summary"))
-    if not (summary and companions.has_its_columns(session, summary, "_summary") and _readable(session, summary)):
+    summary = companions.find(session, model.table, "_summary")
+    if not (summary and _readable(session, summary)):
         return {}
     if "trained_at" in catalog.column_names(session, summary):
         date, metrics, source = "trained_at", ["metrics::text", "validation_metrics::text"], summary.sql

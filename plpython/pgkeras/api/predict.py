@@ -6,33 +6,31 @@ import json
 from collections.abc import Sequence
 
 from pgkeras import errors
-from pgkeras.db import coordinator, names
+from pgkeras.db import citus, coordinator, names
 from pgkeras.db.models import refuse_forecaster
 from pgkeras.db.session import Session, unpolled
 from pgkeras.engine.columns.registry import target_kind_of
 from pgkeras.engine.serving import answers, applying, cache, unused
-from pgkeras.entry import entry, reply
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.columns.base import REGRESSION
 from pgkeras.spec.columns.vector import Vector
 from pgkeras.spec.encoding import Encoding
 
-__all__ = ["Session", "hold", "predict_row", "reply"]
-
 _MAX_HINTED_COLUMNS = 20
-_MODEL_FAULT_CLASSES = ("0A", "22", "42", "54", "55")
 
 
 def hold(session: Session, model: str | None) -> str | None:
+    """The planner calls this even for a branch that no row reaches, so predict_row reports any fault of the model."""
     if coordinator.is_busy():  # The name is not a constant. predict_row says so, if it comes to that.
         return None
-    token = None
-    with session.unless_abandoned():
+    try:
         token = cache.pin(session, names.existing(session, model, "model"))
-    if served := cache.pinned(token):
-        refuse_forecaster(served.model)
-        target = served.model.encoding.targets[0]
-        served.spelt_labels = list(target_kind_of(target).labels(session, target))
+        if served := cache.pinned(token):
+            refuse_forecaster(served.model)
+            target = served.model.encoding.targets[0]
+            served.spelt_labels = list(target_kind_of(target).labels(session, target))
+    except PgKerasError as error:
+        return coordinator.deferred(error)
     return token
 
 
@@ -44,22 +42,21 @@ def unused_columns(session: Session, model: str | None, row_type: int | None) ->
         with session.unless_abandoned():
             return unused.as_nulls(session, model, int(row_type))
     except PgKerasError as error:
-        if error.sqlstate[:2] not in _MODEL_FAULT_CLASSES:
+        if not error.blames_input:
             raise
     return None
 
 
 def predict_row(
-    session: Session, model: str | None, row: bytes | str | None, form: str, token: str | None
+    session: Session, model: str | None, row: bytes | None, form: str, token: str | None
 ) -> str | list[float] | None:
-    if isinstance(row, str):  # From the SQL of 0.1.0.
-        row = row.encode()
     if pinned := cache.pinned(token):
         with unpolled(True):
             return _answer(session, pinned, row, form, pinned.spelt_labels)
+    coordinator.raise_deferred(token)
     if coordinator.is_busy():
         raise _out_of_reach(model)
-    with session.unless_abandoned():
+    with session.unless_abandoned(), citus.explaining(session):
         return _answer(session, cache.served(session, names.existing(session, model, "model")), row, form)
     return None
 
@@ -132,18 +129,3 @@ def _in_form(
         probabilities = {label: value for label, value in zip(labels, numbers) if label is not None}
         return json.dumps(probabilities, ensure_ascii=False)
     return kind.answer_text(target, numbers, labels)
-
-
-@entry
-def predict_table(
-    session: Session,
-    model: str | None,
-    source: str | None,
-    output: str | None,
-    id_column: str | None,
-    use_gpus: bool | None,
-) -> int:
-    """For the SQL of 0.1.0."""
-    from pgkeras.api import score
-
-    return score.predict_table(session, model, source, output, id_column, use_gpus, False, None, False)

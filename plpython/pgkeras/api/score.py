@@ -4,77 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from pgkeras import errors
-from pgkeras.db import catalog, models, names
+from pgkeras.db import catalog, models, names, ownership
 from pgkeras.db.catalog import Column
 from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
-from pgkeras.db.names import Relation, identifier
+from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.packing.rows import record_sql
 from pgkeras.engine.profile.source import steady_source
 from pgkeras.engine.serving import answers, output_table
-from pgkeras.engine.serving.answers import TableAnswers
 from pgkeras.engine.serving.scoring import Scorer, predictor
 from pgkeras.engine.serving.unseen import note_unseen_categories
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
-
-_FIRST_BATCH_ROWS = 128
-_BATCH_GROWTH = 4
-
-
-class _Scoring(NamedTuple):
-    scorer: Scorer
-    source: Relation
-    id_sql: str
-    answers: TableAnswers
-
-    def query(self, predictions: str) -> str:
-        return (
-            f"SELECT id, prediction::text, probability, probabilities FROM ({self.answers.query(predictions)}) scores"
-        )
-
-    def request(self) -> str:
-        return self.scorer.request(self.answers.form)
-
-
-def score_batches(
-    session: Session, model: str | None, source: str | None, id_column: str | None, probabilities: bool | None
-) -> Iterator[tuple[str, str, list[str], bytes]]:
-    """The arguments of _pgkeras_scores for each batch in turn. They start small, so that a LIMIT is soon met."""
-    scoring = _scoring(session, model, source, id_column, probabilities)
-    query = scoring.query(scoring.scorer.predictions_of("(SELECT $2 AS ids, $3 AS buffer) batch"))
-    request, most_rows = scoring.request(), scoring.scorer.batch_rows(scoring.answers.form)
-    cursor = session.cursor(scoring.scorer.records(scoring.source, scoring.id_sql))
-    count = min(_FIRST_BATCH_ROWS, most_rows)
-    while rows := session.fetch(cursor, count):
-        yield query, request, [row["id"] for row in rows], b"".join([row["record"] for row in rows])
-        count = min(_BATCH_GROWTH * count, most_rows)
 
 
 @entry
 def score_query(
     session: Session, model: str | None, source: str | None, id_column: str | None, probabilities: bool | None
 ) -> list[str]:
-    """Its arguments for the whole table at once, which leaves the batches to the sites."""
-    scoring = _scoring(session, model, source, id_column, probabilities)
-    predictions = scoring.scorer.predictions(scoring.source, scoring.id_sql, scoring.answers.form)
-    return [scoring.query(predictions), scoring.request()]
-
-
-def _scoring(
-    session: Session, model: str | None, source: str | None, id_column: str | None, probabilities: bool | None
-) -> _Scoring:
+    """The query that gives the rows of madlib_score, and its parameter."""
+    dialect(session).require_whole_view(session, "madlib_score")
     stored = models.read_model(session, models.model_table(session, model))
     relation = names.existing(session, source)
     key = catalog.pick(catalog.columns(session, relation), id_column, relation, "id_column")
-    applied = Scorer(Cluster(session, use_gpus=False), stored)
+    scorer = Scorer(Cluster(session, use_gpus=False), stored)
     note_unseen_categories(session, stored.encoding.features, relation)
-    return _Scoring(applied, relation, f"{key.sql}::text", answers.table_answers(session, stored, bool(probabilities)))
+    results = answers.table_answers(session, stored, bool(probabilities))
+    scores = results.query(scorer.predictions(relation, f"{key.sql}::text", results.form))
+    query = f"SELECT id, prediction::text, probability, probabilities FROM ({scores}) scores"
+    return [query, scorer.request(results.form)]
 
 
 @entry
@@ -96,18 +58,16 @@ def predict_table(
     if probabilities:
         added["probabilities"] = "jsonb"
     key, *kept = _carried_columns(session, relation, id_column, keep or [], list(added))
-    table = names.destination(session, output)
+    table = names.destination(session, output, replace=bool(replace))
     columns = {key.name: key.type_sql, **added, **{column.name: column.type_sql for column in kept}}
-    output_table.prepare(session, table, columns, relation, bool(replace))
-
     carried = [key, *kept] if kept else []
     values = ["id", *added, *(f"carried{number}" for number in range(1, len(carried)))]
 
     def statement(predictions: str) -> str:
-        return f"""INSERT INTO {table.sql} ({", ".join(map(identifier, columns))})
-                   SELECT {", ".join(values)} FROM ({results.query(predictions, carried)}) scores"""
+        return f"INSERT INTO {empty.sql} SELECT {', '.join(values)} FROM ({results.query(predictions, carried)}) scores"
 
-    with _on_the_sites(session, stored, relation, key, kept) as rows:
+    filling = output_table.filling(session, table, ownership.PREDICTIONS, columns, relation)
+    with filling as empty, _on_the_sites(session, stored, relation, key, kept) as rows:
         with predictor(session, stored, bool(use_gpus)) as applied:
             written = applied.predict(rows, key.sql, results.form, statement, [column.sql for column in kept])
         note_unseen_categories(session, stored.encoding.features, rows)

@@ -18,6 +18,7 @@ def extension_files(library: Path) -> dict[str, str]:
     declarations = "\n".join(_read(file) for file in sorted((SOURCE / "sql").glob("*.sql")))
     declarations = declarations.replace("@raise_failure@", _raise_failure())
     declarations = declarations.replace("@find_library@", find_library(library))
+    declarations = declarations.replace("@version@", __version__)
     files = {INSTALL_SCRIPT: declarations}
     for release in EARLIER_RELEASES:
         files[f"pgkeras--{release}--{__version__}.sql"] = _upgrade_script(declarations)

@@ -32,11 +32,14 @@ class Carrier:
         if method == "warm_up" or (method == "auto" and dialect(session).needs_warm_up):
             dummies = [_DUMMY_WEIGHTS if sql_type == "bytea" else None for sql_type in types]
             for _ in range(_WARM_UP_RUNS):
-                session.execute(self._plan, [*dummies, False])
+                self._execute([*dummies, False])
 
     def run(self, *arguments: Any) -> list[Row]:
         with self.forcing():
-            return list(self._session.execute(self._plan, [*arguments, True]))
+            return self._execute([*arguments, True])
+
+    def _execute(self, arguments: Sequence[Any]) -> list[Row]:
+        return list(self._session.execute(self._plan, arguments))
 
     @contextmanager
     def forcing(self) -> Iterator[None]:
@@ -50,12 +53,18 @@ class Carrier:
         self._force = True
 
 
+class _Inserter(Carrier):
+    def _execute(self, arguments: Sequence[Any]) -> list[Row]:
+        with dialect(self._session).callers_search_path(self._session):
+            return super()._execute(arguments)
+
+
 def inserter(session: Session, table: Table, columns: Mapping[str, str]) -> Carrier:
     """Inserts one row for each run. A plain INSERT ... VALUES would keep a copy of each value in its plan."""
     names = ", ".join(map(identifier, columns))
     parameters = ", ".join(f"${number}" for number in range(1, len(columns) + 1))
     sql = f"INSERT INTO {table.sql} ({names}) SELECT * FROM (VALUES ({parameters})) new_row"
-    return Carrier(session, sql, list(columns.values()))
+    return _Inserter(session, sql, list(columns.values()))
 
 
 def messenger(session: Session, sites: str | None = None) -> Carrier:

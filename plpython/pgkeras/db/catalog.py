@@ -17,6 +17,12 @@ NUMBER_TYPES = (*INTEGER_TYPES, *FLOAT_TYPES, "numeric")
 TIME_TYPES = ("date", "timestamp", "timestamptz")
 TEXT_TYPES = ("text", "varchar", "bpchar")
 _MAX_LISTED = 20
+_LONG_SPELLINGS = {
+    "float8": "double precision",
+    "varchar": "character varying",
+    "timestamp": "timestamp without time zone",
+    "timestamptz": "timestamp with time zone",
+}
 _VECTOR_TYPES = ("vector", "halfvec")
 
 # Follows domains down to their base type, and an array to its element.
@@ -128,6 +134,12 @@ def type_sql(session: Session, name: TypeName) -> str | None:
         name.modifier,
     )
     return None if spelling is None else str(spelling)
+
+
+def spelt_type(sql_type: str) -> str:
+    """As the catalogue spells it."""
+    element, bracket, rest = sql_type.partition("[")
+    return _LONG_SPELLINGS.get(element, element) + bracket + rest
 
 
 def _kind(base: str, category: str, is_array: bool) -> str:

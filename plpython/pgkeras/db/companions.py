@@ -8,19 +8,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pgkeras import errors
-from pgkeras.db import catalog, discovery, names
+from pgkeras.db import catalog, discovery, names, ownership
 from pgkeras.db.names import Relation, Table, shown
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 
-SUFFIXES = ("_summary", "_state", "_info")
+PURPOSES = {"_summary": ownership.SUMMARY, "_state": ownership.STATE, "_info": ownership.INFO}
+SUFFIXES = tuple(PURPOSES)
 RENAME_TOGETHER = "When you rename or move a model, do the same to its _summary, _state and _info."
 
-_TELLING_COLUMNS = {
-    "_summary": {"model", "source_table"},
-    "_state": {"fit_id", "section", "part", "bytes"},
-    "_info": {"mst_key", "model_id"},
-}
 # Not replicated (0A), bad data (22), and no such column or privilege (42).
 _UNREADABLE_CLASSES = ("0A", "22", "42")
 _FIT_ID = "fit_id::text"
@@ -38,14 +34,16 @@ class Stray:
     """The expression that gives such a mark in a model's table."""
 
 
-def has_its_columns(session: Session, table: Relation, suffix: str) -> bool:
-    """Tells a companion from a user's table that only shares the name."""
-    return _TELLING_COLUMNS[suffix] <= set(catalog.column_names(session, table))
-
-
 def find(session: Session, model: Table, suffix: str) -> Relation | None:
+    """For reading. It is None for a user's table that only shares the name."""
     table = names.find_sibling(session, model, suffix)
-    return table if table and has_its_columns(session, table, suffix) else None
+    return table if table and PURPOSES[suffix].has_its_columns(session, table) else None
+
+
+def find_own(session: Session, model: Table, suffix: str) -> Relation | None:
+    """For moving or removing, which takes more proof."""
+    table = names.find_sibling(session, model, suffix)
+    return table if table and ownership.is_ours(session, table, PURPOSES[suffix]) else None
 
 
 def strays(session: Session, model: Table) -> list[Stray]:

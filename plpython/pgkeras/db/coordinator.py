@@ -8,9 +8,11 @@ cluster restarts. No SQL can ask about this state or catch the error, so this mo
 from __future__ import annotations
 
 import functools
-import sys
+import json
 from typing import Any
 
+from pgkeras import requests
+from pgkeras.db import internals
 from pgkeras.errors import FEATURE_NOT_SUPPORTED, PgKerasError
 
 LOOP_HINT = (
@@ -33,19 +35,26 @@ class BusyError(PgKerasError):
 
 
 def is_busy() -> bool:
-    dispatcher = _dispatcher()
-    return dispatcher is not None and dispatcher.has_plain_query()
+    return internals.in_greenplum() and _dispatcher().has_plain_query()
 
 
-def is_watched() -> bool:
-    """Whether this is a Greenplum 6 whose state can be read."""
-    return _dispatcher() is not None
+def deferred(error: PgKerasError) -> str:
+    """A token that stands for a fault found while the query was planned. It is raised only if a row gets that far."""
+    if not error.blames_input:
+        raise error
+    return json.dumps(error.fields())
+
+
+def raise_deferred(token: str | None) -> None:
+    if token and token.startswith("["):
+        raise requests.apply(PgKerasError, *requests.parse(token))
 
 
 class _Dispatcher:
     """Greenplum's cdbdisp.c. Each running query has a handle, which points to its state."""
 
     def __init__(self) -> None:
+        handles = internals.address_of("open_dispatcher_handles")
         import ctypes
 
         class Handle(ctypes.Structure):
@@ -53,10 +62,9 @@ class _Dispatcher:
 
         state = ctypes.POINTER(ctypes.c_ubyte)
         Handle._fields_ = [("state", state), ("owner", ctypes.c_void_p), ("next", ctypes.POINTER(Handle))]
-        server = ctypes.PyDLL(None)
-        self._first_handle: Any = ctypes.POINTER(Handle).in_dll(server, "open_dispatcher_handles")
-        self._make_state = ctypes.PYFUNCTYPE(state, ctypes.c_bool)(("cdbdisp_makeDispatcherState", server))
-        self._destroy_state = ctypes.PYFUNCTYPE(None, state)(("cdbdisp_destroyDispatcherState", server))
+        self._first_handle: Any = ctypes.POINTER(Handle).from_address(handles)
+        self._make_state = ctypes.PYFUNCTYPE(state, ctypes.c_bool)(internals.address_of("cdbdisp_makeDispatcherState"))
+        self._destroy_state = ctypes.PYFUNCTYPE(None, state)(internals.address_of("cdbdisp_destroyDispatcherState"))
 
     def has_plain_query(self) -> bool:
         handle = self._first_handle
@@ -77,10 +85,5 @@ class _Dispatcher:
 
 
 @functools.cache
-def _dispatcher() -> _Dispatcher | None:
-    if hasattr(sys.modules.get("plpy"), "commit"):  # Greenplum 6's is older. This spares PostgreSQL loading ctypes.
-        return None
-    try:
-        return _Dispatcher()
-    except (ImportError, ValueError, AttributeError):  # PostgreSQL has none, and a Python may lack ctypes.
-        return None
+def _dispatcher() -> _Dispatcher:
+    return _Dispatcher()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pgkeras import errors
 from pgkeras.db.coordinator import LOOP_HINT
-from pgkeras.db.names import Relation, Table, split_name
+from pgkeras.db.names import Relation, Table, identifier, split_name
 from pgkeras.db.session import Row, Session
 from pgkeras.errors import PgKerasError
 
@@ -49,6 +49,23 @@ class Dialect:
     has_publications = True
     is_outside = "relkind = 'f'"
     """Whether a row of pg_class is a table whose rows no snapshot holds still."""
+    is_output_of_0_2 = "relreplident = 'f'"
+    """Whether the row `c` of pg_class has the one trait that 0.2.0 gave its output tables, besides their columns."""
+    hides_rows = "row_security_active($1::oid)"
+    """Whether policies apply to the caller on the table $1."""
+
+    def touching_rows(self, rows: str) -> str:
+        """A statement that fails if a later transaction has changed a row of a table that is about to be dropped."""
+        return f"SELECT 1 FROM {rows} FOR UPDATE"
+
+    @contextmanager
+    def callers_search_path(self, session: Session) -> Iterator[None]:
+        """For the statements that fire a user's triggers. They must qualify every name of their own."""
+        set_path = "SELECT pg_catalog.set_config('search_path', $1, true)"
+        own_path = session.value("SELECT current_setting('search_path')")
+        session.rows(set_path, ", ".join(identifier(each) for each in session.schemas if each), keep_plan=True)
+        yield
+        session.rows(set_path, own_path, keep_plan=True)
 
     def distribution(self, column: str | None = None) -> str:
         """The end of a CREATE TABLE that spreads rows by a column, or else evenly."""
@@ -117,6 +134,18 @@ class Greenplum(Dialect):
     rows_have_versions = False
     has_publications = False
     is_outside = "relkind = 'f' OR relstorage = 'x'"
+    is_output_of_0_2 = """EXISTS (
+        SELECT 1 FROM gp_distribution_policy WHERE localoid = c.oid AND policytype = 'p' AND distkey::text = ''
+    )"""
+    hides_rows = "false"
+
+    def touching_rows(self, rows: str) -> str:
+        return f"DELETE FROM {rows}"  # FOR UPDATE only locks the table.
+
+    @contextmanager
+    def callers_search_path(self, session: Session) -> Iterator[None]:
+        """Row triggers fire on the segments, which keep the connection's path."""
+        yield
 
     def distribution(self, column: str | None = None) -> str:
         return f"DISTRIBUTED BY ({column})" if column else "DISTRIBUTED RANDOMLY"
@@ -215,6 +244,12 @@ def dialect(session: Session) -> Dialect:
         (server,) = session.rows(f"SELECT version(), EXISTS ({catalogue}) AS has_segments")
         _known.append(dialect_for(**server))
     return _known[0]
+
+
+def write(session: Session, *statements: str) -> int:
+    """Run statements that define a table or change a lasting one's rows. Returns the number of rows of the last."""
+    with dialect(session).callers_search_path(session):
+        return [session.run(statement) for statement in statements][-1]
 
 
 @contextmanager

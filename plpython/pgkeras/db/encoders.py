@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pgkeras import errors
-from pgkeras.db import carrier, catalog, names, tables, trust
-from pgkeras.db.dialect import dialect
-from pgkeras.db.names import Relation, Table, denial_sql, identifier, refuse_denied
+from pgkeras.db import carrier, names, ownership, tables, trust
+from pgkeras.db.dialect import dialect, write
+from pgkeras.db.names import Destination, Relation, Table, denial_sql, identifier, refuse_denied
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 from pgkeras.spec import records
@@ -100,24 +100,21 @@ def parts(session: Session, encoder: StoredEncoder) -> Iterator[bytes]:
         yield session.value(f"SELECT bytes {source} AND part = $2", encoder.digest, number) or b""
 
 
-def claim(session: Session, name: str | None, replace: bool) -> Table:
+def claim(session: Session, name: str | None, replace: bool) -> Destination:
     """Reserve the name for this transaction."""
-    found = names.look_up(session, name, "output") if replace else None
-    table = Table(found.schema, found.name) if found else names.destination(session, name)
-    tables.lock_name(session, table, "encoder")
-    if found is None:
-        names.require_absent(session, table, "To overwrite an encoder, pass replace := true, or --replace.")
-    elif catalog.column_names(session, found) != list(COLUMNS):
-        message = f"{found} is not an encoder, so it will not be replaced"
-        raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Choose another name.")
-    elif objection := trust.standing(session, found, list(COLUMNS)).objection:  # Its triggers would run as us.
+    table = names.destination(session, name, replace=replace)
+    found = tables.claim(
+        session, table, ownership.ENCODER, "To overwrite an encoder, pass replace := true, or --replace."
+    )
+    if found and (objection := trust.standing(session, found, list(COLUMNS)).objection):
         message = f"{found} cannot be trusted, so it will not be replaced"
         raise PgKerasError(errors.INSUFFICIENT_PRIVILEGE, message, objection, "Drop it first.")
     return table
 
 
-def write(session: Session, table: Table, digest: str, settings: EncoderSettings, content: bytes) -> None:
-    tables.make_empty(session, table, COLUMNS, key=["part"])
+def store(session: Session, table: Destination, digest: str, settings: EncoderSettings, content: bytes) -> None:
+    claim(session, table.sql, table.replace)  # Another role may have taken the name since.
+    tables.make_empty(session, table, ownership.ENCODER, COLUMNS)
     _revoke_writes(session, table)
     insert = carrier.inserter(session, table, COLUMNS)
     for number, start in enumerate(range(0, len(content), _PART_BYTES)):
@@ -134,7 +131,7 @@ def _revoke_writes(session: Session, table: Table) -> None:
     )
     for row in grantees:
         grantee = identifier(row["name"]) if row["name"] else "PUBLIC"
-        session.run(f"REVOKE {trust.WRITES} ON {table.sql} FROM {grantee}")
+        write(session, f"REVOKE {trust.WRITES} ON {table.sql} FROM {grantee}")
 
 
 def _rows(table: Relation, row_type: int) -> str:

@@ -11,6 +11,7 @@ from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, denial_sql, find_sibling, refuse_denied
 from pgkeras.db.session import Row, Session
+from pgkeras.errors import UNDEFINED_COLUMN, UNDEFINED_TABLE, PgKerasError
 
 _DENIED = "denied"
 _JSON_COLUMNS = ("model_arch", "encoding", "training")
@@ -33,7 +34,12 @@ class Reading:
 
     def is_current(self, session: Session) -> bool:
         before = self.versions
-        self.versions = _versions(session, self.version_plan)
+        try:
+            self.versions = _versions(session, self.version_plan)
+        except PgKerasError as error:
+            if error.sqlstate in (UNDEFINED_TABLE, UNDEFINED_COLUMN):  # A model of another layout has taken its place.
+                return False
+            raise
         if self.versions == before:
             return True
         if self.checksum is None or _fit_ids(before) != _fit_ids(self.versions):

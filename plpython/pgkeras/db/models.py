@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Optional
 
 from pgkeras import errors, limits
 from pgkeras.db import catalog, discovery
-from pgkeras.db.names import Relation, existing, find_sibling, literal
+from pgkeras.db.names import Relation, existing, find_sibling, hold, literal
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import PART_BYTES
@@ -87,6 +87,7 @@ def require_model(session: Session, relation: Relation) -> None:
             f"{relation} is not a model",
             "A model is a table with the columns model_weights and model_arch, as madlib_fit makes it.",
         )
+    hold(session, relation)
 
 
 def holds_several(session: Session, table: Relation) -> bool:
@@ -213,6 +214,8 @@ def _trained_by_madlib(session: Session, table: Relation, mst_key: int | None) -
     row = _only_row(session, table, mst_key, f"length(model_weights) AS inline_bytes, {_capped('model_arch')}")
     text = row["model_arch"] or "null"
     network = _network(text)
+    if summary := find_sibling(session, table, "_summary"):
+        hold(session, summary)
     encoding, recipe, epochs = summaries.describe_model(session, table, mst_key, network)
     return StoredModel(text, encoding, Training(recipe, epochs), table, mst_key, None, row["inline_bytes"])
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from pgkeras import errors
 from pgkeras.db.session import Session
+from pgkeras.db.snapshots import StaleNameError
 from pgkeras.errors import PgKerasError
 
 MAX_NAME_BYTES = 63
@@ -16,6 +17,22 @@ _PART = r'\s*(?:"((?:[^"]|"")+)"|([^\s".,;()\'`]+))\s*'
 _NAME = re.compile(rf"(?:{_PART}\.)?{_PART}")
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _READABLE_KINDS = "rpvmf"
+
+# Casts of regclass and the privilege functions read the present catalogue, while its tables show the snapshot's.
+_NAMESAKES = """
+SELECT c.oid::bigint AS oid, relkind::text AS kind, relnamespace = pg_my_temp_schema() AS temporary,
+       (SELECT nspname FROM pg_namespace WHERE oid = relnamespace) AS schema, relname AS name,
+       nullif(nullif(c.oid::regclass::text, quote_ident(relname)), (
+           SELECT format('%I.%I', nspname, relname) FROM pg_namespace WHERE oid = relnamespace
+       )) AS present_name
+FROM pg_class c WHERE relname = $1::name
+"""
+_IS_UNCHANGED = """
+SELECT 1 WHERE $2::regclass::oid = $1::oid AND NOT EXISTS (
+    SELECT 1 FROM pg_attribute WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped
+                                     AND has_column_privilege(attrelid, attnum, 'SELECT') IS NULL
+)
+"""
 
 
 def identifier(name: str) -> str:
@@ -54,6 +71,30 @@ class Relation(Table):
 
     oid: int
     kind: str
+    present_name: str | None = None
+    """How regclass spells it, if it was renamed or dropped after the snapshot in which it has `name`."""
+
+    @property
+    def sql(self) -> str:
+        if self.present_name and self.present_name.isdigit():
+            raise StaleNameError(self)
+        return self.present_name or super().sql
+
+    @property
+    def own_rows(self) -> str:
+        """A FROM item without the tables that inherit from it, unless those are its partitions."""
+        return self.sql if self.kind == "p" else f"ONLY {self.sql}"
+
+
+@dataclass(frozen=True)
+class Destination(Table):
+    """A table to write."""
+
+    replace: bool
+    """Whether one that exists may be replaced."""
+
+    def sibling(self, suffix: str) -> Destination:
+        return Destination(self.schema, self.name + suffix, self.replace)
 
 
 def split_name(text: str) -> tuple[str | None, str] | None:
@@ -108,9 +149,27 @@ def existing(session: Session, text: str | None, what: str = "table") -> Relatio
     return relation
 
 
-def destination(session: Session, text: str | None, longest_suffix: str = "") -> Table:
+def hold(session: Session, table: Relation, mode: str | None = None) -> None:
+    """Keep others from renaming, dropping or altering a table until the transaction ends, unless one already has.
+
+    Without a `mode` the lock is a reader's, which preparing a query takes without any privilege on the table.
+    """
+    try:
+        if mode:
+            session.run(f"LOCK TABLE {table.own_rows} IN {mode} MODE")
+        else:
+            session.prepare(f"SELECT 1 FROM {table.sql}", [])
+    except PgKerasError as error:
+        raise StaleNameError(table) if error.sqlstate == errors.UNDEFINED_TABLE else error from None
+    if not session.rows(_IS_UNCHANGED, table.oid, table.sql, keep_plan=True):
+        raise StaleNameError(table)
+
+
+def destination(session: Session, text: str | None, longest_suffix: str = "", replace: bool = False) -> Destination:
     """Where CREATE TABLE would put `text`, checked now so that no work is wasted."""
     schema, name = _parse(text, "output")
+    if replace and (found := _first_in(session, [schema or str(session.creation_schema)], name)):
+        return Destination(found.schema, found.name, replace)
     room = MAX_NAME_BYTES - len(longest_suffix)
     if session.value("SELECT octet_length($1)", name) > room:
         raise PgKerasError(
@@ -133,7 +192,7 @@ def destination(session: Session, text: str | None, longest_suffix: str = "") ->
             f'The table "{name}" would be created there.',
             "Qualify the name with a schema in which you have the CREATE privilege.",
         )
-    return Table(schema, name)
+    return Destination(schema, name, replace)
 
 
 def require_absent(session: Session, table: Table, hint: str | None = None) -> None:
@@ -155,17 +214,11 @@ def _parse(text: str | None, role: str) -> tuple[str | None, str]:
 
 
 def _first_in(session: Session, schemas: list[str], name: str) -> Relation | None:
-    rows = session.rows(
-        """SELECT c.oid::bigint AS oid, c.relkind::text AS kind, c.relnamespace = pg_my_temp_schema() AS temporary,
-                  (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace) AS schema, c.relname AS name
-           FROM pg_class c WHERE c.relname = $1::name""",
-        name,
-        keep_plan=True,
-    )
+    rows = session.rows(_NAMESAKES, name, keep_plan=True)
     for schema in schemas:
         for row in rows:
             if row["schema"] == schema or (schema == "pg_temp" and row["temporary"]):
-                return Relation(row["schema"], row["name"], row["oid"], row["kind"])
+                return Relation(row["schema"], row["name"], row["oid"], row["kind"], row["present_name"])
     return None
 
 

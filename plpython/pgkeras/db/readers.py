@@ -7,22 +7,22 @@ rename, a drop or a rollback within the connection, a query of ours would read t
 from __future__ import annotations
 
 import functools
-import sys
+
+from pgkeras.db import internals
 
 
 def forget_stale_names() -> None:
-    if reader := _reader():
-        reader.refresh()
+    if internals.in_greenplum() and not _reader().is_writer:
+        _reader().refresh()
 
 
 class _Reader:
     def __init__(self) -> None:
         import ctypes
 
-        server = ctypes.PyDLL(None)
-        self.is_writer = ctypes.c_bool.in_dll(server, "Gp_is_writer").value
-        self._command = ctypes.c_int.in_dll(server, "gp_command_count")
-        self._reset = ctypes.PYFUNCTYPE(None)(("ResetCatalogCaches", server))
+        self.is_writer = ctypes.c_bool.from_address(internals.address_of("Gp_is_writer")).value
+        self._command = ctypes.c_int.from_address(internals.address_of("gp_command_count"))
+        self._reset = ctypes.PYFUNCTYPE(None)(internals.address_of("ResetCatalogCaches"))
         self._refreshed_for: int | None = None
 
     def refresh(self) -> None:
@@ -33,11 +33,5 @@ class _Reader:
 
 
 @functools.cache
-def _reader() -> _Reader | None:
-    if hasattr(sys.modules.get("plpy"), "commit"):  # As in coordinator.py.
-        return None
-    try:
-        reader = _Reader()
-    except (ImportError, ValueError, AttributeError):
-        return None
-    return None if reader.is_writer else reader
+def _reader() -> _Reader:
+    return _Reader()

@@ -7,47 +7,42 @@ from collections.abc import Sequence
 from pgkeras import errors
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import Relation, Table, identifier
-from pgkeras.db.session import Row, Session
+from pgkeras.db.ownership import OutputPurpose, Purpose
+from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 
-_BLOCKING_PUBLICATIONS = """
+# The whole row will do as the identity of a small table, unless it has a type without equality, such as json.
+_PUBLICATIONS_WITHOUT_IDENTITY = """
 SELECT p.pubname, pubtruncate FROM pg_publication p JOIN pg_publication_tables t ON t.pubname = p.pubname
 WHERE pubdelete AND schemaname = $2 AND tablename = $3 AND NOT EXISTS (
     SELECT 1 FROM pg_class c LEFT JOIN pg_index ON indrelid = c.oid
-    WHERE c.oid = $1::oid AND (relreplident = 'f' OR indisreplident OR relreplident = 'd' AND indisprimary)
+    WHERE c.oid = $1::oid AND (
+        indisreplident OR relreplident IN ('d', 'f') AND indisprimary OR relreplident = 'f' AND $4 AND NOT EXISTS (
+            SELECT 1 FROM pg_attribute WHERE attrelid = c.oid AND atttypid = 'json'::regtype
+        )
+    )
 )
 """
-_ADD_KEY = (
-    "On the publisher and on each subscriber, add a primary key: "
-    "(fit_id) to a model, (model) to its _summary, and (fit_id, section, part) to its _state."
-)
 
 
-def add_identity(session: Session, table: Table, key: Sequence[str]) -> None:
-    """Without a key it is the whole row, which a subscriber cannot compare if a column is json."""
+def identity_statements(session: Session, table: Table, key: Sequence[str]) -> list[str]:
+    """Without a key, the identity is the whole row."""
     if not dialect(session).has_publications or table.schema.startswith("pg_temp"):
-        return
-    if key:
-        session.run(f"ALTER TABLE {table.sql} ADD PRIMARY KEY ({', '.join(map(identifier, key))})")
-    else:
-        session.run(f"ALTER TABLE {table.sql} REPLICA IDENTITY FULL")
+        return []
+    identity = f"ADD PRIMARY KEY ({', '.join(map(identifier, key))})" if key else "REPLICA IDENTITY FULL"
+    return [f"ALTER TABLE {table.sql} {identity}"]
 
 
-def delete_rows(session: Session, table: Relation) -> None:
-    """A published table with no identity, as 0.1.0 made them, is truncated.
+def must_truncate(session: Session, table: Relation, purpose: Purpose) -> bool:
+    """Whether it is published with no identity that a subscriber can use. Fails if it cannot be truncated either.
 
     Giving it a key here would stop every subscription whose own copy of the table has none.
     """
-    if not _blocking_publications(session, table):
-        session.run(f"DELETE FROM {table.sql}")
-        return
-    require_emptiable(session, table)
-    session.notice(f"{table} is published without a key, so readers must wait for this transaction. {_ADD_KEY}")
-    session.run(f"TRUNCATE {table.sql}")
-
-
-def require_emptiable(session: Session, table: Relation) -> None:
-    for publication in _blocking_publications(session, table):
+    if not dialect(session).has_publications:
+        return False
+    is_small = not isinstance(purpose, OutputPurpose)
+    publications = session.rows(_PUBLICATIONS_WITHOUT_IDENTITY, table.oid, table.schema, table.name, is_small)
+    for publication in publications:
         if not publication["pubtruncate"]:
             obstacle = f'The publication "{publication["pubname"]}" does not publish TRUNCATE'
         elif not session.value("SELECT has_table_privilege($1::oid, 'TRUNCATE')", table.oid):
@@ -56,14 +51,17 @@ def require_emptiable(session: Session, table: Relation) -> None:
             continue
         raise PgKerasError(
             errors.PREREQUISITE_STATE,
-            f"cannot replace the rows of {table}, which is published and has no replica identity",
+            f"cannot replace the rows of {table}, which is published and has no key",
             f"{obstacle}, which is the other way to empty it.",
-            _ADD_KEY,
+            _add_key(purpose),
         )
+    return bool(publications)
 
 
-def _blocking_publications(session: Session, table: Relation) -> list[Row]:
-    """Those that make the server refuse a DELETE."""
-    if not dialect(session).has_publications:
-        return []
-    return session.rows(_BLOCKING_PUBLICATIONS, table.oid, table.schema, table.name)
+def truncation_notice(table: Relation, purpose: Purpose) -> str:
+    return f"{table} is published without a key, so readers must wait for this transaction. {_add_key(purpose)}"
+
+
+def _add_key(purpose: Purpose) -> str:
+    columns = f" on ({', '.join(purpose.key)})" if purpose.key else ""
+    return f"On the publisher and on each subscriber, add a primary key{columns}."

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
-from pgkeras.db import subtransactions, tables
+from pgkeras.db import tables
+from pgkeras.db.dialect import dialect, write
 from pgkeras.db.names import Relation, Table, find
 from pgkeras.db.session import Session
 
@@ -26,13 +27,26 @@ def scratch_table(session: Session, columns: tables.Columns, placement: str | No
 
 
 @contextmanager
+def scratch_copy(session: Session, source: Relation, columns: Sequence[str], rows: str = "") -> Iterator[Relation]:
+    """A table that has these columns of `source`, filled with its rows or with those of the query `rows`."""
+    table, selection = scratch_name(), f"SELECT {', '.join(columns)} FROM {source.sql}"
+    write(session, f"CREATE TABLE {table.sql} AS {selection} WITH NO DATA {dialect(session).distribution()}")
+    session.run(f"INSERT INTO {table.sql} {rows or selection}")
+    relation = find(session, table)
+    assert relation is not None
+    yield relation
+    drop_scratch(session, table)
+
+
+@contextmanager
 def scratch_view(session: Session, query: str) -> Iterator[Relation]:
+    """`query` is read under the caller's search_path, so it qualifies its functions and operators."""
     view = scratch_name()
-    session.run(f"CREATE VIEW {view.sql} AS {query}")
+    write(session, f"CREATE VIEW {view.sql} AS {query}")
     relation = find(session, view)
     assert relation is not None
     yield relation
-    session.run(f"DROP VIEW {view.sql}")
+    write(session, f"DROP VIEW {view.sql}")
 
 
 def rolled_back(session: Session) -> AbstractContextManager[None]:
@@ -41,8 +55,8 @@ def rolled_back(session: Session) -> AbstractContextManager[None]:
     A dropped table keeps its files until the commit. So does a truncated one, as plpy gives each statement its own
     subtransaction.
     """
-    return subtransactions.subtransaction(session._plpy, keep=False)
+    return session.subtransaction(keep=False)
 
 
 def drop_scratch(session: Session, table: Table) -> None:
-    session.run(f"DROP TABLE {table.sql}")
+    write(session, f"DROP TABLE {table.sql}")

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from pgkeras.db import coordinator, long_jumps, readers
+from pgkeras.db import coordinator, long_jumps, readers, subtransactions
 from pgkeras.db.escapes import in_ascii
 from pgkeras.errors import QUERY_CANCELED, UNDEFINED_FUNCTION, UNDEFINED_OBJECT, UNDEFINED_TABLE, PgKerasError
 
@@ -76,12 +76,11 @@ class Session:
     def execute(self, plan: Any, arguments: Sequence[Any]) -> Any:
         return self._query(self._plpy.execute, plan, list(arguments))
 
-    def cursor(self, sql: str) -> Any:
-        """It closes when it is no longer referred to, or with the transaction."""
-        return self._query(self._plpy.cursor, self._statement(sql))
-
-    def fetch(self, cursor: Any, count: int) -> list[Row]:
-        return list(self._query(cursor.fetch, count))
+    def subtransaction(self, keep: bool = True) -> AbstractContextManager[None]:
+        """All that the block does is undone if it fails, and otherwise too unless it is to `keep`."""
+        if coordinator.is_busy():
+            raise coordinator.BusyError
+        return subtransactions.subtransaction(self._plpy, keep)
 
     def check_interrupts(self) -> None:
         """The server acts on a cancel, a timeout or a termination only while it runs SQL."""

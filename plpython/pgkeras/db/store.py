@@ -7,13 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from pgkeras import errors
-from pgkeras.db import carrier, companions, discovery, models, replication, tables
+from pgkeras.db import carrier, companions, models, names, ownership, tables
 from pgkeras.db.models import Model, StoredModel
-from pgkeras.db.names import Table, destination, find, look_up, require_absent
+from pgkeras.db.names import Destination, Table, find
 from pgkeras.db.scratch import drop_scratch, scratch_table
 from pgkeras.db.session import Session
-from pgkeras.errors import PgKerasError
 from pgkeras.spec import records
 
 OWN_COLUMNS = {"format_version": "integer", "fit_id": "text", "encoding": "json", "training": "json"}
@@ -25,33 +23,35 @@ _MAX_INLINE_BYTES = 500 * 1000**2
 
 
 def claim(
-    session: Session, name: str | None, overwrite: bool, suffixes: Sequence[str], hint: str | None = None
-) -> Table:
-    """Reserve a model's name for this transaction, and check now that its tables can be written at the end."""
-    found = look_up(session, name, "output") if overwrite else None
-    table = Table(found.schema, found.name) if found else destination(session, name, max(companions.SUFFIXES, key=len))
+    session: Session,
+    name: str | None,
+    replace: bool,
+    suffixes: Sequence[str],
+    hint: str | None = None,
+    resumes: bool = False,
+) -> Destination:
+    """Reserve a model's name for this transaction, and check now that its tables can be written at the end.
+
+    A fit that `resumes` writes the model that it reads, wherever on the search_path that is.
+    """
+    if resumes and (found := names.look_up(session, name, "output")):
+        table = Destination(found.schema, found.name, replace=True)
+    else:
+        table = names.destination(session, name, max(companions.SUFFIXES, key=len), replace or resumes)
     tables.lock_name(session, table)
-    if overwrite or not find(session, table):
+    if table.replace or not find(session, table):
         companions.require_unclaimed(session, table)
-    for suffix in ("", *suffixes):
-        if overwrite:
-            _require_replaceable(session, table, suffix)
-        else:
-            require_absent(session, table.sibling(suffix), hint)
+    tables.claim(session, table, ownership.MODEL, hint)
+    for suffix in suffixes:
+        tables.claim(session, table.sibling(suffix), companions.PURPOSES[suffix], hint)
     return table
 
 
-def owns_sibling(session: Session, table: Table, suffix: str) -> bool:
-    """Whether the table with this suffix exists and is a model's, not a user's table that shares the name."""
-    relation = find(session, table.sibling(suffix))
-    return relation is not None and companions.has_its_columns(session, relation, suffix)
-
-
-def clear(session: Session, table: Table, columns: tables.Columns = MODEL_COLUMNS) -> None:
+def clear(session: Session, table: Destination, columns: tables.Columns = MODEL_COLUMNS) -> None:
     """Leave the model table empty, and no state of the models that it held."""
-    tables.make_empty(session, table, columns, key=["fit_id"])
-    if state := companions.find(session, table, "_state"):
-        replication.delete_rows(session, state)
+    tables.make_empty(session, table, ownership.MODEL, columns)
+    if table.replace and (state := companions.find_own(session, table, "_state")):
+        tables.delete_rows(session, state, ownership.STATE)
 
 
 def add(
@@ -86,8 +86,8 @@ def add(
 
 def _add_state(session: Session, table: Table, fit_id: str, section: str, parts: Sequence[bytes]) -> None:
     state = table.sibling("_state")
-    if not owns_sibling(session, table, "_state"):
-        tables.create(session, state, STATE_COLUMNS, key=["fit_id", "section", "part"])
+    if not companions.find_own(session, table, "_state"):
+        tables.create(session, state, STATE_COLUMNS, purpose=ownership.STATE)
     insert = carrier.inserter(session, state, STATE_COLUMNS)
     for number, part in enumerate(parts):
         insert.run(fit_id, section, number, part)
@@ -99,26 +99,5 @@ def scratch_model(session: Session, model: Model, weights: Sequence[bytes]) -> I
     with scratch_table(session, MODEL_COLUMNS) as table:
         add(session, table, model, weights)
         yield models.read_any_model(session, table)
-        if owns_sibling(session, table, "_state"):
-            drop_scratch(session, table.sibling("_state"))
-
-
-def _require_replaceable(session: Session, table: Table, suffix: str) -> None:
-    relation = find(session, table.sibling(suffix))
-    if relation is None:
-        return
-    if not (owns_sibling(session, table, suffix) if suffix else discovery.is_model(session, relation)):
-        raise PgKerasError(
-            errors.WRONG_OBJECT_TYPE,
-            f"{relation} is not a model's table, so it will not be replaced",
-            hint="Choose another name for the model.",
-        )
-    if not session.value(
-        "SELECT has_table_privilege($1::oid, 'DELETE') AND has_table_privilege($1::oid, 'INSERT')", relation.oid
-    ):
-        raise PgKerasError(
-            errors.INSUFFICIENT_PRIVILEGE,
-            f"permission denied for table {relation}",
-            "Replacing a model needs the DELETE and INSERT privileges on its tables.",
-        )
-    replication.require_emptiable(session, relation)
+        if state := companions.find(session, table, "_state"):
+            drop_scratch(session, state)

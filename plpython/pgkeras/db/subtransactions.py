@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from pgkeras.db import long_jumps
+from pgkeras.db import internals, long_jumps
 
 
 @contextmanager
@@ -20,27 +20,27 @@ def subtransaction(plpy: Any, keep: bool) -> Iterator[None]:
     inner = plpy.subtransaction()
     failure: type[Exception] | None = Exception  # Any exception's type asks for a rollback.
     try:
-        _uninterrupted(plpy, inner.enter)
+        _uninterrupted(inner.enter)
         yield
         failure = None if keep else failure
     finally:
         try:
             with suppress(ValueError):  # It never began.
-                _uninterrupted(plpy, inner.exit, failure, None, None)
+                _uninterrupted(inner.exit, failure, None, None)
         except KeyboardInterrupt:  # Greenplum's cancel also reaches Python this way, at any line.
             with suppress(ValueError):  # It has ended already.
-                _uninterrupted(plpy, inner.exit, Exception, None, None)
+                _uninterrupted(inner.exit, Exception, None, None)
             raise
 
 
-def _uninterrupted(plpy: Any, function: Callable[..., Any], *arguments: Any) -> None:
+def _uninterrupted(function: Callable[..., Any], *arguments: Any) -> None:
     """Call it between the server's HOLD_INTERRUPTS and RESUME_INTERRUPTS. A server error also resumes them."""
-    if hasattr(plpy, "commit"):  # Greenplum 6's plpy is older than this, and PostgreSQL does not wait here.
+    if not internals.in_greenplum():  # PostgreSQL does not wait here.
         function(*arguments)
         return
     import ctypes
 
-    holds = ctypes.c_int32.in_dll(ctypes.PyDLL(None), "InterruptHoldoffCount")
+    holds = ctypes.c_int32.from_address(internals.address_of("InterruptHoldoffCount"))
     before = holds.value
     try:
         holds.value = before + 1

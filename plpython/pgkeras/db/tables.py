@@ -1,4 +1,4 @@
-"""Creating, refilling and dropping the tables that pgkeras writes."""
+"""The one way to create, replace and drop a table. Nothing here removes a row that is not pgkeras's to remove."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pgkeras.db import carrier, catalog, replication
-from pgkeras.db.dialect import dialect, plain_storage
-from pgkeras.db.names import Table, find, identifier
+from pgkeras import errors
+from pgkeras.db import carrier, catalog, names, ownership, replication, snapshots
+from pgkeras.db.dialect import dialect, plain_storage, write
+from pgkeras.db.names import Destination, Relation, Table, find, identifier
+from pgkeras.db.ownership import OutputPurpose, Purpose
 from pgkeras.db.session import Session
-from pgkeras.errors import OBJECT_IN_USE, PgKerasError
+from pgkeras.errors import PgKerasError
 
 Columns = Mapping[str, str]
 """Names and SQL types, in order."""
@@ -21,37 +23,84 @@ _SQL_TYPE_NAME = re.compile(
 )
 _LOCK_CLASS = 0x70676B73  # "pgks": the first key of every advisory lock that pgkeras takes.
 
+# A partition has its own triggers, and other tables can refer to it.
+_OBSTACLES = """
+WITH RECURSIVE family(member) AS (
+    SELECT $1::oid UNION
+    SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = member JOIN pg_class ON oid = member AND relkind = 'p'
+)
+SELECT has_table_privilege($1::oid, 'DELETE') AND has_table_privilege($1::oid, 'INSERT') AS may_write,
+       {hides_rows} AS hides_rows,
+       (SELECT min(conrelid::regclass::text) FROM pg_constraint JOIN family ON confrelid = member
+        WHERE confdeltype NOT IN ('a', 'r') AND conrelid <> confrelid) AS follower
+"""
+
 
 def create(
-    session: Session, table: Table, columns: Columns, placement: str | None = None, key: Sequence[str] = ()
+    session: Session, table: Table, columns: Columns, placement: str | None = None, purpose: Purpose | None = None
 ) -> None:
-    """`placement` is one of the dialect's clauses; by default every site can read the table.
+    """Fails if the name is taken. Only a table with a `purpose` can be replaced or dropped later.
 
-    `key` names the columns by which a subscriber finds a row. A table with a json column needs one.
+    `placement` is one of the dialect's clauses; by default every site can read the table.
     """
     definitions = ", ".join(f"{identifier(name)} {_qualified(sql_type)}" for name, sql_type in columns.items())
     placement = dialect(session).replication() if placement is None else placement
+    statements = [f"CREATE TABLE {table.sql} ({definitions}) {placement}", *_storage_statements(table, columns)]
+    if purpose:
+        statements.append(ownership.marking_sql(table, purpose))
+    if not isinstance(purpose, OutputPurpose):  # Its ids may repeat, and comparing whole rows takes quadratic time.
+        key = purpose.key if purpose and columns.keys() >= set(purpose.key) else ()
+        statements += replication.identity_statements(session, table, key)
     with plain_storage(session):
-        session.run(f"CREATE TABLE {table.sql} ({definitions}) {placement}")
-    for name, sql_type in columns.items():
-        if sql_type == "bytea":  # Floats do not compress, and only uncompressed values can be read in slices.
-            session.run(f"ALTER TABLE {table.sql} ALTER {identifier(name)} SET STORAGE EXTERNAL")
-    replication.add_identity(session, table, key)
+        write(session, *statements)
 
 
-def add_column(session: Session, table: Table, name: str, sql_type: str) -> None:
-    session.run(f"ALTER TABLE {table.sql} ADD {identifier(name)} {_qualified(sql_type)}")
+def add_constraint(session: Session, table: Table, constraint: str) -> None:
+    write(session, f"ALTER TABLE {table.sql} ADD {constraint}")
 
 
-def make_empty(session: Session, table: Table, columns: Columns, key: Sequence[str] = ()) -> None:
-    """Leave an empty table with these columns. One that has them stays, with its grants and its readers."""
-    relation = find(session, table)
-    if relation and catalog.column_names(session, relation) == list(columns):
-        replication.delete_rows(session, relation)
+def claim(session: Session, table: Destination, purpose: Purpose, hint: str | None = None) -> Relation | None:
+    """Reserve the name, and check that the table can be written. Returns the one that would be replaced.
+
+    A call does this before its work, so that none is wasted. `hint` is for a name that is taken.
+    """
+    lock_name(session, table)
+    if not table.replace:
+        names.require_absent(session, table, hint)
+    existing = find(session, table)
+    if existing:
+        _require_replaceable(session, existing, purpose)
+    return existing
+
+
+def make_empty(
+    session: Session, table: Destination, purpose: Purpose, columns: Columns, placement: str | None = None
+) -> None:
+    """Leave an empty table that has these columns.
+
+    One that is there stays, with its owner, grants, policies, views and readers, and any columns that a user added.
+    """
+    existing = find(session, table) if table.replace else None
+    if existing is None:
+        create(session, table, columns, placement, purpose)
         return
-    if relation:
-        drop(session, table)
-    create(session, table, columns, key=key)
+    delete_rows(session, existing, purpose)
+    _reshape(session, existing, purpose, columns, placement)
+
+
+def delete_rows(session: Session, table: Relation, purpose: Purpose) -> None:
+    """Those of the table itself, and not of the tables that inherit from it."""
+    _lock(session, table, "ROW EXCLUSIVE")
+    _require_replaceable(session, table, purpose)
+    if replication.must_truncate(session, table, purpose):
+        session.notice(replication.truncation_notice(table, purpose))
+        write(session, f"TRUNCATE {table.own_rows}")
+    elif not write(session, f"DELETE FROM {table.own_rows}") and _may_hold_unseen_rows(session, table):
+        if not session.value("SELECT has_table_privilege($1::oid, 'TRUNCATE')", table.oid):
+            raise _written_meanwhile(table)
+        write(session, f"TRUNCATE {table.own_rows}")
+    if _diverts_rows(session, table) and session.rows(f"SELECT 1 FROM {table.own_rows} LIMIT 1"):
+        raise cannot_replace(table, "A trigger or a rule keeps its rows from being deleted, so they would be doubled.")
 
 
 def insert(session: Session, table: Table, columns: Columns, row: Mapping[str, Any]) -> None:
@@ -59,23 +108,133 @@ def insert(session: Session, table: Table, columns: Columns, row: Mapping[str, A
     carrier.inserter(session, table, columns).run(*(row.get(name) for name in columns))
 
 
-def drop(session: Session, table: Table) -> None:
-    session.run(f"DROP TABLE {table.sql}")
+def drop(session: Session, tables: Mapping[Relation, Purpose]) -> None:
+    """Fails if anything else depends on one of them. The rows of the first show whether it was written meanwhile."""
+    for table, purpose in tables.items():
+        require_ours(session, table, purpose, "dropped")
+        _lock(session, table, "ACCESS EXCLUSIVE")
+        require_ours(session, table, purpose, "dropped")
+    first = next(iter(tables))
+    if snapshots.is_fixed(session):
+        # The server refuses to touch a row that a later transaction has deleted.
+        seen = session.run(dialect(session).touching_rows(first.own_rows))
+        if not seen and _may_hold_unseen_rows(session, first):
+            raise _written_meanwhile(first)
+    write(session, f"DROP TABLE {', '.join(table.sql for table in tables)}")
 
 
-def lock_name(session: Session, table: Table, what: str = "model") -> None:
+def drop_if_empty(session: Session, table: Relation, purpose: Purpose) -> bool:
+    """It stays if the snapshot or a policy may hide rows. The caller has locked out other writers."""
+    if snapshots.is_fixed(session) or _obstacles(session, table)["hides_rows"]:
+        return False
+    if session.rows(f"SELECT 1 FROM {table.sql} LIMIT 1") or not ownership.is_ours(session, table, purpose):
+        return False
+    drop(session, {table: purpose})
+    return True
+
+
+def lock_against_writers(session: Session, table: Relation) -> None:
+    _lock(session, table, "SHARE ROW EXCLUSIVE")
+
+
+def lock_name(session: Session, table: Table) -> None:
     """Claim a table's name until the transaction ends, without waiting and without blocking readers."""
-    key = zlib.crc32(table.sql.encode()) - 2**31
+    key = zlib.crc32(Table(table.schema, table.name).sql.encode()) - 2**31
     if table.schema != "pg_temp" and not session.value(
         "SELECT pg_try_advisory_xact_lock($1::int, $2::int)", _LOCK_CLASS, key
     ):
-        raise PgKerasError(
-            OBJECT_IN_USE,
-            f"another transaction is writing the {what} {table}",
-            hint="Wait for it to end, or choose another name.",
-        )
+        hint = "Wait for it to end, or choose another name."
+        raise PgKerasError(errors.OBJECT_IN_USE, f"another transaction is writing {table}", hint=hint)
+
+
+def require_ours(session: Session, table: Relation, purpose: Purpose, fate: str) -> None:
+    if table.present_name:
+        raise snapshots.StaleNameError(table)
+    if ownership.is_ours(session, table, purpose):
+        return
+    hint = "Choose another name." if fate == "replaced" else "Use DROP TABLE or ALTER TABLE."
+    if (table.kind == "p" or purpose.has_its_columns(session, table)) and not ownership.marks_of(session, table):
+        hint += f" If its rows may go, mark it first: {ownership.marking_sql(table, purpose)};"
+    raise PgKerasError(
+        errors.WRONG_OBJECT_TYPE,
+        f"{table} is not {purpose.noun}, so it will not be {fate}",
+        "Neither pgkeras nor MADlib made it for that purpose.",
+        hint,
+    )
+
+
+def _diverts_rows(session: Session, table: Relation) -> bool:
+    """Whether a trigger or a rule might keep a statement from doing as it says."""
+    return bool(session.value("SELECT relhastriggers OR relhasrules FROM pg_class WHERE oid = $1::oid", table.oid))
+
+
+def cannot_replace(table: Table, reason: str, hint: str = "Choose another name.") -> PgKerasError:
+    return PgKerasError(errors.PREREQUISITE_STATE, f"cannot replace the rows of {table}", reason, hint)
+
+
+def _require_replaceable(session: Session, table: Relation, purpose: Purpose) -> None:
+    require_ours(session, table, purpose, "replaced")
+    obstacles = _obstacles(session, table)
+    if not obstacles["may_write"]:
+        detail = "Replacing its rows needs the DELETE and INSERT privileges."
+        raise PgKerasError(errors.INSUFFICIENT_PRIVILEGE, f"permission denied for table {table}", detail)
+    if obstacles["hides_rows"]:
+        reason = "Its row security applies to you, so some of its rows might stay beside the new ones."
+        raise cannot_replace(table, reason, "Replace it as a role that its policies do not bind, such as its owner.")
+    if follower := obstacles["follower"]:
+        reason = f"A foreign key would carry the DELETE on to the rows of {follower}."
+        raise cannot_replace(table, reason, "Make that key ON DELETE NO ACTION DEFERRABLE INITIALLY DEFERRED.")
+    replication.must_truncate(session, table, purpose)
+
+
+def _obstacles(session: Session, table: Relation) -> Mapping[str, Any]:
+    return session.rows(_OBSTACLES.format(hides_rows=dialect(session).hides_rows), table.oid)[0]
+
+
+def _lock(session: Session, table: Relation, mode: str) -> None:
+    if table.present_name:
+        raise snapshots.StaleNameError(table)
+    names.hold(session, table, mode)
+
+
+def _may_hold_unseen_rows(session: Session, table: Relation) -> bool:
+    """For a table in which the snapshot shows no row."""
+    return snapshots.is_fixed(session) and session.value("SELECT pg_relation_size($1::oid) > 0", table.oid)
+
+
+def _written_meanwhile(table: Relation) -> PgKerasError:
+    message = f"{table} may have rows that were committed after the snapshot of this transaction"
+    return PgKerasError(errors.SERIALIZATION_FAILURE, message, hint="Run the call under READ COMMITTED.")
+
+
+def _reshape(session: Session, table: Relation, purpose: Purpose, columns: Columns, placement: str | None) -> None:
+    """Readers tell a model's layout by its columns, so those of another layout must go."""
+    present = {column.name: column.type_sql for column in catalog.columns(session, table)}
+    wanted = {name: catalog.spelt_type(sql_type) for name, sql_type in columns.items()}
+    added = {name: sql_type for name, sql_type in columns.items() if present.get(name) != wanted[name]}
+    dropped = [name for name in present if name in added or (name not in columns and purpose.is_own_column(name))]
+    changes = [f"DROP {identifier(name)}" for name in dropped]
+    changes += [f"ADD {identifier(name)} {_qualified(sql_type)}" for name, sql_type in added.items()]
+    if not changes:
+        return
+    session.notice(f"the columns of {table} change, so its readers must wait for this transaction")
+    statements = [f"ALTER TABLE {table.sql} {', '.join(changes)}", *_storage_statements(table, added)]
+    if not ownership.marks_of(session, table):  # Its new columns may match no signature.
+        statements.append(ownership.marking_sql(table, purpose))
+    if placement is None and not dialect(session).sites_can_read(session, table):
+        statements.append(f"ALTER TABLE {table.sql} SET {dialect(session).replication()}")
+    write(session, *statements)
+
+
+def _storage_statements(table: Table, columns: Columns) -> Sequence[str]:
+    """Floats do not compress, and only uncompressed values can be read in slices."""
+    return [
+        f"ALTER TABLE {table.sql} ALTER {identifier(name)} SET STORAGE EXTERNAL"
+        for name, sql_type in columns.items()
+        if sql_type == "bytea"
+    ]
 
 
 def _qualified(sql_type: str) -> str:
-    """Greenplum's segments read a type's name under the caller's search_path, unless SQL itself has that name."""
+    """The server reads a type's name under the caller's search_path, unless SQL itself has that name."""
     return sql_type if "." in sql_type or _SQL_TYPE_NAME.match(sql_type) else f"pg_catalog.{sql_type}"

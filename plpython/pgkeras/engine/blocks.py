@@ -5,12 +5,9 @@ from __future__ import annotations
 from pgkeras import requests
 from pgkeras.db.session import Session
 from pgkeras.engine.site import lifecycle
-from pgkeras.entry import reply
 from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.tools import MakeBlocks
-
-__all__ = ["Session", "as_blocks", "reply"]
 
 
 def as_blocks(session: Session, encoding: str, buffer: bytes) -> bytes:

@@ -6,8 +6,8 @@ import secrets
 from collections.abc import Sequence
 
 from pgkeras import errors
-from pgkeras.db import catalog, names, tables
-from pgkeras.db.dialect import dialect
+from pgkeras.db import catalog, names, ownership, tables
+from pgkeras.db.dialect import dialect, write
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.entry import entry
@@ -38,7 +38,7 @@ def load(
         raise PgKerasError(errors.NULL_NOT_ALLOWED, "model_arch must not be NULL")
     if names.look_up(session, table_name, "output") is None:
         placement = dialect(session).distribution("model_id")
-        tables.create(session, names.destination(session, table_name), _COLUMNS, placement, key=["model_id"])
+        tables.create(session, names.destination(session, table_name), _COLUMNS, placement, ownership.ARCHITECTURES)
     table = _locked(session, table_name)
     model_id = session.value(f"SELECT coalesce(max(model_id), 0) + 1 FROM {table.sql}")
     row = {
@@ -57,9 +57,8 @@ def load(
 def delete(session: Session, table_name: str | None, model_id: int | None) -> None:
     table = _locked(session, table_name)
     (known_id,) = require_ids(session, table, [model_id])
-    session.run(f"DELETE FROM {table.sql} WHERE model_id = {known_id}")
-    if not session.value(f"SELECT count(*) FROM {table.sql}"):
-        tables.drop(session, table)
+    write(session, f"DELETE FROM {table.own_rows} WHERE model_id OPERATOR(pg_catalog.=) {known_id}")
+    if tables.drop_if_empty(session, table, ownership.ARCHITECTURES):
         session.info(f"dropped {table}, which is now empty")
 
 
@@ -98,5 +97,5 @@ def read(session: Session, table: Relation, model_id: int | None) -> tuple[str, 
 def _locked(session: Session, name: str | None) -> Relation:
     """Against other writers, which could take the same id or add to a table that is being dropped."""
     table = architecture_table(session, name)
-    session.run(f"LOCK TABLE {table.sql} IN SHARE ROW EXCLUSIVE MODE")
+    tables.lock_against_writers(session, table)
     return table

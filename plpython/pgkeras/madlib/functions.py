@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from pgkeras import errors
-from pgkeras.db import functions, names, summaries, tables, trust
-from pgkeras.db.names import Relation
+from pgkeras.db import catalog, functions, names, ownership, summaries, tables, trust
+from pgkeras.db.dialect import write
+from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
 from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.entry import entry
@@ -30,9 +31,13 @@ def load(
 
     new = summaries.function_table(session, object_table)
     if names.find(session, new) is None:
-        tables.create(session, names.destination(session, str(new)), {**functions.COLUMNS, "id": "serial"})
-        session.run(f"ALTER TABLE {new.sql} ADD PRIMARY KEY (name)")
-        session.run(f"GRANT SELECT ON {new.sql} TO PUBLIC")
+        tables.create(
+            session,
+            names.destination(session, str(new)),
+            {**functions.COLUMNS, "id": "serial"},
+            purpose=ownership.FUNCTIONS,
+        )
+        write(session, f"GRANT SELECT ON {new.sql} TO PUBLIC")
     table = _locked(session, object_table)
     functions.require_trusted(session, table)
     if session.value(f"SELECT count(*) FROM {table.sql} WHERE lower(name) = lower($1)", name):
@@ -56,18 +61,20 @@ def load_top_k(session: Session, object_table: str | None, k: int | None) -> Non
 def delete(session: Session, object_table: str | None, id_or_name: int | str | None) -> None:
     _require_superuser(session)
     table = _locked(session, object_table)
+    catalog.require_columns(session, table, functions.COLUMNS, "An object table, from load_custom_function, has it.")
     condition = "id = $1" if isinstance(id_or_name, int) else "lower(name) = lower($1)"
-    if not session.value(f"SELECT count(*) FROM {table.sql} WHERE {condition}", id_or_name):
+    found = session.rows(f"SELECT name FROM {table.own_rows} WHERE {condition}", id_or_name)
+    if not found:
         raise PgKerasError(errors.UNDEFINED_OBJECT, f"custom function {id_or_name!r} does not exist in {table}")
-    session.rows(f"DELETE FROM {table.sql} WHERE {condition}", id_or_name)
-    if not session.value(f"SELECT count(*) FROM {table.sql}"):
-        tables.drop(session, table)
+    for row in found:
+        write(session, f"DELETE FROM {table.own_rows} WHERE name OPERATOR(pg_catalog.=) {literal(row['name'])}")
+    if tables.drop_if_empty(session, table, ownership.FUNCTIONS):
         session.info(f"dropped {table}, which is now empty")
 
 
 def _locked(session: Session, object_table: str | None) -> Relation:
     table = functions.existing_table(session, object_table)
-    session.run(f"LOCK TABLE {table.sql} IN SHARE ROW EXCLUSIVE MODE")
+    tables.lock_against_writers(session, table)
     return table
 
 

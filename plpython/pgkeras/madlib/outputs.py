@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from pgkeras.db import carrier, catalog, names, tables
-from pgkeras.db.names import Table
+from pgkeras.db.names import Destination, Table
+from pgkeras.db.ownership import Purpose
 from pgkeras.db.session import Session
 from pgkeras.db.summaries import CLASS_VALUES
 from pgkeras.spec.columns.classes import Classes
@@ -26,7 +27,7 @@ class OutputRow:
         return self
 
 
-def new_table(session: Session, name: str | None, suffix: str = "") -> Table:
+def new_table(session: Session, name: str | None, suffix: str = "") -> Destination:
     """Where an output goes. Neither it nor its sibling with `suffix` may exist."""
     table = names.destination(session, name, suffix)
     for each in dict.fromkeys(("", suffix)):
@@ -34,12 +35,17 @@ def new_table(session: Session, name: str | None, suffix: str = "") -> Table:
     return table
 
 
-def write(session: Session, table: Table, rows: Sequence[OutputRow], key: str | None = None) -> None:
-    """Create the table, or refill it. `key` is a constraint that a new table gets."""
-    before = names.find(session, table)
-    tables.make_empty(session, table, rows[0].columns)
-    if key and names.find(session, table) != before:
-        session.run(f"ALTER TABLE {table.sql} ADD {key}")
+def write(session: Session, table: Table, rows: Sequence[OutputRow], constraint: str | None = None) -> None:
+    """Create the table with these rows."""
+    tables.create(session, table, rows[0].columns)
+    if constraint:
+        tables.add_constraint(session, table, constraint)
+    append(session, table, rows)
+
+
+def rewrite(session: Session, table: Destination, purpose: Purpose, rows: Sequence[OutputRow]) -> None:
+    """The same for a table that a later call may replace."""
+    tables.make_empty(session, table, purpose, rows[0].columns)
     append(session, table, rows)
 
 

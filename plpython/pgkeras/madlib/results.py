@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import pgkeras
 from pgkeras import errors
-from pgkeras.db import store, tables
+from pgkeras.db import companions, ownership, store, tables
 from pgkeras.db.models import Model, Training
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import outputs
@@ -47,7 +47,7 @@ def write_single(fit: Fit, trial: Trial) -> None:
     summary.add("integer[]", metrics_iters=list(trial.judged))
     outputs.add_class_values(fit.session, summary, fit.encoding, _dependent_types(fit))
     _write_models(fit, [trial], store.MODEL_COLUMNS)
-    outputs.write(fit.session, fit.table.sibling("_summary"), [summary])
+    outputs.rewrite(fit.session, fit.table.sibling("_summary"), ownership.SUMMARY, [summary])
 
 
 def write_multiple(fit: Fit, trials: Sequence[Trial], selection_table: str | None) -> None:
@@ -84,15 +84,15 @@ def _write_several(fit: Fit, trials: Sequence[Trial], infos: Sequence[OutputRow]
     if diverged:
         fit.session.warning(f"the loss became NaN or infinite for mst_key {', '.join(diverged)}")
     _write_models(fit, trials, _SEVERAL_COLUMNS)
-    outputs.write(fit.session, fit.table.sibling("_info"), infos, "PRIMARY KEY (mst_key)")
-    outputs.write(fit.session, fit.table.sibling("_summary"), [summary])
+    outputs.rewrite(fit.session, fit.table.sibling("_info"), ownership.INFO, infos)
+    outputs.rewrite(fit.session, fit.table.sibling("_summary"), ownership.SUMMARY, [summary])
 
 
 def _write_models(fit: Fit, trials: Sequence[Trial], columns: tables.Columns) -> None:
     """Without optimizer state: scripts drop a model and its summary, and must leave nothing behind."""
     store.clear(fit.session, fit.table, columns)
-    if store.owns_sibling(fit.session, fit.table, "_state"):
-        tables.drop(fit.session, fit.table.sibling("_state"))
+    if fit.table.replace and (state := companions.find_own(fit.session, fit.table, "_state")):
+        tables.drop(fit.session, {state: ownership.STATE})
     for trial in trials:
         training = Training(trial.recipe, trial.learner.epochs, started_at=fit.start_time)
         model = Model(fit.blueprint(trial.configuration.model_id).json, fit.encoding, training)

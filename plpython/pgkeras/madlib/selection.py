@@ -7,9 +7,9 @@ import random
 from collections.abc import Sequence
 
 from pgkeras import errors
-from pgkeras.db import catalog, names, tables
+from pgkeras.db import catalog, names, ownership, tables
 from pgkeras.db.dialect import dialect
-from pgkeras.db.names import Relation, Table
+from pgkeras.db.names import Destination, Relation, Table
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.engine.profile.targets import plural
@@ -107,7 +107,8 @@ def read(session: Session, name: str | None) -> tuple[dict[int, Configuration], 
 
 def write_summary(session: Session, table: Table, model_arch_table: str | None, functions: str | None) -> None:
     summary = OutputRow().add("varchar", model_arch_table=model_arch_table, object_table=functions)
-    outputs.write(session, table.sibling("_summary"), [summary])
+    destination = Destination(table.schema, f"{table.name}_summary", replace=isinstance(table, Relation))
+    outputs.rewrite(session, destination, ownership.SELECTION_SUMMARY, [summary])
 
 
 def as_row(key: int, configuration: Configuration, text_type: str) -> OutputRow:
@@ -159,7 +160,7 @@ def _check(session: Session, configurations: Sequence[Configuration], functions:
 
 def _create(session: Session, table: Table) -> None:
     tables.create(session, table, _COLUMNS, dialect(session).distribution("model_id"))
-    session.run(f"ALTER TABLE {table.sql} ADD UNIQUE (model_id, compile_params, fit_params)")
+    tables.add_constraint(session, table, "UNIQUE (model_id, compile_params, fit_params)")
 
 
 def _append(session: Session, table: Table, configurations: Sequence[Configuration], first_key: int) -> None:

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 from pgkeras import errors
 from pgkeras.db import functions, models, names, store
-from pgkeras.db.names import Table
 from pgkeras.db.session import Session
 from pgkeras.engine.driver.averaging import RowWeightedMean
 from pgkeras.engine.driver.cluster import Cluster, cluster_job
@@ -80,7 +79,7 @@ class Fit:
         if arguments.metrics_compute_frequency is not None:
             require_positive("metrics_compute_frequency", arguments.metrics_compute_frequency)
         hint = "Drop it first, or pass warm_start to train the model further."
-        self.table: Table = store.claim(session, arguments.model, bool(arguments.warm_start), suffixes, hint)
+        self.table = store.claim(session, arguments.model, False, suffixes, hint, resumes=bool(arguments.warm_start))
         self.architecture_table = architectures.architecture_table(session, arguments.model_arch_table)
         self.function_table = function_table_name(session, arguments.object_table)
         self._blueprints: dict[int, Blueprint] = {}

@@ -29,7 +29,9 @@ def target_for(session: Session, relation: Relation) -> Column:
 def steady_source(
     session: Session, relation: Relation, target: Column, columns: Sequence[Column]
 ) -> Iterator[source.Source]:
-    select_list = ", ".join([f"0::float8 AS {target.sql}", *(column.sql for column in columns if column.readable)])
+    select_list = ", ".join(
+        [f"0::double precision AS {target.sql}", *(column.sql for column in columns if column.readable)]
+    )
     with scratch_view(session, f"SELECT {select_list} FROM {relation.sql}") as view:  # noqa: SIM117
         with source.steady_source(session, view, target, columns) as steady:
             yield replace(steady, relation=relation)

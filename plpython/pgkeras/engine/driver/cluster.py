@@ -16,7 +16,7 @@ from pgkeras.engine.driver.hosts import survey
 from pgkeras.engine.driver.messengers import Messengers
 from pgkeras.engine.site import custom, lifecycle
 from pgkeras.engine.site.worker import Worker
-from pgkeras.errors import PgKerasError
+from pgkeras.errors import SERIALIZATION_FAILURE, PgKerasError
 from pgkeras.protocol import Frame, Payload
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.lifecycle import Runtime
@@ -24,9 +24,6 @@ from pgkeras.spec.messages.request import Reply, Request
 from pgkeras.spec.messages.site import Address, Delivery, Ending, Exchange, Hold, Prepare, Release, Replies
 from pgkeras.spec.messages.training import Definition
 from pgkeras.spec.recipe import Recipe
-
-_REFUSAL_CLASSES = ("0A", "22", "3F", "42", "54", "55")
-"""The classes of SQLSTATE that blame what the user gave."""
 
 
 class Place(NamedTuple):
@@ -150,7 +147,9 @@ def cluster_job(session: Session, use_gpus: bool = False) -> Iterator[Cluster]:
             with cluster.messengers.in_use():
                 yield cluster
         except BaseException as error:
-            refused = isinstance(error, PgKerasError) and error.sqlstate[:2] in _REFUSAL_CLASSES
+            refused = isinstance(error, PgKerasError) and (
+                error.blames_input or error.sqlstate == SERIALIZATION_FAILURE
+            )
             with suppress(PgKerasError):  # The first error is the one to report.
                 cluster.close("refused" if refused else "failed")
             raise

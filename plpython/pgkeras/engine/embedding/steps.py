@@ -5,11 +5,12 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping, Sequence
 
-from pgkeras.db import coordinator, encoders
+from pgkeras.db import citus, coordinator, encoders
 from pgkeras.db.encoders import StoredEncoder
 from pgkeras.db.session import Session, unpolled
 from pgkeras.engine.embedding import loading
 from pgkeras.engine.site import lifecycle
+from pgkeras.errors import PgKerasError
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.encoders import CountUnreadTexts, EmbedRecords, EmbedTexts, RecordsToEmbed, TextsToEmbed
 
@@ -21,10 +22,12 @@ _cached_vectors: dict[tuple[str, bytes], str] = {}
 
 
 def hold_encoder(session: Session, encoder: str | None) -> str | None:
-    if not coordinator.is_busy():  # If it is, the name is not a constant. embed_text says so, if it comes to that.
-        with session.unless_abandoned():
-            return loading.pin(session, encoders.named(session, encoder))
-    return None
+    if coordinator.is_busy():  # The name is not a constant. embed_text says so, if it comes to that.
+        return None
+    try:
+        return loading.pin(session, encoders.named(session, encoder))
+    except PgKerasError as error:
+        return coordinator.deferred(error)
 
 
 def embed_text(session: Session, encoder: str | None, text: bytes | None, token: str | None) -> str | None:
@@ -32,9 +35,10 @@ def embed_text(session: Session, encoder: str | None, text: bytes | None, token:
     if pinned := loading.pinned(token):
         with unpolled(True):
             return _vector(session, pinned, text)
+    coordinator.raise_deferred(token)
     if coordinator.is_busy():
         raise loading.out_of_reach(encoder)
-    with session.unless_abandoned():
+    with session.unless_abandoned(), citus.explaining(session):
         return _vector(session, encoders.named(session, encoder), text)
     return None
 

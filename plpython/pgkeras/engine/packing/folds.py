@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from pgkeras.db.catalog import Column
-from pgkeras.db.dialect import dialect
 from pgkeras.db.hashing import hash_sql
 from pgkeras.db.names import Relation, Table
-from pgkeras.db.scratch import drop_scratch, scratch_name, scratch_view
+from pgkeras.db.scratch import scratch_copy, scratch_name, scratch_view
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import number_sql
 from pgkeras.engine.packing.holdout import group_key_sql, moment_sql
@@ -41,7 +40,9 @@ class Folds:
         """Views of the rows to train on, and of those to score."""
         rows, others = f"SELECT {self.select_list} FROM {self.table.sql}", "<" if self.goes_forward else "<>"
         view = partial(scratch_view, self.session)
-        trained_on, held_out = (f"{rows} WHERE {self.fold} {relation} {number}" for relation in (others, "="))
+        trained_on, held_out = (
+            f"{rows} WHERE {self.fold} OPERATOR(pg_catalog.{sign}) {number}" for sign in (others, "=")
+        )
         with view(trained_on) as training, view(held_out) as scored:
             yield training, scored
 
@@ -80,17 +81,14 @@ class Dealer:
 def dealt_folds(
     dealer: Dealer, columns: Sequence[Column], encoding: Encoding, rows: int, by: Column | None
 ) -> Iterator[Folds]:
-    session, source, table = dealer.session, dealer.source, scratch_name()
+    session, source, name = dealer.session, dealer.source, scratch_name().name
     goes_forward = by is not None and by.kind == "time"
     fold = dealer.at_random(encoding, rows) if by is None else (dealer.by_time if goes_forward else dealer.by_group)(by)
     select_list = ", ".join(column.sql for column in columns)
-    session.run(
-        f"""CREATE TABLE {table.sql} AS SELECT {select_list}, {fold} AS {table.name} {source.labelled}
-            {dialect(session).distribution()}"""
-    )
-    if session.value(f"SELECT count(DISTINCT {table.name}) FROM {table.sql}") < dealer.count + goes_forward:
-        what = "rows" if by is None else f'different values of "{by.name}"'
-        message = f"{source.relation} has too few {what} for {dealer.count} folds"
-        raise PgKerasError(DATA_EXCEPTION, message, hint="Ask for fewer folds.")
-    yield Folds(session, table, select_list, table.name, goes_forward)
-    drop_scratch(session, table)
+    dealt = f"SELECT {select_list}, {fold} {source.labelled}"
+    with scratch_copy(session, source.steady, [select_list, f"0 AS {name}"], dealt) as table:
+        if session.value(f"SELECT count(DISTINCT {name}) FROM {table.sql}") < dealer.count + goes_forward:
+            what = "rows" if by is None else f'different values of "{by.name}"'
+            message = f"{source.relation} has too few {what} for {dealer.count} folds"
+            raise PgKerasError(DATA_EXCEPTION, message, hint="Ask for fewer folds.")
+        yield Folds(session, table, select_list, name, goes_forward)

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from pgkeras.db import snapshots
 from pgkeras.db.catalog import Column
 from pgkeras.db.dialect import dialect
-from pgkeras.db.names import Relation, find
-from pgkeras.db.scratch import drop_scratch, scratch_name
+from pgkeras.db.names import Relation
+from pgkeras.db.scratch import scratch_copy
 from pgkeras.db.session import Session
 
 
@@ -40,15 +41,11 @@ def steady_source(
     if not may_differ and not (of_tables_too and _others_can_change(session, relation)):
         yield Source(relation, relation, target)
         return
-    copy = scratch_name()
-    select_list = ", ".join(each.sql for each in [target, *columns] if each is target or each.readable)
-    session.run(
-        f"CREATE TABLE {copy.sql} AS SELECT {select_list} FROM {relation.sql} {dialect(session).distribution()}"
-    )
-    yield Source(relation, find(session, copy) or relation, target)
-    drop_scratch(session, copy)
+    readable = [each.sql for each in [target, *columns] if each is target or each.readable]
+    with scratch_copy(session, relation, readable) as copy:
+        yield Source(relation, copy, target)
 
 
 def _others_can_change(session: Session, table: Relation) -> bool:
     is_temporary = table.schema.startswith("pg_temp_")
-    return not is_temporary and session.value("SELECT current_setting('transaction_isolation')").startswith("read")
+    return not is_temporary and not snapshots.is_fixed(session)

@@ -1,16 +1,21 @@
-"""The table that predictions are written to."""
+"""The table that predictions, forecasts or embeddings are written to."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from pgkeras import errors
-from pgkeras.db import catalog, names, replication, tables
-from pgkeras.db.dialect import dialect
-from pgkeras.db.names import Relation, Table, shown
+from pgkeras.db import catalog, names, ownership, tables
+from pgkeras.db.dialect import dialect, write
+from pgkeras.db.names import Destination, Relation, Table, identifier, shown
+from pgkeras.db.ownership import Purpose
+from pgkeras.db.scratch import scratch_table
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 
+_EXISTS_HINT = "Pass replace := true to replace its rows, or choose another name."
 _OBSTACLE_HINT = "Pass the same keep and probabilities as the call that made the table, or choose another name."
-_CATALOGUE_SPELLINGS = {"float8": "double precision", "float8[]": "double precision[]"}
 _READ_THROUGH = """
 SELECT refobjid::bigint AS oid FROM pg_rewrite r JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid
 JOIN pg_class c ON c.oid = ev_class AND relkind = 'v'
@@ -19,47 +24,75 @@ UNION SELECT inhrelid::bigint FROM pg_inherits WHERE inhparent = ANY($1::oid[])
 """
 
 
-def prepare(
-    session: Session, table: Table, columns: tables.Columns, source: Relation, replace: bool, result: str = "prediction"
-) -> None:
-    """Leave an empty table with these columns. One that is replaced stays, with its grants, views and readers.
+@contextmanager
+def filling(
+    session: Session, table: Destination, purpose: Purpose, columns: tables.Columns, source: Relation
+) -> Iterator[Table]:
+    """An empty table with these columns, for the block to fill.
 
-    The column `result` shows that such a call made the table.
+    If `table` exists, that is a temporary one, so the old rows go only when all the new ones have been made.
     """
-    if replace:
-        tables.lock_name(session, table, "table")
-    else:
-        names.require_absent(session, table, "Pass replace := true to replace its rows, or choose another name.")
-    existing = names.find(session, table)
+    placement = dialect(session).distribution()
+    if table.replace and (existing := names.find(session, table)):
+        tables.lock_name(session, table)
+        _require_compatible(session, existing, purpose, columns, source)
+        _adopt_if_unused(session, existing, purpose)
+    existing = tables.claim(session, table, purpose, _EXISTS_HINT)
     if existing is None:
-        tables.create(session, table, columns, dialect(session).distribution())
+        tables.create(session, table, columns, placement, purpose)
+        yield table
         return
-    present = {column.name: column.type_sql for column in catalog.columns(session, existing)}
-    if obstacle := _obstacle(existing, present, columns, result):
-        hint = _OBSTACLE_HINT if result == "prediction" else "Choose another name."
+    with scratch_table(session, columns, placement) as new_rows:
+        yield new_rows
+        tables.make_empty(session, table, purpose, columns, placement)
+        listed = ", ".join(map(identifier, columns))
+        write(session, f"INSERT INTO {table.sql} ({listed}) SELECT {listed} FROM {new_rows.sql}")
+        _require_arrival(session, existing, new_rows)
+
+
+def _require_compatible(
+    session: Session, table: Relation, purpose: Purpose, columns: tables.Columns, source: Relation
+) -> None:
+    if obstacle := _obstacle(session, table, purpose, columns):
+        hint = _OBSTACLE_HINT if purpose is ownership.PREDICTIONS else "Choose another name."
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, f"cannot replace the rows of {table}", obstacle, hint)
-    if existing.oid in _tables_behind(session, source):
+    if table.oid in _tables_behind(session, source):
         message = f"cannot replace the rows of {table}, because the source {source} reads them"
         raise PgKerasError(errors.INVALID_PARAMETER, message, hint="Choose another name.")
-    replication.delete_rows(session, existing)
-    for name, sql_type in columns.items():
-        if name not in present:
-            tables.add_column(session, existing, name, sql_type)
 
 
-def _obstacle(table: Relation, present: tables.Columns, wanted: tables.Columns, result: str) -> str | None:
-    """Only what holds nothing but such predictions is emptied."""
+def _obstacle(session: Session, table: Relation, purpose: Purpose, wanted: tables.Columns) -> str | None:
+    """A column that this call would not write may hold a user's values."""
     if table.kind not in "rp":
         return "It is not a table."
-    if result not in present:
-        return f'It has no column "{result}".'
+    names.hold(session, table)
+    present = {column.name: column.type_sql for column in catalog.columns(session, table)}
     for name, sql_type in present.items():
         if name not in wanted:
             return f"Its column {shown(name)} is not among those of this call: {', '.join(map(shown, wanted))}."
-        needed = _CATALOGUE_SPELLINGS.get(wanted[name], wanted[name])
-        if sql_type != needed:
+        if sql_type != (needed := catalog.spelt_type(wanted[name])):
             return f"Its column {shown(name)} has type {sql_type}, and this call gives {needed}."
-    return None
+    lacking = [name for name in purpose.signatures[0].split() if name not in present]
+    return f'It has no column "{lacking[0]}".' if lacking else None
+
+
+def _adopt_if_unused(session: Session, table: Relation, purpose: Purpose) -> None:
+    """A table that a user has made to receive the rows has nothing to lose, if it has never held one."""
+    if table.kind != "r" or ownership.marks_of(session, table) or purpose.recognises(session, table):
+        return
+    is_unused = "SELECT pg_relation_size(oid) = 0 AND NOT relhassubclass FROM pg_class WHERE oid = $1::oid"
+    if session.value(is_unused, table.oid):
+        write(session, ownership.marking_sql(table, purpose))
+        if not session.value(is_unused, table.oid):  # Marking it waited for any writer.
+            raise tables.cannot_replace(table, "Another transaction has just written to it.")
+
+
+def _require_arrival(session: Session, table: Relation, new_rows: Relation) -> None:
+    """Rows that are routed to child tables would pile up there, since a refresh leaves those alone."""
+    if table.kind == "p" or not session.value("SELECT relhassubclass FROM pg_class WHERE oid = $1::oid", table.oid):
+        return
+    if session.value(f"SELECT (SELECT count(*) FROM ONLY {table.sql}) < (SELECT count(*) FROM {new_rows.sql})"):
+        raise tables.cannot_replace(table, "It passes new rows on to its child tables, where the old ones would stay.")
 
 
 def _tables_behind(session: Session, source: Relation) -> set[int]:

@@ -32,6 +32,12 @@ def predict(
         return _apply(session, entry, request, with_keras=on_gpu)
 
 
+def require_loadable(session: Session, entry: Served) -> None:
+    with lifecycle.borrowed(session) as worker:
+        hand_over_needed(session, worker, entry.model.encoding.encoders, entry.model.table.schema)
+        worker.ask_patiently(session, serving.FinishLoading(entry.token), _start_loading(session, worker, entry, False))
+
+
 def begin_evaluation(session: Session, entry: Served, evaluation: Evaluation) -> None:
     with lifecycle.borrowed(session):
         _use_runtime(session, evaluation.model)

@@ -114,21 +114,15 @@ class Scorer:
 
         With `kept` columns, each of the ids is a row: the id, and then those.
         """
-        rows = f"{self.records(source, id_sql, kept)} WHERE {condition}"
-        return self.predictions_of(f"({self._buffers(rows, self.batch_rows(form), len(kept))}) buffers")
-
-    def records(self, source: Relation, id_sql: str, kept: Sequence[str] = ()) -> str:
         record = record_sql(self.cluster.session, self.model.encoding, source, with_targets=False)
         others = "".join(f", {column} AS kept{number}" for number, column in enumerate(kept))
-        return f"SELECT {record} AS record, {id_sql} AS id{others} FROM {source.sql}"
-
-    def predictions_of(self, buffers: str) -> str:
-        """The same from a FROM item with the columns ids and buffer."""
+        rows = f"SELECT {record} AS record, {id_sql} AS id{others} FROM {source.sql} WHERE {condition}"
+        buffers = self._buffers(rows, self._batch_rows(form), len(kept))
         numbers = f"({self.cluster.session.internal('predict_buffer')}($1, buffer)).value::float8[] AS numbers"
-        return f"(SELECT ids, {numbers} FROM {buffers} OFFSET 0) predictions"
+        return f"(SELECT ids, {numbers} FROM ({buffers}) buffers OFFSET 0) predictions"
 
-    def batch_rows(self, form: str) -> int:
-        """The same for predictions, whose numbers come back as text."""
+    def _batch_rows(self, form: str) -> int:
+        """A buffer of predictions has fewer rows, since their numbers come back as text."""
         answered = max(1, _BATCH_NUMBERS // numbers_in_row(self.model, form))
         return min(self.buffer_rows, answered, _BATCH_ROWS)
 

@@ -1,0 +1,173 @@
+"""An example call of every public function, for the tests that must cover them all.
+
+`{new}` stands for a name that is free at each evaluation. In a call that can write over a table, `{out}` stands for
+that table's name.
+"""
+
+from tests.support import encoders, madlib, small_model
+
+NEW = "'outputs.t' || substr(md5(random()::text), 1, 20)"
+_ROW = """'{"x": 0.9, "colour": "red"}'"""
+_LINEAR = "epochs := 1, architecture := '[]'"
+_COMPILE = f"$${madlib.COMPILE}$$"
+_GRIDS = """$${'loss': ['categorical_crossentropy'], 'optimizer_params_list': [{'optimizer': ['Adam'], 'lr': [0.05]}],
+              'metrics': ['accuracy']}$$, $${'batch_size': [32], 'epochs': [1]}$$"""
+_HELPED = """training_preprocessor_dl validation_preprocessor_dl load_keras_model delete_keras_model madlib_keras_fit
+    madlib_keras_evaluate madlib_keras_predict madlib_keras_predict_byom load_custom_function delete_custom_function
+    load_top_k_accuracy_function gpu_configuration"""
+
+READERS = [
+    *(
+        f"{function}('{model}', {row})"
+        for function, model in [
+            ("madlib_predict", "m"),
+            ("madlib_predict_proba", "m"),
+            ("madlib_predict_raw", "m"),
+            ("madlib_explain", "m"),
+            ("madlib_predict_interval", "amount"),
+        ]
+        for row in (_ROW, f"{_ROW}::jsonb")
+    ),
+    "madlib_score('m', 'points', 'id')",
+    "madlib_evaluate('m', 'points')",
+    "madlib_confusion('m', 'points')",
+    "madlib_importance('m', 'points', 1)",
+    "madlib_roc('m', 'points')",
+    "madlib_drift('m', 'points')",
+    "madlib_cross_validate('m', 'points', 2)",
+    "madlib_history('m')",
+    "madlib_trials('m')",
+    "madlib_describe('m')",
+    "madlib_models()",
+    "madlib_version()",
+    "madlib_export('m')",
+    "madlib_forecast('forecaster', 'days')",
+    "madlib_embed('encoder', 'my card is lost')",
+    *(f"{function}()" for function in _HELPED.split()),
+]
+
+REPLACERS = {
+    f"madlib_fit('points', {{out}}, 'side', {_LINEAR}, replace := true)": "model",
+    "madlib_fit_series('days', {out}, 'units', horizon := 2, replace := true)": "model",
+    "madlib_import({out}, file_of_m(), replace := true)": "model",
+    "madlib_copy('m', {out}, replace := true)": "model",
+    "madlib_predict_table('m', 'points', {out}, 'id', replace := true)": "output",
+    "madlib_forecast_table('forecaster', 'days', {out}, replace := true)": "output",
+    "madlib_embed_table('encoder', 'points', {out}, 'id', 'colour', replace := true)": "output",
+    "madlib_import_encoder({out}, graph(), tokenizer(), max_tokens := 8, replace := true)": "encoder",
+}
+"""Each can make its table, and replace it."""
+
+CREATORS = [
+    "madlib_rename(madlib_copy('m', {new}), {out})",
+    "training_preprocessor_dl('spots', {out}, 'y', 'x')",
+    "validation_preprocessor_dl('spots', {out}, 'y', 'x', 'packed')",
+    "load_keras_model({out}, network())",
+    "gpu_configuration({out})",
+    f"madlib_keras_fit('packed', {{out}}, 'archs', 1, {_COMPILE}, 'batch_size=32', 1)",
+    "madlib_keras_evaluate('keras_model', 'packed', {out})",
+    *(
+        f"madlib_keras_predict('keras_model', 'spots', 'id', 'x', {{out}}, {top})"
+        for top in ("'prob'", 1, "0.5::float8")
+    ),
+    *(
+        f"madlib_keras_predict_byom('archs', 2, 'spots', 'id', 'x', {{out}}, {top})"
+        for top in ("'prob'", 1, "0.5::float8")
+    ),
+    f"load_model_selection_table('archs', {{out}}, ARRAY[1], ARRAY[{_COMPILE}], ARRAY['batch_size=32'])",
+    f"generate_model_configs('archs', {{out}}, ARRAY[1], {_GRIDS})",
+    "madlib_keras_fit_multiple_model('packed', {out}, 'choices', 1)",
+    f"""madlib_keras_automl('packed', {{out}}, 'archs', {{new}}, ARRAY[1], {_GRIDS}, 'hyperopt',
+        'num_configs=1, num_iterations=1, algorithm=rand')""",
+    "hyperband_schedule({out}, 3)",
+    "load_custom_function({out}, pickled(), 'top_2_accuracy')",
+    "load_top_k_accuracy_function({out}, 2)",
+]
+"""Each makes a table, or adds rows to one of its own."""
+
+REMOVERS = {
+    "madlib_drop({out})": "madlib_copy('m', {new})",
+    "delete_keras_model({out}, 1)": "new_architectures({new})",
+    "delete_custom_function({out}, 1)": "new_functions({new})",
+    "delete_custom_function({out}, 'top_2_accuracy')": "new_functions({new})",
+}
+"""Each drops its table. The value makes such a table, and gives its name."""
+
+
+def aimed(call, out):
+    """`out` is an expression."""
+    return call.replace("{out}", out).replace("{new}", NEW)
+
+
+REPEATABLE = [
+    *READERS,
+    *(aimed(call, NEW) for call in [*REPLACERS, *CREATORS]),
+    *(aimed(call, maker) for call, maker in REMOVERS.items()),
+]
+"""Every call, in a form that can be made any number of times."""
+
+
+def name_of(call):
+    return call.partition("(")[0]
+
+
+def public_functions(db, condition="true"):
+    return set(
+        db.column(
+            f"""SELECT p.oid::regprocedure::text FROM pg_proc p JOIN pg_extension e ON extnamespace = pronamespace
+                WHERE extname = 'pgkeras' AND left(proname, 1) <> '_' AND {condition}"""
+        )
+    )
+
+
+def functions_called(db, calls):
+    """As the server resolves them, so that each overload counts by itself."""
+    columns = ", ".join(f"(SELECT 1 FROM {call}) AS call{number}" for number, call in enumerate(calls))
+    db.run(f"BEGIN; CREATE VIEW all_calls AS SELECT {columns}")
+    called = db.column(
+        """SELECT refobjid::regprocedure::text FROM pg_depend JOIN pg_rewrite r ON r.oid = objid
+           WHERE ev_class = 'all_calls'::regclass AND refclassid = 'pg_proc'::regclass"""
+    )
+    db.run("ROLLBACK")
+    return set(called) & public_functions(db)
+
+
+def clear_outputs(db):
+    db.run("SET client_min_messages = warning; DROP SCHEMA IF EXISTS outputs CASCADE; RESET client_min_messages")
+    db.run("CREATE SCHEMA outputs")
+
+
+def prepare(db):
+    """Makes all that the calls read."""
+    clear_outputs(db)
+    small_model.create_points(db)
+    madlib.create_spots(db)
+    encoders.load(db, "encoder")
+    db.run(
+        f"""SELECT madlib_fit('points', 'm', 'side', {_LINEAR});
+            SELECT madlib_fit('points', 'amount', 'id', '{{x, colour}}', validation_split := 0.3, {_LINEAR});
+            CREATE TABLE days AS
+            SELECT date '2024-01-01' + i AS day, 10 + mod(i, 7) AS units FROM generate_series(1, 20) i;
+            SELECT madlib_fit_series('days', 'forecaster', 'units', horizon := 2);
+            SELECT load_keras_model('archs', %s, %s);
+            SELECT madlib_keras_fit('packed', 'keras_model', 'archs', 1, {_COMPILE}, 'batch_size=32', 1);
+            SELECT load_model_selection_table('archs', 'choices', ARRAY[1], ARRAY[{_COMPILE}], ARRAY['batch_size=32']);
+            SELECT load_top_k_accuracy_function('{db.schema}.functions', 2)""",
+        [madlib.mlp(), madlib.some_weights()],
+    )
+    constants = {
+        "file_of_m() RETURNS bytea": db.value("SELECT madlib_export('m')"),
+        "graph() RETURNS bytea": encoders.graph(),
+        "tokenizer() RETURNS bytea": encoders.TOKENIZER,
+        "pickled() RETURNS bytea": db.value("SELECT object FROM functions"),
+        "network() RETURNS json": madlib.mlp(),
+    }
+    for head, value in constants.items():
+        db.run(f"CREATE FUNCTION {head} LANGUAGE sql AS $body$ SELECT %s::{head.split()[-1]} $body$", [value])
+    for name, call in {
+        "new_architectures": "load_keras_model($1, network())",
+        "new_functions": "load_custom_function($1, pickled(), 'top_2_accuracy')",
+    }.items():
+        db.run(
+            f"CREATE FUNCTION {name}(text) RETURNS text LANGUAGE plpgsql AS $$ BEGIN PERFORM {call}; RETURN $1; END $$"
+        )
