@@ -91,3 +91,11 @@ from pgkeras.entry import Session, run
 return run(Session(plpy, '@extschema@'), "predict_buffer", request, buffer, version="@version@")
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_predict_buffer(text, bytea) IS 'Internal: predictions for one buffer.';
+
+CREATE FUNCTION @extschema@._pgkeras_fetched(query text) RETURNS SETOF record
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY EXECUTE $1;
+END
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_fetched(text) IS 'Internal: brings the rows of a Citus table to the coordinator.';

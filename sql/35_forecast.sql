@@ -46,14 +46,23 @@ DECLARE
     outcome @extschema@._pgkeras_outcome;
     optimizer text;
 BEGIN
-    outcome := @extschema@._pgkeras_call('api.forecast.forecast_query', pg_catalog.json_build_array($1, $2, $3));
-    @raise_failure@
-    optimizer := @extschema@._pgkeras_swap_optimizer('off');
-    RETURN QUERY SELECT * FROM @extschema@._pgkeras_forecasts(
-        pg_catalog.json_array_element_text(outcome.value::pg_catalog.json, 0),
-        pg_catalog.json_array_element_text(outcome.value::pg_catalog.json, 1)
-    );
-    PERFORM @extschema@._pgkeras_swap_optimizer(optimizer);
+    FOR attempts_left IN REVERSE 29..0 LOOP
+        BEGIN
+            outcome := @extschema@._pgkeras_call('api.forecast.forecast_query', pg_catalog.json_build_array($1, $2, $3));
+            @raise_failure@
+            optimizer := @extschema@._pgkeras_swap_optimizer('off');
+            RETURN QUERY SELECT * FROM @extschema@._pgkeras_forecasts(
+                pg_catalog.json_array_element_text(outcome.value::pg_catalog.json, 0),
+                pg_catalog.json_array_element_text(outcome.value::pg_catalog.json, 1)
+            );
+            PERFORM @extschema@._pgkeras_swap_optimizer(optimizer);
+            RETURN;
+        EXCEPTION WHEN serialization_failure THEN  -- The model was replaced between the two steps.
+            IF attempts_left OPERATOR(pg_catalog.=) 0 THEN
+                RAISE;
+            END IF;
+        END;
+    END LOOP;
 END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_forecast(text, text, float8) IS

@@ -14,7 +14,7 @@ from typing import Any, Callable, Optional, TypeVar
 
 import pgkeras
 from pgkeras import errors, requests
-from pgkeras.db import snapshots
+from pgkeras.db import citus, snapshots
 from pgkeras.db.dialect import dialect
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
@@ -45,7 +45,7 @@ _MODULES = {
 
 _VOLATILE_CALLS = ("call", "hold", "hold_encoder")
 _STABLE_READERS = ("read", "predict_row", "unused_columns", "predict_buffer", "embed_text")
-_MOST_ATTEMPTS = 10
+_MOST_ATTEMPTS = 30
 
 _entries: set[Callable[..., Any]] = set()
 
@@ -114,7 +114,7 @@ def _attempts(session: Session, name: str, work: Callable[[], Any]) -> Any:
             return snapshots.renewed(session, work) if attempt > 2 and name in _STABLE_READERS else work()
         except PgKerasError as error:
             if attempt == _MOST_ATTEMPTS or not _may_repeat(session, name, error):
-                raise
+                raise citus.explained(session, error) from None
         attempt += 1
 
 

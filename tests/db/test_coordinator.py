@@ -8,6 +8,7 @@ import pytest
 from pgkeras.db import internals
 from pgkeras.errors import PgKerasError
 from tests.support import small_model
+from tests.support.watching import wait_until
 
 pytestmark = pytest.mark.greenplum_only
 
@@ -127,16 +128,23 @@ def test_many_constant_models_in_one_select_list(db, expected):
     assert db.rows(f"SELECT {calls} FROM (SELECT * FROM points LIMIT 2) p") == [tuple(models)] * 2
 
 
+def strike_with_timeouts(db, lengths):
+    def reset():
+        with suppress(psycopg2.errors.QueryCanceled):
+            db.run("RESET statement_timeout")
+            return True
+
+    for milliseconds in lengths:
+        with suppress(psycopg2.errors.QueryCanceled, psycopg2.errors.InternalError_):
+            db.run(f"SET statement_timeout = {milliseconds}")
+            db.run("SELECT count(*) FROM madlib_history('m')")
+        wait_until(reset)
+
+
 def test_timeouts_that_strike_inside_plpy_leave_the_connection_sound(connect, expected):
     """About one in four lands where plpy waits for the segments without catching errors."""
     new = connect()
-    for milliseconds in range(3, 63):
-        new.run(f"SET statement_timeout = {milliseconds}")
-        with suppress(psycopg2.errors.QueryCanceled, psycopg2.errors.InternalError_):
-            new.run("SELECT count(*) FROM madlib_history('m')")
-        with suppress(psycopg2.errors.QueryCanceled):
-            new.run("RESET statement_timeout")
-    new.run("RESET statement_timeout")
+    strike_with_timeouts(new, range(3, 63))
     assert small_model.predict(new) == expected
 
 
@@ -153,13 +161,7 @@ $$"""
     small_model.predict(new)
     new.run(depth)
     before = new.notices.pop()
-    for milliseconds in [*range(2, 22)] * 5:
-        new.run(f"SET statement_timeout = {milliseconds}")
-        with suppress(psycopg2.errors.QueryCanceled, psycopg2.errors.InternalError_):
-            new.run("SELECT count(*) FROM madlib_history('m')")
-        with suppress(psycopg2.errors.QueryCanceled):
-            new.run("RESET statement_timeout")
-    new.run("RESET statement_timeout")
+    strike_with_timeouts(new, [*range(2, 22)] * 5)
     new.run(depth)
     assert new.notices.pop() == before
 

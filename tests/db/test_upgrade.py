@@ -69,12 +69,9 @@ def _released(request, db, _model):
 
 
 def set_version(database, version):
-    update = f"UPDATE pg_extension SET extversion = '{version}' WHERE extname = 'pgkeras'"
-    if database.is_greenplum:  # Each segment has its own catalogue.
+    if database.is_greenplum:  # Only its coordinator reads the version.
         database.run("SET allow_system_table_mods = on")
-        database.run(f"CREATE FUNCTION set_version() RETURNS void LANGUAGE sql AS $${update}$$")
-        database.run("SELECT set_version() FROM gp_dist_random('gp_id')")
-    database.run(update)
+    database.run("UPDATE pg_extension SET extversion = %s WHERE extname = 'pgkeras'", [version])
 
 
 def change_members(database, action):

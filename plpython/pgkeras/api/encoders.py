@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pgkeras import errors, limits
-from pgkeras.db import catalog, encoders, names, ownership, trust
+from pgkeras.db import catalog, citus, encoders, names, ownership, trust
 from pgkeras.db.dialect import dialect, engine_settings
 from pgkeras.db.session import Row, Session, unpolled
 from pgkeras.engine.columns import fields
@@ -85,7 +85,8 @@ def embed_table(
     sites = server.site_count(session)
     bucket = f"abs(hashtext({key.sql}::text) % {_BUCKETS_PER_SITE * sites})" if sites > 1 else "0"
     body = fields.utf8_sql(session, text, stored.settings.truncation_side)
-    rows = f"SELECT {key.sql} AS id, {body} AS body, {bucket} AS bucket FROM {relation.sql}"
+    texts = citus.rows_here(session, relation, key.sql, body)
+    rows = f"SELECT {key.sql} AS id, {body} AS body, {bucket} AS bucket FROM {texts}"
     vectors = f"({session.internal('embed_texts')}($1, bodies)).value"
     place = f"row_number() OVER ({'PARTITION BY bucket' if sites > 1 else ''})"
     query = f"""

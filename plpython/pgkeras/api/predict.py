@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 
 from pgkeras import errors
-from pgkeras.db import citus, coordinator, names
+from pgkeras.db import coordinator, names
 from pgkeras.db.models import refuse_forecaster
 from pgkeras.db.session import Session, unpolled
 from pgkeras.engine.columns.registry import target_kind_of
@@ -56,7 +56,7 @@ def predict_row(
     coordinator.raise_deferred(token)
     if coordinator.is_busy():
         raise _out_of_reach(model)
-    with session.unless_abandoned(), citus.explaining(session):
+    with session.unless_abandoned():
         return _answer(session, cache.served(session, names.existing(session, model, "model")), row, form)
     return None
 

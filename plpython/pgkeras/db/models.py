@@ -81,13 +81,15 @@ def model_table(session: Session, name: str | None) -> Relation:
 
 
 def require_model(session: Session, relation: Relation) -> None:
+    """The table then stays as it is until the transaction ends, although its rows can be replaced."""
+    if relation.kind == "r":
+        hold(session, relation)
     if not discovery.is_model(session, relation):
         raise PgKerasError(
             errors.WRONG_OBJECT_TYPE,
             f"{relation} is not a model",
             "A model is a table with the columns model_weights and model_arch, as madlib_fit makes it.",
         )
-    hold(session, relation)
 
 
 def holds_several(session: Session, table: Relation) -> bool:

@@ -46,7 +46,7 @@ def scratch_view(session: Session, query: str) -> Iterator[Relation]:
     relation = find(session, view)
     assert relation is not None
     yield relation
-    write(session, f"DROP VIEW {view.sql}")
+    write(session, f"DROP VIEW {relation.sql}")
 
 
 def rolled_back(session: Session) -> AbstractContextManager[None]:

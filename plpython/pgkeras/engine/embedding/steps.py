@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping, Sequence
 
-from pgkeras.db import citus, coordinator, encoders
+from pgkeras.db import coordinator, encoders
 from pgkeras.db.encoders import StoredEncoder
 from pgkeras.db.session import Session, unpolled
 from pgkeras.engine.embedding import loading
@@ -38,7 +38,7 @@ def embed_text(session: Session, encoder: str | None, text: bytes | None, token:
     coordinator.raise_deferred(token)
     if coordinator.is_busy():
         raise loading.out_of_reach(encoder)
-    with session.unless_abandoned(), citus.explaining(session):
+    with session.unless_abandoned():
         return _vector(session, encoders.named(session, encoder), text)
     return None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pgkeras import errors
-from pgkeras.db import catalog
+from pgkeras.db import catalog, citus
 from pgkeras.db.catalog import INTEGER_TYPES, TIME_TYPES, Column
 from pgkeras.db.hashing import hash_sql
 from pgkeras.db.names import Relation, literal
@@ -44,11 +44,12 @@ def series_records(session: Session, forecast: Forecast, source: Relation, zone:
     # Greenplum 6 gives a column that was made from a bare literal the type unknown.
     values = {each.name: each.sql + "::text" * (each.base == "unknown") for each in keys}
     key = f"json_build_object({', '.join(f'{literal(name)}::text, {sql}' for name, sql in values.items())})::text"
+    rows = citus.rows_here(session, source, key, time.sql, *row)
     grouping = f"GROUP BY {', '.join(values.values())}" if keys else "HAVING count(*) > 0"
     return f"""SELECT key, row_count, int4send(length(bytes)) || int4send(row_count) || bytes || packed AS record FROM (
             SELECT {key} AS key, convert_to({key}::jsonb::text, 'UTF8') AS bytes, count(*)::int AS row_count,
                    string_agg({" || ".join(row)}, '' ORDER BY {time.sql}) AS packed
-            FROM {source.sql} WHERE {time.sql} IS NOT NULL {grouping} OFFSET 0
+            FROM {rows} WHERE {time.sql} IS NOT NULL {grouping} OFFSET 0
         ) grouped"""
 
 

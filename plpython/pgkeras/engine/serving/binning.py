@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from pgkeras.db import citus
 from pgkeras.db.names import Relation, identifier
 from pgkeras.db.session import Session
 from pgkeras.engine.packing.rows import field_sqls, joined_fields
@@ -24,4 +25,5 @@ def records_sql(session: Session, encoding: Encoding, source: Relation) -> str:
             field = f"CASE WHEN {is_null} THEN decode(repeat('00', {4 * feature.width}), 'hex') ELSE {field} END"
         fields.append(field)
         flags.append(f"decode(CASE WHEN {is_null} THEN '01' ELSE '00' END, 'hex')")
-    return f"SELECT {joined_fields(fields + flags)} AS record, 0 AS id FROM {source.sql}"
+    record = joined_fields(fields + flags)
+    return f"SELECT {record} AS record, 0 AS id FROM {citus.rows_here(session, source, record)}"

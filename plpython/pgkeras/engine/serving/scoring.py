@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from pgkeras.db import models, store
+from pgkeras.db import citus, models, store
 from pgkeras.db.dialect import dialect, engine_settings
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, identifier
@@ -64,7 +64,8 @@ class Scorer:
         encoding = self.model.encoding
         record = record_sql(self.cluster.session, encoding, source, with_targets=True)
         labelled = " AND ".join(f"{identifier(target.name)} IS NOT NULL" for target in encoding.targets)
-        return f"SELECT {record} AS record, 0 AS id FROM {source.sql} WHERE {labelled}"
+        rows = citus.rows_here(self.cluster.session, source, record)
+        return f"SELECT {record} AS record, 0 AS id FROM {rows} WHERE {labelled}"
 
     def evaluate_buffers(self, buffers: str, layout: str) -> Scores:
         results = self.run_pass(buffers, layout, Scored)
@@ -116,8 +117,9 @@ class Scorer:
         """
         record = record_sql(self.cluster.session, self.model.encoding, source, with_targets=False)
         others = "".join(f", {column} AS kept{number}" for number, column in enumerate(kept))
-        rows = f"SELECT {record} AS record, {id_sql} AS id{others} FROM {source.sql} WHERE {condition}"
-        buffers = self._buffers(rows, self._batch_rows(form), len(kept))
+        rows = citus.rows_here(self.cluster.session, source, record, id_sql, others, condition)
+        records = f"SELECT {record} AS record, {id_sql} AS id{others} FROM {rows} WHERE {condition}"
+        buffers = self._buffers(records, self._batch_rows(form), len(kept))
         numbers = f"({self.cluster.session.internal('predict_buffer')}($1, buffer)).value::float8[] AS numbers"
         return f"(SELECT ids, {numbers} FROM ({buffers}) buffers OFFSET 0) predictions"
 
