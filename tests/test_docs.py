@@ -63,6 +63,13 @@ def test_the_serving_page(db):
     assert leavers == pytest.approx(sum(churned.values()), rel=0.05) and risk > 0.9
 
 
+def test_the_replacing_page(db):
+    db.run("BEGIN")
+    for _ in range(2):
+        assert only(run_page(db, "docs/replacing.md"), "madlib_predict_table") == [(200,)]
+        db.run("DROP TABLE visits")
+
+
 def test_the_madlib_example(db):
     results = run_page(db, "docs/madlib.md", "An example")
     ((_, accuracy),) = only(results, "FROM spots_scores")

@@ -98,7 +98,7 @@ def test_the_documented_lines_feed_an_export_which_imports_again(db, tmp_path, m
 @pytest.mark.usefixtures("page")
 def test_what_is_not_text_is_refused_by_name(db):
     error = db.error("""SELECT madlib_predict('router', '{"body": ["a"], "channel": "chat"}')""")
-    assert (error.sqlstate, error.message_primary) == ("42804", 'column "body" should be text, not ["a"]')
+    assert (error.sqlstate, error.message_primary) == ("42804", 'column "body" should be text, not this array')
     db.run("CREATE VIEW raw AS SELECT convert_to(body, 'UTF8') AS body, channel, team FROM tickets")
     for use in "madlib_predict('router', raw) FROM raw", "* FROM madlib_evaluate('router', 'raw')":
         assert "convert_from(" in db.error(f"SELECT {use}").message_hint

@@ -60,7 +60,11 @@ def as_number(name: str, value: Any, is_time: bool) -> float:
 
 
 def wrong_type(name: str, expected: str, value: Any) -> PgKerasError:
-    message = f'column "{name}" should be {expected}, not {json.dumps(value, ensure_ascii=False)[:60]}'
+    """It does not quote the value, since the server logs errors."""
+    found = {str: "this string", list: "this array", dict: "an object", bool: "a boolean"}.get(
+        type(value), "this number"
+    )
+    message = f'column "{name}" should be {expected}, not {found}'
     return PgKerasError(DATATYPE_MISMATCH, message, hint="For a missing value, pass null.")
 
 
