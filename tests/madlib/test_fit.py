@@ -186,6 +186,17 @@ def test_a_table_packed_with_other_classes_is_refused(db):
         assert error.message_detail == '"y" has {b, c, z} instead of {a, b, c}.'
 
 
+def test_a_table_packed_with_another_constant_is_refused(db):
+    call(db, "training_preprocessor_dl", "spots", "repacked", "y", "x", None, 255)
+    for error in (
+        refusal(db, "madlib_keras_evaluate", "model", "repacked", "result"),
+        refusal(db, "madlib_keras_fit", *FIT, 1, False, "repacked"),
+        refusal(db, "madlib_keras_fit", "repacked", "model", *FIT[2:], 1, warm_start=True),
+    ):
+        assert error.sqlstate == "22000" and "packed with normalizing_const 255, but" in error.message_primary
+        assert "again with normalizing_const 2." in error.message_hint
+
+
 @pytest.mark.parametrize(
     ("function", "arguments", "words"),
     [

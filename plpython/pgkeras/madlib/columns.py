@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 
@@ -26,6 +27,17 @@ def listed(session: Session, relation: Relation, text: str | None, argument: str
     if not found:
         raise invalid(argument, "one or more column names, with commas between them")
     return found
+
+
+def listed_or_all(session: Session, relation: Relation, text: str | None, argument: str) -> list[Column]:
+    is_all = (text or "").strip() == "*"
+    return catalog.columns(session, relation) if is_all else listed(session, relation, text, argument)
+
+
+def require_free(name: str, kept: Sequence[Column], hint: str) -> None:
+    """`name` is that of a column that the output has beside those that it keeps."""
+    if any(column.name == name for column in kept):
+        raise PgKerasError(errors.DUPLICATE_COLUMN, f'the output would have two columns called "{name}"', hint=hint)
 
 
 def normalizing_constant(given: float | str | None) -> float:

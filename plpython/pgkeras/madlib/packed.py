@@ -56,7 +56,7 @@ class PackedTable:
                 ) inflated OFFSET 0
             ) starts OFFSET 0"""
 
-    def require_like(self, session: Session, expected: Encoding, other: str) -> None:
+    def require_like(self, expected: Encoding, other: str) -> None:
         """Its rows must mean what they mean for `other`, a model or another packed table."""
         found = self.encoding
         if _shapes(found) != _shapes(expected):
@@ -75,9 +75,13 @@ class PackedTable:
                     "Pack it with validation_preprocessor_dl, which takes the classes from the training table.",
                 )
         if not math.isclose(_scale(found), _scale(expected), rel_tol=1e-6):
-            session.warning(
+            raise PgKerasError(
+                errors.DATA_EXCEPTION,
                 f"{self.relation} was packed with normalizing_const {_scale(found):g}, "
-                f"but {other} with {_scale(expected):g}"
+                f"but {other} with {_scale(expected):g}",
+                "The network would get its values on another scale than it was trained on.",
+                f"Pack it again with normalizing_const {_scale(expected):g}. "
+                "validation_preprocessor_dl takes it from the training table.",
             )
 
 

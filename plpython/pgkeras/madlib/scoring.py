@@ -62,7 +62,7 @@ def evaluate(
     model = _model(session, model_table, mst_key)
     require_packable(model)
     packed = read_packed(session, test_table)
-    packed.require_like(session, model.encoding, f"the model {model.table}")
+    packed.require_like(model.encoding, f"the model {model.table}")
     table = outputs.new_table(session, output_table)
     # A bucket goes to the site where a table distributed by it would lie.
     keys = dialect(session).site_keys(session)

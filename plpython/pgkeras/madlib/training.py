@@ -75,7 +75,7 @@ class Fit:
         self.validation = None
         if arguments.validation_table is not None:
             self.validation = read_packed(session, arguments.validation_table)
-            self.validation.require_like(session, self.encoding, str(self.source.relation))
+            self.validation.require_like(self.encoding, str(self.source.relation))
         if arguments.metrics_compute_frequency is not None:
             require_positive("metrics_compute_frequency", arguments.metrics_compute_frequency)
         hint = "Drop it first, or pass warm_start to train the model further."
@@ -121,7 +121,7 @@ class Fit:
             if keys is None or trial.key in keys:
                 stored = models.read_model(self.session, table, trial.key if several else None)
                 require_packable(stored)
-                self.source.require_like(self.session, stored.encoding, f"the model {table}")
+                self.source.require_like(stored.encoding, f"the model {table}")
                 trial.learner.state = State(list(models.weight_parts(self.session, stored)))
                 trial.learner.epochs = stored.training.epochs
 
