@@ -20,7 +20,10 @@ def main(version: str, *program: str) -> int:
         clean_up=False,  # its layers make the next build quick
         buildargs={"POSTGRES_VERSION": version},
     )
-    with image, PostgresContainer(tag, username="postgres", password=secrets.token_hex(), driver=None) as server:
+    container = PostgresContainer(tag, username="postgres", password=secrets.token_hex(), driver=None)
+    # The tests order texts as the private server does, and parallel queries need more than Docker's 64 MB.
+    container.with_env("POSTGRES_INITDB_ARGS", "--locale=C.UTF-8").with_kwargs(shm_size="256m")
+    with image, container as server:
         return subprocess.run(program, env={**os.environ, "PGKERAS_TEST_DSN": server.get_connection_url()}).returncode
 
 

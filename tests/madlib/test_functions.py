@@ -11,6 +11,7 @@ import pytest
 
 from tests.support import madlib
 from tests.support.madlib import call, columns, drop, forward, refusal, weights
+from tests.support.watching import require_local
 
 CUSTOM = "loss=Squared, optimizer=adam, metrics=['top_2_accuracy']"
 KERAS_2_SOURCE = """
@@ -173,6 +174,7 @@ $$
 
 def fit_with_a_loss_pickled_inside(db, connection, expression):
     """The statement and its parameters. Another connection pickles, so that `db` is left without dill."""
+    require_local(connection)  # The server imports dill from this process's environment.
     connection.run("DO $$ import sys; plpy.notice('%d.%d.' % sys.version_info[:2]) $$ LANGUAGE plpython3u")
     if f"{sys.version_info.major}.{sys.version_info.minor}." not in connection.notices[-1]:
         pytest.skip("PL/Python and the worker run different versions of Python")
