@@ -11,6 +11,8 @@ from huggingface_hub import constants
 
 from pgkeras.cli.commands import encoder
 from pgkeras.cli.process import CommandError
+from pgkeras.spec.encoders import EncoderSettings
+from pgkeras.worker.encoders.pretrained import Pretrained
 from tests.support import encoders
 
 TEXT = "my card is lost and the parcel never came"
@@ -52,20 +54,24 @@ def with_text_output(name):
     return {"onnx/model.onnx": encoders.graph(change=change)}
 
 
-@pytest.fixture
-def command(db):
-    """The vector of TEXT from the encoder that the command loads, or else its complaint."""
+def parsed(*words):
+    parser = argparse.ArgumentParser(add_help=False)
+    encoder.configure(parser)
+    return parser.parse_args(["loaded", *map(str, words)])
 
-    def run(source, *options):
-        parser = argparse.ArgumentParser(add_help=False)
-        encoder.configure(parser)
-        try:
-            encoder.run(parser.parse_args([f"{db.schema}.loaded", str(source), "--replace", "-d", db.dsn, *options]))
-        except CommandError as error:
-            return str(error)
-        return pytest.approx(np.array(db.value("SELECT madlib_embed('loaded', %s)", [TEXT])), abs=1e-5)
 
-    return run
+def command(*words):
+    """The vector of TEXT from what the command would send, or else its complaint."""
+    try:
+        tokenizer, (graph, settings, _) = encoder.gather(parsed(*words))
+    except CommandError as error:
+        return str(error)
+    settings = EncoderSettings(
+        **{key: "" if on is None else on for key, on in settings.items()}, tokenizer_bytes=len(tokenizer)
+    )
+    content = memoryview(tokenizer + graph)
+    (vector,) = Pretrained(Pretrained(settings, content).checked_settings(), content).embed([TEXT])
+    return pytest.approx(vector, abs=1e-5)
 
 
 FOLLOWED = {
@@ -101,26 +107,31 @@ REFUSED = {
     "without 2/config.json and 2/model.safetensors": stated("Dense") | {"2/model.safetensors": None},
     "the activation": stated("Dense", activation="Mish"),
     "more than one layer": stated("Dense", use_residual=True),
-    "gives 12 dimensions, where its modules give 7": stated("Dense") | with_text_output("sentence_embedding"),
     "processing_kwargs": stated() | {"sentence_bert_config.json": {"processing_kwargs": {"text": {"max_length": 3}}}},
 }
 
 
 @pytest.mark.parametrize("case", FOLLOWED)
-def test_a_models_files_are_followed(command, tmp_path, case):
+def test_a_models_files_are_followed(tmp_path, case):
     documents, expected = FOLLOWED[case]
     assert command(encoders.folder(tmp_path, **documents)) == expected
 
 
-def test_the_option_normalizes_after_truncate_dim(command, tmp_path):
+def test_the_option_normalizes_after_truncate_dim(tmp_path):
     assert command(encoders.folder(tmp_path, **FOLLOWED["truncate_dim"][0]), "--normalize") == unit(pooled("last")[:5])
 
 
 @pytest.mark.parametrize("words", REFUSED)
-def test_what_cannot_be_followed_is_refused(db, command, tmp_path, words):
-    db.run("DROP TABLE IF EXISTS loaded")
-    complaint = command(encoders.folder(tmp_path, **REFUSED[words]))
-    assert words in complaint
+def test_what_cannot_be_followed_is_refused(tmp_path, words):
+    assert words in command(encoders.folder(tmp_path, **REFUSED[words]))
+
+
+def test_a_graph_that_lacks_its_dense_module_is_not_stored(db, tmp_path):
+    folder = encoders.folder(tmp_path, **stated("Dense") | with_text_output("sentence_embedding"))
+    arguments = parsed(folder, "-d", db.dsn)
+    arguments.encoder = f"{db.schema}.loaded"
+    with pytest.raises(CommandError, match="gives 12 dimensions, where its modules give 7"):
+        encoder.run(arguments)
     assert db.error("TABLE loaded").sqlstate == "42P01"
 
 
@@ -143,14 +154,14 @@ def cached(tmp_path, monkeypatch):
     return put
 
 
-def test_a_cached_model_loads_offline(command, cached):
+def test_a_cached_model_loads_offline(cached):
     assert command("maker/base") == np.tanh(WEIGHTS[2] @ pooled("cls") + 0.5)
     assert "not in the cache" in command("maker/other")
     assert "not in the cache" in command("maker/base", "--revision", "v2")
     assert "settings are unknown" in command(cached("maker/partial"))
 
 
-def test_only_a_conversion_takes_the_settings_of_its_base(command, cached):
+def test_only_a_conversion_takes_the_settings_of_its_base(cached):
     of_base, own = np.tanh(WEIGHTS[2] @ pooled("cls") + 0.5), encoders.expected(TEXT, max_tokens=512)
     card, for_browsers = {"base_model": "maker/base"}, {"base_model": "maker/base", "library_name": "transformers.js"}
     assert command(cached("a/converted", for_browsers)) == of_base

@@ -12,7 +12,7 @@ from psycopg2.sql import SQL
 from pgkeras import limits
 from pgkeras.cli.connection import add_connection_options, connect
 from pgkeras.cli.encoders import bert
-from pgkeras.cli.encoders.modules import with_modules
+from pgkeras.cli.encoders.modules import Encoder, with_modules
 from pgkeras.cli.encoders.settings import own_settings, stating_settings
 from pgkeras.cli.encoders.sources import Files, files_at
 from pgkeras.cli.extension import Extension
@@ -42,28 +42,31 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     with connect(arguments) as connection:
         extension = Extension(connection)
-        files = files_at(arguments.source, arguments.revision)
-        tokenizer = files.find("tokenizer.json")
-        if tokenizer is None:
-            raise CommandError(
-                f"{files.name} has no tokenizer.json", "A fast tokenizer's save_pretrained() writes one."
-            )
-        own_graph = _own_graph(files, arguments.graph)
-        given = {name: value for name in _SETTINGS if (value := getattr(arguments, name)) is not None}
-        stating = stating_settings(files, given) if own_graph else files
-        graph = _sized(own_graph).read_bytes() if own_graph else _converted_graph(files)
-        graph, settings, dimensions = with_modules(graph, stating, own_settings(stating, given), given)
+        tokenizer, (graph, settings, dimensions) = gather(arguments)
         with uploaded(extension, io.BytesIO(graph), len(graph)) as content:
-            values = arguments.encoder, content, tokenizer.read_bytes()
+            values = arguments.encoder, content, tokenizer
             settings["unit_length"] = settings.pop("normalize")  # SQL reserves that word.
             call = extension.call("madlib_import_encoder", *values, **settings, replace=arguments.replace)
             (row,) = extension.rows(SQL("SELECT {} AS result").format(call))
             if dimensions not in (None, found := row["result"]["dimensions"]):
                 raise CommandError(
-                    f"the graph of {files.name} gives {found} dimensions, where its modules give {dimensions}",
+                    f"the graph of {arguments.source} gives {found} dimensions, where its modules give {dimensions}",
                     "Export the whole model again, or name another ONNX file with --graph.",
                 )
     print(json.dumps(row["result"], ensure_ascii=False))
+
+
+def gather(arguments: Namespace) -> tuple[bytes, Encoder]:
+    """The content of tokenizer.json, and the graph with its settings."""
+    files = files_at(arguments.source, arguments.revision)
+    tokenizer = files.find("tokenizer.json")
+    if tokenizer is None:
+        raise CommandError(f"{files.name} has no tokenizer.json", "A fast tokenizer's save_pretrained() writes one.")
+    own_graph = _own_graph(files, arguments.graph)
+    given = {name: value for name in _SETTINGS if (value := getattr(arguments, name)) is not None}
+    stating = stating_settings(files, given) if own_graph else files
+    graph = _sized(own_graph).read_bytes() if own_graph else _converted_graph(files)
+    return tokenizer.read_bytes(), with_modules(graph, stating, own_settings(stating, given), given)
 
 
 def _own_graph(files: Files, name: str | None) -> Path | None:
