@@ -4,8 +4,8 @@
 DO $utilities$
 DECLARE
     home pg_catalog.oid := (SELECT extnamespace FROM pg_catalog.pg_extension WHERE extname OPERATOR(pg_catalog.=) 'pgkeras');
-    taken pg_catalog.name[] := ARRAY(
-        SELECT proname FROM pg_catalog.pg_proc p
+    taken pg_catalog.name[] := (
+        SELECT coalesce(pg_catalog.array_agg(proname), '{}') FROM pg_catalog.pg_proc p
         WHERE pronamespace OPERATOR(pg_catalog.=) home AND NOT EXISTS (
             SELECT 1 FROM pg_catalog.pg_depend JOIN pg_catalog.pg_extension e ON e.oid OPERATOR(pg_catalog.=) refobjid
             WHERE objid OPERATOR(pg_catalog.=) p.oid AND extname OPERATOR(pg_catalog.=) 'pgkeras'

@@ -81,7 +81,7 @@ def test_the_madlib_example(db):
 
 def test_the_madlib_page_lists_the_arguments_of_each_function(db):
     listed = re.findall(r"^\| `(\w+)` \| `([\w, ]+?)(?: \[, ([\w, ]+)\])?` \|", MADLIB_PAGE.read_text(), re.MULTILINE)
-    assert len(listed) == 17
+    assert len(listed) == 19
     for name, required, optional in listed:
         declared = db.column("SELECT array_to_string(proargnames, ', ') FROM pg_proc WHERE proname = %s", [name])
         assert ", ".join(filter(None, [required, optional])) in declared
