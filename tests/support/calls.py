@@ -14,7 +14,7 @@ _GRIDS = """$${'loss': ['categorical_crossentropy'], 'optimizer_params_list': [{
               'metrics': ['accuracy']}$$, $${'batch_size': [32], 'epochs': [1]}$$"""
 _HELPED = """training_preprocessor_dl validation_preprocessor_dl load_keras_model delete_keras_model madlib_keras_fit
     madlib_keras_evaluate madlib_keras_predict madlib_keras_predict_byom load_custom_function delete_custom_function
-    load_top_k_accuracy_function gpu_configuration"""
+    load_top_k_accuracy_function gpu_configuration train_test_split cols2vec"""
 
 READERS = [
     *(
@@ -40,6 +40,7 @@ READERS = [
     "madlib_describe('m')",
     "madlib_models()",
     "madlib_version()",
+    "madlib.version()",
     "madlib_export('m')",
     "madlib_forecast('forecaster', 'days')",
     "madlib_embed('encoder', 'my card is lost')",
@@ -64,6 +65,8 @@ CREATORS = [
     "validation_preprocessor_dl('spots', {out}, 'y', 'x', 'packed')",
     "load_keras_model({out}, network())",
     "gpu_configuration({out})",
+    "train_test_split('points', {out}, 0.8)",
+    "cols2vec('points', {out}, 'id, x')",
     f"madlib_keras_fit('packed', {{out}}, 'archs', 1, {_COMPILE}, 'batch_size=32', 1)",
     "madlib_keras_evaluate('keras_model', 'packed', {out})",
     *(
