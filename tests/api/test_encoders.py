@@ -96,20 +96,21 @@ def test_a_repeated_text_follows_a_replaced_encoder(db):
 
 
 @pytest.mark.postgres_only("a segment keeps its own statistics")
-def test_a_repeated_text_needs_neither_the_content_nor_a_worker(db):
+def test_a_repeated_text_needs_neither_the_content_nor_a_worker(db, connect):
     require_local(db)
     encoders.load(
         db, "large", encoders.graph(change=lambda model: setattr(model, "doc_string", os.urandom(9999).hex()))
     )
-    ask, processes = "SELECT madlib_embed('large', 'refund please')", Processes(db)
-    vector = db.value(ask)
-    toast = db.value("SELECT reltoastrelid FROM pg_class WHERE oid = 'large'::regclass")
-    assert db.value("SELECT pg_relation_size(%s)", [toast]) > 0
+    other = connect()
+    ask, processes = "SELECT madlib_embed('large', 'refund please')", Processes(other)
+    vector = other.value(ask)
+    toast = other.value("SELECT reltoastrelid FROM pg_class WHERE oid = 'large'::regclass")
+    assert other.value("SELECT pg_relation_size(%s)", [toast]) > 0
     wait_for_end(processes.kill_workers())
-    db.run("BEGIN")
+    other.run("BEGIN")
     fetched = f"SELECT pg_stat_get_xact_blocks_fetched({toast})"
-    before, again, after = (db.value(each) for each in (fetched, ask, fetched))
-    db.run("COMMIT")
+    before, again, after = (other.value(each) for each in (fetched, ask, fetched))
+    other.run("COMMIT")
     assert (again, after, processes.workers()) == (vector, before, [])
 
 

@@ -112,7 +112,7 @@ def test_cols2vec(db, arguments, columns, first, names):
         ("""cols2vec('days', 'made', 'id, "Kind"')""", "42804", "cannot be matched"),
         ("cols2vec('days', 'made', 'id', '*')", "22023", "not excluded"),
         ("cols2vec('days', 'made', 'sqrt(id * 2)')", "42703", "in a view"),
-        ("cols2vec('days', 'made', 'id::int union')", "42601", "union"),
+        ("cols2vec('days', 'made', 'id::int then 1')", "42601", "then"),
         ("cols2vec('no_days', 'made', 'id')", "22000", "no_days"),
         ("cols2vec('marked', 'made', 'split', NULL, '*')", "42701", '"feature_vector"'),
     ],
