@@ -2,15 +2,17 @@
 
 import threading
 import time
-from contextlib import suppress
 
 import psycopg2.errors
 import pytest
 
 from tests.support import calls, small_model
-from tests.support.soak import size
+from tests.support.soak import SOAK, size
 
 REPEATS = size(1, 25)
+# These take seconds, so `make test` gives each a timeout, a cancel and one of the other interruptions.
+SLOW = ["madlib_version", "madlib_fit", "madlib_cross_validate", "madlib_keras_fit", "madlib_keras_automl"]
+SLOW += ["madlib_keras_fit_multiple_model"]
 # Greenplum reports a cancel that strikes as a subtransaction ends with an internal error of its own.
 GREENPLUM_CANCEL = "already processed"
 
@@ -26,15 +28,18 @@ def _inputs(db):
 def rows_of(db, call):
     """A query that has more to do after its first row."""
     returns_set = db.value("SELECT bool_or(proretset) FROM pg_proc WHERE proname = %s", [calls.name_of(call)])
-    value, source = ("each_row", f"{call} each_row") if returns_set else (call, "generate_series(1, 2)")
+    value, source = (
+        ("each_row", f"{call} each_row")
+        if returns_set
+        else (f"CASE i WHEN 1 THEN {call}::text END", "generate_series(1, 2) i")
+    )
     return f"SELECT {value}::text AS v FROM {source}"
 
 
 def outer_error(db, query):
-    error = db.error(f"DO $do$ DECLARE r record; BEGIN FOR r IN {query} LOOP EXIT; END LOOP; PERFORM 1 / 0; END $do$")
-    assert error.sqlstate == "22012", error.message_primary
-    with suppress(psycopg2.errors.InvalidTextRepresentation):  # A call that gives no row, or NULL, has nothing to cast.
-        db.run(f"SELECT (v || 'x')::int FROM ({query} OFFSET 0) q")
+    """The second branch is for a call that gives no row."""
+    rows = f"({query} OFFSET 0) UNION ALL SELECT random()::text"
+    assert db.error(f"SELECT concat(v, 'x')::int FROM ({rows}) q").sqlstate == "22P02"
 
 
 def half_read(db, query, hold=""):
@@ -138,14 +143,13 @@ def test_every_function_through_every_interruption(db, connect):
     bystander, backend = connect(), db.value("SELECT pg_backend_pid()")
     endings = [outer_error, cursor_and_commit, cursor_and_rollback, cursor_and_savepoint, cursor_with_hold]
     endings += [] if db.is_greenplum else [commit_in_a_loop]  # Greenplum 6 cannot commit inside a block.
-    queries = [rows_of(db, call) for call in calls.REPEATABLE]
     commits, durations = 0, {}
-    for query in queries:
-        started = time.monotonic()
-        for ending in endings * REPEATS:
+    for number, call in enumerate(calls.REPEATABLE):
+        query, started = rows_of(db, call), time.monotonic()
+        chosen = endings * REPEATS if SOAK or calls.name_of(call) not in SLOW else [endings[number % len(endings)]]
+        for ending in chosen:
             commits += ending(db, query) or 0
-        durations[query] = (time.monotonic() - started) / len(endings) / REPEATS
-        print(f"TIME {durations[query]:.3f} {query[:60]}")
+        durations[query] = (time.monotonic() - started) / len(chosen)
         calls.clear_outputs(db)
     # These end the worker, so they come last. They strike at moments spread over the length of a call.
     for query, seconds in durations.items():
