@@ -90,11 +90,11 @@ def until_cancelled(db, sql):
 
 
 def timeout(db, query, seconds):
-    while until_cancelled(db, f"SET statement_timeout = {1 + round(1000 * seconds)}"):
-        pass
+    db.run("BEGIN")
+    db.run(f"SET LOCAL statement_timeout = {1 + round(1000 * seconds)}")
     assert until_cancelled(db, endless(query))
-    while until_cancelled(db, "RESET statement_timeout"):
-        pass
+    db.run("ROLLBACK")
+    db.run("SELECT 1")  # Greenplum now restores its segments' settings, and drops the segments if that is cancelled.
 
 
 def cancel(db, query, seconds):

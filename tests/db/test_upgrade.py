@@ -5,6 +5,7 @@ from pathlib import Path
 
 import psycopg2
 import pytest
+from psycopg2.extensions import make_dsn
 
 from pgkeras.cli.scripts import EARLIER_RELEASES
 from tests.support import small_model
@@ -69,9 +70,14 @@ def _released(request, db, _model):
 
 
 def set_version(database, version):
-    if database.is_greenplum:  # Only its coordinator reads the version.
-        database.run("SET allow_system_table_mods = on")
-    database.run("UPDATE pg_extension SET extversion = %s WHERE extname = 'pgkeras'", [version])
+    update = f"UPDATE pg_extension SET extversion = '{version}' WHERE extname = 'pgkeras'"
+    if database.is_greenplum:  # Each segment has a catalogue of its own.
+        update = f"SET allow_system_table_mods = on; {update}"
+        for host, port in database.rows("SELECT address, port FROM gp_segment_configuration WHERE content >= 0"):
+            dsn = make_dsn(database.dsn, host=host, port=port, options="-c gp_session_role=utility")
+            with closing(Database(dsn)) as segment:
+                segment.run(update)
+    database.run(update)
 
 
 def change_members(database, action):

@@ -195,6 +195,10 @@ class Greenplum(Dialect):
     def explained(self, session: Session, error: PgKerasError) -> PgKerasError:
         if "cannot execute on a QE slice" in error.message and not self.is_coordinator(session):
             return _distributed("this function", f"Greenplum says: {error.message}.")
+        if "no pre-assigned OID for pg_namespace" in error.message:
+            message = "this connection can no longer create temporary tables"
+            detail = "Greenplum replaced its segment processes after a cancel or a very short statement_timeout."
+            return PgKerasError(errors.PREREQUISITE_STATE, message, detail, "Reconnect.")
         return error
 
     @contextmanager
