@@ -133,12 +133,10 @@ def test_a_refresh_keeps_children_grants_owner_and_comment(db, call):
     assert not has_child or count(db, "archive") == rows
 
 
-@pytest.mark.parametrize("call", [call for call in calls.REPLACERS if "forecast_t" in call or "embed_t" in call])
+@pytest.mark.parametrize("call", [call for call in calls.REPLACERS if calls.REPLACERS[call] == "output"])
 def test_a_clone_with_rows_is_the_users_until_it_is_marked(db, call):
     table = own_table(call)
     db.run(f"BEGIN; CREATE TABLE clone (LIKE {table} INCLUDING CONSTRAINTS); INSERT INTO clone SELECT * FROM {table}")
-    if db.is_greenplum:
-        db.run(f"ALTER TABLE clone SET DISTRIBUTED BY ({next(iter(db.dicts('TABLE clone')[0]))})")
     error = attempt(db, refresh(call, "clone"))
     assert error.sqlstate == "42809"
     db.run(error.message_hint.partition("first: ")[2])
@@ -275,6 +273,56 @@ def test_a_source_that_reads_the_output_through_a_function_is_scored_first(db):
         db.value("SELECT madlib_predict_table('m', 'again', 'o', 'id', keep := '{x, colour}', replace := true)") == 120
     )
     assert count(db, "o") == 120
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "ALTER TABLE o ADD note float8 DEFAULT 1",
+        pytest.param(
+            "ALTER TABLE reviews ADD FOREIGN KEY (id) REFERENCES o ON DELETE CASCADE",
+            marks=pytest.mark.postgres_only("Greenplum 6 does not enforce foreign keys"),
+        ),
+    ],
+)
+def test_a_change_of_definition_after_the_snapshot_stops_a_refresh(db, connect, change):
+    again = "SELECT madlib_predict_table('m', 'points', 'o', 'id', replace := true)"
+    db.run(f"{again}; CREATE TABLE reviews AS SELECT 1 AS id")
+    db.run("SELECT 1" if db.is_greenplum else "ALTER TABLE o ADD PRIMARY KEY (id)")
+    db.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM points")
+    connect().run(change)
+    error = attempt(db, again)
+    db.run("COMMIT")
+    reviews = count(db, "reviews")
+    db.run("DROP TABLE reviews, o")
+    assert (error.sqlstate, reviews) == ("40001", 1)
+
+
+def test_a_partitioned_output_is_refreshed_but_not_from_its_own_partition(db):
+    db.run("BEGIN")
+    head = "CREATE TABLE parts (id int, prediction text, probability float8, x float8, colour text)"
+    if db.is_greenplum:
+        db.run(
+            f"{head} DISTRIBUTED BY (id) PARTITION BY LIST (colour) (PARTITION a VALUES ('red'), DEFAULT PARTITION b)"
+        )
+    else:
+        db.run(f"{head} PARTITION BY LIST (colour); CREATE TABLE parts_1_prt_b PARTITION OF parts DEFAULT")
+    again = "SELECT madlib_predict_table('m', '{}', 'parts', 'id', keep := ARRAY['x', 'colour'], replace := true)"
+    for _ in range(2):
+        db.run(again.format("points"))
+    assert "reads them" in attempt(db, again.format("parts_1_prt_b")).message_primary
+    assert count(db, "parts") == 120
+
+
+@pytest.mark.postgres_only("a replicated table can have no children")
+def test_a_model_predicts_beside_a_child_table_of_earlier_models(db):
+    db.run("BEGIN; CREATE TABLE earlier () INHERITS (m); INSERT INTO earlier SELECT * FROM amount")
+    assert db.value("SELECT madlib_predict('m', p) FROM points p LIMIT 1") in ("left", "right")
+
+
+def test_two_transactions_can_copy_one_model(db, connect):
+    db.run("BEGIN; SELECT madlib_copy('m', 'outputs.one')")
+    assert connect().value("SELECT madlib_copy('m', 'outputs.another')") == "outputs.another"
 
 
 def test_an_empty_table_that_was_made_to_receive_the_rows_is_taken_over(db):

@@ -52,7 +52,7 @@ def stored_arguments(session: Session, table: Relation) -> Row:
     if summary is None or "arguments" not in catalog.column_names(session, summary):
         return {}
     companions.require_own(session, table, "_summary")
-    arguments = json.loads(session.value(f"SELECT arguments::json::text FROM {summary.sql}") or "null")
+    arguments = json.loads(session.value(f"SELECT arguments::json::text FROM {summary.own_rows}") or "null")
     return arguments if isinstance(arguments, dict) else {}
 
 
@@ -65,7 +65,7 @@ def stored_history(session: Session, table: Relation) -> list[Row]:
     if "history" not in catalog.column_names(session, summary):
         best = models.best_key(session, table) if models.holds_several(session, table) else None
         return summaries.history(session, table, best)
-    return json.loads(session.value(f"SELECT history::text FROM {summary.sql}") or "[]")
+    return json.loads(session.value(f"SELECT history::text FROM {summary.own_rows}") or "[]")
 
 
 def write_summary(

@@ -19,7 +19,7 @@ _PURPOSES = {"": ownership.MODEL, **companions.PURPOSES}
 @entry
 def copy(session: Session, model: str | None, to: str | None, replace: bool | None) -> str:
     """By DELETE and INSERT, so a model that is there keeps its grants, and its readers are not blocked."""
-    own = _claimed_tables(session, model)
+    own = _claimed_tables(session, model, to_copy=True)
     served = Served(freshness.read(session, own[""], None))
     new = store.claim(session, to, bool(replace), list(own)[1:], "Pass replace := true to overwrite the model.")
     if (existing := names.find(session, new)) and existing.oid == own[""].oid:
@@ -42,7 +42,7 @@ def rename(session: Session, model: str | None, to: str | None) -> str:
     own = _claimed_tables(session, model)
     for suffix, table in own.items():
         tables.require_ours(session, table, _PURPOSES[suffix], "renamed")
-    hint = "To put a model in another's place, use madlib_copy with replace := true."
+    hint = "Choose another name. To put a model in another model's place, use madlib_copy with replace := true."
     new = store.claim(session, to, False, list(own)[1:], hint)
     for suffix, table in own.items():
         _move_table(session, table, new.sibling(suffix))
@@ -51,10 +51,10 @@ def rename(session: Session, model: str | None, to: str | None) -> str:
     return str(new)
 
 
-def _claimed_tables(session: Session, model: str | None) -> dict[str, Relation]:
+def _claimed_tables(session: Session, model: str | None, to_copy: bool = False) -> dict[str, Relation]:
     """By suffix. No fit can replace them until the transaction ends."""
     table = models.model_table(session, model)
-    tables.lock_name(session, table)
+    tables.lock_name(session, table, to_copy)
     companions.require_own(session, table, *companions.SUFFIXES)
     found = {suffix: companions.find_own(session, table, suffix) for suffix in companions.SUFFIXES}
     return {"": table, **{suffix: each for suffix, each in found.items() if each}}

@@ -111,7 +111,7 @@ def _marks(session: Session, table: Relation, column: str) -> set[str]:
     if not discovery.is_safe_to_read(session, table):
         return set()
     try:
-        rows = session.rows(f"SELECT DISTINCT {column} AS mark FROM {table.sql}")
+        rows = session.rows(f"SELECT DISTINCT {column} AS mark FROM {table.own_rows}")
     except PgKerasError as error:
         if error.sqlstate[:2] not in _UNREADABLE_CLASSES:
             raise

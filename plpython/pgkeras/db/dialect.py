@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pgkeras import errors
 from pgkeras.db.coordinator import LOOP_HINT
 from pgkeras.db.names import Relation, Table, identifier, split_name
-from pgkeras.db.session import Row, Session
+from pgkeras.db.session import SEARCH_PATH_HINT, Row, Session
 from pgkeras.errors import PgKerasError
 
 
@@ -53,6 +53,10 @@ class Dialect:
     """Whether the row `c` of pg_class has the one trait that 0.2.0 gave its output tables, besides their columns."""
     hides_rows = "row_security_active($1::oid)"
     """Whether policies apply to the caller on the table $1."""
+    enforces_foreign_keys = True
+
+    def is_partitioned(self, session: Session, table: Relation) -> bool:
+        return table.kind == "p"
 
     def touching_rows(self, rows: str) -> str:
         """A statement that fails if a later transaction has changed a row of a table that is about to be dropped."""
@@ -64,7 +68,12 @@ class Dialect:
         set_path = "SELECT pg_catalog.set_config('search_path', $1, true)"
         own_path = session.value("SELECT current_setting('search_path')")
         session.rows(set_path, ", ".join(identifier(each) for each in session.schemas if each), keep_plan=True)
-        yield
+        try:
+            yield
+        except PgKerasError as error:
+            if error.hint == SEARCH_PATH_HINT:  # It is a trigger that failed, and not for want of a path.
+                error.detail = error.hint = None
+            raise
         session.rows(set_path, own_path, keep_plan=True)
 
     def distribution(self, column: str | None = None) -> str:
@@ -138,6 +147,10 @@ class Greenplum(Dialect):
         SELECT 1 FROM gp_distribution_policy WHERE localoid = c.oid AND policytype = 'p' AND distkey::text = ''
     )"""
     hides_rows = "false"
+    enforces_foreign_keys = False
+
+    def is_partitioned(self, session: Session, table: Relation) -> bool:
+        return bool(session.rows("SELECT 1 FROM pg_partition WHERE parrelid = $1::oid", table.oid))
 
     def touching_rows(self, rows: str) -> str:
         return f"DELETE FROM {rows}"  # FOR UPDATE only locks the table.

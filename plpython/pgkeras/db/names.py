@@ -215,6 +215,7 @@ def _parse(text: str | None, role: str) -> tuple[str | None, str]:
 
 def _first_in(session: Session, schemas: list[str], name: str) -> Relation | None:
     rows = session.rows(_NAMESAKES, name, keep_plan=True)
+    rows.sort(key=lambda row: bool(row["present_name"]))  # A snapshot can show an old name beside its new bearer.
     for schema in schemas:
         for row in rows:
             if row["schema"] == schema or (schema == "pg_temp" and row["temporary"]):

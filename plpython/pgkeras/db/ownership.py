@@ -19,6 +19,15 @@ from pgkeras.db.session import Session
 
 _MARKS = "SELECT conname FROM pg_constraint WHERE conrelid = $1::oid AND conname ~ '^pgkeras_' AND NOT convalidated"
 
+# No earlier release gave an output a default, a CHECK or a NOT NULL. A user may since have made its id a primary key.
+_OUTPUT_TRAITS = """
+SELECT {is_of_0_2} AS is_of_0_2, relchecks > 0 OR EXISTS (
+    SELECT 1 FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND (atthasdef OR attnotnull AND NOT EXISTS (
+        SELECT 1 FROM pg_index WHERE indrelid = c.oid AND indisprimary AND attnum = ANY(indkey)
+    ))
+) AS is_designed FROM pg_class c WHERE oid = $1::oid
+"""
+
 
 @dataclass(frozen=True)
 class Purpose:
@@ -73,14 +82,9 @@ class OutputPurpose(Purpose):
     def recognises(self, session: Session, table: Relation) -> bool:
         if not self.has_its_columns(session, table):
             return False
-        facts = session.rows(
-            f"""SELECT {dialect(session).is_output_of_0_2} AS is_of_0_2,
-                       EXISTS (SELECT 1 FROM pg_attribute WHERE attrelid = c.oid AND atthasdef) AS has_defaults
-                FROM pg_class c WHERE oid = $1::oid""",
-            table.oid,
-        )[0]
+        facts = session.rows(_OUTPUT_TRAITS.format(is_of_0_2=dialect(session).is_output_of_0_2), table.oid)[0]
         is_of_0_1 = catalog.column_names(session, table)[1:] == ["prediction", "probability"]
-        return bool(facts["is_of_0_2"] or (is_of_0_1 and not facts["has_defaults"]))
+        return bool((facts["is_of_0_2"] or is_of_0_1) and not facts["is_designed"])
 
 
 _METRIC_COLUMNS = """metrics_elapsed_time metrics_iters metrics_type loss_type model_size

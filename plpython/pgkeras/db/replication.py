@@ -17,7 +17,8 @@ SELECT p.pubname, pubtruncate FROM pg_publication p JOIN pg_publication_tables t
 WHERE pubdelete AND schemaname = $2 AND tablename = $3 AND NOT EXISTS (
     SELECT 1 FROM pg_class c LEFT JOIN pg_index ON indrelid = c.oid
     WHERE c.oid = $1::oid AND (
-        indisreplident OR relreplident IN ('d', 'f') AND indisprimary OR relreplident = 'f' AND $4 AND NOT EXISTS (
+        indisreplident OR relreplident IN ('d', 'f') AND indisprimary AND indimmediate
+        OR relreplident = 'f' AND $4 AND NOT EXISTS (
             SELECT 1 FROM pg_attribute WHERE attrelid = c.oid AND atttypid = 'json'::regtype
         )
     )

@@ -15,7 +15,7 @@ Row = dict[str, Any]
 _SQL_TYPES = {bool: "boolean", int: "bigint", float: "float8", bytes: "bytea", list: "text[]"}
 _MAX_KEPT_PLANS = 64
 _NOT_FOUND = (UNDEFINED_TABLE, UNDEFINED_FUNCTION, UNDEFINED_OBJECT)
-_SEARCH_PATH_HINT = (
+SEARCH_PATH_HINT = (
     "pgkeras reads tables with the search_path pg_catalog, pg_temp. "
     "Qualify the names in that function, or give it a path: ALTER FUNCTION ... SET search_path = public."
 )
@@ -157,7 +157,7 @@ class Session:
         except self._plpy.SPIError as error:
             code, detail, hint, failed_query = error.spidata[:4]
             if _sqlstate(code) in _NOT_FOUND and failed_query not in (None, arguments[0]):
-                detail, hint = f"A function that the source calls ran: {failed_query}", _SEARCH_PATH_HINT
+                detail, hint = f"A function that the source calls ran: {failed_query}", SEARCH_PATH_HINT
             raise PgKerasError(_sqlstate(code), str(error), detail, hint) from None
         except self._plpy.Error as error:  # Sending a message is one more place where the server notices a cancel.
             raise PgKerasError(getattr(error, "sqlstate", None) or QUERY_CANCELED, str(error)) from None

@@ -9,7 +9,7 @@ from typing import Any
 
 from pgkeras.db import carrier, companions, models, names, ownership, tables
 from pgkeras.db.models import Model, StoredModel
-from pgkeras.db.names import Destination, Table, find
+from pgkeras.db.names import Destination, Table
 from pgkeras.db.scratch import drop_scratch, scratch_table
 from pgkeras.db.session import Session
 from pgkeras.spec import records
@@ -34,12 +34,13 @@ def claim(
 
     A fit that `resumes` writes the model that it reads, wherever on the search_path that is.
     """
-    if resumes and (found := names.look_up(session, name, "output")):
-        table = Destination(found.schema, found.name, replace=True)
+    if resumes and (model := names.look_up(session, name, "output")):
+        table = Destination(model.schema, model.name, replace=True)
     else:
         table = names.destination(session, name, max(companions.SUFFIXES, key=len), replace or resumes)
     tables.lock_name(session, table)
-    if table.replace or not find(session, table):
+    found = {suffix: tables.find_written(session, table.sibling(suffix)) for suffix in ("", *companions.SUFFIXES)}
+    if table.replace or not found[""]:
         companions.require_unclaimed(session, table)
     tables.claim(session, table, ownership.MODEL, hint)
     for suffix in suffixes:

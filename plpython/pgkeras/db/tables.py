@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import json
 import re
 import zlib
 from collections.abc import Mapping, Sequence
@@ -21,6 +23,7 @@ Columns = Mapping[str, str]
 _SQL_TYPE_NAME = re.compile(
     r"(smallint|int|integer|bigint|real|double|numeric|boolean|bit|character|varchar|time|timestamp|interval|serial)\b"
 )
+_UNIQUE_VIOLATION = "23505"
 _LOCK_CLASS = 0x70676B73  # "pgks": the first key of every advisory lock that pgkeras takes.
 
 # A partition has its own triggers, and other tables can refer to it.
@@ -31,6 +34,8 @@ WITH RECURSIVE family(member) AS (
 )
 SELECT has_table_privilege($1::oid, 'DELETE') AND has_table_privilege($1::oid, 'INSERT') AS may_write,
        {hides_rows} AS hides_rows,
+       EXISTS (SELECT 1 FROM generate_series((SELECT relnatts + 1 FROM pg_class WHERE oid = $1::oid), 1600) number
+               WHERE has_column_privilege($1::oid, number::int2, 'SELECT') IS NOT NULL) AS has_unseen_columns,
        (SELECT min(conrelid::regclass::text) FROM pg_constraint JOIN family ON confrelid = member
         WHERE confdeltype NOT IN ('a', 'r') AND conrelid <> confrelid) AS follower
 """
@@ -65,9 +70,9 @@ def claim(session: Session, table: Destination, purpose: Purpose, hint: str | No
     A call does this before its work, so that none is wasted. `hint` is for a name that is taken.
     """
     lock_name(session, table)
+    existing = find_written(session, table)
     if not table.replace:
         names.require_absent(session, table, hint)
-    existing = find(session, table)
     if existing:
         _require_replaceable(session, existing, purpose)
     return existing
@@ -80,12 +85,25 @@ def make_empty(
 
     One that is there stays, with its owner, grants, policies, views and readers, and any columns that a user added.
     """
-    existing = find(session, table) if table.replace else None
-    if existing is None:
-        create(session, table, columns, placement, purpose)
+    if table.replace and (existing := find_written(session, table)):
+        delete_rows(session, existing, purpose)
+        _reshape(session, existing, purpose, columns, placement)
         return
-    delete_rows(session, existing, purpose)
-    _reshape(session, existing, purpose, columns, placement)
+    try:
+        create(session, table, columns, placement, purpose)
+    except PgKerasError as error:
+        was_unseen = table.replace and error.sqlstate in (errors.DUPLICATE_TABLE, _UNIQUE_VIOLATION)
+        raise _changed_meanwhile(table) if was_unseen else error from None
+
+
+def find_written(session: Session, table: Table) -> Relation | None:
+    """Like `find`, for a table that is to be written. It must be the one that has the name now."""
+    existing = find(session, table)
+    if existing and existing.present_name:
+        raise _changed_meanwhile(table)
+    if existing and dialect(session).is_partitioned(session, existing):
+        return dataclasses.replace(existing, kind="p")
+    return existing
 
 
 def delete_rows(session: Session, table: Relation, purpose: Purpose) -> None:
@@ -95,9 +113,9 @@ def delete_rows(session: Session, table: Relation, purpose: Purpose) -> None:
     if replication.must_truncate(session, table, purpose):
         session.notice(replication.truncation_notice(table, purpose))
         write(session, f"TRUNCATE {table.own_rows}")
-    elif not write(session, f"DELETE FROM {table.own_rows}") and _may_hold_unseen_rows(session, table):
+    elif not _delete(session, table) and _may_hold_unseen_rows(session, table):
         if not session.value("SELECT has_table_privilege($1::oid, 'TRUNCATE')", table.oid):
-            raise _written_meanwhile(table)
+            raise _changed_meanwhile(table)
         write(session, f"TRUNCATE {table.own_rows}")
     if _diverts_rows(session, table) and session.rows(f"SELECT 1 FROM {table.own_rows} LIMIT 1"):
         raise cannot_replace(table, "A trigger or a rule keeps its rows from being deleted, so they would be doubled.")
@@ -119,37 +137,44 @@ def drop(session: Session, tables: Mapping[Relation, Purpose]) -> None:
         # The server refuses to touch a row that a later transaction has deleted.
         seen = session.run(dialect(session).touching_rows(first.own_rows))
         if not seen and _may_hold_unseen_rows(session, first):
-            raise _written_meanwhile(first)
+            raise _changed_meanwhile(first)
     write(session, f"DROP TABLE {', '.join(table.sql for table in tables)}")
 
 
 def drop_if_empty(session: Session, table: Relation, purpose: Purpose) -> bool:
-    """It stays if the snapshot or a policy may hide rows. The caller has locked out other writers."""
-    if snapshots.is_fixed(session) or _obstacles(session, table)["hides_rows"]:
-        return False
-    if session.rows(f"SELECT 1 FROM {table.sql} LIMIT 1") or not ownership.is_ours(session, table, purpose):
+    """The caller has locked out other writers."""
+    if not (is_known_empty(session, table) and ownership.is_ours(session, table, purpose)):
         return False
     drop(session, {table: purpose})
     return True
+
+
+def is_known_empty(session: Session, table: Relation) -> bool:
+    """False also if the snapshot or a policy may hide rows."""
+    if session.rows(f"SELECT 1 FROM {table.sql} LIMIT 1") or _obstacles(session, table)["hides_rows"]:
+        return False
+    return not _may_hold_unseen_rows(session, table)
 
 
 def lock_against_writers(session: Session, table: Relation) -> None:
     _lock(session, table, "SHARE ROW EXCLUSIVE")
 
 
-def lock_name(session: Session, table: Table) -> None:
-    """Claim a table's name until the transaction ends, without waiting and without blocking readers."""
+def lock_name(session: Session, table: Table, to_copy: bool = False) -> None:
+    """Claim a table's name until the transaction ends, without waiting and without blocking readers.
+
+    Several transactions can claim it `to_copy` the table.
+    """
+    lock = "pg_try_advisory_xact_lock_shared" if to_copy else "pg_try_advisory_xact_lock"
     key = zlib.crc32(Table(table.schema, table.name).sql.encode()) - 2**31
-    if table.schema != "pg_temp" and not session.value(
-        "SELECT pg_try_advisory_xact_lock($1::int, $2::int)", _LOCK_CLASS, key
-    ):
+    if table.schema != "pg_temp" and not session.value(f"SELECT {lock}($1::int, $2::int)", _LOCK_CLASS, key):
         hint = "Wait for it to end, or choose another name."
-        raise PgKerasError(errors.OBJECT_IN_USE, f"another transaction is writing {table}", hint=hint)
+        raise PgKerasError(errors.OBJECT_IN_USE, f"another transaction is writing or copying {table}", hint=hint)
 
 
 def require_ours(session: Session, table: Relation, purpose: Purpose, fate: str) -> None:
     if table.present_name:
-        raise snapshots.StaleNameError(table)
+        raise _changed_meanwhile(table)
     if ownership.is_ours(session, table, purpose):
         return
     hint = "Choose another name." if fate == "replaced" else "Use DROP TABLE or ALTER TABLE."
@@ -175,6 +200,8 @@ def cannot_replace(table: Table, reason: str, hint: str = "Choose another name."
 def _require_replaceable(session: Session, table: Relation, purpose: Purpose) -> None:
     require_ours(session, table, purpose, "replaced")
     obstacles = _obstacles(session, table)
+    if obstacles["has_unseen_columns"]:
+        raise _changed_meanwhile(table)
     if not obstacles["may_write"]:
         detail = "Replacing its rows needs the DELETE and INSERT privileges."
         raise PgKerasError(errors.INSUFFICIENT_PRIVILEGE, f"permission denied for table {table}", detail)
@@ -193,18 +220,37 @@ def _obstacles(session: Session, table: Relation) -> Mapping[str, Any]:
 
 def _lock(session: Session, table: Relation, mode: str) -> None:
     if table.present_name:
-        raise snapshots.StaleNameError(table)
-    names.hold(session, table, mode)
+        raise _changed_meanwhile(table)
+    try:
+        names.hold(session, table, mode)
+    except snapshots.StaleNameError:  # A second look at the same snapshot would only repeat the work.
+        raise _changed_meanwhile(table) from None
+
+
+def _delete(session: Session, table: Relation) -> bool:
+    """Whether there were rows to delete."""
+    statement = f"DELETE FROM {table.own_rows}"
+    if not (snapshots.is_fixed(session) and dialect(session).enforces_foreign_keys):
+        return write(session, statement) > 0
+    # The snapshot hides a foreign key that was added since. Only EXPLAIN shows that its trigger has fired.
+    with dialect(session).callers_search_path(session):
+        plans = json.loads(session.value(f"EXPLAIN (ANALYZE, TIMING off, FORMAT json) {statement}"))
+    plans = [plan for plan in plans if isinstance(plan, dict)]  # A rule can leave a word in the place of one.
+    fired = [trigger["Trigger Name"] for plan in plans for trigger in plan["Triggers"]]
+    if session.rows("SELECT unnest($1) EXCEPT SELECT tgname::text FROM pg_trigger", fired):
+        raise _changed_meanwhile(table)
+    return any(scan["Actual Rows"] for plan in plans for scan in plan["Plan"].get("Plans", []))
 
 
 def _may_hold_unseen_rows(session: Session, table: Relation) -> bool:
     """For a table in which the snapshot shows no row."""
-    return snapshots.is_fixed(session) and session.value("SELECT pg_relation_size($1::oid) > 0", table.oid)
+    is_used = "SELECT pg_relation_size(oid) > 0 OR relhassubclass FROM pg_class WHERE oid = $1::oid"
+    return snapshots.is_fixed(session) and session.value(is_used, table.oid)
 
 
-def _written_meanwhile(table: Relation) -> PgKerasError:
-    message = f"{table} may have rows that were committed after the snapshot of this transaction"
-    return PgKerasError(errors.SERIALIZATION_FAILURE, message, hint="Run the call under READ COMMITTED.")
+def _changed_meanwhile(table: Table) -> PgKerasError:
+    message = f"{table} may have changed after the snapshot of this transaction was taken"
+    return PgKerasError(errors.SERIALIZATION_FAILURE, message, hint="Run it again, or run it under READ COMMITTED.")
 
 
 def _reshape(session: Session, table: Relation, purpose: Purpose, columns: Columns, placement: str | None) -> None:

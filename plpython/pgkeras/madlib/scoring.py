@@ -29,7 +29,7 @@ from pgkeras.spec.columns.base import Target
 from pgkeras.spec.columns.classes import Classes
 from pgkeras.spec.columns.vector import Vector
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.network import architecture, topology
+from pgkeras.spec.network import architecture, topology, wiring
 from pgkeras.spec.params import invalid
 from pgkeras.spec.recipe import Recipe
 
@@ -87,9 +87,10 @@ def predict(session: Session, model_table: str | None, mst_key: int | None, **sh
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_predict_table.")
     if len(given) != len(features):
         raise invalid("independent_varname", f"a column for each of: {', '.join(each.name for each in features)}")
-    if set(given) != {feature.name for feature in features}:  # Then columns meet inputs by position.
-        renamed = [replace(feature, name=name) for feature, name in zip(features, given)]
-        model = replace(model, encoding=replace(model.encoding, features=renamed))
+    named = {position: name for name, position in wiring.matches([each.name for each in features], given).items()}
+    others = (name for name in given if name not in named.values())  # These meet the remaining inputs by position.
+    renamed = [replace(feature, name=named.get(place) or next(others)) for place, feature in enumerate(features)]
+    model = replace(model, encoding=replace(model.encoding, features=renamed))
     _predict(session, model, request)
 
 

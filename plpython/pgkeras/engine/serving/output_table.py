@@ -15,7 +15,10 @@ from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 
 _EXISTS_HINT = "Pass replace := true to replace its rows, or choose another name."
-_OBSTACLE_HINT = "Pass the same keep and probabilities as the call that made the table, or choose another name."
+_OBSTACLE_HINT = (
+    "Pass the arguments of the call that made the table, or alter it to match. "
+    "Keep columns of your own in a view or in another table."
+)
 _READ_THROUGH = """
 SELECT refobjid::bigint AS oid FROM pg_rewrite r JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid
 JOIN pg_class c ON c.oid = ev_class AND relkind = 'v'
@@ -33,13 +36,13 @@ def filling(
     If `table` exists, that is a temporary one, so the old rows go only when all the new ones have been made.
     """
     placement = dialect(session).distribution()
-    if table.replace and (existing := names.find(session, table)):
+    if table.replace and (existing := tables.find_written(session, table)):
         tables.lock_name(session, table)
         _require_compatible(session, existing, purpose, columns, source)
         _adopt_if_unused(session, existing, purpose)
     existing = tables.claim(session, table, purpose, _EXISTS_HINT)
     if existing is None:
-        tables.create(session, table, columns, placement, purpose)
+        tables.make_empty(session, table, purpose, columns, placement)
         yield table
         return
     with scratch_table(session, columns, placement) as new_rows:
@@ -54,9 +57,10 @@ def _require_compatible(
     session: Session, table: Relation, purpose: Purpose, columns: tables.Columns, source: Relation
 ) -> None:
     if obstacle := _obstacle(session, table, purpose, columns):
-        hint = _OBSTACLE_HINT if purpose is ownership.PREDICTIONS else "Choose another name."
+        hint = _OBSTACLE_HINT if ownership.is_ours(session, table, purpose) else "Choose another name."
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, f"cannot replace the rows of {table}", obstacle, hint)
-    if table.oid in _tables_behind(session, source):
+    emptied = _tables_behind(session, table) if table.kind == "p" else {table.oid}
+    if emptied & _tables_behind(session, source):
         message = f"cannot replace the rows of {table}, because the source {source} reads them"
         raise PgKerasError(errors.INVALID_PARAMETER, message, hint="Choose another name.")
 
@@ -77,13 +81,13 @@ def _obstacle(session: Session, table: Relation, purpose: Purpose, wanted: table
 
 
 def _adopt_if_unused(session: Session, table: Relation, purpose: Purpose) -> None:
-    """A table that a user has made to receive the rows has nothing to lose, if it has never held one."""
-    if table.kind != "r" or ownership.marks_of(session, table) or purpose.recognises(session, table):
+    """An empty table that a user has made to receive the rows has nothing to lose. Only its owner can mark it."""
+    if ownership.marks_of(session, table) or purpose.recognises(session, table):
         return
-    is_unused = "SELECT pg_relation_size(oid) = 0 AND NOT relhassubclass FROM pg_class WHERE oid = $1::oid"
-    if session.value(is_unused, table.oid):
+    is_owner = session.value("SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = $1::oid", table.oid)
+    if is_owner and tables.is_known_empty(session, table):
         write(session, ownership.marking_sql(table, purpose))
-        if not session.value(is_unused, table.oid):  # Marking it waited for any writer.
+        if not tables.is_known_empty(session, table):  # Marking it waited for any writer.
             raise tables.cannot_replace(table, "Another transaction has just written to it.")
 
 
