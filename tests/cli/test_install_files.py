@@ -64,7 +64,7 @@ def test_the_script_is_the_sql_files_in_name_order_with_the_library_filled_in(in
     script = (installed.extensions / f"pgkeras--{__version__}.sql").read_text()
     sources = "\n".join(file.read_text() for file in sorted((CHECKOUT / "sql").glob("*.sql")))
     assert "@find_library@" in sources
-    filled = sources.replace("@find_library@", find_library(installed.library))
+    filled = sources.replace("@find_library@", find_library(installed.library)).replace("@version@", __version__)
     assert re.sub("IF outcome.failure IS NOT NULL .* END IF;", "@raise_failure@", script) == filled
     assert f"default_version = '{__version__}'" in (installed.extensions / "pgkeras.control").read_text()
 

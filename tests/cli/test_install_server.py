@@ -196,8 +196,8 @@ def test_an_upgrade_script_brings_a_database_to_the_next_version(sandbox):
 
 
 def test_a_stopped_server_starts_again_with_its_data(sandbox):
-    assert sandbox.value("CREATE TABLE kept AS SELECT 7 AS n; SELECT n FROM kept") == 7
+    assert sandbox.value("CREATE TABLE sevens AS SELECT 7 AS n; SELECT n FROM sevens") == 7
     sandbox.pgkeras("stop")
     assert "Is the server running" in sandbox.pgkeras("doctor", sandbox.dsn, status=1).stderr
     assert sandbox.start() == sandbox.dsn
-    assert sandbox.value("SELECT n FROM kept") == 7
+    assert sandbox.value("SELECT n FROM sevens") == 7

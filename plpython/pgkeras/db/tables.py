@@ -34,8 +34,6 @@ WITH RECURSIVE family(member) AS (
 )
 SELECT has_table_privilege($1::oid, 'DELETE') AND has_table_privilege($1::oid, 'INSERT') AS may_write,
        {hides_rows} AS hides_rows,
-       EXISTS (SELECT 1 FROM generate_series((SELECT relnatts + 1 FROM pg_class WHERE oid = $1::oid), 1600) number
-               WHERE has_column_privilege($1::oid, number::int2, 'SELECT') IS NOT NULL) AS has_unseen_columns,
        (SELECT min(conrelid::regclass::text) FROM pg_constraint JOIN family ON confrelid = member
         WHERE confdeltype NOT IN ('a', 'r') AND conrelid <> confrelid) AS follower
 """
@@ -200,7 +198,8 @@ def cannot_replace(table: Table, reason: str, hint: str = "Choose another name."
 def _require_replaceable(session: Session, table: Relation, purpose: Purpose) -> None:
     require_ours(session, table, purpose, "replaced")
     obstacles = _obstacles(session, table)
-    if obstacles["has_unseen_columns"]:
+    # The table's row type has its present columns, whatever the snapshot shows.
+    if list(session.rows(f"SELECT (NULL::{table.sql}).*")[0]) != catalog.column_names(session, table):
         raise _changed_meanwhile(table)
     if not obstacles["may_write"]:
         detail = "Replacing its rows needs the DELETE and INSERT privileges."
