@@ -402,6 +402,7 @@ def test_huge_and_tiny_values_learn_as_their_rescaled_twins_do(db):
     # Near 1e15 a mean is held to the nearest eighth.
     assert fits.raw(db, "extremes_model", "extremes") == pytest.approx(fits.raw(db, "twins_model", "twins"), abs=0.03)
     answers = np.array(fits.predicted_table(db, "extremes_model", "extremes", "prediction - 1e15"))
+    # This is the same 0.03, times the target's standard deviation of 20.
     assert answers == pytest.approx(fits.predicted_table(db, "twins_model", "twins"), abs=0.6)
 
 

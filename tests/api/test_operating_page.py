@@ -42,7 +42,7 @@ def test_weekly_use(db, page):
 
 def test_anomalies(db, page):
     ((found,),) = only(page, '"bill": 250')
-    assert found["prediction"] > 0.9 and found["contributions"]["bill"] > 0.7
+    assert found["prediction"] > 0.9 and found["contributions"]["bill"] > 0.8
     scores = db.column("SELECT prediction::float8 FROM madlib_score('oddness', 'past', 'id')")
     assert min(scores) > 0 and np.quantile(scores, [0.5, 0.99]) == pytest.approx([0.05, 0.5], abs=0.01)
     usual = """{"plan": "%s", "months": 30, "calls": 2, "bill": 60}"""

@@ -137,6 +137,7 @@ def test_uuids_are_codes_and_a_loss_for_counts_means_regression(db, visits):
 def test_text_that_has_become_padded_keeps_its_categories(db, visits):
     db.run("CREATE VIEW padded AS SELECT id, customer, zip::char(5) AS zip FROM visits")
     expected = fits.predicted_table(db, "callers", "visits")
+    # The rows of the view may reach a batch in another order, which changes the last bits of a matrix product.
     assert fits.predicted_table(db, "callers", "padded") == pytest.approx(expected)
     assert fits.raw(db, "callers", "padded").tolist() == fits.raw(db, "callers", "visits").tolist()
 
