@@ -44,6 +44,42 @@ def test_an_element_that_hardly_varies_hardly_counts_in_r2(db):
     assert fits.evaluate(db, "placer", "quiet")["r2"] > 0.98
 
 
+@pytest.mark.parametrize(
+    ("elements", "sql_type"),
+    [
+        ("1798761600 + i / 4.0, 1798761600 + i / 8.0", "float8[]"),
+        ("1e9 + i % 12, i * 0.001, -5", "numeric[]"),
+        ("1798761600 + i, 7", "int[]"),
+    ],
+)
+def test_a_target_keeps_the_digits_that_real_would_lose(db, elements, sql_type):
+    db.run(f"""BEGIN; SET LOCAL extra_float_digits = 3; CREATE TABLE fine AS
+               SELECT i AS id, i / 240.0::float8 AS a, ARRAY[{elements}]::{sql_type} AS y
+               FROM generate_series(1, 240) i""")
+    fits.fit(db, "fine", "exact", "y", features=["a"], epochs=12, shards=2, **fits.LINEAR)
+    actual = np.array(db.column("SELECT y::float8[] FROM fine ORDER BY id"))
+    predicted, scores = np.array(fits.predicted_table(db, "exact", "fine")), fits.evaluate(db, "exact", "fine")
+    assert scores["rmse"] == pytest.approx(metrics.mean_squared_error(actual, predicted) ** 0.5, rel=1e-3, abs=1e-4)
+    expected = metrics.r2_score(actual, predicted, multioutput="variance_weighted")
+    assert scores["r2"] == pytest.approx(expected, abs=1e-4) and expected > (-0.2 if "%" in elements else 0.98)
+
+
+def test_a_model_of_reals_is_evaluated_on_every_digit_of_a_wider_type(db):
+    errors = []
+    for first in "50000", "50000.0015":  # The two are the same real.
+        db.run(f"CREATE OR REPLACE VIEW level AS SELECT a, b, ARRAY[{first}, 0.0] AS place FROM points WHERE a > 0.5")
+        errors.append(fits.evaluate(db, "placer", "level")["mae"])
+    assert errors[0] - errors[1] == pytest.approx(0.0015 / 2, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("row", "fault"), [("{1,NULL}", "NULL element"), ("{1,2,3}", "[3]"), ("{{1,2}}", "[1, 2]"), ("{1,NaN}", "NaN")]
+)
+def test_an_evaluation_names_the_fault_of_a_float8_array(db, row, fault):
+    db.run(f"BEGIN; CREATE VIEW bad AS SELECT a, b, CASE id WHEN 9 THEN '{row}' ELSE ARRAY[a, b] END place FROM points")
+    assert fault in db.error("SELECT madlib_evaluate('placer', 'bad')").message_primary
+
+
 def test_labels_come_back_as_a_set(db):
     predicted = by_row(db, "tagger", "text[]")
     assert fits.predicted_table(db, "tagger", "points") == predicted and [] in predicted

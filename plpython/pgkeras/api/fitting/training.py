@@ -164,6 +164,7 @@ def _train(driver: Driver, options: Options, plan: Plan, learner: Learner, previ
         voice_misgivings(session, encoding, found, "validation" if validation_rows else "training")
     if will_train_on_all:
         learner = pooling.pooled(driver, trials.again_on_every_row(driver, plan, chosen), plan.design.rows)
+    encoding = replace(encoding, targets=[target.as_stored() for target in encoding.targets])
     training = Training(learner.recipe, learner.epochs, learner.state.iterations, profile=found.profile)
     model = Model(previous.architecture_json if previous else learner.keras_json, encoding, training)
     return Fitted(model, learner, plan, outcome, rows, validation_rows, tried)

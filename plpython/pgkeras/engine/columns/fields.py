@@ -1,4 +1,4 @@
-"""The SQL of the fields that records are made of: a big-endian float64 or int16, float32 elements, or a text."""
+"""The SQL of the fields that records are made of: a big-endian float64 or int16, an array's elements, or a text."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from pgkeras.errors import PgKerasError
 from pgkeras.spec.columns.base import NULL_NUMBER, UNKNOWN
 
 _REAL_OID = 700
+_SENT_HEADER_BYTES = 20
 _MOST_CASES = 32
 """A CASE tries its values in turn, and jsonb searches them by halves."""
 _EXPECTED = {
@@ -63,6 +64,21 @@ def elements_field(session: Session, column: Column, shape: Sequence[int]) -> st
         items = f"{session.internal('reals')}({column.sql}::float8[], {literal(column.name)})"
     arguments = f"{items}, {_bytes(header)}, {4 * math.prod(shape)}, {literal(column.name)}, ARRAY{list(shape)}"
     return f"{session.internal('elements')}({arguments})"
+
+
+def doubles_field(session: Session, column: Column, width: int) -> str:
+    """A flat array as array_send() writes it, without the header: each element is a length word and a float64."""
+    items = doubles_sql(column)
+    sent = f"array_send({items})"
+    is_regular = f"cardinality({items}) = {width} AND octet_length({sent}) = {_SENT_HEADER_BYTES + 12 * width}"
+    refusal = elements_field(session, column, [width])  # This raises the error for another shape or a NULL element.
+    field = f"substr({sent}, {_SENT_HEADER_BYTES + 1})"
+    return f"CASE WHEN array_ndims({items}) = 1 AND {is_regular} THEN {field} ELSE {refusal} END"
+
+
+def doubles_sql(column: Column) -> str:
+    """The column as float8[]. The types of pgvector have a cast only to real[]."""
+    return f"{column.sql}::float8[]" if column.is_array else f"{column.sql}::real[]::float8[]"
 
 
 def text_field(session: Session, column: Column, truncation_side: str = "right") -> str:

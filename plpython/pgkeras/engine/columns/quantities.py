@@ -44,15 +44,18 @@ class QuantitiesKind(regression.RegressionKind[Quantities]):
         return self.profile_again(session, source, Quantities(column.name, [0.0] * width, [1.0] * width), rows)
 
     def profile_again(self, session: Session, source: Source, target: Quantities, rows: int) -> TargetProfile:
-        items = f"SELECT unnest({source.target.sql}{'' if source.target.is_array else '::real[]'})::float8 AS item"
+        items = f"SELECT unnest({fields.doubles_sql(source.target)}) AS item"
         facts = session.rows(f"SELECT min(item) AS low, max(item) AS high FROM ({items} {source.labelled}) items")[0]
         extent = Bounds(facts["low"] or 0.0, facts["high"] or 0.0)
         if not math.isfinite(extent.high - extent.low):
             raise errors.not_finite(target.name)
-        return TargetProfile(target, rows, extent=extent)
+        is_real = source.target.base == "float4" or not source.target.is_array
+        return TargetProfile(replace(target, packed_as_real=is_real), rows, extent=extent)
 
     def field_sql(self, session: Session, part: Quantities, column: Column) -> str:
-        return fields.elements_field(session, column, [part.width])
+        if part.packed_as_real:
+            return fields.elements_field(session, column, [part.width])
+        return fields.doubles_field(session, column, part.width)
 
     def check_type(self, part: Quantities, column: Column, relation: Relation) -> None:
         fields.require_kind(column, "array", relation)

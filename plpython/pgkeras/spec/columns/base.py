@@ -161,6 +161,10 @@ class Target(Part):
         """The same target, of which a fit passes over no value as wild."""
         return self
 
+    def as_stored(self) -> Target:
+        """Return this target without the fields that apply only to the current fit."""
+        return self
+
     def suits(self, shape: Sequence[int | None]) -> bool:
         """Whether an output whose rows have this shape can answer for it."""
         return [*shape] == [self.width]

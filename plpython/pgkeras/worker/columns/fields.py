@@ -16,6 +16,10 @@ def elements(count: int) -> np.dtype:
     return np.dtype(("=f4", (count,)))
 
 
+def doubles(count: int) -> np.dtype:
+    return np.dtype(([("length", ">i4"), ("value", NUMBER)], (count,)))
+
+
 def read_numbers(name: str, field: np.ndarray) -> np.ndarray:
     """With NaN for NULL."""
     column = field.astype(np.float64)
@@ -25,8 +29,8 @@ def read_numbers(name: str, field: np.ndarray) -> np.ndarray:
     return column
 
 
-def read_elements(name: str, field: np.ndarray) -> np.ndarray:
-    column = np.require(field, np.float32, "A")
+def read_elements(name: str, field: np.ndarray, element: type = np.float32) -> np.ndarray:
+    column: np.ndarray = np.require(field, element, "A")
     if not np.isfinite(column).all():
         raise not_finite(name)
     return column

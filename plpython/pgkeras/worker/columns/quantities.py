@@ -19,18 +19,30 @@ class QuantitiesCodec(RegressionCodec[Quantities]):
 
     @property
     def field_type(self) -> np.dtype:
-        return fields.elements(self.part.width)
+        return fields.elements(self.part.width) if self.part.packed_as_real else fields.doubles(self.part.width)
 
     def read(self, field: np.ndarray) -> np.ndarray:
-        return fields.read_elements(self.part.name, field)
+        return fields.read_elements(self.part.name, field["value"] if field.dtype.names else field, np.float64)
 
     def measurer(self) -> Measurer:
         return _Measurer([self.part.width])
 
 
 class _Measurer(ElementMeasurer):
+    """Each element is measured in a power of two near its size, since a float64's square can overflow or vanish."""
+
+    _exponents: np.ndarray | None = None
+
+    def add(self, column: np.ndarray) -> None:
+        if self._exponents is None:
+            self._exponents = np.frexp(np.abs(column).max(axis=0))[1]
+        super().add(np.ldexp(column, -self._exponents))
+
     def report(self) -> dict[str, Any]:
-        return {"elements": self.channels(0)["moments"]}
+        moments = np.array(self.channels(0)["moments"])
+        if self._exponents is not None:
+            moments[:, 1:] = np.ldexp(moments[:, 1:], self._exponents[:, None])
+        return {"elements": moments.tolist()}
 
 
 CODEC = QuantitiesCodec
