@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import fits
+from tests.support.networks import layer, sequential
 from tests.support.soak import soak_only
 
 ARGUMENTS = {"features": ["a", "b"], "epochs": 10, **fits.LINEAR}
@@ -26,8 +27,8 @@ def test_a_one_hot_row_is_the_class_at_its_position(db):
 
 @pytest.mark.parametrize("sql_type", ["int[]", "real[]", "numeric(2, 1)[]"])
 def test_accuracy_counts_the_position_in_any_type_of_array(db, sql_type):
-    db.run(f"""BEGIN; CREATE VIEW spoilt AS SELECT a, b, (CASE WHEN id <= 30 THEN '{{0,0,0,1}}'
-                   WHEN id <= 45 THEN '{{1,1,0,0}}' ELSE one END)::{sql_type} AS one FROM points""")
+    db.run(f"""BEGIN; CREATE VIEW spoilt AS
+               SELECT a, b, (CASE WHEN id <= 45 THEN '{{0,0,0,1}}' ELSE one END)::{sql_type} AS one FROM points""")
     assert fits.evaluate(db, "chooser", "spoilt")["accuracy"] == pytest.approx(0.7)
 
 
@@ -65,10 +66,36 @@ def test_an_evaluation_refuses_other_arrays(db, model, column, message):
     assert message in db.error("SELECT madlib_evaluate(%s, 'odd')", [model]).message_primary
 
 
+@pytest.mark.parametrize("row", ["{2,0,0,0}", "{1,1,0,0}", "{0,0,0,0}"])
+def test_a_row_that_is_not_one_hot_is_refused_by_whatever_reads_the_target(db, row):
+    db.run(f"""CREATE OR REPLACE VIEW slipped AS
+               SELECT a, b, CASE id WHEN 7 THEN '{row}' WHEN 8 THEN NULL ELSE one END AS one FROM points""")
+    for call in "evaluate('chooser', 'slipped')", "confusion('chooser', 'slipped')", "roc('chooser', 'slipped', '1')":
+        error = db.error(f"SELECT * FROM madlib_{call}")
+        assert error.sqlstate == "22000" and "should hold one-hot arrays" in error.message_primary
+    assert "one-hot" in fits.refusal(db, "slipped", "one", model="chooser", warm_start=True).message_primary
+
+
+def test_a_fit_counts_the_rows_that_are_not_one_hot_by_their_fault(db):
+    db.run("""CREATE VIEW flawed AS SELECT a, CASE WHEN id <= 2 THEN '{1,NULL,0,0}' WHEN id <= 5 THEN '{0,0,0,0}'
+                  WHEN id = 6 THEN '{0,2,0,0}' WHEN id <= 10 THEN '{1,0,1,0}' ELSE one END AS one,
+                  CASE id WHEN 1 THEN '{0,0,0,0}' ELSE one END AS gappy FROM points""")
+    error = fits.refusal(db, "flawed", "one", features=["a"], loss="categorical_crossentropy")
+    assert error.message_primary.endswith(
+        "2 rows with a NULL element and 1 row with a value other than 0 and 1 "
+        "and 4 rows with more than one 1 and 3 rows with no 1"
+    )
+    assert "sigmoid" not in error.message_hint
+    softmax = sequential([1], layer("Dense", units=4, activation="softmax"))
+    error = fits.refusal(db, "flawed", "gappy", features=["a"], architecture=softmax, task="classification")
+    assert error.message_primary.endswith("1 row with no 1")
+
+
 def test_arrays_that_are_nearly_one_hot_are_refused(db):
     db.run("""CREATE VIEW nearly AS SELECT a, b, CASE id WHEN 1 THEN '{0,0,0,0}' ELSE one END AS gappy,
                   CASE id WHEN 1 THEN '{0,1}' ELSE one END AS ragged, ARRAY[0.25, a] AS soft FROM points""")
     arguments = {"features": ["a"], "loss": "categorical_crossentropy"}
-    assert "may have any number" in fits.refusal(db, "nearly", "gappy", **arguments).message_primary
+    assert "1 row with no 1" in fits.refusal(db, "nearly", "gappy", **arguments).message_primary
+    assert "may have any number" in fits.refusal(db, "points", "some_of", **arguments).message_primary
     assert "of one length" in fits.refusal(db, "nearly", "ragged", **arguments).message_primary
     assert "only 0 and 1" in fits.refusal(db, "nearly", "soft", **arguments).message_hint

@@ -33,7 +33,7 @@ def confusion(session: Session, model: str | None, source: str | None) -> list[R
         raise catalog.missing_column(columns, target.name, relation, "The model was trained to predict it.")
     count_rows(session, relation, relation, target.name)
     with scorer(session, stored) as applied:
-        counted = applied.count_answers(relation, class_label_sql(column, target.labels))
+        counted = applied.count_answers(relation, class_label_sql(session, column, target.labels))
 
     value = catalog.label_key(column, target.base_type)
     positions = {value(label): position for position, label in enumerate(target.labels) if label is not None}

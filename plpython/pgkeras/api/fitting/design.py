@@ -21,7 +21,8 @@ from pgkeras.engine.driver.pace import batch_size_for, with_matched_rate
 from pgkeras.engine.driver.shards import shard_count
 from pgkeras.engine.profile.shapes import fit_inputs
 from pgkeras.engine.profile.source import Source
-from pgkeras.spec.calls import Call, parse_call
+from pgkeras.spec.calls import Call, parse_call, plain_name
+from pgkeras.spec.columns.base import REGRESSION
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network import architecture, ensemble, masks, topology, wiring
 from pgkeras.spec.network.architecture import Architecture
@@ -75,6 +76,8 @@ def new_design(session: Session, options: Options, source: Source, selection: Se
         design = _ensemble_design(options, replace(encoding, joined=True), profile, sizes, shards)
     else:
         network, encoding = _network(options, document, encoding, profile)
+        if profile.target.texts and profile.target.IS_ARRAY and topology.outputs(network)[0].activation == "softmax":
+            indicators.require_one_hot(session, source)
         sequences.require_whole_steps(document, network, encoding)
         encoding = _with_raw_inputs(session, network, encoding, selection.choices)
         optimizer = defaults.plain_optimizer(encoding.width, profile, own_network=document is not None)
@@ -117,9 +120,11 @@ def settled(design: Design, measured: Encoding) -> Design:
 
 
 def _target_profile(session: Session, options: Options, source: Source, choice: str | None) -> TargetProfile:
-    task = options.task_for(source.target)
+    task, loss = options.task_for(source.target), _given_loss(options)
+    if loss and "categorical" in plain_name(loss.name) and task != REGRESSION:
+        indicators.require_one_hot(session, source)
     if task is None and choice is None:
-        task = indicators.implied_task(session, source, _given_loss(options))
+        task = indicators.implied_task(session, source, loss)
     return choose_target(session, source, task, choice)
 
 

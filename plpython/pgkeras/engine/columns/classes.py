@@ -75,8 +75,7 @@ class ClassesKind(TargetKind[Classes]):
 
     def field_sql(self, session: Session, part: Classes, column: Column) -> str:
         if column.kind == "array":
-            code = fields.code_field(indicators.position_sql(column))
-            return indicators.shape_checked(session, column, part.width, code)
+            return fields.code_field(indicators.checked_position_sql(session, column, part.width))
         constants = {literal(label): position for position, label in enumerate(part.labels) if label is not None}
         if column.kind == "number" and part.base_type in catalog.NUMBER_TYPES:  # By value, so that 1.0 is the class 1.
             numbers = {f"{constant}::numeric": position for constant, position in constants.items()}
@@ -142,20 +141,21 @@ def stored_type_sql(session: Session, name: TypeName) -> str | None:
     return sql_type
 
 
-def class_label_sql(column: Column, labels: Sequence[str | None] = ()) -> str:
+def class_label_sql(session: Session, column: Column, labels: Sequence[str | None] = ()) -> str:
     """A row's label as text. A one-hot row has the label at its position, or the position if no labels are known."""
     if column.kind != "array":
         return label_sql(column)
-    position = indicators.position_sql(column)
+    if not labels:
+        return f'({indicators.position_sql(column)})::text COLLATE "C"'
+    position = indicators.checked_position_sql(session, column, len(labels))
     known = ", ".join("NULL" if label is None else literal(label) for label in labels)
-    label = f"(ARRAY[{known}]::text[])[{position} + 1]" if labels else f"({position})::text"
-    return f'coalesce({label}, {label_sql(column)}) COLLATE "C"'
+    return f'coalesce((ARRAY[{known}]::text[])[{position} + 1], {label_sql(column)}) COLLATE "C"'
 
 
 def class_counts(session: Session, source: Source, known: Sequence[str | None] = ()) -> dict[str, int]:
     """Rows by label, for at most one class more than the limit. Equal labels go under their commonest spelling."""
     column = source.target
-    request = CensusRequest(class_label_sql(column, known), limits.MAX_CLASSES + 1)
+    request = CensusRequest(class_label_sql(session, column, known), limits.MAX_CLASSES + 1)
     counts = take_census(session, source, {column.name: request})[column.name].counts
     labels = [label for label in counts if label is not None]
     keys: list[object] = [Decimal(label) if column.kind == "number" else label for label in labels]

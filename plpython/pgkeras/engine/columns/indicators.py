@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import json
 from typing import TYPE_CHECKING, NamedTuple
 
 from pgkeras import errors, limits
 from pgkeras.db.catalog import Column
+from pgkeras.db.names import literal
 from pgkeras.db.session import Session
 from pgkeras.engine.columns import fields
 from pgkeras.engine.columns.regression import is_for_classes
+from pgkeras.engine.profile.targets import plural
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call
 from pgkeras.spec.columns.base import CLASSIFICATION, UNKNOWN
 
 if TYPE_CHECKING:
     from pgkeras.engine.profile.source import Source
+
+_MEND_ROWS = "Mend such rows, or leave them out with a view."
 
 
 class Indicators(NamedTuple):
@@ -42,7 +47,7 @@ def survey(session: Session, source: Source) -> Indicators | None:
     column = source.target
     if column.kind != "array":
         return None
-    items = _items_sql(column)
+    items = fields.doubles_sql(column)
     elements = f"(SELECT unnest({items}) AS element {source.labelled}) elements"
     if session.rows(f"SELECT 1 FROM {elements} WHERE element NOT IN (0, 1) LIMIT 1"):
         return None
@@ -63,6 +68,46 @@ def survey(session: Session, source: Source) -> Indicators | None:
     return Indicators(facts["most"], facts["is_one_hot"])
 
 
+def require_one_hot(session: Session, source: Source) -> None:
+    """Refuse a target that is one-hot in most rows but not in all. The error counts each fault's rows."""
+    column = source.target
+    if column.kind != "array":
+        return
+    items = fields.doubles_sql(column)
+    fault = f"""CASE WHEN EXISTS (SELECT 1 FROM unnest({items}) item WHERE item IS NULL) THEN 'a NULL element'
+                     WHEN NOT {items} <@ '{{0,1}}' THEN 'a value other than 0 and 1'
+                     WHEN 1 = ANY({items}) THEN 'more than one 1' ELSE 'no 1' END"""
+    rows = session.rows(
+        f"""SELECT CASE WHEN {position_sql(column)} = {UNKNOWN} THEN {fault} END AS fault, count(*) AS total
+            {source.labelled} GROUP BY 1"""
+    )
+    counts = {row["fault"]: row["total"] for row in rows}
+    one_hot, others = counts.pop(None, 0), sum(counts.values())
+    if not 0 < others <= one_hot:
+        return
+    hint = _MEND_ROWS
+    if counts.keys() <= {"no 1", "more than one 1"}:
+        hint += " If a row may have any number of labels, use sigmoid and binary_crossentropy."
+    raise PgKerasError(
+        errors.DATA_EXCEPTION,
+        f'the target "{column.name}" must be one-hot, but has '
+        + " and ".join(f"{plural(total, 'row')} with {name}" for name, total in sorted(counts.items())),
+        f"A softmax or a categorical loss needs exactly one 1 in each row, as {plural(one_hot, 'other row')} had.",
+        hint,
+    )
+
+
+def checked_position_sql(session: Session, column: Column, width: int) -> str:
+    """The position of each row's 1, or NULL for NULL. The SQL raises an error for a row that is not one-hot."""
+    message = f'column "{column.name}" should hold one-hot arrays, of only 0 and exactly one 1, but a row has another'
+    failure = literal(json.dumps([errors.DATA_EXCEPTION, message, None, _MEND_ROWS], ensure_ascii=False))
+    position = position_sql(column)
+    # The argument depends on the row, or the planner would call the function and raise the error for every table.
+    refusal = f"{session.internal('raise')}(CASE WHEN {position} = {UNKNOWN} THEN {failure} END)"
+    checked = shape_checked(session, column, width, f"CASE WHEN {refusal} IS NULL THEN {position} END")
+    return f"CASE WHEN {column.sql} IS NOT NULL THEN {checked} END"
+
+
 def position_sql(column: Column) -> str:
     """The position of a one-hot row's 1, or UNKNOWN for any other row."""
     digits = digits_sql(column)
@@ -71,14 +116,10 @@ def position_sql(column: Column) -> str:
 
 def digits_sql(column: Column) -> str:
     """A digit for each element, or NULL unless all are 0 or 1."""
-    items = _items_sql(column)
+    items = fields.doubles_sql(column)
     return f"CASE WHEN {items} <@ '{{0,1}}' THEN array_to_string({items}::int[], '') END"
 
 
 def shape_checked(session: Session, column: Column, width: int, field_sql: str) -> str:
     """The same field, after the usual errors for an array of another shape or with a NULL element."""
     return f"CASE WHEN {fields.elements_field(session, column, [width])} IS NOT NULL THEN {field_sql} END"
-
-
-def _items_sql(column: Column) -> str:
-    return f"{column.sql}::float8[]" if column.is_array else f"{column.sql}::real[]::float8[]"
