@@ -215,7 +215,7 @@ def ending(units, activation="softmax", inputs=3):
         ({"model": "nowhere.m"}, "3F000", "nowhere"),
         ({"target": "yy"}, "42703", 'Did you mean "y"?'),
         ({"target": None}, "42703", "target is NULL"),
-        ({"features": ["a", "a + b"]}, "42703", '"a + b" does not exist'),
+        ({"features": ["a", "a + b"]}, "42703", "in a view"),
         ({"features": ["a", "y"]}, "22023", "cannot also be a feature"),
         ({"features": "{}"}, "22023", "features is empty"),
         ({"features": ["a", None]}, "22023", "no NULL"),

@@ -21,6 +21,7 @@ def _tables(db):
     rows = [(n, kind, n / 4, n % 2 == 0, [n, 1], "{}") for n, kind in enumerate(kinds)]
     fits.load(db, "days", 'id integer, "Kind" text, heat float8, windy boolean, pair real[], note json', rows)
     db.run("CREATE VIEW no_days AS TABLE days LIMIT 0; CREATE VIEW marked AS SELECT 1 AS split, 2 AS feature_vector")
+    db.run("CREATE TABLE bare (); INSERT INTO bare DEFAULT VALUES")
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +57,16 @@ def test_each_stratum_is_split_alone(db):
     split(db, 0.7, None, '"Kind"', "id, heat")
     assert columns_of(db, "made") == "Kind text, id integer, heat float8, split integer"
     assert Counter(db.column('SELECT "Kind" FROM made')) == KINDS
-    assert Counter(db.column('SELECT "Kind" FROM made WHERE split = 0')) == {"a": 15, "b": 10, None: 6}
+    tested = Counter(db.column('SELECT "Kind" FROM made WHERE split = 0'))
+    assert tested in ({"a": 15, "b": 10, None: 5}, {"a": 15, "b": 9, None: 6})
+
+
+@pytest.mark.parametrize("with_replacement", [False, True])
+@pytest.mark.parametrize("strata", ["id", '"Kind", windy', "windy, WINDY"])
+def test_the_proportions_hold_whatever_the_strata(db, strata, with_replacement):
+    for train, test in (90, 10), (33, 21):
+        split(db, train / 100, test / 100, strata, None, with_replacement)
+        assert dict(db.rows("SELECT split, count(*) FROM made GROUP BY 1")) == {1: train, 0: test}
 
 
 def test_equal_rows_do_not_stay_together(db):
@@ -67,7 +77,8 @@ def test_equal_rows_do_not_stay_together(db):
 def test_a_split_with_replacement(db):
     split(db, 0.5, 0.5, '"Kind"', "*", True)
     assert Counter(db.column('SELECT "Kind" FROM made')) == KINDS
-    assert Counter(db.column('SELECT "Kind" FROM made WHERE split = 0')) == {"a": 25, "b": 17, None: 9}
+    tested = Counter(db.column('SELECT "Kind" FROM made WHERE split = 0'))
+    assert tested in ({"a": 25, "b": 17, None: 8}, {"a": 25, "b": 16, None: 9})
     assert 50 < db.value("SELECT count(DISTINCT id) FROM made") < 76
     assert db.value("SELECT count(*) FROM made JOIN days USING (id, heat, windy)") == 100
 
@@ -76,6 +87,8 @@ def test_a_split_with_replacement(db):
     ("arguments", "columns", "first", "names"),
     [
         (["heat, id"], "feature_vector float8[]", ([0.25, 1],), ["heat", "id"]),
+        (["windy, heat"], "feature_vector float8[]", ([0, 0.25],), ["windy", "heat"]),
+        (["id::boolean, heat::real"], "feature_vector real[]", ([1, 0.25],), ["id::boolean", "heat::real"]),
         (
             ["*", "id, heat, pair, note", "id, PAIR"],
             "id integer, pair real[], feature_vector text[]",
@@ -97,6 +110,13 @@ def test_cols2vec(db, arguments, columns, first, names):
     assert db.rows("TABLE made_summary") == [("one_day", arguments[0], [*arguments, "None"][1], names)]
 
 
+@pytest.mark.parametrize("sql_type", ["char", "bit"])
+def test_cols2vec_keeps_values_of_a_fixed_length(db, sql_type):
+    db.run(f"CREATE VIEW of_{sql_type} AS SELECT '10'::{sql_type}(2) AS a, '011'::{sql_type}(3) AS b")
+    db.run(f"SELECT cols2vec('of_{sql_type}', 'made', '*')")
+    assert db.value("SELECT feature_vector::text FROM made") == "{10,011}"
+
+
 @pytest.mark.parametrize(
     ("call", "sqlstate", "words"),
     [
@@ -109,7 +129,15 @@ def test_cols2vec(db, arguments, columns, first, names):
         ("train_test_split('no_days', 'made', 0.5)", "22000", "no_days"),
         ("train_test_split('marked', 'made', 0.5)", "42701", '"split"'),
         ("cols2vec('days', 'made', 'id, pair')", "42804", '"pair" is an array'),
-        ("""cols2vec('days', 'made', 'id, "Kind"')""", "42804", "cannot be matched"),
+        ("""cols2vec('days', 'made', 'id, "Kind"')""", "42804", 'id is integer, and "Kind" is text. Cast'),
+        ("cols2vec('days', 'made', 'windy::int::real')", "42703", '"windy::int::real" is not a column'),
+        ("cols2vec('days', 'made', 'pair[1]')", "42703", "in a view"),
+        ("cols2vec('days', 'made', 'windi::int')", "42703", 'Did you mean "windy"'),
+        ("cols2vec('bare', 'made', '*')", "42703", "has no columns"),
+        ("train_test_split('bare', 'made', 0.5)", "42703", "has no columns"),
+        ("train_test_split('days', 'made', 0.5, NULL, 'id%2')", "42703", "in a view"),
+        ("train_test_split('days', 'made', 0.5, NULL, 'note IS NULL')", "42703", "in a view"),
+        ("train_test_split('days', 'made', 0.5, NULL, 'win dy')", "42703", 'Did you mean "windy"'),
         ("cols2vec('days', 'made', 'id', '*')", "22023", "not excluded"),
         ("cols2vec('days', 'made', 'sqrt(id * 2)')", "42703", "in a view"),
         ("cols2vec('days', 'made', 'id::int then 1')", "42601", "then"),
@@ -120,7 +148,7 @@ def test_cols2vec(db, arguments, columns, first, names):
 def test_mistakes_are_named(db, call, sqlstate, words):
     before = fits.relations(db)
     error = db.error(f"SELECT {call}")
-    assert error.sqlstate == sqlstate and words in f"{error.message_primary} {error.message_hint}"
+    assert error.sqlstate == sqlstate and words in f"{error.message_primary} {error.message_detail} {error.message_hint}"
     assert fits.relations(db) == before
 
 

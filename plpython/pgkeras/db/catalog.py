@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -24,6 +25,7 @@ _LONG_SPELLINGS = {
     "timestamptz": "timestamp with time zone",
 }
 _VECTOR_TYPES = ("vector", "halfvec")
+_WORD = re.compile(r'"(?:[^"]|"")+"|[\w$.]+')
 
 # Follows domains down to their base type, and an array to its element.
 _COLUMNS = """
@@ -100,7 +102,15 @@ def pick(candidates: Sequence[Column], name: str | None, relation: Relation, arg
     schema, folded = split_name(name) or (None, "")
     if schema is None and folded in by_name:
         return by_name[folded]
-    raise missing_column(candidates, name, relation)
+    error = missing_column(candidates, name, relation)
+    words = _WORD.findall(name)
+    uses_column = any((split_name(word) or (None, None))[1] in by_name for word in words)
+    # Several words that resemble a column's name, and use no column, are more likely that name misspelt.
+    if words and words != [name.strip()] and (uses_column or not error.hint):
+        error.message = f'"{name}" is not a column of {relation}'
+        error.detail = "pgkeras takes the names of columns, and never runs an argument as SQL."
+        error.hint = "Compute an expression in a view, and name the view's column."
+    raise error
 
 
 def require_columns(session: Session, relation: Relation, names: Iterable[str], detail: str) -> None:

@@ -30,8 +30,11 @@ def listed(session: Session, relation: Relation, text: str | None, argument: str
 
 
 def listed_or_all(session: Session, relation: Relation, text: str | None, argument: str) -> list[Column]:
-    is_all = (text or "").strip() == "*"
-    return catalog.columns(session, relation) if is_all else listed(session, relation, text, argument)
+    if (text or "").strip() != "*":
+        return listed(session, relation, text, argument)
+    if found := catalog.columns(session, relation):
+        return found
+    raise PgKerasError(errors.UNDEFINED_COLUMN, f"table {relation} has no columns")
 
 
 def require_free(name: str, kept: Sequence[Column], hint: str) -> None:

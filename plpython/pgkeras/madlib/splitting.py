@@ -18,14 +18,14 @@ from pgkeras.spec.params import invalid
 
 _SPLIT = "split"
 _DECIMALS = 6
-"""Of a number of rows, so that an error in a proportion's last bit does not round it up to one more row."""
+"""A number of rows is first rounded to these, so that an error in a proportion's last bit cannot decide a tie."""
 
 
 class _Shares(NamedTuple):
     sampled: float
-    """Of a stratum."""
+    """The share of the rows that is sampled."""
     tested: float
-    """Of its sample."""
+    """The share of the sample that goes to the test set."""
 
 
 @entry
@@ -42,7 +42,9 @@ def train_test_split(
 ) -> None:
     relation = names.existing(session, source)
     shares = _shares(train_proportion, test_proportion, bool(with_replacement))
-    groups = columns.listed(session, relation, grouping_cols, "grouping_cols") if (grouping_cols or "").strip() else []
+    groups = []
+    if (grouping_cols or "").strip():
+        groups = list(dict.fromkeys(columns.listed(session, relation, grouping_cols, "grouping_cols")))
     kept = list(dict.fromkeys([*groups, *columns.listed_or_all(session, relation, target_cols or "*", "target_cols")]))
     types = {column.name: column.type_sql for column in kept}
     values = ", ".join(f"c{number}" for number in range(len(kept)))
@@ -55,7 +57,7 @@ def train_test_split(
         types[_SPLIT] = "integer"
         selections = {outputs.new_table(session, output): (f"{values}, (NOT is_test)::integer", "true")}
 
-    # Drawn here, because setseed does not reach Greenplum's segments.
+    # The seed is drawn here, because setseed does not reach Greenplum's segments.
     seed = int(session.value("SELECT (random() * 1e15)::bigint"))
     spread = dialect(session).distribution()
     numbered = {f"c{number}": column.type_sql for number, column in enumerate(kept)}
@@ -64,14 +66,14 @@ def train_test_split(
         if not session.run(f"INSERT INTO {shuffled.sql} {_shuffle(session, relation, kept, len(groups), seed)}"):
             raise errors.empty_table(relation)
         session.run(f"ANALYZE {shuffled.sql} (stratum, place, size)")
-        sample = _sample(session, shuffled, shares, bool(groups), bool(with_replacement), seed)
+        sample = _sample(session, shuffled, shares, bool(with_replacement), seed)
         for table, (selected, condition) in selections.items():
             tables.create(session, table, types, spread)
             session.run(f"INSERT INTO {table.sql} SELECT {selected} FROM ({sample}) sample WHERE {condition}")
 
 
 def _shares(train_proportion: str | None, test_proportion: str | None, may_exceed: bool) -> _Shares:
-    """They arrive as text, since JSON has neither NaN nor infinity."""
+    """The proportions arrive as text, since JSON has neither NaN nor infinity."""
     train = float(train_proportion or 0)
     test = 1 - train if test_proportion is None else float(test_proportion)
     for name, proportion in ("train_proportion", train), ("test_proportion", test):
@@ -102,24 +104,30 @@ def _shuffle(session: Session, source: Relation, kept: Sequence[Column], group_c
         ) drawn"""
 
 
-def _sample(
-    session: Session, shuffled: Table, shares: _Shares, is_stratified: bool, with_replacement: bool, seed: int
-) -> str:
-    """The sampled rows, each with is_test. MADlib rounds a stratum's counts up, and others to the nearest."""
+def _sample(session: Session, shuffled: Table, shares: _Shares, with_replacement: bool, seed: int) -> str:
+    """A query for the sampled rows, each with is_test.
 
-    def count(rows: str, share: float, upwards: bool) -> str:
-        return f"{'ceil' if upwards else 'round'}(round({rows} * {share!r}::numeric, {_DECIMALS}))::bigint"
+    A stratum's counts are differences of rounded running totals, so the whole sample keeps the proportions. MADlib
+    rounds up in each stratum, which sends every stratum of one row to the test set.
+    """
 
-    sampled = count("size", shares.sampled, is_stratified and not with_replacement)
-    tested = count(sampled, shares.tested, is_stratified)
+    def count(*factors: float) -> str:
+        totals = ["total", "(total - size)"]
+        for factor in factors:
+            totals = [f"round(round({each} * {factor!r}::numeric, {_DECIMALS}))" for each in totals]
+        return f"({' - '.join(totals)})::bigint"
+
+    strata = f"""(
+        SELECT stratum, size, {count(shares.sampled)} AS sampled, {count(shares.sampled, shares.tested)} AS tested
+        FROM (SELECT stratum, size, sum(size) OVER (ORDER BY stratum) total FROM {shuffled.sql} WHERE place = 1) sizes
+    ) strata"""
     if not with_replacement:
-        return f"SELECT *, place <= {tested} AS is_test FROM {shuffled.sql} WHERE place <= {sampled}"
+        return f"""SELECT shuffled.*, place <= tested AS is_test
+            FROM {shuffled.sql} shuffled JOIN {strata} USING (stratum) WHERE place <= sampled"""
     pick = _random_sql(session, seed, "stratum, draw")
     return f"""SELECT shuffled.*, is_test FROM {shuffled.sql} shuffled JOIN (
-            SELECT stratum, {pick} % size + 1 AS place, draw <= {tested} AS is_test
-            FROM (
-                SELECT stratum, size, generate_series(1, {sampled}) AS draw FROM {shuffled.sql} WHERE place = 1
-            ) draws
+            SELECT stratum, {pick} % size + 1 AS place, draw <= tested AS is_test
+            FROM (SELECT stratum, size, tested, generate_series(1, sampled) AS draw FROM {strata}) draws
         ) picks USING (stratum, place)"""
 
 

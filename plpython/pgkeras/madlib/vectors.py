@@ -18,12 +18,14 @@ from pgkeras.madlib import columns, outputs
 from pgkeras.spec.params import invalid, split_list
 
 _VECTOR = "feature_vector"
-_CAST = re.compile(r"::\s*([a-z][a-z0-9 ]*(?:\(\d+(?:, ?\d+)?\))?)\s*$", re.IGNORECASE)
+_CAST = re.compile(r'(".*"\s*|[^:]+)::\s*([a-z][a-z0-9 ]*(?:\(\d+(?:, ?\d+)?\))?)', re.IGNORECASE)
 
 
 class _Feature(NamedTuple):
     name: str
     column: Column
+    base: str
+    """pg_type.typname of the cast, or else of the column."""
     cast: str | None = None
 
 
@@ -50,7 +52,7 @@ def cols2vec(
 
     vector = _vector_sql(features)
     types = {column.name: column.type_sql for column in kept}
-    types[_VECTOR] = session.value(f"SELECT pg_typeof((SELECT {vector} FROM {relation.sql} LIMIT 0))::text")
+    types[_VECTOR] = _vector_type(session, relation, features, vector)
     tables.create(session, table, types, dialect(session).distribution())
     selected = ", ".join([*(column.sql for column in kept), vector])
     if not session.run(f"INSERT INTO {table.sql} SELECT {selected} FROM {relation.sql}"):
@@ -63,36 +65,45 @@ def cols2vec(
 
 
 def _features(session: Session, relation: Relation, text: str | None, argument: str) -> list[_Feature]:
-    candidates = catalog.columns(session, relation)
+    candidates = columns.listed_or_all(session, relation, "*", argument)
     if (text or "").strip() == "*":
         quoted = session.value("SELECT ARRAY(SELECT quote_ident(unnest($1)))", [column.name for column in candidates])
-        return [_Feature(name, column) for name, column in zip(quoted, candidates)]
+        return [_Feature(name, column, column.base) for name, column in zip(quoted, candidates)]
     return [_feature(session, relation, candidates, item) for item in split_list(text or "", argument)]
 
 
 def _feature(session: Session, relation: Relation, candidates: Sequence[Column], item: str) -> _Feature:
     """A column, with or without a cast. No other expression is taken, since pgkeras never runs an argument as SQL."""
-    cast = _CAST.search(item)
-    if cast:
-        session.value("SELECT $1::regtype::text", cast[1])  # It fails unless that is a type and nothing more.
-    try:
-        return _Feature(
-            item, catalog.pick(candidates, item[: cast.start()] if cast else item, relation), cast and cast[1]
-        )
-    except PgKerasError as error:
-        error.hint = error.hint or "A feature is a column, or a cast such as windy::text. Compute others in a view."
-        raise
+    cast = _CAST.fullmatch(item)
+    column = catalog.pick(candidates, cast[1] if cast else item, relation)
+    if not cast:
+        return _Feature(item, column, column.base)
+    # The cast to regtype fails unless the text is a type and nothing more.
+    base = session.value("SELECT typname FROM pg_type WHERE oid = $1::regtype", cast[2])
+    return _Feature(item, column, base, cast[2])
 
 
 def _vector_sql(features: Sequence[_Feature]) -> str:
-    """The server finds the elements' common type. As in MADlib, booleans beside other types become text."""
-    plain = [each.column for each in features if not each.cast]
-    if array := next((column for column in plain if column.is_array), None):
+    """Booleans become 0 and 1 beside numbers, and text beside any other type."""
+    if array := next((each.column for each in features if each.column.is_array and not each.cast), None):
         message = f'column "{array.name}" is an array, so it cannot be an element of the vector'
         raise PgKerasError(errors.DATATYPE_MISMATCH, message, hint="Name it in list_of_features_to_exclude.")
-    is_mixed = len({column.base for column in plain}) > 1
+    others = {each.base for each in features} - {"bool"}
+    of_booleans = "integer" if others <= set(catalog.NUMBER_TYPES) else "text"
     elements = []
     for each in features:
-        cast = each.cast or ("text" if is_mixed and each.column.base == "bool" else None)
-        elements.append(f"{each.column.sql}::{cast}" if cast else each.column.sql)
+        casts = [each.cast, of_booleans if others and each.base == "bool" else None]
+        elements.append("::".join([each.column.sql, *filter(None, casts)]))
     return f"ARRAY[{', '.join(elements)}]"
+
+
+def _vector_type(session: Session, relation: Relation, features: Sequence[_Feature], vector: str) -> str:
+    """The server finds the elements' common type. Without the -1, it would spell char(n) and bit(n) as of length 1."""
+    try:
+        return str(session.value(f"SELECT format_type(pg_typeof((SELECT {vector} FROM {relation.sql} LIMIT 0)), -1)"))
+    except PgKerasError as error:
+        if error.sqlstate in (errors.DATATYPE_MISMATCH, errors.CANNOT_COERCE):
+            examples = {each.base: f"{each.name} is {each.cast or each.column.type_sql}" for each in features}
+            error.detail = f"The elements of a vector need one type, but {', and '.join(examples.values())}."
+            error.hint = "Cast a feature, as in id::text, or name it in list_of_features_to_exclude."
+        raise
