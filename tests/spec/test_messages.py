@@ -60,11 +60,11 @@ def test_a_reply_has_the_type_that_its_request_names():
 @pytest.mark.parametrize(
     ("header", "detail"),
     [
-        ({"op": "GetPart", "section": "weights"}, 'It lacks "offset".'),
+        ({"op": "GetPart", "section": "weights"}, '"offset" is missing.'),
         ({"op": "GetPart", "section": "weights", "offset": True}, '"offset" has the wrong type.'),
-        ({"op": "GetPart", "section": "other", "offset": 0}, '"section" has the wrong type.'),
-        ({"op": "Configure", "runtime": {"threads": 1, "gpu": "0"}}, '"gpu" has the wrong type.'),
-        ({"op": "Configure", "runtime": [1, None]}, "Runtime is not an object."),
+        ({"op": "GetPart", "section": "other", "offset": 0}, '"section" is none of weights, optimizer.'),
+        ({"op": "Configure", "runtime": {"threads": 1, "gpu": "0"}}, '"runtime.gpu" has the wrong type.'),
+        ({"op": "Configure", "runtime": [1, None]}, '"runtime" is not an object.'),
         ({"op": "Survey"}, '"Survey" is not a request that a worker takes.'),
     ],
 )

@@ -1,4 +1,7 @@
-"""Dataclasses to and from JSON, with every field's type checked: stored JSON is untrusted."""
+"""Dataclasses to and from JSON. Reading checks every field's type, since stored models and requests are untrusted.
+
+A stored record holds only what SQL's JSON can: no NaN, infinity or NUL. A Message may hold those too.
+"""
 
 from __future__ import annotations
 
@@ -10,31 +13,63 @@ import math
 import re
 import sys
 import typing
-from typing import Any, TypeVar, Union
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypeVar, Union
 
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 
 Record = TypeVar("Record")
+_Reader = Callable[[Any], Any]
+
+PAYLOAD = "payload"
+_PLAIN_TYPES = frozenset((str, int, bool, type(None)))
+_NOT_IN_SQL = re.compile("[\x00\ud800-\udfff]")
 
 
-def dump(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        tag = {"kind": value.KIND} if hasattr(value, "KIND") else {}
-        return {**tag, **{field.name: dump(getattr(value, field.name)) for field in dataclasses.fields(value)}}
-    if isinstance(value, dict):
-        return {key: dump(item) for key, item in value.items()}
+class Message:
+    """The base of the dataclasses that cross between processes. A field named `payload` travels beside the JSON."""
+
+
+class MismatchError(Exception):
+    """A JSON value lacks the declared type. `path` grows as the error passes through the enclosing values."""
+
+    def __init__(self, problem: str = "has the wrong type", *path: str) -> None:
+        self.problem = problem
+        self.path = list(path)
+
+    def __str__(self) -> str:
+        return f'"{".".join(self.path)}" {self.problem}.' if self.path else f"The whole document {self.problem}."
+
+
+def dump(value: Any, stored: bool = True) -> Any:
+    if type(value) in _PLAIN_TYPES:
+        return value
+    if isinstance(value, float):
+        return None if stored and not math.isfinite(value) else value
     if isinstance(value, (list, tuple)):
-        return [dump(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value  # JSON has no NaN.
+        return [dump(item, stored) for item in value]
+    if isinstance(value, dict):
+        return {key: dump(item, stored) for key, item in value.items()}
+    if not hasattr(value, "__dataclass_fields__"):
+        return value
+    stored = not isinstance(value, Message)
+    document = {"kind": value.KIND} if hasattr(value, "KIND") else {}
+    for name in _field_names(value.__class__):
+        document[name] = dump(getattr(value, name), stored)
+    return document
 
 
 def to_json(value: Any) -> str:
-    """Without escapes for other alphabets, which only a UTF-8 database can read."""
+    """The text has no escapes for other alphabets, which only a UTF-8 database can read."""
     return json.dumps(dump(value), ensure_ascii=False)
 
 
 def load(record_type: type[Record], document: Any) -> Record:
-    record: Record = _load(record_type, document, record_type.__name__.lower())
+    try:
+        record: Record = reader(typing.cast(Any, record_type))(document)
+    except MismatchError as error:
+        error.path.insert(0, record_type.__name__.lower())
+        raise damaged(str(error)) from None
     return record
 
 
@@ -46,60 +81,122 @@ def wrong_weight_size(expected: int, found: object) -> PgKerasError:
     return damaged(f"Its architecture takes {expected} bytes of weights, and it has {found}.")
 
 
-def _load(expected: Any, value: Any, path: str) -> Any:
-    if expected in (float, int, bool, str):  # First, since a vocabulary has thousands.
-        return _scalar(expected, value, path)
-    origin, options = typing.get_origin(expected), typing.get_args(expected)
+@functools.cache
+def reader(hint: Any, stored: bool = True) -> Callable[..., Any]:
+    """A function that turns JSON into the type `hint`, or raises MismatchError. It is cached for per-row requests.
+
+    A type may be a scalar, a Literal, Any, a dataclass, a TypedDict or a class with its own `from_json`; or a Union, a
+    list or a dict of those. An abstract class stands for its subclasses, which their KIND tells apart.
+    """
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if hint is Any:
+        return lambda value: value
     if origin is Union:
-        if type(value) is str and options[0] is str:
-            return _scalar(str, value, path)
-        return _load(_alternative(options, value, path), value, path)
-    if origin is list and isinstance(value, list):
-        return [_load(options[0], item, path) for item in value]
-    if hasattr(expected, "from_json"):  # A record with rules of its own.
-        return expected.from_json(value)
-    if inspect.isabstract(expected):
-        return _load(_alternative(_concrete_subclasses(expected), value, path), value, path)
-    if isinstance(expected, type) and dataclasses.is_dataclass(expected) and isinstance(value, dict):
-        hints = _hints(expected)
-        fields = {name: _load(hints[name], value[name], f"{path}.{name}") for name in hints if name in value}
-        try:
-            return expected(**fields)
-        except TypeError:
-            raise damaged(f"A field of {path} is missing.") from None
-    return _scalar(expected, value, path)
+        return functools.partial(_alternative, arguments, stored)
+    if origin is Literal:
+        return functools.partial(_one_of, arguments)
+    if origin is list:
+        read = reader(arguments[0], stored)
+        return lambda items: [_within(place, read, item) for place, item in enumerate(_of_type((list,), items))]
+    if origin is dict:
+        read = reader(arguments[1], stored)
+        return lambda items: {key: _within(key, read, item) for key, item in _of_type((dict,), items).items()}
+    if hint is float:
+        return _finite if stored else functools.partial(_of_type, (float, int))
+    if hint in _PLAIN_TYPES:
+        return _sql_text if hint is str and stored else functools.partial(_of_type, (hint,))
+    if not stored and not issubclass(hint, Message):
+        return functools.partial(load, hint)
+    if hasattr(hint, "from_json"):
+        return typing.cast(_Reader, hint.from_json)
+    if inspect.isabstract(hint):
+        return lambda value: _alternative(_concrete_subclasses(hint), stored, value)
+    return functools.partial(_record, hint)
 
 
-def _scalar(expected: Any, value: Any, path: str) -> Any:
-    if expected is float and type(value) in (int, float) and abs(value) <= sys.float_info.max:
-        return float(value)
-    if isinstance(value, str) and re.search("[\x00\ud800-\udfff]", value):
-        raise damaged(f"{path} has a character that no SQL text can hold.")
-    if expected is not float and type(value) is expected:
-        return value
-    raise damaged(f"{path} has a value of the wrong type.")
+def _record(record_type: type, document: Any, **values: Any) -> Any:
+    """A TypedDict keeps the keys that it does not declare, and a dataclass drops them."""
+    if not isinstance(document, dict):
+        raise MismatchError("is not an object")
+    for name, read, is_required in _fields(record_type):
+        if name in document:
+            values[name] = _within(name, read, document[name])
+        elif is_required:
+            raise MismatchError("is missing", name)
+    return {**document, **values} if issubclass(record_type, dict) else record_type(**values)
 
 
-def _alternative(options: tuple[Any, ...], value: Any, path: str) -> Any:
+@functools.cache
+def _field_names(record_type: Any) -> list[str]:
+    names = [field.name for field in dataclasses.fields(record_type)]
+    return [name for name in names if name != PAYLOAD or not issubclass(record_type, Message)]
+
+
+@functools.cache
+def _fields(record_type: Any) -> list[tuple[str, _Reader, bool]]:
+    """Each field's name, its reader, and whether it is required."""
+    hints, stored = typing.get_type_hints(record_type), not issubclass(record_type, Message)
+    if issubclass(record_type, dict):
+        return [(name, reader(hint), name in vars(record_type)["__required_keys__"]) for name, hint in hints.items()]
+    required = {each.name for each in dataclasses.fields(record_type) if _has_no_default(each)}
+    return [(name, reader(hints[name], stored), name in required) for name in _field_names(record_type)]
+
+
+def _has_no_default(field: dataclasses.Field[Any]) -> bool:
+    return field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING
+
+
+def _within(key: object, read: _Reader, value: Any) -> Any:
+    try:
+        return read(value)
+    except MismatchError as error:
+        error.path.insert(0, str(key))
+        raise
+
+
+def _of_type(types: tuple[type, ...], value: Any) -> Any:
+    if not isinstance(value, types) or (type(value) is bool and bool not in types):
+        raise MismatchError
+    return value
+
+
+def _one_of(choices: tuple[Any, ...], value: Any) -> Any:
+    if value not in choices:
+        raise MismatchError(f"is none of {', '.join(map(str, choices))}")
+    return value
+
+
+def _finite(value: Any) -> float:
+    if not abs(_of_type((float, int), value)) <= sys.float_info.max:
+        raise MismatchError("is not a finite number")
+    return float(value)
+
+
+def _sql_text(value: Any) -> Any:
+    if _NOT_IN_SQL.search(_of_type((str,), value)):
+        raise MismatchError("has a character that no SQL text can hold")
+    return value
+
+
+def _alternative(options: Iterable[Any], stored: bool, value: Any) -> Any:
+    """Read the value as the first option that it fits. If it fits none, the first one's error is raised."""
     if value is None and type(None) in options:
-        return type(None)
+        return None
     kind = value.get("kind") if isinstance(value, dict) else None
+    errors = []
     for option in options:
-        if getattr(option, "KIND", kind) == kind:
-            return option
-    raise damaged(f"{path} is of an unknown kind.")
+        if option is not type(None) and getattr(option, "KIND", kind) == kind:
+            try:
+                return reader(option, stored)(value)
+            except MismatchError as error:
+                errors.append(error)
+    raise errors[0] if errors else MismatchError("is of an unknown kind")
 
 
-def _concrete_subclasses(base: type) -> tuple[type, ...]:
+def _concrete_subclasses(base: type) -> list[type]:
     found: list[type] = []
     subclasses: list[type] = base.__subclasses__()
     for subclass in subclasses:
         found += [] if inspect.isabstract(subclass) else [subclass]
         found += _concrete_subclasses(subclass)
-    return tuple(found)
-
-
-@functools.cache
-def _hints(record_type: type) -> dict[str, Any]:
-    hints = typing.get_type_hints(record_type)
-    return {field.name: hints[field.name] for field in dataclasses.fields(record_type)}
+    return found
