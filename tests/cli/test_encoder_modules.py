@@ -108,6 +108,15 @@ REFUSED = {
     "the activation": stated("Dense", activation="Mish"),
     "more than one layer": stated("Dense", use_residual=True),
     "processing_kwargs": stated() | {"sentence_bert_config.json": {"processing_kwargs": {"text": {"max_length": 3}}}},
+    "is malformed: The whole document has the wrong type": stated() | {"modules.json": {"a": 1}},
+    '"0.type" is missing': stated() | {"modules.json": [{}]},
+    "The whole document is not an object": stated() | {"1/config.json": [1]},
+    "has no file 1/config.json": stated() | {"1/config.json": None},
+    '"pooling_mode" has the wrong type': stated(pooling=[["mean"]]),
+    '"truncate_dim" is not a positive whole number': stated() | {USAGE: {"truncate_dim": -3}},
+    '"out_features" is not a positive whole number': stated("Dense", out_features="x"),
+    '"activation_function" has the wrong type': stated("Dense", activation_function=1),
+    '"truncation_side" is none of right, left': stated() | {TOKENIZER_CONFIG: {"truncation_side": "up"}},
 }
 
 

@@ -148,7 +148,9 @@ def test_cols2vec_keeps_values_of_a_fixed_length(db, sql_type):
 def test_mistakes_are_named(db, call, sqlstate, words):
     before = fits.relations(db)
     error = db.error(f"SELECT {call}")
-    assert error.sqlstate == sqlstate and words in f"{error.message_primary} {error.message_detail} {error.message_hint}"
+    assert (
+        error.sqlstate == sqlstate and words in f"{error.message_primary} {error.message_detail} {error.message_hint}"
+    )
     assert fits.relations(db) == before
 
 

@@ -11,7 +11,7 @@ from psycopg2.sql import SQL
 
 from pgkeras import limits
 from pgkeras.cli.connection import add_connection_options, connect
-from pgkeras.cli.encoders import bert
+from pgkeras.cli.encoders import bert, documents
 from pgkeras.cli.encoders.modules import Encoder, with_modules
 from pgkeras.cli.encoders.settings import own_settings, stating_settings
 from pgkeras.cli.encoders.sources import Files, files_at
@@ -77,14 +77,14 @@ def _own_graph(files: Files, name: str | None) -> Path | None:
 
 
 def _converted_graph(files: Files) -> bytes:
-    config = files.document("config.json")
+    config = files.document("config.json", documents.Model)
     weights = files.find("model.safetensors") if bert.is_convertible(config) else None
     if weights is None:
         raise CommandError(
             f"{files.name} has neither {' nor '.join(_GRAPHS)}, and is not a BERT or a RoBERTa in model.safetensors",
             "Name its ONNX file with --graph, or make one with: optimum-cli export onnx --model MODEL FOLDER",
         )
-    return bert.bert_graph(config, _sized(weights))
+    return bert.bert_graph(files.document("config.json", documents.Bert), _sized(weights))
 
 
 def _sized(path: Path) -> Path:

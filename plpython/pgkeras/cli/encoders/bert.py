@@ -34,7 +34,7 @@ def is_convertible(config: dict[str, Any]) -> bool:
 def bert_graph(config: dict[str, Any], weights_file: Path) -> bytes:
     try:
         return _Bert(config, load_file(weights_file)).graph()
-    except (SafetensorError, KeyError, TypeError) as error:
+    except (SafetensorError, LookupError, TypeError, ValueError, ZeroDivisionError) as error:
         raise CommandError(f"{weights_file.name} cannot be read as the BERT of config.json: {error!r}") from None
 
 

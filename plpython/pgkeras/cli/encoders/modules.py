@@ -9,6 +9,7 @@ import onnx
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from pgkeras.cli.encoders import documents
 from pgkeras.cli.encoders.nodes import Nodes
 from pgkeras.cli.encoders.settings import Module, modules_of
 from pgkeras.cli.encoders.sources import Files
@@ -31,7 +32,7 @@ class Encoder(NamedTuple):
 def with_modules(graph: bytes, files: Files, settings: dict[str, Any], given: dict[str, Any]) -> Encoder:
     """A graph that lacks nothing stays as it is, and so does its digest."""
     modules = modules_of(files)
-    kept = files.document("config_sentence_transformers.json").get("truncate_dim")
+    kept = files.document("config_sentence_transformers.json", documents.Usage).get("truncate_dim")
     is_plain = [each.kind for each in modules] in _PLAIN_KINDS
     if is_plain and not kept:
         return Encoder(graph, settings, None)
@@ -59,7 +60,8 @@ def with_modules(graph: bytes, files: Files, settings: dict[str, Any], given: di
 
 def _dimensions(files: Files, modules: list[Module]) -> int | None:
     last = next((each for each in reversed(modules) if each.kind != "Normalize"), None)
-    return files.document(f"{last.path}/config.json").get("out_features") if last and last.kind == "Dense" else None
+    config = files.document(f"{last.path}/config.json", documents.Dense) if last and last.kind == "Dense" else {}
+    return config.get("out_features")
 
 
 class _Head(Nodes):
@@ -113,7 +115,8 @@ class _Head(Nodes):
         return self._node("Flatten", self._node(operator, self._node("Transpose", tokens, perm=[0, 2, 1])))
 
     def _dense(self, path: str, vector: str) -> str:
-        config, file = self._files.document(f"{path}/config.json"), self._files.find(f"{path}/model.safetensors")
+        config = self._files.document(f"{path}/config.json", documents.Dense)
+        file = self._files.find(f"{path}/model.safetensors")
         if not config or file is None:
             raise self._lacking(f"a Dense module without {path}/config.json and {path}/model.safetensors")
         activation = config.get("activation_function", "torch.nn.Tanh")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from pgkeras.cli.encoders import documents
 from pgkeras.cli.encoders.sources import Files, Repository
 from pgkeras.cli.process import CommandError, say
 
@@ -28,7 +29,7 @@ class Module(NamedTuple):
 
 def modules_of(files: Files) -> list[Module]:
     """In their order. A class from another package keeps its whole name, since it may compute anything."""
-    found = [Module(each["type"], each["path"]) for each in files.document("modules.json")]
+    found = [Module(each["type"], each["path"]) for each in files.document("modules.json", documents.Modules)]
     return [
         Module(kind.rpartition(".")[2] if kind.startswith("sentence_transformers.") else kind, path)
         for kind, path in found
@@ -49,7 +50,7 @@ def stating_settings(files: Files, given: dict[str, Any]) -> Files:
     if not base.find("modules.json"):
         return files
     # A fine-tuned model names its base in the same field, and may have been trained with any other pooling.
-    exported_from = files.document("config.json").get("_name_or_path") or base.name
+    exported_from = files.document("config.json", documents.Model).get("_name_or_path") or base.name
     if not relation and (card.get("library_name") != "transformers.js" or exported_from.lower() != base.name.lower()):
         raise CommandError(
             f"{files.name} states no settings, nor whether it is a conversion of {base.name} or was trained from it",
@@ -62,9 +63,9 @@ def stating_settings(files: Files, given: dict[str, Any]) -> Files:
 def own_settings(files: Files, given: dict[str, Any]) -> dict[str, Any]:
     """The arguments of madlib_import_encoder. Those that are `given` win."""
     modules, transformer = modules_of(files), _transformer(files)
-    usage = files.document("config_sentence_transformers.json")
+    usage = files.document("config_sentence_transformers.json", documents.Usage)
     options = transformer.get("tokenizer_args") or transformer.get("processor_kwargs") or {}
-    tokenizer = {**files.document("tokenizer_config.json"), **options}
+    tokenizer = {**files.document("tokenizer_config.json", documents.Tokenizer), **options}
     settings = {
         "normalize": not modules or modules[-1].kind == "Normalize",
         "max_tokens": options.get("model_max_length") or transformer.get("max_seq_length") or _most_tokens(files),
@@ -82,8 +83,8 @@ def own_settings(files: Files, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _transformer(files: Files) -> dict[str, Any]:
-    documents = (files.document(f"sentence_{family}_config.json") for family in _FAMILIES)
-    config: dict[str, Any] = next(filter(None, documents), {})
+    configs = (files.document(f"sentence_{family}_config.json", documents.Transformer) for family in _FAMILIES)
+    config: dict[str, Any] = next(filter(None, configs), {})
     unfollowed = {
         "processing_kwargs": config.get("processing_kwargs"),
         "chat template": "message" in (config.get("modality_config") or {}),
@@ -96,14 +97,12 @@ def _transformer(files: Files) -> dict[str, Any]:
 
 def _pooling(files: Files, modules: list[Module], has_prefix: bool) -> str:
     if not modules:
-        is_causal = any(
-            each.endswith("ForCausalLM") for each in files.document("config.json").get("architectures") or []
-        )
-        return "last" if is_causal else "mean"
+        architectures = files.document("config.json", documents.Model).get("architectures") or []
+        return "last" if any(each.endswith("ForCausalLM") for each in architectures) else "mean"
     path = next((each.path for each in modules if each.kind == "Pooling"), None)
     if path is None:
         return "graph"
-    config = files.document(f"{path}/config.json")
+    config = files.document(f"{path}/config.json", documents.Pooling, required=True)
     flagged = [key.removeprefix("pooling_mode_") for key, on in config.items() if "pooling_mode_" in key and on]
     stated = config.get("pooling_mode", flagged)
     modes = [stated] if isinstance(stated, str) else stated
@@ -119,7 +118,7 @@ def _pooling(files: Files, modules: list[Module], has_prefix: bool) -> str:
 
 def _most_tokens(files: Files) -> int:
     lengths = [
-        files.document("tokenizer_config.json").get("model_max_length"),
-        files.document("config.json").get("max_position_embeddings"),
+        files.document("tokenizer_config.json", documents.Tokenizer).get("model_max_length"),
+        files.document("config.json", documents.Model).get("max_position_embeddings"),
     ]
     return min((int(each) for each in lengths if each and 0 < each < _UNSTATED_LENGTH), default=_USUAL_MAX_TOKENS)

@@ -9,7 +9,9 @@ from typing import Any
 
 from huggingface_hub import HfApi, constants, hf_hub_download, metadata_load, scan_cache_dir
 
+from pgkeras.cli.encoders import documents
 from pgkeras.cli.process import CommandError
+from pgkeras.spec import records
 
 
 class Files(ABC):
@@ -23,13 +25,23 @@ class Files(ABC):
         """The metadata that names other models on the hub. A folder is used without them."""
         return {}
 
-    def document(self, file: str) -> Any:
-        """An empty object if there is no such file."""
+    def document(self, file: str, shape: Any, required: bool = False) -> Any:
+        """Read a JSON file that has a shape from documents.py. A missing file gives an empty object."""
         path = self.find(file)
+        if path is None:
+            if required:
+                raise CommandError(f"{self.name} has no file {file}", "Fetch all the model's files and folders.")
+            return {}
         try:
-            return json.loads(path.read_bytes()) if path else {}
-        except ValueError as error:
+            return self._checked(file, shape, json.loads(path.read_bytes()))
+        except (ValueError, RecursionError) as error:
             raise CommandError(f"{file} of {self.name} is not JSON: {error}") from None
+
+    def _checked(self, file: str, shape: Any, document: Any) -> Any:
+        try:
+            return records.reader(shape)(document)
+        except records.MismatchError as error:
+            raise CommandError(f"{file} of {self.name} is malformed: {error}") from None
 
 
 class Folder(Files):
@@ -73,9 +85,10 @@ class Repository(Files):
                 "Run this once without HF_HUB_OFFLINE, or pass --pooling, --max-tokens and --normalize.",
             )
         try:
-            return (metadata_load(path) or {}) if path else {}
+            card = (metadata_load(path) or {}) if path else {}
         except Exception as error:
             raise CommandError(f"README.md of {self.name} has no sound metadata: {error}") from None
+        return dict(self._checked("README.md", documents.Card, card))
 
 
 def _cached_files(name: str, revision: str) -> set[str]:
