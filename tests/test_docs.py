@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from pgkeras.columns.backend.choosing import choices
 from pgkeras.db.models import FORMAT_VERSION
-from pgkeras.engine.columns.choosing import choices
 from tests.support import datasets, fits
 from tests.support.command import CHECKOUT
 from tests.support.pages import only, run_page

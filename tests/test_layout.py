@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from pgkeras.columns.registry import FEATURE_KINDS, TARGET_KINDS
+
+KINDS = (*FEATURE_KINDS, *TARGET_KINDS)
 PACKAGE = Path(__file__).parent.parent / "plpython" / "pgkeras"
 LAYERS = {
     "api": {"entry", "engine", "db", "spec"},
@@ -37,8 +40,12 @@ def name_of(path):
 
 
 def part(module, depth):
-    """part("pgkeras.engine.site.steps", 2) is "site"."""
-    return [*module.split("."), None, None][depth]
+    """part("pgkeras.engine.site.steps", 2) is "site". In columns/, a file's name gives it the rules of a layer."""
+    names = module.split(".")
+    if names[:2] == ["pgkeras", "columns"]:
+        layer = "engine" if "backend" in names else "worker" if "worker" in names else "spec"
+        names.insert(1, layer)
+    return [*names, None, None][depth]
 
 
 def runs_in_the_backend(module):
@@ -97,7 +104,7 @@ def test_imports_point_one_way():
 
 
 def test_imports_point_one_way_inside_the_engine():
-    engine = {module for module in TREES if module.startswith("pgkeras.engine.")}
+    engine = {module for module in TREES if part(module, 1) == "engine" and part(module, 2)}
     assert {part(module, 2) for module in engine} == ENGINE_LAYERS.keys()
     assert forbidden_imports({module: GRAPH[module] & engine for module in engine}, ENGINE_LAYERS, depth=2) == []
 
@@ -118,6 +125,21 @@ def test_a_hidden_import_is_caught(source):
     graph = {**GRAPH, module: modules_run_by(module, ast.parse(source))}
     assert module in cycle_in(graph)
     assert f"{module} imports pgkeras.engine.driver.cluster" in forbidden_imports(graph, LAYERS, depth=1)
+
+
+@pytest.mark.parametrize(
+    ("importer", "imported"), [("backend", "worker"), ("worker", "backend"), ("spec", "backend"), ("spec", "worker")]
+)
+def test_a_kind_that_crosses_the_process_boundary_is_caught(importer, imported):
+    graph = {f"pgkeras.columns.number.{importer}": {f"pgkeras.columns.number.{imported}"}}
+    assert forbidden_imports(graph, LAYERS, depth=1)
+
+
+def test_each_kind_is_one_folder_with_a_file_for_each_process():
+    folders = {path.parent.name for path in PACKAGE.glob("columns/*/spec.py")}
+    assert folders == set(KINDS)
+    for kind in KINDS:
+        assert {path.stem for path in PACKAGE.glob(f"columns/{kind}/*.py")} == {"__init__", "spec", "backend", "worker"}
 
 
 def test_the_backend_imports_only_the_standard_library():

@@ -9,11 +9,11 @@ import zipfile
 import numpy as np
 import pytest
 
+from pgkeras.columns.array.spec import Array
+from pgkeras.columns.calendar.spec import DAY, Calendar
+from pgkeras.columns.number.spec import Number
+from pgkeras.columns.quantity.spec import Quantity
 from pgkeras.engine.profile.spread import Spread
-from pgkeras.spec.columns.array import Array
-from pgkeras.spec.columns.calendar import DAY, Calendar
-from pgkeras.spec.columns.number import Number
-from pgkeras.spec.columns.quantity import Quantity
 from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.profile import histograms, noise, references
 from tests.support import fits

@@ -11,10 +11,10 @@ from pgkeras import limits
 from pgkeras.cli.extension import Extension
 from pgkeras.cli.report.findings import gather
 from pgkeras.cli.report.page import render
+from pgkeras.columns.text.worker import term_hashes
 from pgkeras.db.catalog import Column
 from pgkeras.engine.profile import prose
 from pgkeras.engine.profile.survey import Census
-from pgkeras.worker.columns.text import term_hashes
 from tests.support import fits
 from tests.support.command import CHECKOUT
 from tests.support.networks import layer, sequential

@@ -7,13 +7,13 @@ import keras
 import numpy as np
 import pytest
 
+from pgkeras.columns.quantity.spec import Quantity
+from pgkeras.columns.registry import FEATURE_KINDS, TARGET_KINDS
+from pgkeras.columns.spec import Feature, Target
+from pgkeras.columns.text.worker import term_hashes
+from pgkeras.columns.worker.codecs import feature_codec, target_codec
 from pgkeras.spec import records
-from pgkeras.spec.columns.base import Feature, Target
-from pgkeras.spec.columns.quantity import Quantity
-from pgkeras.spec.columns.registry import FEATURE_KINDS, TARGET_KINDS
 from pgkeras.spec.encoding import Encoding
-from pgkeras.worker.columns.registry import feature_codec, target_codec
-from pgkeras.worker.columns.text import term_hashes
 from pgkeras.worker.data.buffers import Columns
 from pgkeras.worker.data.encoder import Encoder
 from pgkeras.worker.files import portable

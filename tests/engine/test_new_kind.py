@@ -1,4 +1,4 @@
-"""A new kind of column is a module of its name in three folders, and its name in the registry."""
+"""A new kind of column is one folder, and its name in the registry."""
 
 import shutil
 from pathlib import Path
@@ -18,10 +18,9 @@ TOY_KIND = Path(__file__).parents[1] / "fixtures" / "toy_kind"
 def test_a_toy_kind_trains_predicts_and_exports(db, tmp_path):
     require_local(db)
     with throwaway_server() as server:
-        package = server.library / "pgkeras"
-        for side in "spec", "engine", "worker":
-            shutil.copy(TOY_KIND / f"{side}.py", package / side / "columns" / "angle.py")
-        registry = package / "spec" / "columns" / "registry.py"
+        columns = server.library / "pgkeras" / "columns"
+        shutil.copytree(TOY_KIND, columns / "angle")
+        registry = columns / "registry.py"
         registry.write_text(registry.read_text().replace("FEATURE_KINDS = (", 'FEATURE_KINDS = ("angle", '))
 
         toy = server.connect()

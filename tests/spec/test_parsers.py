@@ -11,19 +11,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pgkeras.columns.array.spec import Array
+from pgkeras.columns.category.spec import Category
+from pgkeras.columns.classes.spec import Classes
+from pgkeras.columns.number.spec import Number
+from pgkeras.columns.quantity.spec import Quantity
+from pgkeras.columns.spec import NULL_NUMBER
+from pgkeras.columns.vector.spec import Vector
 from pgkeras.db.models import Training
 from pgkeras.db.names import identifier, split_name
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import Frame, frame_pieces, read_frame
 from pgkeras.spec import records
 from pgkeras.spec.calls import Call
-from pgkeras.spec.columns.array import Array
-from pgkeras.spec.columns.base import NULL_NUMBER
-from pgkeras.spec.columns.category import Category
-from pgkeras.spec.columns.classes import Classes
-from pgkeras.spec.columns.number import Number
-from pgkeras.spec.columns.quantity import Quantity
-from pgkeras.spec.columns.vector import Vector
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.buffers import BufferReader

@@ -6,8 +6,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from pgkeras.columns.array.spec import Array
 from pgkeras.spec.calls import parse_call
-from pgkeras.spec.columns.array import Array
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network.architecture import normalise
 from pgkeras.spec.recipe import Recipe

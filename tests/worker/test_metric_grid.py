@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from sklearn import metrics as sklearn
 
+from pgkeras.columns.classes.spec import Classes
+from pgkeras.columns.quantity.spec import Quantity
+from pgkeras.columns.worker.codecs import target_codec
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call, parse_call
-from pgkeras.spec.columns.classes import Classes
-from pgkeras.spec.columns.quantity import Quantity
 from pgkeras.worker import runtime
-from pgkeras.worker.columns.registry import target_codec
 from pgkeras.worker.metrics.keras_metric import find_metric
 from pgkeras.worker.metrics.summary import summarise
 from pgkeras.worker.metrics.tally import check_metrics

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pytest
 
-from pgkeras.spec.columns.base import Bag
+from pgkeras.columns.spec import Bag
 from pgkeras.spec.network.architecture import normalise
 from pgkeras.spec.network.ensemble import Ensemble, recognise, side_by_side
 from pgkeras.spec.network.ensemble_weights import interleaved, weight_count

@@ -6,10 +6,10 @@ import keras
 import numpy as np
 import pytest
 
+from pgkeras.columns.classes.spec import Classes
+from pgkeras.columns.quantity.spec import Quantity
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call
-from pgkeras.spec.columns.classes import Classes
-from pgkeras.spec.columns.quantity import Quantity
 from pgkeras.worker.model.compiling import make_optimizer
 from pgkeras.worker.model.losses import make_loss
 from tests.support.in_process import Fit, Rows, plain_keras, recipe, uncompiled

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from pgkeras.api.fitting.space import Range, draw
+from pgkeras.columns.category.spec import Category
+from pgkeras.columns.number.spec import Number
+from pgkeras.columns.quantity.spec import Quantity
 from pgkeras.engine.serving.shifts import compare, verdict
-from pgkeras.spec.columns.category import Category
-from pgkeras.spec.columns.number import Number
-from pgkeras.spec.columns.quantity import Quantity
 from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.model.shapley import shapley_values
 from pgkeras.worker.profile import histograms, noise, references, suspicions

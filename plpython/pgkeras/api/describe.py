@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from pgkeras.api.series.wording import described_forecaster
+from pgkeras.columns.spec import Part
 from pgkeras.db import models
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.entry import entry
-from pgkeras.spec.columns.base import Part
 from pgkeras.spec.encoding import shape_text
 from pgkeras.spec.messages.tools import DescribeLayers
 

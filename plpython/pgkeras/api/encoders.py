@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from pgkeras import errors, limits
+from pgkeras.columns.backend import fields
 from pgkeras.db import catalog, citus, encoders, names, ownership, trust
 from pgkeras.db.dialect import dialect, engine_settings
 from pgkeras.db.session import Row, Session, unpolled
-from pgkeras.engine.columns import fields
 from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.engine.embedding import loading
 from pgkeras.engine.packing.pack import grouping_by_sort

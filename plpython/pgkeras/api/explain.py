@@ -7,16 +7,16 @@ from collections import Counter
 from statistics import mean, stdev
 
 from pgkeras import errors, limits
+from pgkeras.columns.backend.kinds import target_kind_of
+from pgkeras.columns.classes.backend import class_label_sql
+from pgkeras.columns.classes.spec import Classes
 from pgkeras.db import catalog, models, names
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.columns.classes import class_label_sql
-from pgkeras.engine.columns.registry import target_kind_of
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving.importance import loss_rises
 from pgkeras.engine.serving.scoring import scorer
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.columns.classes import Classes
 
 
 @entry

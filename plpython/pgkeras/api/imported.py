@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from pgkeras import errors, limits
+from pgkeras.columns.array.spec import Array
+from pgkeras.columns.backend.kinds import target_kind_of
+from pgkeras.columns.classes.spec import Classes, TypeName
+from pgkeras.columns.number.spec import Number
+from pgkeras.columns.quantity.spec import Quantity
+from pgkeras.columns.spec import Feature, Target
+from pgkeras.columns.vector.spec import Vector
 from pgkeras.db import catalog, models
-from pgkeras.engine.columns.registry import target_kind_of
 from pgkeras.errors import PgKerasError
 from pgkeras.spec import records
 from pgkeras.spec.calls import Call
-from pgkeras.spec.columns.array import Array
-from pgkeras.spec.columns.base import Feature, Target
-from pgkeras.spec.columns.classes import Classes, TypeName
-from pgkeras.spec.columns.number import Number
-from pgkeras.spec.columns.quantity import Quantity
-from pgkeras.spec.columns.vector import Vector
 from pgkeras.spec.encoding import Encoding, shape_text
 from pgkeras.spec.network import topology
 from pgkeras.spec.network.architecture import Architecture, input_layers

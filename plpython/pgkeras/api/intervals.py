@@ -7,11 +7,11 @@ from decimal import Decimal
 from functools import partial
 
 from pgkeras import errors
+from pgkeras.columns.quantity.spec import Quantity
 from pgkeras.db.session import Session
 from pgkeras.engine.serving import answers, applying
 from pgkeras.engine.serving.cache import Served
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.columns.quantity import Quantity
 from pgkeras.spec.messages.profiling import GaugeRow
 
 _DIGITS = 5

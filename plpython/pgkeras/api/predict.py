@@ -6,14 +6,14 @@ import json
 from collections.abc import Sequence
 
 from pgkeras import errors
+from pgkeras.columns.backend.kinds import target_kind_of
+from pgkeras.columns.spec import REGRESSION
+from pgkeras.columns.vector.spec import Vector
 from pgkeras.db import coordinator, names
 from pgkeras.db.models import refuse_forecaster
 from pgkeras.db.session import Session, unpolled
-from pgkeras.engine.columns.registry import target_kind_of
 from pgkeras.engine.serving import answers, applying, cache, unused
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.columns.base import REGRESSION
-from pgkeras.spec.columns.vector import Vector
 from pgkeras.spec.encoding import Encoding
 
 _MAX_HINTED_COLUMNS = 20

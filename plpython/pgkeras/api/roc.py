@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pgkeras import errors
+from pgkeras.columns.backend.kinds import target_kind_of
+from pgkeras.columns.label_set.spec import LabelSet
+from pgkeras.columns.spec import UNKNOWN, listed
 from pgkeras.db import models, names
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, identifier
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.columns.registry import target_kind_of
 from pgkeras.engine.packing.rows import field_sqls
 from pgkeras.engine.profile.targets import count_rows, plural
 from pgkeras.engine.serving import answers
@@ -17,8 +19,6 @@ from pgkeras.engine.serving.scoring import predictor
 from pgkeras.engine.serving.thresholds import Threshold, thresholds
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.columns.base import UNKNOWN, listed
-from pgkeras.spec.columns.label_set import LabelSet
 
 
 @entry

@@ -10,13 +10,13 @@ from decimal import Decimal, InvalidOperation
 from typing import TYPE_CHECKING, Any, Optional
 
 from pgkeras import errors, limits
+from pgkeras.columns.classes.spec import Classes
 from pgkeras.db import catalog, discovery
 from pgkeras.db.names import Relation, existing, find_sibling, hold, literal
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import PART_BYTES
 from pgkeras.spec import records
-from pgkeras.spec.columns.classes import Classes
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.profile import Profile
 from pgkeras.spec.recipe import Recipe

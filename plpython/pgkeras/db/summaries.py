@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pgkeras import errors
+from pgkeras.columns.array.spec import Array
+from pgkeras.columns.classes.spec import Classes, TypeName
+from pgkeras.columns.spec import Target
+from pgkeras.columns.vector.spec import Vector
 from pgkeras.db import catalog
 from pgkeras.db.names import Relation, Table, find, find_sibling, identifier, split_name
 from pgkeras.db.session import Row, Session
 from pgkeras.errors import PgKerasError
 from pgkeras.spec import params, records
-from pgkeras.spec.columns.array import Array
-from pgkeras.spec.columns.base import Target
-from pgkeras.spec.columns.classes import Classes, TypeName
-from pgkeras.spec.columns.vector import Vector
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network import topology
 from pgkeras.spec.network.architecture import Architecture

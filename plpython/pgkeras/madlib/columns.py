@@ -7,16 +7,16 @@ from dataclasses import replace
 from decimal import Decimal
 
 from pgkeras import errors, limits
+from pgkeras.columns.array.spec import Array
+from pgkeras.columns.classes.spec import Classes, TypeName
+from pgkeras.columns.spec import Feature, Target
+from pgkeras.columns.vector.spec import Vector
 from pgkeras.db import casts, catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation, shown
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import label_sql
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.columns.array import Array
-from pgkeras.spec.columns.base import Feature, Target
-from pgkeras.spec.columns.classes import Classes, TypeName
-from pgkeras.spec.columns.vector import Vector
 from pgkeras.spec.encoding import shape_text
 from pgkeras.spec.params import invalid, split_list
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from pgkeras.columns.classes.spec import Classes
 from pgkeras.db import carrier, catalog, names, tables
 from pgkeras.db.names import Destination, Table
 from pgkeras.db.ownership import Purpose
 from pgkeras.db.session import Session
 from pgkeras.db.summaries import CLASS_VALUES
-from pgkeras.spec.columns.classes import Classes
 from pgkeras.spec.encoding import Encoding
 
 

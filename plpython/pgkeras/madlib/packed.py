@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from pgkeras import errors
+from pgkeras.columns.classes.spec import Classes
+from pgkeras.columns.vector.spec import Vector
 from pgkeras.db import catalog, names, summaries
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import Relation, identifier
 from pgkeras.db.session import Session
 from pgkeras.db.summaries import Summary
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.columns.classes import Classes
-from pgkeras.spec.columns.vector import Vector
 from pgkeras.spec.encoding import Encoding, shape_text
 
 PIECE_BYTES = 4 * 1024**2

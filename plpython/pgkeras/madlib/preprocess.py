@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pgkeras import errors
+from pgkeras.columns.classes.spec import Classes
+from pgkeras.columns.spec import Target
 from pgkeras.db import names, summaries, tables
 from pgkeras.db.catalog import Column
 from pgkeras.db.dialect import dialect, engine_settings
@@ -24,8 +26,6 @@ from pgkeras.errors import PgKerasError
 from pgkeras.madlib import columns, gpus, outputs
 from pgkeras.madlib.packed import PIECE_BYTES, SHAPE, row_bytes
 from pgkeras.spec import records
-from pgkeras.spec.columns.base import Target
-from pgkeras.spec.columns.classes import Classes
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.params import invalid
 

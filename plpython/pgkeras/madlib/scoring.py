@@ -8,6 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pgkeras import errors
+from pgkeras.columns.classes.spec import Classes
+from pgkeras.columns.spec import Target
+from pgkeras.columns.vector.spec import Vector
 from pgkeras.db import catalog, models, names, store, tables
 from pgkeras.db.catalog import Column
 from pgkeras.db.dialect import dialect
@@ -25,9 +28,6 @@ from pgkeras.madlib.packed import read_packed
 from pgkeras.madlib.training import require_packable
 from pgkeras.madlib.trials import metric_value
 from pgkeras.spec.calls import Call
-from pgkeras.spec.columns.base import Target
-from pgkeras.spec.columns.classes import Classes
-from pgkeras.spec.columns.vector import Vector
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network import architecture, topology, wiring
 from pgkeras.spec.params import invalid

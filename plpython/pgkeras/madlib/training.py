@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from pgkeras import errors
+from pgkeras.columns.classes.spec import Classes
 from pgkeras.db import functions, models, names, store
 from pgkeras.db.session import Session
 from pgkeras.engine.driver.averaging import RowWeightedMean
@@ -30,7 +31,6 @@ from pgkeras.madlib import architectures
 from pgkeras.madlib.packed import read_packed
 from pgkeras.madlib.trials import Trial
 from pgkeras.spec import params
-from pgkeras.spec.columns.classes import Classes
 from pgkeras.spec.grids import Configuration
 from pgkeras.spec.messages.tools import CheckRecipe
 from pgkeras.spec.network import architecture

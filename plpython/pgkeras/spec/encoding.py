@@ -10,15 +10,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pgkeras import limits
+from pgkeras.columns.registry import FEATURE_KINDS, TARGET_KINDS
+from pgkeras.columns.spec import Bag, Feature, Part, Target, Widths
 from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
-from pgkeras.spec.columns.base import Bag, Feature, Part, Target, Widths
-from pgkeras.spec.columns.registry import FEATURE_KINDS, TARGET_KINDS
 from pgkeras.spec.encoders import EncoderName
 from pgkeras.spec.records import damaged
 from pgkeras.spec.series.forecast import Forecast, windows_of
 
 for _kind in (*FEATURE_KINDS, *TARGET_KINDS):  # A stored kind is looked for among the subclasses that exist.
-    importlib.import_module(f"pgkeras.spec.columns.{_kind}")
+    importlib.import_module(f"pgkeras.columns.{_kind}.spec")
 
 
 @dataclass

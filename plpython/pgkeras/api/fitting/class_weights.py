@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
-from pgkeras.engine.columns.base import TargetProfile
+from pgkeras.columns.backend.kinds import TargetProfile
+from pgkeras.columns.spec import REGRESSION
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError, did_you_mean
-from pgkeras.spec.columns.base import REGRESSION
 
 SKEWED_PROBABILITIES = (
     "class_weight raises the probabilities of the heavier classes, so they rank rows but are not frequencies"

@@ -6,9 +6,9 @@ import math
 from typing import Any, NamedTuple
 
 from pgkeras.api.fitting.space import Range, Settings, Space
-from pgkeras.engine.columns.base import TargetProfile
+from pgkeras.columns.backend.kinds import TargetProfile
+from pgkeras.columns.spec import REGRESSION, Target
 from pgkeras.spec.calls import Call
-from pgkeras.spec.columns.base import REGRESSION, Target
 from pgkeras.spec.network.ensemble import Ensemble
 
 VALIDATION_SHARE = 0.1

@@ -11,18 +11,17 @@ from pgkeras.api.fitting import defaults, sequences
 from pgkeras.api.fitting.class_weights import class_weights
 from pgkeras.api.fitting.options import Options
 from pgkeras.api.fitting.selection import Selection
+from pgkeras.columns.backend import indicators
+from pgkeras.columns.backend.choosing import choose_features, choose_target
+from pgkeras.columns.backend.kinds import Candidate, TargetProfile, target_kind_of
+from pgkeras.columns.spec import REGRESSION
 from pgkeras.db.catalog import Column
 from pgkeras.db.session import Session
-from pgkeras.engine.columns import indicators
-from pgkeras.engine.columns.base import Candidate, TargetProfile
-from pgkeras.engine.columns.choosing import choose_features, choose_target
-from pgkeras.engine.columns.registry import target_kind_of
 from pgkeras.engine.driver.pace import batch_size_for, with_matched_rate
 from pgkeras.engine.driver.shards import shard_count
 from pgkeras.engine.profile.shapes import fit_inputs
 from pgkeras.engine.profile.source import Source
 from pgkeras.spec.calls import Call, parse_call, plain_name
-from pgkeras.spec.columns.base import REGRESSION
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network import architecture, ensemble, masks, topology, wiring
 from pgkeras.spec.network.architecture import Architecture

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from pgkeras.columns.spec import CLASSIFICATION
 from pgkeras.db.session import Session
-from pgkeras.spec.columns.base import CLASSIFICATION
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.profiling import Profiled
 

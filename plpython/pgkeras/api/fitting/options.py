@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from pgkeras import limits
 from pgkeras.api.fitting.space import parse_space
+from pgkeras.columns.anomaly.spec import ANOMALY
+from pgkeras.columns.spec import CLASSIFICATION, REGRESSION
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.errors import INSUFFICIENT_PRIVILEGE, INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError, did_you_mean
 from pgkeras.spec.calls import judges_amounts, parse_call
-from pgkeras.spec.columns.anomaly import ANOMALY
-from pgkeras.spec.columns.base import CLASSIFICATION, REGRESSION
 from pgkeras.spec.network import architecture
 
 _DEFAULT_TRIALS = 20

@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass
 from pgkeras.api.fitting import defaults
 from pgkeras.api.fitting.design import Design
 from pgkeras.api.fitting.options import Options
+from pgkeras.columns.anomaly.spec import Anomaly
 from pgkeras.db.session import Row
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.shards import shard_count
 from pgkeras.engine.driver.threads import threads_for
 from pgkeras.engine.packing.pack import rows_per_buffer
-from pgkeras.spec.columns.anomaly import Anomaly
 from pgkeras.spec.network import ensemble
 
 _FEW_STEPS_IN_EPOCH = 20

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pgkeras.api.fitting.options import Options
+from pgkeras.columns.backend.choosing import choices, is_taken
+from pgkeras.columns.spec import CLASSIFICATION
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
-from pgkeras.engine.columns.choosing import choices, is_taken
 from pgkeras.engine.profile.source import Source
 from pgkeras.errors import INVALID_PARAMETER, UNDEFINED_COLUMN, PgKerasError, did_you_mean, excerpt
-from pgkeras.spec.columns.base import CLASSIFICATION
 
 _ENCODER = "encoder"
 _NOT_WORDS = "encoding must be a JSON object from column names to words"

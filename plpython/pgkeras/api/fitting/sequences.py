@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from pgkeras.columns.label_set.spec import LabelSet
+from pgkeras.columns.spec import Feature
 from pgkeras.db.session import Session
 from pgkeras.engine.profile.source import Source
 from pgkeras.errors import DATATYPE_MISMATCH, INVALID_PARAMETER, PgKerasError
-from pgkeras.spec.columns.base import Feature
-from pgkeras.spec.columns.label_set import LabelSet
 from pgkeras.spec.encoding import Encoding, shape_text
 from pgkeras.spec.network import topology
 from pgkeras.spec.network.architecture import Architecture, all_layers, inner_layers

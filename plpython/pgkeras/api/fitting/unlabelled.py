@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from pgkeras.columns.anomaly.spec import Anomaly
+from pgkeras.columns.classes.spec import TypeName
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.scratch import scratch_view
 from pgkeras.db.session import Session
 from pgkeras.engine.profile import source
-from pgkeras.spec.columns.anomaly import Anomaly
-from pgkeras.spec.columns.classes import TypeName
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.profiling import Profiled
 

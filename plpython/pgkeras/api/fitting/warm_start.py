@@ -9,11 +9,11 @@ from pgkeras import errors
 from pgkeras.api.fitting.design import Design, with_options
 from pgkeras.api.fitting.options import Options
 from pgkeras.api.fitting.selection import Selection
+from pgkeras.columns.backend.kinds import target_kind_of
 from pgkeras.db import catalog, companions, models
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, find
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.columns.registry import target_kind_of
 from pgkeras.engine.driver.learner import Learner, State
 from pgkeras.engine.packing.rows import record_sql
 from pgkeras.engine.profile.source import Source

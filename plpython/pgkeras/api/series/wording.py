@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from pgkeras.api.series.surveying import Extent
+from pgkeras.columns.spec import listed
 from pgkeras.db.models import Model
 from pgkeras.db.session import Row
-from pgkeras.spec.columns.base import listed
 from pgkeras.spec.series.forecast import METHODS, Forecast, Known
 from pgkeras.spec.series.network import dense_shapes
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pgkeras.engine.columns.base import Report
-from pgkeras.engine.columns.registry import kind_of
+from pgkeras.columns.backend.kinds import Report, kind_of
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.streaming import stream, waves
 from pgkeras.engine.packing.pack import TRAINING, Packed

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
+from pgkeras.columns.classes.spec import Classes
 from pgkeras.db.catalog import Column
 from pgkeras.db.hashing import hash_sql
 from pgkeras.db.names import Relation, Table
@@ -18,7 +19,6 @@ from pgkeras.engine.packing.holdout import group_key_sql, moment_sql
 from pgkeras.engine.packing.rows import field_sqls, record_sql
 from pgkeras.engine.profile.source import Source
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
-from pgkeras.spec.columns.classes import Classes
 from pgkeras.spec.encoding import Encoding
 
 _ROWS_DEALT_AT_ONCE = 100_000

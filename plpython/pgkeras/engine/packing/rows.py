@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pgkeras import errors
+from pgkeras.columns.backend.kinds import kind_of
+from pgkeras.columns.spec import Part
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
-from pgkeras.engine.columns.registry import kind_of
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.columns.base import Part
 from pgkeras.spec.encoding import Encoding
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pgkeras import errors
+from pgkeras.columns.backend import fields
 from pgkeras.db import catalog, citus
 from pgkeras.db.catalog import INTEGER_TYPES, TIME_TYPES, Column
 from pgkeras.db.hashing import hash_sql
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import label_sql
-from pgkeras.engine.columns import fields
 from pgkeras.engine.packing.pack import TRAINING
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.series.forecast import Forecast, Known

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from pgkeras.spec.columns.base import Bounds
+from pgkeras.columns.spec import Bounds
 from pgkeras.spec.rounding import FEW_ROWS, rounded, rounded_edges, rounded_range, two_digits
 
 _TAILS = (0.1, 0.01)

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pgkeras import errors
+from pgkeras.columns.backend.kinds import target_kind_of
+from pgkeras.columns.quantities.spec import Quantities
+from pgkeras.columns.spec import CLASSIFICATION, REGRESSION, Target, listed
+from pgkeras.columns.vector.spec import Vector
 from pgkeras.db.catalog import Column
 from pgkeras.db.models import Model, StoredModel
 from pgkeras.db.names import literal
 from pgkeras.db.session import Session
-from pgkeras.engine.columns.registry import target_kind_of
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import plain_name
-from pgkeras.spec.columns.base import CLASSIFICATION, REGRESSION, Target, listed
-from pgkeras.spec.columns.quantities import Quantities
-from pgkeras.spec.columns.vector import Vector
 from pgkeras.spec.profile import Profile
 
 

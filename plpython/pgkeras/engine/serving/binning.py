@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from pgkeras.columns.label_set.spec import LabelSet
 from pgkeras.db import citus
 from pgkeras.db.names import Relation, identifier
 from pgkeras.db.session import Session
 from pgkeras.engine.packing.rows import field_sqls, joined_fields
-from pgkeras.spec.columns.label_set import LabelSet
 from pgkeras.spec.encoding import Encoding
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from pgkeras.columns.anomaly.spec import ANOMALY
 from pgkeras.db import citus, models, store
 from pgkeras.db.dialect import dialect, engine_settings
 from pgkeras.db.models import StoredModel
@@ -21,7 +22,6 @@ from pgkeras.engine.serving import cache
 from pgkeras.engine.serving.answers import numbers_in_row
 from pgkeras.errors import WRONG_OBJECT_TYPE, PgKerasError
 from pgkeras.protocol import rows_for_outputs
-from pgkeras.spec.columns.anomaly import ANOMALY
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.codec import SomeMessage
 from pgkeras.spec.messages.passes import Scored, Scores

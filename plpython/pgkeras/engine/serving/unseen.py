@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pgkeras.columns.backend.kinds import kind_of
+from pgkeras.columns.spec import Part
 from pgkeras.db import catalog
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
-from pgkeras.engine.columns.registry import kind_of
-from pgkeras.spec.columns.base import Part
 
 _SAMPLE_ROWS = 1000
 

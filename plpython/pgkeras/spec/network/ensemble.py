@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pgkeras.columns.spec import RANK_BINS, Bag
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.columns.base import RANK_BINS, Bag
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network import graph
 from pgkeras.spec.network.architecture import Architecture, normalise

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pgkeras.spec.columns.base import RANK_BINS
+from pgkeras.columns.spec import RANK_BINS
 from pgkeras.spec.network.ensemble import BAG_WIDTH, CODE_WIDTH, RANK_WIDTH, Ensemble
 
 

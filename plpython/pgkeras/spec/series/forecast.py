@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Optional
 
+from pgkeras.columns.spec import Feature, Target, Widths
 from pgkeras.errors import WRONG_OBJECT_TYPE, PgKerasError
-from pgkeras.spec.columns.base import Feature, Target, Widths
 from pgkeras.spec.series.clock import INTEGER, Clock
 
 FORECASTING = "forecasting"

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from pgkeras.columns.spec import Target
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.protocol import Payload
-from pgkeras.spec.columns.base import Target
 from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.data.buffers import BufferReader
 from pgkeras.worker.data.encoder import Encoder

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pgkeras.columns.worker.codecs import Codec, feature_codec, target_codec
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
-from pgkeras.worker.columns.base import Codec
-from pgkeras.worker.columns.registry import feature_codec, target_codec
 from pgkeras.worker.data.varying import VaryingRecords
 
 

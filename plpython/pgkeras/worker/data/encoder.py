@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from pgkeras.columns.worker.codecs import Slots, feature_codec, target_codec
 from pgkeras.spec.encoding import Encoding
-from pgkeras.worker.columns.base import Slots
-from pgkeras.worker.columns.registry import feature_codec, target_codec
 from pgkeras.worker.data.buffers import Columns
 
 

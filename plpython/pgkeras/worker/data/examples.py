@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from pgkeras.columns.anomaly.spec import Anomaly
 from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.protocol import MAX_KEPT_BYTES, Payload
-from pgkeras.spec.columns.anomaly import Anomaly
 from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.data import oddness
 from pgkeras.worker.data.buffers import BufferReader

@@ -7,10 +7,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from pgkeras.columns.worker import json_values
+from pgkeras.columns.worker.codecs import FeatureCodec
 from pgkeras.errors import DATATYPE_MISMATCH, UNDEFINED_COLUMN, PgKerasError, nearest
 from pgkeras.protocol import Payload
-from pgkeras.worker.columns import json_values
-from pgkeras.worker.columns.base import FeatureCodec
 
 _MOST_NAMES = 20
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'

@@ -10,14 +10,14 @@ import zlib
 
 import numpy as np
 
+from pgkeras.columns.anomaly.spec import Anomaly
+from pgkeras.columns.category.spec import Category
+from pgkeras.columns.number.spec import Number
+from pgkeras.columns.ranked.spec import Ranked
+from pgkeras.columns.spec import UNKNOWN, Feature
+from pgkeras.columns.text.spec import Text
+from pgkeras.columns.text.worker import TextCodec, term_hashes
 from pgkeras.protocol import Payload
-from pgkeras.spec.columns.anomaly import Anomaly
-from pgkeras.spec.columns.base import UNKNOWN, Feature
-from pgkeras.spec.columns.category import Category
-from pgkeras.spec.columns.number import Number
-from pgkeras.spec.columns.ranked import Ranked
-from pgkeras.spec.columns.text import Text
-from pgkeras.worker.columns.text import TextCodec, term_hashes
 from pgkeras.worker.data.buffers import Columns
 from pgkeras.worker.data.encoder import Encoder
 

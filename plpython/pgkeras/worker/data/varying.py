@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from pgkeras.columns.worker.codecs import Codec
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
-from pgkeras.worker.columns.base import Codec
 
 
 class VaryingRecords:

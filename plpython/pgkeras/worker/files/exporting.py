@@ -9,9 +9,9 @@ from typing import Any
 
 import keras
 
+from pgkeras.columns.spec import Feature
 from pgkeras.protocol import Payload
 from pgkeras.spec import records
-from pgkeras.spec.columns.base import Feature
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.codec import JsonObject
 from pgkeras.spec.network import masks

@@ -9,10 +9,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from pgkeras.spec.columns.base import Feature, Target
+from pgkeras.columns.spec import Feature, Target
+from pgkeras.columns.worker.codecs import NULL_INTEGER, Slots, Tensor, feature_codec, target_codec
 from pgkeras.spec.encoding import Encoding
-from pgkeras.worker.columns.base import NULL_INTEGER, Slots, Tensor
-from pgkeras.worker.columns.registry import feature_codec, target_codec
 
 
 def raw_input(feature: Feature, name: str) -> Tensor:

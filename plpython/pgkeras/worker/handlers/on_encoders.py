@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import orjson
 
-from pgkeras.spec.columns.embedded import Embedded
+from pgkeras.columns.embedded.spec import Embedded
+from pgkeras.columns.worker import fields
 from pgkeras.spec.messages import encoders
 from pgkeras.spec.messages.request import Bytes
-from pgkeras.worker.columns import fields
 from pgkeras.worker.data.buffers import BufferReader
 from pgkeras.worker.encoders import loaded
 from pgkeras.worker.handlers.context import Context

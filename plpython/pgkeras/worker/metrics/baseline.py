@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from pgkeras.columns.worker.codecs import Metrics, TargetCodec
+from pgkeras.columns.worker.regression import RegressionCodec
 from pgkeras.spec.calls import Call, plain_name
-from pgkeras.worker.columns.base import Metrics, TargetCodec
-from pgkeras.worker.columns.regression import RegressionCodec
 
 _LOG_LOSSES = ("binarycrossentropy", "categoricalcrossentropy", "sparsecategoricalcrossentropy")
 

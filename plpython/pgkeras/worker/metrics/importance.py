@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pgkeras.columns.worker.codecs import Slots
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import Rises, Shuffles
 from pgkeras.spec.recipe import Recipe
-from pgkeras.worker.columns.base import Slots
 from pgkeras.worker.data.buffers import BufferReader
 from pgkeras.worker.data.encoder import Encoder
 from pgkeras.worker.model.network import Network

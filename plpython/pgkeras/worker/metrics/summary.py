@@ -7,11 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pgkeras.columns.worker.codecs import Metrics, target_codec_class
 from pgkeras.spec.messages.passes import Scores, Totals
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker import runtime
-from pgkeras.worker.columns.base import Metrics
-from pgkeras.worker.columns.registry import target_codec_class
 from pgkeras.worker.metrics.baseline import baseline_metrics
 
 _SAME_NUMBER = 1e-6

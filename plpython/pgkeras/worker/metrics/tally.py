@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pgkeras.columns.spec import Target
+from pgkeras.columns.worker.codecs import target_codec
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError
-from pgkeras.spec.columns.base import Target
 from pgkeras.spec.messages.passes import Totals
 from pgkeras.spec.recipe import Recipe
-from pgkeras.worker.columns.registry import target_codec
 from pgkeras.worker.metrics.baseline import Guess
 from pgkeras.worker.metrics.keras_metric import KerasMetric
 from pgkeras.worker.model.network import Network

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from pgkeras.columns.spec import Target
+from pgkeras.columns.vector.spec import Vector
+from pgkeras.columns.worker.codecs import TargetCodec
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError, unusable_output
-from pgkeras.spec.columns.base import Target
-from pgkeras.spec.columns.vector import Vector
 from pgkeras.spec.encoding import shape_text
-from pgkeras.worker.columns.base import TargetCodec
 
 
 def check_outputs(targets: list[Target], shapes: list[tuple[int | None, ...]]) -> None:

@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from pgkeras.columns.worker.codecs import target_codec
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network import ensemble, topology
@@ -18,7 +19,6 @@ from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 from pgkeras.spec.series.forecast import Forecast
 from pgkeras.worker import custom
-from pgkeras.worker.columns.registry import target_codec
 from pgkeras.worker.model import answers, building, losses
 from pgkeras.worker.model.id_checks import IdChecks
 from pgkeras.worker.model.variables import FlatVariables

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from pgkeras import limits
-from pgkeras.spec.columns.base import RANK_BINS
+from pgkeras.columns.spec import RANK_BINS
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network.architecture import Architecture, normalise
 from pgkeras.spec.network.ensemble import CODE_WIDTH, RANK_WIDTH, TEXT_SCALE, Ensemble, recognise

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pgkeras.columns.category.spec import Category
+from pgkeras.columns.spec import Feature
+from pgkeras.columns.worker.codecs import feature_codec
 from pgkeras.protocol import Payload
-from pgkeras.spec.columns.base import Feature
-from pgkeras.spec.columns.category import Category
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.profiling import Binned
 from pgkeras.spec.profile import MISSING, UNSEEN, ColumnProfile, Histogram
 from pgkeras.spec.records import damaged
 from pgkeras.spec.rounding import DOWN, UP, rounded, tolerances
-from pgkeras.worker.columns.registry import feature_codec
 from pgkeras.worker.data.buffers import BufferReader
 
 _BINS = 10

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pgkeras.columns.quantity.spec import Quantity
+from pgkeras.columns.worker.codecs import FeatureCodec
 from pgkeras.protocol import Payload, rows_for_outputs
 from pgkeras.spec.calls import plain_name
-from pgkeras.spec.columns.quantity import Quantity
 from pgkeras.spec.messages.profiling import BeginProfiling, Profiled
 from pgkeras.spec.profile import ColumnProfile, Intervals, Profile
 from pgkeras.spec.recipe import Recipe
-from pgkeras.worker.columns.base import FeatureCodec
 from pgkeras.worker.data.buffers import BufferReader, Columns
 from pgkeras.worker.data.encoder import Encoder
 from pgkeras.worker.data.flat import FlatRows

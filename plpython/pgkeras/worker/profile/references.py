@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pgkeras.spec.columns.base import Feature
-from pgkeras.spec.columns.calendar import DAY, WEEKDAYS, Calendar
-from pgkeras.spec.columns.text import Text
+from pgkeras.columns.calendar.spec import DAY, WEEKDAYS, Calendar
+from pgkeras.columns.spec import Feature
+from pgkeras.columns.text.spec import Text
+from pgkeras.columns.worker.codecs import Slots
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.records import damaged
 from pgkeras.spec.rounding import DOWN, FEW_ROWS, NEAREST, rounded, tolerances
-from pgkeras.worker.columns.base import Slots
 from pgkeras.worker.data.buffers import Columns
 from pgkeras.worker.data.encoder import Encoder
 from pgkeras.worker.data.flat import FlatRows

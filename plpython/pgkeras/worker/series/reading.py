@@ -11,9 +11,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pgkeras.columns.spec import NULL_NUMBER
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError, excerpt, not_finite
 from pgkeras.protocol import Payload
-from pgkeras.spec.columns.base import NULL_NUMBER
 from pgkeras.spec.series.forecast import Forecast, Known
 from pgkeras.worker.series import grid
 

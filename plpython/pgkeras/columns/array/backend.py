@@ -1,0 +1,101 @@
+"""Arrays of numbers, and vectors."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pgkeras.columns.array.spec import Array, Channels
+from pgkeras.columns.backend import fields
+from pgkeras.columns.backend.kinds import ALL_NULL, CONSTANT, Candidate, FeatureKind, Report, Verdict
+from pgkeras.db.catalog import Column
+from pgkeras.db.names import Relation
+from pgkeras.db.session import Row, Session
+from pgkeras.engine.profile.source import Source
+from pgkeras.engine.profile.spread import pooled
+from pgkeras.engine.profile.survey import Census
+from pgkeras.spec.rounding import two_digits
+
+_SAMPLE_ROWS = 25
+_DROWNED_RANGE = 0.25
+"""Of the whole array's standard deviation. One scale would leave too little of a channel with a smaller range."""
+_TOLERATED_SHARE = 0.02
+"""Of the channels may drown, as the corners of an image do."""
+_MOST_SCALES_IN_RANGE = 20
+"""So that a channel which is nearly always the same does not blow its rare values up."""
+
+
+class ArrayKind(FeatureKind[Array]):
+    CHOICES = ("number", "raw")
+
+    def takes(self, candidate: Candidate) -> bool:
+        return candidate.column.kind == "array"
+
+    def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+        column, rows = candidate.column, candidate.source.labelled
+        shape = usual_shape(session, candidate.source, column)
+        present = f"{rows} AND {column.sql} IS NOT NULL"
+        if shape is None:
+            return Verdict(None, "empty arrays" if session.rows(f"SELECT 1 {present} LIMIT 1") else ALL_NULL)
+        items = _items_sql(column)
+        varies = session.rows(
+            f"SELECT 1 {rows} AND {items} IS DISTINCT FROM (SELECT {items} {present} LIMIT 1) LIMIT 1"
+        )
+        return Verdict(Array(column.name, shape, raw=candidate.choice == "raw"), None if varies else CONSTANT)
+
+    def field_sql(self, session: Session, part: Array, column: Column) -> str:
+        return fields.elements_field(session, column, part.shape)
+
+    def check_type(self, part: Array, column: Column, relation: Relation) -> None:
+        fields.require_kind(column, "array", relation)
+
+    def settle(self, session: Session, part: Array, reports: Sequence[Report]) -> Array:
+        if part.raw:
+            return part
+        mean, deviation = pooled([buffer for report in reports for buffer in report["moments"]])
+        for shards in zip(*(report["axes"] for report in reports)):
+            if channels := _channels_if_drowned(shards, deviation):
+                session.notice(f'the channels of "{part.name}" differ in scale, so each is scaled by itself')
+                return replace(part, channels=channels)
+        return replace(part, mean=mean, scale=deviation or 1.0)
+
+
+def usual_shape(session: Session, source: Source, column: Column) -> list[int] | None:
+    """The commonest in a sample. Packing checks every row against it, which saves a scan."""
+    sample = session.rows(
+        f"""SELECT array_dims({_items_sql(column)}) AS bounds {source.labelled} AND {column.sql} IS NOT NULL
+            LIMIT {_SAMPLE_ROWS}"""
+    )
+    shapes = Counter(_lengths(row["bounds"]) for row in sample if row["bounds"])
+    return list(shapes.most_common(1)[0][0]) if shapes else None
+
+
+def _items_sql(column: Column) -> str:
+    return column.sql if column.is_array else f"{column.sql}::real[]"
+
+
+def _lengths(bounds: str) -> tuple[int, ...]:
+    """Of array_dims()'s text, such as [0:27][1:28]."""
+    pairs = (axis.split(":") for axis in bounds[1:-1].split("]["))
+    return tuple(int(upper) - int(lower) + 1 for lower, upper in pairs)
+
+
+def _channels_if_drowned(shards: Sequence[Report], overall_deviation: float) -> Channels | None:
+    """`shards` tell of one axis, with a list for each channel."""
+    lows = map(min, zip(*(shard["lows"] for shard in shards)))
+    highs = map(max, zip(*(shard["highs"] for shard in shards)))
+    ranges = [high - low for low, high in zip(lows, highs)]
+    drowned = sum(0 < each < _DROWNED_RANGE * overall_deviation for each in ranges)
+    if drowned <= _TOLERATED_SHARE * len(ranges):
+        return None
+    channels = Channels(shards[0]["axis"], [], [])
+    for groups, width in zip(zip(*(shard["moments"] for shard in shards)), ranges):
+        mean, deviation = pooled(groups)
+        least_scale = two_digits(width / _MOST_SCALES_IN_RANGE)
+        channels.means.append(mean)
+        channels.scales.append(max(deviation, least_scale) if width else overall_deviation)
+    return channels
+
+
+KIND = ArrayKind()

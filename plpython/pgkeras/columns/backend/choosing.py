@@ -1,0 +1,164 @@
+"""Choosing a fit's target and features: each column is put to the kinds, which say what it becomes."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pgkeras import errors, limits
+from pgkeras.columns.backend.kinds import (
+    ROW_NUMBER,
+    UNIQUE_TEXT,
+    Candidate,
+    FeatureKind,
+    TargetProfile,
+    Verdict,
+    feature_kinds,
+    target_kinds,
+)
+from pgkeras.columns.spec import REGRESSION, Feature
+from pgkeras.db import casts
+from pgkeras.db.catalog import Column
+from pgkeras.db.session import Session
+from pgkeras.engine.profile import survey
+from pgkeras.engine.profile.source import Source
+from pgkeras.engine.profile.targets import count_rows
+from pgkeras.engine.profile.texts import FEW_VALUES
+from pgkeras.errors import PgKerasError
+
+_UNREADABLE = "not readable by this role"
+_NAME_OF_A_KEY = re.compile(
+    r"(.*[^a-z])?(id|key|pk|i|n|no|nr|num|number|index|idx|line|rn|row|rowid|rownum|rownames?|seq|serial)|unnamed.*"
+)
+
+
+def choose_target(session: Session, source: Source, task: str | None, choice: str | None) -> TargetProfile:
+    """The only choice for a target is `number`: a regression, on every value as it is."""
+    column = source.target
+    rows = count_rows(session, source.relation, source.steady, column.name)
+    for kind in target_kinds():
+        if profile := kind.profile(session, source, task or (choice and REGRESSION), rows):
+            return replace(profile, target=profile.target.with_every_value()) if choice else profile
+    raise PgKerasError(
+        errors.DATATYPE_MISMATCH,
+        f'the target "{column.name}" has type {column.type_sql}, which is not a label, a number or an array of either'
+        + (f" for {task}" if task else ""),
+        hint="Make such a column in a view. An array of numbers is a regression, and an array of text a set of labels.",
+    )
+
+
+def choose_features(session: Session, source: Source, candidates: Sequence[Candidate]) -> list[Feature]:
+    """The features, as yet unsettled. A named candidate is used or refused; any other may be left out."""
+    verdicts = _judge(session, source, candidates)
+    chosen = {}
+    for candidate in candidates:
+        name = candidate.column.name
+        verdict = verdicts[name]
+        if verdict.feature and (candidate.named or verdict.objection is None):
+            chosen[name] = verdict.feature
+        elif candidate.named:
+            raise PgKerasError(
+                errors.INSUFFICIENT_PRIVILEGE if verdict.objection == _UNREADABLE else errors.INVALID_PARAMETER,
+                f'column "{name}" cannot be a feature: it is {verdict.objection}',
+                hint=_text_hint({name: verdict}) if candidate.choice is None else None,
+            )
+    chosen = chosen or _counting_columns(session, candidates, verdicts)
+    if len(chosen) > limits.MAX_FEATURES:
+        raise PgKerasError(
+            errors.LIMIT_EXCEEDED,
+            f"{len(chosen)} feature columns are above the limit of {limits.MAX_FEATURES}",
+            hint="Name fewer in features, or gather numbers in an array column.",
+        )
+    left_out = "; ".join(f'"{name}" ({each.objection})' for name, each in verdicts.items() if name not in chosen)
+    if not chosen:
+        raise PgKerasError(
+            errors.DATA_EXCEPTION,
+            f"{source.relation} has no column to learn from",
+            f"Left out: {left_out}." if left_out else None,
+            _text_hint(verdicts)
+            or ("To use a key, a row number or a constant column, name it in features." if left_out else None),
+        )
+    if left_out:
+        session.notice(f"left out {left_out}")
+    return list(chosen.values())
+
+
+def is_taken(column: Column, source: Source, choice: str | None) -> bool:
+    """Whether any kind may make a feature of it."""
+    candidate = Candidate(column, source, rows=0, named=False, choice=choice)
+    return any(_kind_for(replace(candidate, for_ensemble=each)) for each in (False, True))
+
+
+def choices() -> list[str]:
+    """The words that the argument `encoding` may use."""
+    return sorted({choice for kind in feature_kinds() for choice in kind.CHOICES})
+
+
+def _text_hint(verdicts: Mapping[str, Verdict]) -> str | None:
+    """Short notes are not taken for free text, but may be meant as such."""
+    for name, verdict in verdicts.items():
+        if verdict.objection == UNIQUE_TEXT:
+            encoding = json.dumps({name: "text"}, ensure_ascii=False).replace("'", "''")
+            return f"To learn from the words in a short text, pass encoding := '{encoding}'."
+    return None
+
+
+def _judge(session: Session, source: Source, candidates: Sequence[Candidate]) -> dict[str, Verdict]:
+    """In the candidates' order. Two scans serve all the columns."""
+    verdicts: dict[str, Verdict] = {}
+    taken: dict[str, tuple[FeatureKind[Any], Candidate]] = {}
+    for candidate in candidates:
+        kind = _kind_for(candidate)
+        objection = _objection_on_sight(candidate, kind)
+        verdicts[candidate.column.name] = Verdict(None, objection)
+        if kind and objection is None:
+            taken[candidate.column.name] = kind, candidate
+    facts = survey.aggregate(session, source, {name: kind.aggregates(each) for name, (kind, each) in taken.items()})
+    requests = {name: kind.census(session, each, facts[name]) for name, (kind, each) in taken.items()}
+    censuses = survey.take_census(session, source, {name: request for name, request in requests.items() if request})
+    for name, (kind, candidate) in taken.items():
+        verdicts[name] = kind.judge(session, candidate, facts[name], censuses.get(name, survey.Census()))
+    return verdicts
+
+
+def _kind_for(candidate: Candidate) -> FeatureKind[Any] | None:
+    for kind in feature_kinds():
+        if candidate.choice in (None, *kind.CHOICES) and kind.takes(candidate):
+            return kind
+    return None
+
+
+def _objection_on_sight(candidate: Candidate, kind: FeatureKind[Any] | None) -> str | None:
+    column = candidate.column
+    if kind is None and column.kind == "other":
+        cast = casts.to_feature(column)
+        return f"of the unsupported type {column.type_sql}" + (f"; cast it in a view: {cast}" if cast else "")
+    if kind is None:
+        cast = casts.to_text(column) if candidate.choice in ("category", "text", "encoder") else casts.to_number(column)
+        remedy = f"; cast it in a view: {cast}" if cast else ""
+        return f'of the type {column.type_sql}, which cannot have the encoding "{candidate.choice}"{remedy}'
+    if not column.readable:
+        return _UNREADABLE
+    return "the primary key" if column.in_primary_key and not candidate.named else None
+
+
+def _counting_columns(
+    session: Session, candidates: Sequence[Candidate], verdicts: Mapping[str, Verdict]
+) -> dict[str, Feature]:
+    """In a table with nothing else, 1, 2, 3, ... may be the data, as x or year is, unless its name says otherwise."""
+    features = {}
+    for candidate in candidates:
+        name = candidate.column.name
+        verdict = verdicts[name]
+        if not verdict.feature or verdict.objection != ROW_NUMBER or _NAME_OF_A_KEY.fullmatch(name.lower()):
+            continue
+        features[name] = verdict.feature
+        if candidate.rows > FEW_VALUES:
+            session.warning(
+                f'the model learns only from "{name}", which looks like a row number; '
+                "if it is meant as data, name it in features"
+            )
+    return features

@@ -1,0 +1,123 @@
+"""The SQL of the fields that records are made of: a big-endian float64 or int16, an array's elements, or a text."""
+
+from __future__ import annotations
+
+import json
+import math
+import struct
+from collections.abc import Mapping, Sequence
+
+from pgkeras import errors, limits
+from pgkeras.columns.spec import NULL_NUMBER, UNKNOWN
+from pgkeras.db import casts
+from pgkeras.db.catalog import TEXT_TYPES, Column
+from pgkeras.db.names import Relation, literal
+from pgkeras.db.session import Session
+from pgkeras.db.spelling import number_sql
+from pgkeras.errors import PgKerasError
+
+_REAL_OID = 700
+_SENT_HEADER_BYTES = 20
+_MOST_CASES = 32
+"""A CASE tries its values in turn, and jsonb searches them by halves."""
+_EXPECTED = {
+    "number": ("a number", casts.to_number),
+    "time": ("a date or a timestamp", casts.to_time),
+    "array": ("an array of numbers", casts.to_array),
+}
+
+
+def number_field(column: Column) -> str:
+    return f"coalesce(float8send({number_sql(column)}), {_bytes(struct.pack('>Q', NULL_NUMBER))})"
+
+
+def code_field(position_sql: str) -> str:
+    return f"int2send(({position_sql})::int2)"
+
+
+def position_by_case(expression: str, positions: Mapping[str, int]) -> str:
+    """The position of the first of some SQL constants that equals the expression, or UNKNOWN."""
+    cases = " ".join(f"WHEN {constant} THEN {position}" for constant, position in positions.items())
+    return f"CASE {expression} {cases} ELSE {UNKNOWN} END" if cases else str(UNKNOWN)
+
+
+def position_of_text(text_sql: str, values: Sequence[str | None]) -> str:
+    positions = {value: position for position, value in enumerate(values) if value is not None}
+    if len(positions) > _MOST_CASES:
+        table = literal(json.dumps(positions, ensure_ascii=False))
+        return f"coalesce(({table}::jsonb ->> ({text_sql}))::int, {UNKNOWN})"
+    return position_by_case(text_sql, {f"{literal(value)}::text": position for value, position in positions.items()})
+
+
+def with_null(position_sql: str, values: Sequence[str | None], column: Column) -> str:
+    """NULL has a position too, if it is among the values."""
+    if None not in values:
+        return position_sql
+    return f"CASE WHEN {column.sql} IS NULL THEN {values.index(None)} ELSE {position_sql} END"
+
+
+def elements_field(session: Session, column: Column, shape: Sequence[int]) -> str:
+    # How a stored real[] of this shape begins if it has no NULLs: rank, no bitmap, element type, lengths.
+    header = struct.pack(f"=iiI{len(shape)}i", len(shape), 0, _REAL_OID, *shape)
+    items = f"{column.sql}::real[]"
+    if column.base in ("float8", "numeric"):
+        items = f"{session.internal('reals')}({column.sql}::float8[], {literal(column.name)})"
+    arguments = f"{items}, {_bytes(header)}, {4 * math.prod(shape)}, {literal(column.name)}, ARRAY{list(shape)}"
+    return f"{session.internal('elements')}({arguments})"
+
+
+def doubles_field(session: Session, column: Column, width: int) -> str:
+    """A flat array as array_send() writes it, without the header: each element is a length word and a float64."""
+    items = doubles_sql(column)
+    sent = f"array_send({items})"
+    is_regular = f"cardinality({items}) = {width} AND octet_length({sent}) = {_SENT_HEADER_BYTES + 12 * width}"
+    refusal = elements_field(session, column, [width])  # This raises the error for another shape or a NULL element.
+    field = f"substr({sent}, {_SENT_HEADER_BYTES + 1})"
+    return f"CASE WHEN array_ndims({items}) = 1 AND {is_regular} THEN {field} ELSE {refusal} END"
+
+
+def doubles_sql(column: Column) -> str:
+    """The column as float8[]. The types of pgvector have a cast only to real[]."""
+    return f"{column.sql}::float8[]" if column.is_array else f"{column.sql}::real[]::float8[]"
+
+
+def text_field(session: Session, column: Column, truncation_side: str = "right") -> str:
+    """Between a T and a zero byte, which no SQL text holds. NULL is the empty text."""
+    return f"({_bytes(b'T')} || coalesce({utf8_sql(session, column, truncation_side)}, '') || {_bytes(bytes(1))})"
+
+
+def utf8_sql(session: Session, column: Column, truncation_side: str = "right") -> str:
+    """No less of a text than a worker reads."""
+    counts_bytes = session.value("SELECT getdatabaseencoding() = 'SQL_ASCII'")
+    most = limits.MAX_TEXT_CHARACTERS * (4 if counts_bytes else 1)
+    kept_end = "right" if truncation_side == "left" else "left"
+    return f"{session.internal('utf8')}({kept_end}({column.sql}::text, {most}))"
+
+
+def is_text(column: Column) -> bool:
+    return column.base in (*TEXT_TYPES, "citext") and not column.is_array
+
+
+def require_text(column: Column, relation: Relation) -> None:
+    if not is_text(column):
+        raise PgKerasError(
+            errors.DATATYPE_MISMATCH,
+            f'column "{column.name}" of {relation} has type {column.type_sql}, where text is expected',
+            hint=f"Cast it in a view: {casts.to_text(column)}",
+        )
+
+
+def require_kind(column: Column, kind: str, relation: Relation) -> None:
+    """`kind` is number, time or array."""
+    if column.kind != kind:
+        expected, cast_of = _EXPECTED[kind]
+        cast = cast_of(column)
+        raise PgKerasError(
+            errors.DATATYPE_MISMATCH,
+            f'column "{column.name}" of {relation} has type {column.type_sql}, but the model expects {expected}',
+            hint=f"Cast it in a view: {cast}" if cast else "Make such a column in a view.",
+        )
+
+
+def _bytes(data: bytes) -> str:
+    return f"decode('{data.hex()}', 'hex')"

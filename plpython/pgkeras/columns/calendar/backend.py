@@ -1,0 +1,56 @@
+"""Dates and moments, for the default network."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pgkeras import limits
+from pgkeras.columns.backend import ids
+from pgkeras.columns.backend.kinds import Candidate, Verdict
+from pgkeras.columns.calendar.spec import DAY, WEEKDAYS, Calendar
+from pgkeras.columns.number.backend import KIND as NUMBER_KIND
+from pgkeras.columns.number.spec import Number
+from pgkeras.columns.ranked.backend import RankedKind, numbers_among
+from pgkeras.columns.spec import RANK_BINS
+from pgkeras.db.session import Row, Session
+from pgkeras.db.spelling import number_sql
+from pgkeras.engine.profile.survey import Census, CensusRequest
+
+_NEARLY_A_YEAR = 350 * DAY
+_LEAST_ROWS_IN_DAY = 10
+
+
+class CalendarKind(RankedKind[Calendar]):
+    def takes(self, candidate: Candidate) -> bool:
+        return candidate.for_ensemble and candidate.column.kind == "time"
+
+    def aggregates(self, candidate: Candidate) -> dict[str, str]:
+        days = f"{number_sql(candidate.column)} / {DAY}"
+        return {**NUMBER_KIND.aggregates(candidate), "whole": f"bool_and({days} = trunc({days}))"}
+
+    def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest | None:
+        if not facts["count"] or not RANK_BINS * DAY < facts["high"] - facts["low"] < float("inf"):
+            return None
+        return CensusRequest(f"floor({number_sql(candidate.column)} / {DAY})::int8::text", limits.MAX_EMBEDDINGS + 1)
+
+    def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+        """A cycle that the table does not go round would only repeat the trend, and mislead beyond its end."""
+        verdict = NUMBER_KIND.judge(session, candidate, facts, census)
+        plain = verdict.feature
+        if not isinstance(plain, Number):
+            return verdict
+        span = facts["high"] - facts["low"]
+        feature = Calendar(
+            plain.name,
+            flagged=plain.flagged,
+            extent=plain.bounds,
+            has_weekday=span >= (WEEKDAYS - 1) * DAY,
+            has_hour=span >= DAY and not facts["whole"],
+            has_season=span >= _NEARLY_A_YEAR,
+        )
+        if RANK_BINS < census.distinct <= facts["count"] / _LEAST_ROWS_IN_DAY:  # A holiday or a storm is one day's.
+            feature.ids = numbers_among(ids.common_values(census))
+        return replace(verdict, feature=feature)
+
+
+KIND = CalendarKind()

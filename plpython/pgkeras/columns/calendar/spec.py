@@ -1,0 +1,61 @@
+"""A date or a moment as the default network reads it: its trend, and its place in the week, the day and the year."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from pgkeras.columns.ranked.spec import Ranked
+from pgkeras.columns.spec import RANK_BINS, Widths
+
+DAY = 86400
+YEAR = 365.2425 * DAY
+WEEKDAYS = 7
+
+
+class Cycle(NamedTuple):
+    """It gives the sine and the cosine of a moment's phase as values, and its step as ranks."""
+
+    name: str
+    seconds: float
+    steps: int
+
+    @property
+    def rank_starts(self) -> range:
+        """One rank covers only so many steps."""
+        return range(0, self.steps, RANK_BINS)
+
+
+HOURS = Cycle("hour", DAY, 24)
+SEASONS = Cycle("day of the year", YEAR, RANK_BINS)
+
+
+@dataclass
+class Calendar(Ranked):
+    """The trend is a Ranked of the seconds since 1970, whose ids are days. All are in UTC. NULL is in no cycle."""
+
+    KIND: ClassVar[str] = "calendar"
+    reading: str = "time"
+    has_weekday: bool = False
+    """If so, one value for each, from Thursday."""
+    has_hour: bool = False
+    has_season: bool = False
+
+    @property
+    def cycles(self) -> list[Cycle]:
+        return [HOURS] * self.has_hour + [SEASONS] * self.has_season
+
+    @property
+    def widths(self) -> Widths:
+        trend = super().widths
+        values = trend.values + WEEKDAYS * self.has_weekday + 2 * len(self.cycles)
+        return Widths(values, trend.ranks + sum(len(cycle.rank_starts) for cycle in self.cycles), trend.codes)
+
+    @property
+    def shown_type(self) -> str:
+        return "time"
+
+    @property
+    def details(self) -> str:
+        calendar = ["weekday"] * self.has_weekday + [cycle.name for cycle in self.cycles]
+        return ", ".join([*calendar, "trend", *self._extras("days")])

@@ -1,0 +1,76 @@
+"""Dates and moments for the default network. Their column is float64 seconds, with NaN for NULL."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from pgkeras.columns.calendar.spec import DAY, WEEKDAYS, Calendar
+from pgkeras.columns.number.worker import exact
+from pgkeras.columns.ranked.worker import RankedCodec
+from pgkeras.columns.worker.codecs import Slots, Tensor
+
+
+class CalendarCodec(RankedCodec[Calendar]):
+    """The trend fills the first slots, and the calendar the rest."""
+
+    ID_UNIT = DAY
+
+    def __init__(self, part: Calendar) -> None:
+        super().__init__(part)
+        self._cycles = part.cycles
+
+    def encode(self, column: np.ndarray, out: Slots) -> None:
+        super().encode(column, out)
+        present, seconds = ~np.isnan(column), np.nan_to_num(column)
+        values, ranks = [], []
+        if self.part.has_weekday:
+            weekdays = seconds // DAY % WEEKDAYS
+            values += [weekdays == weekday for weekday in range(WEEKDAYS)]
+        for cycle in self._cycles:
+            phase = seconds / cycle.seconds % 1
+            values += [np.sin(math.tau * phase), np.cos(math.tau * phase)]
+            ranks += [phase * cycle.steps - start for start in cycle.rank_starts]
+        for slot, value in enumerate(values, 1 + self.part.flagged):
+            out.values[:, slot] = value * present
+        for slot, rank in enumerate(ranks, self.part.has_rank):
+            out.ranks[:, slot] = rank * present
+
+    def encode_one(self, entry: float, out: Slots) -> None:
+        super().encode_one(entry, out)
+        slot, rank_slot = 1 + self.part.flagged, int(self.part.has_rank)
+        out.values[0, slot:] = 0
+        if math.isnan(entry):
+            out.ranks[0, rank_slot:] = 0
+            return
+        if self.part.has_weekday:
+            out.values[0, slot + int(entry // DAY % WEEKDAYS)] = 1
+            slot += WEEKDAYS
+        for cycle in self._cycles:
+            phase = entry / cycle.seconds % 1
+            out.values[0, slot] = math.sin(math.tau * phase)
+            out.values[0, slot + 1] = math.cos(math.tau * phase)
+            slot += 2
+            for start in cycle.rank_starts:
+                out.ranks[0, rank_slot] = phase * cycle.steps - start
+                rank_slot += 1
+
+    def export(self, column: Tensor) -> Slots:
+        from keras import ops
+
+        trend, missing = super().export(column), ops.isnan(column)
+        present, seconds = 1 - ops.cast(missing, "float32"), ops.where(missing, exact(0), column)
+        values, ranks = [trend.values], [trend.ranks] * self.part.has_rank
+        if self.part.has_weekday:
+            weekdays = ops.mod(ops.cast(ops.floor(seconds / exact(DAY)), "int32"), WEEKDAYS)
+            values.append(ops.cast(ops.equal(weekdays, np.arange(WEEKDAYS, dtype=np.int32)), "float32") * present)
+        for cycle in self._cycles:
+            turns = seconds / exact(cycle.seconds)
+            phase = ops.cast(turns - ops.floor(turns), "float32")
+            values += [ops.sin(math.tau * phase) * present, ops.cos(math.tau * phase) * present]
+            ranks += [(phase * cycle.steps - start) * present for start in cycle.rank_starts]
+        return Slots(ops.concatenate(values, 1), ops.concatenate(ranks, 1) if ranks else None, trend.codes)
+
+
+CODEC = CalendarCodec

@@ -1,0 +1,134 @@
+"""Text, booleans and enums, as categories."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pgkeras import limits
+from pgkeras.columns.backend import fields
+from pgkeras.columns.backend.kinds import ALL_NULL, CONSTANT, UNIQUE_TEXT, Candidate, FeatureKind, Report, Verdict
+from pgkeras.columns.category.spec import Category
+from pgkeras.columns.spec import UNKNOWN
+from pgkeras.db.catalog import FLOAT_TYPES, Column
+from pgkeras.db.session import Row, Session
+from pgkeras.db.spelling import caseless_sql, label_sql
+from pgkeras.engine.profile import texts
+from pgkeras.engine.profile.survey import Census, CensusRequest, start_sql
+
+
+class CategoryKind(FeatureKind[Category]):
+    CHOICES = ("category",)
+
+    def takes(self, candidate: Candidate) -> bool:
+        column = candidate.column
+        if column.base == "uuid" and not column.is_array:  # Unasked, it would widen the input of a user's network.
+            return candidate.for_ensemble or candidate.choice is not None
+        return column.kind in (("category", "number") if candidate.choice else ("category",))
+
+    def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest:
+        return CensusRequest(
+            _text_sql(reading_of(session, candidate.column), candidate.column), limits.MAX_CATEGORIES + 1
+        )
+
+    def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+        column, counts = candidate.column, census.counts
+        if not census.distinct:
+            return Verdict(None, ALL_NULL)
+        kept = list(filter(is_usable, counts))[: limits.MAX_CATEGORIES]
+        capped = len(kept) < census.distinct + bool(census.nulls)
+        unique = texts.is_nearly_unique(census.distinct, candidate.rows - census.nulls)
+        disguise = None if candidate.choice else texts.disguise(column, counts)
+        if disguise and (capped or unique or (census.distinct > texts.FEW_VALUES and not candidate.named)):
+            return Verdict(None, f"text that holds {disguise.kind}; cast it in a view: {disguise.cast}")
+        if unique or not kept:
+            what = UNIQUE_TEXT if column.kind == "category" else "nearly unique per row"
+            return Verdict(None, what if unique else "long text")
+        if disguise and census.distinct > 1:
+            texts.note_disguise(session, column, disguise)
+        note_kept_values(session, column, census, kept)
+        feature = Category(column.name, in_order(kept), capped, reading_of(session, column))
+        return Verdict(feature, CONSTANT if census.distinct + bool(census.nulls) == 1 else None)
+
+    def field_sql(self, session: Session, part: Category, column: Column) -> str:
+        return fields.code_field(_position_sql(part, column))
+
+    def settle(self, session: Session, part: Category, reports: Sequence[Report]) -> Category:
+        return replace(part, untrained=rarer_than(1, reports))
+
+    def unseen_sql(self, part: Category, column: Column) -> str | None:
+        if part.has_other:
+            return None
+        positions = ", ".join(map(str, [UNKNOWN, *part.untrained]))
+        return f"{column.sql} IS NOT NULL AND {_position_sql(part, column)} IN ({positions})"
+
+
+def is_usable(value: str | None) -> bool:
+    return len(value or "") <= limits.MAX_LABEL_CHARACTERS
+
+
+def note_kept_values(session: Session, column: Column, census: Census, kept: Sequence[str | None]) -> None:
+    if len(kept) < census.distinct + bool(census.nulls):
+        session.notice(
+            f'column "{column.name}" has {census.distinct} values; all but the commonest {len(kept)} share one category'
+        )
+    texts.note_near_twins(session, column, kept)
+
+
+def in_order(values: Sequence[str | None]) -> list[str | None]:
+    return sorted(values, key=lambda value: (value is not None, value))
+
+
+def rarer_than(least: int, reports: Sequence[Report]) -> list[int]:
+    """The positions of the values that fewer training rows have."""
+    totals = map(sum, zip(*(report["counts"] for report in reports)))
+    return [position for position, total in enumerate(totals) if total < least]
+
+
+def reading_of(session: Session, column: Column) -> str:
+    if column.base != "citext":
+        return {"bool": "boolean", "bpchar": "padded", "uuid": "caseless_ascii"}.get(column.base, "text")
+    has_letter = session.value("SELECT getdatabaseencoding() IN ('UTF8', 'LATIN1', 'LATIN9', 'WIN1252')")
+    return "caseless" if has_letter and session.value("SELECT lower(chr(201)) <> chr(201)") else "caseless_ascii"
+
+
+def _text_sql(reading: str, column: Column) -> str:
+    text = start_sql(f"{column.sql}::text")
+    if reading == "boolean" and column.base != "bool":  # So that 1 and 't' are true, and not unseen.
+        text = f"{text}::boolean::text"
+    elif column.kind == "number":  # One spelling for 1.0 and 1.00.
+        text = f"regexp_replace({label_sql(column)}, '([.][0-9]*[1-9])0+$|[.]0+$', E'\\\\1')"
+    elif column.kind == "time":  # As JSON spells it, whatever the DateStyle.
+        text = f"to_json({column.sql}) #>> '{{}}'"
+    elif reading == "padded":
+        text = f"rtrim({text})"
+    elif reading == "caseless":
+        return caseless_sql(text)
+    elif reading == "caseless_ascii":
+        text = f'lower({text} COLLATE "C")'
+    return f'({text}) COLLATE "C"'
+
+
+def _position_sql(feature: Category, column: Column) -> str:
+    if column.kind == "number" and feature.reading != "boolean":
+        position = _position_of_number(feature, column)
+    else:
+        reading = "padded" if feature.ignores_padding else feature.reading
+        position = fields.position_of_text(_text_sql(reading, column), feature.values)
+    return fields.with_null(position, feature.values, column)
+
+
+def _position_of_number(feature: Category, column: Column) -> str:
+    """By value, which is all that a number in JSON has."""
+    positions = feature.positions_by_number()
+    if column.base in FLOAT_TYPES:
+        floats = positions if column.base == "float8" else feature.positions_by_real()
+        return fields.position_by_case(column.sql, {f"'{value}'::float8": place for value, place in floats.items()})
+    spellings: list[str | None] = [None] * len(feature.values)
+    for value, position in positions.items():
+        plain = f"{value:f}" if value else "0"
+        spellings[position] = plain.rstrip("0").rstrip(".") if "." in plain else plain
+    return fields.position_of_text(_text_sql("text", column), spellings)
+
+
+KIND = CategoryKind()

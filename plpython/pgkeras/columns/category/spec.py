@@ -1,0 +1,80 @@
+"""A column of a few values, as one input for each."""
+
+from __future__ import annotations
+
+import array
+import functools
+import re
+import string
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import ClassVar, Optional
+
+from pgkeras.columns.spec import MAX_CODES, Feature, Widths, listed
+
+_NUMBER = re.compile(r"\s*[-+]?([0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})([eE][-+]?[0-9]{1,2})?\s*", re.ASCII)
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+
+
+@dataclass
+class Category(Feature):
+    """One slot for each value. Any other sets the last slot if `has_other`, and else none."""
+
+    KIND: ClassVar[str] = "category"
+    values: list[Optional[str]]
+    has_other: bool = False
+    reading: str = "text"
+    """`boolean` has the values false and true. See `spelling` for the others."""
+    untrained: list[int] = field(default_factory=list)
+    """The positions of values that count as unknown, since the training rows lacked them."""
+
+    @property
+    def widths(self) -> Widths:
+        return Widths(values=len(self.values) + self.has_other)
+
+    @property
+    def shown_type(self) -> str:
+        return "boolean" if self.reading == "boolean" else self.KIND
+
+    @property
+    def details(self) -> str:
+        return listed(self.trained_values) + (", and one slot for any other" if self.has_other else "")
+
+    @property
+    def texts(self) -> Sequence[str | None]:
+        return self.values
+
+    @property
+    def trained_values(self) -> list[str | None]:
+        untrained = set(self.untrained)
+        return [value for position, value in enumerate(self.values) if position not in untrained]
+
+    def is_sound(self) -> bool:
+        in_range = all(0 <= position < len(self.values) for position in self.untrained)
+        return self.width >= 1 and len(self.values) <= MAX_CODES and in_range
+
+    @functools.cached_property
+    def ignores_padding(self) -> bool:
+        """Text does too if no value has any, since its column may become char(n), which a JSON row does not tell."""
+        has_padding = any(value and value.endswith(" ") for value in self.values)
+        return self.reading == "padded" or (self.reading == "text" and not has_padding)
+
+    def spelling(self, text: str) -> str:
+        """The one spelling of all those that the column's type, char(n) or citext, takes as equal."""
+        if self.ignores_padding:
+            return text.rstrip(" ")
+        if self.reading == "caseless":  # Letter by letter, as the server does it.
+            return "".join(letter.lower()[0] for letter in text)
+        return text.translate(_ASCII_LOWER) if self.reading == "caseless_ascii" else text
+
+    def positions_by_number(self) -> dict[Decimal, int]:
+        """For a column that has become numeric, where 1.5 is '1.50'. Of '01' and '1', the shorter is meant."""
+        spelt = [(value, position) for position, value in enumerate(self.values) if value and _NUMBER.fullmatch(value)]
+        longest_first = sorted(spelt, key=lambda pair: -len(pair[0]))
+        return {Decimal(value): position for value, position in longest_first}
+
+    def positions_by_real(self) -> dict[float, int]:
+        """The same for a column of the type real, which has only the float32 nearest to each."""
+        positions = self.positions_by_number()
+        return dict(zip(array.array("f", map(float, positions)), positions.values()))

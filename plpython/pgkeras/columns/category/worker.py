@@ -1,0 +1,118 @@
+"""Categories. Their column holds each row's position among the values, or UNKNOWN."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from pgkeras.columns.category.spec import Category
+from pgkeras.columns.spec import UNKNOWN
+from pgkeras.columns.worker import fields, json_values
+from pgkeras.columns.worker.codecs import FeatureCodec, Measurer, Slots, Tensor
+from pgkeras.columns.worker.measurers import CountMeasurer
+
+_BOOLEANS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), "true"),
+    **dict.fromkeys(("false", "f", "no", "n", "off", "0"), "false"),
+}
+_EXPORTED_BOOLEANS: dict[str | None, float] = {"false": 0, "true": 1, None: -1}
+
+
+class CategoryCodec(FeatureCodec[Category]):
+    field_type = fields.CODE
+
+    def __init__(self, part: Category) -> None:
+        super().__init__(part)
+        count = len(part.values)
+        self.slots = np.arange(count + 1)
+        """For each position. The last, which UNKNOWN reaches from the end, is shared."""
+        self.slots[part.untrained] = count
+
+    def read(self, field: np.ndarray) -> np.ndarray:
+        column = field.astype(np.int32)
+        column[(column < 0) | (column >= len(self.part.values))] = UNKNOWN
+        return column
+
+    def parse(self, value: Any) -> int:
+        category = self.part
+        if value is None:
+            return self._by_text.get(None, UNKNOWN)
+        if category.reading == "boolean":
+            text = _BOOLEANS.get(json_values.as_text(value).strip().lower())
+            if text is None:
+                raise json_values.wrong_type(category.name, "true or false", value)
+            return self._by_text.get(text, UNKNOWN)
+        if type(value) in (int, float):
+            return self._by_number[value] if value in self._by_number else self._position_of_real(value)
+        return self._by_text.get(category.spelling(json_values.as_text(value)), UNKNOWN)
+
+    def measurer(self) -> Measurer:
+        return CountMeasurer(len(self.part.values))
+
+    def encode(self, column: np.ndarray, out: Slots) -> None:
+        np.equal(self.slots[column][:, None], np.arange(self.part.width), out=out.values, casting="unsafe")
+
+    def encode_one(self, entry: int, out: Slots) -> None:
+        out.values.fill(0)
+        if (slot := self.slots[entry]) < out.values.shape[1]:
+            out.values[0, slot] = 1
+
+    @property
+    def export_guide(self) -> dict[str, Any]:
+        if self.part.reading == "boolean":
+            return {"dtype": "float32", "null": "NaN"}
+        lower_case = {"case": "lower"} if self.part.reading.startswith("caseless") else {}
+        return {"dtype": "string", "null": self._spare_text("\\N"), **lower_case}
+
+    def export(self, column: Tensor) -> Slots:
+        from keras import ops
+
+        category = self.part
+        wanted: np.ndarray
+        if category.reading == "boolean":
+            found = ops.where(ops.isnan(column), float(_EXPORTED_BOOLEANS[None]), column)
+            wanted = np.array([_EXPORTED_BOOLEANS[value] for value in category.values], np.float32)
+        else:
+            found, wanted = self.exported_lookup(column, category.values), np.arange(1, len(category.values) + 1)
+        wanted[category.untrained] = -2  # Which nothing is.
+        slots = ops.cast(ops.equal(found, wanted), "float32")
+        return Slots(ops.concatenate([slots, 1 - ops.sum(slots, 1, keepdims=True)], 1) if category.has_other else slots)
+
+    def exported_lookup(self, column: Tensor, values: list[str | None]) -> Tensor:
+        """Each text's position among the values, from 1, or else 0."""
+        import keras
+
+        vocabulary = [self._spare_text("\\N") if value is None else value for value in values]
+        return keras.layers.StringLookup(vocabulary=vocabulary, oov_token=self._spare_text("[UNK]"))(column)
+
+    @functools.cached_property
+    def _by_text(self) -> dict[str | None, int]:
+        return {value: position for position, value in enumerate(self.part.values)}
+
+    @functools.cached_property
+    def _by_number(self) -> dict[float, int]:
+        positions = self.part.positions_by_number().items()
+        return {int(number) if number == int(number) else float(number): position for number, position in positions}
+
+    @functools.cached_property
+    def _by_real(self) -> dict[float, int]:
+        return self.part.positions_by_real()
+
+    def _position_of_real(self, value: float) -> int:
+        """JSON has a real's shortest digits, or on Greenplum 6 nine of them: 0.100000001 for 0.1."""
+        if value == int(value):
+            return UNKNOWN
+        real = np.float32(value)
+        is_real = value in (float(str(real)), float(f"{float(real):.9g}"))
+        return self._by_real.get(float(real), UNKNOWN) if is_real else UNKNOWN
+
+    def _spare_text(self, text: str) -> str:
+        """`text`, behind as many backslashes as it takes to be none of the values."""
+        while text in self._by_text:
+            text = "\\" + text
+        return text
+
+
+CODEC = CategoryCodec

@@ -1,0 +1,53 @@
+"""A target that is one of some labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Optional
+
+from pgkeras.columns.spec import CLASSIFICATION, MAX_CODES, Target, listed
+
+
+@dataclass(frozen=True)
+class TypeName:
+    schema: str = "pg_catalog"
+    name: str = "text"
+    modifier: int = -1
+
+
+@dataclass
+class Classes(Target):
+    """Output i is the probability of labels[i]; a single output is that of the second of two labels."""
+
+    KIND: ClassVar[str] = "classes"
+    TASK: ClassVar[str] = CLASSIFICATION
+    OWN_METRICS: ClassVar[tuple[str, ...]] = ("accuracy", "acc")
+    labels: list[Optional[str]]
+    type: TypeName = TypeName()
+    base_type: str = "text"
+    link: str = "none"
+    """`softmax` or `sigmoid` if the network gives logits. With a sigmoid for each class, `shares` divides them by
+    their sum, and `odds` does that to their odds."""
+
+    @property
+    def width(self) -> int:
+        return len(self.labels)
+
+    @property
+    def row_bytes(self) -> int:
+        return 8
+
+    @property
+    def details(self) -> str:
+        return listed(self.labels)
+
+    @property
+    def texts(self) -> Sequence[str | None]:
+        return self.labels
+
+    def is_sound(self) -> bool:
+        return 1 <= self.width <= MAX_CODES
+
+    def suits(self, shape: Sequence[int | None]) -> bool:
+        return super().suits(shape) or (self.width == 2 and [*shape] == [1])

@@ -1,0 +1,32 @@
+"""A column of many values, as the default network reads it: each has an embedding."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from pgkeras.columns.category.spec import Category
+from pgkeras.columns.spec import Widths, listed
+
+
+@dataclass
+class Code(Category):
+    """Value i has the code i + 1, and any other has 0. `has_other` tells whether the table had such others."""
+
+    KIND: ClassVar[str] = "code"
+
+    @property
+    def widths(self) -> Widths:
+        return Widths(values=0, codes=1)
+
+    @property
+    def vocabularies(self) -> list[int]:
+        return [len(self.values) + 1]
+
+    @property
+    def shown_type(self) -> str:
+        return Category.KIND
+
+    @property
+    def details(self) -> str:
+        return f"an embedding for each of {listed(self.trained_values) or 'no values'}, and one for any other"

@@ -1,0 +1,42 @@
+"""Free text, as the vector that a pretrained encoder gives for it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from pgkeras.columns.spec import Feature, Widths
+from pgkeras.spec.encoders import EncoderName
+
+
+@dataclass
+class Embedded(Feature):
+    """A flag for a missing text, and (vector - means) / scale, which is zero for a missing one."""
+
+    KIND: ClassVar[str] = "embedded"
+    IS_TEXT: ClassVar[bool] = True
+    encoder: EncoderName
+    means: list[float]
+    scale: float = 1.0
+    apart: bool = False
+    """Whether the vector goes into an input of its own, as for the default network."""
+
+    @property
+    def widths(self) -> Widths:
+        return Widths(values=1, vectors=len(self.means)) if self.apart else Widths(values=1 + len(self.means))
+
+    @property
+    def encoders(self) -> list[EncoderName]:
+        return [self.encoder]
+
+    @property
+    def shown_type(self) -> str:
+        return "text"
+
+    @property
+    def details(self) -> str:
+        encoder = self.encoder
+        return f"{len(self.means)} numbers from the encoder {encoder.schema}.{encoder.table} ({encoder.digest[:12]})"
+
+    def is_sound(self) -> bool:
+        return len(self.means) >= 1 and self.scale > 0

@@ -1,0 +1,168 @@
+"""An array of labels to predict, such as tags. Their order and their repeats mean nothing."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from pgkeras import errors, limits
+from pgkeras.columns.backend import fields, indicators
+from pgkeras.columns.backend.kinds import Answer, TargetKind, TargetProfile
+from pgkeras.columns.backend.regression import is_cross_entropy
+from pgkeras.columns.classes.backend import stored_type_sql
+from pgkeras.columns.classes.spec import TypeName
+from pgkeras.columns.label_set.spec import THRESHOLD, LabelSet
+from pgkeras.columns.spec import CLASSIFICATION, REGRESSION
+from pgkeras.db import catalog
+from pgkeras.db.catalog import Column
+from pgkeras.db.names import Relation, literal
+from pgkeras.db.session import Session
+from pgkeras.engine.profile import texts
+from pgkeras.engine.profile.targets import plural
+from pgkeras.errors import PgKerasError
+from pgkeras.spec.calls import Call, plain_name
+
+if TYPE_CHECKING:
+    from pgkeras.engine.profile.source import Source
+    from pgkeras.spec.network.topology import Output
+
+_NEEDS_QUOTES = re.compile(r'^$|^null$|[{},"\\ \t\n\r\v\f]', re.IGNORECASE)
+# Their text changes with the settings, or their place in the array is their meaning.
+_NOT_LABELS = (*catalog.FLOAT_TYPES, *catalog.TIME_TYPES, "numeric", "bool", "bytea", "interval", "money")
+
+
+class LabelSetKind(TargetKind[LabelSet]):
+    ANSWERS_WITH_ARRAY = True
+
+    def profile(self, session: Session, source: Source, task: str | None, rows: int) -> TargetProfile | None:
+        column = source.target
+        if task == CLASSIFICATION and (found := indicators.survey(session, source)):
+            return _multi_hot_profile(session, column, found, rows)
+        of_numbers = column.kind == "array" and task != CLASSIFICATION
+        if not column.is_array or column.base in _NOT_LABELS or of_numbers or task == REGRESSION:
+            return None
+        labels = _labels(session, source)
+        if not labels:
+            raise PgKerasError(errors.DATA_EXCEPTION, f'the target "{column.name}" has no label in any row')
+        if len(labels) > limits.MAX_CLASSES or max(map(len, labels)) > limits.MAX_LABEL_CHARACTERS:
+            raise PgKerasError(
+                errors.LIMIT_EXCEEDED,
+                f'the target "{column.name}" has too many labels, or too long a label',
+                f"The limits are {limits.MAX_CLASSES} labels and {limits.MAX_LABEL_CHARACTERS} characters.",
+                "Keep the common labels in a view.",
+            )
+        texts.note_near_twins(session, column, labels)
+        session.notice(
+            f'classification of "{column.name}" into sets of {plural(len(labels), "label")}, with {plural(rows, "row")}'
+        )
+        return TargetProfile(LabelSet(column.name, labels, column.type), rows)
+
+    def profile_again(self, session: Session, source: Source, target: LabelSet, rows: int) -> TargetProfile:
+        if target.multi_hot:
+            return TargetProfile(target, rows)
+        return TargetProfile(target, rows, new_labels=sorted(set(_labels(session, source)) - set(target.labels)))
+
+    def field_sql(self, session: Session, part: LabelSet, column: Column) -> str:
+        """A byte for each label."""
+        if part.multi_hot:  # A row with other values than 0 and 1 gets bytes that the worker refuses.
+            digits = f"replace(replace({indicators.digits_sql(column)}, '0', '00'), '1', '01')"
+            field = f"decode(coalesce({digits}, repeat('ff', {part.width})), 'hex')"
+            return indicators.shape_checked(session, column, part.width, field)
+        flags = [
+            f"CASE WHEN {literal(label)} = ANY({_texts_sql(column)}) THEN '01' ELSE '00' END" for label in part.labels
+        ]
+        return f"decode(array_to_string(ARRAY[{', '.join(flags)}], ''), 'hex')"
+
+    def check_type(self, part: LabelSet, column: Column, relation: Relation) -> None:
+        if part.multi_hot:
+            fields.require_kind(column, "array", relation)
+        elif not column.is_array:
+            raise PgKerasError(
+                errors.DATATYPE_MISMATCH,
+                f'column "{column.name}" of {relation} has type {column.type_sql}, '
+                "but the model expects an array of labels",
+                hint=f"Cast it in a view: {column.sql}::text[], or string_to_array({column.sql}, ',')",
+            )
+
+    def unseen_sql(self, part: LabelSet, column: Column) -> str | None:
+        if part.multi_hot:
+            return None
+        known = f"ARRAY[{', '.join(map(literal, part.labels))}]::text[]"
+        return f"NOT (array_remove({_texts_sql(column)}, NULL) <@ {known})"
+
+    def output_layer(self, target: LabelSet, loss: Call | None) -> tuple[int, str]:
+        return target.width, "linear" if loss and loss.arguments.get("from_logits") else "sigmoid"
+
+    def default_loss(self, target: LabelSet, output: Output) -> Call:
+        return self.checked_loss(target, output, Call("binary_crossentropy"))
+
+    def checked_loss(self, target: LabelSet, output: Output, loss: Call) -> Call:
+        if output.activation == "softmax" or "categorical" in plain_name(loss.name):
+            raise PgKerasError(
+                errors.INVALID_PARAMETER,
+                f'softmax and categorical losses choose one label, but a row of "{target.name}" may have any number',
+                hint="Use sigmoid and binary_crossentropy.",
+            )
+        gives_logits = output.activation != "sigmoid" and is_cross_entropy(loss)
+        return Call(loss.name, {"from_logits": True, **loss.arguments}) if gives_logits else loss
+
+    def linked_to(self, target: LabelSet, output: Output, loss: Call) -> LabelSet:
+        return replace(target, link="none" if output.activation == "sigmoid" else "sigmoid")
+
+    def labels(self, session: Session, target: LabelSet) -> Sequence[str | None]:
+        return target.labels
+
+    def answer(self, session: Session, target: LabelSet) -> Answer:
+        sql_type = stored_type_sql(session, target.type) or "text[]"
+        if target.multi_hot:
+            flags = [f"(answer[{number}] > {THRESHOLD})::int" for number in range(1, target.width + 1)]
+            return Answer(sql_type, f"ARRAY[{', '.join(flags)}]::{sql_type}")
+        chosen = [
+            f"CASE WHEN answer[{number}] > {THRESHOLD} THEN {literal(label)} END"
+            for number, label in enumerate(target.labels, 1)
+        ]
+        return Answer(sql_type, f"array_remove(ARRAY[{', '.join(chosen)}]::text[], NULL)::{sql_type}")
+
+    def answer_text(self, target: LabelSet, numbers: Sequence[float], labels: Sequence[str | None]) -> str:
+        if target.multi_hot:
+            return "{" + ",".join(str(int(probability > THRESHOLD)) for probability in numbers) + "}"
+        chosen = [label for label, probability in zip(target.labels, numbers) if probability > THRESHOLD]
+        return "{" + ",".join(map(_as_element, chosen)) + "}"
+
+
+def _multi_hot_profile(session: Session, column: Column, found: indicators.Indicators, rows: int) -> TargetProfile:
+    if found.width > limits.MAX_CLASSES:
+        message = f'the multi-hot target "{column.name}" has more labels than the limit of {limits.MAX_CLASSES}'
+        raise PgKerasError(errors.LIMIT_EXCEEDED, message)
+    session.notice(
+        f'classification of "{column.name}" into sets of {found.width} labels, with {plural(rows, "row")}; '
+        "it is multi-hot, so a label is the position of a 1, from 0"
+    )
+    answer_type = column.type if column.is_array else TypeName(name="_int4")
+    return TargetProfile(LabelSet(column.name, found.labels, answer_type, multi_hot=True), rows)
+
+
+def _texts_sql(column: Column) -> str:
+    return f'({column.sql}::text[] COLLATE "C")'
+
+
+def _labels(session: Session, source: Source) -> list[str]:
+    """At most one more than the limit."""
+    rows = session.rows(
+        f"""SELECT left(label, {limits.MAX_LABEL_CHARACTERS + 1}) AS label
+            FROM (SELECT unnest({_texts_sql(source.target)}) AS label {source.labelled}) labels
+            WHERE label IS NOT NULL GROUP BY labels.label LIMIT {limits.MAX_CLASSES + 1}"""
+    )
+    return sorted(row["label"] for row in rows)
+
+
+def _as_element(label: str) -> str:
+    """As the server writes it in an array."""
+    if not _NEEDS_QUOTES.search(label):
+        return label
+    return '"' + label.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+KIND = LabelSetKind()

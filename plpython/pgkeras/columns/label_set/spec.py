@@ -1,0 +1,51 @@
+"""A target that is any number of labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from pgkeras import limits
+from pgkeras.columns.classes.spec import TypeName
+from pgkeras.columns.spec import CLASSIFICATION, Target, listed
+
+_TEXT_ARRAY = TypeName(name="_text")
+THRESHOLD = 0.5
+"""The answer has the labels that are more likely than this."""
+
+
+@dataclass
+class LabelSet(Target):
+    """Output i is the probability that the set has labels[i]."""
+
+    KIND: ClassVar[str] = "label_set"
+    IS_ARRAY: ClassVar[bool] = True
+    TASK: ClassVar[str] = CLASSIFICATION
+    OWN_METRICS: ClassVar[tuple[str, ...]] = ("accuracy", "acc")
+    labels: list[str]
+    type: TypeName = _TEXT_ARRAY
+    """The array's."""
+    link: str = "none"
+    """`sigmoid` if the network gives logits."""
+    multi_hot: bool = False
+    """If so, the column has a 0 or a 1 for each label, and so has an answer."""
+
+    @property
+    def width(self) -> int:
+        return len(self.labels)
+
+    @property
+    def shown_type(self) -> str:
+        return "labels"
+
+    @property
+    def details(self) -> str:
+        return listed(self.labels)
+
+    @property
+    def texts(self) -> Sequence[str | None]:
+        return self.labels
+
+    def is_sound(self) -> bool:
+        return 1 <= self.width <= limits.MAX_CLASSES

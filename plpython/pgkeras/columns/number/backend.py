@@ -1,0 +1,81 @@
+"""Numbers and moments."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pgkeras import errors
+from pgkeras.columns.backend import fields
+from pgkeras.columns.backend.kinds import ALL_NULL, CONSTANT, ROW_NUMBER, Candidate, FeatureKind, Report, Verdict
+from pgkeras.columns.number.spec import Number
+from pgkeras.columns.spec import Bounds
+from pgkeras.db import catalog
+from pgkeras.db.catalog import Column
+from pgkeras.db.names import Relation
+from pgkeras.db.session import Row, Session
+from pgkeras.db.spelling import number_sql
+from pgkeras.engine.profile.spread import Spread
+from pgkeras.engine.profile.survey import Census, CensusRequest
+from pgkeras.engine.profile.texts import FEW_VALUES
+
+
+class NumberKind(FeatureKind[Number]):
+    CHOICES = ("number", "raw")
+
+    def takes(self, candidate: Candidate) -> bool:
+        return candidate.column.kind in ("number", "time")
+
+    def aggregates(self, candidate: Candidate) -> dict[str, str]:
+        number = number_sql(candidate.column)
+        return {"count": f"count({candidate.column.sql})", "low": f"min({number})", "high": f"max({number})"}
+
+    def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest | None:
+        return CensusRequest(f"{candidate.column.sql}::text", 1) if _may_number_the_rows(candidate, facts) else None
+
+    def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+        column = candidate.column
+        if facts["count"] == 0:
+            return Verdict(None, ALL_NULL)
+        if not (math.isfinite(facts["low"]) and math.isfinite(facts["high"])):
+            raise errors.not_finite(column.name)
+        reading = "time" if column.kind == "time" else "real" if column.base == "float4" else "number"
+        has_nulls = facts["count"] < candidate.rows
+        flagged = has_nulls or candidate.shows_any_null
+        feature = Number(column.name, flagged=flagged, reading=reading, raw=candidate.choice == "raw")
+        if candidate.choice is None:
+            feature.bounds = Bounds(facts["low"], facts["high"])
+        if not has_nulls and facts["low"] == facts["high"]:
+            return Verdict(feature, CONSTANT)
+        if _may_number_the_rows(candidate, facts) and census.distinct == candidate.rows:
+            return Verdict(feature, ROW_NUMBER)
+        return Verdict(feature)
+
+    def field_sql(self, session: Session, part: Number, column: Column) -> str:
+        return fields.number_field(column)
+
+    def check_type(self, part: Number, column: Column, relation: Relation) -> None:
+        fields.require_kind(column, "time" if part.reading == "time" else "number", relation)
+
+    def settle(self, session: Session, part: Number, reports: Sequence[Report]) -> Number:
+        if part.raw:
+            return part
+        spread = Spread(reports, part.bounds)
+        wild = spread.wild if part.bounds else None
+        if wild:
+            session.notice(f"{wild.text(part.name, part.reading == 'time')}; they count as just outside that range")
+        bounds = wild.bounds if wild else None
+        mean, scale = spread.mean_and_scale(bounds)
+        return replace(part, mean=mean, scale=scale, bounds=bounds)
+
+
+def _may_number_the_rows(candidate: Candidate, facts: Row) -> bool:
+    """Gaps are allowed, as a split into training and test rows leaves them, but a few rows prove little."""
+    rows = candidate.rows
+    if candidate.column.base not in catalog.INTEGER_TYPES or facts["count"] < rows:
+        return False
+    return bool(rows <= facts["high"] - facts["low"] + 1 <= (2 * rows if rows > FEW_VALUES else rows))
+
+
+KIND = NumberKind()

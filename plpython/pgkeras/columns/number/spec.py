@@ -1,0 +1,52 @@
+"""A number or a moment, as one standardised input."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Optional
+
+from pgkeras.columns.spec import Bounds, Feature, Widths
+
+
+@dataclass
+class Number(Feature):
+    """(value - mean) / scale, with 0 for NULL; then, if `flagged`, 1 for NULL and else 0."""
+
+    KIND: ClassVar[str] = "number"
+    mean: float = 0.0
+    scale: float = 1.0
+    flagged: bool = False
+    reading: str = "number"
+    """`real` rounds to float32 first; `time` is seconds since 1970 in UTC."""
+    raw: bool = False
+    """If so, the mean stays 0 and the scale 1."""
+    bounds: Optional[Bounds] = None
+    """Where the table has wild values, one beyond these counts as the nearer. Until it is settled, the column's
+    least and greatest value."""
+
+    @property
+    def widths(self) -> Widths:
+        return Widths(values=1 + self.flagged)
+
+    @property
+    def shown_type(self) -> str:
+        return "time" if self.reading == "time" else "number"
+
+    @property
+    def details(self) -> str:
+        scaling = "unscaled" if self.raw else f"mean {self.mean:.6g}, scale {self.scale:.6g}"
+        return scaling + (f", {self.bounds}" if self.bounds else "") + (", NULL flag" if self.flagged else "")
+
+    @property
+    def divisor(self) -> float | None:
+        return None if self.mean or self.bounds else self.scale
+
+    @property
+    def null_handling(self) -> str | None:
+        return "NULL is 0, with a second input of 1" if self.flagged else None
+
+    def unscaled(self) -> Number:
+        return replace(self, raw=True, bounds=None)
+
+    def is_sound(self) -> bool:
+        return self.scale > 0

@@ -1,0 +1,81 @@
+"""An array of numbers to predict."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pgkeras import errors
+from pgkeras.columns.array.backend import usual_shape
+from pgkeras.columns.backend import fields, regression
+from pgkeras.columns.backend.kinds import Answer, Report, TargetProfile
+from pgkeras.columns.quantities.spec import Quantities
+from pgkeras.columns.spec import CLASSIFICATION, Bounds
+from pgkeras.db.catalog import Column
+from pgkeras.db.names import Relation
+from pgkeras.db.session import Session
+from pgkeras.engine.profile.source import Source
+from pgkeras.engine.profile.spread import pooled
+from pgkeras.engine.profile.targets import plural
+from pgkeras.errors import PgKerasError
+from pgkeras.spec.calls import Call
+from pgkeras.spec.encoding import shape_text
+from pgkeras.spec.network.topology import Output
+
+
+class QuantitiesKind(regression.RegressionKind[Quantities]):
+    ANSWERS_WITH_ARRAY = True
+
+    def profile(self, session: Session, source: Source, task: str | None, rows: int) -> TargetProfile | None:
+        column = source.target
+        if column.kind != "array" or task == CLASSIFICATION:
+            return None
+        shape = usual_shape(session, source, column)
+        if shape is None or len(shape) > 1:
+            found = "holds empty arrays" if shape is None else f"has the shape {shape_text(shape)}"
+            raise PgKerasError(
+                errors.DATATYPE_MISMATCH,
+                f'the target "{column.name}" {found}, and must be a flat array of numbers',
+                hint=f"Flatten it in a view: ARRAY(SELECT unnest({column.sql}))" if shape else None,
+            )
+        (width,) = shape
+        session.notice(f'regression on the {plural(width, "value")} of "{column.name}", with {plural(rows, "row")}')
+        return self.profile_again(session, source, Quantities(column.name, [0.0] * width, [1.0] * width), rows)
+
+    def profile_again(self, session: Session, source: Source, target: Quantities, rows: int) -> TargetProfile:
+        items = f"SELECT unnest({fields.doubles_sql(source.target)}) AS item"
+        facts = session.rows(f"SELECT min(item) AS low, max(item) AS high FROM ({items} {source.labelled}) items")[0]
+        extent = Bounds(facts["low"] or 0.0, facts["high"] or 0.0)
+        if not math.isfinite(extent.high - extent.low):
+            raise errors.not_finite(target.name)
+        is_real = source.target.base == "float4" or not source.target.is_array
+        return TargetProfile(replace(target, packed_as_real=is_real), rows, extent=extent)
+
+    def field_sql(self, session: Session, part: Quantities, column: Column) -> str:
+        if part.packed_as_real:
+            return fields.elements_field(session, column, [part.width])
+        return fields.doubles_field(session, column, part.width)
+
+    def check_type(self, part: Quantities, column: Column, relation: Relation) -> None:
+        fields.require_kind(column, "array", relation)
+
+    def settle(self, session: Session, part: Quantities, reports: Sequence[Report]) -> Quantities:
+        elements = [pooled(shards) for shards in zip(*(report["elements"] for report in reports))]
+        return replace(part, means=[mean for mean, _ in elements], scales=[scale or 1.0 for _, scale in elements])
+
+    def in_reach(self, target: Quantities, output: Output, loss: Call) -> Quantities:
+        elements = [regression.scaling_in_reach(*each, output, loss) for each in zip(target.means, target.scales)]
+        return replace(target, means=[mean for mean, _ in elements], scales=[scale for _, scale in elements])
+
+    def check_reach(self, session: Session, target: Quantities, extent: Bounds, output: Output, loss: Call) -> None:
+        regression.check_reach(session, target.name, extent, any(target.means), output, loss)
+
+    def answer(self, session: Session, target: Quantities) -> Answer:
+        return Answer("float8[]", "answer")
+
+    def answer_text(self, target: Quantities, numbers: Sequence[float], labels: Sequence[str | None]) -> str:
+        return "{" + ",".join(map(repr, numbers)) + "}"
+
+
+KIND = QuantitiesKind()

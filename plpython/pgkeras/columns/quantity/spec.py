@@ -1,0 +1,38 @@
+"""A target that is one number."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Optional
+
+from pgkeras.columns.spec import Bounds, Target
+
+
+@dataclass
+class Quantity(Target):
+    """The answer is output * scale + mean."""
+
+    KIND: ClassVar[str] = "quantity"
+    OWN_METRICS: ClassVar[tuple[str, ...]] = ("mae", "rmse", "r2")
+    mean: float = 0.0
+    scale: float = 1.0
+    bounds: Optional[Bounds] = None
+    """A fit passes over the rows beyond these. Until it is settled, the column's least and greatest value."""
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def details(self) -> str:
+        return f"mean {self.mean:.6g}, scale {self.scale:.6g}"
+
+    @property
+    def variation(self) -> float:
+        return self.scale / self.mean if self.mean > 0 else 0
+
+    def with_every_value(self) -> Quantity:
+        return replace(self, bounds=None)
+
+    def is_sound(self) -> bool:
+        return self.scale > 0

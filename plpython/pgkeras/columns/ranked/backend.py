@@ -1,0 +1,107 @@
+"""Numbers, for the default network."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from pgkeras import limits
+from pgkeras.columns.backend import fields, ids
+from pgkeras.columns.backend.kinds import Candidate, FeatureKind, Report, Verdict
+from pgkeras.columns.category.backend import rarer_than
+from pgkeras.columns.number.backend import KIND as NUMBER_KIND
+from pgkeras.columns.number.spec import Number
+from pgkeras.columns.ranked.spec import Ranked
+from pgkeras.columns.spec import RANK_BINS
+from pgkeras.db import catalog
+from pgkeras.db.catalog import Column
+from pgkeras.db.names import Relation
+from pgkeras.db.session import Row, Session
+from pgkeras.db.spelling import number_sql
+from pgkeras.engine.profile.spread import Spread
+from pgkeras.engine.profile.survey import Census, CensusRequest
+
+AnyRanked = TypeVar("AnyRanked", bound=Ranked)
+
+_MOST_RANKED_COLUMNS = 128
+_MOST_COLUMNS_WITH_IDS = 50
+"""In a wider table, only a column's name makes ids of its numbers."""
+_MANY_ROWS = 5000
+_ROWS_FOR_DOUBTFUL_ID = 8
+_LARGEST_ID = 2.0**62
+
+
+class RankedKind(FeatureKind[AnyRanked]):
+    def takes(self, candidate: Candidate) -> bool:
+        return candidate.for_ensemble and candidate.column.kind == "number"
+
+    def aggregates(self, candidate: Candidate) -> dict[str, str]:
+        value = number_sql(candidate.column)
+        whole = (
+            "bool_and(true)"
+            if candidate.column.base in catalog.INTEGER_TYPES
+            else f"bool_and({value} = trunc({value}))"
+        )
+        return {**NUMBER_KIND.aggregates(candidate), "whole": whole}
+
+    def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest | None:
+        if not _may_be_ids(candidate, facts):
+            return NUMBER_KIND.census(session, candidate, facts)
+        return CensusRequest(f"{candidate.column.sql}::int8::text", limits.MAX_EMBEDDINGS + 1)
+
+    def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+        verdict = NUMBER_KIND.judge(session, candidate, facts, census)
+        plain = verdict.feature
+        if not isinstance(plain, Number):
+            return verdict
+        feature = Ranked(plain.name, flagged=plain.flagged, reading=plain.reading, extent=plain.bounds)
+        has_two_values = facts["whole"] and facts["high"] - facts["low"] <= 1
+        feature.has_rank = candidate.peers <= _MOST_RANKED_COLUMNS and not has_two_values
+        if _are_ids(candidate, census):
+            feature.ids = numbers_among(ids.common_values(census))
+        return replace(verdict, feature=feature)
+
+    def field_sql(self, session: Session, part: AnyRanked, column: Column) -> str:
+        return fields.number_field(column)
+
+    def check_type(self, part: AnyRanked, column: Column, relation: Relation) -> None:
+        fields.require_kind(column, "time" if part.reading == "time" else "number", relation)
+
+    def settle(self, session: Session, part: AnyRanked, reports: Sequence[Report]) -> AnyRanked:
+        spread = Spread(reports, part.extent)
+        if wild := spread.wild:
+            session.notice(f"{wild.text(part.name, part.reading == 'time')}; they are kept apart from it")
+            part = replace(part, rest=wild.rounded_rest, tame=wild.halfway)
+        median, scale = spread.median_and_scale()
+        knots = spread.knots(RANK_BINS + 1) if part.has_rank else []
+        untrained = rarer_than(ids.least_rows(len(part.ids)), reports) if part.ids else []
+        return replace(part, median=median, scale=scale, knots=knots, untrained=untrained, extent=None)
+
+
+def numbers_among(values: Sequence[str | None]) -> list[float]:
+    return sorted({float(value) for value in values if value is not None})
+
+
+def _fewest_ids(candidate: Candidate) -> int:
+    """Up to this many values, bins serve. In a small table, embeddings of what are amounts would learn its noise."""
+    if candidate.is_named_like_a_key:
+        return RANK_BINS + 1
+    return 40 if candidate.rows >= _MANY_ROWS else 200
+
+
+def _are_ids(candidate: Candidate, census: Census) -> bool:
+    if census.distinct <= _fewest_ids(candidate) or not ids.do_repeat(census, candidate.rows):
+        return False
+    is_doubtful = candidate.rows < _MANY_ROWS and not candidate.is_named_like_a_key
+    return not is_doubtful or candidate.rows >= _ROWS_FOR_DOUBTFUL_ID * census.distinct
+
+
+def _may_be_ids(candidate: Candidate, facts: Row) -> bool:
+    if not facts["whole"] or not -_LARGEST_ID < facts["low"] < facts["high"] < _LARGEST_ID:
+        return False
+    is_worth_counting = candidate.is_named_like_a_key or candidate.peers <= _MOST_COLUMNS_WITH_IDS
+    return bool(is_worth_counting and facts["high"] - facts["low"] >= _fewest_ids(candidate))
+
+
+KIND: RankedKind[Ranked] = RankedKind()

@@ -1,0 +1,69 @@
+"""A number as the default network reads it: by its size, by its rank among the others, and perhaps as an id."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Optional
+
+from pgkeras.columns.spec import MAX_CODES, RANK_BINS, Bounds, Feature, Widths
+
+SOFT_LIMIT = 3
+"""No value reaches it, however far out the number lies."""
+
+
+@dataclass
+class Ranked(Feature):
+    """With z = (number - median) / scale, its value is z / sqrt(1 + (z / SOFT_LIMIT)²). NULL counts as the median."""
+
+    KIND: ClassVar[str] = "ranked"
+    median: float = 0.0
+    scale: float = 1.0
+    flagged: bool = False
+    """Whether a second value is 1 for NULL."""
+    reading: str = "number"
+    """As for Number."""
+    has_rank: bool = True
+    knots: list[float] = field(default_factory=list)
+    """Knot i has the rank i, and a number between two knots a rank in proportion."""
+    ids: list[float] = field(default_factory=list)
+    """In rising order. Id i has the code i + 1, and any other number has 0."""
+    untrained: list[int] = field(default_factory=list)
+    """The positions of ids that have the code 0 too, since the training rows had too few of them."""
+    rest: Optional[Bounds] = None
+    """If training met wild values, the range of the others."""
+    tame: Optional[Bounds] = None
+    """A number within this wider range counts as the nearest in `rest`, so that it is not taken for a wild one."""
+    extent: Optional[Bounds] = None
+    """Until it is settled, the column's least and greatest value."""
+
+    @property
+    def widths(self) -> Widths:
+        return Widths(values=1 + self.flagged, ranks=int(self.has_rank), codes=int(bool(self.ids)))
+
+    @property
+    def vocabularies(self) -> list[int]:
+        return [len(self.ids) + 1] if self.ids else []
+
+    @property
+    def shown_type(self) -> str:
+        return "number"
+
+    @property
+    def details(self) -> str:
+        return ", ".join([f"median {self.median:.6g}, scale {self.scale:.6g}", *self._extras("values")])
+
+    def is_sound(self) -> bool:
+        in_range = all(0 <= position < len(self.ids) for position in self.untrained)
+        in_bounds = len(self.knots) <= RANK_BINS + 1 and len(self.ids) <= MAX_CODES
+        return self.scale > 0 and in_range and in_bounds and _rises(self.knots) and _rises(self.ids)
+
+    def _extras(self, ids_are: str) -> list[str]:
+        extras = [f"{len(self.knots) - 1} bins"] if len(self.knots) > 2 else []
+        if trained_ids := len(self.ids) - len(self.untrained):
+            extras.append(f"an embedding for each of {trained_ids} {ids_are} and one for any other")
+        return extras + ["NULL flag"] * self.flagged
+
+
+def _rises(numbers: Sequence[float]) -> bool:
+    return all(before < after for before, after in zip(numbers, numbers[1:]))

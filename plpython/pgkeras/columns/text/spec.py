@@ -1,0 +1,43 @@
+"""Free text, as the terms that it has: its words, its pairs of words and its runs of one to four characters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from pgkeras.columns.spec import Bag, Feature, Widths
+
+HASHES = 2**21
+"""A run of characters has a hash below this. A word or a pair has one from this to twice this."""
+MOST_TERMS = 2**15
+
+
+@dataclass
+class Text(Feature):
+    """The terms that it knows, weighted by their rarity, and a flag for a missing text."""
+
+    KIND: ClassVar[str] = "text"
+    IS_TEXT: ClassVar[bool] = True
+    size: int
+    """The most terms that it knows. They have the numbers from 1 up, and the commonest comes first."""
+    slots: int = 0
+    """The default network gets so many of a text's terms, the rarest. With 0, each known term has an input."""
+    hashes: str = ""
+    """Of the terms, as little-endian uint32 in base64."""
+    weights: str = ""
+    """Likewise, as float32."""
+
+    @property
+    def widths(self) -> Widths:
+        return Widths(values=1, terms=2 * self.slots) if self.slots else Widths(values=1 + self.size)
+
+    @property
+    def bags(self) -> list[Bag]:
+        return [Bag(self.slots, self.size)] if self.slots else []
+
+    @property
+    def details(self) -> str:
+        return f"{len(self.hashes) * 3 // 16} words, pairs of words and runs of characters"
+
+    def is_sound(self) -> bool:
+        return 0 <= self.slots <= self.size <= MOST_TERMS and self.size >= 1 and len(self.hashes) == len(self.weights)

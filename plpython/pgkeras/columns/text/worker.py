@@ -1,0 +1,164 @@
+"""Free text. Its column holds the texts, with an empty one for NULL."""
+
+from __future__ import annotations
+
+import base64
+import functools
+import re
+import unicodedata
+from itertools import pairwise
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+
+from pgkeras import limits
+from pgkeras.columns.text.spec import HASHES, Text
+from pgkeras.columns.worker import fields, json_values
+from pgkeras.columns.worker.codecs import FeatureCodec, Measurer, Slots, Tensor
+from pgkeras.spec.records import damaged
+
+_WORD = re.compile(r"\w+")
+_RUN_LENGTHS = (1, 2, 3, 4)
+_MIXERS = np.array([0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F, 0x165667B1, 0xCC9E2D51])
+_BUCKETS = 16
+_KNOWN_FOR_COMMON = 8
+_REPORTED_FOR_KEPT = 4
+"""A shard reports its commonest terms, so many for each that the model can keep."""
+
+
+def term_hashes(text: str) -> np.ndarray:
+    """Stored models depend on every detail, and docs/text.md repeats them for an export. Some may occur twice."""
+    pieces = unicodedata.normalize("NFKC", text[: limits.MAX_TEXT_CHARACTERS]).casefold().split()
+    if not pieces:
+        return np.empty(0, np.int64)
+    spaced = f" {' '.join(pieces)} "
+    words = _WORD.findall(spaced)
+    runs = {spaced[start : start + length] for length in _RUN_LENGTHS for start in range(len(spaced) - length + 1)}
+    terms = [*runs, *words, *map(" ".join, pairwise(words))]
+    hashes = np.fromiter(map(crc32, map(str.encode, terms)), np.int64, len(terms)) % HASHES
+    hashes[len(runs) :] += HASHES
+    return hashes
+
+
+class TextCodec(FeatureCodec[Text]):
+    field_type = fields.VARYING
+
+    def field_end(self, buffer: bytes, start: int) -> int:
+        return fields.text_end(buffer, start)
+
+    def read(self, field: np.ndarray) -> np.ndarray:
+        return np.array([fields.read_text(each) for each in field], object)
+
+    def parse(self, value: Any) -> str:
+        return json_values.as_free_text(self.part.name, value)
+
+    def measurer(self) -> Measurer:
+        return _TermMeasurer(_REPORTED_FOR_KEPT * self.part.size)
+
+    def encode(self, column: np.ndarray, out: Slots) -> None:
+        slots, vocabulary = self.part.slots, self.vocabulary
+        out.values.fill(0)
+        if slots:
+            out.terms.fill(0)
+        for row, text in enumerate(column):
+            numbers = vocabulary.numbers(term_hashes(text))[: slots or None]
+            weights = vocabulary.weights[numbers]
+            weights /= np.sqrt(weights @ weights)
+            out.values[row, 0] = not len(numbers)
+            if slots:
+                out.terms[row, : len(numbers)], out.terms[row, slots : slots + len(numbers)] = numbers, weights
+            else:
+                out.values[row, numbers] = weights
+
+    def encode_one(self, entry: str, out: Slots) -> None:
+        self.encode(np.array([entry], object), out)
+
+    def as_numbers(self, column: np.ndarray) -> np.ndarray:
+        """How many terms it has, the share of common ones, and the buckets of some words, each picked as by MinHash.
+
+        Rare terms are not counted, since a training row has helped to make its own known, and a later row has not.
+        """
+        vocabulary, described = self.vocabulary, np.full((len(column), 2 + len(_MIXERS)), np.nan, np.float32)
+        last_common = len(vocabulary.hashes) // _KNOWN_FOR_COMMON
+        for row, text in zip(described, column, strict=True):
+            if count := len(hashes := np.unique(term_hashes(text))):
+                words = hashes[hashes >= HASHES] if hashes[-1] >= HASHES else hashes
+                picked = words[(words[:, None] * _MIXERS % 2**32).argmin(axis=0)]
+                common = np.count_nonzero(vocabulary.numbers(hashes) <= last_common)
+                row[:] = count, common / count, *picked % _BUCKETS
+        return described
+
+    @property
+    def export_guide(self) -> dict[str, Any]:
+        hashes = self.vocabulary.hashes.tolist()
+        return {
+            "dtype": "float32",
+            "shape": [self.part.size],
+            "takes": "1 for each of the terms that the text has, and else 0; docs/text.md of pgkeras has the code",
+            "terms": hashes + [-1] * (self.part.size - len(hashes)),
+        }
+
+    def export(self, column: Tensor) -> Slots:
+        from keras import ops
+
+        numbers = column * np.arange(1, self.part.size + 1, dtype=np.float32)
+        if self.part.slots:
+            numbers = ops.top_k(numbers, self.part.slots)[0]
+        weights = ops.take(self.vocabulary.weights, ops.cast(numbers, "int32"))
+        weights = weights / ops.maximum(ops.sqrt(ops.sum(weights * weights, 1, keepdims=True)), 1e-12)
+        missing = 1 - ops.max(column, 1, keepdims=True)
+        if self.part.slots:
+            return Slots(missing, terms=ops.concatenate([numbers, weights], 1))
+        return Slots(ops.concatenate([missing, weights], 1))
+
+    @functools.cached_property
+    def vocabulary(self) -> _Vocabulary:
+        return _Vocabulary(self.part)
+
+
+class _Vocabulary:
+    def __init__(self, text: Text) -> None:
+        self.weights = np.zeros(1 + text.size, np.float32)
+        """By the terms' numbers."""
+        try:
+            self.hashes = np.frombuffer(base64.b64decode(text.hashes), "<u4").astype(np.int64)
+            self.weights[1:][np.arange(len(self.hashes))] = stored = np.frombuffer(
+                base64.b64decode(text.weights), "<f4"
+            )
+            if not ((stored >= 1) & (stored < 1000)).all():
+                raise ValueError
+        except (ValueError, IndexError):
+            raise damaged(f'The terms of "{text.name}" are impossible.') from None
+        self._order = np.argsort(self.hashes)
+        self._sorted = np.r_[self.hashes[self._order], 2**32]
+
+    def numbers(self, hashes: np.ndarray) -> np.ndarray:
+        """Of those that it knows, each once, with the rarest first."""
+        hashes = np.unique(hashes)
+        places = self._sorted.searchsorted(hashes)
+        return np.sort(self._order[places[self._sorted[places] == hashes]])[::-1] + 1
+
+
+class _TermMeasurer:
+    """How many texts have each term."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._texts = 0
+        self._counts = np.zeros(2 * HASHES, np.uint32)
+
+    def add(self, column: np.ndarray) -> None:
+        for text in column:
+            hashes = term_hashes(text)
+            self._counts[hashes] += 1  # Once, even for a hash that occurs twice.
+            self._texts += bool(len(hashes))
+
+    def report(self) -> dict[str, Any]:
+        seen = np.flatnonzero(self._counts)
+        commonest = seen[np.argsort(~self._counts[seen], kind="stable")[: self._most]]
+        pairs = np.column_stack([commonest, self._counts[commonest]]).astype("<u4")
+        return {"texts": self._texts, "terms": base64.b64encode(pairs.tobytes()).decode()}
+
+
+CODEC = TextCodec

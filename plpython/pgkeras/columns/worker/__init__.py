@@ -1,0 +1,1 @@
+"""What the kinds of column share in the worker, which has numpy and Keras."""

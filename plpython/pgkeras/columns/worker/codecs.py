@@ -1,0 +1,161 @@
+"""What the worker needs of every kind of column. A kind's module has one class, named CODEC.
+
+A *column* is an array with an entry for each row. Only the methods for an export may import Keras, and only when
+they are called, since a worker that serves a dense network never loads it.
+"""
+
+from __future__ import annotations
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from pgkeras.columns.spec import Feature, Part, Target
+
+AnyPart = TypeVar("AnyPart", bound=Part)
+AnyFeature = TypeVar("AnyFeature", bound=Feature)
+AnyTarget = TypeVar("AnyTarget", bound=Target)
+
+Tensor = Any
+Metric = Any
+"""A KerasMetric, whose module loads Keras."""
+Metrics = dict[str, float]
+
+NULL_INTEGER = -(2**63)
+"""What stands for NULL in an export's input of the type int64."""
+
+
+class Slots(NamedTuple):
+    """A feature's share of each input, as float32 of the shape (rows, its width there): arrays, or Keras tensors."""
+
+    values: Any
+    ranks: Any = None
+    codes: Any = None
+    terms: Any = None
+    vectors: Any = None
+
+
+class Measurer(Protocol):
+    def add(self, column: np.ndarray) -> None: ...
+
+    def report(self) -> dict[str, Any]:
+        """JSON, for the `settle` of the kind's other side."""
+
+
+class Codec(ABC, Generic[AnyPart]):
+    def __init__(self, part: AnyPart) -> None:
+        self.part = part
+
+    @property
+    @abstractmethod
+    def field_type(self) -> np.dtype:
+        """Of what `field_sql` puts into a record. With `object`, its length varies and `field_end` finds it."""
+
+    def field_end(self, buffer: bytes, start: int) -> int:
+        return start + self.field_type.itemsize
+
+    def prepared(self, field: np.ndarray) -> np.ndarray:
+        """Fields of varying length, in a form that `read` has less to do with. A fit asks once."""
+        return field
+
+    @abstractmethod
+    def read(self, field: np.ndarray) -> np.ndarray:
+        """The checked column."""
+
+    def measurer(self) -> Measurer | None:
+        return None
+
+
+class FeatureCodec(Codec[AnyFeature]):
+    @abstractmethod
+    def parse(self, value: Any) -> Any:
+        """A JSON value as an entry of the column."""
+
+    @abstractmethod
+    def encode(self, column: np.ndarray, out: Slots) -> None:
+        """Fill every one of the slots."""
+
+    def encode_one(self, entry: Any, out: Slots) -> None:
+        """The same for one row. A kind may do it without numpy, which costs a microsecond a step."""
+        self.encode(np.array([entry]), out)
+
+    def as_numbers(self, column: np.ndarray) -> np.ndarray:
+        """The column, or if it holds texts a few numbers that describe each, with NaN for a missing one."""
+        return column
+
+    @property
+    @abstractmethod
+    def export_guide(self) -> dict[str, Any]:
+        """How to feed an exported model: the `dtype`, and the `shape` or what stands for `null`."""
+
+    @abstractmethod
+    def export(self, column: Tensor) -> Slots:
+        """What `encode` does, in standard Keras layers and operations. A number comes as a float, with NaN for NULL."""
+
+
+class Counts(Protocol):
+    """What the metrics of one output need, in a form that adds up across shards."""
+
+    def add(self, truth: np.ndarray, output: np.ndarray) -> np.ndarray:
+        """Returns each row's answer, in any form that tells different ones apart."""
+
+    def totals(self) -> dict[str, Any]:
+        """JSON, for the codec's `summarise`. Under `unknown`, the rows whose label training never saw."""
+
+
+class TargetCodec(Codec[AnyTarget]):
+    HOLDS_CLASS_NUMBERS: ClassVar[bool] = False
+    """Whether its truths are int32 class numbers, rather than float32 rows as wide as the output."""
+    TAKES_CLASS_METRICS: ClassVar[bool] = True
+
+    def truths(self, column: np.ndarray) -> np.ndarray:
+        """What the loss compares the outputs with."""
+        return column
+
+    def tame_rows(self, column: np.ndarray) -> np.ndarray | None:
+        """Which rows a fit may use, or None for all."""
+        return None
+
+    def values(self, output: np.ndarray) -> np.ndarray:
+        """The output as probabilities, or in the target's units."""
+        return output
+
+    def answers(self, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One number for each row, and its probability or NaN."""
+        values = self.values(output)
+        return values.argmax(axis=1), values.max(axis=1)
+
+    @abstractmethod
+    def export(self, output: Tensor) -> Tensor:
+        """What `values` does, in standard Keras layers and operations."""
+
+    @abstractmethod
+    def counts(self, metrics: Sequence[Metric], activation: str, detailed: bool) -> Counts:
+        """They also feed Keras's `metrics`. `detailed` asks for what only an evaluation reports."""
+
+    @staticmethod
+    @abstractmethod
+    def summarise(shards: Sequence[dict[str, Any]], rows: int) -> tuple[Metrics, Metrics]:
+        """The metrics that come before Keras's, and those that come after."""
+
+
+def feature_codec(feature: Feature) -> FeatureCodec[Any]:
+    codec_class: type[FeatureCodec[Any]] = _module(feature.KIND).CODEC
+    return codec_class(feature)
+
+
+def target_codec(target: Target) -> TargetCodec[Any]:
+    return target_codec_class(target.KIND)(target)
+
+
+def target_codec_class(kind: str) -> type[TargetCodec[Any]]:
+    codec_class: type[TargetCodec[Any]] = _module(kind).CODEC
+    return codec_class
+
+
+def _module(kind: str) -> ModuleType:
+    return importlib.import_module(f"pgkeras.columns.{kind}.worker")

@@ -1,0 +1,68 @@
+"""What the kinds of target that are numbers share: their units, and the metrics mae, rmse and r2."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pgkeras.columns.number.worker import exact
+from pgkeras.columns.worker.codecs import AnyTarget, Counts, Metric, Metrics, TargetCodec, Tensor
+
+
+class RegressionCodec(TargetCodec[AnyTarget]):
+    TAKES_CLASS_METRICS = False
+
+    def __init__(self, part: AnyTarget, means: Sequence[float], scales: Sequence[float]) -> None:
+        super().__init__(part)
+        self.means, self.scales = exact(means), exact(scales)
+
+    def truths(self, column: np.ndarray) -> np.ndarray:
+        return ((column.reshape(len(column), -1) - self.means) / self.scales).astype(np.float32)
+
+    def values(self, output: np.ndarray) -> np.ndarray:
+        return np.asarray(output * self.scales + self.means)
+
+    def export(self, output: Tensor) -> Tensor:
+        from keras import ops
+
+        return ops.cast(output, "float64") * self.scales + self.means
+
+    def counts(self, metrics: Sequence[Metric], activation: str, detailed: bool) -> Counts:
+        return _Counts(self, metrics)
+
+    @staticmethod
+    def summarise(shards: Sequence[dict[str, Any]], rows: int) -> tuple[Metrics, Metrics]:
+        """Of several elements, mae and rmse are over them all, and r2 weights each by its variance."""
+        absolute, squared, actual, actual_squared = np.apply_along_axis(math.fsum, 0, [each["sums"] for each in shards])
+        scales = np.array(shards[0]["scales"])
+        spread = actual_squared - actual**2 / rows
+        varies = spread > 1e-12 * actual_squared
+        weights = np.square(scales[varies] / scales[varies].max(initial=0))
+        return {
+            "mae": float(np.mean(absolute / rows * scales)),
+            "rmse": math.hypot(*(np.sqrt(squared / rows) * scales)) / math.sqrt(len(scales)),
+            "r2": float(1 - weights @ squared[varies] / (weights @ spread[varies])) if varies.any() else math.nan,
+        }, {}
+
+
+class _Counts:
+    def __init__(self, codec: RegressionCodec[Any], metrics: Sequence[Metric]) -> None:
+        self._codec = codec
+        self._metrics = metrics
+        self._sums = np.zeros((4, len(codec.scales)))
+
+    def add(self, truth: np.ndarray, output: np.ndarray) -> np.ndarray:
+        actual = truth.astype(np.float64)
+        error = actual - output
+        self._sums += [terms.sum(axis=0) for terms in (np.abs(error), error**2, actual, actual**2)]
+        for metric in self._metrics:
+            # Keras counts in float32, in which a large mean would swallow a small spread.
+            means = 0 if metric.form.ignores_a_shift else self._codec.means
+            metric.add(truth * self._codec.scales + means, output * self._codec.scales + means)
+        return output
+
+    def totals(self) -> dict[str, Any]:
+        return {"sums": self._sums.tolist(), "scales": self._codec.scales.tolist()}

@@ -1,1 +1,0 @@
-"""For each kind of column: how to recognise, profile and pack it. spec/columns/registry.py lists the kinds."""

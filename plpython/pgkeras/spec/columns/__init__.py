@@ -1,1 +1,0 @@
-"""Each kind of column as a model stores it, and the registry of the kinds."""

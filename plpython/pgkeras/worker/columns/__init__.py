@@ -1,1 +1,0 @@
-"""For each kind of column: from bytes or JSON to tensors, and the same as Keras layers for an export."""
