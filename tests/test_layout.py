@@ -142,6 +142,31 @@ def test_each_kind_is_one_folder_with_a_file_for_each_process():
         assert {path.stem for path in PACKAGE.glob(f"columns/{kind}/*.py")} == {"__init__", "spec", "backend", "worker"}
 
 
+def kind_tests(module, tree):
+    """The calls of isinstance or issubclass that name a class from the folder of another kind."""
+    foreign = {
+        alias.asname or alias.name
+        for node in ast.walk(tree)
+        if isinstance(node, ast.ImportFrom)
+        and re.match(rf"pgkeras\.columns\.({'|'.join(KINDS)}|\w+\.regression)\b", node.module)
+        and node.module.split(".")[:3] != module.split(".")[:3]
+        for alias in node.names
+    }
+    return [
+        f"{module}: {ast.unparse(node)}"
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call)
+        and ast.unparse(node.func) in ("isinstance", "issubclass")
+        and foreign & {name.id for name in ast.walk(node.args[1]) if isinstance(name, ast.Name)}
+    ]
+
+
+def test_no_code_outside_a_kind_s_folder_tests_for_that_kind():
+    assert [found for module, tree in TREES.items() for found in kind_tests(module, tree)] == []
+    sample = ast.parse("from pgkeras.columns.text.spec import Text\nisinstance(feature, (int, Text))")
+    assert kind_tests("pgkeras.api.fit", sample) and not kind_tests("pgkeras.columns.text.worker", sample)
+
+
 def test_the_backend_imports_only_the_standard_library():
     used = {part(name, 0) for module, tree in TREES.items() if runs_in_the_backend(module) for name in imports(tree)}
     assert used - sys.stdlib_module_names == {"pgkeras"}

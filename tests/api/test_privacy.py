@@ -13,6 +13,7 @@ from pgkeras.columns.array.spec import Array
 from pgkeras.columns.calendar.spec import DAY, Calendar
 from pgkeras.columns.number.spec import Number
 from pgkeras.columns.quantity.spec import Quantity
+from pgkeras.columns.worker.codecs import feature_codec
 from pgkeras.engine.profile.spread import Spread
 from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.profile import histograms, noise, references
@@ -100,7 +101,8 @@ def test_a_repeated_text_shares_no_terms_with_itself_and_empty_texts_keep_their_
 
 def test_a_rounded_moment_keeps_its_weekday_and_its_hour(random):
     moments = np.sort(random.integers(20_000, size=32) * DAY + random.uniform(9, 17, 32) * 3600)
-    stand_ins = references._rounded_quantiles(Calendar("born", has_weekday=True, has_hour=True), moments, moments)
+    codec = feature_codec(Calendar("born", has_weekday=True, has_hour=True))
+    stand_ins = references._rounded_quantiles(codec, moments, moments)
     assert np.array_equal(stand_ins // 3600 % 168, moments // 3600 % 168)
     assert not any(stand_ins % 3600) and np.mean(stand_ins // DAY == moments // DAY) < 0.5
 

@@ -9,7 +9,6 @@ from statistics import mean, stdev
 from pgkeras import errors, limits
 from pgkeras.columns.backend.kinds import target_kind_of
 from pgkeras.columns.classes.backend import class_label_sql
-from pgkeras.columns.classes.spec import Classes
 from pgkeras.db import catalog, models, names
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.profile.targets import count_rows
@@ -24,7 +23,7 @@ def confusion(session: Session, model: str | None, source: str | None) -> list[R
     stored = models.read_model(session, models.model_table(session, model))
     relation = names.existing(session, source)
     target = stored.encoding.targets[0]
-    if not isinstance(target, Classes):
+    if not target.IS_CLASS:
         message = f"{stored.table} does not predict one label for each row, so it has no confusion matrix"
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_evaluate.")
     columns = catalog.columns(session, relation)
@@ -33,10 +32,10 @@ def confusion(session: Session, model: str | None, source: str | None) -> list[R
         raise catalog.missing_column(columns, target.name, relation, "The model was trained to predict it.")
     count_rows(session, relation, relation, target.name)
     with scorer(session, stored) as applied:
-        counted = applied.count_answers(relation, class_label_sql(session, column, target.labels))
+        counted = applied.count_answers(relation, class_label_sql(session, column, target.texts))
 
-    value = catalog.label_key(column, target.base_type)
-    positions = {value(label): position for position, label in enumerate(target.labels) if label is not None}
+    value = catalog.label_key(column, target.label_type.base)
+    positions = {value(label): position for position, label in enumerate(target.texts) if label is not None}
     texts = target_kind_of(target).labels(session, target)
     cells: Counter[tuple[int, str | None, int]] = Counter()
     for row in counted:

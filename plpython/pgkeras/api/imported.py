@@ -11,10 +11,10 @@ from typing import Any
 from pgkeras import errors, limits
 from pgkeras.columns.array.spec import Array
 from pgkeras.columns.backend.kinds import target_kind_of
-from pgkeras.columns.classes.spec import Classes, TypeName
+from pgkeras.columns.classes.spec import Classes
 from pgkeras.columns.number.spec import Number
 from pgkeras.columns.quantity.spec import Quantity
-from pgkeras.columns.spec import Feature, Target
+from pgkeras.columns.spec import Feature, Target, TypeName
 from pgkeras.columns.vector.spec import Vector
 from pgkeras.db import catalog, models
 from pgkeras.errors import PgKerasError
@@ -106,7 +106,7 @@ def check_outputs(encoding: Encoding, shapes: Sequence[Any]) -> None:
         raise _invalid(f"the network has {len(shapes)} outputs, but there are {len(encoding.targets)} targets")
     for target, shape in zip(encoding.targets, shapes):
         if not target.suits(shape):
-            what = f"there are {target.width} labels" if isinstance(target, Classes) else f"should be [{target.width}]"
+            what = f"there are {target.width} labels" if target.IS_CLASS else f"should be [{target.width}]"
             raise _invalid(f"the network's output has the shape {shape_text(shape)}, but {what}")
 
 
@@ -150,10 +150,10 @@ def _check_texts(encoding: Encoding) -> None:
     for feature in encoding.features:
         _check_list("categories", feature.texts)
     for target in encoding.targets:
-        if isinstance(target, Classes):
-            labels = [label for label in target.labels if label is not None]  # MADlib pads its classes with NULLs.
+        if target.IS_CLASS:
+            labels = [label for label in target.texts if label is not None]  # MADlib pads its classes with NULLs.
             _check_list("labels", labels, limits.MAX_CLASSES)
-            numeric = target.base_type in catalog.NUMBER_TYPES
+            numeric = target.label_type.base in catalog.NUMBER_TYPES
             if numeric and not all(map(_NUMBER.fullmatch, labels)):
                 raise _invalid("the labels are of a number type, but not all are numbers")
 

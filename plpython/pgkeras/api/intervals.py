@@ -7,7 +7,6 @@ from decimal import Decimal
 from functools import partial
 
 from pgkeras import errors
-from pgkeras.columns.quantity.spec import Quantity
 from pgkeras.db.session import Session
 from pgkeras.engine.serving import answers, applying
 from pgkeras.engine.serving.cache import Served
@@ -21,7 +20,7 @@ _DIGITS = 5
 def predict_interval(session: Session, served: Served, row: bytes | None, coverage: str | None) -> str | None:
     """The text of a numrange."""
     model, target = served.model, served.model.encoding.targets[0]
-    if not isinstance(target, Quantity):
+    if target.interval_scale is None:
         message = f"{model.table} is not a regression on one number, so it has no intervals"
         hint = "Use madlib_predict_proba." if target.texts else "Use madlib_predict."
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint=hint)
@@ -41,7 +40,7 @@ def predict_interval(session: Session, served: Served, row: bytes | None, covera
     request = partial(GaugeRow, positions=noise.positions, thresholds=noise.thresholds, rises=noise.rises, payload=row)
     prediction, size = applying.apply_to_row(session, served, request, is_quick=len(row) <= applying.QUICK_ROW_BYTES)
     never_negative = intervals.never_negative and prediction >= 0
-    reach = intervals.errors[rank - 1] * size * target.scale if rank <= len(intervals.errors) else math.inf
+    reach = intervals.errors[rank - 1] * size * target.interval_scale if rank <= len(intervals.errors) else math.inf
     if not math.isfinite(abs(prediction) + reach):
         return "[0,)" if never_negative else "(,)"
     low, high = _rounded_outwards(prediction, abs(reach))

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from pgkeras import errors
 from pgkeras.columns.backend.kinds import target_kind_of
 from pgkeras.columns.spec import REGRESSION
-from pgkeras.columns.vector.spec import Vector
 from pgkeras.db import coordinator, names
 from pgkeras.db.models import refuse_forecaster
 from pgkeras.db.session import Session, unpolled
@@ -115,7 +114,7 @@ def _in_form(
         from pgkeras.api.intervals import predict_interval
 
         return predict_interval(session, served, row, argument if space else None)
-    if form == "probabilities" and not target.texts and not isinstance(target, Vector):
+    if form == "probabilities" and not target.texts and not target.IS_RAW_OUTPUT:
         what = "a regression" if target.TASK == REGRESSION else f"an {target.TASK}"
         message = f"{served.model.table} is {what} model, so it has no probabilities"
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_predict.")

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from pgkeras import errors
 from pgkeras.columns.backend.kinds import target_kind_of
-from pgkeras.columns.label_set.spec import LabelSet
 from pgkeras.columns.spec import UNKNOWN, listed
 from pgkeras.db import models, names
 from pgkeras.db.models import StoredModel
@@ -37,7 +36,7 @@ def roc(session: Session, model: str | None, source: str | None, label: str | No
     with session.showing("pgkeras scoring"):
         rows = count_rows(session, relation, relation, target.name)
         judged = f"{identifier(target.name)} IS NOT NULL"
-        if not isinstance(target, LabelSet):
+        if target.IS_CLASS:
             is_known = f"{field} <> int2send(({UNKNOWN})::int2)"
             _note_unknown_labels(session, relation, target.name, f"{judged} AND NOT {is_known}", rows, labels)
             judged += f" AND {is_known}"
@@ -66,7 +65,7 @@ def _note_unknown_labels(
 
 
 def _has_label(model: StoredModel, field: str, position: int) -> str:
-    if isinstance(model.encoding.targets[0], LabelSet):
+    if not model.encoding.targets[0].IS_CLASS:
         return f"get_byte({field}, {position}) = 1"
     return f"{field} = int2send({position}::int2)"
 

@@ -77,6 +77,19 @@ class Bounds:
         return f"kept from {self.low:.6g} to {self.high:.6g}"
 
 
+@dataclass(frozen=True)
+class TypeName:
+    schema: str = "pg_catalog"
+    name: str = "text"
+    modifier: int = -1
+
+
+class LabelType(NamedTuple):
+    declared: TypeName
+    base: str
+    """The type's name under any domain."""
+
+
 class Widths(NamedTuple):
     """How many numbers a feature puts into each input. Only the default network has more than the first."""
 
@@ -98,6 +111,8 @@ class Bag(NamedTuple):
 class Feature(Part):
     IS_TEXT: ClassVar[bool] = False
     """Whether it is free text, whose field in a record has no fixed length."""
+    IS_CATEGORICAL: ClassVar[bool] = False
+    """Whether the worker reads each row as a position in `texts`, or as UNKNOWN."""
 
     @property
     @abstractmethod
@@ -132,6 +147,20 @@ class Feature(Part):
         return None
 
     @property
+    def unseen_positions(self) -> Sequence[int]:
+        """The positions in `texts` of the categories that the model treats as unseen."""
+        return ()
+
+    @property
+    def is_unscaled(self) -> bool:
+        return False
+
+    @property
+    def flags_null(self) -> bool:
+        """Whether the feature is a number with a second input that marks NULL."""
+        return False
+
+    @property
     def null_handling(self) -> str | None:
         """What a network that reads it unscaled must know about its NULLs."""
         return None
@@ -146,6 +175,29 @@ class Target(Part):
     TASK: ClassVar[str] = REGRESSION
     OWN_METRICS: ClassVar[tuple[str, ...]] = ()
     """The names of those that are counted without being asked for."""
+    IS_CLASS: ClassVar[bool] = False
+    """Whether each row has exactly one of the labels in `texts`."""
+    IS_RAW_OUTPUT: ClassVar[bool] = False
+    """Whether the column holds what the network should output, so that only the network tells the task."""
+
+    @property
+    def label_type(self) -> LabelType:
+        """The SQL type of a class."""
+        return LabelType(TypeName(), "text")
+
+    @property
+    def lists_labels(self) -> bool:
+        """Whether the column holds an array of the labels themselves."""
+        return False
+
+    @property
+    def interval_scale(self) -> float | None:
+        """The factor from an error of the output to the target's units, or None if the target has no intervals."""
+        return None
+
+    @property
+    def examples_per_row(self) -> int:
+        return 1
 
     @property
     def packed_element_bytes(self) -> int:
@@ -159,6 +211,10 @@ class Target(Part):
 
     def with_every_value(self) -> Target:
         """The same target, of which a fit passes over no value as wild."""
+        return self
+
+    def scaled_to(self, median: float, high: float) -> Target:
+        """Return this target calibrated to the median and the 99th percentile of the training rows' outputs."""
         return self
 
     def as_stored(self) -> Target:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from pgkeras.columns.classes.spec import TypeName
+from pgkeras.columns.spec import TypeName
 from pgkeras.db.names import Relation, identifier, split_name
 from pgkeras.db.session import Session
 from pgkeras.errors import UNDEFINED_COLUMN, PgKerasError, did_you_mean

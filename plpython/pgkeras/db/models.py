@@ -10,7 +10,6 @@ from decimal import Decimal, InvalidOperation
 from typing import TYPE_CHECKING, Any, Optional
 
 from pgkeras import errors, limits
-from pgkeras.columns.classes.spec import Classes
 from pgkeras.db import catalog, discovery
 from pgkeras.db.names import Relation, existing, find_sibling, hold, literal
 from pgkeras.db.session import Session
@@ -189,9 +188,9 @@ def _network(text: str) -> Architecture:
 
 def _checked(encoding: Encoding) -> Encoding:
     for target in encoding.targets:
-        if isinstance(target, Classes) and target.base_type in catalog.NUMBER_TYPES:
+        if target.label_type.base in catalog.NUMBER_TYPES:
             try:
-                sorted(Decimal(label) for label in target.labels if label is not None)
+                sorted(Decimal(label) for label in target.texts if label is not None)
             except InvalidOperation:
                 raise records.damaged(f'The labels of "{target.name}" should be numbers.') from None
     return encoding

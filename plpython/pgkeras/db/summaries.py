@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from pgkeras import errors
 from pgkeras.columns.array.spec import Array
-from pgkeras.columns.classes.spec import Classes, TypeName
-from pgkeras.columns.spec import Target
+from pgkeras.columns.classes.spec import Classes
+from pgkeras.columns.spec import Target, TypeName
 from pgkeras.columns.vector.spec import Vector
 from pgkeras.db import catalog
 from pgkeras.db.names import Relation, Table, find, find_sibling, identifier, split_name

@@ -8,8 +8,8 @@ from decimal import Decimal
 
 from pgkeras import errors, limits
 from pgkeras.columns.array.spec import Array
-from pgkeras.columns.classes.spec import Classes, TypeName
-from pgkeras.columns.spec import Feature, Target
+from pgkeras.columns.classes.spec import Classes
+from pgkeras.columns.spec import Feature, Target, TypeName
 from pgkeras.columns.vector.spec import Vector
 from pgkeras.db import casts, catalog
 from pgkeras.db.catalog import Column

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from pgkeras.columns.classes.spec import Classes
 from pgkeras.db import carrier, catalog, names, tables
 from pgkeras.db.names import Destination, Table
 from pgkeras.db.ownership import Purpose
@@ -74,10 +73,10 @@ def add_class_values(session: Session, row: OutputRow, encoding: Encoding, types
     """`types` are those of the dependent columns. One that holds arrays has NULL, of its own type."""
     for target, type_name in zip(encoding.targets, types):
         labels: list[Any] | None = None
-        if isinstance(target, Classes):
-            sql_type = f"{catalog.type_sql(session, target.type)}[]"
-            labels = list(target.labels)
-            if target.base_type == "bool":  # PL/Python would take the text "false" for true.
+        if target.IS_CLASS:
+            sql_type = f"{catalog.type_sql(session, target.label_type.declared)}[]"
+            labels = list(target.texts)
+            if target.label_type.base == "bool":  # PL/Python would take the text "false" for true.
                 labels = [None if label is None else label == "true" for label in labels]
         else:
             sql_type = session.value("SELECT $1::regtype::text", type_name)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from pgkeras import errors
-from pgkeras.columns.classes.spec import Classes
+from pgkeras.columns.spec import Target
 from pgkeras.columns.vector.spec import Vector
 from pgkeras.db import catalog, names, summaries
 from pgkeras.db.dialect import dialect
@@ -67,7 +67,7 @@ class PackedTable:
                 "Pack it with validation_preprocessor_dl.",
             )
         for ours, theirs in zip(found.targets, expected.targets):
-            if isinstance(ours, Classes) and isinstance(theirs, Classes) and not _same_classes(ours, theirs):
+            if ours.IS_CLASS and theirs.IS_CLASS and not _same_classes(ours, theirs):
                 raise PgKerasError(
                     errors.DATA_EXCEPTION,
                     f"{self.relation} was packed with other classes than {other}",
@@ -99,10 +99,11 @@ def read_packed(session: Session, name: str | None) -> PackedTable:
     encoding = summary.encoding(shapes[: len(inputs)], [math.prod(shape) for shape in shapes[len(inputs) :]])
 
     rows = _rows(inputs[0])
-    for target in encoding.targets:
-        if isinstance(target, Vector):
+    for position, target in enumerate(encoding.targets):
+        if target.IS_RAW_OUTPUT:
             as_floats = f"octet_length({identifier(target.name)}) = {rows}::bigint * {4 * target.width}"
-            target.fractional = bool(session.value(f"SELECT {as_floats} FROM {relation.sql} LIMIT 1"))
+            fractional = bool(session.value(f"SELECT {as_floats} FROM {relation.sql} LIMIT 1"))
+            encoding.targets[position] = Vector(target.name, target.width, fractional)
     sound = " AND ".join(
         f"octet_length({identifier(part.name)}) = {rows}::bigint * {size}"
         for part, size in zip(encoding.parts, row_bytes(encoding))
@@ -146,11 +147,11 @@ def _scale(encoding: Encoding) -> float:
     return encoding.features[0].divisor or 1.0
 
 
-def _same_classes(one: Classes, other: Classes) -> bool:
-    value = Decimal if {one.base_type, other.base_type} <= set(catalog.NUMBER_TYPES) else str
-    return [label and value(label) for label in one.labels] == [label and value(label) for label in other.labels]
+def _same_classes(one: Target, other: Target) -> bool:
+    value = Decimal if {one.label_type.base, other.label_type.base} <= set(catalog.NUMBER_TYPES) else str
+    return [label and value(label) for label in one.texts] == [label and value(label) for label in other.texts]
 
 
-def _listed(classes: Classes) -> str:
-    labels = ["NULL" if label is None else label for label in classes.labels]
+def _listed(classes: Target) -> str:
+    labels = ["NULL" if label is None else label for label in classes.texts]
     return "{" + ", ".join(labels[:20] + ["..."] * (len(labels) > 20)) + "}"

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pgkeras import errors
-from pgkeras.columns.classes.spec import Classes
 from pgkeras.columns.spec import Target
 from pgkeras.db import names, summaries, tables
 from pgkeras.db.catalog import Column
@@ -109,7 +108,7 @@ def _preprocess(session: Session, request: Request) -> None:
     outputs.add_class_values(session, summary, encoding, summary.values["dependent_vartype"])
     summary.add("integer", buffer_size=buffer_rows)
     summary.add("real", normalizing_const=request.normalizing_const)
-    summary.add("integer[]", num_classes=[each.width for each in encoding.targets if isinstance(each, Classes)])
+    summary.add("integer[]", num_classes=[each.width for each in encoding.targets if each.IS_CLASS])
     if placement.dbids:
         summary.add("integer[]", distribution_rules=placement.dbids, __internal_gpu_config__=placement.sites)
     else:

@@ -82,7 +82,7 @@ def predict(session: Session, model_table: str | None, mst_key: int | None, **sh
     model = _model(session, model_table, mst_key)
     request = _prediction(session, **shared)
     features, given = model.encoding.features, [column.name for column in request.inputs]
-    if any(not isinstance(target, (Classes, Vector)) for target in model.encoding.targets):
+    if not all(target.IS_CLASS or target.IS_RAW_OUTPUT for target in model.encoding.targets):
         message = f"{model.table} does not predict one class for each row"
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_predict_table.")
     if len(given) != len(features):
@@ -210,7 +210,7 @@ def _predict(session: Session, model: StoredModel, request: Prediction) -> None:
 
 
 def _label_sql(target: Target) -> str:
-    return f"({_texts(target.labels)})[class + 1]" if isinstance(target, Classes) else "class::text"
+    return f"({_texts(target.texts)})[class + 1]" if target.IS_CLASS else "class::text"
 
 
 def _texts(values: Sequence[str | None]) -> str:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from pgkeras import errors
-from pgkeras.columns.classes.spec import Classes
+from pgkeras.columns.spec import Target
 from pgkeras.db import functions, models, names, store
 from pgkeras.db.session import Session
 from pgkeras.engine.driver.averaging import RowWeightedMean
@@ -210,5 +210,5 @@ def now(session: Session) -> str:
     return str(session.value("SELECT to_json(clock_timestamp()::timestamp) #>> '{}'"))
 
 
-def _has_several_classes(target: object) -> bool:
-    return isinstance(target, Classes) and target.width > 1
+def _has_several_classes(target: Target) -> bool:
+    return target.IS_CLASS and target.width > 1

@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass
 from pgkeras.api.fitting import defaults
 from pgkeras.api.fitting.design import Design
 from pgkeras.api.fitting.options import Options
-from pgkeras.columns.anomaly.spec import Anomaly
 from pgkeras.db.session import Row
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.shards import shard_count
@@ -36,7 +35,7 @@ class Plan:
     def is_brief(self) -> bool:
         """Not by `epochs`, since a fit in two parts must give the same bits as in one."""
         target = self.design.encoding.targets[0]
-        rows = self.design.rows * (target.copies if isinstance(target, Anomaly) else 1)
+        rows = self.design.rows * target.examples_per_row
         steps = rows / self.shards / self.design.recipe.batch_size
         return steps < _FEW_STEPS_IN_EPOCH and ensemble.recognise(self.design.network) is not None
 

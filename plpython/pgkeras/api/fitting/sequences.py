@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from pgkeras.columns.label_set.spec import LabelSet
 from pgkeras.columns.spec import Feature
 from pgkeras.db.session import Session
 from pgkeras.engine.profile.source import Source
@@ -42,7 +41,7 @@ def require_unordered_labels(session: Session, source: Source, network: Architec
     """A label for each step would be learnt as the set of the labels that occur, which is easy and useless."""
     (target,) = encoding.targets
     steps = {feature.row_shape[0] for feature in encoding.features if feature.IS_ARRAY}
-    if not isinstance(target, LabelSet) or target.multi_hot or not steps:
+    if not target.lists_labels or not steps:
         return
     items = f"{source.target.sql}::text[]"
     facts = session.rows(

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from pgkeras.columns.anomaly.spec import Anomaly
-from pgkeras.columns.classes.spec import TypeName
+from pgkeras.columns.spec import TypeName
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
@@ -39,5 +38,5 @@ def steady_source(
 
 def with_landmarks(encoding: Encoding, found: Profiled) -> Encoding:
     (target,) = encoding.targets
-    assert isinstance(target, Anomaly) and found.output_landmarks
+    assert found.output_landmarks
     return replace(encoding, targets=[target.scaled_to(*found.output_landmarks)])

@@ -33,8 +33,11 @@ class Anomaly(Target):
     def details(self) -> str:
         return f"half of the training rows score under {_MEDIAN_SCORE}, and one in a hundred over 0.5"
 
+    @property
+    def examples_per_row(self) -> int:
+        return self.copies
+
     def scaled_to(self, median: float, high: float) -> Anomaly:
-        """From the outputs for the training rows. `high` is their 99th percentile."""
         spread = max(high - median, 0.01) / math.log(1 / _MEDIAN_SCORE - 1)
         return replace(self, centre=max(high, median + 0.01), spread=spread)
 

@@ -51,6 +51,10 @@ class Array(Feature):
     def divisor(self) -> float | None:
         return None if self.mean or self.channels else self.scale
 
+    @property
+    def is_unscaled(self) -> bool:
+        return self.raw
+
     def unscaled(self) -> Array:
         return replace(self, raw=True)
 

@@ -9,7 +9,7 @@ from pgkeras.columns.backend import ids
 from pgkeras.columns.backend.kinds import Candidate, Verdict
 from pgkeras.columns.calendar.spec import DAY, WEEKDAYS, Calendar
 from pgkeras.columns.number.backend import KIND as NUMBER_KIND
-from pgkeras.columns.number.spec import Number
+from pgkeras.columns.number.backend import plain_number
 from pgkeras.columns.ranked.backend import RankedKind, numbers_among
 from pgkeras.columns.spec import RANK_BINS
 from pgkeras.db.session import Row, Session
@@ -36,9 +36,9 @@ class CalendarKind(RankedKind[Calendar]):
     def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         """A cycle that the table does not go round would only repeat the trend, and mislead beyond its end."""
         verdict = NUMBER_KIND.judge(session, candidate, facts, census)
-        plain = verdict.feature
-        if not isinstance(plain, Number):
+        if verdict.feature is None:
             return verdict
+        plain = plain_number(candidate, facts)
         span = facts["high"] - facts["low"]
         feature = Calendar(
             plain.name,

@@ -11,6 +11,8 @@ from pgkeras.columns.number.worker import exact
 from pgkeras.columns.ranked.worker import RankedCodec
 from pgkeras.columns.worker.codecs import Slots, Tensor
 
+_HOUR, _WEEK = DAY // 24, WEEKDAYS * DAY
+
 
 class CalendarCodec(RankedCodec[Calendar]):
     """The trend fills the first slots, and the calendar the rest."""
@@ -55,6 +57,13 @@ class CalendarCodec(RankedCodec[Calendar]):
             for start in cycle.rank_starts:
                 out.ranks[0, rank_slot] = phase * cycle.steps - start
                 rank_slot += 1
+
+    def stand_in(self, value: float, rounded: float) -> float:
+        """If the network reads the hour or the weekday, a moment moves only by whole weeks."""
+        if not (self.part.has_weekday or self.part.has_hour):
+            return super().stand_in(value, rounded)
+        weeks = 0 if value // DAY in self._code_of_id else round((rounded - value) / _WEEK)
+        return value // _HOUR * _HOUR + weeks * _WEEK
 
     def export(self, column: Tensor) -> Slots:
         from keras import ops

@@ -22,6 +22,7 @@ class Category(Feature):
     """One slot for each value. Any other sets the last slot if `has_other`, and else none."""
 
     KIND: ClassVar[str] = "category"
+    IS_CATEGORICAL: ClassVar[bool] = True
     values: list[Optional[str]]
     has_other: bool = False
     reading: str = "text"
@@ -44,6 +45,10 @@ class Category(Feature):
     @property
     def texts(self) -> Sequence[str | None]:
         return self.values
+
+    @property
+    def unseen_positions(self) -> Sequence[int]:
+        return self.untrained
 
     @property
     def trained_values(self) -> list[str | None]:

@@ -59,6 +59,10 @@ class CategoryCodec(FeatureCodec[Category]):
         if (slot := self.slots[entry]) < out.values.shape[1]:
             out.values[0, slot] = 1
 
+    def corrupted(self, values: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        count = len(values)
+        return np.where(random.random(count) < 0.5, values, random.integers(UNKNOWN, len(self.part.values), count))
+
     @property
     def export_guide(self) -> dict[str, Any]:
         if self.part.reading == "boolean":

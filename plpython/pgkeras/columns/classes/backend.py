@@ -11,8 +11,8 @@ from pgkeras import errors, limits
 from pgkeras.columns.backend import fields, indicators
 from pgkeras.columns.backend.kinds import Answer, TargetKind, TargetProfile
 from pgkeras.columns.backend.regression import is_cross_entropy
-from pgkeras.columns.classes.spec import Classes, TypeName
-from pgkeras.columns.spec import CLASSIFICATION
+from pgkeras.columns.classes.spec import Classes
+from pgkeras.columns.spec import CLASSIFICATION, TypeName
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import literal

@@ -6,14 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Optional
 
-from pgkeras.columns.spec import CLASSIFICATION, MAX_CODES, Target, listed
+from pgkeras.columns.spec import CLASSIFICATION, MAX_CODES, LabelType, Target, TypeName, listed
 
-
-@dataclass(frozen=True)
-class TypeName:
-    schema: str = "pg_catalog"
-    name: str = "text"
-    modifier: int = -1
+_TEXT = TypeName()
 
 
 @dataclass
@@ -23,8 +18,9 @@ class Classes(Target):
     KIND: ClassVar[str] = "classes"
     TASK: ClassVar[str] = CLASSIFICATION
     OWN_METRICS: ClassVar[tuple[str, ...]] = ("accuracy", "acc")
+    IS_CLASS: ClassVar[bool] = True
     labels: list[Optional[str]]
-    type: TypeName = TypeName()
+    type: TypeName = _TEXT
     base_type: str = "text"
     link: str = "none"
     """`softmax` or `sigmoid` if the network gives logits. With a sigmoid for each class, `shares` divides them by
@@ -45,6 +41,10 @@ class Classes(Target):
     @property
     def texts(self) -> Sequence[str | None]:
         return self.labels
+
+    @property
+    def label_type(self) -> LabelType:
+        return LabelType(self.type, self.base_type)
 
     def is_sound(self) -> bool:
         return 1 <= self.width <= MAX_CODES

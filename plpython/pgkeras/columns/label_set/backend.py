@@ -12,9 +12,8 @@ from pgkeras.columns.backend import fields, indicators
 from pgkeras.columns.backend.kinds import Answer, TargetKind, TargetProfile
 from pgkeras.columns.backend.regression import is_cross_entropy
 from pgkeras.columns.classes.backend import stored_type_sql
-from pgkeras.columns.classes.spec import TypeName
 from pgkeras.columns.label_set.spec import THRESHOLD, LabelSet
-from pgkeras.columns.spec import CLASSIFICATION, REGRESSION
+from pgkeras.columns.spec import CLASSIFICATION, REGRESSION, TypeName
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation, literal

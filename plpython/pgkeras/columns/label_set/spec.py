@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from pgkeras import limits
-from pgkeras.columns.classes.spec import TypeName
-from pgkeras.columns.spec import CLASSIFICATION, Target, listed
+from pgkeras.columns.spec import CLASSIFICATION, Target, TypeName, listed
 
 _TEXT_ARRAY = TypeName(name="_text")
 THRESHOLD = 0.5
@@ -46,6 +45,10 @@ class LabelSet(Target):
     @property
     def texts(self) -> Sequence[str | None]:
         return self.labels
+
+    @property
+    def lists_labels(self) -> bool:
+        return not self.multi_hot
 
     def is_sound(self) -> bool:
         return 1 <= self.width <= limits.MAX_CLASSES

@@ -40,13 +40,8 @@ class NumberKind(FeatureKind[Number]):
             return Verdict(None, ALL_NULL)
         if not (math.isfinite(facts["low"]) and math.isfinite(facts["high"])):
             raise errors.not_finite(column.name)
-        reading = "time" if column.kind == "time" else "real" if column.base == "float4" else "number"
-        has_nulls = facts["count"] < candidate.rows
-        flagged = has_nulls or candidate.shows_any_null
-        feature = Number(column.name, flagged=flagged, reading=reading, raw=candidate.choice == "raw")
-        if candidate.choice is None:
-            feature.bounds = Bounds(facts["low"], facts["high"])
-        if not has_nulls and facts["low"] == facts["high"]:
+        feature = plain_number(candidate, facts)
+        if facts["count"] >= candidate.rows and facts["low"] == facts["high"]:
             return Verdict(feature, CONSTANT)
         if _may_number_the_rows(candidate, facts) and census.distinct == candidate.rows:
             return Verdict(feature, ROW_NUMBER)
@@ -68,6 +63,14 @@ class NumberKind(FeatureKind[Number]):
         bounds = wild.bounds if wild else None
         mean, scale = spread.mean_and_scale(bounds)
         return replace(part, mean=mean, scale=scale, bounds=bounds)
+
+
+def plain_number(candidate: Candidate, facts: Row) -> Number:
+    column = candidate.column
+    reading = "time" if column.kind == "time" else "real" if column.base == "float4" else "number"
+    flagged = facts["count"] < candidate.rows or candidate.shows_any_null
+    bounds = Bounds(facts["low"], facts["high"]) if candidate.choice is None else None
+    return Number(column.name, flagged=flagged, reading=reading, raw=candidate.choice == "raw", bounds=bounds)
 
 
 def _may_number_the_rows(candidate: Candidate, facts: Row) -> bool:

@@ -45,6 +45,14 @@ class Number(Feature):
     def null_handling(self) -> str | None:
         return "NULL is 0, with a second input of 1" if self.flagged else None
 
+    @property
+    def flags_null(self) -> bool:
+        return self.flagged
+
+    @property
+    def is_unscaled(self) -> bool:
+        return self.raw
+
     def unscaled(self) -> Number:
         return replace(self, raw=True, bounds=None)
 

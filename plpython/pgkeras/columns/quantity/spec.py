@@ -28,6 +28,10 @@ class Quantity(Target):
         return f"mean {self.mean:.6g}, scale {self.scale:.6g}"
 
     @property
+    def interval_scale(self) -> float:
+        return self.scale
+
+    @property
     def variation(self) -> float:
         return self.scale / self.mean if self.mean > 0 else 0
 

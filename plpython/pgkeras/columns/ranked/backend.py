@@ -11,7 +11,7 @@ from pgkeras.columns.backend import fields, ids
 from pgkeras.columns.backend.kinds import Candidate, FeatureKind, Report, Verdict
 from pgkeras.columns.category.backend import rarer_than
 from pgkeras.columns.number.backend import KIND as NUMBER_KIND
-from pgkeras.columns.number.spec import Number
+from pgkeras.columns.number.backend import plain_number
 from pgkeras.columns.ranked.spec import Ranked
 from pgkeras.columns.spec import RANK_BINS
 from pgkeras.db import catalog
@@ -52,9 +52,9 @@ class RankedKind(FeatureKind[AnyRanked]):
 
     def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         verdict = NUMBER_KIND.judge(session, candidate, facts, census)
-        plain = verdict.feature
-        if not isinstance(plain, Number):
+        if verdict.feature is None:
             return verdict
+        plain = plain_number(candidate, facts)
         feature = Ranked(plain.name, flagged=plain.flagged, reading=plain.reading, extent=plain.bounds)
         has_two_values = facts["whole"] and facts["high"] - facts["low"] <= 1
         feature.has_rank = candidate.peers <= _MOST_RANKED_COLUMNS and not has_two_values

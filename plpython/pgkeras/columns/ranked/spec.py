@@ -53,6 +53,10 @@ class Ranked(Feature):
     def details(self) -> str:
         return ", ".join([f"median {self.median:.6g}, scale {self.scale:.6g}", *self._extras("values")])
 
+    @property
+    def flags_null(self) -> bool:
+        return self.flagged
+
     def is_sound(self) -> bool:
         in_range = all(0 <= position < len(self.ids) for position in self.untrained)
         in_bounds = len(self.knots) <= RANK_BINS + 1 and len(self.ids) <= MAX_CODES

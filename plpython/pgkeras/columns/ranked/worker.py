@@ -87,6 +87,10 @@ class RankedCodec(FeatureCodec[AnyRanked]):
         if part.ids:
             out.codes[0, 0] = 0 if missing else self._code_of_id.get(entry // self.ID_UNIT, 0)
 
+    def stand_in(self, value: float, rounded: float) -> float:
+        """An id stays exact, since the encoding holds it already."""
+        return value if value in self._code_of_id else rounded
+
     @property
     def export_guide(self) -> dict[str, Any]:
         part = self.part

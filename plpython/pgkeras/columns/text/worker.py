@@ -22,6 +22,8 @@ _WORD = re.compile(r"\w+")
 _RUN_LENGTHS = (1, 2, 3, 4)
 _MIXERS = np.array([0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F, 0x165667B1, 0xCC9E2D51])
 _BUCKETS = 16
+_LEAST_SHARERS = 2
+_LEAST_SPREAD = 0.05
 _KNOWN_FOR_COMMON = 8
 _REPORTED_FOR_KEPT = 4
 """A shard reports its commonest terms, so many for each that the model can keep."""
@@ -89,6 +91,37 @@ class TextCodec(FeatureCodec[Text]):
                 row[:] = count, common / count, *picked % _BUCKETS
         return described
 
+    def put_mean(self, given: Slots, group: np.ndarray, made: Slots, rows: slice) -> None:
+        """The mean leaves out the terms that only one of the texts has."""
+        text, values = self.part, given.values[group]
+        made.values[rows] = values.mean(axis=0) * (np.count_nonzero(values, axis=0) >= _LEAST_SHARERS)
+        if text.slots:
+            numbers, weights = (half.ravel() for half in np.hsplit(given.terms[group], 2))
+            sharers, sums = (np.bincount(numbers.astype(np.intp), each, text.size + 1) for each in (None, weights))
+            means = sums / len(group) * (sharers >= _LEAST_SHARERS)
+            heaviest = np.argsort(-means, kind="stable")[: text.slots]
+            made.terms[rows] = np.r_[heaviest * (means[heaviest] > 0), means[heaviest]]
+
+    def corrupted(self, values: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        return np.array([_garbled(text, random) for text in values], object)
+
+    def rarities(self, column: np.ndarray, real_rows: int) -> np.ndarray:
+        """A text scores the standard deviations by which its terms' mean rarity exceeds that of the real texts."""
+        weights, rarities = self.vocabulary.weights, np.full(len(column), np.nan)
+        of_unknown = weights.max()
+        for row, text in enumerate(column):
+            if count := len(hashes := np.unique(term_hashes(text))):
+                known = weights[self.vocabulary.numbers(hashes)]
+                rarities[row] = (known.sum() + (count - len(known)) * of_unknown) / count
+        usual = rarities[:real_rows][rarities[:real_rows] > 0]
+        if not len(usual):
+            return np.zeros(len(column))
+        return np.asarray(np.fmax(0, (rarities - np.median(usual)) / max(usual.std(), _LEAST_SPREAD * usual.mean())))
+
+    def coordinates(self, slots: Slots) -> list[np.ndarray]:
+        """Only the flag for a missing text is a coordinate. The terms count through `rarities`."""
+        return [slots.values[:, :1]]
+
     @property
     def export_guide(self) -> dict[str, Any]:
         hashes = self.vocabulary.hashes.tolist()
@@ -115,6 +148,12 @@ class TextCodec(FeatureCodec[Text]):
     @functools.cached_property
     def vocabulary(self) -> _Vocabulary:
         return _Vocabulary(self.part)
+
+
+def _garbled(text: str, random: np.random.Generator) -> str:
+    """Half of the texts stay whole. In the others, some share of the words have their characters shuffled."""
+    share, words = 2 * random.random() - 1, text.split()
+    return " ".join("".join(random.permutation([*word])) if random.random() < share else word for word in words)
 
 
 class _Vocabulary:

@@ -12,6 +12,7 @@ from pgkeras.columns.spec import Target
 class Vector(Target):
     KIND: ClassVar[str] = "vector"
     IS_ARRAY: ClassVar[bool] = True
+    IS_RAW_OUTPUT: ClassVar[bool] = True
     width: int = 0
     fractional: bool = False
     """Whether a packed table holds it as float32, since int16 would change its values."""

@@ -87,6 +87,25 @@ class FeatureCodec(Codec[AnyFeature]):
         """The column, or if it holds texts a few numbers that describe each, with NaN for a missing one."""
         return column
 
+    def stand_in(self, value: float, rounded: float) -> float:
+        """Return the number that a model stores in a reference row, in the place of a real row's `value`."""
+        return rounded
+
+    def put_mean(self, given: Slots, group: np.ndarray, made: Slots, rows: slice) -> None:
+        """For a column of texts, fill some reference `rows` with the mean of a `group` of encoded rows."""
+
+    def corrupted(self, values: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Return the values with some made unusual, for anomaly detection. The caller moves floats by itself."""
+        return values
+
+    def rarities(self, column: np.ndarray, real_rows: int) -> np.ndarray:
+        """Return what each value adds to its row's anomaly score. The first `real_rows` are not corrupted."""
+        return np.zeros(len(column))
+
+    def coordinates(self, slots: Slots) -> list[np.ndarray]:
+        """Return the encoded values in which anomaly detection measures the distance between rows."""
+        return [each for each in (slots.values, slots.vectors) if each is not None]
+
     @property
     @abstractmethod
     def export_guide(self) -> dict[str, Any]:
@@ -111,6 +130,8 @@ class TargetCodec(Codec[AnyTarget]):
     HOLDS_CLASS_NUMBERS: ClassVar[bool] = False
     """Whether its truths are int32 class numbers, rather than float32 rows as wide as the output."""
     TAKES_CLASS_METRICS: ClassVar[bool] = True
+    scales: np.ndarray | None = None
+    """A regression has one for each element, which turns an error into the target's units."""
 
     def truths(self, column: np.ndarray) -> np.ndarray:
         """What the loss compares the outputs with."""

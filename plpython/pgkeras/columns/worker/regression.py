@@ -14,6 +14,7 @@ from pgkeras.columns.worker.codecs import AnyTarget, Counts, Metric, Metrics, Ta
 
 class RegressionCodec(TargetCodec[AnyTarget]):
     TAKES_CLASS_METRICS = False
+    scales: np.ndarray
 
     def __init__(self, part: AnyTarget, means: Sequence[float], scales: Sequence[float]) -> None:
         super().__init__(part)

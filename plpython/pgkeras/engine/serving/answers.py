@@ -10,7 +10,6 @@ from pgkeras import errors
 from pgkeras.columns.backend.kinds import target_kind_of
 from pgkeras.columns.quantities.spec import Quantities
 from pgkeras.columns.spec import CLASSIFICATION, REGRESSION, Target, listed
-from pgkeras.columns.vector.spec import Vector
 from pgkeras.db.catalog import Column
 from pgkeras.db.models import Model, StoredModel
 from pgkeras.db.names import literal
@@ -23,7 +22,7 @@ from pgkeras.spec.profile import Profile
 def task_of(model: Model) -> str:
     """An array that the output should equal may be one-hot classes, which only the loss or the output layer tells."""
     target = model.encoding.targets[0]
-    if not isinstance(target, Vector):
+    if not target.IS_RAW_OUTPUT:
         return target.TASK
     loss = plain_name(model.training.recipe.loss.name)
     if "crossentropy" in loss or "categorical" in loss:
@@ -36,11 +35,9 @@ def task_of(model: Model) -> str:
 def answering_target(model: Model) -> Target:
     """One-hot classes answer with the position of the largest number, and a regression with all of its outputs."""
     target = model.encoding.targets[0]
-    if isinstance(target, Vector) and task_of(model) == REGRESSION:
+    if target.IS_RAW_OUTPUT and task_of(model) == REGRESSION:
         targets = model.encoding.targets
-        width = (
-            sum(each.width for each in targets) if all(isinstance(each, Vector) for each in targets) else target.width
-        )
+        width = sum(each.width for each in targets) if all(each.IS_RAW_OUTPUT for each in targets) else target.width
         return Quantities(target.name, [0.0] * width, [1.0] * width)
     return target
 

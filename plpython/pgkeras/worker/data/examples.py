@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pgkeras.columns.anomaly.spec import Anomaly
+from pgkeras.columns.anomaly.spec import ANOMALY
 from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.protocol import MAX_KEPT_BYTES, Payload
 from pgkeras.spec.encoding import Encoding
@@ -46,7 +46,7 @@ class Decoder:
         columns = self._reader.read(buffer)
         if self._for_fit:
             columns = self._encoder.without_wild_rows(columns)
-            if isinstance(self.encoding.targets[0], Anomaly):
+            if self.encoding.targets[0].TASK == ANOMALY:
                 columns = oddness.lessons(self._encoder, columns, buffer)
         examples = Examples(self._encoder.inputs(columns), self._encoder.truths(columns))
         if name is not None:

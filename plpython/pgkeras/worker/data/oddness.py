@@ -7,16 +7,11 @@ network learns it as a regression, and the model thus holds no rows and scores a
 from __future__ import annotations
 
 import zlib
+from typing import Any
 
 import numpy as np
 
-from pgkeras.columns.anomaly.spec import Anomaly
-from pgkeras.columns.category.spec import Category
-from pgkeras.columns.number.spec import Number
-from pgkeras.columns.ranked.spec import Ranked
-from pgkeras.columns.spec import UNKNOWN, Feature
-from pgkeras.columns.text.spec import Text
-from pgkeras.columns.text.worker import TextCodec, term_hashes
+from pgkeras.columns.worker.codecs import FeatureCodec
 from pgkeras.protocol import Payload
 from pgkeras.worker.data.buffers import Columns
 from pgkeras.worker.data.encoder import Encoder
@@ -27,7 +22,6 @@ _RARITY_WEIGHT = 0.5
 _CATEGORY_WEIGHT = 0.7
 _BLANKED_SHARE = 0.05
 """Of the numbers that are spoilt."""
-_LEAST_SPREAD = 0.05
 _MOST_COPIED_WIDTH = 1024
 _VALUES_AT_ONCE = 256 * 1024
 _LESSON_SCALE = 3
@@ -37,9 +31,8 @@ _LESSON_SCALE = 3
 def lessons(encoder: Encoder, columns: Columns, buffer: Payload) -> Columns:
     """They depend only on the buffer, which is a random sample of the table."""
     target, features = encoder.targets[0].part, [codec.part for codec in encoder.features]
-    assert isinstance(target, Anomaly)
     random, rows = np.random.default_rng(zlib.crc32(buffer)), len(columns)
-    copies = target.copies if sum(feature.width for feature in features) <= _MOST_COPIED_WIDTH else 1
+    copies = target.examples_per_row if sum(feature.width for feature in features) <= _MOST_COPIED_WIDTH else 1
     origins = np.tile(np.arange(rows), copies)
     # The first copy stays whole. If it is the only one, its first half does.
     whole = rows if copies > 1 else (rows + 1) // 2
@@ -47,27 +40,22 @@ def lessons(encoder: Encoder, columns: Columns, buffer: Payload) -> Columns:
     changes[random.integers(len(features), size=len(origins)), np.arange(len(origins))] = True
     changes[:, :whole] = False
     made = []
-    for feature, column, changed in zip(features, columns.features, changes, strict=True):
+    for codec, column, changed in zip(encoder.features, columns.features, changes, strict=True):
         made.append(column[origins])
-        made[-1][changed] = _other_values(feature, column, made[-1][changed], random)
-        if _flags_null(feature):
+        made[-1][changed] = _other_values(codec, column, made[-1][changed], random)
+        if codec.part.flags_null:
             made[-1][changed & (random.random(len(origins)) < _BLANKED_SHARE)] = np.nan
 
     remoteness = _distances(_points(encoder, made), origins, min(whole, _LANDMARKS))
     for codec, column, each in zip(encoder.features, columns.features, made, strict=True):
-        if isinstance(codec.part, Category):
-            remoteness += _rarities(column + 1, len(codec.part.values) + 1)[each + 1]
-        elif _flags_null(codec.part):
+        if codec.part.IS_CATEGORICAL:
+            remoteness += _rarities(column + 1, len(codec.part.texts) + 1)[each + 1]
+        elif codec.part.flags_null:
             remoteness += _rarities(np.isnan(column), 2)[np.isnan(each).astype(int)]
-        elif isinstance(codec, TextCodec):
-            remoteness += _strangeness(codec, each, whole)
+        remoteness += codec.rarities(each, whole)
     remoteness += 0.1 * remoteness[:whole].mean() + 1e-3
     logs = np.log(remoteness / np.median(remoteness[:whole]))
     return Columns(made, [(_LESSON_SCALE * logs).astype(np.float32)])
-
-
-def _flags_null(feature: Feature) -> bool:
-    return isinstance(feature, (Number, Ranked)) and feature.flagged
 
 
 def _rarities(codes: np.ndarray, size: int) -> np.ndarray:
@@ -76,15 +64,13 @@ def _rarities(codes: np.ndarray, size: int) -> np.ndarray:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _other_values(feature: Feature, column: np.ndarray, own: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _other_values(
+    codec: FeatureCodec[Any], column: np.ndarray, own: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
     """Other rows' values, some of them pushed outwards."""
     count = len(own)
-    values = column[random.integers(len(column), size=count)]
-    if isinstance(feature, Category):
-        return np.where(random.random(count) < 0.5, values, random.integers(UNKNOWN, len(feature.values), count))
-    if isinstance(feature, Text):
-        return np.array([_garbled(text, random) for text in values], object)
-    if column.dtype.kind != "f" or (column.ndim > 1 and getattr(feature, "raw", False)) or np.isnan(column).all():
+    values = codec.corrupted(column[random.integers(len(column), size=count)], random)
+    if column.dtype.kind != "f" or (column.ndim > 1 and codec.part.is_unscaled) or np.isnan(column).all():
         return values
     if column.ndim > 1:
         values = np.where(random.random(values.shape) < random.random((count, 1)), values, own)
@@ -95,34 +81,12 @@ def _other_values(feature: Feature, column: np.ndarray, own: np.ndarray, random:
     return np.where(np.isfinite(pushed.astype(column.dtype)), pushed, values)
 
 
-def _garbled(text: str, random: np.random.Generator) -> str:
-    """Half of the texts stay whole. In the others, some share of the words have their characters shuffled."""
-    share, words = 2 * random.random() - 1, text.split()
-    return " ".join("".join(random.permutation([*word])) if random.random() < share else word for word in words)
-
-
-def _strangeness(codec: TextCodec, texts: np.ndarray, whole: int) -> np.ndarray:
-    """How far the mean rarity of each text's terms is above that of the first `whole`, in their standard deviations."""
-    weights, rarities = codec.vocabulary.weights, np.full(len(texts), np.nan)
-    of_unknown = weights.max()
-    for row, text in enumerate(texts):
-        if count := len(hashes := np.unique(term_hashes(text))):
-            known = weights[codec.vocabulary.numbers(hashes)]
-            rarities[row] = (known.sum() + (count - len(known)) * of_unknown) / count
-    usual = rarities[:whole][rarities[:whole] > 0]
-    if not len(usual):
-        return np.zeros(len(texts))
-    return np.asarray(np.fmax(0, (rarities - np.median(usual)) / max(usual.std(), _LEAST_SPREAD * usual.mean())))
-
-
 def _points(encoder: Encoder, columns: list[np.ndarray]) -> np.ndarray:
     """The features' values, weighted so that one of many numbers does not drown the others."""
     blocks = []
     for codec, slots in zip(encoder.features, encoder.slots(encoder.inputs(Columns(columns, []))), strict=True):
-        # A text's flag for a missing one comes first. Its terms count by their rarity instead.
-        parts = [slots.values[:, :1]] if isinstance(codec.part, Text) else [slots.values, slots.vectors]
-        for values in (each for each in parts if each is not None):
-            weight = _CATEGORY_WEIGHT if isinstance(codec.part, Category) else (2 / max(2, values.shape[1])) ** 0.5
+        for values in codec.coordinates(slots):
+            weight = _CATEGORY_WEIGHT if codec.part.IS_CATEGORICAL else (2 / max(2, values.shape[1])) ** 0.5
             blocks.append(values * np.float32(weight))
     return np.hstack(blocks)
 

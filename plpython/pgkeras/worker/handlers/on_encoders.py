@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import orjson
 
-from pgkeras.columns.embedded.spec import Embedded
 from pgkeras.columns.worker import fields
 from pgkeras.spec.messages import encoders
 from pgkeras.spec.messages.request import Bytes
@@ -47,7 +46,7 @@ def count_unread_texts(context: Context, request: encoders.CountUnreadTexts) -> 
     records = BufferReader(request.encoding, "records").varying
     shares = {}
     for codec, field in zip(records.codecs, records.split(bytes(request.payload)).T[1::2], strict=True):
-        if isinstance(codec.part, Embedded):
+        for encoder in codec.part.encoders:
             texts = [text for text in map(fields.read_text, field[:_SAMPLED_TEXTS]) if text.strip()]
-            shares[codec.part.name] = loaded.get(codec.part.encoder.digest).count_unread(texts) / max(1, len(texts))
+            shares[codec.part.name] = loaded.get(encoder.digest).count_unread(texts) / max(1, len(texts))
     return encoders.UnreadTexts(shares)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from pgkeras.columns.worker.codecs import Metrics, TargetCodec
-from pgkeras.columns.worker.regression import RegressionCodec
 from pgkeras.spec.calls import Call, plain_name
 
 _LOG_LOSSES = ("binarycrossentropy", "categoricalcrossentropy", "sparsecategoricalcrossentropy")
@@ -37,7 +36,7 @@ class Guess:
             "sums": self._sums.tolist(),
             "are_classes": codec.HOLDS_CLASS_NUMBERS,
             "loss": self._loss if codec.part.texts else None,
-            "scales": codec.scales.tolist() if isinstance(codec, RegressionCodec) else None,
+            "scales": None if codec.scales is None else codec.scales.tolist(),
         }
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from pgkeras.columns.spec import Target
-from pgkeras.columns.vector.spec import Vector
 from pgkeras.columns.worker.codecs import TargetCodec
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError, unusable_output
 from pgkeras.spec.encoding import shape_text
@@ -44,7 +43,7 @@ def in_form(form: str, codecs: Sequence[TargetCodec[Any]], outputs: Sequence[np.
     if form.startswith("best "):
         return _ranked(codecs, outputs, int(form.removeprefix("best ")))
     if form == "probabilities":
-        if len(codecs) > 1 and all(isinstance(codec.part, Vector) for codec in codecs):
+        if len(codecs) > 1 and all(codec.part.IS_RAW_OUTPUT for codec in codecs):
             return np.hstack(outputs, dtype=np.float64)
         return _require_finite(codecs[0].values(outputs[0]).astype(np.float64))
     answers, probabilities = codecs[0].answers(outputs[0])

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pgkeras.columns.category.spec import Category
 from pgkeras.columns.spec import Feature
 from pgkeras.columns.worker.codecs import feature_codec
 from pgkeras.protocol import Payload
@@ -25,7 +24,7 @@ _MEASURES = 8
 
 def profile_column(feature: Feature, training: np.ndarray, held_out: np.ndarray | None) -> ColumnProfile:
     """A text's column is what its codec's `as_numbers` gives."""
-    if isinstance(feature, Category):
+    if feature.IS_CATEGORICAL:
         return ColumnProfile([_of_categories(feature, training, held_out)])
     return ColumnProfile([_of_numbers(numbers) for numbers in _measures(training)])
 
@@ -50,7 +49,7 @@ class BinningPass:
 
     def _add(self, number: int, column: np.ndarray, nulls: int) -> None:
         feature, cuts = self._codecs[number].part, self._cuts[number]
-        if isinstance(feature, Category):
+        if feature.IS_CATEGORICAL:
             found = [_count_categories(feature, cuts[0], column)]
         else:
             found = [_count_numbers(*pair) for pair in zip(cuts, _measures(column), strict=True)]
@@ -59,9 +58,9 @@ class BinningPass:
             total[MISSING] += nulls
 
 
-def _of_categories(feature: Category, training: np.ndarray, held_out: np.ndarray | None) -> Histogram:
+def _of_categories(feature: Feature, training: np.ndarray, held_out: np.ndarray | None) -> Histogram:
     """The cuts are the positions of the commonest values, each of which has a bin. The others share one."""
-    rows = np.bincount(training[training >= 0], minlength=len(feature.values))
+    rows = np.bincount(training[training >= 0], minlength=len(feature.texts))
     commonest = np.argsort(-rows, kind="stable")[:_OWN_BINS_FOR_CATEGORIES]
     counts = _count_categories(feature, commonest, training).astype(float)
     if held_out is not None:  # Training rows understate how often a fresh one has a value that training lacked.
@@ -70,13 +69,13 @@ def _of_categories(feature: Category, training: np.ndarray, held_out: np.ndarray
     return Histogram(commonest.astype(float).tolist(), counts.tolist())
 
 
-def _count_categories(feature: Category, commonest: np.ndarray, column: np.ndarray) -> np.ndarray:
+def _count_categories(feature: Feature, commonest: np.ndarray, column: np.ndarray) -> np.ndarray:
     size = len(commonest) + 3
-    bins = np.full(len(feature.values) + 1, len(commonest))
+    bins = np.full(len(feature.texts) + 1, len(commonest))
     bins[commonest.astype(np.intp)] = np.arange(len(commonest))
-    bins[[*feature.untrained, -1]] = size + UNSEEN
-    if None in feature.values:
-        bins[feature.values.index(None)] = size + MISSING
+    bins[[*feature.unseen_positions, -1]] = size + UNSEEN
+    if None in feature.texts:
+        bins[feature.texts.index(None)] = size + MISSING
     return np.bincount(bins[column], minlength=size)
 
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgkeras.columns.quantity.spec import Quantity
 from pgkeras.columns.worker.codecs import FeatureCodec
 from pgkeras.protocol import Payload, rows_for_outputs
 from pgkeras.spec.calls import plain_name
@@ -95,7 +94,7 @@ class ProfilingPass:
         return suspicions.numbers_guessed_as_well(known, truths, answers)
 
     def _intervals(self, trained: _Answered, training: Columns, held_out: Columns) -> Intervals | None:
-        if not isinstance(self._target.part, Quantity):
+        if self._target.part.interval_scale is None:
             return None
         flat = FlatRows(self._encoding)
 

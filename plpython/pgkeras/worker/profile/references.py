@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from pgkeras.columns.calendar.spec import DAY, WEEKDAYS, Calendar
 from pgkeras.columns.spec import Feature
-from pgkeras.columns.text.spec import Text
-from pgkeras.columns.worker.codecs import Slots
+from pgkeras.columns.worker.codecs import FeatureCodec
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.records import damaged
 from pgkeras.spec.rounding import DOWN, FEW_ROWS, NEAREST, rounded, tolerances
@@ -24,10 +23,8 @@ _MOST_VALUES = 64 * 1024
 _MOST_CELLS = 2048
 """References times features. An explanation puts twice as many rows through the network."""
 _DRAWS = 8
-_LEAST_SHARERS = 2
 _LEAST_MEMBERS = 4
 """A reference's array or text comes from at least this many distinct ones."""
-_HOUR, _WEEK = DAY // 24, WEEKDAYS * DAY
 _GROUPING_POSITIONS = 128
 _STORED = np.dtype("<f4")
 
@@ -45,13 +42,14 @@ def make_references(encoding: Encoding, pool: Sequence[np.ndarray], answers: Ans
     pool_answers = answers(inputs)
     groups = _groups(flat.join(inputs)[:, flat.narrowest(_GROUPING_POSITIONS)], pool_answers, count)
     random = np.random.default_rng(0)
-    columns = [_drawn(*each, groups, random) for each in zip(encoding.features, pool, strict=True)]
+    columns = [_drawn(*each, groups, random) for each in zip(encoder.features, pool, strict=True)]
     drawn = encoder.inputs(Columns(columns, []))
     slots = zip(encoder.slots(inputs), encoder.slots(drawn), strict=True)
-    for feature, column, (given, made) in zip(encoding.features, pool, slots, strict=True):
-        if isinstance(feature, Text):
+    for codec, column, (given, made) in zip(encoder.features, pool, slots, strict=True):
+        if column.dtype.hasobject:
             for number, members in enumerate(_distinct_members(column, groups)):
-                _put_shared_terms(feature, given, members, made, slice(number, None, len(groups)))
+                if len(members):
+                    codec.put_mean(given, members, made, slice(number, None, len(groups)))
     misses = answers(drawn).reshape(_DRAWS, len(groups), -1).mean(axis=1) - pool_answers.mean(axis=0)
     best = flat.join(drawn).reshape(_DRAWS, len(groups), -1)[np.abs(misses).sum(axis=1).argmin()]
     return base64.b64encode(best.astype(_STORED).tobytes()).decode()
@@ -92,7 +90,7 @@ def _along_longest_axis(points: np.ndarray) -> np.ndarray:
 
 
 def _drawn(
-    feature: Feature, column: np.ndarray, groups: Sequence[np.ndarray], random: np.random.Generator
+    codec: FeatureCodec[Any], column: np.ndarray, groups: Sequence[np.ndarray], random: np.random.Generator
 ) -> np.ndarray:
     """A value for each group, in each draw. Each column draws its own member, so a reference mixes several rows."""
     if column.dtype.hasobject:  # Texts get their terms once they are encoded.
@@ -100,11 +98,11 @@ def _drawn(
     if column.ndim == 1:  # The column's quantiles, in the order of the members' values.
         quantiles = np.sort(column)[((np.arange(len(groups)) + 0.5) * len(column) / len(groups)).astype(int)]
         if column.dtype.kind == "f":
-            quantiles = _rounded_quantiles(feature, column, quantiles)
+            quantiles = _rounded_quantiles(codec, column, quantiles)
         draws = (column[[group[random.integers(len(group))] for group in groups]] for _ in range(_DRAWS))
         return np.concatenate([quantiles[np.argsort(np.argsort(members, kind="stable"))] for members in draws])
     alike = [column[rows] if len(rows) else np.zeros_like(column[:1]) for rows in _distinct_members(column, groups)]
-    if column.dtype.kind == "f" and not _may_be_ids(feature, column):
+    if column.dtype.kind == "f" and not _may_be_ids(codec.part, column):
         return np.array([members.mean(axis=0) for members in alike] * _DRAWS)
     places = np.arange(column.shape[1])
     return np.array([members[random.integers(len(members), size=len(places)), places] for members in alike * _DRAWS])
@@ -112,26 +110,20 @@ def _drawn(
 
 def _may_be_ids(feature: Feature, column: np.ndarray) -> bool:
     """Ids have no mean, and a layer refuses one above its largest."""
-    return getattr(feature, "raw", False) and np.array_equal(column, np.trunc(column), equal_nan=True)
+    return feature.is_unscaled and np.array_equal(column, np.trunc(column), equal_nan=True)
 
 
-def _rounded_quantiles(feature: Feature, column: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+def _rounded_quantiles(codec: FeatureCodec[Any], column: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
     """A quantile is a real row's value. One that the encoding holds already, as a constant or an id, stays exact."""
     present = column[~np.isnan(column)]
     marks = sorted({*quantiles[~np.isnan(quantiles)].tolist(), *np.sort(present)[:1], *np.sort(present)[-1:]})
     if not marks or (len(marks) == 1 and len(present) >= FEW_ROWS):
         return quantiles
-    direction, ids = DOWN if _may_be_ids(feature, column) else NEAREST, set(getattr(feature, "ids", ()))
-    stand_ins = {}
-    for mark, room in zip(marks, tolerances(marks), strict=True):
-        stand_in = rounded(mark, room, direction)
-        if isinstance(feature, Calendar) and (feature.has_weekday or feature.has_hour):
-            # The network also reads the hour and the weekday, so the moment moves only by whole weeks.
-            weeks = 0 if mark // DAY in ids else round((stand_in - mark) / _WEEK)
-            stand_in = mark // _HOUR * _HOUR + weeks * _WEEK
-        elif mark in ids:
-            stand_in = mark
-        stand_ins[mark] = stand_in
+    direction = DOWN if _may_be_ids(codec.part, column) else NEAREST
+    stand_ins = {
+        mark: codec.stand_in(mark, rounded(mark, room, direction))
+        for mark, room in zip(marks, tolerances(marks), strict=True)
+    }
     return np.array([stand_ins.get(value, value) for value in quantiles.tolist()], column.dtype)
 
 
@@ -165,17 +157,3 @@ def _distinct_members(column: np.ndarray, groups: Sequence[np.ndarray]) -> list[
         joined[full[-1]] += joined[-1]
         joined[-1] = joined[full[-1]]
     return [np.array([] if distinct(joined[place]) == 1 else joined[place], np.intp) for place in places]
-
-
-def _put_shared_terms(text: Text, given: Slots, group: np.ndarray, made: Slots, rows: slice) -> None:
-    """The mean of a group's texts, without the terms that only one of them has."""
-    if not len(group):
-        return
-    values = given.values[group]
-    made.values[rows] = values.mean(axis=0) * (np.count_nonzero(values, axis=0) >= _LEAST_SHARERS)
-    if text.slots:
-        numbers, weights = (half.ravel() for half in np.hsplit(given.terms[group], 2))
-        sharers, sums = (np.bincount(numbers.astype(np.intp), each, text.size + 1) for each in (None, weights))
-        means = sums / len(group) * (sharers >= _LEAST_SHARERS)
-        heaviest = np.argsort(-means, kind="stable")[: text.slots]
-        made.terms[rows] = np.r_[heaviest * (means[heaviest] > 0), means[heaviest]]
