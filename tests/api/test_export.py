@@ -213,6 +213,14 @@ def test_an_export_that_keras_saved_again_needs_its_manifest(db, files, tmp_path
     assert db.value("SELECT madlib_import('bare', %s)", [(tmp_path / "network.keras").read_bytes()])["weights"] == 9
 
 
+def test_a_default_network_that_keras_saved_again_reports_the_same_loss(db, files, tmp_path):
+    keras.saving.load_model(files["two_labels"]).save(tmp_path / "again.keras")
+    members = {"pgkeras.json": json.dumps(manifest(files["two_labels"]))}
+    db.run("SELECT madlib_import('saved_again', %s)", [rezipped((tmp_path / "again.keras").read_bytes(), members)])
+    query = "SELECT * FROM madlib_evaluate(%s, 'known')"
+    assert dict(db.rows(query, ["saved_again"])) == pytest.approx(dict(db.rows(query, ["two_labels"])))
+
+
 def test_inputs_keep_their_columns_names_where_they_can(files):
     inputs = {each["column"]: each for each in manifest(files["three_labels"])["inputs"]}
     changed = {column: each["name"] for column, each in inputs.items() if each["name"] != column}

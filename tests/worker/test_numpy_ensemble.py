@@ -11,6 +11,7 @@ from pgkeras.columns.spec import Bag
 from pgkeras.spec.network.architecture import normalise
 from pgkeras.spec.network.ensemble import Ensemble, recognise, side_by_side
 from pgkeras.spec.network.ensemble_weights import interleaved, weight_count
+from pgkeras.worker.files.compatibility import for_older_keras
 from pgkeras.worker.model import building
 from pgkeras.worker.model.numpy_ensemble import NumpyEnsemble
 from tests.support.networks import assign_flat
@@ -77,6 +78,15 @@ def test_an_edited_ensemble_is_left_to_keras(name, change):
     assert recognise(architecture) == WHOLE
     next(layer for layer in architecture["config"]["layers"] if layer["name"] == name)["config"].update(change)
     assert recognise(architecture) is None
+
+
+def test_it_is_recognised_after_keras_has_renamed_its_operations():
+    sizes = replace(WHOLE, bags=(Bag(4, 9), Bag(3, 20)), other_teams=((2, 4),))
+    config = json.loads(building.build(sizes.architecture(rows=100), seed=0).to_json())
+    for_older_keras(config)
+    saved_again = normalise(json.loads(keras.models.model_from_json(json.dumps(config)).to_json()))
+    assert "bins" not in [layer["name"] for layer in saved_again["config"]["layers"]]
+    assert recognise(saved_again) == sizes
 
 
 def test_one_that_is_wired_otherwise_is_left_to_keras():

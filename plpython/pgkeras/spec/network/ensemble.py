@@ -14,7 +14,7 @@ from typing import Any
 from pgkeras.columns.spec import RANK_BINS, Bag
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.network import graph
+from pgkeras.spec.network import allowed, graph
 from pgkeras.spec.network.architecture import Architecture, normalise
 from pgkeras.spec.network.values import Config
 from pgkeras.spec.network.writing import Layers
@@ -35,7 +35,7 @@ _SCALE_PRIOR = 1
 _WIDE_ROW = 64
 _DROPPED_TERMS = 0.8
 _DROPPED_ELEMENTS = 0.4
-_TRAINING_ONLY = ("_initializer", "_regularizer", "trainable")
+_NOT_COMPUTED = ("_initializer", "_regularizer", "trainable", "name")
 _ZEROS = {"class_name": "Zeros", "config": {}}
 
 
@@ -179,20 +179,39 @@ def side_by_side(teams: Sequence[Ensemble]) -> Ensemble:
 
 def recognise(architecture: Architecture) -> Ensemble | None:
     """Its sizes, if a normalised architecture computes just what an ensemble does, with its weights in that order."""
-    layers = {layer["config"]["name"]: layer for layer in architecture["config"]["layers"]}
+    layers = _by_name(architecture)
     if MEMBERS_LAYER not in layers or "weight_order" in architecture:
         return None
     try:
         ensemble = _sizes(layers)
-        expected = ensemble.architecture()["config"]
+        expected = ensemble.architecture()
     except (LookupError, TypeError, ValueError, PgKerasError):
         return None
-    found = architecture["config"]
-    same_ends = all(found.get(key) == expected[key] for key in ("input_layers", "output_layers"))
-    same_layers = len(layers) == len(expected["layers"]) and all(
-        _computes_alike(layer, layers.get(layer["name"])) for layer in expected["layers"]
-    )
+    found, wanted = architecture["config"], _by_name(expected)
+    same_ends = all(found.get(key) == expected["config"][key] for key in ("input_layers", "output_layers"))
+    same_layers = layers.keys() == wanted.keys() and all(_computes_alike(wanted[key], layers[key]) for key in wanted)
     return ensemble if same_ends and same_layers else None
+
+
+def _by_name(architecture: Architecture) -> dict[str, Config]:
+    """Keras renames operations when it loads a file, so each is named here after the first layer that it feeds."""
+    layers = {layer["config"]["name"]: layer for layer in architecture["config"]["layers"]}
+    names = {name: name for name, layer in layers.items() if layer["module"] not in allowed.OPERATIONS}
+    readers = sorted(names)
+    for reader in readers:
+        for call in layers[reader].get("inbound_nodes", ()):
+            for source in graph.call_sources(call):
+                if source.layer not in names:
+                    names[source.layer] = f"{names[reader]}/input"
+                    readers.append(source.layer)
+
+    def renamed(source: graph.Source) -> graph.Source:
+        return source._replace(layer=names[source.layer])
+
+    return {
+        name: {**layers[old], "inbound_nodes": graph.replace_tensors(layers[old].get("inbound_nodes", []), renamed)}
+        for old, name in names.items()
+    }
 
 
 def _sizes(layers: dict[str, Config]) -> Ensemble:
@@ -200,14 +219,14 @@ def _sizes(layers: dict[str, Config]) -> Ensemble:
         layers[name]["config"]["batch_shape"][1] if name in layers else 0
         for name in ("values", "ranks", "terms", "vectors")
     )
-    cuts = [0, *layers["bags"]["config"]["indices_or_sections"]] if terms else []
+    cuts = [0, *layers["kept_terms_0/input"]["config"]["indices_or_sections"]] if terms else []
     bags = tuple(
         Bag(end - start, layers[f"term_embeddings_{number}"]["config"]["input_dim"] - 1)
         for number, (start, end) in enumerate(zip(cuts[::2], cuts[1::2]))
     )
     ends: list[int] = []
     if "codes" in layers:
-        offsets = layers["table_rows"]["inbound_nodes"][0]["args"][1]["config"]["value"]
+        offsets = layers["code_embeddings/input"]["inbound_nodes"][0]["args"][1]["config"]["value"]
         ends = [*map(int, offsets), layers["code_embeddings"]["config"]["input_dim"]]
     vocabularies = tuple(end - start for start, end in zip(ends, ends[1:]))
     last_layer = _HEADS_LAYER if _HEADS_LAYER in layers else MEMBERS_LAYER
@@ -228,20 +247,19 @@ def _suffix(team: int) -> str:
     return f"_team_{team + 1}" if team else ""
 
 
-def _computes_alike(expected: Config, found: Config | None) -> bool:
+def _computes_alike(expected: Config, found: Config) -> bool:
     """Keras writes out the arguments that were left at their defaults, all of which are off."""
-    if found is None or (expected["module"], expected["class_name"]) != (found["module"], found["class_name"]):
+    if (expected["module"], expected["class_name"]) != (found["module"], found["class_name"]):
         return False
     return _calls(expected) == _calls(found) and _arguments(expected) == _arguments(found)
 
 
 def _arguments(layer: Config) -> Config:
-    return {key: value for key, value in layer["config"].items() if value and not key.endswith(_TRAINING_ONLY)}
+    return {key: value for key, value in layer["config"].items() if value and not key.endswith(_NOT_COMPUTED)}
 
 
 def _calls(layer: Config) -> list[Any]:
-    calls = graph.replace_tensors(layer["inbound_nodes"], lambda source: source)
-    return [(call["args"], any(call["kwargs"].values())) for call in calls]
+    return [(call["args"], any(call["kwargs"].values())) for call in layer["inbound_nodes"]]
 
 
 def _uniform(fan_in: int) -> Config:
