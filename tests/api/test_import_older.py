@@ -51,6 +51,23 @@ def test_an_h5_file_predicts_as_the_keras_that_wrote_it(db, tmp_path, library):
     np.testing.assert_allclose(raw(db, "older", ROWS.tolist()), model(ROWS), atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["model.h5", "model.keras"])
+def test_a_keras_2_transformer_ignores_padding_as_it_did_there(db, tmp_path, name):
+    layers, port = tf_keras.layers, tf_keras.Input((4,), dtype="int32")
+    words = layers.Embedding(9, 2, mask_zero=True)(port)
+    attended = layers.Add()([words, layers.MultiHeadAttention(2, 2, dropout=0.1)(words, words)])
+    joined = layers.Concatenate()([attended, layers.Conv1D(2, 3, padding="same")(attended)])
+    model = tf_keras.Model(port, layers.GRU(2)(layers.LayerNormalization()(joined)))
+    randomise(model.weights)
+    model.save(tmp_path / name)
+    db.run("SELECT madlib_import('attending', %s, replace := true)", [(tmp_path / name).read_bytes()])
+    padded = [[3, 8, 0, 0], [0, 0, 3, 8], [1, 2, 3, 4]]
+    np.testing.assert_allclose(raw(db, "attending", padded), model(np.array(padded)), atol=1e-5)
+    if name.endswith("keras"):
+        db.run("SELECT madlib_import('exported', madlib_export('attending'))")
+        np.testing.assert_allclose(raw(db, "exported", padded), model(np.array(padded)), atol=1e-5)
+
+
 def thawed(library):
     """Its weights have one shape, so only their values show a swap. Keras 2 does not record that a base is frozen."""
     layers = library.layers

@@ -211,10 +211,13 @@ def _require_known_format(session: Session, table: Relation) -> None:
 def _trained_by_madlib(session: Session, table: Relation, mst_key: int | None) -> StoredModel:
     """Its table lacks our columns, but its summary says as much."""
     from pgkeras.db import summaries
+    from pgkeras.spec.network import masks
 
     row = _only_row(session, table, mst_key, f"length(model_weights) AS inline_bytes, {_capped('model_arch')}")
     text = row["model_arch"] or "null"
     network = _network(text)
+    if "weight_order" in network and masks.has_masks(network):
+        text = json.dumps(masks.passed_on(network))
     if summary := find_sibling(session, table, "_summary"):
         hold(session, summary)
     encoding, recipe, epochs = summaries.describe_model(session, table, mst_key, network)

@@ -33,6 +33,23 @@ def mask_of(tensor: Any) -> Any:
     return getattr(tensor, "_keras_mask", None)
 
 
+def attach_mask(tensor: Any, mask: Any) -> None:
+    tensor._keras_mask = mask
+
+
+def replace_wrapped(wrapper: keras.layers.Wrapper, layer: keras.Layer) -> None:
+    """A built layer refuses new parts, and this one has the same weights as the part that it replaces."""
+    wrapper._tracker.unlock()
+    wrapper._tracker.untrack(wrapper.layer)
+    wrapper.layer = layer
+    wrapper._tracker.lock()
+
+
+def forget_calls(layer: keras.Layer) -> None:
+    """Keras takes the number of a layer's outputs from its first call, even if that call was in another graph."""
+    layer._inbound_nodes.clear()
+
+
 def takes_training(operation: Any) -> bool:
     return bool(getattr(operation, "_call_has_training_arg", False))
 

@@ -19,6 +19,8 @@ Architecture = dict[str, Any]
 
 # Keys that a normalised architecture may have beside Keras's own. masks.py and wiring.py read them.
 MASKS_AS_IN, INPUT_NAMES = "masks_as_in_keras", "input_names"
+LAYER_LIST = "list"
+"""The value of MASKS_AS_IN for a list of layers, which no version of Keras wrote."""
 
 _INPUT_KEYS = ("batch_shape", "batch_input_shape", "shape", "input_shape", "input_dim", "input_length")
 _LAYER_HINT = 'Write each layer like {"class_name": "Dense", "config": {"units": 64, "activation": "relu"}}.'
@@ -64,7 +66,7 @@ def normalise(document: Any) -> Architecture:
     order = order or document.get("weight_order")
     if order in (keras2.TF_KERAS_ORDER, keras2.MULTI_BACKEND_ORDER):
         architecture["weight_order"] = order
-    if document.get(MASKS_AS_IN) in (2, 3):
+    if document.get(MASKS_AS_IN) in (2, 3, LAYER_LIST):
         architecture[MASKS_AS_IN] = document[MASKS_AS_IN]
     if names := _stated_input_names(document, architecture):
         architecture[INPUT_NAMES] = names

@@ -9,7 +9,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pgkeras.spec.network import allowed, ensemble, graph, keras2, masks
-from pgkeras.spec.network.architecture import Architecture, all_layers, inner_layers, input_layers, normalise
+from pgkeras.spec.network.architecture import (
+    LAYER_LIST,
+    Architecture,
+    all_layers,
+    inner_layers,
+    input_layers,
+    normalise,
+)
 from pgkeras.spec.network.values import Config, malformed, shown
 
 Shape = tuple["int | None", ...]
@@ -57,7 +64,7 @@ def with_ends(hidden: list[Any], input_shape: Sequence[int], units: int, activat
             shape = None
     if rank != 1:
         chain.append({"class_name": "Flatten"})
-    return masks.passed_on(normalise(_sequential([*chain, last])), version=2)
+    return masks.passed_on(normalise(_sequential([*chain, last])), LAYER_LIST)
 
 
 def reads_steps(layers: list[Any]) -> bool:

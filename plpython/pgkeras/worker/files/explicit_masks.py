@@ -7,26 +7,31 @@ from typing import Any
 
 import keras
 
+from pgkeras.errors import FEATURE_NOT_SUPPORTED, PgKerasError
 from pgkeras.spec.network import allowed, masks
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.worker import keras_private
 from pgkeras.worker.files.compatibility import class_named_by
-from pgkeras.worker.model import masking
+from pgkeras.worker.model import keras2_masks, masking
 
 _OPERATIONS = {name.lower() for names in allowed.OPERATIONS.values() for name in names}
 
 
 def with_explicit_masks(network: keras.Model, architecture: Architecture) -> keras.Model:
     """It shares the layers, and may rename them. Nested models are inlined, since they hide a mask from the graph."""
-    inliner = _Inliner(as_in_keras2=masks.version_of(architecture) == 2)
+    return _inlined(network, masks.version_of(architecture))
+
+
+def _inlined(network: keras.Model, version: int | str | None) -> keras.Model:
+    inliner = _Inliner(version)
     inputs = [keras.Input(port.shape[1:], dtype=port.dtype, name=inliner.take(port.name)) for port in network.inputs]
     outputs = inliner.call(network, inputs)
     return keras.Model(inputs if len(inputs) > 1 else inputs[0], outputs, name=network.name)
 
 
 class _Inliner:
-    def __init__(self, as_in_keras2: bool) -> None:
-        self._as_in_keras2 = as_in_keras2
+    def __init__(self, version: int | str | None) -> None:
+        self._version = version
         self._names: set[str] = set()
         self._seen: set[int] = set()
 
@@ -40,13 +45,42 @@ class _Inliner:
     def call(self, operation: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(operation, (keras.Model, keras.layers.Pipeline)):
             return self._call_inner_layers(operation, *args, **kwargs)
-        if self._as_in_keras2 and kwargs.get("initial_state") is not None and kwargs.get("mask") is None:
+        if self._version == 2 and (rule := keras2_masks.rule_for(operation)):
+            return self._call_by_rule(rule, operation, *args, **kwargs)
+        if isinstance(operation, keras.layers.TimeDistributed) and isinstance(operation.layer, keras.Model):
+            self._inline_wrapped_model(operation, keras_private.mask_of(args[0]))
+        if self._version == 2 and kwargs.get("initial_state") is not None and kwargs.get("mask") is None:
             kwargs["mask"] = keras_private.mask_of(args[0])
         outputs = self._named(operation)(*args, **kwargs)
         # An older Keras works out a Concatenate's mask as it loads the graph, and cannot see those of `_masked` then.
         if not (masking.is_sequence_layer(operation) or isinstance(operation, keras.layers.Concatenate)):
             return outputs
         return keras.tree.map_structure(partial(self._with_fixed_mask, operation.name), outputs)
+
+    def _call_by_rule(self, rule: keras2_masks.Rule, layer: Any, *args: Any, **kwargs: Any) -> Any:
+        if id(layer) not in self._seen:  # A rule may ask for more outputs than the layer's first call had.
+            keras_private.forget_calls(layer)
+        outputs, mask = rule(layer, self._named(layer), *args, **kwargs)
+        first, *others = keras.tree.flatten(outputs)
+        first = first if mask is None else self._masked(layer.name, first, mask)
+        return (first, *others) if others else first
+
+    def _inline_wrapped_model(self, wrapper: Any, mask: Any) -> None:
+        """The model inside a TimeDistributed has a graph of its own, which cannot name a mask from outside it."""
+        if mask is None or len(mask.shape) < 3:
+            if masking.makes_mask(wrapper.layer) and id(wrapper) not in self._seen:
+                keras_private.replace_wrapped(wrapper, _inlined(wrapper.layer, self._version))
+        elif self._version and any(map(self._treats_masks_unlike_keras, keras_private.nested_layers(wrapper.layer))):
+            raise PgKerasError(
+                FEATURE_NOT_SUPPORTED,
+                f'the model inside TimeDistributed layer "{wrapper.name}" cannot be exported with its mask',
+                "Keras would not treat the mask that it gets from outside as pgkeras does.",
+                "Make the mask inside that model, or wrap each of its layers in a TimeDistributed of its own.",
+            )
+
+    def _treats_masks_unlike_keras(self, layer: Any) -> bool:
+        has_rule = self._version == 2 and keras2_masks.rule_for(layer) is not None
+        return has_rule or bool(getattr(layer, "return_sequences", False))
 
     def _call_inner_layers(self, model: Any, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
         def call(operation: Any, *args: Any, **kwargs: Any) -> Any:

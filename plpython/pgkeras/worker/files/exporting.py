@@ -34,7 +34,7 @@ def export_file(weights: Payload, architecture: Architecture, manifest: JsonObje
     network.weights.write(0, weights)
     names = _input_names(encoding.features)
     trained = network.model
-    if masks.has_masked_sequences(architecture):
+    if masks.has_masked_sequences(architecture) or masks.version_of(architecture) == 2:
         trained = with_explicit_masks(trained, architecture)
     compatibility.avoid_operation_names(trained)
     model = _whole_model(trained, encoding, names)

@@ -154,7 +154,7 @@ class _Builder:
             layer = keras.saving.deserialize_keras_object(copy.deepcopy(spec), safe_mode=True)
         for part in keras_private.nested_layers(layer) if isinstance(layer, keras.Layer) else ():
             if self._mask_version:
-                masking.pass_mask_on(part, as_in_keras2=self._mask_version == 2)
+                masking.pass_mask_on(part, self._mask_version)
             # cuDNN fails on a mask unless each row has some steps and is padded only at its end.
             if hasattr(part, "use_cudnn") and (self._has_masks or not part.use_cudnn):
                 masking.avoid_cudnn(part)
