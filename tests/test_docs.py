@@ -11,8 +11,8 @@ from tests.support.command import CHECKOUT
 from tests.support.pages import only, run_page
 from tests.support.roles import acting_as, ordinary_role
 
-MADLIB_PAGE = CHECKOUT / "docs/madlib.md"
-PAGES = [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")]
+MADLIB_PAGE = CHECKOUT / "docs/reference/madlib.md"
+PAGES = [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/**/*.md")]
 
 
 def test_the_readme(db):
@@ -88,13 +88,13 @@ def test_the_madlib_page_lists_the_arguments_of_each_function(db):
 
 
 def test_the_reference_lists_every_argument_of_madlib_fit(db):
-    section = (CHECKOUT / "docs/reference.md").read_text().split("## madlib_fit")[1].split("Key of the result")[0]
+    section = (CHECKOUT / "docs/reference/fit.md").read_text().split("## Arguments")[1].split("Key of the result")[0]
     declared = db.value("SELECT proargnames FROM pg_proc WHERE proname = 'madlib_fit'")
     assert sorted(re.findall(r"^\| `(\w+) ", section, re.MULTILINE)) == sorted(declared[3:])
 
 
 def test_the_reference_lists_every_word_of_encoding():
-    section = (CHECKOUT / "docs/reference.md").read_text().split("\n### Encoding\n")[1].split("\n#")[0]
+    section = (CHECKOUT / "docs/reference/columns.md").read_text().split("\n## Encoding\n")[1].split("\n#")[0]
     assert set(re.findall(r"^\| `(\w+)` ", section, re.MULTILINE)) == set(choices())
 
 

@@ -1,4 +1,4 @@
-"""Fixed limits, each set above real use. docs/security.md lists them."""
+"""Fixed limits, each set above real use. docs/reference/server.md lists them."""
 
 MAX_WEIGHT_BYTES = 2 * 1024**3
 MAX_ARCHITECTURE_BYTES = 4 * 1024**2

@@ -72,7 +72,7 @@ def zoo(db):
 
 
 def encoded(feature, value):
-    """The rules of docs/reference.md, by hand."""
+    """The rules of docs/reference/columns.md, by hand."""
     if feature["kind"] == "category":
         value = str(value).lower() if isinstance(value, bool) else value
         value = value.rstrip(" ") if feature["name"] == "padded" and value else value

@@ -50,7 +50,8 @@ def test_the_worked_example(db, manual):
 
 
 def test_the_page_lists_every_argument_and_every_key_of_the_result(db, manual):
-    section = (CHECKOUT / "docs/forecasting.md").read_text().split("\n## madlib_fit_series\n")[1].split("\n## ")[0]
+    page = (CHECKOUT / "docs/reference/forecasting.md").read_text()
+    section = page.split("\n## madlib_fit_series\n")[1].split("\n## ")[0]
     arguments, keys = section.split("Key of the result")
     declared = db.value("SELECT proargnames FROM pg_proc WHERE proname = 'madlib_fit_series'")
     assert sorted(re.findall(r"^\| `(\w+) ", arguments, re.MULTILINE)) == sorted(declared[3:])

@@ -1,4 +1,4 @@
-"""Each limit is refused quickly and named in the message, and docs/security.md states them all."""
+"""Each limit is refused quickly and named in the message, and docs/reference/server.md states them all."""
 
 import io
 import json
@@ -106,6 +106,6 @@ def test_a_file_that_unpacks_above_the_limit(db):
 
 
 def test_every_limit_is_stated():
-    page = (Path(__file__).parents[2] / "docs" / "security.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "reference" / "server.md").read_text()
     stated = {name: int(value.replace(",", "")) for value, name in re.findall(r"\| ([\d,]+)[^|]*\| `(MAX_\w+)`", page)}
     assert stated == {name: value for name, value in vars(limits).items() if name.startswith("MAX_")}

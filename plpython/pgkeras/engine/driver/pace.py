@@ -1,4 +1,4 @@
-"""How often shards are averaged. docs/greenplum.md says why, and how well it works."""
+"""How often shards are averaged. docs/reference/greenplum.md says why, and how well it works."""
 
 from __future__ import annotations
 

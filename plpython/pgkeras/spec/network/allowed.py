@@ -1,4 +1,4 @@
-"""The allow-lists: everything that an architecture may name. docs/networks.md shows them."""
+"""The allow-lists: everything that an architecture may name. docs/reference/networks.md shows them."""
 
 from __future__ import annotations
 
