@@ -7,14 +7,16 @@ $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_on_greenplum() IS 'Internal: whether the server is Greenplum.';
 
 CREATE FUNCTION @extschema@._pgkeras_predict(
-    model text, input bytea, form text, token text, schemas name[] DEFAULT pg_catalog.current_schemas(true)
+    model text, input bytea, form text, token text, schemas name[] DEFAULT pg_catalog.current_schemas(true),
+    argument text DEFAULT NULL
 ) RETURNS @extschema@._pgkeras_outcome
 LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.entry import Session, run
-return run(Session(plpy, '@extschema@', schemas), "predict_row", model, input, form, token, version="@version@")
+return run(Session(plpy, '@extschema@', schemas), "predict_row", model, input, form, argument, token, version="@version@")
 $$;
-COMMENT ON FUNCTION @extschema@._pgkeras_predict(text, bytea, text, text, name[]) IS 'Internal: predicts one row given as JSON.';
+COMMENT ON FUNCTION @extschema@._pgkeras_predict(text, bytea, text, text, name[], text) IS
+    'Internal: predicts one row given as JSON.';
 
 -- As text, a SQL_ASCII database's bytes would have to be UTF-8 in every column to reach Python at all.
 CREATE FUNCTION @extschema@._pgkeras_utf8(input text) RETURNS bytea LANGUAGE sql STABLE AS $$

@@ -27,16 +27,17 @@ COMMENT ON FUNCTION @extschema@._pgkeras_token(text) IS 'Internal: the token of 
 
 -- The planner evaluates the default on the coordinator. A segment does not see a calling function's search_path.
 CREATE FUNCTION @extschema@._pgkeras_answer(
-    model text, input bytea, form text, token text, schemas name[] DEFAULT pg_catalog.current_schemas(true)
+    model text, input bytea, form text, token text, schemas name[] DEFAULT pg_catalog.current_schemas(true),
+    argument text DEFAULT NULL
 ) RETURNS @extschema@._pgkeras_outcome LANGUAGE plpgsql STABLE AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
-    outcome := @extschema@._pgkeras_predict($1, $2, $3, $4, $5);
+    outcome := @extschema@._pgkeras_predict($1, $2, $3, $4, $5, $6);
     @raise_failure@
     RETURN outcome;
 END
 $$;
-COMMENT ON FUNCTION @extschema@._pgkeras_answer(text, bytea, text, text, name[]) IS
+COMMENT ON FUNCTION @extschema@._pgkeras_answer(text, bytea, text, text, name[], text) IS
     'Internal: predicts one row on Greenplum, or raises the failure.';
 
 DO $greenplum$

@@ -5,7 +5,7 @@ RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
     outcome := @extschema@._pgkeras_predict(
-        $1, @extschema@._pgkeras_utf8($2), pg_catalog.concat_ws(' ', 'explanation', $3), NULL
+        $1, @extschema@._pgkeras_utf8($2), 'explanation', NULL, argument := $3
     );
     @raise_failure@
     RETURN outcome.value::pg_catalog.jsonb;
@@ -19,7 +19,7 @@ RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
     outcome := @extschema@._pgkeras_predict(
-        $1, @extschema@._pgkeras_json($1, $2), pg_catalog.concat_ws(' ', 'explanation', $3), NULL
+        $1, @extschema@._pgkeras_json($1, $2), 'explanation', NULL, argument := $3
     );
     @raise_failure@
     RETURN outcome.value::pg_catalog.jsonb;
@@ -33,7 +33,7 @@ RETURNS numrange LANGUAGE plpgsql STABLE AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
     outcome := @extschema@._pgkeras_predict(
-        $1, @extschema@._pgkeras_utf8($2), pg_catalog.concat_ws(' ', 'interval', $3::numeric), NULL
+        $1, @extschema@._pgkeras_utf8($2), 'interval', NULL, argument := $3::numeric::pg_catalog.text
     );
     @raise_failure@
     RETURN outcome.value::pg_catalog.numrange;
@@ -47,7 +47,7 @@ RETURNS numrange LANGUAGE plpgsql STABLE AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
     outcome := @extschema@._pgkeras_predict(
-        $1, @extschema@._pgkeras_json($1, $2), pg_catalog.concat_ws(' ', 'interval', $3::numeric), NULL
+        $1, @extschema@._pgkeras_json($1, $2), 'interval', NULL, argument := $3::numeric::pg_catalog.text
     );
     @raise_failure@
     RETURN outcome.value::pg_catalog.numrange;
@@ -62,32 +62,32 @@ BEGIN
         CREATE OR REPLACE FUNCTION @extschema@.madlib_explain(model text, input text, label text DEFAULT NULL)
         RETURNS jsonb LANGUAGE sql STABLE AS $$
             SELECT (@extschema@._pgkeras_answer(
-                $1, @extschema@._pgkeras_utf8($2), pg_catalog.concat_ws(' ', 'explanation', $3),
-                @extschema@._pgkeras_token($1)
+                $1, @extschema@._pgkeras_utf8($2), 'explanation',
+                @extschema@._pgkeras_token($1), argument := $3
             )).value::pg_catalog.jsonb
         $$;
 
         CREATE OR REPLACE FUNCTION @extschema@.madlib_explain(model text, input anyelement, label text DEFAULT NULL)
         RETURNS jsonb LANGUAGE sql STABLE AS $$
             SELECT (@extschema@._pgkeras_answer(
-                $1, @extschema@._pgkeras_json($1, $2), pg_catalog.concat_ws(' ', 'explanation', $3),
-                @extschema@._pgkeras_token($1)
+                $1, @extschema@._pgkeras_json($1, $2), 'explanation',
+                @extschema@._pgkeras_token($1), argument := $3
             )).value::pg_catalog.jsonb
         $$;
 
         CREATE OR REPLACE FUNCTION @extschema@.madlib_predict_interval(model text, input text, coverage float8 DEFAULT 0.9)
         RETURNS numrange LANGUAGE sql STABLE AS $$
             SELECT (@extschema@._pgkeras_answer(
-                $1, @extschema@._pgkeras_utf8($2), pg_catalog.concat_ws(' ', 'interval', $3::numeric),
-                @extschema@._pgkeras_token($1)
+                $1, @extschema@._pgkeras_utf8($2), 'interval',
+                @extschema@._pgkeras_token($1), argument := $3::numeric::pg_catalog.text
             )).value::pg_catalog.numrange
         $$;
 
         CREATE OR REPLACE FUNCTION @extschema@.madlib_predict_interval(model text, input anyelement, coverage float8 DEFAULT 0.9)
         RETURNS numrange LANGUAGE sql STABLE AS $$
             SELECT (@extschema@._pgkeras_answer(
-                $1, @extschema@._pgkeras_json($1, $2), pg_catalog.concat_ws(' ', 'interval', $3::numeric),
-                @extschema@._pgkeras_token($1)
+                $1, @extschema@._pgkeras_json($1, $2), 'interval',
+                @extschema@._pgkeras_token($1), argument := $3::numeric::pg_catalog.text
             )).value::pg_catalog.numrange
         $$;
     END IF;

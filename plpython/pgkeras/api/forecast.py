@@ -14,7 +14,7 @@ from pgkeras.engine.serving import output_table
 from pgkeras.engine.serving.scoring import Scorer, predictor
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.series.messages import Question
+from pgkeras.spec.messages.serving import Question
 
 _STORED_TIMES = {"date": "date", "timestamp": "timestamp without time zone"}
 """As a timestamptz, these would move for a reader in another zone."""
@@ -26,7 +26,7 @@ def forecast_query(session: Session, model: str | None, source: str | None, cove
     dialect(session).require_whole_view(session, "madlib_forecast")
     stored, relation = _forecaster(session, model), names.existing(session, source)
     question, scorer = _question(coverage, relation), Scorer(Cluster(session, use_gpus=False), stored)
-    return [applying.forecast_query(scorer, relation), applying.request(scorer, question)]
+    return [applying.forecast_query(scorer, relation), scorer.request(question)]
 
 
 @entry
@@ -51,7 +51,7 @@ def forecast_table(
     with filling as empty, predictor(session, stored, use_gpus=False) as scorer:
         query = applying.forecast_query(scorer, relation, at)
         plan = session.prepare(f"INSERT INTO {empty.sql} {query}", ["text"])
-        return int(session.execute(plan, [applying.request(scorer, question)]).nrows())
+        return int(session.execute(plan, [scorer.request(question)]).nrows())
 
 
 def backtest(session: Session, model: StoredModel, source: str | None) -> dict[str, float | None]:

@@ -14,6 +14,7 @@ from pgkeras.db.session import Session, unpolled
 from pgkeras.engine.serving import answers, applying, cache, unused
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.messages.serving import RowForm
 
 _MAX_HINTED_COLUMNS = 20
 
@@ -47,16 +48,18 @@ def unused_columns(session: Session, model: str | None, row_type: int | None) ->
 
 
 def predict_row(
-    session: Session, model: str | None, row: bytes | None, form: str, token: str | None
+    session: Session, model: str | None, row: bytes | None, form: str, argument: str | None, token: str | None
 ) -> str | list[float] | None:
+    """`form` tells which SQL function calls. `argument` is an explanation's label, or an interval's coverage."""
     if pinned := cache.pinned(token):
         with unpolled(True):
-            return _answer(session, pinned, row, form, pinned.spelt_labels)
+            return _answer(session, pinned, row, form, argument, pinned.spelt_labels)
     coordinator.raise_deferred(token)
     if coordinator.is_busy():
         raise _out_of_reach(model)
     with session.unless_abandoned():
-        return _answer(session, cache.served(session, names.existing(session, model, "model")), row, form)
+        served = cache.served(session, names.existing(session, model, "model"))
+        return _answer(session, served, row, form, argument, ())
     return None
 
 
@@ -86,11 +89,16 @@ def _out_of_reach(model: str | None) -> PgKerasError:
 
 
 def _answer(
-    session: Session, served: cache.Served, row: bytes | None, form: str, spelt_labels: Sequence[str | None] = ()
+    session: Session,
+    served: cache.Served,
+    row: bytes | None,
+    form: str,
+    argument: str | None,
+    spelt_labels: Sequence[str | None],
 ) -> str | list[float] | None:
     refuse_forecaster(served.model)
     try:
-        return _in_form(session, served, row, form, spelt_labels)
+        return _in_form(session, served, row, form, argument, spelt_labels)
     except PgKerasError as error:
         if error.sqlstate == errors.UNDEFINED_COLUMN and row and row.startswith(b'{"f1":'):
             raise _unnamed_fields(served.model.encoding) from None
@@ -98,31 +106,33 @@ def _answer(
 
 
 def _in_form(
-    session: Session, served: cache.Served, row: bytes | None, form: str, spelt_labels: Sequence[str | None]
+    session: Session,
+    served: cache.Served,
+    row: bytes | None,
+    form: str,
+    argument: str | None,
+    spelt_labels: Sequence[str | None],
 ) -> str | list[float] | None:
-    """`explanation` may be followed by a space and a label, and `interval` by a space and a coverage."""
     target = answers.answering_target(served.model)
     kind = target_kind_of(target)
-    word, space, argument = (form or "").partition(" ")
-    if word == "explanation":
+    if form == "explanation":
         from pgkeras.api.contributions import explain_row  # Late, to spare connections that only predict.
 
-        return explain_row(
-            session, served, row, argument if space else None, spelt_labels or kind.labels(session, target)
-        )
-    if word == "interval":
+        return explain_row(session, served, row, argument, spelt_labels or kind.labels(session, target))
+    if form == "interval":
         from pgkeras.api.intervals import predict_interval
 
-        return predict_interval(session, served, row, argument if space else None)
+        return predict_interval(session, served, row, argument)
     if form == "probabilities" and not target.texts and not target.IS_RAW_OUTPUT:
         what = "a regression" if target.TASK == REGRESSION else f"an {target.TASK}"
         message = f"{served.model.table} is {what} model, so it has no probabilities"
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_predict.")
     if row is None:
         return None
-    numbers = applying.predict_row(session, served, row, answers.form_for(target) if form == "answer" else form)
     if form == "outputs":
-        return numbers
+        return applying.predict_row(session, served, row, "outputs")
+    asked: RowForm = "probabilities" if form == "probabilities" else answers.form_for(target)
+    numbers = applying.predict_row(session, served, row, asked)
     labels = spelt_labels or kind.labels(session, target)
     if form == "probabilities":
         probabilities = {label: value for label, value in zip(labels, numbers) if label is not None}

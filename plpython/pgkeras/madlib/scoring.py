@@ -29,6 +29,7 @@ from pgkeras.madlib.training import require_packable
 from pgkeras.madlib.trials import metric_value
 from pgkeras.spec.calls import Call
 from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.messages.serving import TopClasses
 from pgkeras.spec.network import architecture, topology, wiring
 from pgkeras.spec.params import invalid
 from pgkeras.spec.recipe import Recipe
@@ -206,7 +207,7 @@ def _predict(session: Session, model: StoredModel, request: Prediction) -> None:
             ) cells WHERE {kept}"""
 
     with predictor(session, model, request.use_gpus) as applied:
-        applied.predict(request.source, request.key.sql, f"best {top}", statement)
+        applied.predict(request.source, request.key.sql, TopClasses(top), statement)
 
 
 def _label_sql(target: Target) -> str:

@@ -8,9 +8,10 @@ from pgkeras.db.names import Relation, literal
 from pgkeras.engine.packing.series import batches, series_records
 from pgkeras.engine.serving.scoring import Scorer
 from pgkeras.spec.messages import codec
+from pgkeras.spec.messages.serving import Question
 from pgkeras.spec.series.clock import INTEGER
 from pgkeras.spec.series.forecast import Forecast
-from pgkeras.spec.series.messages import Backtest, Question
+from pgkeras.spec.series.messages import Backtest
 
 USUAL_COVERAGE = 0.8
 
@@ -23,12 +24,8 @@ def source_batches(scorer: Scorer, source: Relation) -> str:
     return batches(session, forecast, records, scorer.cluster.site_count)
 
 
-def request(scorer: Scorer, question: Question) -> str:
-    return scorer.request(codec.to_text(question))
-
-
 def forecast_query(scorer: Scorer, source: Relation, zoneless: str = "timestamptz") -> str:
-    """The rows of madlib_forecast, with times that have no zone as `zoneless`. Its parameter $1 is a `request`."""
+    """The rows of madlib_forecast, with times that have no zone as `zoneless`. Scorer.request gives its $1."""
     forecast = scorer.model.encoding.settled_forecast()
     at, place = _moment(forecast, zoneless)
     first, steps = 1 + forecast.horizon, forecast.steps
@@ -48,7 +45,7 @@ def forecast_query(scorer: Scorer, source: Relation, zoneless: str = "timestampt
 def backtest(scorer: Scorer, buffers: str, question: Question) -> Backtest:
     """`buffers` is a query with the column buffer. Totals are added in an order that the segments do not affect."""
     rows = scorer.cluster.session.rows(
-        f"SELECT {_answer(scorer)} AS totals FROM ({buffers}) buffers", request(scorer, question)
+        f"SELECT {_answer(scorer)} AS totals FROM ({buffers}) buffers", scorer.request(question)
     )
     return _total([codec.from_text(Backtest, text) for text in sorted(row["totals"] for row in rows)])
 

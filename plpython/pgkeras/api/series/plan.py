@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from pgkeras.api.series.surveying import Extent
 from pgkeras.spec.calls import Call
+from pgkeras.spec.messages.training import Sampling
 from pgkeras.spec.recipe import Recipe
 from pgkeras.spec.series.forecast import MAX_FOLDS, Forecast
-from pgkeras.spec.series.messages import Sampling
 
 PATIENCE = 3
 

@@ -24,12 +24,12 @@ from pgkeras.engine.driver.stopping import FixedEpochs, Patience, Stopping
 from pgkeras.engine.packing.pack import TRAINING, Packed
 from pgkeras.engine.serving.scoring import scorer_on
 from pgkeras.errors import OUT_OF_RANGE, PgKerasError
-from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.passes import Scores
+from pgkeras.spec.messages.serving import Question
 from pgkeras.spec.records import to_json
 from pgkeras.spec.series import network
 from pgkeras.spec.series.forecast import Forecast
-from pgkeras.spec.series.messages import Backtest, Question
+from pgkeras.spec.series.messages import Backtest
 
 _LAST_EPOCHS = 0.4
 """Those on the whole series, as a share of those before."""
@@ -88,7 +88,7 @@ class Trainer:
         return Trained(_model(forecast, last), last.state.weights, validation, best_epoch, history, metrics)
 
     def _run(self, forecast: Forecast, learner: Learner, stopping: Stopping, holds_out: bool) -> None:
-        layout = codec.to_text(self.plan.sampling(holds_out))
+        layout = self.plan.sampling(holds_out)
         driver = Driver(
             self.cluster, self.packed, encoding_of(forecast), self.seed, self.plan.recipe.batch_size, layout
         )

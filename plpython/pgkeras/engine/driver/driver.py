@@ -21,7 +21,7 @@ from pgkeras.engine.driver.transfer import Transfer
 from pgkeras.engine.packing.pack import Packed
 from pgkeras.engine.packing.rows import record_bytes
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.messages.training import ALONE, Define, Definition, Initialise, UseEncoding
+from pgkeras.spec.messages.training import ALONE, Define, Definition, Initialise, Layout, UseEncoding
 from pgkeras.spec.seeds import derived_seed
 
 Report = Callable[[Sequence[Learner], bool], None]
@@ -44,9 +44,15 @@ class Driver:
     """
 
     def __init__(
-        self, cluster: Cluster, packed: Packed, encoding: Encoding, seed: int, most_rows: int, layout: str = "records"
+        self,
+        cluster: Cluster,
+        packed: Packed,
+        encoding: Encoding,
+        seed: int,
+        most_rows: int,
+        layout: Layout = "records",
     ) -> None:
-        """No batch is made larger than `most_rows`. `layout` is that of the buffers: `records` or `blocks`."""
+        """No batch is made larger than `most_rows`."""
         self.cluster = cluster
         self.packed = packed
         self._encoding = encoding

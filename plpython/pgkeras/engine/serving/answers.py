@@ -16,6 +16,7 @@ from pgkeras.db.names import literal
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import plain_name
+from pgkeras.spec.messages.serving import LabelProbability, RowForm, TableForm, TopClasses
 from pgkeras.spec.profile import Profile
 
 
@@ -42,8 +43,7 @@ def answering_target(model: Model) -> Target:
     return target
 
 
-def form_for(target: Target) -> str:
-    """What to ask the worker for."""
+def form_for(target: Target) -> RowForm:
     return "probabilities" if target_kind_of(target).ANSWERS_WITH_ARRAY else "answers"
 
 
@@ -69,12 +69,12 @@ def profile_of(model: StoredModel, function: str) -> Profile:
     return model.training.profile
 
 
-def numbers_in_row(model: Model, form: str) -> int:
-    """At most this many numbers come back for each row. worker/model/answers.py lists the forms."""
+def numbers_in_row(model: Model, form: TableForm) -> int:
+    """At most this many numbers come back for each row."""
     widths = [target.width for target in model.encoding.targets]
-    if form.startswith("best "):
-        return sum(2 * min(width, int(form.removeprefix("best "))) for width in widths)
-    if form.startswith("label "):
+    if isinstance(form, TopClasses):
+        return sum(2 * min(width, form.count) for width in widths)
+    if isinstance(form, LabelProbability):
         return 1
     return 2 if form == "answers" else 2 + sum(widths)
 
@@ -82,7 +82,7 @@ def numbers_in_row(model: Model, form: str) -> int:
 @dataclass(frozen=True)
 class TableAnswers:
     sql_type: str
-    form: str
+    form: RowForm
     _answer_sql: str
     _width: int
     _json_template: str | None
@@ -118,7 +118,7 @@ def table_answers(session: Session, model: Model, probabilities: bool) -> TableA
     answer = kind.answer(session, target)
     template = _json_template(kind.labels(session, target)) if probabilities else None
     if template and form == "answers":
-        form = "answers and probabilities"
+        form = "answers_and_probabilities"
     return TableAnswers(answer.sql_type, form, answer.sql, target.width, template)
 
 

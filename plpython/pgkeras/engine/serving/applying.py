@@ -26,7 +26,7 @@ _SLICE_BYTES = 48 * 1024
 _MOST_SLICES = 32
 
 
-def predict_row(session: Session, entry: Served, row: bytes, form: str) -> list[float]:
+def predict_row(session: Session, entry: Served, row: bytes, form: serving.RowForm) -> list[float]:
     """The numbers that `form` asks for, from a row as JSON."""
     request = partial(serving.PredictRow, form=form, payload=row)
     return apply_to_row(session, entry, request, is_quick=len(row) <= QUICK_ROW_BYTES)

@@ -26,7 +26,7 @@ from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.codec import SomeMessage
 from pgkeras.spec.messages.passes import Scored, Scores
 from pgkeras.spec.messages.profiling import Binned
-from pgkeras.spec.messages.serving import Evaluation, ModelChoice, Prediction, Shuffles
+from pgkeras.spec.messages.serving import Evaluation, Form, ModelChoice, Prediction, RowLayout, Shuffles, TableForm
 from pgkeras.spec.messages.site import Replies
 from pgkeras.spec.network import topology
 
@@ -67,7 +67,7 @@ class Scorer:
         rows = citus.rows_here(self.cluster.session, source, record)
         return f"SELECT {record} AS record, 0 AS id FROM {rows} WHERE {labelled}"
 
-    def evaluate_buffers(self, buffers: str, layout: str) -> Scores:
+    def evaluate_buffers(self, buffers: str, layout: RowLayout) -> Scores:
         results = self.run_pass(buffers, layout, Scored)
         return summarise(self.cluster, self.model.training.recipe, results)
 
@@ -75,7 +75,7 @@ class Scorer:
         return self.run_pass(self._buffers(records, rows_per_buffer(self.model.encoding)), "records", Binned)
 
     def run_pass(
-        self, buffers: str, layout: str, result_type: type[SomeMessage], shuffles: Shuffles | None = None
+        self, buffers: str, layout: RowLayout, result_type: type[SomeMessage], shuffles: Shuffles | None = None
     ) -> list[SomeMessage]:
         """`buffers` is a query with the columns bucket and buffer. Each bucket goes to one worker, and has a result."""
         session = self.cluster.session
@@ -91,7 +91,7 @@ class Scorer:
         return results
 
     def predict(
-        self, source: Relation, id_sql: str, form: str, statement: Callable[[str], str], kept: Sequence[str] = ()
+        self, source: Relation, id_sql: str, form: TableForm, statement: Callable[[str], str], kept: Sequence[str] = ()
     ) -> int:
         """Run the statement made round `predictions`, and return the number of rows that it wrote."""
         session = self.cluster.session
@@ -109,7 +109,7 @@ class Scorer:
         )
 
     def predictions(
-        self, source: Relation, id_sql: str, form: str, condition: str = "true", kept: Sequence[str] = ()
+        self, source: Relation, id_sql: str, form: TableForm, condition: str = "true", kept: Sequence[str] = ()
     ) -> str:
         """A FROM item with each buffer's `ids` and `numbers`, whose parameter $1 is the result of `request`.
 
@@ -123,12 +123,12 @@ class Scorer:
         numbers = f"({self.cluster.session.internal('predict_buffer')}($1, buffer)).value::float8[] AS numbers"
         return f"(SELECT ids, {numbers} FROM ({buffers}) buffers OFFSET 0) predictions"
 
-    def _batch_rows(self, form: str) -> int:
+    def _batch_rows(self, form: TableForm) -> int:
         """A buffer of predictions has fewer rows, since their numbers come back as text."""
         answered = max(1, _BATCH_NUMBERS // numbers_in_row(self.model, form))
         return min(self.buffer_rows, answered, _BATCH_ROWS)
 
-    def request(self, form: str) -> str:
+    def request(self, form: Form) -> str:
         return codec.to_text(Prediction(self._choice(needs_keras=False), form))
 
     def _buffers(self, rows: str, most_rows: int, kept: int = 0) -> str:

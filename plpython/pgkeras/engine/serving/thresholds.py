@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pgkeras.db.names import Relation
 from pgkeras.engine.serving.scoring import Scorer
+from pgkeras.spec.messages.serving import LabelProbability
 
 _MOST_THRESHOLDS = 10_000
 """Of more, it keeps those at which the recall and the false positive rate together have risen by 2 in so many."""
@@ -19,7 +20,7 @@ class Threshold(NamedTuple):
 
 def thresholds(applied: Scorer, source: Relation, position: int, has_label: str, judged: str) -> list[Threshold]:
     """From the highest down. `has_label` and `judged` are conditions on a row of `source`."""
-    form = f"label {position}"
+    form = LabelProbability(position)
     falling = "OVER (ORDER BY score DESC ROWS UNBOUNDED PRECEDING)"
 
     def step(hits: str, misses: str) -> str:

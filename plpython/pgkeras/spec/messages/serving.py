@@ -2,7 +2,7 @@
 
 # ruff: noqa: FA100 - Python 3.9 evaluates these annotations to read a message, and lacks `X | None`.
 from dataclasses import dataclass
-from typing import Optional
+from typing import ClassVar, Literal, Optional, Union
 
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
@@ -10,6 +10,47 @@ from pgkeras.spec.messages.codec import JsonObject, Message
 from pgkeras.spec.messages.lifecycle import Runtime
 from pgkeras.spec.messages.request import Request
 from pgkeras.spec.recipe import Recipe
+
+RowLayout = Literal["records", "blocks"]
+"""How a buffer holds its rows: one record after another, or as the blocks of a table that MADlib packed."""
+RowForm = Literal["outputs", "probabilities", "answers", "answers_and_probabilities"]
+"""Which numbers a prediction returns:
+
+outputs        each row's outputs, as the network gives them
+probabilities  each row's probability of each label, or its numbers in the target's units
+answers        each row's class number or value, and then each row's probability
+"""
+
+
+@dataclass
+class TopClasses(Message):
+    """Asks for the likeliest classes of each row and output, each as its number and its probability."""
+
+    KIND: ClassVar[str] = "top_classes"
+    count: int
+
+
+@dataclass
+class LabelProbability(Message):
+    """Asks for each row's probability of one label."""
+
+    KIND: ClassVar[str] = "label_probability"
+    position: int
+
+
+@dataclass
+class Question(Message):
+    """Asks a forecaster about a buffer of series."""
+
+    KIND: ClassVar[str] = "series"
+    purpose: Literal["forecast", "backtest", "validate"]
+    coverage: float
+    source: str
+    """The table's name, for errors."""
+
+
+TableForm = Union[RowForm, TopClasses, LabelProbability]
+Form = Union[TableForm, Question]
 
 
 @dataclass
@@ -67,17 +108,17 @@ class ModelRequest(Request[Applied]):
 
 @dataclass
 class PredictRow(ModelRequest):
-    """From a row as JSON to float64 numbers. worker/model/answers.py lists the forms."""
+    """Turns a row as JSON into float64 numbers."""
 
-    form: str
+    form: RowForm
     payload: Payload
 
 
 @dataclass
 class PredictBuffer(ModelRequest):
-    """From records to the text of a float8[]."""
+    """Turns records into the text of a float8[]."""
 
-    form: str
+    form: Form
     payload: Payload
 
 
@@ -93,7 +134,7 @@ class Shuffles(Message):
 class BeginEvaluation(ModelRequest):
     """A pass that ends in Scored, or with `shuffles` in Rises."""
 
-    layout: str
+    layout: RowLayout
     shuffles: Optional[Shuffles]
 
 
@@ -125,7 +166,7 @@ class Prediction(Message):
     """The argument of _pgkeras_predict_buffer."""
 
     model: ModelChoice
-    form: str
+    form: Form
 
 
 @dataclass
@@ -133,7 +174,7 @@ class Evaluation(Message):
     """The argument of _pgkeras_evaluate_step."""
 
     model: ModelChoice
-    layout: str
+    layout: RowLayout
     shuffles: Optional[Shuffles]
     counts_bins: bool = False
     """If so, the pass needs no network, and ends in Binned."""

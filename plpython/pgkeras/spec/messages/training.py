@@ -2,12 +2,13 @@
 
 # ruff: noqa: FA100 - Python 3.9 evaluates these annotations to read a message, and lacks `X | None`.
 from dataclasses import dataclass
-from typing import Literal, Optional
+from typing import Literal, Optional, Union
 
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.codec import Message
 from pgkeras.spec.messages.request import Bytes, Request
+from pgkeras.spec.messages.serving import RowLayout
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 
@@ -63,11 +64,26 @@ class Define(Request[None]):
 
 
 @dataclass
+class Sampling(Message):
+    """How a forecaster cuts windows from its buffers of series."""
+
+    windows_per_series: float
+    """The mean number in one epoch."""
+    reach: int
+    """Windows are cut in the last so many steps of a series."""
+    holds_out: bool
+    """Whether training stays clear of the ends that validation uses."""
+
+
+Layout = Union[RowLayout, Sampling]
+
+
+@dataclass
 class UseEncoding(Request[None]):
     """How to read the buffers of the passes that follow. The worker drops the buffers that it has kept."""
 
     encoding: Encoding
-    layout: str
+    layout: Layout
 
 
 @dataclass

@@ -1,7 +1,6 @@
-"""What the driver tells a worker about a forecaster's passes, and the totals that come back. All totals add up."""
+"""The totals that come back from a forecaster's passes. All of them add up across shards."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from pgkeras.spec.messages.codec import Message
 
@@ -13,28 +12,6 @@ BLENDS = [
 """The shares of the three methods that validation compares."""
 STRETCH_EDGES = [0.02 * 1.04**step for step in range(200)]
 """The upper ends of the bins in which validation counts the stretch that each true value needed."""
-
-
-@dataclass
-class Sampling(Message):
-    """The layout of a forecaster's buffers."""
-
-    windows_per_series: float
-    """In one epoch."""
-    reach: int
-    """Windows are cut in the last so many steps of a series."""
-    holds_out: bool
-    """Whether training stays clear of the ends that validation uses."""
-
-
-@dataclass
-class Question(Message):
-    """The form of a forecaster's prediction."""
-
-    purpose: Literal["forecast", "backtest", "validate"]
-    coverage: float
-    source: str
-    """As an error should name it."""
 
 
 @dataclass

@@ -11,6 +11,7 @@ from pgkeras.columns.worker.codecs import Codec, feature_codec, target_codec
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.messages.serving import RowLayout
 from pgkeras.worker.data.varying import VaryingRecords
 
 
@@ -27,7 +28,7 @@ class Columns(NamedTuple):
 class BufferReader:
     """A buffer of the layout `records` holds one record after another. Any other holds blocks: see blocks.py."""
 
-    def __init__(self, encoding: Encoding, layout: str, with_targets: bool = True) -> None:
+    def __init__(self, encoding: Encoding, layout: RowLayout, with_targets: bool = True) -> None:
         self._holds_records = layout == "records"
         self._features = [feature_codec(feature) for feature in encoding.features]
         self._targets = [target_codec(target) for target in encoding.targets] if with_targets else []

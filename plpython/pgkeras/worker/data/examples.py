@@ -10,6 +10,7 @@ from pgkeras.columns.anomaly.spec import ANOMALY
 from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.protocol import MAX_KEPT_BYTES, Payload
 from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.messages.serving import RowLayout
 from pgkeras.worker.data import oddness
 from pgkeras.worker.data.buffers import BufferReader
 from pgkeras.worker.data.encoder import Encoder
@@ -27,7 +28,7 @@ class ExampleSource(Protocol):
 
 
 class Decoder:
-    def __init__(self, encoding: Encoding, layout: str, for_fit: bool = False) -> None:
+    def __init__(self, encoding: Encoding, layout: RowLayout, for_fit: bool = False) -> None:
         self.encoding = encoding
         self._for_fit = for_fit
         self._reader = BufferReader(encoding, layout)

@@ -11,6 +11,7 @@ from pgkeras.columns.spec import Target
 from pgkeras.columns.worker.codecs import TargetCodec
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError, unusable_output
 from pgkeras.spec.encoding import shape_text
+from pgkeras.spec.messages.serving import LabelProbability, TableForm, TopClasses
 
 
 def check_outputs(targets: list[Target], shapes: list[tuple[int | None, ...]]) -> None:
@@ -26,29 +27,23 @@ def check_outputs(targets: list[Target], shapes: list[tuple[int | None, ...]]) -
         raise PgKerasError(INVALID_PARAMETER, f'the output layer has {found}, but the target "{target.name}" {needed}')
 
 
-def in_form(form: str, codecs: Sequence[TargetCodec[Any]], outputs: Sequence[np.ndarray]) -> np.ndarray:
-    """As float64. The forms are:
-
-    outputs        each row's outputs, as the network gives them
-    best N         for each row and output, its N likeliest classes, each as its number and its probability
-    probabilities  each row's probability of each label, or its numbers in the target's units
-    answers        each row's class number or value, then each row's probability
-
-    "answers and probabilities" is the one followed by the other.
-    """
+def in_form(form: TableForm, codecs: Sequence[TargetCodec[Any]], outputs: Sequence[np.ndarray]) -> np.ndarray:
+    """The numbers that `form` asks for, as float64."""
     for output in outputs:
         _require_finite(output)
     if form == "outputs":
         return np.hstack(outputs, dtype=np.float64)
-    if form.startswith("best "):
-        return _ranked(codecs, outputs, int(form.removeprefix("best ")))
+    if isinstance(form, TopClasses):
+        return _ranked(codecs, outputs, form.count)
+    if isinstance(form, LabelProbability):
+        return in_form("probabilities", codecs, outputs)[:, form.position].copy()
     if form == "probabilities":
         if len(codecs) > 1 and all(codec.part.IS_RAW_OUTPUT for codec in codecs):
             return np.hstack(outputs, dtype=np.float64)
         return _require_finite(codecs[0].values(outputs[0]).astype(np.float64))
     answers, probabilities = codecs[0].answers(outputs[0])
     sections = [_require_finite(answers), probabilities]
-    if form == "answers and probabilities":
+    if form == "answers_and_probabilities":
         sections.append(codecs[0].values(outputs[0]).ravel())
     return np.concatenate(sections, dtype=np.float64)
 

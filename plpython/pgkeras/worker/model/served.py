@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import orjson
 
+from pgkeras import requests
 from pgkeras.protocol import Payload
 from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.messages.serving import Applied, Shuffles
+from pgkeras.spec.messages.serving import Applied, Form, Question, RowForm, RowLayout, Shuffles, TableForm
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.profile import Noise
 from pgkeras.spec.recipe import Recipe
@@ -87,12 +88,14 @@ class ServedModel:
             output = self._dense(*(np.zeros((1, *shape), np.float32) for shape in self._encoding.input_shapes))
             answers.check_outputs(self._encoding.targets, [output.shape[1:]])
 
-    def predict_row(self, row: Payload, form: str) -> bytes:
+    def predict_row(self, row: Payload, form: RowForm) -> bytes:
         """As float64."""
         return self._predict(self._encoder.inputs_of_row(self._rows.read(row)), form).tobytes()
 
-    def predict_buffer(self, buffer: Payload, form: str) -> Applied:
+    def predict_buffer(self, buffer: Payload, form: Form) -> Applied:
         """As SQL spells an array, with NULL for NaN."""
+        if isinstance(form, Question):
+            raise requests.malformed("The model is not a forecaster.")
         numbers = self._predict(self._encoder.inputs(self._buffers.read(buffer)), form).ravel()
         return Applied(found=True, payload=b"{%b}" % orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1])
 
@@ -116,7 +119,7 @@ class ServedModel:
         prediction = answers.in_form("probabilities", self._encoder.targets, outputs)
         return bytes(np.r_[prediction[0], noise_of(noise, self._flat_rows.join([*inputs, *outputs]))])
 
-    def scoring_pass(self, layout: str) -> ScoringPass:
+    def scoring_pass(self, layout: RowLayout) -> ScoringPass:
         from pgkeras.worker.train.passes import ScoringPass
 
         return ScoringPass(self._network, self._recipe, Decoder(self._encoding, layout), detailed=True)
@@ -126,10 +129,7 @@ class ServedModel:
 
         return ImportancePass(self._network, self._recipe, self._encoding, shuffles)
 
-    def _predict(self, inputs: list[np.ndarray], form: str) -> np.ndarray:
-        """Besides the forms of answers.py, `label N` is each row's probability of that one label."""
-        if form.startswith("label "):
-            return self._predict(inputs, "probabilities")[:, int(form.removeprefix("label "))].copy()
+    def _predict(self, inputs: list[np.ndarray], form: TableForm) -> np.ndarray:
         return answers.in_form(form, self._encoder.targets, self._outputs(inputs))
 
     def _outputs(self, inputs: list[np.ndarray]) -> list[np.ndarray]:

@@ -10,9 +10,8 @@ import numpy as np
 from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.protocol import MAX_KEPT_BYTES, Payload
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.messages import codec
+from pgkeras.spec.messages.training import Sampling
 from pgkeras.spec.series.forecast import Forecast
-from pgkeras.spec.series.messages import Sampling
 from pgkeras.worker.data.examples import Examples
 from pgkeras.worker.series.aligned import Aligned
 from pgkeras.worker.series.reading import Records, Rows
@@ -27,10 +26,10 @@ _MAX_EXAMPLE_VALUES = 64 * 1024**2
 class SeriesDecoder:
     """Gives each series' held-out end. It keeps buffers as they came, since every epoch cuts other windows."""
 
-    def __init__(self, encoding: Encoding, layout: str) -> None:
+    def __init__(self, encoding: Encoding, sampling: Sampling) -> None:
         self.encoding = encoding
         self.forecast = encoding.settled_forecast()
-        self.sampling = codec.from_text(Sampling, layout)
+        self.sampling = sampling
         self._kept: dict[str, Records] = {}
         self._kept_bytes = 0
 

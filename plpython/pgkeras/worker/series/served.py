@@ -10,10 +10,9 @@ from pgkeras.protocol import Payload
 from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages import codec
-from pgkeras.spec.messages.serving import Applied
+from pgkeras.spec.messages.serving import Applied, Form, Question, RowForm
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.series.forecast import wrong_use
-from pgkeras.spec.series.messages import Question
 from pgkeras.worker.model.served import ServedModel
 from pgkeras.worker.series.aligned import Aligned
 from pgkeras.worker.series.backtest import Totals
@@ -48,12 +47,13 @@ class ServedForecaster(ServedModel):
             raise records.wrong_weight_size(self._weight_bytes, len(self._flat))
         self._numpy.load(np.frombuffer(self._flat, np.float32))
 
-    def predict_row(self, row: Payload, form: str) -> bytes:
+    def predict_row(self, row: Payload, form: RowForm) -> bytes:
         raise wrong_use("the model")
 
-    def predict_buffer(self, buffer: Payload, form: str) -> Applied:
-        """`form` is a Question. The answer is the text of an array with a text for each series, or of a Backtest."""
-        question = codec.from_text(Question, form)
+    def predict_buffer(self, buffer: Payload, form: Form) -> Applied:
+        """The answer is the text of an array with a text for each series, or of a Backtest."""
+        if not isinstance(question := form, Question):
+            raise wrong_use("the model")
         series = Records(self._forecast, buffer)
         if not 0 < question.coverage < 1 or len(series) * 4 * self._forecast.steps > _MAX_ANSWER_VALUES:
             raise requests.malformed("The coverage or the number of series is out of range.")

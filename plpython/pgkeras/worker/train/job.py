@@ -11,7 +11,7 @@ import numpy as np
 from pgkeras.protocol import Payload
 from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.messages.training import Built, Definition, Section
+from pgkeras.spec.messages.training import Built, Definition, Layout, Sampling, Section
 from pgkeras.worker.data.examples import Decoder
 from pgkeras.worker.metrics.tally import check_metrics
 from pgkeras.worker.model import building, compiling
@@ -42,11 +42,12 @@ class Job:
         """By what their graphs depend on. The last is the current one, and the first the longest unused."""
         self._decoder: Decoder | SeriesDecoder | None = None
 
-    def use_encoding(self, encoding: Encoding, layout: str) -> None:
+    def use_encoding(self, encoding: Encoding, layout: Layout) -> None:
         self.kept = set()
-        self._decoder = (
-            SeriesDecoder(encoding, layout) if encoding.forecast else Decoder(encoding, layout, for_fit=True)
-        )
+        if isinstance(layout, Sampling):
+            self._decoder = SeriesDecoder(encoding, layout)
+        else:
+            self._decoder = Decoder(encoding, layout, for_fit=True)
 
     def select(self, definition: Definition) -> _Compiled:
         """Make this network the current one. Those that differ only in learning rate share one compiled loop."""
