@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pgkeras import errors, limits
 from pgkeras.columns.backend import fields
-from pgkeras.db import catalog, citus, encoders, names, ownership, trust
+from pgkeras.db import catalog, citus, encoders, names, ownership, pinning, trust
 from pgkeras.db.dialect import dialect, engine_settings
-from pgkeras.db.session import Row, Session, unpolled
+from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.engine.embedding import loading
 from pgkeras.engine.packing.pack import grouping_by_sort
@@ -98,7 +98,7 @@ def embed_table(
             ) batches OFFSET 0
         ) encoded, ROWS FROM (unnest(ids), unnest(vectors)) each_row(id, vector)"""
     with output_table.filling(session, table, ownership.EMBEDDINGS, made, relation) as empty:
-        is_pinned = loading.pin(session, stored) is not None
-        with engine_settings(session), grouping_by_sort(session), unpolled(is_pinned):
+        loading.pin(session, stored)
+        with engine_settings(session), grouping_by_sort(session), pinning.on_sites(session):
             plan = session.prepare(f"INSERT INTO {empty.sql} {query}", ["text"])
             return int(session.execute(plan, [codec.to_text(TextsToEmbed(stored.name))]).nrows())

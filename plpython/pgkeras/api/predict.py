@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pgkeras import errors
 from pgkeras.columns.backend.kinds import target_kind_of
 from pgkeras.columns.spec import REGRESSION
-from pgkeras.db import coordinator, names
+from pgkeras.db import names, pinning
 from pgkeras.db.models import refuse_forecaster
-from pgkeras.db.session import Session, unpolled
+from pgkeras.db.session import Session
 from pgkeras.engine.serving import answers, applying, cache, unused
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.encoding import Encoding
@@ -20,23 +20,20 @@ _MAX_HINTED_COLUMNS = 20
 
 
 def hold(session: Session, model: str | None) -> str | None:
-    """The planner calls this even for a branch that no row reaches, so predict_row reports any fault of the model."""
-    if coordinator.is_busy():  # The name is not a constant. predict_row says so, if it comes to that.
-        return None
-    try:
+    def pin() -> str | None:
         token = cache.pin(session, names.existing(session, model, "model"))
         if served := cache.pinned(token):
             refuse_forecaster(served.model)
             target = served.model.encoding.targets[0]
             served.spelt_labels = list(target_kind_of(target).labels(session, target))
-    except PgKerasError as error:
-        return coordinator.deferred(error)
-    return token
+        return token
+
+    return pinning.token_for(pin)
 
 
 def unused_columns(session: Session, model: str | None, row_type: int | None) -> str | None:
-    """Whatever is wrong with the model, predict_row reports it."""
-    if row_type is None or coordinator.is_busy():
+    """If the model is faulty or cannot be read now, predict_row reports it."""
+    if row_type is None:
         return None
     try:
         with session.unless_abandoned():
@@ -51,16 +48,21 @@ def predict_row(
     session: Session, model: str | None, row: bytes | None, form: str, argument: str | None, token: str | None
 ) -> str | list[float] | None:
     """`form` tells which SQL function calls. `argument` is an explanation's label, or an interval's coverage."""
-    if pinned := cache.pinned(token):
-        with unpolled(True):
-            return _answer(session, pinned, row, form, argument, pinned.spelt_labels)
-    coordinator.raise_deferred(token)
-    if coordinator.is_busy():
-        raise _out_of_reach(model)
-    with session.unless_abandoned():
-        served = cache.served(session, names.existing(session, model, "model"))
-        return _answer(session, served, row, form, argument, ())
-    return None
+    pinned = cache.pinned(token)
+
+    def read() -> cache.Served:
+        return cache.served(session, names.existing(session, model, "model"))
+
+    def answer(served: cache.Served) -> str | list[float] | None:
+        refuse_forecaster(served.model)
+        try:
+            return _in_form(session, served, row, form, argument, pinned.spelt_labels if pinned else ())
+        except PgKerasError as error:
+            if error.sqlstate == errors.UNDEFINED_COLUMN and row and row.startswith(b'{"f1":'):
+                raise _unnamed_fields(served.model.encoding) from None
+            raise
+
+    return pinning.use(session, "model", model, token, pinned, read, answer)
 
 
 def _unnamed_fields(encoding: Encoding) -> PgKerasError:
@@ -74,35 +76,6 @@ def _unnamed_fields(encoding: Encoding) -> PgKerasError:
         "SQL calls the fields of (a, b) and ROW(a, b) f1 and f2, and a model finds its features by name.",
         f"Pass the table's alias, or a row with names: (SELECT r FROM (SELECT {columns}) r)",
     )
-
-
-def _out_of_reach(model: str | None) -> PgKerasError:
-    return PgKerasError(
-        errors.FEATURE_NOT_SUPPORTED,
-        f"model '{model}' cannot be read while this query is running on the segments",
-        "Above a LIMIT, an aggregate or a window, Greenplum's coordinator does the predicting. "
-        "It has only the models of up to 64 MB that the query names with a constant, not a parameter.",
-        "Predict in a subquery below that step: "
-        "SELECT answer FROM (SELECT madlib_predict(model, t) AS answer FROM t OFFSET 0) predicted LIMIT 10. "
-        "Or compute the name first: SELECT madlib_predict((ARRAY(SELECT max(model) FROM t))[1], '{...}').",
-    )
-
-
-def _answer(
-    session: Session,
-    served: cache.Served,
-    row: bytes | None,
-    form: str,
-    argument: str | None,
-    spelt_labels: Sequence[str | None],
-) -> str | list[float] | None:
-    refuse_forecaster(served.model)
-    try:
-        return _in_form(session, served, row, form, argument, spelt_labels)
-    except PgKerasError as error:
-        if error.sqlstate == errors.UNDEFINED_COLUMN and row and row.startswith(b'{"f1":'):
-            raise _unnamed_fields(served.model.encoding) from None
-        raise
 
 
 def _in_form(

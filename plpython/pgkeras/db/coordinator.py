@@ -8,10 +8,8 @@ cluster restarts. No SQL can ask about this state or catch the error, so this mo
 from __future__ import annotations
 
 import functools
-import json
 from typing import Any
 
-from pgkeras import requests
 from pgkeras.db import internals
 from pgkeras.errors import FEATURE_NOT_SUPPORTED, PgKerasError
 
@@ -36,18 +34,6 @@ class BusyError(PgKerasError):
 
 def is_busy() -> bool:
     return internals.in_greenplum() and _dispatcher().has_plain_query()
-
-
-def deferred(error: PgKerasError) -> str:
-    """A token that stands for a fault found while the query was planned. It is raised only if a row gets that far."""
-    if not error.blames_input:
-        raise error
-    return json.dumps(error.fields())
-
-
-def raise_deferred(token: str | None) -> None:
-    if token and token.startswith("["):
-        raise requests.apply(PgKerasError, *requests.parse(token))
 
 
 class _Dispatcher:

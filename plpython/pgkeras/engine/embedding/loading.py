@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
-from pgkeras import errors
-from pgkeras.db import coordinator, encoders
-from pgkeras.db.dialect import dialect
+from pgkeras.db import encoders, pinning
 from pgkeras.db.encoders import StoredEncoder
 from pgkeras.db.session import Session
 from pgkeras.engine.site.worker import Worker
-from pgkeras.errors import PgKerasError
 from pgkeras.spec.encoders import EncoderName
 from pgkeras.spec.messages.encoders import FindEncoder, FinishEncoder, PutEncoderPart
 
@@ -28,8 +26,8 @@ _pinned: dict[str, _Pinned] = {}
 
 
 def pin(session: Session, encoder: StoredEncoder) -> str | None:
-    """On a coordinator, read it before a query starts, as cache.pin reads a model. Returns the token for `pinned`."""
-    if not dialect(session).is_coordinator(session):
+    """Read an encoder before a query starts, where db/pinning.py needs that. Returns the token for `pinned`."""
+    if not pinning.is_needed(session):
         return None
     held = _pinned.pop(encoder.digest, None)
     _pinned[encoder.digest] = _Pinned(encoder, held.parts if held else list(encoders.parts(session, encoder)))
@@ -51,10 +49,8 @@ def hand_over_needed(
     session: Session, worker: Worker, names: Iterable[EncoderName], model_schema: str | None = None
 ) -> None:
     for name in names:
-        encoder = pinned(name.digest) if coordinator.is_busy() else encoders.needed(session, name, model_schema)
-        if encoder is None:
-            raise out_of_reach(name.table)
-        hand_over(session, worker, encoder)
+        read = partial(encoders.needed, session, name, model_schema)
+        hand_over(session, worker, pinning.read_or_pinned("encoder", name.table, read, pinned(name.digest)))
 
 
 def hand_over(session: Session, worker: Worker, encoder: StoredEncoder) -> None:
@@ -64,14 +60,3 @@ def hand_over(session: Session, worker: Worker, encoder: StoredEncoder) -> None:
     for part in held.parts if held else encoders.parts(session, encoder):
         worker.ask_patiently(session, PutEncoderPart(part))
     worker.ask_patiently(session, FinishEncoder(encoder.name, encoder.settings))
-
-
-def out_of_reach(name: str | None) -> PgKerasError:
-    return PgKerasError(
-        errors.FEATURE_NOT_SUPPORTED,
-        f"encoder '{name}' cannot be read while this query is running on the segments",
-        "Above a LIMIT, an aggregate or a window, Greenplum's coordinator does the encoding. "
-        "It has only the encoders that the query names with a constant, up to 512 MB of them.",
-        "Encode in a subquery below that step: "
-        "SELECT vector FROM (SELECT madlib_embed(encoder, body) AS vector FROM t OFFSET 0) encoded LIMIT 10.",
-    )

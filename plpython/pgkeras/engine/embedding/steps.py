@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from functools import partial
 
-from pgkeras.db import coordinator, encoders
+from pgkeras.db import encoders, pinning
 from pgkeras.db.encoders import StoredEncoder
-from pgkeras.db.session import Session, unpolled
+from pgkeras.db.session import Session
 from pgkeras.engine.embedding import loading
 from pgkeras.engine.site import lifecycle
-from pgkeras.errors import PgKerasError
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.encoders import CountUnreadTexts, EmbedRecords, EmbedTexts, RecordsToEmbed, TextsToEmbed
 
@@ -22,25 +22,13 @@ _cached_vectors: dict[tuple[str, bytes], str] = {}
 
 
 def hold_encoder(session: Session, encoder: str | None) -> str | None:
-    if coordinator.is_busy():  # The name is not a constant. embed_text says so, if it comes to that.
-        return None
-    try:
-        return loading.pin(session, encoders.named(session, encoder))
-    except PgKerasError as error:
-        return coordinator.deferred(error)
+    return pinning.token_for(lambda: loading.pin(session, encoders.named(session, encoder)))
 
 
 def embed_text(session: Session, encoder: str | None, text: bytes | None, token: str | None) -> str | None:
-    """The text of a real[]."""
-    if pinned := loading.pinned(token):
-        with unpolled(True):
-            return _vector(session, pinned, text)
-    coordinator.raise_deferred(token)
-    if coordinator.is_busy():
-        raise loading.out_of_reach(encoder)
-    with session.unless_abandoned():
-        return _vector(session, encoders.named(session, encoder), text)
-    return None
+    """Returns the text of a real[]."""
+    read, embed = partial(encoders.named, session, encoder), partial(_vector, session, text=text)
+    return pinning.use(session, "encoder", encoder, token, loading.pinned(token), read, embed)
 
 
 def embed_texts(session: Session, request: str | None, texts: Sequence[bytes | None]) -> str:

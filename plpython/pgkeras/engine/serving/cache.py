@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pgkeras.db import freshness, models
+from pgkeras.db import freshness, models, pinning
 from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation
@@ -102,11 +102,8 @@ def _make_room() -> None:
 
 
 def pin(session: Session, table: Relation, key: int | None = None) -> str | None:
-    """On a coordinator, read a model with its weights before a query starts, and return the token for `pinned`.
-
-    While a query runs, the coordinator cannot read any table, yet it does the predicting above a LIMIT, for one.
-    """
-    if not dialect(session).is_coordinator(session):
+    """Read a model and its weights before a query starts, where db/pinning.py needs that. Returns the token."""
+    if not pinning.is_needed(session):
         return None
     entry = served(session, table, key)
     if not 0 < (entry.model.inline_bytes or 0) <= _MAX_PINNED_BYTES:

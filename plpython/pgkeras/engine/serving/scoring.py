@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pgkeras.columns.anomaly.spec import ANOMALY
-from pgkeras.db import citus, models, store
+from pgkeras.db import citus, models, pinning, store
 from pgkeras.db.dialect import dialect, engine_settings
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, identifier
-from pgkeras.db.session import Row, Session, unpolled
+from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import Cluster, cluster_job
 from pgkeras.engine.driver.passes import summarise
 from pgkeras.engine.driver.threads import threads_for
@@ -194,7 +194,7 @@ def predictor(session: Session, model: StoredModel, use_gpus: bool) -> Iterator[
 @contextmanager
 def scorer_on(cluster: Cluster, model: StoredModel) -> Iterator[Scorer]:
     session = cluster.session
-    with grouping_by_sort(session), unpolled(dialect(session).is_coordinator(session)):
+    with grouping_by_sort(session), pinning.on_sites(session):
         if dialect(session).sites_can_read(session, model.table):
             yield Scorer(cluster, model)
         else:
