@@ -8,6 +8,7 @@ from typing import Any
 
 from pgkeras.db import catalog, models
 from pgkeras.db.dialect import dialect
+from pgkeras.db.hashing import hash_sql
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, denial_sql, find_sibling, refuse_denied
 from pgkeras.db.session import Row, Session
@@ -95,11 +96,15 @@ def _checksum(session: Session, model: StoredModel, siblings: Sequence[Relation]
     """Where rows have no versions, a new statement compares the contents."""
     if dialect(session).rows_have_versions:
         return None
-    digests = ["md5(model_weights)"]
-    digests += [f"md5({name}::text)" for name in catalog.column_names(session, model.table) if name in _JSON_COLUMNS]
+
+    def of_text(value: str) -> str:
+        return hash_sql(session, f"convert_to({value}::text, getdatabaseencoding())")
+
+    digests = [hash_sql(session, "model_weights")]
+    digests += [of_text(name) for name in catalog.column_names(session, model.table) if name in _JSON_COLUMNS]
     sums = [session.value(f"SELECT concat({', '.join(digests)}) FROM {model.table.own_rows} WHERE {model.condition}")]
     for sibling in siblings:
         if sibling.name != model.table.sibling("_state").name:  # Too large to read for every statement.
-            rows = session.rows(f"SELECT md5(ROW(s.*)::text) AS sum FROM {sibling.own_rows} s")
+            rows = session.rows(f"SELECT {of_text('ROW(s.*)')} AS sum FROM {sibling.own_rows} s")
             sums += sorted(row["sum"] for row in rows)
     return str(sums)

@@ -133,5 +133,4 @@ def _sample(session: Session, shuffled: Table, shares: _Shares, with_replacement
 
 def _random_sql(session: Session, seed: int, values: str) -> str:
     """A bigint of 60 random bits, which the seed and the values fix."""
-    digest = hashing.hash_sql(session, f"textsend(concat_ws(' ', {seed}, {values}))")
-    return f"('x' || left({digest}, 15))::bit(60)::bigint"
+    return hashing.number_sql(session, f"textsend(concat_ws(' ', {seed}, {values}))")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from pgkeras.db.catalog import Column
-from pgkeras.db.hashing import hash_sql
+from pgkeras.db.hashing import hash_sql, slice_sql
 from pgkeras.db.names import Relation, Table
 from pgkeras.db.scratch import scratch_copy, scratch_name, scratch_view
 from pgkeras.db.session import Session
@@ -59,7 +59,7 @@ class Dealer:
         digest = hash_sql(session, f"{record_sql(session, encoding, steady, True)} || int8send({self.seed})")
         order = field_sqls(session, [each for each in encoding.targets if each.IS_CLASS], steady)
         parts = math.ceil(rows / _ROWS_DEALT_AT_ONCE)
-        partition = f"PARTITION BY ('x' || right({digest}, 7))::bit(28)::int % {parts}" if parts > 1 else ""
+        partition = f"PARTITION BY {slice_sql(digest)} % {parts}" if parts > 1 else ""
         window = f"{partition} ORDER BY {', '.join([*order, f'{digest}::uuid'])}"
         return f"(row_number() OVER ({window}) - 1) % {self.count} + 1"
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from pgkeras.db import hashing
 from pgkeras.db.catalog import Column
-from pgkeras.db.hashing import hash_sql
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import caseless_sql, label_sql, number_sql
 from pgkeras.engine.profile.source import Source
@@ -35,8 +35,7 @@ def group_key_sql(session: Session, column: Column, seed: int) -> str:
     else:
         text = caseless_sql(f"{column.sql}::text") if column.base == "citext" else label_sql(column)
         value = f"convert_to({text}, getdatabaseencoding())"
-    digest = hash_sql(session, f"coalesce({value}, '') || int8send({seed})")
-    return f"('x' || substr({digest}, 1, 15))::bit(60)::bigint"
+    return hashing.number_sql(session, f"coalesce({value}, '') || int8send({seed})")
 
 
 def moment_sql(seconds: float) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from pgkeras import limits
 from pgkeras.db.dialect import dialect
-from pgkeras.db.hashing import hash_sql
+from pgkeras.db.hashing import hash_sql, slice_sql
 from pgkeras.db.names import Relation
 from pgkeras.db.scratch import scratch_table
 from pgkeras.db.session import Session
@@ -87,8 +87,8 @@ def dealt_buffers(session: Session, records: str, shards: int, buffers: int, see
     """Deal a query's column `record` by its hash: one slice of it each for split, shard, buffer and order."""
     return f"""SELECT split, shard, n, count(*) AS row_count, string_agg(record, '' ORDER BY hash) AS buffer
         FROM (
-            SELECT record, hash::uuid, ({_slice(0)} < {round(validation_share * 2**28)})::int AS split,
-                   {_slice(1)} % {shards} AS shard, {_slice(2)} % {buffers} AS n
+            SELECT record, hash::uuid, ({slice_sql("hash", 0)} < {round(validation_share * 2**28)})::int AS split,
+                   {slice_sql("hash", 1)} % {shards} AS shard, {slice_sql("hash", 2)} % {buffers} AS n
             FROM ({hashed(session, records, seed)}) hashes
         ) dealt GROUP BY split, shard, n"""
 
@@ -109,8 +109,3 @@ def rows_per_buffer(encoding: Encoding, requested: int | None = None) -> int:
             hint=f"Use a buffer_size of at most {limits.MAX_BUFFER_BYTES // width}.",
         )
     return requested or max(1, _BUFFER_BYTES // width)
-
-
-def _slice(number: int) -> str:
-    """28 bits of the hash, from its end: its start gives the order."""
-    return f"('x' || substr(hash, {26 - 7 * number}, 7))::bit(28)::int"

@@ -8,7 +8,7 @@ from pgkeras import errors
 from pgkeras.columns.backend import fields
 from pgkeras.db import catalog, citus
 from pgkeras.db.catalog import INTEGER_TYPES, TIME_TYPES, Column
-from pgkeras.db.hashing import hash_sql
+from pgkeras.db.hashing import hash_sql, slice_sql
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import label_sql
@@ -59,8 +59,8 @@ def dealt_series(session: Session, records: str, shards: int, buffers: int, seed
     return f"""SELECT {TRAINING} AS split, shard, n, sum(row_count) AS row_count,
                       string_agg(record, '' ORDER BY hash) AS buffer
         FROM (
-            SELECT record, row_count, hash::uuid, {_slice("hash", 0)} % {shards} AS shard,
-                   {_slice("hash", 1)} % {buffers} AS n
+            SELECT record, row_count, hash::uuid, {slice_sql("hash", 0)} % {shards} AS shard,
+                   {slice_sql("hash", 1)} % {buffers} AS n
             FROM (SELECT record, row_count, {hashed} AS hash FROM ({records}) records OFFSET 0) hashes
         ) dealt GROUP BY shard, n"""
 
@@ -69,18 +69,13 @@ def batches(session: Session, forecast: Forecast, records: str, sites: int) -> s
     """A query with the `keys` and the `buffer` of some series at a time, which it does not gather in one place."""
     bucket, window = "0", ""
     if sites > 1:
-        bucket = f"{_slice(hash_sql(session, 'record'), 0)} % {_BUCKETS_PER_SITE * sites}"
+        bucket = f"{slice_sql(hash_sql(session, 'record'))} % {_BUCKETS_PER_SITE * sites}"
         window = "PARTITION BY bucket"
     weight = f"length(record) + {_BYTES_PER_STEP * forecast.steps}"
     return f"""SELECT array_agg(key) AS keys, string_agg(record, '') AS buffer FROM (
             SELECT *, sum({weight}) OVER ({window} ROWS UNBOUNDED PRECEDING) / {_BATCH_BYTES} AS n
             FROM (SELECT key, record, {bucket} AS bucket FROM ({records} OFFSET 0) records) dealt
         ) numbered GROUP BY bucket, n"""
-
-
-def _slice(hash_text: str, number: int) -> str:
-    """28 bits of the hash, from its end: its start gives the order."""
-    return f"('x' || substr({hash_text}, {26 - 7 * number}, 7))::bit(28)::int"
 
 
 def _column(columns: Sequence[Column], name: str, source: Relation) -> Column:

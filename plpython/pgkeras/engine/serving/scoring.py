@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pgkeras.columns.anomaly.spec import ANOMALY
-from pgkeras.db import citus, models, pinning, store
+from pgkeras.db import citus, hashing, models, pinning, store
 from pgkeras.db.dialect import dialect, engine_settings
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, identifier
@@ -136,7 +136,7 @@ class Scorer:
         bucket, window = "0", ""
         if self.cluster.site_count > 1:
             buckets = _BUCKETS_PER_SITE * self.cluster.site_count
-            bucket = f"('x' || substr(md5(record), 1, 7))::bit(28)::int % {buckets}"
+            bucket = f"{hashing.number_sql(self.cluster.session, 'record', 7)} % {buckets}"
             window = "PARTITION BY bucket"
         ids, place = "id", f"row_number() OVER ({window})"
         if kept:  # The row is made only here, since Greenplum cannot send one of no named type between segments.
