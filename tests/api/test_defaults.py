@@ -7,8 +7,8 @@ import pytest
 
 from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
-from pgkeras.worker.data.encoder import Encoder
 from pgkeras.worker.data.json_rows import RowReader
+from pgkeras.worker.data.vectorizer import Vectorizer
 from tests.support import datasets, fits
 from tests.support.networks import assign_flat
 
@@ -30,10 +30,10 @@ def test_a_new_connection_predicts_in_every_form_as_plain_keras_does(db, connect
 
     network = keras.models.model_from_json(json.dumps(db.value("SELECT model_arch FROM species_model")))
     assign_flat(network.weights, np.frombuffer(fits.weights(db, "species_model"), "f4"))
-    encoder = Encoder(records.load(Encoding, db.value("SELECT encoding FROM species_model")))
+    vectorizer = Vectorizer(records.load(Encoding, db.value("SELECT encoding FROM species_model")))
     birds = db.column("SELECT row_to_json(b)::text FROM birds b ORDER BY id")
-    reader = RowReader(encoder.features)
-    rows = [[each.copy() for each in encoder.inputs_of_row(reader.read(bird.encode()))] for bird in birds]
+    reader = RowReader(vectorizer.features)
+    rows = [[each.copy() for each in vectorizer.inputs_of_row(reader.read(bird.encode()))] for bird in birds]
     expected = np.array(network([np.concatenate(each) for each in zip(*rows, strict=True)]))
     species = ["Adelie", "Chinstrap", "Gentoo"]
     labels = [species[position] for position in expected.argmax(axis=1)]

@@ -15,7 +15,7 @@ from pgkeras.columns.worker.codecs import feature_codec, target_codec
 from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.data.buffers import Columns
-from pgkeras.worker.data.encoder import Encoder
+from pgkeras.worker.data.vectorizer import Vectorizer
 from pgkeras.worker.files import portable
 from tests.support import encoders, fits
 from tests.support.networks import layer, sequential
@@ -106,13 +106,13 @@ def test_the_stored_form_survives_a_round_trip(stored, kind):
 def test_a_feature_encodes_alike_in_a_batch_by_row_and_in_an_export(db, stored, kind):
     for _, feature in of_kind(stored, kind):
         encoding = Encoding([feature], [Quantity("y")])
-        encoder, codec = Encoder(encoding), feature_codec(feature)
+        vectorizer, codec = Vectorizer(encoding), feature_codec(feature)
         entries = [codec.parse(row[feature.name]) for row in db.column("SELECT to_json(f) FROM fresh f ORDER BY id")]
-        batch = np.hstack(encoder.inputs(Columns([np.array(entries)], [])))
+        batch = np.hstack(vectorizer.inputs(Columns([np.array(entries)], [])))
         assert batch.shape == (len(entries), feature.width) and np.isfinite(batch).all(), feature.name
         assert len(np.unique(batch, axis=0)) > 1, feature.name
 
-        by_row = np.vstack([np.hstack(encoder.inputs_of_row([entry])) for entry in entries])
+        by_row = np.vstack([np.hstack(vectorizer.inputs_of_row([entry])) for entry in entries])
         np.testing.assert_allclose(by_row, batch, rtol=1e-6, atol=1e-6, err_msg=feature.name)
         export = portable.encoder(encoding, [keras.Input(shape) for shape in encoding.input_shapes], "export")
         exported = np.hstack(keras.tree.flatten(export(exported_column(db, feature))))

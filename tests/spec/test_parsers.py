@@ -27,8 +27,8 @@ from pgkeras.spec.calls import Call
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.buffers import BufferReader
-from pgkeras.worker.data.encoder import Encoder
 from pgkeras.worker.data.json_rows import RowReader
+from pgkeras.worker.data.vectorizer import Vectorizer
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
 SINGLE = st.floats(allow_nan=False, allow_infinity=False, width=32)
@@ -51,7 +51,7 @@ ENCODING = Encoding(
     ],
     [Classes("y", ["no", "yes"])],
 )
-ENCODER = Encoder(ENCODING)
+VECTORIZER = Vectorizer(ENCODING)
 RECORD_BYTES = 8 + 8 + 2 + 2 + 8 + 2
 
 
@@ -106,7 +106,7 @@ def test_records_are_read_back_bit_for_bit(rows):
 @given(st.binary() | st.binary(min_size=2 * RECORD_BYTES, max_size=2 * RECORD_BYTES) | st.just(b"\xff" * RECORD_BYTES))
 def test_any_bytes_are_whole_finite_rows_or_a_clean_error(buffer):
     with suppress(PgKerasError), np.errstate(over="ignore"):
-        (inputs,) = ENCODER.inputs(BufferReader(ENCODING, "records").read(buffer))
+        (inputs,) = VECTORIZER.inputs(BufferReader(ENCODING, "records").read(buffer))
         assert inputs.shape == (len(buffer) / RECORD_BYTES, ENCODING.width) and not np.isnan(inputs).any()
 
 
@@ -117,7 +117,7 @@ def test_any_json_value_is_a_feature_or_a_clean_error(name, value):
     row = {"n": 1, "t": "2024-01-31", "c": "a", "b": True, "a": [1, 2], name: value}
     for document in row, value:
         with suppress(PgKerasError), np.errstate(over="ignore"):
-            (inputs,) = ENCODER.inputs_of_row(RowReader(ENCODER.features).read(json.dumps(document).encode()))
+            (inputs,) = VECTORIZER.inputs_of_row(RowReader(VECTORIZER.features).read(json.dumps(document).encode()))
             assert inputs.shape == (1, ENCODING.width) and not np.isnan(inputs).any()
 
 

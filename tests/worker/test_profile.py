@@ -12,7 +12,7 @@ from pgkeras.columns.quantity.spec import Quantity
 from pgkeras.engine.serving.shifts import compare, verdict
 from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.model.shapley import shapley_values
-from pgkeras.worker.profile import histograms, noise, references, suspicions
+from pgkeras.worker.profile import fit_warnings, histograms, noise, references
 
 
 @pytest.fixture
@@ -104,9 +104,9 @@ def test_held_out_rows_tell_how_many_unseen_categories_to_expect():
 def test_only_a_column_that_all_but_tells_the_target_gives_it_away(random):
     x, noises = random.normal(size=(2, 500))
     classes = (x > 1).astype(np.int32)
-    assert suspicions.gives_away(x, classes) and suspicions.gives_away(x, np.abs(x) + noises / 1000)
-    assert not suspicions.gives_away(x + noises / 3, classes) and not suspicions.gives_away(x, x + noises / 5)
-    assert not suspicions.gives_away(np.zeros(500), classes) and not suspicions.gives_away(noises, x)
+    assert fit_warnings.gives_away(x, classes) and fit_warnings.gives_away(x, np.abs(x) + noises / 1000)
+    assert not fit_warnings.gives_away(x + noises / 3, classes) and not fit_warnings.gives_away(x, x + noises / 5)
+    assert not fit_warnings.gives_away(np.zeros(500), classes) and not fit_warnings.gives_away(noises, x)
 
 
 def test_trials_are_all_different_and_share_a_few_networks():

@@ -45,26 +45,26 @@ class Part(ABC):
 
     @property
     def row_bytes(self) -> int:
-        """An upper bound on its share of a row, packed or encoded."""
+        """An upper bound on the part's bytes in a row, packed or encoded."""
         return max(8, 4 * self.width)
 
     @property
     def shown_type(self) -> str:
-        """For madlib_describe."""
+        """The type that madlib_describe shows."""
         return self.KIND
 
     @property
     def details(self) -> str | None:
-        """For madlib_describe."""
+        """The details that madlib_describe shows."""
         return None
 
     @property
     def texts(self) -> Sequence[str | None]:
-        """The categories or the labels that it lists."""
+        """The part's categories or labels."""
         return ()
 
     def is_sound(self) -> bool:
-        """Stored models are untrusted."""
+        """Check the fields, since a stored model is untrusted."""
         return self.width >= 1
 
 
@@ -101,7 +101,7 @@ class Widths(NamedTuple):
 
 
 class Bag(NamedTuple):
-    """A text in the input `terms`: the numbers of so many terms, each from 0 to `size`, and then their weights."""
+    """A text's share of the input `terms`: `slots` term numbers from 0 to `size`, and then their weights."""
 
     slots: int
     size: int
@@ -110,7 +110,7 @@ class Bag(NamedTuple):
 @dataclass
 class Feature(Part):
     IS_TEXT: ClassVar[bool] = False
-    """Whether it is free text, whose field in a record has no fixed length."""
+    """Whether the feature is free text, whose field in a record has no fixed length."""
     IS_CATEGORICAL: ClassVar[bool] = False
     """Whether the worker reads each row as a position in `texts`, or as UNKNOWN."""
 
@@ -133,17 +133,17 @@ class Feature(Part):
 
     @property
     def encoders(self) -> list[EncoderName]:
-        """The pretrained ones that a worker needs to read it."""
+        """The pretrained encoders that a worker needs to read the feature."""
         return []
 
     @property
     def vocabularies(self) -> list[int]:
-        """For each of its codes, how many there are. They count from 0."""
+        """The size of the vocabulary of each of the feature's codes, which count from 0."""
         return []
 
     @property
     def divisor(self) -> float | None:
-        """If the network gets the column's own numbers, over one constant: that constant."""
+        """The constant that the column's numbers are divided by, if the encoding does nothing else to them."""
         return None
 
     @property
@@ -162,11 +162,11 @@ class Feature(Part):
 
     @property
     def null_handling(self) -> str | None:
-        """What a network that reads it unscaled must know about its NULLs."""
+        """A phrase that tells the user how an unscaled feature shows NULL."""
         return None
 
     def unscaled(self) -> Feature | None:
-        """The same column with its numbers left as they are, if it has any."""
+        """Return a copy of this feature with scaling turned off, or None if it has no numbers to scale."""
         return None
 
 
@@ -174,7 +174,7 @@ class Feature(Part):
 class Target(Part):
     TASK: ClassVar[str] = REGRESSION
     OWN_METRICS: ClassVar[tuple[str, ...]] = ()
-    """The names of those that are counted without being asked for."""
+    """The names of the metrics that are computed by default."""
     IS_CLASS: ClassVar[bool] = False
     """Whether each row has exactly one of the labels in `texts`."""
     IS_RAW_OUTPUT: ClassVar[bool] = False
@@ -201,16 +201,16 @@ class Target(Part):
 
     @property
     def packed_element_bytes(self) -> int:
-        """In a table that MADlib's preprocessors packed."""
+        """The size of an element in a table that MADlib's preprocessors packed."""
         return 2
 
     @property
     def variation(self) -> float:
-        """The standard deviation over the mean, if it is one number whose mean is above 0."""
+        """The coefficient of variation if the target is one number with a positive mean, and otherwise 0."""
         return 0
 
-    def with_every_value(self) -> Target:
-        """The same target, of which a fit passes over no value as wild."""
+    def keeping_outliers(self) -> Target:
+        """Return a copy of this target with outlier removal turned off."""
         return self
 
     def scaled_to(self, median: float, high: float) -> Target:
@@ -222,12 +222,12 @@ class Target(Part):
         return self
 
     def suits(self, shape: Sequence[int | None]) -> bool:
-        """Whether an output whose rows have this shape can answer for it."""
+        """Return whether an output whose rows have this shape fits the target."""
         return [*shape] == [self.width]
 
 
 def listed(values: Sequence[str | None]) -> str:
-    """The first few, as SQL would write them."""
+    """List the first few values as SQL literals."""
     shown = ["NULL" if value is None else "'" + value.replace("'", "''") + "'" for value in values[:_SHOWN_VALUES]]
     more = len(values) - len(shown)
     return ", ".join(shown) + (f" and {more} more" if more else "")

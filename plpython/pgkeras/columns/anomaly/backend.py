@@ -1,4 +1,4 @@
-"""How odd a row is. Its column is a constant that api/fitting/unlabelled.py adds to the source."""
+"""The anomaly score. Its column is a constant that api/fitting/unlabelled.py adds to the source."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from pgkeras.engine.profile.source import Source
 
 _LEAST_ROWS = 20
-_LEAST_LESSONS = 4096
+_LEAST_EXAMPLES = 4096
 
 
 class AnomalyKind(TargetKind[Anomaly]):
@@ -34,7 +34,7 @@ class AnomalyKind(TargetKind[Anomaly]):
         if rows < _LEAST_ROWS:
             message = f"it takes at least {_LEAST_ROWS} rows to learn what is usual, and {source.relation} has {rows}"
             raise PgKerasError(DATA_EXCEPTION, message)
-        return TargetProfile(replace(target, copies=min(MOST_COPIES, math.ceil(_LEAST_LESSONS / rows))), rows)
+        return TargetProfile(replace(target, copies=min(MOST_COPIES, math.ceil(_LEAST_EXAMPLES / rows))), rows)
 
     def field_sql(self, session: Session, part: Anomaly, column: Column) -> str:
         return fields.number_field(column)

@@ -1,4 +1,4 @@
-"""In the place of a target: how odd a row is."""
+"""The anomaly score, which takes the place of a target."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Anomaly(Target):
     centre: float = 0.0
     spread: float = 1.0
     copies: int = 1
-    """How many lessons training makes of each row."""
+    """Training makes this many examples from each row."""
 
     @property
     def width(self) -> int:

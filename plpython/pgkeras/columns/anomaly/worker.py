@@ -1,4 +1,4 @@
-"""How odd a row is. worker/data/oddness.py makes its column."""
+"""The anomaly score. worker/data/anomalies.py makes its training examples."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class AnomalyCodec(TargetCodec[Anomaly]):
         return column[:, None]
 
     def values(self, output: np.ndarray) -> np.ndarray:
-        """In float64, so that very odd rows keep their order."""
+        """The score is a float64, so that extreme anomalies keep their order."""
         return np.asarray(np.exp(-np.logaddexp(0, (exact(self.part.centre) - output) / self.part.spread)))
 
     def answers(self, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

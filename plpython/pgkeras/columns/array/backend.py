@@ -18,12 +18,12 @@ from pgkeras.engine.profile.survey import Census
 from pgkeras.spec.rounding import two_digits
 
 _SAMPLE_ROWS = 25
-_DROWNED_RANGE = 0.25
-"""Of the whole array's standard deviation. One scale would leave too little of a channel with a smaller range."""
+_SMALL_RANGE = 0.25
+"""A channel is small if its range is below this share of the whole array's standard deviation."""
 _TOLERATED_SHARE = 0.02
-"""Of the channels may drown, as the corners of an image do."""
+"""One scale serves if at most this share of the channels are small, as an image's corners are."""
 _MOST_SCALES_IN_RANGE = 20
-"""So that a channel which is nearly always the same does not blow its rare values up."""
+"""This limit keeps a nearly constant channel from magnifying its rare values."""
 
 
 class ArrayKind(FeatureKind[Array]):
@@ -32,7 +32,7 @@ class ArrayKind(FeatureKind[Array]):
     def takes(self, candidate: Candidate) -> bool:
         return candidate.column.kind == "array"
 
-    def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+    def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         column, rows = candidate.column, candidate.source.labelled
         shape = usual_shape(session, candidate.source, column)
         present = f"{rows} AND {column.sql} IS NOT NULL"
@@ -50,19 +50,19 @@ class ArrayKind(FeatureKind[Array]):
     def check_type(self, part: Array, column: Column, relation: Relation) -> None:
         fields.require_kind(column, "array", relation)
 
-    def settle(self, session: Session, part: Array, reports: Sequence[Report]) -> Array:
+    def with_statistics(self, session: Session, part: Array, reports: Sequence[Report]) -> Array:
         if part.raw:
             return part
         mean, deviation = pooled([buffer for report in reports for buffer in report["moments"]])
         for shards in zip(*(report["axes"] for report in reports)):
-            if channels := _channels_if_drowned(shards, deviation):
+            if channels := _channels_if_uneven(shards, deviation):
                 session.notice(f'the channels of "{part.name}" differ in scale, so each is scaled by itself')
                 return replace(part, channels=channels)
         return replace(part, mean=mean, scale=deviation or 1.0)
 
 
 def usual_shape(session: Session, source: Source, column: Column) -> list[int] | None:
-    """The commonest in a sample. Packing checks every row against it, which saves a scan."""
+    """Return the commonest shape in a sample. Packing checks every row against it, which saves a scan."""
     sample = session.rows(
         f"""SELECT array_dims({_items_sql(column)}) AS bounds {source.labelled} AND {column.sql} IS NOT NULL
             LIMIT {_SAMPLE_ROWS}"""
@@ -76,18 +76,18 @@ def _items_sql(column: Column) -> str:
 
 
 def _lengths(bounds: str) -> tuple[int, ...]:
-    """Of array_dims()'s text, such as [0:27][1:28]."""
+    """Parse the text of array_dims(), such as [0:27][1:28]."""
     pairs = (axis.split(":") for axis in bounds[1:-1].split("]["))
     return tuple(int(upper) - int(lower) + 1 for lower, upper in pairs)
 
 
-def _channels_if_drowned(shards: Sequence[Report], overall_deviation: float) -> Channels | None:
-    """`shards` tell of one axis, with a list for each channel."""
+def _channels_if_uneven(shards: Sequence[Report], overall_deviation: float) -> Channels | None:
+    """Return a scale for each channel of one axis, or None if one scale serves them all."""
     lows = map(min, zip(*(shard["lows"] for shard in shards)))
     highs = map(max, zip(*(shard["highs"] for shard in shards)))
     ranges = [high - low for low, high in zip(lows, highs)]
-    drowned = sum(0 < each < _DROWNED_RANGE * overall_deviation for each in ranges)
-    if drowned <= _TOLERATED_SHARE * len(ranges):
+    small = sum(0 < each < _SMALL_RANGE * overall_deviation for each in ranges)
+    if small <= _TOLERATED_SHARE * len(ranges):
         return None
     channels = Channels(shards[0]["axis"], [], [])
     for groups, width in zip(zip(*(shard["moments"] for shard in shards)), ranges):

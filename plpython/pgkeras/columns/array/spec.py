@@ -28,9 +28,9 @@ class Array(Feature):
     mean: float = 0.0
     scale: float = 1.0
     channels: Optional[Channels] = None
-    """In the place of the one mean and scale."""
+    """If set, these replace the single mean and scale."""
     raw: bool = False
-    """If so, the mean stays 0 and the scale 1."""
+    """A raw array keeps the mean 0 and the scale 1."""
 
     @property
     def widths(self) -> Widths:

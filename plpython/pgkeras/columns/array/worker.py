@@ -33,7 +33,7 @@ class ArrayCodec(FeatureCodec[Array]):
         return fields.read_elements(self.part.name, field)
 
     def parse(self, value: Any) -> np.ndarray:
-        if isinstance(value, str) and value.startswith("["):  # How JSON spells a vector.
+        if isinstance(value, str) and value.startswith("["):  # JSON spells a pgvector value as a string.
             value = json_values.parse(value)
         if not isinstance(value, list):
             raise self._wrong_shape("NULL" if value is None else "something other than an array")
@@ -94,7 +94,7 @@ class _ArrayMeasurer(ElementMeasurer):
 
 
 def _floats(items: list[Any]) -> np.ndarray:
-    try:  # A third quicker than numpy, but only for a flat list of numbers.
+    try:  # struct is a third quicker than numpy, but takes only a flat list.
         return np.frombuffer(struct.pack(f"{len(items)}f", *items), np.float32)
     except (struct.error, OverflowError):
         return np.array(items, np.float32)

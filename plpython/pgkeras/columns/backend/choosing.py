@@ -36,12 +36,12 @@ _NAME_OF_A_KEY = re.compile(
 
 
 def choose_target(session: Session, source: Source, task: str | None, choice: str | None) -> TargetProfile:
-    """The only choice for a target is `number`: a regression, on every value as it is."""
+    """The only `choice` for a target is `number`, which asks for a regression that keeps outliers."""
     column = source.target
     rows = count_rows(session, source.relation, source.steady, column.name)
     for kind in target_kinds():
         if profile := kind.profile(session, source, task or (choice and REGRESSION), rows):
-            return replace(profile, target=profile.target.with_every_value()) if choice else profile
+            return replace(profile, target=profile.target.keeping_outliers()) if choice else profile
     raise PgKerasError(
         errors.DATATYPE_MISMATCH,
         f'the target "{column.name}" has type {column.type_sql}, which is not a label, a number or an array of either'
@@ -51,8 +51,8 @@ def choose_target(session: Session, source: Source, task: str | None, choice: st
 
 
 def choose_features(session: Session, source: Source, candidates: Sequence[Candidate]) -> list[Feature]:
-    """The features, as yet unsettled. A named candidate is used or refused; any other may be left out."""
-    verdicts = _judge(session, source, candidates)
+    """Return the features, still without statistics. A named column is used or refused, and others may be left out."""
+    verdicts = _verdicts(session, source, candidates)
     chosen = {}
     for candidate in candidates:
         name = candidate.column.name
@@ -87,7 +87,7 @@ def choose_features(session: Session, source: Source, candidates: Sequence[Candi
 
 
 def is_taken(column: Column, source: Source, choice: str | None) -> bool:
-    """Whether any kind may make a feature of it."""
+    """Return whether any kind can make a feature of the column."""
     candidate = Candidate(column, source, rows=0, named=False, choice=choice)
     return any(_kind_for(replace(candidate, for_ensemble=each)) for each in (False, True))
 
@@ -106,13 +106,13 @@ def _text_hint(verdicts: Mapping[str, Verdict]) -> str | None:
     return None
 
 
-def _judge(session: Session, source: Source, candidates: Sequence[Candidate]) -> dict[str, Verdict]:
-    """In the candidates' order. Two scans serve all the columns."""
+def _verdicts(session: Session, source: Source, candidates: Sequence[Candidate]) -> dict[str, Verdict]:
+    """Return each candidate's verdict, in order. Two scans serve all the columns."""
     verdicts: dict[str, Verdict] = {}
     taken: dict[str, tuple[FeatureKind[Any], Candidate]] = {}
     for candidate in candidates:
         kind = _kind_for(candidate)
-        objection = _objection_on_sight(candidate, kind)
+        objection = _objection_from_catalog(candidate, kind)
         verdicts[candidate.column.name] = Verdict(None, objection)
         if kind and objection is None:
             taken[candidate.column.name] = kind, candidate
@@ -120,7 +120,7 @@ def _judge(session: Session, source: Source, candidates: Sequence[Candidate]) ->
     requests = {name: kind.census(session, each, facts[name]) for name, (kind, each) in taken.items()}
     censuses = survey.take_census(session, source, {name: request for name, request in requests.items() if request})
     for name, (kind, candidate) in taken.items():
-        verdicts[name] = kind.judge(session, candidate, facts[name], censuses.get(name, survey.Census()))
+        verdicts[name] = kind.propose(session, candidate, facts[name], censuses.get(name, survey.Census()))
     return verdicts
 
 
@@ -131,7 +131,7 @@ def _kind_for(candidate: Candidate) -> FeatureKind[Any] | None:
     return None
 
 
-def _objection_on_sight(candidate: Candidate, kind: FeatureKind[Any] | None) -> str | None:
+def _objection_from_catalog(candidate: Candidate, kind: FeatureKind[Any] | None) -> str | None:
     column = candidate.column
     if kind is None and column.kind == "other":
         cast = casts.to_feature(column)

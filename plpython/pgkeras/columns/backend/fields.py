@@ -50,14 +50,14 @@ def position_of_text(text_sql: str, values: Sequence[str | None]) -> str:
 
 
 def with_null(position_sql: str, values: Sequence[str | None], column: Column) -> str:
-    """NULL has a position too, if it is among the values."""
+    """Extend the SQL to give NULL its position, if NULL is among the values."""
     if None not in values:
         return position_sql
     return f"CASE WHEN {column.sql} IS NULL THEN {values.index(None)} ELSE {position_sql} END"
 
 
 def elements_field(session: Session, column: Column, shape: Sequence[int]) -> str:
-    # How a stored real[] of this shape begins if it has no NULLs: rank, no bitmap, element type, lengths.
+    # A stored real[] without NULLs begins with its rank, no bitmap, its element type and its lengths.
     header = struct.pack(f"=iiI{len(shape)}i", len(shape), 0, _REAL_OID, *shape)
     items = f"{column.sql}::real[]"
     if column.base in ("float8", "numeric"):
@@ -82,12 +82,12 @@ def doubles_sql(column: Column) -> str:
 
 
 def text_field(session: Session, column: Column, truncation_side: str = "right") -> str:
-    """Between a T and a zero byte, which no SQL text holds. NULL is the empty text."""
+    """The text lies between a T and a zero byte, which no SQL text holds. NULL is the empty text."""
     return f"({_bytes(b'T')} || coalesce({utf8_sql(session, column, truncation_side)}, '') || {_bytes(bytes(1))})"
 
 
 def utf8_sql(session: Session, column: Column, truncation_side: str = "right") -> str:
-    """No less of a text than a worker reads."""
+    """Return SQL for the text in UTF-8, cut to no less than a worker reads."""
     counts_bytes = session.value("SELECT getdatabaseencoding() = 'SQL_ASCII'")
     most = limits.MAX_TEXT_CHARACTERS * (4 if counts_bytes else 1)
     kept_end = "right" if truncation_side == "left" else "left"

@@ -28,7 +28,7 @@ class Indicators(NamedTuple):
 
     @property
     def labels(self) -> list[str]:
-        """The positions, from 0 as in Keras and MADlib."""
+        """The labels are the positions, from 0 as in Keras and MADlib."""
         return [str(position) for position in range(self.width)]
 
 
@@ -43,7 +43,7 @@ def implied_task(session: Session, source: Source, loss: Call | None) -> str | N
 
 
 def survey(session: Session, source: Source) -> Indicators | None:
-    """None if the target holds anything else, or is a set of the labels 0 and 1."""
+    """Return None if the target has values other than 0 and 1, or is a set of the labels 0 and 1."""
     column = source.target
     if column.kind != "array":
         return None
@@ -121,5 +121,5 @@ def digits_sql(column: Column) -> str:
 
 
 def shape_checked(session: Session, column: Column, width: int, field_sql: str) -> str:
-    """The same field, after the usual errors for an array of another shape or with a NULL element."""
+    """Wrap a field's SQL so that it refuses an array of another shape or with a NULL element."""
     return f"CASE WHEN {fields.elements_field(session, column, [width])} IS NOT NULL THEN {field_sql} END"

@@ -46,9 +46,9 @@ class Candidate:
     source: Source
     rows: int
     named: bool
-    """Whether the caller asked for it."""
+    """Whether the caller asked for the column."""
     choice: str | None = None
-    """Its word in the argument `encoding`."""
+    """The column's word in the argument `encoding`."""
     for_ensemble: bool = False
     """Whether the network will be the default one, which also takes ranks and codes."""
     peers: int = 1
@@ -58,20 +58,20 @@ class Candidate:
     shows_any_null: bool = False
     """Whether the network must be able to tell a NULL, though the table has none."""
     encoder: str | None = None
-    """The pretrained one that the argument `encoding` names for it."""
+    """The pretrained encoder that the argument `encoding` names for the column."""
 
     @property
     def is_named_like_a_key(self) -> bool:
-        """As user_id, movieId and zip are."""
+        """Names such as user_id, movieId and zip suggest a key."""
         return _LAST_WORD_OF_A_KEY.search(self.column.name) is not None
 
 
 @dataclass(frozen=True)
 class Verdict:
     feature: Feature | None
-    """None if the column cannot be used even when asked for."""
+    """This is None if the column cannot be used even when asked for."""
     objection: str | None = None
-    """Why it is left out by default."""
+    """The reason why the column is left out by default."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class TargetProfile:
     extent: Bounds | None = None
     """The least and the greatest of a regression's values."""
     new_labels: Sequence[str] = ()
-    """In a warm start, those that the model lacks."""
+    """In a warm start, these are the labels that the model lacks."""
 
 
 class Answer(NamedTuple):
@@ -90,19 +90,22 @@ class Answer(NamedTuple):
 
     sql_type: str
     sql: str
-    """Makes it from `answer`, the worker's float8 for the row, or its float8[]."""
+    """This SQL makes the prediction from `answer`, which is the worker's float8 or float8[] for the row."""
 
 
 class Kind(ABC, Generic[AnyPart]):
     @abstractmethod
     def field_sql(self, session: Session, part: AnyPart, column: Column) -> str:
-        """The column's bytes in a record: a fixed number, but for a text. No setting or collation changes them."""
+        """Return SQL for the column's bytes in a record, which no setting or collation may change.
+
+        Only a text's length varies.
+        """
 
     def check_type(self, part: AnyPart, column: Column, relation: Relation) -> None:
         """Refuse a column whose type, which may have changed since training, cannot be read as this part."""
 
-    def settle(self, session: Session, part: AnyPart, reports: Sequence[Report]) -> AnyPart:
-        """The part with what the training rows tell, such as its scale."""
+    def with_statistics(self, session: Session, part: AnyPart, reports: Sequence[Report]) -> AnyPart:
+        """Return the part with the statistics of the training rows, such as its scale."""
         return part
 
     def unseen_sql(self, part: AnyPart, column: Column) -> str | None:
@@ -112,23 +115,23 @@ class Kind(ABC, Generic[AnyPart]):
 
 class FeatureKind(Kind[AnyFeature]):
     CHOICES: ClassVar[tuple[str, ...]] = ()
-    """The words in the argument `encoding` that it answers to."""
+    """The words in the argument `encoding` that select this kind."""
 
     @abstractmethod
     def takes(self, candidate: Candidate) -> bool:
-        """From the column's type and the caller's choice alone."""
+        """Return whether the kind can read the column, from its type and the caller's choice alone."""
 
     def aggregates(self, candidate: Candidate) -> dict[str, str]:
-        """The SQL of the facts that it wants from the first scan, by name."""
+        """Return the SQL aggregates, by name, that the first scan computes for the column."""
         return {}
 
     def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest | None:
-        """What it wants counted in the second scan."""
+        """Return the expression whose values the second scan counts."""
         return None
 
     @abstractmethod
-    def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
-        """The feature, as yet unsettled. It may be of another kind."""
+    def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+        """Propose a feature for the column, still without statistics. The feature may be of another kind."""
 
 
 class TargetKind(Kind[AnyTarget]):
@@ -136,11 +139,11 @@ class TargetKind(Kind[AnyTarget]):
     """Whether an answer is made of all the output's values, rather than of one number."""
 
     def profile(self, session: Session, source: Source, task: str | None, rows: int) -> TargetProfile | None:
-        """None if the source's target is of another kind."""
+        """Describe the source's target, or return None if it is of another kind."""
         return None
 
     def profile_again(self, session: Session, source: Source, target: AnyTarget, rows: int) -> TargetProfile:
-        """For a warm start."""
+        """Describe the source's target for a warm start, which keeps the model's labels and scales."""
         return TargetProfile(target, rows)
 
     def output_layer(self, target: AnyTarget, loss: Call | None) -> tuple[int, str]:
@@ -151,22 +154,22 @@ class TargetKind(Kind[AnyTarget]):
         return Call("mse")
 
     def checked_loss(self, target: AnyTarget, output: Output, loss: Call) -> Call:
-        """The caller's loss, told whether it gets logits."""
+        """Return the caller's loss with `from_logits` set if needed, or refuse it."""
         return loss
 
     def linked_to(self, target: AnyTarget, output: Output, loss: Call) -> AnyTarget:
-        """The target, knowing how this output becomes probabilities."""
+        """Return the target with the link function that turns this output into probabilities."""
         return target
 
     def in_reach(self, target: AnyTarget, output: Output, loss: Call) -> AnyTarget:
-        """The settled target, on a scale that the output can give and the loss can judge."""
+        """Return the target on a scale that the output's activation can reach and the loss accepts."""
         return target
 
     def check_reach(self, session: Session, target: AnyTarget, extent: Bounds, output: Output, loss: Call) -> None:
-        """Refuse values that the loss cannot judge, and warn of those that the output cannot give."""
+        """Refuse values that the loss does not accept, and warn of values that the output cannot reach."""
 
     def labels(self, session: Session, target: AnyTarget) -> Sequence[str | None]:
-        """What its probabilities are of, as this connection would cast that to text. A regression has none."""
+        """Return the labels of the probabilities, as this connection would cast them to text. A regression has none."""
         return ()
 
     @abstractmethod
@@ -174,7 +177,7 @@ class TargetKind(Kind[AnyTarget]):
 
     @abstractmethod
     def answer_text(self, target: AnyTarget, numbers: Sequence[float], labels: Sequence[str | None]) -> str | None:
-        """The same for one row, as text, from the worker's numbers and the result of `labels`."""
+        """Return one row's prediction as text, from the worker's numbers and the result of `labels`."""
 
 
 def kind_of(part: Part) -> Kind[Any]:

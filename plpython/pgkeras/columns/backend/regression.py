@@ -50,7 +50,7 @@ def is_for_classes(loss: Call) -> bool:
 
 
 def scaling_in_reach(mean: float, scale: float, output: Output, loss: Call) -> tuple[float, float]:
-    """A centred target is negative in half of the rows, which some activations cannot give, nor some losses judge."""
+    """A centred target is negative in half of the rows, which some activations and losses do not allow."""
     if output.activation in _BOUNDED_ACTIVATIONS:
         return 0.0, 1.0
     if output.activation in _POSITIVE_ACTIVATIONS or _needs_true_zero(loss):
@@ -72,7 +72,8 @@ def check_reach(session: Session, name: str, extent: Bounds, is_centred: bool, o
     reach = Bounds(0, math.inf) if output.activation in _POSITIVE_ACTIVATIONS else None
     reach = _BOUNDED_ACTIVATIONS.get(output.activation, reach)
     if reach and not is_centred and (extent.low < reach.low or extent.high > reach.high):
-        low, high = rounded_range(extent.low, extent.high)  # A warning goes to the server's log.
+        # The range is rounded because a warning goes to the server's log.
+        low, high = rounded_range(extent.low, extent.high)
         session.warning(
             f'"{name}" runs from about {low:.6g} to {high:.6g}, which an output layer with '
             f"{output.activation} cannot cover; train a new model whose output layer has no activation"

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pgkeras import limits
-from pgkeras.columns.backend import ids
 from pgkeras.columns.backend.kinds import Candidate, Verdict
 from pgkeras.columns.calendar.spec import DAY, WEEKDAYS, Calendar
+from pgkeras.columns.category.backend import common_values
 from pgkeras.columns.number.backend import KIND as NUMBER_KIND
 from pgkeras.columns.number.backend import plain_number
 from pgkeras.columns.ranked.backend import RankedKind, numbers_among
@@ -33,9 +33,9 @@ class CalendarKind(RankedKind[Calendar]):
             return None
         return CensusRequest(f"floor({number_sql(candidate.column)} / {DAY})::int8::text", limits.MAX_EMBEDDINGS + 1)
 
-    def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+    def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         """A cycle that the table does not go round would only repeat the trend, and mislead beyond its end."""
-        verdict = NUMBER_KIND.judge(session, candidate, facts, census)
+        verdict = NUMBER_KIND.propose(session, candidate, facts, census)
         if verdict.feature is None:
             return verdict
         plain = plain_number(candidate, facts)
@@ -48,8 +48,9 @@ class CalendarKind(RankedKind[Calendar]):
             has_hour=span >= DAY and not facts["whole"],
             has_season=span >= _NEARLY_A_YEAR,
         )
-        if RANK_BINS < census.distinct <= facts["count"] / _LEAST_ROWS_IN_DAY:  # A holiday or a storm is one day's.
-            feature.ids = numbers_among(ids.common_values(census))
+        # Each day gets an embedding, which can learn a holiday or a storm.
+        if RANK_BINS < census.distinct <= facts["count"] / _LEAST_ROWS_IN_DAY:
+            feature.ids = numbers_among(common_values(census))
         return replace(verdict, feature=feature)
 
 

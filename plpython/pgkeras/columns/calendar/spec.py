@@ -14,7 +14,7 @@ WEEKDAYS = 7
 
 
 class Cycle(NamedTuple):
-    """It gives the sine and the cosine of a moment's phase as values, and its step as ranks."""
+    """A cycle gives the sine and the cosine of a moment's phase as values, and its step as ranks."""
 
     name: str
     seconds: float
@@ -22,7 +22,7 @@ class Cycle(NamedTuple):
 
     @property
     def rank_starts(self) -> range:
-        """One rank covers only so many steps."""
+        """One rank covers at most RANK_BINS steps, so a longer cycle needs several."""
         return range(0, self.steps, RANK_BINS)
 
 
@@ -37,7 +37,7 @@ class Calendar(Ranked):
     KIND: ClassVar[str] = "calendar"
     reading: str = "time"
     has_weekday: bool = False
-    """If so, one value for each, from Thursday."""
+    """If set, each weekday has an input, starting from Thursday."""
     has_hour: bool = False
     has_season: bool = False
 

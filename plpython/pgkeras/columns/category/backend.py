@@ -16,13 +16,17 @@ from pgkeras.db.spelling import caseless_sql, label_sql
 from pgkeras.engine.profile import texts
 from pgkeras.engine.profile.survey import Census, CensusRequest, start_sql
 
+_LEAST_ROWS = 5
+"""In a column of many values, a value needs this many rows to get an embedding of its own."""
+
 
 class CategoryKind(FeatureKind[Category]):
     CHOICES = ("category",)
 
     def takes(self, candidate: Candidate) -> bool:
         column = candidate.column
-        if column.base == "uuid" and not column.is_array:  # Unasked, it would widen the input of a user's network.
+        # By default, a uuid would widen the input of a user's network.
+        if column.base == "uuid" and not column.is_array:
             return candidate.for_ensemble or candidate.choice is not None
         return column.kind in (("category", "number") if candidate.choice else ("category",))
 
@@ -31,7 +35,7 @@ class CategoryKind(FeatureKind[Category]):
             _text_sql(reading_of(session, candidate.column), candidate.column), limits.MAX_CATEGORIES + 1
         )
 
-    def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+    def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         column, counts = candidate.column, census.counts
         if not census.distinct:
             return Verdict(None, ALL_NULL)
@@ -53,7 +57,7 @@ class CategoryKind(FeatureKind[Category]):
     def field_sql(self, session: Session, part: Category, column: Column) -> str:
         return fields.code_field(_position_sql(part, column))
 
-    def settle(self, session: Session, part: Category, reports: Sequence[Report]) -> Category:
+    def with_statistics(self, session: Session, part: Category, reports: Sequence[Report]) -> Category:
         return replace(part, untrained=rarer_than(1, reports))
 
     def unseen_sql(self, part: Category, column: Column) -> str | None:
@@ -80,9 +84,26 @@ def in_order(values: Sequence[str | None]) -> list[str | None]:
 
 
 def rarer_than(least: int, reports: Sequence[Report]) -> list[int]:
-    """The positions of the values that fewer training rows have."""
+    """Return the positions of the values that occur in fewer than `least` training rows."""
     totals = map(sum, zip(*(report["counts"] for report in reports)))
     return [position for position, total in enumerate(totals) if total < least]
+
+
+def least_rows(values: int) -> int:
+    """Return the rows that a value needs for an embedding. In a column of few values, even the rarest gets one."""
+    return 1 if values <= limits.MAX_CATEGORIES else _LEAST_ROWS
+
+
+def common_values(census: Census) -> list[str | None]:
+    """Return the values that get an embedding, the commonest first."""
+    least = least_rows(census.distinct)
+    return [value for value, rows in census.counts.items() if rows >= least][: limits.MAX_EMBEDDINGS]
+
+
+def do_repeat(census: Census, rows: int) -> bool:
+    """Whether most rows have a value that several others share."""
+    repeated = sum(count for value, count in census.counts.items() if value is not None and count >= _LEAST_ROWS)
+    return 2 * repeated >= rows - census.nulls
 
 
 def reading_of(session: Session, column: Column) -> str:
@@ -94,11 +115,11 @@ def reading_of(session: Session, column: Column) -> str:
 
 def _text_sql(reading: str, column: Column) -> str:
     text = start_sql(f"{column.sql}::text")
-    if reading == "boolean" and column.base != "bool":  # So that 1 and 't' are true, and not unseen.
+    if reading == "boolean" and column.base != "bool":  # The cast makes 1 and 't' count as true.
         text = f"{text}::boolean::text"
-    elif column.kind == "number":  # One spelling for 1.0 and 1.00.
+    elif column.kind == "number":  # 1.0 and 1.00 get one spelling.
         text = f"regexp_replace({label_sql(column)}, '([.][0-9]*[1-9])0+$|[.]0+$', E'\\\\1')"
-    elif column.kind == "time":  # As JSON spells it, whatever the DateStyle.
+    elif column.kind == "time":  # JSON's spelling does not depend on DateStyle.
         text = f"to_json({column.sql}) #>> '{{}}'"
     elif reading == "padded":
         text = f"rtrim({text})"
@@ -119,7 +140,7 @@ def _position_sql(feature: Category, column: Column) -> str:
 
 
 def _position_of_number(feature: Category, column: Column) -> str:
-    """By value, which is all that a number in JSON has."""
+    """Numbers are matched by value, since a number in JSON keeps no spelling."""
     positions = feature.positions_by_number()
     if column.base in FLOAT_TYPES:
         floats = positions if column.base == "float8" else feature.positions_by_real()

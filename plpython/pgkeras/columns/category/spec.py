@@ -19,7 +19,7 @@ _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 @dataclass
 class Category(Feature):
-    """One slot for each value. Any other sets the last slot if `has_other`, and else none."""
+    """Each value has a slot. Any other value sets the last slot if `has_other`, and otherwise none."""
 
     KIND: ClassVar[str] = "category"
     IS_CATEGORICAL: ClassVar[bool] = True
@@ -61,7 +61,7 @@ class Category(Feature):
 
     @functools.cached_property
     def ignores_padding(self) -> bool:
-        """Text does too if no value has any, since its column may become char(n), which a JSON row does not tell."""
+        """Plain text also ignores trailing spaces if no value has any, since its column may later become char(n)."""
         has_padding = any(value and value.endswith(" ") for value in self.values)
         return self.reading == "padded" or (self.reading == "text" and not has_padding)
 
@@ -69,17 +69,17 @@ class Category(Feature):
         """The one spelling of all those that the column's type, char(n) or citext, takes as equal."""
         if self.ignores_padding:
             return text.rstrip(" ")
-        if self.reading == "caseless":  # Letter by letter, as the server does it.
+        if self.reading == "caseless":  # The server also lowers each letter by itself.
             return "".join(letter.lower()[0] for letter in text)
         return text.translate(_ASCII_LOWER) if self.reading == "caseless_ascii" else text
 
     def positions_by_number(self) -> dict[Decimal, int]:
-        """For a column that has become numeric, where 1.5 is '1.50'. Of '01' and '1', the shorter is meant."""
+        """Map numbers to positions, for a column that has become numeric. Of '01' and '1', the shorter wins."""
         spelt = [(value, position) for position, value in enumerate(self.values) if value and _NUMBER.fullmatch(value)]
         longest_first = sorted(spelt, key=lambda pair: -len(pair[0]))
         return {Decimal(value): position for value, position in longest_first}
 
     def positions_by_real(self) -> dict[float, int]:
-        """The same for a column of the type real, which has only the float32 nearest to each."""
+        """Map numbers to positions, for a column of the type real, which has only the nearest float32."""
         positions = self.positions_by_number()
         return dict(zip(array.array("f", map(float, positions)), positions.values()))

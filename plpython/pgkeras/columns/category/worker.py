@@ -27,7 +27,7 @@ class CategoryCodec(FeatureCodec[Category]):
         super().__init__(part)
         count = len(part.values)
         self.slots = np.arange(count + 1)
-        """For each position. The last, which UNKNOWN reaches from the end, is shared."""
+        """Each position has a slot. Unknown and untrained values share the last, which the index UNKNOWN reaches."""
         self.slots[part.untrained] = count
 
     def read(self, field: np.ndarray) -> np.ndarray:
@@ -80,7 +80,7 @@ class CategoryCodec(FeatureCodec[Category]):
             wanted = np.array([_EXPORTED_BOOLEANS[value] for value in category.values], np.float32)
         else:
             found, wanted = self.exported_lookup(column, category.values), np.arange(1, len(category.values) + 1)
-        wanted[category.untrained] = -2  # Which nothing is.
+        wanted[category.untrained] = -2  # No input equals -2.
         slots = ops.cast(ops.equal(found, wanted), "float32")
         return Slots(ops.concatenate([slots, 1 - ops.sum(slots, 1, keepdims=True)], 1) if category.has_other else slots)
 
@@ -113,7 +113,7 @@ class CategoryCodec(FeatureCodec[Category]):
         return self._by_real.get(float(real), UNKNOWN) if is_real else UNKNOWN
 
     def _spare_text(self, text: str) -> str:
-        """`text`, behind as many backslashes as it takes to be none of the values."""
+        """Put backslashes before `text` until it differs from every value."""
         while text in self._by_text:
             text = "\\" + text
         return text

@@ -44,7 +44,7 @@ class ClassesKind(TargetKind[Classes]):
         if task is None and column.kind == "number" and len(labels) > 2:
             session.notice(f"""if "{column.name}" is a count or an amount, pass task := 'regression'""")
         lone = [f"'{label[:60]}'" for label in labels if counts[label] == 1]
-        if lone and rows > texts.FEW_VALUES:  # As a header, a total or a slip of the pen leaves.
+        if lone and rows > texts.FEW_VALUES:  # A header, a total or a typo often leaves such a class.
             session.notice(f'"{column.name}" has classes with only one row: {", ".join(lone[:5])}')
         target = Classes(column.name, [*labels], column.type, column.base)
         return TargetProfile(target, rows, [counts[label] for label in labels])
@@ -77,10 +77,12 @@ class ClassesKind(TargetKind[Classes]):
         if column.kind == "array":
             return fields.code_field(indicators.checked_position_sql(session, column, part.width))
         constants = {literal(label): position for position, label in enumerate(part.labels) if label is not None}
-        if column.kind == "number" and part.base_type in catalog.NUMBER_TYPES:  # By value, so that 1.0 is the class 1.
+        # Numbers match by value, so 1.0 is the class 1.
+        if column.kind == "number" and part.base_type in catalog.NUMBER_TYPES:
             numbers = {f"{constant}::numeric": position for constant, position in constants.items()}
             position = fields.position_by_case(decimal_sql(column), numbers)
-        elif part.base_type == "citext":  # An exact match first, since a model may have a class for each spelling.
+        # An exact match comes first, since a model may have a class for each spelling.
+        elif part.base_type == "citext":
             lowered = {caseless_sql(f"{constant}::text"): position for constant, position in constants.items()}
             exact = fields.position_of_text(label_sql(column), part.labels)
             caseless = fields.position_by_case(caseless_sql(f"{column.sql}::text"), lowered)
@@ -153,7 +155,7 @@ def class_label_sql(session: Session, column: Column, labels: Sequence[str | Non
 
 
 def class_counts(session: Session, source: Source, known: Sequence[str | None] = ()) -> dict[str, int]:
-    """Rows by label, for at most one class more than the limit. Equal labels go under their commonest spelling."""
+    """Count the rows of each label, up to one class over the limit. Equal labels take their commonest spelling."""
     column = source.target
     request = CensusRequest(class_label_sql(session, column, known), limits.MAX_CLASSES + 1)
     counts = take_census(session, source, {column.name: request})[column.name].counts

@@ -13,11 +13,11 @@ import numpy as np
 from pgkeras.columns.classes.spec import Classes
 from pgkeras.columns.worker import fields
 from pgkeras.columns.worker.codecs import Counts, Metric, Metrics, TargetCodec, Tensor
-from pgkeras.columns.worker.ranks import ScoreCounts
 
+_MAX_SCORES = 50_000
 _TINY = 1e-30
 _BELOW_ONE = 2**-25
-"""Half of the least that a float32 can be below 1."""
+"""This is half of the gap between 1 and the float32 below it."""
 
 
 class ClassesCodec(TargetCodec[Classes]):
@@ -104,6 +104,42 @@ class _Counts:
         return self._codec
 
 
+class ScoreCounts:
+    """Counts the negative and positive rows of each score, for the AUC. Near scores merge if there are too many."""
+
+    def __init__(self) -> None:
+        self._dropped_bits = 0
+        self._keys = np.empty(0, np.int64)
+        self._counts = np.empty((2, 0), np.int64)
+
+    def add(self, scores: np.ndarray, positive: np.ndarray) -> None:
+        # The bits of a float that is not negative sort as it does. Those above a half count down from 1, as finely.
+        clipped = np.clip(scores, 0, 1).astype(np.float32)
+        near_end = np.abs(np.minimum(clipped, 1 - clipped)).view(np.int32).astype(np.int64)
+        self.merge([0, np.where(clipped > 0.5, 2**31 - near_end, near_end), [~positive, positive]])
+
+    def merge(self, other: list[Any]) -> None:
+        dropped, keys, counts = other
+        most = max(dropped, self._dropped_bits)
+        keys = np.concatenate(
+            [self._keys >> (most - self._dropped_bits), np.asarray(keys, np.int64) >> (most - dropped)]
+        )
+        counts = np.hstack([self._counts, np.asarray(counts, np.int64)])
+        while len(np.unique(keys)) > _MAX_SCORES:
+            keys, most = keys >> 1, most + 1
+        self._keys, positions = np.unique(keys, return_inverse=True)
+        self._counts = np.array([np.bincount(positions, row, len(self._keys)) for row in counts], np.int64)
+        self._dropped_bits = most
+
+    def to_json(self) -> list[Any]:
+        return [self._dropped_bits, self._keys.tolist(), self._counts.tolist()]
+
+    def area(self) -> float:
+        negatives, positives = self._counts.astype(np.float64)
+        beaten = np.cumsum(negatives) - negatives / 2
+        return float(positives @ beaten / (positives.sum() * negatives.sum()))
+
+
 def _sigmoid_shares(output: Any, link: str, library: ModuleType) -> Any:
     """Probabilities that sum to 1, from a sigmoid for each class. `library` is numpy, or keras.ops for an export."""
     scores = library.maximum(output, _TINY)
@@ -113,7 +149,7 @@ def _sigmoid_shares(output: Any, link: str, library: ModuleType) -> Any:
 
 
 def _macro_averages(confusion: Counter[tuple[int, int]]) -> Metrics:
-    """Over the classes that occur or are predicted, as scikit-learn has it. Unseen labels count as one class."""
+    """Average over the classes that occur or are predicted, as scikit-learn does. Unseen labels are one class."""
     actual: Counter[int] = Counter()
     predicted: Counter[int] = Counter()
     for (truth, answer), rows in confusion.items():
@@ -124,7 +160,7 @@ def _macro_averages(confusion: Counter[tuple[int, int]]) -> Metrics:
 
 
 def macro_averages(counts: np.ndarray) -> Metrics:
-    """From three rows, with a column for each label: its hits, its true rows and its predicted rows."""
+    """`counts` has a column for each label, and rows for its hits, its true rows and its predicted rows."""
     hits, actual, predicted = counts
     return {
         "macro_precision": float(np.mean(hits / np.maximum(1, predicted))),

@@ -6,9 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pgkeras import limits
-from pgkeras.columns.backend import ids
 from pgkeras.columns.backend.kinds import Candidate, Report, Verdict
-from pgkeras.columns.category.backend import CategoryKind, in_order, is_usable, note_kept_values, rarer_than, reading_of
+from pgkeras.columns.category.backend import (
+    CategoryKind,
+    common_values,
+    do_repeat,
+    in_order,
+    is_usable,
+    least_rows,
+    note_kept_values,
+    rarer_than,
+    reading_of,
+)
 from pgkeras.columns.category.spec import Category
 from pgkeras.columns.code.spec import Code
 from pgkeras.db.session import Row, Session
@@ -25,22 +34,22 @@ class CodeKind(CategoryKind):
     def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest:
         return replace(super().census(session, candidate, facts), most=limits.MAX_EMBEDDINGS + 1)
 
-    def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+    def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         column = candidate.column
-        kept = list(filter(is_usable, ids.common_values(census)))
+        kept = list(filter(is_usable, common_values(census)))
         disguise = None if candidate.choice else texts.disguise(column, census.counts)
-        are_ids = texts.are_digits(census.counts) and ids.do_repeat(census, candidate.rows)
+        are_ids = texts.are_digits(census.counts) and do_repeat(census, candidate.rows)
         is_unique = texts.is_nearly_unique(census.distinct, candidate.rows - census.nulls)
         if len(kept) <= _MOST_ONE_HOT or is_unique or (disguise and not are_ids):
-            return super().judge(session, candidate, facts, census)
+            return super().propose(session, candidate, facts, census)
         if disguise and not (candidate.is_named_like_a_key or texts.are_padded(census.counts)):
             texts.note_disguise(session, column, disguise)
         has_other = len(kept) < census.distinct + bool(census.nulls)
         note_kept_values(session, column, census, kept)
         return Verdict(Code(column.name, in_order(kept), has_other, reading_of(session, column)))
 
-    def settle(self, session: Session, part: Category, reports: Sequence[Report]) -> Category:
-        return replace(part, untrained=rarer_than(ids.least_rows(len(part.values)), reports))
+    def with_statistics(self, session: Session, part: Category, reports: Sequence[Report]) -> Category:
+        return replace(part, untrained=rarer_than(least_rows(len(part.values)), reports))
 
 
 KIND = CodeKind()

@@ -13,7 +13,7 @@ class CodeCodec(CategoryCodec):
     def __init__(self, part: Code) -> None:
         super().__init__(part)
         self._codes = ((self.slots + 1) % len(self.slots)).astype(np.float32)
-        """For each position. The shared slot, which is last, becomes 0."""
+        """Each position has a code. The slot for unknown values, which is last, gets the code 0."""
 
     def encode(self, column: np.ndarray, out: Slots) -> None:
         out.codes[:, 0] = self._codes[column]

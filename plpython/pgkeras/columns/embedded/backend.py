@@ -23,7 +23,7 @@ class EmbeddedKind(FeatureKind[Embedded]):
     def takes(self, candidate: Candidate) -> bool:
         return candidate.choice is not None and fields.is_text(candidate.column)
 
-    def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+    def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         column, encoder = candidate.column, encoders.named(session, candidate.encoder)
         if not prose.measure_lengths(session, candidate.source, column).total:
             return Verdict(None, NO_TEXT)
@@ -38,8 +38,8 @@ class EmbeddedKind(FeatureKind[Embedded]):
     def check_type(self, part: Embedded, column: Column, relation: Relation) -> None:
         fields.require_text(column, relation)
 
-    def settle(self, session: Session, part: Embedded, reports: Sequence[Report]) -> Embedded:
-        """One scale for all the elements, which keeps the angles that the encoder learnt."""
+    def with_statistics(self, session: Session, part: Embedded, reports: Sequence[Report]) -> Embedded:
+        """All the elements share one scale, which keeps the angles that the encoder learnt."""
         texts = max(1, sum(report["texts"] for report in reports))
         means = [math.fsum(sums) / texts for sums in zip(*(report["sums"] for report in reports))]
         size = math.fsum(report["squares"] for report in reports) / texts

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from pgkeras.spec.network.topology import Output
 
 _NEEDS_QUOTES = re.compile(r'^$|^null$|[{},"\\ \t\n\r\v\f]', re.IGNORECASE)
-# Their text changes with the settings, or their place in the array is their meaning.
+# The text of these types changes with the settings, or their order in an array matters.
 _NOT_LABELS = (*catalog.FLOAT_TYPES, *catalog.TIME_TYPES, "numeric", "bool", "bytea", "interval", "money")
 
 
@@ -64,7 +64,7 @@ class LabelSetKind(TargetKind[LabelSet]):
         return TargetProfile(target, rows, new_labels=sorted(set(_labels(session, source)) - set(target.labels)))
 
     def field_sql(self, session: Session, part: LabelSet, column: Column) -> str:
-        """A byte for each label."""
+        """The field has a byte for each label."""
         if part.multi_hot:  # A row with other values than 0 and 1 gets bytes that the worker refuses.
             digits = f"replace(replace({indicators.digits_sql(column)}, '0', '00'), '1', '01')"
             field = f"decode(coalesce({digits}, repeat('ff', {part.width})), 'hex')"
@@ -148,7 +148,7 @@ def _texts_sql(column: Column) -> str:
 
 
 def _labels(session: Session, source: Source) -> list[str]:
-    """At most one more than the limit."""
+    """Return the distinct labels, up to one more than the limit."""
     rows = session.rows(
         f"""SELECT left(label, {limits.MAX_LABEL_CHARACTERS + 1}) AS label
             FROM (SELECT unnest({_texts_sql(source.target)}) AS label {source.labelled}) labels
@@ -158,7 +158,7 @@ def _labels(session: Session, source: Source) -> list[str]:
 
 
 def _as_element(label: str) -> str:
-    """As the server writes it in an array."""
+    """Quote a label as the server does inside an array."""
     if not _NEEDS_QUOTES.search(label):
         return label
     return '"' + label.replace("\\", "\\\\").replace('"', '\\"') + '"'

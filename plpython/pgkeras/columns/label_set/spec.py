@@ -24,11 +24,11 @@ class LabelSet(Target):
     OWN_METRICS: ClassVar[tuple[str, ...]] = ("accuracy", "acc")
     labels: list[str]
     type: TypeName = _TEXT_ARRAY
-    """The array's."""
+    """The SQL type of the whole array."""
     link: str = "none"
-    """`sigmoid` if the network gives logits."""
+    """This is `sigmoid` if the network gives logits."""
     multi_hot: bool = False
-    """If so, the column has a 0 or a 1 for each label, and so has an answer."""
+    """If set, the column and the answers have a 0 or a 1 for each label."""
 
     @property
     def width(self) -> int:

@@ -34,7 +34,7 @@ class NumberKind(FeatureKind[Number]):
     def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest | None:
         return CensusRequest(f"{candidate.column.sql}::text", 1) if _may_number_the_rows(candidate, facts) else None
 
-    def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+    def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         column = candidate.column
         if facts["count"] == 0:
             return Verdict(None, ALL_NULL)
@@ -53,14 +53,14 @@ class NumberKind(FeatureKind[Number]):
     def check_type(self, part: Number, column: Column, relation: Relation) -> None:
         fields.require_kind(column, "time" if part.reading == "time" else "number", relation)
 
-    def settle(self, session: Session, part: Number, reports: Sequence[Report]) -> Number:
+    def with_statistics(self, session: Session, part: Number, reports: Sequence[Report]) -> Number:
         if part.raw:
             return part
         spread = Spread(reports, part.bounds)
-        wild = spread.wild if part.bounds else None
-        if wild:
-            session.notice(f"{wild.text(part.name, part.reading == 'time')}; they count as just outside that range")
-        bounds = wild.bounds if wild else None
+        outliers = spread.outliers if part.bounds else None
+        if outliers:
+            session.notice(f"{outliers.text(part.name, part.reading == 'time')}; they count as just outside that range")
+        bounds = outliers.bounds if outliers else None
         mean, scale = spread.mean_and_scale(bounds)
         return replace(part, mean=mean, scale=scale, bounds=bounds)
 

@@ -19,10 +19,9 @@ class Number(Feature):
     reading: str = "number"
     """`real` rounds to float32 first; `time` is seconds since 1970 in UTC."""
     raw: bool = False
-    """If so, the mean stays 0 and the scale 1."""
+    """A raw number keeps the mean 0 and the scale 1."""
     bounds: Optional[Bounds] = None
-    """Where the table has wild values, one beyond these counts as the nearer. Until it is settled, the column's
-    least and greatest value."""
+    """If the table has outliers, values are clipped to these. Before `with_statistics`, they are the column's range."""
 
     @property
     def widths(self) -> Widths:

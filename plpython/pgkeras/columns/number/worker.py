@@ -14,7 +14,7 @@ from pgkeras.columns.worker.codecs import FeatureCodec, Measurer, Slots, Tensor
 from pgkeras.columns.worker.measurers import SpreadMeasurer
 
 _STEPS_IN_FLOAT32 = 2**13
-"""Within so many steps of zero, rounding to float32 moves a value by under a two-thousandth of a step."""
+"""Within this many steps of zero, rounding to float32 moves a value by under a two-thousandth of a step."""
 
 
 class NumberCodec(FeatureCodec[Number]):
@@ -54,7 +54,7 @@ class NumberCodec(FeatureCodec[Number]):
         return number_guide(self.part.reading, [(self.part.mean, self.part.scale)])
 
     def export(self, column: Tensor) -> Slots:
-        """In float64 operations, since a Normalization layer rounds large values and passes NaN on."""
+        """The export uses float64 operations, since a Normalization layer rounds large values and passes NaN on."""
         from keras import ops
 
         number, missing = self.part, ops.isnan(column)

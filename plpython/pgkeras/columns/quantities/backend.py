@@ -60,7 +60,7 @@ class QuantitiesKind(regression.RegressionKind[Quantities]):
     def check_type(self, part: Quantities, column: Column, relation: Relation) -> None:
         fields.require_kind(column, "array", relation)
 
-    def settle(self, session: Session, part: Quantities, reports: Sequence[Report]) -> Quantities:
+    def with_statistics(self, session: Session, part: Quantities, reports: Sequence[Report]) -> Quantities:
         elements = [pooled(shards) for shards in zip(*(report["elements"] for report in reports))]
         return replace(part, means=[mean for mean, _ in elements], scales=[scale or 1.0 for _, scale in elements])
 

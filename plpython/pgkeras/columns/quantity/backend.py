@@ -63,13 +63,13 @@ class QuantityKind(regression.RegressionKind[Quantity]):
     def check_type(self, part: Quantity, column: Column, relation: Relation) -> None:
         fields.require_kind(column, "number", relation)
 
-    def settle(self, session: Session, part: Quantity, reports: Sequence[Report]) -> Quantity:
+    def with_statistics(self, session: Session, part: Quantity, reports: Sequence[Report]) -> Quantity:
         spread = Spread(reports, part.bounds)
-        wild = spread.wild if part.bounds else None
-        bounds = wild.bounds if wild and wild.is_rare else None
-        if wild:
+        outliers = spread.outliers if part.bounds else None
+        bounds = outliers.bounds if outliers and outliers.is_rare else None
+        if outliers:
             remedy = f"""their rows are passed over, unless encoding := '{json.dumps({part.name: "number"})}'"""
-            session.notice(f"{wild.text(part.name)}; {remedy if bounds else 'they count in full'}")
+            session.notice(f"{outliers.text(part.name)}; {remedy if bounds else 'they count in full'}")
         mean, scale = spread.mean_and_scale(bounds, drop=True)
         return replace(part, mean=mean, scale=scale, bounds=bounds)
 

@@ -17,7 +17,7 @@ class Quantity(Target):
     mean: float = 0.0
     scale: float = 1.0
     bounds: Optional[Bounds] = None
-    """A fit passes over the rows beyond these. Until it is settled, the column's least and greatest value."""
+    """A fit skips the rows outside these as outliers. Before `with_statistics`, they are the column's range."""
 
     @property
     def width(self) -> int:
@@ -35,7 +35,7 @@ class Quantity(Target):
     def variation(self) -> float:
         return self.scale / self.mean if self.mean > 0 else 0
 
-    def with_every_value(self) -> Quantity:
+    def keeping_outliers(self) -> Quantity:
         return replace(self, bounds=None)
 
     def is_sound(self) -> bool:

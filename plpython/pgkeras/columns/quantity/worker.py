@@ -23,7 +23,7 @@ class QuantityCodec(RegressionCodec[Quantity]):
     def measurer(self) -> Measurer:
         return SpreadMeasurer()
 
-    def tame_rows(self, column: np.ndarray) -> np.ndarray | None:
+    def inliers(self, column: np.ndarray) -> np.ndarray | None:
         bounds = self.part.bounds
         return None if bounds is None else (column >= bounds.low) & (column <= bounds.high)
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import TypeVar
 
 from pgkeras import limits
-from pgkeras.columns.backend import fields, ids
+from pgkeras.columns.backend import fields
 from pgkeras.columns.backend.kinds import Candidate, FeatureKind, Report, Verdict
-from pgkeras.columns.category.backend import rarer_than
+from pgkeras.columns.category.backend import common_values, do_repeat, least_rows, rarer_than
 from pgkeras.columns.number.backend import KIND as NUMBER_KIND
 from pgkeras.columns.number.backend import plain_number
 from pgkeras.columns.ranked.spec import Ranked
@@ -26,7 +26,7 @@ AnyRanked = TypeVar("AnyRanked", bound=Ranked)
 
 _MOST_RANKED_COLUMNS = 128
 _MOST_COLUMNS_WITH_IDS = 50
-"""In a wider table, only a column's name makes ids of its numbers."""
+"""In a wider table, numbers count as ids only if the column is named like a key."""
 _MANY_ROWS = 5000
 _ROWS_FOR_DOUBTFUL_ID = 8
 _LARGEST_ID = 2.0**62
@@ -50,8 +50,8 @@ class RankedKind(FeatureKind[AnyRanked]):
             return NUMBER_KIND.census(session, candidate, facts)
         return CensusRequest(f"{candidate.column.sql}::int8::text", limits.MAX_EMBEDDINGS + 1)
 
-    def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
-        verdict = NUMBER_KIND.judge(session, candidate, facts, census)
+    def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+        verdict = NUMBER_KIND.propose(session, candidate, facts, census)
         if verdict.feature is None:
             return verdict
         plain = plain_number(candidate, facts)
@@ -59,7 +59,7 @@ class RankedKind(FeatureKind[AnyRanked]):
         has_two_values = facts["whole"] and facts["high"] - facts["low"] <= 1
         feature.has_rank = candidate.peers <= _MOST_RANKED_COLUMNS and not has_two_values
         if _are_ids(candidate, census):
-            feature.ids = numbers_among(ids.common_values(census))
+            feature.ids = numbers_among(common_values(census))
         return replace(verdict, feature=feature)
 
     def field_sql(self, session: Session, part: AnyRanked, column: Column) -> str:
@@ -68,14 +68,14 @@ class RankedKind(FeatureKind[AnyRanked]):
     def check_type(self, part: AnyRanked, column: Column, relation: Relation) -> None:
         fields.require_kind(column, "time" if part.reading == "time" else "number", relation)
 
-    def settle(self, session: Session, part: AnyRanked, reports: Sequence[Report]) -> AnyRanked:
+    def with_statistics(self, session: Session, part: AnyRanked, reports: Sequence[Report]) -> AnyRanked:
         spread = Spread(reports, part.extent)
-        if wild := spread.wild:
-            session.notice(f"{wild.text(part.name, part.reading == 'time')}; they are kept apart from it")
-            part = replace(part, rest=wild.rounded_rest, tame=wild.halfway)
+        if outliers := spread.outliers:
+            session.notice(f"{outliers.text(part.name, part.reading == 'time')}; they are kept apart from it")
+            part = replace(part, rest=outliers.rounded_rest, tame=outliers.halfway)
         median, scale = spread.median_and_scale()
         knots = spread.knots(RANK_BINS + 1) if part.has_rank else []
-        untrained = rarer_than(ids.least_rows(len(part.ids)), reports) if part.ids else []
+        untrained = rarer_than(least_rows(len(part.ids)), reports) if part.ids else []
         return replace(part, median=median, scale=scale, knots=knots, untrained=untrained, extent=None)
 
 
@@ -84,14 +84,14 @@ def numbers_among(values: Sequence[str | None]) -> list[float]:
 
 
 def _fewest_ids(candidate: Candidate) -> int:
-    """Up to this many values, bins serve. In a small table, embeddings of what are amounts would learn its noise."""
+    """Bins serve up to this many values. The limit is higher in a small table, where embeddings would overfit."""
     if candidate.is_named_like_a_key:
         return RANK_BINS + 1
     return 40 if candidate.rows >= _MANY_ROWS else 200
 
 
 def _are_ids(candidate: Candidate, census: Census) -> bool:
-    if census.distinct <= _fewest_ids(candidate) or not ids.do_repeat(census, candidate.rows):
+    if census.distinct <= _fewest_ids(candidate) or not do_repeat(census, candidate.rows):
         return False
     is_doubtful = candidate.rows < _MANY_ROWS and not candidate.is_named_like_a_key
     return not is_doubtful or candidate.rows >= _ROWS_FOR_DOUBTFUL_ID * census.distinct

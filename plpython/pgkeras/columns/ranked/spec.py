@@ -9,7 +9,7 @@ from typing import ClassVar, Optional
 from pgkeras.columns.spec import MAX_CODES, RANK_BINS, Bounds, Feature, Widths
 
 SOFT_LIMIT = 3
-"""No value reaches it, however far out the number lies."""
+"""Scaled values approach this limit and never reach it."""
 
 
 @dataclass
@@ -22,20 +22,20 @@ class Ranked(Feature):
     flagged: bool = False
     """Whether a second value is 1 for NULL."""
     reading: str = "number"
-    """As for Number."""
+    """This has the same meaning as Number.reading."""
     has_rank: bool = True
     knots: list[float] = field(default_factory=list)
     """Knot i has the rank i, and a number between two knots a rank in proportion."""
     ids: list[float] = field(default_factory=list)
-    """In rising order. Id i has the code i + 1, and any other number has 0."""
+    """The ids are in rising order. Id i has the code i + 1, and any other number has 0."""
     untrained: list[int] = field(default_factory=list)
     """The positions of ids that have the code 0 too, since the training rows had too few of them."""
     rest: Optional[Bounds] = None
-    """If training met wild values, the range of the others."""
+    """If training met outliers, this is the range of the other values."""
     tame: Optional[Bounds] = None
-    """A number within this wider range counts as the nearest in `rest`, so that it is not taken for a wild one."""
+    """A number within this wider range is clipped to `rest`, so that the network does not take it for an outlier."""
     extent: Optional[Bounds] = None
-    """Until it is settled, the column's least and greatest value."""
+    """This holds the column's range until `with_statistics` clears it."""
 
     @property
     def widths(self) -> Widths:

@@ -33,7 +33,7 @@ class RankedCodec(FeatureCodec[AnyRanked]):
         self._knots = part.knots or [part.median]
         self._ids = np.array(part.ids)
         self._codes = np.append(np.arange(1, len(part.ids) + 1), 0)
-        """For each position. The last is that of UNKNOWN."""
+        """Each position has a code. The last is that of UNKNOWN."""
         self._codes[part.untrained] = 0
         self._code_of_id = dict(zip(part.ids, self._codes[:-1].tolist(), strict=True))
 
@@ -58,8 +58,8 @@ class RankedCodec(FeatureCodec[AnyRanked]):
             column = column.astype(np.float32).astype(np.float64)
         filled = np.where(missing, part.median, column)
         if part.rest and part.tame:
-            is_tame = (filled > part.tame.low) & (filled < part.tame.high)
-            filled = np.where(is_tame, np.clip(filled, part.rest.low, part.rest.high), filled)
+            is_inlier = (filled > part.tame.low) & (filled < part.tame.high)
+            filled = np.where(is_inlier, np.clip(filled, part.rest.low, part.rest.high), filled)
         scaled = np.clip((filled - part.median) / part.scale, -_FAR, _FAR)
         out.values[:, 0] = scaled / np.sqrt(1 + np.square(scaled / SOFT_LIMIT))
         if part.flagged:
@@ -107,9 +107,9 @@ class RankedCodec(FeatureCodec[AnyRanked]):
         filled = ops.where(missing, exact(part.median), ops.cast(column, "float64"))
         size = filled
         if part.rest and part.tame:
-            is_tame = ops.logical_and(filled > exact(part.tame.low), filled < exact(part.tame.high))
+            is_inlier = ops.logical_and(filled > exact(part.tame.low), filled < exact(part.tame.high))
             nearest = ops.minimum(ops.maximum(filled, exact(part.rest.low)), exact(part.rest.high))
-            size = ops.where(is_tame, nearest, filled)
+            size = ops.where(is_inlier, nearest, filled)
         scaled = ops.clip(ops.cast((size - exact(part.median)) / exact(part.scale), "float32"), -_FAR, _FAR)
         values = scaled / ops.sqrt(1 + ops.square(scaled / SOFT_LIMIT))
         if part.flagged:

@@ -24,10 +24,10 @@ from pgkeras.engine.profile.survey import Census, CensusRequest
 
 _TERMS_FOR_CHARACTER = 3
 _MOST_SLOTS = 2048
-_MOST_OWN_INPUTS = 4096
+_MOST_TERM_INPUTS = 4096
 _LEAST_ROWS = 2
 _WORD_WEIGHT = 2
-"""A text has few words, beside its many runs of characters."""
+"""Words weigh more, since a text has far fewer of them than runs of characters."""
 
 
 class TextKind(FeatureKind[Text]):
@@ -39,22 +39,22 @@ class TextKind(FeatureKind[Text]):
     def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest | None:
         return None if candidate.choice else _as_categories(candidate).census(session, candidate, facts)
 
-    def judge(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+    def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         column = candidate.column
         if not candidate.choice:
             if not prose.is_prose(column, census, candidate.rows):
-                return _as_categories(candidate).judge(session, candidate, facts, census)
-            if candidate.has_stated_inputs:  # Its terms would not fit them.
-                verdict = CATEGORY_KIND.judge(session, candidate, facts, census)
+                return _as_categories(candidate).propose(session, candidate, facts, census)
+            if candidate.has_stated_inputs:  # The text's terms would not fit those inputs.
+                verdict = CATEGORY_KIND.propose(session, candidate, facts, census)
                 objection = 'free text, which a network with stated inputs reads only with the encoding "text"'
                 return verdict if verdict.feature else Verdict(None, objection)
             session.notice(f'column "{column.name}" is free text, read as its words and runs of characters')
         lengths = prose.measure_lengths(session, candidate.source, column)
         if not lengths.total:
             return Verdict(None, NO_TEXT)
-        size = min(MOST_TERMS, math.ceil(32 * math.sqrt(lengths.total)))  # A vocabulary grows about so.
+        size = min(MOST_TERMS, math.ceil(32 * math.sqrt(lengths.total)))  # This follows Heaps' law.
         if not candidate.for_ensemble:
-            return Verdict(Text(column.name, min(size, _MOST_OWN_INPUTS)))
+            return Verdict(Text(column.name, min(size, _MOST_TERM_INPUTS)))
         return Verdict(
             Text(column.name, size, min(size, _MOST_SLOTS, math.ceil(_TERMS_FOR_CHARACTER * (lengths.long + 4))))
         )
@@ -65,7 +65,7 @@ class TextKind(FeatureKind[Text]):
     def check_type(self, part: Text, column: Column, relation: Relation) -> None:
         fields.require_text(column, relation)
 
-    def settle(self, session: Session, part: Text, reports: Sequence[Report]) -> Text:
+    def with_statistics(self, session: Session, part: Text, reports: Sequence[Report]) -> Text:
         counts: Counter[int] = Counter()
         for report in reports:
             for term, rows in struct.iter_unpack("<II", base64.b64decode(report["terms"])):

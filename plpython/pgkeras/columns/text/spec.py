@@ -14,18 +14,18 @@ MOST_TERMS = 2**15
 
 @dataclass
 class Text(Feature):
-    """The terms that it knows, weighted by their rarity, and a flag for a missing text."""
+    """A text is its known terms, weighted by their rarity, and a flag for a missing text."""
 
     KIND: ClassVar[str] = "text"
     IS_TEXT: ClassVar[bool] = True
     size: int
-    """The most terms that it knows. They have the numbers from 1 up, and the commonest comes first."""
+    """The vocabulary has at most this many terms. They are numbered from 1, the commonest first."""
     slots: int = 0
-    """The default network gets so many of a text's terms, the rarest. With 0, each known term has an input."""
+    """The default network gets this many of a text's terms, the rarest. With 0, each known term has an input."""
     hashes: str = ""
-    """Of the terms, as little-endian uint32 in base64."""
+    """The terms' hashes, as little-endian uint32 in base64."""
     weights: str = ""
-    """Likewise, as float32."""
+    """The terms' weights, as little-endian float32 in base64."""
 
     @property
     def widths(self) -> Widths:

@@ -26,11 +26,11 @@ _LEAST_SHARERS = 2
 _LEAST_SPREAD = 0.05
 _KNOWN_FOR_COMMON = 8
 _REPORTED_FOR_KEPT = 4
-"""A shard reports its commonest terms, so many for each that the model can keep."""
+"""A shard reports this many of its commonest terms for each term that the model can keep."""
 
 
 def term_hashes(text: str) -> np.ndarray:
-    """Stored models depend on every detail, and docs/text.md repeats them for an export. Some may occur twice."""
+    """Hash a text's terms, perhaps with repeats. Stored models depend on every detail, which docs/text.md repeats."""
     pieces = unicodedata.normalize("NFKC", text[: limits.MAX_TEXT_CHARACTERS]).casefold().split()
     if not pieces:
         return np.empty(0, np.int64)
@@ -159,7 +159,7 @@ def _garbled(text: str, random: np.random.Generator) -> str:
 class _Vocabulary:
     def __init__(self, text: Text) -> None:
         self.weights = np.zeros(1 + text.size, np.float32)
-        """By the terms' numbers."""
+        """The weights are indexed by the terms' numbers."""
         try:
             self.hashes = np.frombuffer(base64.b64decode(text.hashes), "<u4").astype(np.int64)
             self.weights[1:][np.arange(len(self.hashes))] = stored = np.frombuffer(
@@ -173,14 +173,14 @@ class _Vocabulary:
         self._sorted = np.r_[self.hashes[self._order], 2**32]
 
     def numbers(self, hashes: np.ndarray) -> np.ndarray:
-        """Of those that it knows, each once, with the rarest first."""
+        """Return the numbers of the known terms, each once, with the rarest first."""
         hashes = np.unique(hashes)
         places = self._sorted.searchsorted(hashes)
         return np.sort(self._order[places[self._sorted[places] == hashes]])[::-1] + 1
 
 
 class _TermMeasurer:
-    """How many texts have each term."""
+    """Counts the texts that have each term."""
 
     def __init__(self, most: int) -> None:
         self._most = most
@@ -190,7 +190,7 @@ class _TermMeasurer:
     def add(self, column: np.ndarray) -> None:
         for text in column:
             hashes = term_hashes(text)
-            self._counts[hashes] += 1  # Once, even for a hash that occurs twice.
+            self._counts[hashes] += 1  # numpy adds 1 only once to an index that repeats.
             self._texts += bool(len(hashes))
 
     def report(self) -> dict[str, Any]:

@@ -43,7 +43,7 @@ class Measurer(Protocol):
     def add(self, column: np.ndarray) -> None: ...
 
     def report(self) -> dict[str, Any]:
-        """JSON, for the `settle` of the kind's other side."""
+        """Return the statistics as JSON, for the kind's `with_statistics` in the backend."""
 
 
 class Codec(ABC, Generic[AnyPart]):
@@ -53,18 +53,18 @@ class Codec(ABC, Generic[AnyPart]):
     @property
     @abstractmethod
     def field_type(self) -> np.dtype:
-        """Of what `field_sql` puts into a record. With `object`, its length varies and `field_end` finds it."""
+        """The type of the field that `field_sql` writes. With `object`, its length varies and `field_end` finds it."""
 
     def field_end(self, buffer: bytes, start: int) -> int:
         return start + self.field_type.itemsize
 
     def prepared(self, field: np.ndarray) -> np.ndarray:
-        """Fields of varying length, in a form that `read` has less to do with. A fit asks once."""
+        """Convert fields of varying length to a form that is quicker to read. A fit does this once."""
         return field
 
     @abstractmethod
     def read(self, field: np.ndarray) -> np.ndarray:
-        """The checked column."""
+        """Convert the field of some records to a column, and check its values."""
 
     def measurer(self) -> Measurer | None:
         return None
@@ -73,18 +73,18 @@ class Codec(ABC, Generic[AnyPart]):
 class FeatureCodec(Codec[AnyFeature]):
     @abstractmethod
     def parse(self, value: Any) -> Any:
-        """A JSON value as an entry of the column."""
+        """Convert a JSON value to an entry of the column."""
 
     @abstractmethod
     def encode(self, column: np.ndarray, out: Slots) -> None:
         """Fill every one of the slots."""
 
     def encode_one(self, entry: Any, out: Slots) -> None:
-        """The same for one row. A kind may do it without numpy, which costs a microsecond a step."""
+        """Encode one row. A kind may avoid numpy here, since each numpy call costs a microsecond."""
         self.encode(np.array([entry]), out)
 
     def as_numbers(self, column: np.ndarray) -> np.ndarray:
-        """The column, or if it holds texts a few numbers that describe each, with NaN for a missing one."""
+        """Return the column, with a few numbers in the place of each text, and NaN for a missing text."""
         return column
 
     def stand_in(self, value: float, rounded: float) -> float:
@@ -113,7 +113,10 @@ class FeatureCodec(Codec[AnyFeature]):
 
     @abstractmethod
     def export(self, column: Tensor) -> Slots:
-        """What `encode` does, in standard Keras layers and operations. A number comes as a float, with NaN for NULL."""
+        """Do what `encode` does, in standard Keras layers and operations.
+
+        A number comes as a float, with NaN for NULL.
+        """
 
 
 class Counts(Protocol):
@@ -123,12 +126,12 @@ class Counts(Protocol):
         """Returns each row's answer, in any form that tells different ones apart."""
 
     def totals(self) -> dict[str, Any]:
-        """JSON, for the codec's `summarise`. Under `unknown`, the rows whose label training never saw."""
+        """Return JSON for the codec's `summarise`. The key `unknown` counts the rows whose label training never saw."""
 
 
 class TargetCodec(Codec[AnyTarget]):
     HOLDS_CLASS_NUMBERS: ClassVar[bool] = False
-    """Whether its truths are int32 class numbers, rather than float32 rows as wide as the output."""
+    """Whether the truths are int32 class numbers, rather than float32 rows as wide as the output."""
     TAKES_CLASS_METRICS: ClassVar[bool] = True
     scales: np.ndarray | None = None
     """A regression has one for each element, which turns an error into the target's units."""
@@ -137,8 +140,8 @@ class TargetCodec(Codec[AnyTarget]):
         """What the loss compares the outputs with."""
         return column
 
-    def tame_rows(self, column: np.ndarray) -> np.ndarray | None:
-        """Which rows a fit may use, or None for all."""
+    def inliers(self, column: np.ndarray) -> np.ndarray | None:
+        """Return a mask of the rows that are not outliers, or None to keep every row."""
         return None
 
     def values(self, output: np.ndarray) -> np.ndarray:
@@ -152,11 +155,11 @@ class TargetCodec(Codec[AnyTarget]):
 
     @abstractmethod
     def export(self, output: Tensor) -> Tensor:
-        """What `values` does, in standard Keras layers and operations."""
+        """Do what `values` does, in standard Keras layers and operations."""
 
     @abstractmethod
     def counts(self, metrics: Sequence[Metric], activation: str, detailed: bool) -> Counts:
-        """They also feed Keras's `metrics`. `detailed` asks for what only an evaluation reports."""
+        """The counts also feed Keras's `metrics`. `detailed` asks for what only an evaluation reports."""
 
     @staticmethod
     @abstractmethod

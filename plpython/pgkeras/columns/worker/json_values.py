@@ -18,7 +18,7 @@ _MOMENT = re.compile(
     r" ?(?:Z|UTC|(?P<sign>[-+])(?P<offset>\d\d(?::?\d\d){0,2}))?(?P<bc> BC)?"
 )
 _BYTEA = re.compile(r"\\x(?:[0-9a-f]{2}){4,}")
-"""As a row's JSON spells one, which tells no type."""
+"""JSON does not tell a value's SQL type, so a bytea is recognised by its spelling."""
 
 
 def parse(text: Payload | str) -> Any:
@@ -34,7 +34,7 @@ def as_text(value: Any) -> str:
 
 
 def as_free_text(name: str, value: Any) -> str:
-    """With the empty text for null."""
+    """null becomes the empty text."""
     if isinstance(value, (list, dict)):
         raise wrong_type(name, "text", value)
     if isinstance(value, str) and _BYTEA.fullmatch(value):
@@ -44,7 +44,7 @@ def as_free_text(name: str, value: Any) -> str:
 
 
 def as_number(name: str, value: Any, is_time: bool) -> float:
-    """With NaN for null."""
+    """null becomes NaN."""
     if value is None:
         return math.nan
     try:
@@ -60,7 +60,7 @@ def as_number(name: str, value: Any, is_time: bool) -> float:
 
 
 def wrong_type(name: str, expected: str, value: Any) -> PgKerasError:
-    """It does not quote the value, since the server logs errors."""
+    """The error does not quote the value, since the server logs errors."""
     found = {str: "this string", list: "this array", dict: "an object", bool: "a boolean"}.get(
         type(value), "this number"
     )
@@ -69,7 +69,10 @@ def wrong_type(name: str, expected: str, value: Any) -> PgKerasError:
 
 
 def _seconds(text: str) -> float:
-    """Since 1970, in UTC unless the text has an offset. Not datetime, whose years are only 1 to 9999."""
+    """Return seconds since 1970, in UTC unless the text has an offset.
+
+    datetime would allow only the years 1 to 9999.
+    """
     if text.lstrip("-+").lower() == "infinity":
         return math.inf
     match = _MOMENT.fullmatch(text)

@@ -9,17 +9,17 @@ import numpy as np
 
 _EVEN_POINTS = 256
 _END_POINTS = 8
-"""The values at each end that are kept one by one."""
+"""This many values at each end are kept one by one."""
 _MOST_WAITING_POINTS = 8192
 
 
 def moments(values: np.ndarray) -> list[float]:
     """The count, the mean and the standard deviation."""
-    # Measured from one of the values, so that a small spread near 1e15 survives.
+    # Offsets from one of the values keep a small spread near 1e15.
     origin = float(values.flat[0])
     offsets = np.subtract(values, origin, dtype=np.float64).reshape(-1)
     unit = 1.0
-    if values.dtype == np.float64:  # Whose squares could overflow or vanish.
+    if values.dtype == np.float64:  # The square of a float64 could overflow or vanish.
         unit = float(np.abs(offsets).max()) or 1.0
         offsets /= unit
     mean = float(offsets.mean())
@@ -28,7 +28,7 @@ def moments(values: np.ndarray) -> list[float]:
 
 
 class SpreadMeasurer:
-    """For engine/profile/spread.py. Buffers come in one order wherever the rows lay, so the report has one value."""
+    """Reports to engine/profile/spread.py. Buffers come in a fixed order, so the report is reproducible."""
 
     def __init__(self) -> None:
         self._moments: list[list[float]] = []
@@ -65,7 +65,7 @@ class SpreadMeasurer:
 
 
 class CountMeasurer:
-    """The rows that have each code."""
+    """Counts the rows that have each code."""
 
     def __init__(self, codes: int) -> None:
         self._counts = np.zeros(codes, np.int64)
@@ -78,12 +78,12 @@ class CountMeasurer:
 
 
 class ElementMeasurer:
-    """For arrays of one shape. A subclass says what to report."""
+    """Measures each element of arrays of one shape. A subclass says what to report."""
 
     def __init__(self, shape: list[int]) -> None:
         self.shape = shape
         self._rows = 0
-        # For each element. The sums are of its distance from the first row's, so that a small spread survives.
+        # These hold a value for each element. The sums are of offsets from the first row, which keeps a small spread.
         self._origins = self._lows = self._highs = self._sums = self._squares = np.zeros(0)
 
     def add(self, column: np.ndarray) -> None:

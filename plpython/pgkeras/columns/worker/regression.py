@@ -36,7 +36,7 @@ class RegressionCodec(TargetCodec[AnyTarget]):
 
     @staticmethod
     def summarise(shards: Sequence[dict[str, Any]], rows: int) -> tuple[Metrics, Metrics]:
-        """Of several elements, mae and rmse are over them all, and r2 weights each by its variance."""
+        """With several elements, mae and rmse are over them all, and r2 weights each by its variance."""
         absolute, squared, actual, actual_squared = np.apply_along_axis(math.fsum, 0, [each["sums"] for each in shards])
         scales = np.array(shards[0]["scales"])
         spread = actual_squared - actual**2 / rows

@@ -1,4 +1,4 @@
-"""Settling an encoding's scales and categories by one pass over the training rows."""
+"""Completing an encoding with its scales and categories, by one pass over the training rows."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ def measured(cluster: Cluster, packed: Packed, encoding: Encoding) -> Encoding:
         totals = stream(cluster, packed, shards, Measured, TRAINING)
         by_shard += [totals[place].reports for place in shards]
     parts = [
-        kind_of(part).settle(cluster.session, part, reports) for part, reports in zip(encoding.parts, zip(*by_shard))
+        kind_of(part).with_statistics(cluster.session, part, reports)
+        for part, reports in zip(encoding.parts, zip(*by_shard))
     ]
     split = len(encoding.features)
     return replace(encoding, features=parts[:split], targets=parts[split:])

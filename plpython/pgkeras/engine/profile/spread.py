@@ -14,15 +14,15 @@ from pgkeras.columns.spec import Bounds
 from pgkeras.spec.rounding import FEW_ROWS, rounded, rounded_edges, rounded_range, two_digits
 
 _TAILS = (0.1, 0.01)
-"""The share of the rows at each end that can be wild; the second if the rest are all the same."""
-_WILD_GAP = 10
-"""A value is wild if this many ranges of the other values lie between it and them."""
+"""The share of the rows at each end that can be outliers; the second if the rest are all the same."""
+_OUTLIER_GAP = 10
+"""A value is an outlier if this many ranges of the other values lie between it and them."""
 _RARE_SHARE = 0.01
 _FINEST_STEPS = 64
 
 
 @dataclass(frozen=True)
-class Wild:
+class Outliers:
     """Values far outside the rest: rare ones, as slips of the hand are, or a marker, as 9999-12-31 is."""
 
     example: float
@@ -43,7 +43,7 @@ class Wild:
 
     @property
     def halfway(self) -> Bounds:
-        """The range of the rest, stretched about half of the way to the wildest."""
+        """The range of the rest, stretched about half of the way to the farthest outlier."""
         rest = self.rounded_rest
         below, above = max(0.0, rest.low / 2 - self.example / 2), max(0.0, self.example / 2 - rest.high / 2)
         return Bounds(rest.low - rounded(below, below), rest.high + rounded(above, above))
@@ -66,7 +66,7 @@ def pooled(groups: Sequence[Sequence[float]]) -> tuple[float, float]:
 class Spread:
     """A report has `moments` for each buffer, and `points`: some values, each with the rows that it stands for.
 
-    `extent` has the ends of the whole table, since a wild value among the validation rows would decide their loss.
+    `extent` has the ends of the whole table, since an outlier among the validation rows would decide their loss.
     """
 
     def __init__(self, reports: Iterable[Mapping[str, Any]], extent: Bounds | None = None) -> None:
@@ -79,7 +79,7 @@ class Spread:
         self._values = [value for value, _ in points]
         self._rows = [rows for _, rows in points]
         self._rows_so_far = list(itertools.accumulate(self._rows))
-        self.wild = self._find_wild(extent or Bounds(self._values[0], self._values[-1]))
+        self.outliers = self._find_outliers(extent or Bounds(self._values[0], self._values[-1]))
 
     def quantile(self, share: float) -> float:
         return self._values[self._position(share)]
@@ -97,17 +97,21 @@ class Spread:
 
     def median_and_scale(self) -> tuple[float, float]:
         """The scale is the range of the middle half, but no less than a sixth of that of the middle 98%."""
-        low, lower, median, upper, high = (self._tamed(self.quantile(share)) for share in (0.01, 0.25, 0.5, 0.75, 0.99))
-        whole_range = self._tamed(self._values[-1]) / 2 - self._tamed(self._values[0]) / 2  # Halved, not to overflow.
+        low, lower, median, upper, high = (
+            self._clipped(self.quantile(share)) for share in (0.01, 0.25, 0.5, 0.75, 0.99)
+        )
+        whole_range = (
+            self._clipped(self._values[-1]) / 2 - self._clipped(self._values[0]) / 2
+        )  # Halved, not to overflow.
         return self._rounded(median, max(upper - lower, high / 6 - low / 6) or whole_range)
 
     def knots(self, most: int) -> list[float]:
         """Rounded values with equal shares of the rows between them. One that many rows have takes only one place."""
-        knots = sorted({self._tamed(value) for value in self._values})
+        knots = sorted({self._clipped(value) for value in self._values})
         if len(knots) <= most:
             return rounded_edges(knots)
         for steps in range(most - 1, _FINEST_STEPS):
-            finer = sorted({self._tamed(self.quantile(step / steps)) for step in range(steps + 1)})
+            finer = sorted({self._clipped(self.quantile(step / steps)) for step in range(steps + 1)})
             if len(finer) <= most:
                 knots = finer
             if len(finer) >= most:
@@ -125,24 +129,24 @@ class Spread:
         scale = two_digits(spread) or 1.0
         return rounded(centre, scale / 10), scale
 
-    def _tamed(self, value: float) -> float:
-        return min(max(value, self.wild.rest.low), self.wild.rest.high) if self.wild else value
+    def _clipped(self, value: float) -> float:
+        return min(max(value, self.outliers.rest.low), self.outliers.rest.high) if self.outliers else value
 
     def _position(self, share: float) -> int:
         return min(bisect.bisect_left(self._rows_so_far, share * self._rows_so_far[-1]), len(self._values) - 1)
 
-    def _find_wild(self, extent: Bounds) -> Wild | None:
-        rest = self._tame_range()
+    def _find_outliers(self, extent: Bounds) -> Outliers | None:
+        rest = self._inlier_range()
         below, above = rest.low - extent.low, extent.high - rest.high
-        if rest.low == rest.high or max(below, above) < _WILD_GAP * (rest.high - rest.low):
+        if rest.low == rest.high or max(below, above) < _OUTLIER_GAP * (rest.high - rest.low):
             return None
         outside = [(value, rows) for value, rows in zip(self._values, self._rows) if not rest.low <= value <= rest.high]
         is_rare = sum(rows for _, rows in outside) <= max(1, _RARE_SHARE * self._rows_so_far[-1])
         if not is_rare and len({value for value, _ in outside}) > 2:  # Then they are a part of the data.
             return None
-        return Wild(extent.low if below > above else extent.high, rest, is_rare)
+        return Outliers(extent.low if below > above else extent.high, rest, is_rare)
 
-    def _tame_range(self) -> Bounds:
+    def _inlier_range(self) -> Bounds:
         """Grows from the middle of the values, by the nearer neighbour, until it meets a gap on both sides."""
         values = self._values
         for tail in _TAILS:
@@ -152,7 +156,7 @@ class Spread:
         while True:
             below = values[first] - values[first - 1] if first else math.inf
             above = values[last + 1] - values[last] if last + 1 < len(values) else math.inf
-            if min(below, above) >= _WILD_GAP * (values[last] - values[first]):
+            if min(below, above) >= _OUTLIER_GAP * (values[last] - values[first]):
                 return Bounds(values[first], values[last])
             first, last = (first - 1, last) if below < above else (first, last + 1)
 

@@ -12,12 +12,12 @@ from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.data.buffers import BufferReader
-from pgkeras.worker.data.encoder import Encoder
+from pgkeras.worker.data.vectorizer import Vectorizer
 
 
 def as_blocks(encoding: Encoding, records: Payload) -> np.ndarray:
     columns = BufferReader(encoding, "records").read(records)
-    blocks = Encoder(encoding).inputs(columns)
+    blocks = Vectorizer(encoding).inputs(columns)
     blocks += [_target_block(target, column) for target, column in zip(encoding.targets, columns.targets, strict=True)]
     return np.concatenate([block.reshape(-1).view(np.uint8) for block in blocks])
 

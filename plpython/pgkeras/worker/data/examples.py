@@ -11,9 +11,9 @@ from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.protocol import MAX_KEPT_BYTES, Payload
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import RowLayout
-from pgkeras.worker.data import oddness
+from pgkeras.worker.data import anomalies
 from pgkeras.worker.data.buffers import BufferReader
-from pgkeras.worker.data.encoder import Encoder
+from pgkeras.worker.data.vectorizer import Vectorizer
 
 
 class Examples(NamedTuple):
@@ -32,7 +32,7 @@ class Decoder:
         self.encoding = encoding
         self._for_fit = for_fit
         self._reader = BufferReader(encoding, layout)
-        self._encoder = Encoder(encoding)
+        self._vectorizer = Vectorizer(encoding)
         self._kept: dict[str, Examples] = {}
         self._kept_bytes = 0
 
@@ -46,10 +46,10 @@ class Decoder:
             return self._kept[name]
         columns = self._reader.read(buffer)
         if self._for_fit:
-            columns = self._encoder.without_wild_rows(columns)
+            columns = self._vectorizer.without_outliers(columns)
             if self.encoding.targets[0].TASK == ANOMALY:
-                columns = oddness.lessons(self._encoder, columns, buffer)
-        examples = Examples(self._encoder.inputs(columns), self._encoder.truths(columns))
+                columns = anomalies.training_examples(self._vectorizer, columns, buffer)
+        examples = Examples(self._vectorizer.inputs(columns), self._vectorizer.truths(columns))
         if name is not None:
             self._kept_bytes += sum(array.nbytes for array in [*examples.inputs, *examples.truths])
             if self._kept_bytes > MAX_KEPT_BYTES:

@@ -35,7 +35,7 @@ class RowReader:
                     example = json.dumps({self._texts[0]: "..."}, ensure_ascii=False)
                     error.hint = f"Pass a table row, or the text in a JSON object such as {example}."
                 raise
-        if isinstance(row, str):  # How JSON spells a vector, or a varchar that holds JSON.
+        if isinstance(row, str):  # A pgvector value, or a varchar that holds JSON, arrives as a string.
             row = json_values.parse(row)
         if isinstance(row, list) and self._takes_bare_array:
             row = {self._names[0]: row}
@@ -85,7 +85,7 @@ def _members(text: bytes) -> dict[str, bytes] | None:
 def _name(key: bytes) -> str:
     try:
         return str(json_values.parse(key))
-    except PgKerasError:  # Then it is no feature's.
+    except PgKerasError:  # No feature has a name that is not valid JSON.
         return ""
 
 

@@ -12,7 +12,7 @@ from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import Rises, Shuffles
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.buffers import BufferReader
-from pgkeras.worker.data.encoder import Encoder
+from pgkeras.worker.data.vectorizer import Vectorizer
 from pgkeras.worker.model.network import Network
 from pgkeras.worker.train.passes import known_rows
 
@@ -23,7 +23,7 @@ class ImportancePass:
     def __init__(self, network: Network, recipe: Recipe, encoding: Encoding, shuffles: Shuffles) -> None:
         self._network = network
         self._recipe = recipe
-        self._encoder = Encoder(encoding)
+        self._vectorizer = Vectorizer(encoding)
         self._reader = BufferReader(encoding, "records")
         self._random = np.random.default_rng(shuffles.seed)
         self._at_once = shuffles.at_once
@@ -31,17 +31,17 @@ class ImportancePass:
         self._rows = 0
 
     def feed(self, buffer: Payload, name: str | None) -> None:
-        columns = self._encoder.without_wild_rows(self._reader.read(buffer))
-        truths = self._encoder.truths(columns)
+        columns = self._vectorizer.without_outliers(self._reader.read(buffer))
+        truths = self._vectorizer.truths(columns)
         known = known_rows(truths)
-        inputs = self._encoder.inputs(columns)
+        inputs = self._vectorizer.inputs(columns)
 
         def losses() -> np.ndarray:
             return np.where(known, self._network.score(self._recipe, inputs, truths)[0], 0).astype(np.float64)
 
         before, rows = losses(), len(columns)
         self._rows += int(known.sum())
-        codecs, slots = self._encoder.features, self._encoder.slots(inputs)
+        codecs, slots = self._vectorizer.features, self._vectorizer.slots(inputs)
         for repeat, rises in enumerate(self._rises):
             donors = self._other_rows(rows)
             for trial in self._trials(rows, repeat):
@@ -57,7 +57,7 @@ class ImportancePass:
 
     def _trials(self, rows: int, repeat: int) -> Iterator[list[tuple[int, slice]]]:
         """For each pass, the features to shuffle and the rows of each. Every repeat gives a feature other rows."""
-        count, features = min(self._at_once, rows), range(len(self._encoder.features))
+        count, features = min(self._at_once, rows), range(len(self._vectorizer.features))
         shares = [slice(rows * number // count, rows * (number + 1) // count) for number in range(count)]
         for first in features[::count]:
             yield [(feature, shares[(feature + repeat) % count]) for feature in features[first : first + count]]

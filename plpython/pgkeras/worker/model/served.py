@@ -19,10 +19,9 @@ from pgkeras.spec.profile import Noise
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker import runtime
 from pgkeras.worker.data.buffers import BufferReader
-from pgkeras.worker.data.encoder import Encoder
 from pgkeras.worker.data.examples import Decoder
-from pgkeras.worker.data.flat import FlatRows
 from pgkeras.worker.data.json_rows import RowReader
+from pgkeras.worker.data.vectorizer import FlatRows, Vectorizer
 from pgkeras.worker.model import answers
 from pgkeras.worker.model.numpy_chain import NumpyChain
 from pgkeras.worker.model.numpy_ensemble import NumpyEnsemble
@@ -48,8 +47,8 @@ class ServedModel:
     def __init__(self, architecture: Architecture, encoding: Encoding, recipe: Recipe, with_keras: bool) -> None:
         self._encoding = encoding
         self._recipe = recipe
-        self._encoder = Encoder(encoding)
-        self._rows = RowReader(self._encoder.features)
+        self._vectorizer = Vectorizer(encoding)
+        self._rows = RowReader(self._vectorizer.features)
         self._buffers = BufferReader(self._encoding, "records", with_targets=False)
         self._received = 0
         self._dense = None if with_keras else NumpyEnsemble.of(architecture) or NumpyChain.of(architecture)
@@ -90,17 +89,17 @@ class ServedModel:
 
     def predict_row(self, row: Payload, form: RowForm) -> bytes:
         """As float64."""
-        return self._predict(self._encoder.inputs_of_row(self._rows.read(row)), form).tobytes()
+        return self._predict(self._vectorizer.inputs_of_row(self._rows.read(row)), form).tobytes()
 
     def predict_buffer(self, buffer: Payload, form: Form) -> Applied:
         """As SQL spells an array, with NULL for NaN."""
         if isinstance(form, Question):
             raise requests.malformed("The model is not a forecaster.")
-        numbers = self._predict(self._encoder.inputs(self._buffers.read(buffer)), form).ravel()
+        numbers = self._predict(self._vectorizer.inputs(self._buffers.read(buffer)), form).ravel()
         return Applied(found=True, payload=b"{%b}" % orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1])
 
     def explain_row(self, row: Payload, references: str, label: int | None) -> bytes:
-        inputs = self._encoder.inputs_of_row(self._rows.read(row))
+        inputs = self._vectorizer.inputs_of_row(self._rows.read(row))
         (values,) = self._predict(inputs, "probabilities")
         if label is None:
             label = int(values.argmax()) if self._encoding.targets[0].texts else 0
@@ -114,9 +113,9 @@ class ServedModel:
         return bytes(np.r_[label, baseline, values[label], shares])
 
     def gauge_row(self, row: Payload, noise: Noise) -> bytes:
-        inputs = self._encoder.inputs_of_row(self._rows.read(row))
+        inputs = self._vectorizer.inputs_of_row(self._rows.read(row))
         outputs = self._outputs(inputs)
-        prediction = answers.in_form("probabilities", self._encoder.targets, outputs)
+        prediction = answers.in_form("probabilities", self._vectorizer.targets, outputs)
         return bytes(np.r_[prediction[0], noise_of(noise, self._flat_rows.join([*inputs, *outputs]))])
 
     def scoring_pass(self, layout: RowLayout) -> ScoringPass:
@@ -130,7 +129,7 @@ class ServedModel:
         return ImportancePass(self._network, self._recipe, self._encoding, shuffles)
 
     def _predict(self, inputs: list[np.ndarray], form: TableForm) -> np.ndarray:
-        return answers.in_form(form, self._encoder.targets, self._outputs(inputs))
+        return answers.in_form(form, self._vectorizer.targets, self._outputs(inputs))
 
     def _outputs(self, inputs: list[np.ndarray]) -> list[np.ndarray]:
         return [self._dense(*inputs)] if self._dense else self._network.predict(inputs)

@@ -19,7 +19,7 @@ from pgkeras.worker.data.buffers import BufferReader
 _BINS = 10
 _OWN_BINS_FOR_CATEGORIES = 20
 _MEASURES = 8
-"""Of an array: its elements, or if they are more, their mean, their size and some sums with mixed signs."""
+"""An array has at most this many histograms. A wider one has them of its norm, its sum and sums with mixed signs."""
 
 
 def profile_column(feature: Feature, training: np.ndarray, held_out: np.ndarray | None) -> ColumnProfile:
@@ -115,15 +115,15 @@ def _count_numbers(cuts: np.ndarray, numbers: np.ndarray) -> np.ndarray:
 
 
 def _measures(column: np.ndarray) -> np.ndarray:
-    """Of the shape (measures, rows)."""
+    """Return the numbers that get histograms, in the shape (measures, rows)."""
     if column.ndim == 1:
         return column[None].astype(np.float64)
     width = column.shape[1]
     if width <= _MEASURES:
         return column.T.astype(np.float64)
-    # Not numpy's generator, whose streams may change between its releases.
+    # The signs do not come from numpy's generator, whose streams may change between its releases.
     mixed = np.arange(1, width + 1, dtype=np.uint64) ** 2 * np.uint64(0x9E3779B97F4A7C15)
     signs = [(mixed >> np.uint64(63 - bit) & np.uint64(1)) * 2.0 - 1 for bit in range(_MEASURES - 2)]
     sums = [np.einsum("re,e->r", column, weights) for weights in (np.ones(width), *signs)]
     sizes = np.sqrt(np.einsum("re,re->r", column, column, dtype=np.float64))
-    return np.array([sizes, *sums]).astype(np.float32).astype(np.float64)  # Rounded, so that equal rows stay equal.
+    return np.array([sizes, *sums]).astype(np.float32).astype(np.float64)  # Rounding keeps equal rows equal.

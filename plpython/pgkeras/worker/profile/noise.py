@@ -14,10 +14,10 @@ MOST_POSITIONS = 128
 _BINS = 16
 _MOST_STEPS = 60
 _LEAST_ROWS = 20
-"""On each side of a step."""
+"""A step needs this many rows on each side."""
 _SHRINKAGE = 0.5
-_MOST_SURPRISE = 10
-"""No row counts as more than so many times its expected error, so that one outlier makes no step."""
+_MOST_RATIO = 10
+"""A row's error is capped at this multiple of its expected error, so that one outlier makes no step."""
 _MOST_ERRORS = 999
 _MOST_LOG = 50
 
@@ -43,13 +43,13 @@ def learn_noise(rows: np.ndarray, positions: np.ndarray, errors: np.ndarray) -> 
     ratios = errors.astype(np.float64)
     for _ in range(_MOST_STEPS):
         ratios /= ratios.mean()
-        tamed = np.minimum(ratios, _MOST_SURPRISE)
-        evidence = sums_below(tamed - tamed.mean()) ** 2 / variances
+        capped = np.minimum(ratios, _MOST_RATIO)
+        evidence = sums_below(capped - capped.mean()) ** 2 / variances
         place, cut = np.unravel_index(evidence.argmax(), evidence.shape)
-        if evidence[place, cut] <= by_chance * tamed.var():
+        if evidence[place, cut] <= by_chance * capped.var():
             break
         above = bins[place] > cut
-        rise = round(_SHRINKAGE * math.log((tamed[above].mean() + 0.01) / (tamed[~above].mean() + 0.01)), 4)
+        rise = round(_SHRINKAGE * math.log((capped[above].mean() + 0.01) / (capped[~above].mean() + 0.01)), 4)
         ratios[above] /= math.exp(rise)
         noise.positions.append(int(positions[place]))
         noise.thresholds.append(float(cuts[place, cut]))
@@ -74,7 +74,7 @@ def noise_of(noise: Noise, rows: np.ndarray) -> np.ndarray:
 
 
 def calibrated(noise: Noise, rows: np.ndarray, errors: np.ndarray, never_negative: bool) -> Intervals:
-    """From rows that played no part in the weights or in `noise`."""
+    """Calibrate the intervals on rows that played no part in the weights or in `noise`."""
     scores = np.sort(errors / noise_of(noise, rows))
     if len(scores) > _MOST_ERRORS:
         ranks = np.ceil(np.arange(1, _MOST_ERRORS + 1) * (len(scores) + 1) / (_MOST_ERRORS + 1))

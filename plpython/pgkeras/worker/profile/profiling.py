@@ -13,10 +13,9 @@ from pgkeras.spec.messages.profiling import BeginProfiling, Profiled
 from pgkeras.spec.profile import ColumnProfile, Intervals, Profile
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.buffers import BufferReader, Columns
-from pgkeras.worker.data.encoder import Encoder
-from pgkeras.worker.data.flat import FlatRows
+from pgkeras.worker.data.vectorizer import FlatRows, Vectorizer
 from pgkeras.worker.model.network import Network
-from pgkeras.worker.profile import histograms, noise, references, suspicions
+from pgkeras.worker.profile import fit_warnings, histograms, noise, references
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -33,8 +32,8 @@ class ProfilingPass:
         self._recipe = recipe
         self._request = request
         self._encoding = request.encoding
-        self._encoder = Encoder(request.encoding)
-        self._target = self._encoder.targets[0]
+        self._vectorizer = Vectorizer(request.encoding)
+        self._target = self._vectorizer.targets[0]
         self._reader = BufferReader(request.encoding, "records")
         self._buffers: list[Columns] = []
 
@@ -47,11 +46,11 @@ class ProfilingPass:
         training = _first_rows(self._buffers[:split], most_rows)
         held_out = _first_rows(self._buffers[split:], most_rows) if self._buffers[split:] else None
         numbers = [
-            codec.as_numbers(each) for codec, each in zip(self._encoder.features, training.features, strict=True)
+            codec.as_numbers(each) for codec, each in zip(self._vectorizer.features, training.features, strict=True)
         ]
         columns = [
             self._profile_column(codec, numbers[place], held_out and held_out.features[place])
-            for place, codec in enumerate(self._encoder.features)
+            for place, codec in enumerate(self._vectorizer.features)
         ]
         answered = self._answered(training)
         pool = [column[: min(references.POOL_ROWS, len(answered.outputs))] for column in training.features]
@@ -59,10 +58,12 @@ class ProfilingPass:
             self._encoding, pool, lambda inputs: self._target.values(self._outputs(inputs, answered.truths))
         )
         intervals = self._intervals(answered, training, held_out) if held_out else None
-        giveaways = [place for place, each in enumerate(numbers) if suspicions.gives_away(each, training.targets[0])]
-        landmarks = np.quantile(answered.outputs, [0.5, 0.99]).tolist() if answered.outputs.shape[1] == 1 else None
+        giveaways = [place for place, each in enumerate(numbers) if fit_warnings.gives_away(each, training.targets[0])]
+        output_quantiles = (
+            np.quantile(answered.outputs, [0.5, 0.99]).tolist() if answered.outputs.shape[1] == 1 else None
+        )
         profile = Profile(len(training), columns, made_up, intervals)
-        return Profiled(profile, self._guesses_as_well(training, held_out or training), giveaways, landmarks)
+        return Profiled(profile, self._is_like_baseline(training, held_out or training), giveaways, output_quantiles)
 
     def _profile_column(
         self, codec: FeatureCodec[Any], training: np.ndarray, held_out: np.ndarray | None
@@ -74,24 +75,24 @@ class ProfilingPass:
 
     def _answered(self, columns: Columns) -> _Answered:
         columns = _first_rows([columns], rows_for_outputs(sum(self._network.units)))
-        inputs, (truths,) = self._encoder.inputs(columns), self._encoder.truths(columns)
+        inputs, (truths,) = self._vectorizer.inputs(columns), self._vectorizer.truths(columns)
         return _Answered(inputs, truths, self._outputs(inputs, truths))
 
     def _outputs(self, inputs: list[np.ndarray], some_truths: np.ndarray) -> np.ndarray:
-        """By way of the loss, since the fit has compiled that already."""
+        """The outputs come from the scoring function, since the fit has compiled that already."""
         truths = np.zeros((len(inputs[0]), *some_truths.shape[1:]), some_truths.dtype)
         return np.nan_to_num(self._network.score(self._recipe, inputs, [truths])[1])
 
-    def _guesses_as_well(self, training: Columns, judged: Columns) -> bool:
-        if plain_name(self._recipe.loss.name) == "quantile":  # It is not meant to come near the values.
+    def _is_like_baseline(self, training: Columns, evaluated: Columns) -> bool:
+        if plain_name(self._recipe.loss.name) == "quantile":  # A quantile is not meant to come near the values.
             return False
-        (known,) = self._encoder.truths(self._encoder.without_wild_rows(training))
-        _, truths, outputs = self._answered(self._encoder.without_wild_rows(judged))
+        (known,) = self._vectorizer.truths(self._vectorizer.without_outliers(training))
+        _, truths, outputs = self._answered(self._vectorizer.without_outliers(evaluated))
         if self._target.HOLDS_CLASS_NUMBERS:
             probabilities = self._target.values(outputs)
-            return suspicions.classes_guessed_as_well(known, truths, probabilities, self._recipe.class_weights)
+            return fit_warnings.classes_guessed_as_well(known, truths, probabilities, self._recipe.class_weights)
         answers = self._target.values(outputs) if self._target.TAKES_CLASS_METRICS else outputs
-        return suspicions.numbers_guessed_as_well(known, truths, answers)
+        return fit_warnings.numbers_guessed_as_well(known, truths, answers)
 
     def _intervals(self, trained: _Answered, training: Columns, held_out: Columns) -> Intervals | None:
         if self._target.part.interval_scale is None:

@@ -14,14 +14,13 @@ from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.records import damaged
 from pgkeras.spec.rounding import DOWN, FEW_ROWS, NEAREST, rounded, tolerances
 from pgkeras.worker.data.buffers import Columns
-from pgkeras.worker.data.encoder import Encoder
-from pgkeras.worker.data.flat import FlatRows
+from pgkeras.worker.data.vectorizer import FlatRows, Vectorizer
 
 POOL_ROWS = 1024
 _MOST_REFERENCES = 32
 _MOST_VALUES = 64 * 1024
 _MOST_CELLS = 2048
-"""References times features. An explanation puts twice as many rows through the network."""
+"""This limits references times features. An explanation puts twice as many rows through the network."""
 _DRAWS = 8
 _LEAST_MEMBERS = 4
 """A reference's array or text comes from at least this many distinct ones."""
@@ -29,23 +28,23 @@ _GROUPING_POSITIONS = 128
 _STORED = np.dtype("<f4")
 
 Answers = Callable[[list[np.ndarray]], np.ndarray]
-"""From a network's inputs to its probabilities or numbers, of the shape (rows, width)."""
+"""A function from a network's inputs to its probabilities or numbers, of the shape (rows, width)."""
 
 
 def make_references(encoding: Encoding, pool: Sequence[np.ndarray], answers: Answers) -> str:
     """`pool` has a column for each feature. Of several draws, the one with the nearest mean answer is kept."""
-    encoder, flat, rows = Encoder(encoding), FlatRows(encoding), len(pool[0])
+    vectorizer, flat, rows = Vectorizer(encoding), FlatRows(encoding), len(pool[0])
     count = min(_MOST_REFERENCES, _MOST_VALUES // flat.width, _MOST_CELLS // len(pool), max(1, rows // _LEAST_MEMBERS))
     if not count:
         return ""
-    inputs = encoder.inputs(Columns(list(pool), []))
+    inputs = vectorizer.inputs(Columns(list(pool), []))
     pool_answers = answers(inputs)
     groups = _groups(flat.join(inputs)[:, flat.narrowest(_GROUPING_POSITIONS)], pool_answers, count)
     random = np.random.default_rng(0)
-    columns = [_drawn(*each, groups, random) for each in zip(encoder.features, pool, strict=True)]
-    drawn = encoder.inputs(Columns(columns, []))
-    slots = zip(encoder.slots(inputs), encoder.slots(drawn), strict=True)
-    for codec, column, (given, made) in zip(encoder.features, pool, slots, strict=True):
+    columns = [_drawn(*each, groups, random) for each in zip(vectorizer.features, pool, strict=True)]
+    drawn = vectorizer.inputs(Columns(columns, []))
+    slots = zip(vectorizer.slots(inputs), vectorizer.slots(drawn), strict=True)
+    for codec, column, (given, made) in zip(vectorizer.features, pool, slots, strict=True):
         if column.dtype.hasobject:
             for number, members in enumerate(_distinct_members(column, groups)):
                 if len(members):
@@ -66,7 +65,10 @@ def read_references(text: str, width: int) -> np.ndarray:
 
 
 def _groups(rows: np.ndarray, answers: np.ndarray, count: int) -> list[np.ndarray]:
-    """Equal groups of rows that are alike, by halving along the longest axis. The answer weighs as all the rest."""
+    """Split the rows into equal groups of similar rows, by halving along the principal axis.
+
+    The answer has half the weight.
+    """
     blocks = [_standardised(block) for block in (rows, answers[:, :_GROUPING_POSITIONS])]
     points = np.hstack([block / np.sqrt(block.shape[1]) for block in blocks])
     groups = [np.arange(len(points))]
@@ -95,7 +97,7 @@ def _drawn(
     """A value for each group, in each draw. Each column draws its own member, so a reference mixes several rows."""
     if column.dtype.hasobject:  # Texts get their terms once they are encoded.
         return np.full(_DRAWS * len(groups), "", object)
-    if column.ndim == 1:  # The column's quantiles, in the order of the members' values.
+    if column.ndim == 1:  # The members' values are replaced by the column's quantiles, in the same order.
         quantiles = np.sort(column)[((np.arange(len(groups)) + 0.5) * len(column) / len(groups)).astype(int)]
         if column.dtype.kind == "f":
             quantiles = _rounded_quantiles(codec, column, quantiles)

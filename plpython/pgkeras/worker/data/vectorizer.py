@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.data.buffers import Columns
 
 
-class Encoder:
+class Vectorizer:
     def __init__(self, encoding: Encoding) -> None:
         self._encoding = encoding
         self._shapes = encoding.input_shapes
@@ -30,7 +31,7 @@ class Encoder:
         return inputs
 
     def inputs_of_row(self, entries: Sequence[Any]) -> list[np.ndarray]:
-        """The next call overwrites them."""
+        """The next call overwrites the arrays that this one returns."""
         if self._one_row is None:
             room = self._room(1)
             self._one_row = room, self.slots(room)
@@ -42,12 +43,12 @@ class Encoder:
     def truths(self, columns: Columns) -> list[np.ndarray]:
         return [codec.truths(column) for codec, column in zip(self.targets, columns.targets, strict=True)]
 
-    def without_wild_rows(self, columns: Columns) -> Columns:
-        """Those whose target lies far outside the rest would decide the loss alone."""
+    def without_outliers(self, columns: Columns) -> Columns:
+        """Drop the rows whose target is an outlier, since they would dominate the loss."""
         for codec, column in zip(self.targets, columns.targets, strict=True):
-            tame = codec.tame_rows(column)
-            if tame is not None and tame.any() and not tame.all():
-                return Columns([each[tame] for each in columns.features], [each[tame] for each in columns.targets])
+            kept = codec.inliers(column)
+            if kept is not None and kept.any() and not kept.all():
+                return Columns([each[kept] for each in columns.features], [each[kept] for each in columns.targets])
         return columns
 
     def slots(self, inputs: Sequence[np.ndarray]) -> list[Slots]:
@@ -63,3 +64,29 @@ class Encoder:
 
     def _room(self, rows: int) -> list[np.ndarray]:
         return [np.empty((rows, *shape), np.float32) for shape in self._shapes]
+
+
+class FlatRows:
+    """A network's inputs joined into one row of numbers, in which each feature has its own positions."""
+
+    def __init__(self, encoding: Encoding) -> None:
+        self._shapes = encoding.input_shapes
+        self._ends = np.cumsum([math.prod(shape) for shape in self._shapes])
+        self.width = int(self._ends[-1])
+        self.owners = np.empty(self.width, np.intp)
+        """The feature at each position."""
+        for feature, slots in enumerate(Vectorizer(encoding).slots(self.split(np.arange(self.width)[None]))):
+            for positions in slots:
+                if positions is not None:
+                    self.owners[positions[0]] = feature
+
+    def join(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
+        return np.hstack([each.reshape(len(each), -1) for each in inputs])
+
+    def split(self, rows: np.ndarray) -> list[np.ndarray]:
+        blocks = np.hsplit(rows, self._ends[:-1])
+        return [block.reshape(len(rows), *shape) for block, shape in zip(blocks, self._shapes, strict=True)]
+
+    def narrowest(self, most: int) -> np.ndarray:
+        """Return at most `most` positions, with those of numbers and categories before those of arrays."""
+        return np.argsort(np.bincount(self.owners)[self.owners], kind="stable")[:most]

@@ -1,4 +1,4 @@
-"""Two things that a fit warns of: a model that guessing would match, and a column that gives the target away."""
+"""The tests behind two fit warnings: a model that is no better than a constant, and a column that leaks the target."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ import numpy as np
 
 _LEAST_PROBABILITY = 1e-7
 _PLAIN_GAIN = 0.1
-"""A smaller share of the guess's error must also be more than chance would give."""
+"""A gain below this share of the baseline's error counts only if it is also statistically significant."""
 _STANDARD_ERRORS = 2
 _LEAST_ROWS = 50
 _GIVEAWAY = 0.05
-"""The share of the target's spread that is left between rows which are neighbours in such a column."""
+"""A column leaks the target if its neighbouring rows keep less than this share of the target's spread."""
 
 
 def classes_guessed_as_well(
     training: np.ndarray, truths: np.ndarray, probabilities: np.ndarray, class_weights: Sequence[float] | None
 ) -> bool:
-    """The guess is each class's share of the `training` rows. It may be beaten in log loss or in accuracy."""
+    """The baseline is each class's share of the `training` rows. The model may beat it in log loss or in accuracy."""
     width = probabilities.shape[1]
     weights = np.array(class_weights or np.ones(width))
     shares = np.bincount(training[training >= 0], minlength=width) * weights
@@ -33,7 +33,7 @@ def classes_guessed_as_well(
 
 
 def numbers_guessed_as_well(training: np.ndarray, truths: np.ndarray, outputs: np.ndarray) -> bool:
-    """The guess is the mean of the `training` rows. It may be beaten in squared or in absolute error."""
+    """The baseline is the mean of the `training` rows. The model may beat it in squared or in absolute error."""
     ours, guessed = (np.abs(truths - each, dtype=np.float64) for each in (outputs, training.mean(axis=0)))
     return not any(_beats((ours**power).mean(axis=1), (guessed**power).mean(axis=1)) for power in (1, 2))
 

@@ -1,7 +1,7 @@
-"""The lessons from which a network learns how odd a row is: rows, some of them spoilt, each with its remoteness.
+"""Training examples for anomaly detection: real and corrupted rows, each labelled with an anomaly score.
 
-Remoteness is the mean distance to the nearest of a few random rows, so a small cluster of odd rows is remote too. The
-network learns it as a regression, and the model thus holds no rows and scores as fast as any other.
+The score is the mean distance to the nearest of a few random rows, so a small cluster of anomalies scores high too.
+The network learns it as a regression, so the model holds no rows and predicts as fast as any other.
 """
 
 from __future__ import annotations
@@ -14,48 +14,48 @@ import numpy as np
 from pgkeras.columns.worker.codecs import FeatureCodec
 from pgkeras.protocol import Payload
 from pgkeras.worker.data.buffers import Columns
-from pgkeras.worker.data.encoder import Encoder
+from pgkeras.worker.data.vectorizer import Vectorizer
 
 _NEAREST_OF = 16
 _LANDMARKS = 256
 _RARITY_WEIGHT = 0.5
 _CATEGORY_WEIGHT = 0.7
 _BLANKED_SHARE = 0.05
-"""Of the numbers that are spoilt."""
+"""This share of the corrupted numbers become NULL."""
 _MOST_COPIED_WIDTH = 1024
 _VALUES_AT_ONCE = 256 * 1024
-_LESSON_SCALE = 3
-"""Gives the lessons about the spread of a standardised target."""
+_TARGET_SCALE = 3
+"""This factor gives the scores about the spread of a standardised target."""
 
 
-def lessons(encoder: Encoder, columns: Columns, buffer: Payload) -> Columns:
-    """They depend only on the buffer, which is a random sample of the table."""
-    target, features = encoder.targets[0].part, [codec.part for codec in encoder.features]
+def training_examples(vectorizer: Vectorizer, columns: Columns, buffer: Payload) -> Columns:
+    """The examples depend only on the buffer, which is a random sample of the table."""
+    target, features = vectorizer.targets[0].part, [codec.part for codec in vectorizer.features]
     random, rows = np.random.default_rng(zlib.crc32(buffer)), len(columns)
     copies = target.examples_per_row if sum(feature.width for feature in features) <= _MOST_COPIED_WIDTH else 1
     origins = np.tile(np.arange(rows), copies)
-    # The first copy stays whole. If it is the only one, its first half does.
-    whole = rows if copies > 1 else (rows + 1) // 2
+    # The first copy of the rows is not corrupted. If it is the only copy, its first half is not.
+    real_rows = rows if copies > 1 else (rows + 1) // 2
     changes = random.random((len(features), len(origins))) < random.random(len(origins)) ** 2
     changes[random.integers(len(features), size=len(origins)), np.arange(len(origins))] = True
-    changes[:, :whole] = False
+    changes[:, :real_rows] = False
     made = []
-    for codec, column, changed in zip(encoder.features, columns.features, changes, strict=True):
+    for codec, column, changed in zip(vectorizer.features, columns.features, changes, strict=True):
         made.append(column[origins])
-        made[-1][changed] = _other_values(codec, column, made[-1][changed], random)
+        made[-1][changed] = _corrupted(codec, column, made[-1][changed], random)
         if codec.part.flags_null:
             made[-1][changed & (random.random(len(origins)) < _BLANKED_SHARE)] = np.nan
 
-    remoteness = _distances(_points(encoder, made), origins, min(whole, _LANDMARKS))
-    for codec, column, each in zip(encoder.features, columns.features, made, strict=True):
+    scores = _distances(_points(vectorizer, made), origins, min(real_rows, _LANDMARKS))
+    for codec, column, each in zip(vectorizer.features, columns.features, made, strict=True):
         if codec.part.IS_CATEGORICAL:
-            remoteness += _rarities(column + 1, len(codec.part.texts) + 1)[each + 1]
+            scores += _rarities(column + 1, len(codec.part.texts) + 1)[each + 1]
         elif codec.part.flags_null:
-            remoteness += _rarities(np.isnan(column), 2)[np.isnan(each).astype(int)]
-        remoteness += codec.rarities(each, whole)
-    remoteness += 0.1 * remoteness[:whole].mean() + 1e-3
-    logs = np.log(remoteness / np.median(remoteness[:whole]))
-    return Columns(made, [(_LESSON_SCALE * logs).astype(np.float32)])
+            scores += _rarities(np.isnan(column), 2)[np.isnan(each).astype(int)]
+        scores += codec.rarities(each, real_rows)
+    scores += 0.1 * scores[:real_rows].mean() + 1e-3
+    logs = np.log(scores / np.median(scores[:real_rows]))
+    return Columns(made, [(_TARGET_SCALE * logs).astype(np.float32)])
 
 
 def _rarities(codes: np.ndarray, size: int) -> np.ndarray:
@@ -64,16 +64,16 @@ def _rarities(codes: np.ndarray, size: int) -> np.ndarray:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _other_values(
-    codec: FeatureCodec[Any], column: np.ndarray, own: np.ndarray, random: np.random.Generator
+def _corrupted(
+    codec: FeatureCodec[Any], column: np.ndarray, originals: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
-    """Other rows' values, some of them pushed outwards."""
-    count = len(own)
+    """Draw replacements from other rows, and move some of them away from the usual values."""
+    count = len(originals)
     values = codec.corrupted(column[random.integers(len(column), size=count)], random)
     if column.dtype.kind != "f" or (column.ndim > 1 and codec.part.is_unscaled) or np.isnan(column).all():
         return values
     if column.ndim > 1:
-        values = np.where(random.random(values.shape) < random.random((count, 1)), values, own)
+        values = np.where(random.random(values.shape) < random.random((count, 1)), values, originals)
     low, high = np.nanquantile(column, [0.01, 0.99], axis=0)
     reach = np.where(high > low, high - low, np.nanmax(column, axis=0) - np.nanmin(column, axis=0))
     pushes = (random.random(count) < 0.5) * 10 ** random.uniform(-1.3, 0.4, count)
@@ -81,10 +81,12 @@ def _other_values(
     return np.where(np.isfinite(pushed.astype(column.dtype)), pushed, values)
 
 
-def _points(encoder: Encoder, columns: list[np.ndarray]) -> np.ndarray:
-    """The features' values, weighted so that one of many numbers does not drown the others."""
+def _points(vectorizer: Vectorizer, columns: list[np.ndarray]) -> np.ndarray:
+    """Return each row's coordinates, weighted so that a wide feature does not outweigh the others."""
     blocks = []
-    for codec, slots in zip(encoder.features, encoder.slots(encoder.inputs(Columns(columns, []))), strict=True):
+    for codec, slots in zip(
+        vectorizer.features, vectorizer.slots(vectorizer.inputs(Columns(columns, []))), strict=True
+    ):
         for values in codec.coordinates(slots):
             weight = _CATEGORY_WEIGHT if codec.part.IS_CATEGORICAL else (2 / max(2, values.shape[1])) ** 0.5
             blocks.append(values * np.float32(weight))
@@ -92,7 +94,7 @@ def _points(encoder: Encoder, columns: list[np.ndarray]) -> np.ndarray:
 
 
 def _distances(points: np.ndarray, origins: np.ndarray, landmarks: int) -> np.ndarray:
-    """The expected distance from each point to the nearest of a few of the first points, but for its own origin."""
+    """Return each point's expected distance to the nearest of a few of the first points, leaving out its own origin."""
     if landmarks < 2:
         return np.zeros(len(points))
     chances = (1 - np.arange(landmarks - 1) / (landmarks - 1)) ** (_NEAREST_OF - 1)
