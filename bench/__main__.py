@@ -35,7 +35,7 @@ def _with_parts(run: Callable[[Database, Any], None], parts: Sequence[str], usua
 _SUITES = {
     "trees": Suite(trees.run, tables.named, "TABLE,TABLE or :unseen"),
     "text": Suite(text.run, str, "FOLDER"),
-    "search": Suite(search.run, lambda rows: int(rows or 1000), "ROWS"),
+    "embedding": Suite(search.run, lambda rows: int(rows or 1000), "ROWS"),
     "serving": _with_parts(serving.run, serving.PARTS),
     "operating": _with_parts(operating.run, operating.PARTS),
     "series": _with_parts(series.run, series.PARTS, series.USUAL_PARTS),

@@ -43,18 +43,18 @@ def test_weekly_use(db, page):
 def test_anomalies(db, page):
     ((found,),) = only(page, '"bill": 250')
     assert found["prediction"] > 0.9 and found["contributions"]["bill"] > 0.8
-    scores = db.column("SELECT prediction::float8 FROM madlib_score('oddness', 'past', 'id')")
+    scores = db.column("SELECT prediction::float8 FROM madlib_score('anomalies', 'past', 'id')")
     assert min(scores) > 0 and np.quantile(scores, [0.5, 0.99]) == pytest.approx([0.05, 0.5], abs=0.01)
     usual = """{"plan": "%s", "months": 30, "calls": 2, "bill": 60}"""
     family, basic, new = (
-        float(db.value("SELECT madlib_predict('oddness', %s)", [usual % plan])) for plan in ("family", "basic", "new")
+        float(db.value("SELECT madlib_predict('anomalies', %s)", [usual % plan])) for plan in ("family", "basic", "new")
     )
     assert family < 0.1 and min(basic, new) > 0.3  # No one value is odd in the second, but they are together.
     blank = db.value(
-        """SELECT madlib_explain('oddness', '{"plan": "family", "months": 30, "calls": null, "bill": 60}')"""
+        """SELECT madlib_explain('anomalies', '{"plan": "family", "months": 30, "calls": null, "bill": 60}')"""
     )
     assert blank["prediction"] > 0.5 and max(blank["contributions"], key=blank["contributions"].get) == "calls"
-    assert db.value("SELECT task FROM madlib_models() WHERE model = %s", [f"{db.schema}.oddness"]) == "anomaly"
-    assert db.value("SELECT count(*) FROM madlib_drift('oddness', 'recent') WHERE verdict = 'stable'") == 4
+    assert db.value("SELECT task FROM madlib_models() WHERE model = %s", [f"{db.schema}.anomalies"]) == "anomaly"
+    assert db.value("SELECT count(*) FROM madlib_drift('anomalies', 'recent') WHERE verdict = 'stable'") == 4
     for call in "madlib_evaluate", "madlib_importance", "madlib_cross_validate", "madlib_roc", "madlib_confusion":
-        assert db.error(f"SELECT {call}('oddness', 'past')").sqlstate == "42809"
+        assert db.error(f"SELECT {call}('anomalies', 'past')").sqlstate == "42809"

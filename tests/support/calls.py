@@ -4,13 +4,21 @@
 that table's name.
 """
 
+import json
+
 from tests.support import encoders, madlib, small_model
 
 NEW = "'outputs.t' || substr(md5(random()::text), 1, 20)"
 _ROW = """'{"x": 0.9, "colour": "red"}'"""
 _LINEAR = "epochs := 1, architecture := '[]'"
-_COMPILE = f"$${madlib.COMPILE}$$"
-_GRIDS = """$${'loss': ['categorical_crossentropy'], 'optimizer_params_list': [{'optimizer': ['Adam'], 'lr': [0.05]}],
+# These layers change nothing, but keep a network from XLA, whose compiling would take most of a tiny fit's time.
+_LAYERS = [
+    {"class_name": "Reshape", "config": {"target_shape": [1, -1]}},
+    {"class_name": "GlobalAveragePooling1D", "config": {}},
+]
+_QUICK = f"epochs := 1, optimizer := 'sgd', architecture := '{json.dumps(_LAYERS)}'"
+_COMPILE = "$$loss='categorical_crossentropy', optimizer='sgd', metrics=['accuracy']$$"
+_GRIDS = """$${'loss': ['categorical_crossentropy'], 'optimizer_params_list': [{'optimizer': ['SGD'], 'lr': [0.05]}],
               'metrics': ['accuracy']}$$, $${'batch_size': [32], 'epochs': [1]}$$"""
 _HELPED = """training_preprocessor_dl validation_preprocessor_dl load_keras_model delete_keras_model madlib_keras_fit
     madlib_keras_evaluate madlib_keras_predict madlib_keras_predict_byom load_custom_function delete_custom_function
@@ -34,7 +42,7 @@ READERS = [
     "madlib_importance('m', 'points', 1)",
     "madlib_roc('m', 'points')",
     "madlib_drift('m', 'points')",
-    "madlib_cross_validate('m', 'points', 2)",
+    "madlib_cross_validate('quick', 'points', 2)",
     "madlib_history('m')",
     "madlib_trials('m')",
     "madlib_describe('m')",
@@ -48,7 +56,7 @@ READERS = [
 ]
 
 REPLACERS = {
-    f"madlib_fit('points', {{out}}, 'side', {_LINEAR}, replace := true)": "model",
+    f"madlib_fit('points', {{out}}, 'side', {_QUICK}, replace := true)": "model",
     "madlib_fit_series('days', {out}, 'units', horizon := 2, replace := true)": "model",
     "madlib_import({out}, file_of_m(), replace := true)": "model",
     "madlib_copy('m', {out}, replace := true)": "model",
@@ -67,7 +75,7 @@ CREATORS = [
     "gpu_configuration({out})",
     "train_test_split('points', {out}, 0.8)",
     "cols2vec('points', {out}, 'id, x')",
-    f"madlib_keras_fit('packed', {{out}}, 'archs', 1, {_COMPILE}, 'batch_size=32', 1)",
+    f"madlib_keras_fit('packed', {{out}}, 'archs', 3, {_COMPILE}, 'batch_size=32', 1)",
     "madlib_keras_evaluate('keras_model', 'packed', {out})",
     *(
         f"madlib_keras_predict('keras_model', 'spots', 'id', 'x', {{out}}, {top})"
@@ -80,7 +88,7 @@ CREATORS = [
     f"load_model_selection_table('archs', {{out}}, ARRAY[1], ARRAY[{_COMPILE}], ARRAY['batch_size=32'])",
     f"generate_model_configs('archs', {{out}}, ARRAY[1], {_GRIDS})",
     "madlib_keras_fit_multiple_model('packed', {out}, 'choices', 1)",
-    f"""madlib_keras_automl('packed', {{out}}, 'archs', {{new}}, ARRAY[1], {_GRIDS}, 'hyperopt',
+    f"""madlib_keras_automl('packed', {{out}}, 'archs', {{new}}, ARRAY[3], {_GRIDS}, 'hyperopt',
         'num_configs=1, num_iterations=1, algorithm=rand')""",
     "hyperband_schedule({out}, 3)",
     "load_custom_function({out}, pickled(), 'top_2_accuracy')",
@@ -146,17 +154,19 @@ def prepare(db):
     small_model.create_points(db)
     madlib.create_spots(db)
     encoders.load(db, "encoder")
+    layers = [{"class_name": "InputLayer", "config": {"shape": [2]}}, *_LAYERS, madlib.dense("a", 3, "softmax")]
     db.run(
         f"""SELECT madlib_fit('points', 'm', 'side', {_LINEAR});
             SELECT madlib_fit('points', 'amount', 'id', '{{x, colour}}', validation_split := 0.3, {_LINEAR});
             CREATE TABLE days AS
             SELECT date '2024-01-01' + i AS day, 10 + mod(i, 7) AS units FROM generate_series(1, 20) i;
             SELECT madlib_fit_series('days', 'forecaster', 'units', horizon := 2);
-            SELECT load_keras_model('archs', %s, %s);
+            SELECT madlib_fit('points', 'quick', 'side', {_QUICK});
+            SELECT load_keras_model('archs', %s, %s), load_keras_model('archs', %s);
             SELECT madlib_keras_fit('packed', 'keras_model', 'archs', 1, {_COMPILE}, 'batch_size=32', 1);
-            SELECT load_model_selection_table('archs', 'choices', ARRAY[1], ARRAY[{_COMPILE}], ARRAY['batch_size=32']);
+            SELECT load_model_selection_table('archs', 'choices', ARRAY[3], ARRAY[{_COMPILE}], ARRAY['batch_size=32']);
             SELECT load_top_k_accuracy_function('{db.schema}.functions', 2)""",
-        [madlib.mlp(), madlib.some_weights()],
+        [madlib.mlp(), madlib.some_weights(), json.dumps({"class_name": "Sequential", "config": layers})],
     )
     constants = {
         "file_of_m() RETURNS bytea": db.value("SELECT madlib_export('m')"),
