@@ -58,7 +58,7 @@ RETURNS TABLE (
 ) LANGUAGE plpgsql AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
-    outcome := @extschema@._pgkeras_call('api.cross_validation.cross_validate', pg_catalog.json_build_array($1, $2, $3));
+    outcome := @extschema@._pgkeras_call('api.cross_validate.cross_validate', pg_catalog.json_build_array($1, $2, $3));
     @raise_failure@
     RETURN QUERY SELECT * FROM pg_catalog.json_to_recordset(outcome.value::pg_catalog.json)
     AS result(
@@ -76,7 +76,7 @@ RETURNS TABLE (
 ) LANGUAGE plpgsql AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
-    outcome := @extschema@._pgkeras_call('api.history.trials', pg_catalog.json_build_array($1));
+    outcome := @extschema@._pgkeras_call('api.trials.trials', pg_catalog.json_build_array($1));
     @raise_failure@
     RETURN QUERY SELECT * FROM pg_catalog.json_to_recordset(outcome.value::pg_catalog.json)
     AS result(

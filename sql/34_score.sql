@@ -7,7 +7,7 @@ CREATE FUNCTION @extschema@.madlib_predict_table(
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
     outcome := @extschema@._pgkeras_call(
-        'api.score.predict_table', pg_catalog.json_build_array($1, $2, $3, $4, $5, $6, $7, $8)
+        'api.predict_table.predict_table', pg_catalog.json_build_array($1, $2, $3, $4, $5, $6, $7, $8)
     );
     @raise_failure@
     RETURN outcome.value::bigint;

@@ -6,7 +6,7 @@ CREATE FUNCTION @extschema@.madlib_import_encoder(
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
     outcome := @extschema@._pgkeras_call(
-        'api.encoders.import_encoder',
+        'api.import_encoder.import_encoder',
         pg_catalog.json_build_array($1, pg_catalog.length($3), $4, $5, $6, $7, $8, $9, $10),
         $3 OPERATOR(pg_catalog.||) $2
     );
@@ -42,7 +42,7 @@ CREATE FUNCTION @extschema@.madlib_embed_table(
 ) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
-    outcome := @extschema@._pgkeras_call('api.encoders.embed_table', pg_catalog.json_build_array($1, $2, $3, $4, $5, $6));
+    outcome := @extschema@._pgkeras_call('api.embed_table.embed_table', pg_catalog.json_build_array($1, $2, $3, $4, $5, $6));
     @raise_failure@
     RETURN outcome.value::bigint;
 END

@@ -5,7 +5,7 @@ RETURNS TABLE (
 ) LANGUAGE plpgsql AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
-    outcome := @extschema@._pgkeras_call('api.inventory.list_models', '[]');
+    outcome := @extschema@._pgkeras_call('api.models.list_models', '[]');
     @raise_failure@
     RETURN QUERY SELECT * FROM pg_catalog.json_to_recordset(outcome.value::pg_catalog.json)
     AS models(
@@ -35,7 +35,7 @@ COMMENT ON FUNCTION @extschema@.madlib_describe(text) IS
 CREATE FUNCTION @extschema@.madlib_drop(model text, if_exists boolean DEFAULT false) RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
-    outcome := @extschema@._pgkeras_call('api.inventory.drop', pg_catalog.json_build_array($1, $2));
+    outcome := @extschema@._pgkeras_call('api.drop.drop', pg_catalog.json_build_array($1, $2));
     @raise_failure@
     -- Greenplum 6 makes NULL of no rows.
     RETURN COALESCE(ARRAY(SELECT pg_catalog.json_array_elements_text(outcome.value::pg_catalog.json)), '{}');
@@ -46,7 +46,7 @@ COMMENT ON FUNCTION @extschema@.madlib_drop(text, boolean) IS 'Drops all of a mo
 CREATE FUNCTION @extschema@.madlib_copy(model text, "to" text, replace boolean DEFAULT false) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
-    outcome := @extschema@._pgkeras_call('api.promotion.copy', pg_catalog.json_build_array($1, $2, $3));
+    outcome := @extschema@._pgkeras_call('api.copy.copy', pg_catalog.json_build_array($1, $2, $3));
     @raise_failure@
     RETURN outcome.value;
 END
@@ -56,7 +56,7 @@ COMMENT ON FUNCTION @extschema@.madlib_copy(text, text, boolean) IS 'Copies all 
 CREATE FUNCTION @extschema@.madlib_rename(model text, "to" text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
-    outcome := @extschema@._pgkeras_call('api.promotion.rename', pg_catalog.json_build_array($1, $2));
+    outcome := @extschema@._pgkeras_call('api.rename.rename', pg_catalog.json_build_array($1, $2));
     @raise_failure@
     RETURN outcome.value;
 END

@@ -1,7 +1,7 @@
 CREATE FUNCTION @extschema@.madlib_export(model text) RETURNS bytea LANGUAGE plpgsql AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
-    outcome := @extschema@._pgkeras_call('api.files.export_model', pg_catalog.json_build_array($1));
+    outcome := @extschema@._pgkeras_call('api.export_model.export_model', pg_catalog.json_build_array($1));
     @raise_failure@
     RETURN outcome.bytes;
 END
@@ -16,7 +16,7 @@ CREATE FUNCTION @extschema@.madlib_import(
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
     outcome := @extschema@._pgkeras_call(
-        'api.files.import_model', pg_catalog.json_build_array($1, $3, $4, $5, $6, $7), $2
+        'api.import_model.import_model', pg_catalog.json_build_array($1, $3, $4, $5, $6, $7), $2
     );
     @raise_failure@
     RETURN outcome.value::pg_catalog.jsonb;

@@ -297,7 +297,7 @@ def test_only_entry_points_can_be_called(db, marked, name):
     assert refusal(db, CALL, [name, marked('["MARK"]')]).sqlstate == "42704"
 
 
-@pytest.mark.parametrize("entry", ["api.fit.fit", "api.evaluate.evaluate", "api.score.predict_table"])
+@pytest.mark.parametrize("entry", ["api.fit.fit", "api.evaluate.evaluate", "api.predict_table.predict_table"])
 def test_an_entry_point_refuses_the_wrong_arguments(db, entry):
     for arguments in None, *map(json.dumps, [*JUNK, [1, 2], [{}] * 5]):
         lacks_only_a_source = (entry, arguments) == ("api.fit.fit", "[]")  # Each of a fit's options has a default.

@@ -1,66 +1,35 @@
-"""madlib_confusion and madlib_importance."""
+"""madlib_explain."""
 
 from __future__ import annotations
 
-import math
-from collections import Counter
-from statistics import mean, stdev
+from collections.abc import Sequence
+from functools import partial
 
-from pgkeras import errors, limits
-from pgkeras.columns.backend.kinds import target_kind_of
-from pgkeras.columns.classes.backend import class_label_sql
-from pgkeras.db import catalog, models, names
-from pgkeras.db.session import Row, Session
-from pgkeras.engine.profile.targets import count_rows
-from pgkeras.engine.serving.importance import loss_rises
-from pgkeras.engine.serving.scoring import scorer
-from pgkeras.entry import entry
+from pgkeras import errors
+from pgkeras.db.session import Session
+from pgkeras.engine.serving import answers, applying
+from pgkeras.engine.serving.cache import Served
 from pgkeras.errors import PgKerasError
+from pgkeras.spec.messages.profiling import ExplainRow
+from pgkeras.spec.records import to_json
 
 
-@entry
-def confusion(session: Session, model: str | None, source: str | None) -> list[Row]:
-    stored = models.read_model(session, models.model_table(session, model))
-    relation = names.existing(session, source)
-    target = stored.encoding.targets[0]
-    if not target.IS_CLASS:
-        message = f"{stored.table} does not predict one label for each row, so it has no confusion matrix"
-        raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_evaluate.")
-    columns = catalog.columns(session, relation)
-    column = next((column for column in columns if column.name == target.name), None)
-    if column is None:
-        raise catalog.missing_column(columns, target.name, relation, "The model was trained to predict it.")
-    count_rows(session, relation, relation, target.name)
-    with scorer(session, stored) as applied:
-        counted = applied.count_answers(relation, class_label_sql(session, column, target.texts))
-
-    value = catalog.label_key(column, target.label_type.base)
-    positions = {value(label): position for position, label in enumerate(target.texts) if label is not None}
-    texts = target_kind_of(target).labels(session, target)
-    cells: Counter[tuple[int, str | None, int]] = Counter()
-    for row in counted:
-        position = positions.get(value(row["label"]), target.width)  # Unseen labels come last.
-        cells[position, texts[position] if position < target.width else row["label"], row["answer"]] += row["total"]
-    return [
-        {"actual": actual, "predicted": texts[answer], "rows": total}
-        for (_, actual, answer), total in sorted(cells.items())
-    ]
-
-
-@entry
-def importance(
-    session: Session, model: str | None, source: str | None, repeats: int | None, seed: int | None
-) -> list[Row]:
-    if repeats is None or not 1 <= repeats <= limits.MAX_REPEATS:
-        raise PgKerasError(errors.INVALID_PARAMETER, f"repeats must be from 1 to the limit of {limits.MAX_REPEATS}")
-    stored = models.read_model(session, models.model_table(session, model))
-    relation = names.existing(session, source)
-    with scorer(session, stored) as applied:
-        rises = loss_rises(applied, relation, seed or 0, repeats)
-    if not all(math.isfinite(rise) for each in rises for rise in each):
-        raise errors.unusable_output("loss")
-    rows: list[Row] = [
-        {"feature": feature.name, "importance": mean(each), "stddev": stdev(each) if repeats > 1 else None}
-        for feature, each in zip(stored.encoding.features, rises)
-    ]
-    return sorted(rows, key=lambda row: -row["importance"])
+def explain_row(
+    session: Session, served: Served, row: bytes | None, label: str | None, labels: Sequence[str | None]
+) -> str | None:
+    """`labels` are the model's. The elements of an array of numbers go by their subscripts."""
+    model, target = served.model, served.model.encoding.targets[0]
+    references = answers.profile_of(model, "madlib_explain").references
+    if not references:
+        message = f"the rows of {model.table} are too wide to explain"
+        raise PgKerasError(errors.LIMIT_EXCEEDED, message, hint="Use madlib_importance.")
+    if target.IS_ARRAY and not labels:
+        labels = [str(subscript) for subscript in range(1, target.width + 1)]
+    position = None if label is None else answers.label_position(model, labels, label)
+    if row is None:
+        return None
+    request = partial(ExplainRow, references=references, label=position, payload=row)
+    chosen, baseline, prediction, *contributions = applying.apply_to_row(session, served, request, is_quick=False)
+    names = [feature.name for feature in model.encoding.features]
+    explanation = {"baseline": baseline, "prediction": prediction, "contributions": dict(zip(names, contributions))}
+    return to_json({"label": labels[int(chosen)], **explanation} if labels else explanation)

@@ -1,4 +1,4 @@
-"""A model's summary table, madlib_history and madlib_trials."""
+"""madlib_history, and the summary table that it reads."""
 
 from __future__ import annotations
 
@@ -35,15 +35,6 @@ SUMMARY_COLUMNS = {
 @entry
 def history(session: Session, model: str | None) -> list[Row]:
     return stored_history(session, models.model_table(session, model))
-
-
-@entry
-def trials(session: Session, model: str | None) -> list[Row]:
-    table = models.model_table(session, model)
-    tried = stored_arguments(session, table).get("tried")
-    if not tried:
-        session.notice(f"{table} was not fitted with trials")
-    return tried if isinstance(tried, list) else []
 
 
 def stored_arguments(session: Session, table: Relation) -> Row:

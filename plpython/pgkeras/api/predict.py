@@ -89,11 +89,11 @@ def _in_form(
     target = answers.answering_target(served.model)
     kind = target_kind_of(target)
     if form == "explanation":
-        from pgkeras.api.contributions import explain_row  # Late, to spare connections that only predict.
+        from pgkeras.api.explain import explain_row  # Late, to spare connections that only predict.
 
         return explain_row(session, served, row, argument, spelt_labels or kind.labels(session, target))
     if form == "interval":
-        from pgkeras.api.intervals import predict_interval
+        from pgkeras.api.predict_interval import predict_interval
 
         return predict_interval(session, served, row, argument)
     if form == "probabilities" and not target.texts and not target.IS_RAW_OUTPUT:

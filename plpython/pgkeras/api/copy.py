@@ -1,32 +1,31 @@
-"""madlib_copy and madlib_rename."""
+"""madlib_copy."""
 
 from __future__ import annotations
 
 from pgkeras import errors
 from pgkeras.db import catalog, companions, freshness, models, names, ownership, store, tables
 from pgkeras.db.dialect import write
-from pgkeras.db.names import Destination, Relation, Table, identifier, literal
-from pgkeras.db.scratch import scratch_name
+from pgkeras.db.names import Destination, Relation, identifier, literal
 from pgkeras.db.session import Session
 from pgkeras.engine.serving.cache import Served
 from pgkeras.engine.serving.own import require_loadable
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 
-_PURPOSES = {"": ownership.MODEL, **companions.PURPOSES}
+PURPOSES = {"": ownership.MODEL, **companions.PURPOSES}
 
 
 @entry
 def copy(session: Session, model: str | None, to: str | None, replace: bool | None) -> str:
     """By DELETE and INSERT, so a model that is there keeps its grants, and its readers are not blocked."""
-    own = _claimed_tables(session, model, to_copy=True)
+    own = claimed_tables(session, model, to_copy=True)
     served = Served(freshness.read(session, own[""], None))
     new = store.claim(session, to, bool(replace), list(own)[1:], "Pass replace := true to overwrite the model.")
     if (existing := names.find(session, new)) and existing.oid == own[""].oid:
         raise PgKerasError(errors.INVALID_PARAMETER, f"cannot copy the model {existing} over itself")
     if existing:  # A model that cannot predict must not take the place of one that can.
         require_loadable(session, served)
-    for suffix, purpose in _PURPOSES.items():
+    for suffix, purpose in PURPOSES.items():
         if suffix in own:
             _copy_table(session, own[suffix], new, suffix)
         elif replace and (stale := companions.find_own(session, new, suffix)):
@@ -37,21 +36,7 @@ def copy(session: Session, model: str | None, to: str | None, replace: bool | No
     return str(new)
 
 
-@entry
-def rename(session: Session, model: str | None, to: str | None) -> str:
-    own = _claimed_tables(session, model)
-    for suffix, table in own.items():
-        tables.require_ours(session, table, _PURPOSES[suffix], "renamed")
-    hint = "Choose another name. To put a model in another model's place, use madlib_copy with replace := true."
-    new = store.claim(session, to, False, list(own)[1:], hint)
-    for suffix, table in own.items():
-        _move_table(session, table, new.sibling(suffix))
-    if "_summary" in own:
-        write(session, f"UPDATE ONLY {new.sibling('_summary').sql} SET model = {literal(str(new))}")
-    return str(new)
-
-
-def _claimed_tables(session: Session, model: str | None, to_copy: bool = False) -> dict[str, Relation]:
+def claimed_tables(session: Session, model: str | None, to_copy: bool = False) -> dict[str, Relation]:
     """By suffix. No fit can replace them until the transaction ends."""
     table = models.model_table(session, model)
     tables.lock_name(session, table, to_copy)
@@ -61,7 +46,7 @@ def _claimed_tables(session: Session, model: str | None, to_copy: bool = False) 
 
 
 def _copy_table(session: Session, table: Relation, model: Destination, suffix: str) -> None:
-    new, purpose = model.sibling(suffix), _PURPOSES[suffix]
+    new, purpose = model.sibling(suffix), PURPOSES[suffix]
     columns = {column.name: column.type_sql for column in catalog.columns(session, table)}
     if existing := names.find(session, new):  # A column that a user added to only one of the two stays theirs.
         shared = {(column.name, column.type_sql) for column in catalog.columns(session, existing)}
@@ -70,17 +55,3 @@ def _copy_table(session: Session, table: Relation, model: Destination, suffix: s
     values = [literal(str(model)) if (suffix, name) == ("_summary", "model") else identifier(name) for name in columns]
     listed = ", ".join(map(identifier, columns))
     write(session, f"INSERT INTO {new.sql} ({listed}) SELECT {', '.join(values)} FROM ONLY {table.sql}")
-
-
-def _move_table(session: Session, table: Relation, new: Table) -> None:
-    moved: Table = table
-    statements = []
-    if table.schema != new.schema:  # By way of names that nothing in either schema has.
-        indexes = session.rows("SELECT indexrelid::regclass::text AS name FROM pg_index WHERE indrelid = $1", table.oid)
-        moved = Table(new.schema, scratch_name().name)
-        statements = [
-            *(f"ALTER INDEX {index['name']} RENAME TO {scratch_name().name}" for index in indexes),
-            f"ALTER TABLE {table.sql} RENAME TO {moved.name}",
-            f"ALTER TABLE {Table(table.schema, moved.name).sql} SET SCHEMA {identifier(new.schema)}",
-        ]
-    write(session, *statements, f"ALTER TABLE {moved.sql} RENAME TO {identifier(new.name)}")

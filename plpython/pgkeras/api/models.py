@@ -1,11 +1,11 @@
-"""madlib_models and madlib_drop."""
+"""madlib_models."""
 
 from __future__ import annotations
 
 import json
 
 from pgkeras import errors
-from pgkeras.db import catalog, companions, discovery, encoders, models, names, ownership, tables
+from pgkeras.db import catalog, companions, discovery, encoders, models, names
 from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation
@@ -20,25 +20,6 @@ def list_models(session: Session) -> list[Row]:
     dialect(session).require_whole_view(session, "madlib_models")
     with discovery.without_policies(session):
         return [_listing(session, table) for table in discovery.readable_models(session)]
-
-
-@entry
-def drop(session: Session, model: str | None, if_exists: bool | None) -> list[str]:
-    if if_exists and names.look_up(session, model) is None:
-        session.notice(f"model '{model}' does not exist, skipping")
-        return []
-    table = models.model_table(session, model)
-    tables.lock_name(session, table)
-    own: dict[Relation, ownership.Purpose] = {table: ownership.MODEL}
-    for suffix, purpose in companions.PURPOSES.items():
-        if companion := companions.find_own(session, table, suffix):
-            own[companion] = purpose
-    for stray in companions.strays(session, table):
-        if stray.table in own and (owner := companions.owner_of(session, stray)):
-            session.notice(f"{stray.table} is kept, since it belongs to the model {owner}")
-            del own[stray.table]
-    tables.drop(session, own)
-    return [str(each) for each in own]
 
 
 def _own_tables(session: Session, table: Relation) -> list[Relation]:

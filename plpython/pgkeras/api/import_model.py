@@ -1,14 +1,12 @@
-"""madlib_export and madlib_import."""
+"""madlib_import."""
 
 from __future__ import annotations
 
 import json
-from dataclasses import replace as copy_with
 
-import pgkeras
-from pgkeras import errors, limits
+from pgkeras import errors
 from pgkeras.api import history, imported
-from pgkeras.db import models, store
+from pgkeras.db import store
 from pgkeras.db.models import Model, Training
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import cluster_job
@@ -17,32 +15,8 @@ from pgkeras.engine.serving.answers import task_of
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import PART_BYTES
-from pgkeras.spec import records
-from pgkeras.spec.messages.tools import ExportFile, ImportFile
+from pgkeras.spec.messages.tools import ImportFile
 from pgkeras.spec.network import wiring
-
-# Leaves room for the config and the manifest, so that every export can be imported.
-_MAX_EXPORTED_WEIGHT_BYTES = limits.MAX_UNPACKED_FILE_BYTES * 9 // 10
-
-
-@entry
-def export_model(session: Session, model: str | None) -> bytes:
-    stored = models.read_model(session, models.model_table(session, model))
-    weights = bytearray()
-    for part in models.weight_parts(session, stored):
-        weights += part
-        if len(weights) > _MAX_EXPORTED_WEIGHT_BYTES:
-            message = f"the weights of {stored.table} exceed the limit of {_MAX_EXPORTED_WEIGHT_BYTES} bytes for a file"
-            raise PgKerasError(errors.LIMIT_EXCEEDED, message, hint="Move such a model with pg_dump.")
-    manifest = {
-        "format_version": models.FORMAT_VERSION,
-        "pgkeras_version": pgkeras.__version__,
-        "encoding": stored.encoding,
-        "recipe": copy_with(stored.training.recipe, function_table=None),
-    }
-    request = ExportFile(stored.architecture, records.dump(manifest), weights)
-    with cluster_job(session) as cluster:
-        return bytes(cluster.ask_here(request).payload)
 
 
 @entry

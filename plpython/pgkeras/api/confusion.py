@@ -1,0 +1,44 @@
+"""madlib_confusion."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from pgkeras import errors
+from pgkeras.columns.backend.kinds import target_kind_of
+from pgkeras.columns.classes.backend import class_label_sql
+from pgkeras.db import catalog, models, names
+from pgkeras.db.session import Row, Session
+from pgkeras.engine.profile.targets import count_rows
+from pgkeras.engine.serving.scoring import scorer
+from pgkeras.entry import entry
+from pgkeras.errors import PgKerasError
+
+
+@entry
+def confusion(session: Session, model: str | None, source: str | None) -> list[Row]:
+    stored = models.read_model(session, models.model_table(session, model))
+    relation = names.existing(session, source)
+    target = stored.encoding.targets[0]
+    if not target.IS_CLASS:
+        message = f"{stored.table} does not predict one label for each row, so it has no confusion matrix"
+        raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_evaluate.")
+    columns = catalog.columns(session, relation)
+    column = next((column for column in columns if column.name == target.name), None)
+    if column is None:
+        raise catalog.missing_column(columns, target.name, relation, "The model was trained to predict it.")
+    count_rows(session, relation, relation, target.name)
+    with scorer(session, stored) as applied:
+        counted = applied.count_answers(relation, class_label_sql(session, column, target.texts))
+
+    value = catalog.label_key(column, target.label_type.base)
+    positions = {value(label): position for position, label in enumerate(target.texts) if label is not None}
+    texts = target_kind_of(target).labels(session, target)
+    cells: Counter[tuple[int, str | None, int]] = Counter()
+    for row in counted:
+        position = positions.get(value(row["label"]), target.width)  # Unseen labels come last.
+        cells[position, texts[position] if position < target.width else row["label"], row["answer"]] += row["total"]
+    return [
+        {"actual": actual, "predicted": texts[answer], "rows": total}
+        for (_, actual, answer), total in sorted(cells.items())
+    ]

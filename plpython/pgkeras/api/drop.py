@@ -1,0 +1,27 @@
+"""madlib_drop."""
+
+from __future__ import annotations
+
+from pgkeras.db import companions, models, names, ownership, tables
+from pgkeras.db.names import Relation
+from pgkeras.db.session import Session
+from pgkeras.entry import entry
+
+
+@entry
+def drop(session: Session, model: str | None, if_exists: bool | None) -> list[str]:
+    if if_exists and names.look_up(session, model) is None:
+        session.notice(f"model '{model}' does not exist, skipping")
+        return []
+    table = models.model_table(session, model)
+    tables.lock_name(session, table)
+    own: dict[Relation, ownership.Purpose] = {table: ownership.MODEL}
+    for suffix, purpose in companions.PURPOSES.items():
+        if companion := companions.find_own(session, table, suffix):
+            own[companion] = purpose
+    for stray in companions.strays(session, table):
+        if stray.table in own and (owner := companions.owner_of(session, stray)):
+            session.notice(f"{stray.table} is kept, since it belongs to the model {owner}")
+            del own[stray.table]
+    tables.drop(session, own)
+    return [str(each) for each in own]
