@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pgkeras import errors
 from pgkeras.db import models, names
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.serving import answers, binning
+from pgkeras.engine.serving import answers
+from pgkeras.engine.serving.drift import compare, records_sql, verdict
 from pgkeras.engine.serving.scoring import scorer
-from pgkeras.engine.serving.shifts import compare, verdict
 from pgkeras.entry import entry
 from pgkeras.spec import records
 from pgkeras.spec.profile import MISSING, UNSEEN
@@ -23,7 +23,7 @@ def drift(session: Session, model: str | None, source: str | None) -> list[Row]:
     if len(columns) != len(features) or not all(column.is_sound() for column in columns):
         raise records.damaged("Its profile does not fit its features.")
     with session.showing("pgkeras measuring drift"), scorer(session, stored) as applied:
-        results = applied.count_in_bins(binning.records_sql(session, stored.encoding, relation))
+        results = applied.count_in_bins(records_sql(session, stored.encoding, relation))
     if not results:
         raise errors.empty_table(relation)
 

@@ -19,11 +19,11 @@ from pgkeras.engine.driver.cluster import Cluster, cluster_job
 from pgkeras.engine.driver.driver import Driver, Strategy
 from pgkeras.engine.driver.judging import Rescoring
 from pgkeras.engine.driver.learner import Learner, State
+from pgkeras.engine.driver.parallelism import threads_for
 from pgkeras.engine.driver.progress import watched
 from pgkeras.engine.driver.schedules import Averaged
 from pgkeras.engine.driver.search import Search
 from pgkeras.engine.driver.stopping import FixedEpochs
-from pgkeras.engine.driver.threads import threads_for
 from pgkeras.engine.packing.pack import TRAINING, VALIDATION, packed_table
 from pgkeras.engine.profile.shapes import fit_inputs
 from pgkeras.errors import PgKerasError

@@ -9,8 +9,7 @@ from pgkeras.api.fitting.design import Design
 from pgkeras.api.fitting.options import Options
 from pgkeras.db.session import Row
 from pgkeras.engine.driver.cluster import Cluster
-from pgkeras.engine.driver.shards import shard_count
-from pgkeras.engine.driver.threads import threads_for
+from pgkeras.engine.driver.parallelism import shard_count, threads_for
 from pgkeras.engine.packing.pack import rows_per_buffer
 from pgkeras.spec.network import ensemble
 

@@ -24,9 +24,9 @@ from pgkeras.engine.driver.driver import Driver
 from pgkeras.engine.driver.epochs import Outcome, outcome_of, run_epochs
 from pgkeras.engine.driver.learner import Learner
 from pgkeras.engine.driver.measuring import measured
+from pgkeras.engine.driver.parallelism import likely_shard_count
 from pgkeras.engine.driver.profiling import profiled
 from pgkeras.engine.driver.progress import watched
-from pgkeras.engine.driver.shards import likely_shard_count
 from pgkeras.engine.embedding.packed import embed_buffers
 from pgkeras.engine.packing.holdout import held_out_sql
 from pgkeras.engine.packing.pack import TRAINING, VALIDATION, packed_table

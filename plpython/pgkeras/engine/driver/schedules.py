@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from pgkeras.engine.driver import momentum
-from pgkeras.engine.driver.averaging import Averaging
+from pgkeras.engine.driver.averaging import Averaging, looking_ahead, trained_weights
 from pgkeras.engine.driver.cluster import Cluster, Place
 from pgkeras.engine.driver.learner import SECTIONS, Learner, State
 from pgkeras.engine.driver.passes import Passes, Task, buffer_order
@@ -47,8 +46,8 @@ class Averaged:
         }
 
     def _round(self, passes: Passes, learner: Learner, number: int) -> list[Trained]:
-        mean = momentum.trained_weights(learner) if learner.pace.momentum else []
-        learner.state = momentum.looking_ahead(passes.cluster, learner, mean)
+        mean = trained_weights(learner) if learner.pace.momentum else []
+        learner.state = looking_ahead(passes.cluster, learner, mean)
         results: list[Trained] = []
         for wave in waves(passes.cluster, passes.packed.shards_of(TRAINING)):
             tasks = {place: Task(learner, shard) for place, shard in wave.items()}

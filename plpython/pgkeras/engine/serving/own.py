@@ -9,7 +9,7 @@ from typing import Any
 from pgkeras.db.dialect import dialect
 from pgkeras.db.session import Session
 from pgkeras.engine.embedding.loading import hand_over_needed
-from pgkeras.engine.serving import answers, binning, cache
+from pgkeras.engine.serving import answers, cache, drift
 from pgkeras.engine.serving.cache import Served
 from pgkeras.engine.site import custom, lifecycle, steps
 from pgkeras.engine.site.worker import Worker
@@ -52,7 +52,7 @@ def begin_binning(session: Session, entry: Served, evaluation: Evaluation) -> No
     columns = answers.profile_of(entry.model, "madlib_drift").columns
     with lifecycle.borrowed(session) as worker:
         hand_over_needed(session, worker, entry.model.encoding.encoders, entry.model.table.schema)
-        worker.ask(session, BeginBinning(binning.with_null_flags(entry.model.encoding), columns))
+        worker.ask(session, BeginBinning(drift.with_null_flags(entry.model.encoding), columns))
 
 
 def evaluate(session: Session, buffer: bytes) -> str:

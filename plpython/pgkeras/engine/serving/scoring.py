@@ -13,8 +13,8 @@ from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, identifier
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import Cluster, cluster_job
+from pgkeras.engine.driver.parallelism import threads_for
 from pgkeras.engine.driver.passes import summarise
-from pgkeras.engine.driver.threads import threads_for
 from pgkeras.engine.packing.pack import grouping_by_sort, rows_per_buffer
 from pgkeras.engine.packing.rows import record_sql
 from pgkeras.engine.profile.targets import count_rows

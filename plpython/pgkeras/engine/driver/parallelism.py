@@ -1,15 +1,20 @@
-"""How many shards a fit gets."""
+"""How many shards a fit gets, and how many threads a worker gets, when the user does not say."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
+from pgkeras.engine.driver.cluster import Cluster
+from pgkeras.spec.network import topology
+from pgkeras.spec.network.architecture import Architecture
 
 _ROWS_WORTH_AN_AVERAGE = 2500
 """About as many as train in the time that it takes to average one shard."""
+_SMALL_NETWORK_WEIGHTS = 1_000_000
 
 
 def shard_count(session: Session, requested: int | None, rows: int) -> int:
@@ -25,3 +30,14 @@ def likely_shard_count(session: Session, requested: int | None, source: Relation
     """By the statistics, for starting workers before the rows are counted. No result depends on it."""
     rows = session.value("SELECT reltuples::bigint FROM pg_class WHERE oid = $1", source.oid)
     return shard_count(session, requested, rows)
+
+
+def threads_for(cluster: Cluster, architectures: Sequence[Architecture], parallel_work: int) -> int:
+    """A second thread may as well slow a small dense network as speed it, and it changes the bits."""
+    if all(_is_small(architecture) for architecture in architectures):
+        return 1
+    return cluster.default_threads(parallel_work)
+
+
+def _is_small(architecture: Architecture) -> bool:
+    return topology.is_dense(architecture) and topology.dense_weight_estimate(architecture) < _SMALL_NETWORK_WEIGHTS

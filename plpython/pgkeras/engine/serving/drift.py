@@ -1,10 +1,18 @@
-"""How far one histogram is from another, and whether that is more than chance."""
+"""Measuring drift: the records that are counted in bins, and how far one histogram is from another."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
+
+from pgkeras.columns.label_set.spec import LabelSet
+from pgkeras.db import citus
+from pgkeras.db.names import Relation, identifier
+from pgkeras.db.session import Session
+from pgkeras.engine.packing.rows import field_sqls, joined_fields
+from pgkeras.spec.encoding import Encoding
 
 _VERDICTS = (("drifted", 0.25), ("shifted", 0.1))
 """The customary lines for the population stability index."""
@@ -51,3 +59,21 @@ def _chi_square_tail(statistic: float, degrees: int) -> float:
         return 1.0
     variance = 2 / (9 * degrees)
     return math.erfc(((statistic / degrees) ** (1 / 3) - 1 + variance) / math.sqrt(2 * variance)) / 2
+
+
+def with_null_flags(encoding: Encoding) -> Encoding:
+    """In the place of a target, these records say which features are NULL."""
+    return replace(encoding, targets=[LabelSet("nulls", [feature.name for feature in encoding.features])])
+
+
+def records_sql(session: Session, encoding: Encoding, source: Relation) -> str:
+    """A query with the columns record and id."""
+    fields, flags = [], []
+    for feature, field in zip(encoding.features, field_sqls(session, encoding.features, source)):
+        is_null = f"{identifier(feature.name)} IS NULL"
+        if feature.IS_ARRAY:  # Whose own field refuses NULL.
+            field = f"CASE WHEN {is_null} THEN decode(repeat('00', {4 * feature.width}), 'hex') ELSE {field} END"
+        fields.append(field)
+        flags.append(f"decode(CASE WHEN {is_null} THEN '01' ELSE '00' END, 'hex')")
+    record = joined_fields(fields + flags)
+    return f"SELECT {record} AS record, 0 AS id FROM {citus.rows_here(session, source, record)}"
