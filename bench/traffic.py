@@ -13,7 +13,7 @@ import numpy as np
 
 from bench.database import Database
 from bench.networks import dense, layer
-from pgkeras.engine.driver.pace import most_rounds
+from pgkeras.engine.driver.rounds import most_rounds
 
 PARTS = ("rounds", "hopping")
 _ROWS = 20_000

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pgkeras.cli.extension import Extension
-from pgkeras.cli.report.findings import gather
+from pgkeras.cli.report.data import gather
 from pgkeras.cli.report.page import render
 from tests.cli.test_report import Page
 from tests.db.test_dump import dump_and_restore

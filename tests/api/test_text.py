@@ -9,7 +9,7 @@ import pytest
 
 from pgkeras import limits
 from pgkeras.cli.extension import Extension
-from pgkeras.cli.report.findings import gather
+from pgkeras.cli.report.data import gather
 from pgkeras.cli.report.page import render
 from pgkeras.columns.text.worker import term_hashes
 from pgkeras.db.catalog import Column

@@ -9,7 +9,7 @@ import pytest
 import safetensors.numpy
 from scipy.special import erf, softmax
 
-from pgkeras.cli.encoders.settings import own_settings
+from pgkeras.cli.encoders.settings import import_settings
 from pgkeras.cli.encoders.sources import Folder
 from pgkeras.cli.process import CommandError
 from tests.support import encoders, fits
@@ -57,7 +57,7 @@ def test_a_folder_is_used_as_its_own_settings_say(db, tmp_path):
     ],
 )
 def test_the_settings_in_a_models_files(tmp_path, documents, given, expected):
-    settings = own_settings(Folder(str(encoders.folder(tmp_path, **documents))), given)
+    settings = import_settings(Folder(str(encoders.folder(tmp_path, **documents))), given)
     assert {key: settings[key] for key in expected} == expected
 
 
@@ -70,7 +70,7 @@ def test_the_settings_in_a_models_files(tmp_path, documents, given, expected):
 )
 def test_settings_that_cannot_be_followed_are_refused(tmp_path, documents, words):
     with pytest.raises(CommandError, match=words):
-        own_settings(Folder(str(encoders.folder(tmp_path, **documents))), {})
+        import_settings(Folder(str(encoders.folder(tmp_path, **documents))), {})
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from pgkeras.cli.extension import Extension
 from pgkeras.cli.report.charts import calibration_points, confusion_matrix
-from pgkeras.cli.report.findings import gather
+from pgkeras.cli.report.data import gather
 from pgkeras.cli.report.page import render
 from tests.support.command import pgkeras
 

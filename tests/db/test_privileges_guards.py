@@ -92,7 +92,7 @@ def keras_file(config):
 
 def exchange(*headers):
     request = json.dumps(
-        {"job": "mine", "deliveries": [{"to": [{"site": 0, "lane": 0}], "header": each} for each in headers]}
+        {"job": "mine", "deliveries": [{"to": [{"site": 0, "rank": 0}], "header": each} for each in headers]}
     )
     return "SELECT _pgkeras_exchange(0, %s, NULL)", [request]
 
@@ -316,9 +316,9 @@ def test_junk_to_the_internal_functions_and_aggregates_works_or_is_refused(db, m
     array, vector = {"kind": "array", "name": "x", "shape": [2]}, {"kind": "vector", "name": "y", "width": 1}
     requests = {
         "SELECT _pgkeras_exchange(0, %s, NULL)": json.loads(exchange({"op": "Survey"})[1][0]),
-        "SELECT _pgkeras_fit_step(%s, 0, 0, 'abc')": {"job": "mine", "readers": {"0": [{"lane": 0, "keep_as": None}]}},
+        "SELECT _pgkeras_fit_step(%s, 0, 0, 'abc')": {"job": "mine", "readers": {"0": [{"rank": 0, "keep_as": None}]}},
         "SELECT _pgkeras_as_blocks(%s, 'abc')": {"features": [array], "targets": [vector]},
-        "SELECT _pgkeras_finish_pass(ROW(%s, NULL, NULL, NULL))": {"lanes": [0]},
+        "SELECT _pgkeras_finish_pass(ROW(%s, NULL, NULL, NULL))": {"ranks": [0]},
         "SELECT _pgkeras_predict_buffer(%s, 'abc')": {"model": model, "form": "answers"},
         "SELECT _pgkeras_answer('m', '{}', %s, NULL)": "answer",
         RAISED.format("_pgkeras_predict('m', '{}', 'answer', NULL, ARRAY[%s, NULL]::name[])"): "",
@@ -348,10 +348,10 @@ def test_direct_calls_cannot_start_workers_without_end(db, connect):
     other = connect()
     require_local(other)
     processes = Processes(other)
-    lanes = [{"site": 0, "lane": lane} for lane in range(10_000)]
-    request = {"job": "mine", "deliveries": [{"to": lanes, "header": HOLD}]}
+    ranks = [{"site": 0, "rank": rank} for rank in range(10_000)]
+    request = {"job": "mine", "deliveries": [{"to": ranks, "header": HOLD}]}
     refusal(other, "SELECT _pgkeras_exchange(0, %s, NULL)", [json.dumps(request)])
-    refusal(other, "SELECT _pgkeras_finish_pass(ROW(%s, NULL, NULL, NULL))", ['{"lanes": [0]}'])
+    refusal(other, "SELECT _pgkeras_finish_pass(ROW(%s, NULL, NULL, NULL))", ['{"ranks": [0]}'])
     assert processes.workers() == []
 
 

@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from pgkeras.engine.driver.pace import batch_size_for, pace_of, with_matched_rate
+from pgkeras.engine.driver.rounds import batch_size_for, round_plan_for, with_matched_rate
 from pgkeras.spec.calls import Call
-from pgkeras.spec.messages.training import Pace
+from pgkeras.spec.messages.training import RoundPlan
 from pgkeras.spec.recipe import Recipe
 from tests.support import fits
 
@@ -103,17 +103,17 @@ def test_the_default_number_of_shards_follows_the_rows(db, rows, most):
 @pytest.mark.parametrize(
     ("optimizer", "rows", "shards", "expected"),
     [
-        (Call("adam"), 60_000, 1, Pace(1, 1)),
-        (Call("adam"), 60_000, 2, Pace(2, 1)),
-        (Call("adam"), 60_000, 8, Pace(8, 4, 0.95)),
-        (Call("adam"), 60_000, 32, Pace(32, 14, 0.5)),
-        (Call("adam"), 10**9, 100, Pace(100, 16, 1)),
-        (Call("adam"), 500, 32, Pace(32, 1)),
-        (Call("SGD", {"momentum": 0.9}), 60_000, 16, Pace(16, 3)),
+        (Call("adam"), 60_000, 1, RoundPlan(1, 1)),
+        (Call("adam"), 60_000, 2, RoundPlan(2, 1)),
+        (Call("adam"), 60_000, 8, RoundPlan(8, 4, 0.95)),
+        (Call("adam"), 60_000, 32, RoundPlan(32, 14, 0.5)),
+        (Call("adam"), 10**9, 100, RoundPlan(100, 16, 1)),
+        (Call("adam"), 500, 32, RoundPlan(32, 1)),
+        (Call("SGD", {"momentum": 0.9}), 60_000, 16, RoundPlan(16, 3)),
     ],
 )
 def test_rounds_follow_the_shards_and_their_steps(optimizer, rows, shards, expected):
-    assert pace_of(Recipe(optimizer, Call("mse"), [], 32), rows, shards) == expected
+    assert round_plan_for(Recipe(optimizer, Call("mse"), [], 32), rows, shards) == expected
 
 
 @pytest.mark.parametrize(

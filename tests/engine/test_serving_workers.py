@@ -32,7 +32,7 @@ from tests.support.watching import (
 pytestmark = pytest.mark.postgres_only("starts a single PostgreSQL server of its own")
 NEEDS_KERAS = '[{"class_name": "Dense", "config": {"units": 400}}, {"class_name": "LayerNormalization"}, \
                 {"class_name": "Dense", "config": {"units": 400}}]'
-HOLD = """SELECT madlib._pgkeras_exchange(0, '{"job": "j", "deliveries": [{"to": [{"site": 0, "lane": 0}],
+HOLD = """SELECT madlib._pgkeras_exchange(0, '{"job": "j", "deliveries": [{"to": [{"site": 0, "rank": 0}],
           "header": {"op": "Hold", "import_keras": false}}]}', NULL)"""
 
 

@@ -22,7 +22,7 @@ def squared(a, b):
 
 
 def to_every_site(*headers):
-    deliveries = [{"to": [{"site": None, "lane": 0}], "header": header} for header in headers]
+    deliveries = [{"to": [{"site": None, "rank": 0}], "header": header} for header in headers]
     return json.dumps({"job": "test", "deliveries": deliveries})
 
 

@@ -8,7 +8,7 @@ from pgkeras.db.dialect import write
 from pgkeras.db.names import Destination, Relation, identifier, literal
 from pgkeras.db.session import Session
 from pgkeras.engine.serving.cache import Served
-from pgkeras.engine.serving.own import require_loadable
+from pgkeras.engine.serving.dedicated import require_loadable
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 
@@ -18,16 +18,18 @@ PURPOSES = {"": ownership.MODEL, **companions.PURPOSES}
 @entry
 def copy(session: Session, model: str | None, to: str | None, replace: bool | None) -> str:
     """By DELETE and INSERT, so a model that is there keeps its grants, and its readers are not blocked."""
-    own = claimed_tables(session, model, to_copy=True)
-    served = Served(freshness.read(session, own[""], None))
-    new = store.claim(session, to, bool(replace), list(own)[1:], "Pass replace := true to overwrite the model.")
-    if (existing := names.find(session, new)) and existing.oid == own[""].oid:
+    model_tables = claimed_tables(session, model, to_copy=True)
+    served = Served(freshness.read(session, model_tables[""], None))
+    new = store.claim(
+        session, to, bool(replace), list(model_tables)[1:], "Pass replace := true to overwrite the model."
+    )
+    if (existing := names.find(session, new)) and existing.oid == model_tables[""].oid:
         raise PgKerasError(errors.INVALID_PARAMETER, f"cannot copy the model {existing} over itself")
     if existing:  # A model that cannot predict must not take the place of one that can.
         require_loadable(session, served)
     for suffix, purpose in PURPOSES.items():
-        if suffix in own:
-            _copy_table(session, own[suffix], new, suffix)
+        if suffix in model_tables:
+            _copy_table(session, model_tables[suffix], new, suffix)
         elif replace and (stale := companions.find_own(session, new, suffix)):
             if suffix == "_info":
                 tables.drop(session, {stale: purpose})

@@ -15,13 +15,13 @@ def drop(session: Session, model: str | None, if_exists: bool | None) -> list[st
         return []
     table = models.model_table(session, model)
     tables.lock_name(session, table)
-    own: dict[Relation, ownership.Purpose] = {table: ownership.MODEL}
+    model_tables: dict[Relation, ownership.Purpose] = {table: ownership.MODEL}
     for suffix, purpose in companions.PURPOSES.items():
         if companion := companions.find_own(session, table, suffix):
-            own[companion] = purpose
+            model_tables[companion] = purpose
     for stray in companions.strays(session, table):
-        if stray.table in own and (owner := companions.owner_of(session, stray)):
+        if stray.table in model_tables and (owner := companions.owner_of(session, stray)):
             session.notice(f"{stray.table} is kept, since it belongs to the model {owner}")
-            del own[stray.table]
-    tables.drop(session, own)
-    return [str(each) for each in own]
+            del model_tables[stray.table]
+    tables.drop(session, model_tables)
+    return [str(each) for each in model_tables]

@@ -22,7 +22,7 @@ def list_models(session: Session) -> list[Row]:
         return [_listing(session, table) for table in discovery.readable_models(session)]
 
 
-def _own_tables(session: Session, table: Relation) -> list[Relation]:
+def _model_tables(session: Session, table: Relation) -> list[Relation]:
     found = [companions.find(session, table, suffix) for suffix in companions.SUFFIXES]
     return [table, *filter(None, found)]
 
@@ -31,7 +31,7 @@ def _listing(session: Session, table: Relation) -> Row:
     """What can be learnt of one model. A fault is part of the answer, so that it hides no other model."""
     row: Row = {"model": str(table)}
     try:
-        oids = [each.oid for each in _own_tables(session, table)]
+        oids = [each.oid for each in _model_tables(session, table)]
         row["bytes"] = session.value(f"SELECT {' + '.join(f'pg_total_relation_size({oid}::oid)' for oid in oids)}")
         _require_safe(session, table)
         model = models.read_any_model(session, table)

@@ -13,14 +13,14 @@ from pgkeras.entry import entry
 
 @entry
 def rename(session: Session, model: str | None, to: str | None) -> str:
-    own = claimed_tables(session, model)
-    for suffix, table in own.items():
+    model_tables = claimed_tables(session, model)
+    for suffix, table in model_tables.items():
         tables.require_ours(session, table, PURPOSES[suffix], "renamed")
     hint = "Choose another name. To put a model in another model's place, use madlib_copy with replace := true."
-    new = store.claim(session, to, False, list(own)[1:], hint)
-    for suffix, table in own.items():
+    new = store.claim(session, to, False, list(model_tables)[1:], hint)
+    for suffix, table in model_tables.items():
         _move_table(session, table, new.sibling(suffix))
-    if "_summary" in own:
+    if "_summary" in model_tables:
         write(session, f"UPDATE ONLY {new.sibling('_summary').sql} SET model = {literal(str(new))}")
     return str(new)
 

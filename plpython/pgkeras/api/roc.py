@@ -35,15 +35,15 @@ def roc(session: Session, model: str | None, source: str | None, label: str | No
     (field,) = field_sqls(session, [target], relation)
     with session.showing("pgkeras scoring"):
         rows = count_rows(session, relation, relation, target.name)
-        judged = f"{identifier(target.name)} IS NOT NULL"
+        is_scored = f"{identifier(target.name)} IS NOT NULL"
         if target.IS_CLASS:
             is_known = f"{field} <> int2send(({UNKNOWN})::int2)"
-            _note_unknown_labels(session, relation, target.name, f"{judged} AND NOT {is_known}", rows, labels)
-            judged += f" AND {is_known}"
+            _note_unknown_labels(session, relation, target.name, f"{is_scored} AND NOT {is_known}", rows, labels)
+            is_scored += f" AND {is_known}"
         if position is None:
             position = _rarer_class(session, stored, relation, field)
         with predictor(session, stored, use_gpus=False) as applied:
-            found = thresholds(applied, relation, position, _has_label(stored, field, position), judged)
+            found = thresholds(applied, relation, position, _has_label(stored, field, position), is_scored)
     return [_row(each, found[-1], labels[position]) for each in found]
 
 

@@ -9,7 +9,7 @@ from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver import hosts
 from pgkeras.engine.site import facts
 from pgkeras.entry import entry
-from pgkeras.spec.messages.site import Findings
+from pgkeras.spec.messages.site import HostReport
 
 
 @entry
@@ -21,7 +21,7 @@ def version(session: Session) -> list[Row]:
     return rows
 
 
-def _row(segment: int, findings: Findings) -> Row:
-    columns = asdict(findings)
+def _row(segment: int, report: HostReport) -> Row:
+    columns = asdict(report)
     versions = columns.pop("versions") or {}
     return {"segment": segment, **columns, **versions}

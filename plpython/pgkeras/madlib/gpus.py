@@ -63,7 +63,7 @@ def placement(session: Session, rules: str | None) -> Placement:
 
 def _gpus_by_host(session: Session, source: str) -> dict[str, list[str]]:
     """One site answers for each host."""
-    places = {segment["host"]: Place(segment["site"], lane=0) for segment in dialect(session).segments(session)}
+    places = {segment["host"]: Place(segment["site"], rank=0) for segment in dialect(session).segments(session)}
     with cluster_job(session) as cluster:
         cluster.ask(list(places.values()), Hold(import_keras=False))
         replies = cluster.ask(list(places.values()), ListGpus(source))

@@ -44,7 +44,7 @@ def write_single(fit: Fit, trial: Trial) -> None:
     _add_version_and_class_counts(summary, fit)
     _add_types_and_constant(summary, fit)
     _add_metrics(summary, trial)
-    summary.add("integer[]", metrics_iters=list(trial.judged))
+    summary.add("integer[]", metrics_iters=list(trial.evaluated))
     outputs.add_class_values(fit.session, summary, fit.encoding, _dependent_types(fit))
     _write_models(fit, [trial], store.MODEL_COLUMNS)
     outputs.rewrite(fit.session, fit.table.sibling("_summary"), ownership.SUMMARY, [summary])
@@ -57,7 +57,7 @@ def write_multiple(fit: Fit, trials: Sequence[Trial], selection_table: str | Non
     summary.add("integer", metrics_compute_frequency=given.metrics_compute_frequency or iterations)
     summary.add("boolean", warm_start=bool(given.warm_start))
     _add_summary_end(summary, fit)
-    summary.add("integer[]", metrics_iters=list(trials[0].judged))
+    summary.add("integer[]", metrics_iters=list(trials[0].evaluated))
     _write_several(fit, trials, [_info(fit, trial) for trial in trials], summary)
 
 
@@ -69,7 +69,7 @@ def write_automl(
     summary.add("boolean", use_gpus=bool(fit.arguments.use_gpus))
     summary.add("integer", metrics_compute_frequency=fit.arguments.metrics_compute_frequency)
     _add_summary_end(summary, fit)
-    infos = [_info(fit, trial).add("integer[]", metrics_iters=list(trial.judged)) for trial in trials]
+    infos = [_info(fit, trial).add("integer[]", metrics_iters=list(trial.evaluated)) for trial in trials]
     for info, trial in zip(infos, trials):
         if trial.rung:
             info.add("integer", s=trial.rung.bracket, i=trial.rung.round)
@@ -143,7 +143,7 @@ def _add_metrics(row: OutputRow, trial: Trial) -> None:
     row.add("text[]", metrics_type=[str(call) for call in recipe.metrics] or None)
     row.add("text", loss_type=str(recipe.loss))
     for split in ("training", "validation"):
-        scores = [epoch.judged[split] for epoch in trial.judged.values() if split in epoch.judged]
+        scores = [epoch.evaluated[split] for epoch in trial.evaluated.values() if split in epoch.evaluated]
         metrics = [metric_value(recipe, each) for each in scores] if recipe.metrics else []
         losses = [each.loss for each in scores]
         row.add("float8", **{f"{split}_metrics_final": _last(metrics), f"{split}_loss_final": _last(losses)})
@@ -159,4 +159,4 @@ def _dependent_types(fit: Fit) -> list[str]:
 
 
 def _elapsed_seconds(fit: Fit, trial: Trial) -> list[float]:
-    return [epoch.ended - fit.started for epoch in trial.judged.values()]
+    return [epoch.ended - fit.started for epoch in trial.evaluated.values()]

@@ -17,7 +17,7 @@ from pgkeras.db.session import Session
 from pgkeras.engine.driver.averaging import RowWeightedMean
 from pgkeras.engine.driver.cluster import Cluster, cluster_job
 from pgkeras.engine.driver.driver import Driver, Strategy
-from pgkeras.engine.driver.judging import Rescoring
+from pgkeras.engine.driver.evaluation import Rescoring
 from pgkeras.engine.driver.learner import Learner, State
 from pgkeras.engine.driver.parallelism import threads_for
 from pgkeras.engine.driver.progress import watched
@@ -126,17 +126,17 @@ class Fit:
                 trial.learner.epochs = stored.training.epochs
 
     def train_alone(self, trial: Trial, iterations: int) -> None:
-        judging = Rescoring(self.arguments.metrics_compute_frequency, refuses_divergence=True)
-        strategy = Strategy(Averaged(RowWeightedMean()), judging, FixedEpochs(iterations), self._report)
+        evaluator = Rescoring(self.arguments.metrics_compute_frequency, refuses_divergence=True)
+        strategy = Strategy(Averaged(RowWeightedMean()), evaluator, FixedEpochs(iterations), self._report)
         with self._driver([trial], at_once=1) as driver:
             driver.train([trial.learner], strategy)
 
     @contextmanager
     def search(self, trials: Sequence[Trial], at_once: int) -> Iterator[Search]:
         """A search among trials like these, of which `at_once` can train side by side."""
-        judging = Rescoring(self.arguments.metrics_compute_frequency, refuses_divergence=False)
+        evaluator = Rescoring(self.arguments.metrics_compute_frequency, refuses_divergence=False)
         with self._driver(trials, at_once) as driver:
-            yield Search(driver, judging, self._report)
+            yield Search(driver, evaluator, self._report)
 
     @contextmanager
     def _driver(self, trials: Sequence[Trial], at_once: int) -> Iterator[Driver]:
@@ -169,7 +169,7 @@ class Fit:
     def _report(self, learners: Sequence[Learner], last: bool) -> None:
         history = learners[0].history
         lines = [f"iteration {len(history)} took {history[-1].seconds:.2f} s"]
-        if history[-1].judged:
+        if history[-1].evaluated:
             lines += [self._trials[learner].latest_scores() for learner in learners]
         self.session.info("\n".join(lines))
 

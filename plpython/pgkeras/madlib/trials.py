@@ -27,9 +27,9 @@ class Trial:
         return len(self.learner.history)
 
     @property
-    def judged(self) -> dict[int, Epoch]:
+    def evaluated(self) -> dict[int, Epoch]:
         """The iterations that have metrics, by their number in this call."""
-        return {number: epoch for number, epoch in enumerate(self.learner.history, 1) if epoch.judged}
+        return {number: epoch for number, epoch in enumerate(self.learner.history, 1) if epoch.evaluated}
 
     @property
     def loss(self) -> float:
@@ -38,7 +38,7 @@ class Trial:
     def latest_scores(self) -> str:
         """As the INFO after an iteration shows them."""
         splits = []
-        for split, scores in self.learner.history[-1].judged.items():
+        for split, scores in self.learner.history[-1].evaluated.items():
             metrics = "".join(f", {call} {metric_value(self.recipe, scores):.4g}" for call in self.recipe.metrics)
             splits.append(f"{split} loss {scores.loss:.4g}{metrics}")
         return (f"mst_key {self.key}: " if self.key else "") + "; ".join(splits)

@@ -17,8 +17,8 @@ from pgkeras.columns.backend.kinds import Candidate, TargetProfile, target_kind_
 from pgkeras.columns.spec import REGRESSION
 from pgkeras.db.catalog import Column
 from pgkeras.db.session import Session
-from pgkeras.engine.driver.pace import batch_size_for, with_matched_rate
 from pgkeras.engine.driver.parallelism import shard_count
+from pgkeras.engine.driver.rounds import batch_size_for, with_matched_rate
 from pgkeras.engine.profile.shapes import fit_inputs
 from pgkeras.engine.profile.source import Source
 from pgkeras.spec.calls import Call, parse_call, plain_name

@@ -15,7 +15,7 @@ from pgkeras.db.store import scratch_model
 from pgkeras.engine.driver.averaging import RowWeightedMean
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.driver import Driver, Strategy
-from pgkeras.engine.driver.judging import Judged
+from pgkeras.engine.driver.evaluation import EpochScores
 from pgkeras.engine.driver.learner import Learner
 from pgkeras.engine.driver.passes import Passes
 from pgkeras.engine.driver.progress import Notices, metrics_of
@@ -109,22 +109,22 @@ class Trainer:
 
 @dataclass(frozen=True)
 class _Ends:
-    """Judges an epoch by the held-out ends of the series in each shard's first buffer."""
+    """Evaluates an epoch by the held-out ends of the series in each shard's first buffer."""
 
     are_held_out: bool
 
-    def judge(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> Judged:
+    def evaluate(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> EpochScores:
         ((learner, scores),) = trained.items()
         if not math.isfinite(scores.loss):
             raise PgKerasError(
                 OUT_OF_RANGE, f"the loss became NaN or infinite in epoch {epoch}", "No model was stored."
             )
-        judged = {"training": scores}
+        evaluated = {"training": scores}
         if self.are_held_out:
             (ends,) = passes.score([learner], TRAINING, sample=True)
             if ends.rows and ends.outputs[0]:
-                judged["validation"] = ends
-        return {learner: judged}
+                evaluated["validation"] = ends
+        return {learner: evaluated}
 
     def conclude(self, passes: Passes, learners: Sequence[Learner]) -> None:
         pass

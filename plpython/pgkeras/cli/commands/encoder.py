@@ -13,7 +13,7 @@ from pgkeras import limits
 from pgkeras.cli.connection import add_connection_options, connect
 from pgkeras.cli.encoders import bert, documents
 from pgkeras.cli.encoders.modules import Encoder, with_modules
-from pgkeras.cli.encoders.settings import own_settings, stating_settings
+from pgkeras.cli.encoders.settings import import_settings, stating_settings
 from pgkeras.cli.encoders.sources import Files, files_at
 from pgkeras.cli.extension import Extension
 from pgkeras.cli.process import CommandError
@@ -62,14 +62,14 @@ def gather(arguments: Namespace) -> tuple[bytes, Encoder]:
     tokenizer = files.find("tokenizer.json")
     if tokenizer is None:
         raise CommandError(f"{files.name} has no tokenizer.json", "A fast tokenizer's save_pretrained() writes one.")
-    own_graph = _own_graph(files, arguments.graph)
+    supplied_graph = _supplied_graph(files, arguments.graph)
     given = {name: value for name in _SETTINGS if (value := getattr(arguments, name)) is not None}
-    stating = stating_settings(files, given) if own_graph else files
-    graph = _sized(own_graph).read_bytes() if own_graph else _converted_graph(files)
-    return tokenizer.read_bytes(), with_modules(graph, stating, own_settings(stating, given), given)
+    stating = stating_settings(files, given) if supplied_graph else files
+    graph = _sized(supplied_graph).read_bytes() if supplied_graph else _converted_graph(files)
+    return tokenizer.read_bytes(), with_modules(graph, stating, import_settings(stating, given), given)
 
 
-def _own_graph(files: Files, name: str | None) -> Path | None:
+def _supplied_graph(files: Files, name: str | None) -> Path | None:
     graph = next(filter(None, map(files.find, [name] if name else _GRAPHS)), None)
     if name and graph is None:
         raise CommandError(f"{files.name} has no file {name}")

@@ -9,7 +9,7 @@ from psycopg2.extras import wait_select
 from pgkeras.cli.connection import add_connection_options, connect
 from pgkeras.cli.extension import Extension
 from pgkeras.cli.process import say
-from pgkeras.cli.report.findings import gather
+from pgkeras.cli.report.data import gather
 from pgkeras.cli.report.page import render
 from pgkeras.cli.transfer import new_file
 

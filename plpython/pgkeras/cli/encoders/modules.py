@@ -45,7 +45,7 @@ def with_modules(graph: bytes, files: Files, settings: dict[str, Any], given: di
     if is_whole or settings["pooling"] == "graph":
         if not kept and TEXT_OUTPUT in head.outputs:
             return Encoder(graph, {**settings, "pooling": "graph"}, _dimensions(files, modules))
-        vector = head.own_vector()
+        vector = head.graph_vector()
     else:
         vector = head.through_modules(modules, settings["pooling"])
     if not kept:
@@ -72,7 +72,7 @@ class _Head(Nodes):
         self._model, self._files = model, files
         self.outputs = {each.name: len(each.type.tensor_type.shape.dim) for each in model.graph.output}
 
-    def own_vector(self) -> str:
+    def graph_vector(self) -> str:
         if TEXT_OUTPUT not in self.outputs:
             message = f"the graph of {self._files.name} has no output {TEXT_OUTPUT}, so it lacks some of its modules"
             raise CommandError(message, _EXPORT_HINT)

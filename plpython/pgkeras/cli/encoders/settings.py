@@ -60,7 +60,7 @@ def stating_settings(files: Files, given: dict[str, Any]) -> Files:
     return base
 
 
-def own_settings(files: Files, given: dict[str, Any]) -> dict[str, Any]:
+def import_settings(files: Files, given: dict[str, Any]) -> dict[str, Any]:
     """The arguments of madlib_import_encoder. Those that are `given` win."""
     modules, transformer = modules_of(files), _transformer(files)
     usage = files.document("config_sentence_transformers.json", documents.Usage)

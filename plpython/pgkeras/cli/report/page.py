@@ -1,4 +1,4 @@
-"""A report's findings as one HTML page that loads nothing and runs nothing."""
+"""A report's data as one HTML page that loads nothing and runs nothing."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import Path
 from pgkeras import __version__
 from pgkeras.cli.extension import Row
 from pgkeras.cli.report import charts
-from pgkeras.cli.report.findings import RESIDUAL_ROWS, Findings
+from pgkeras.cli.report.data import RESIDUAL_ROWS, ReportData
 from pgkeras.cli.report.forecasts import forecast_chart
 
 _BASELINE = "baseline_"
@@ -19,8 +19,8 @@ _MOST_DRIFT_ROWS = 12
 _SETTINGS = ("members", "units", "learning_rate", "weight_decay", "batch_size")
 
 
-def render(findings: Findings) -> str:
-    name = escape(findings.listing["model"])
+def render(data: ReportData) -> str:
+    name = escape(data.listing["model"])
     return f"""<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
@@ -28,39 +28,37 @@ def render(findings: Findings) -> str:
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>{name} · pgkeras report</title>
 <style>{Path(__file__).with_name("page.css").read_text()}</style>
-<header><h1>{name}</h1><p>{escape(_introduction(findings))}</p></header>
-{_metrics(findings)}
-<main>{"".join(_cards(findings))}</main>
+<header><h1>{name}</h1><p>{escape(_introduction(data))}</p></header>
+{_metrics(data)}
+<main>{"".join(_cards(data))}</main>
 <footer>pgkeras {__version__}</footer>
 </html>
 """
 
 
-def _introduction(findings: Findings) -> str:
-    listing, kinds = findings.listing, [part["part"] for part in findings.parts]
-    target = findings.parts[kinds.index("target")]["name"]
+def _introduction(data: ReportData) -> str:
+    listing, kinds = data.listing, [part["part"] for part in data.parts]
+    target = data.parts[kinds.index("target")]["name"]
     purpose = "Finds odd rows by" if listing["task"] == "anomaly" else f"Predicts {target} from"
     facts = [
         f"Forecasts {target}" if "time" in kinds else f"{purpose} {_counted(kinds.count('feature'), 'column')}",
-        _counted(sum(part["weights"] or 0 for part in findings.parts), "weight"),
+        _counted(sum(part["weights"] or 0 for part in data.parts), "weight"),
     ]
-    if findings.history:
-        facts.append(_counted(max(row["epoch"] for row in findings.history), "epoch"))
-    if findings.trials:
-        facts.append(
-            f"the best {sum(row['chosen'] for row in findings.trials)} of {_counted(len(findings.trials), 'trial')}"
-        )
+    if data.history:
+        facts.append(_counted(max(row["epoch"] for row in data.history), "epoch"))
+    if data.trials:
+        facts.append(f"the best {sum(row['chosen'] for row in data.trials)} of {_counted(len(data.trials), 'trial')}")
     if listing["trained_at"]:
         facts.append(f"{listing['trained_at'].astimezone(timezone.utc):%Y-%m-%d %H:%M} UTC")
     return " · ".join(facts)
 
 
-def _metrics(findings: Findings) -> str:
+def _metrics(data: ReportData) -> str:
     """On the table asked for, or else on the validation rows, or else on the training rows."""
     choices = [
-        (findings.source, {row["metric"]: row["value"] for row in findings.evaluation}),
-        ("the validation rows", findings.listing["validation_metrics"]),
-        ("the training rows", findings.listing["metrics"]),
+        (data.source, {row["metric"]: row["value"] for row in data.evaluation}),
+        ("the validation rows", data.listing["validation_metrics"]),
+        ("the training rows", data.listing["metrics"]),
     ]
     for where, metrics in choices:
         if metrics:
@@ -76,36 +74,34 @@ def _tile(name: str, metrics: Row) -> str:
     return f"<div><dt>{escape(name)}</dt><dd>{_number(metrics[name])}{beside}</dd></div>"
 
 
-def _cards(findings: Findings) -> Iterator[str]:
-    if isinstance(findings.forecasts, str):
-        yield _card("No forecasts", findings.forecasts, "")
+def _cards(data: ReportData) -> Iterator[str]:
+    if isinstance(data.forecasts, str):
+        yield _card("No forecasts", data.forecasts, "")
     else:
-        yield from (_card(drawn.title, "", forecast_chart(drawn)) for drawn in findings.forecasts)
-    for metric in [*dict.fromkeys(row["metric"] for row in findings.history)][:2]:
-        yield _card(
-            f"Learning curve: {metric}", "", charts.learning_curve(findings.history, metric, findings.best_epoch)
-        )
-    if findings.trials:
-        yield from _trial_cards(findings.trials)
-    if findings.curves:
-        yield from _curve_cards(findings.curves)
-    if findings.confusion:
-        rows = _counted(sum(cell["rows"] for cell in findings.confusion), "row")
+        yield from (_card(drawn.title, "", forecast_chart(drawn)) for drawn in data.forecasts)
+    for metric in [*dict.fromkeys(row["metric"] for row in data.history)][:2]:
+        yield _card(f"Learning curve: {metric}", "", charts.learning_curve(data.history, metric, data.best_epoch))
+    if data.trials:
+        yield from _trial_cards(data.trials)
+    if data.curves:
+        yield from _curve_cards(data.curves)
+    if data.confusion:
+        rows = _counted(sum(cell["rows"] for cell in data.confusion), "row")
         note = f"{rows}, shaded by their share of the actual label."
-        yield _card("Confusion matrix", note, charts.confusion_matrix(findings.confusion))
-    if findings.predictions:
-        count = len(findings.predictions)
+        yield _card("Confusion matrix", note, charts.confusion_matrix(data.confusion))
+    if data.predictions:
+        count = len(data.predictions)
         note = f"{'A sample of ' if count == RESIDUAL_ROWS else ''}{_counted(count, 'row')}."
-        yield _card("Residuals", note, charts.residuals(findings.predictions))
-    if findings.importance:
+        yield _card("Residuals", note, charts.residuals(data.predictions))
+    if data.importance:
         note = "What shuffling one column costs, with its standard deviation."
-        if len(findings.importance) > charts.MOST_FEATURES:
-            note += f" The first {charts.MOST_FEATURES} of {len(findings.importance)}."
-        yield _card("Importance", note, charts.importance_bars(findings.importance))
-    if findings.drift is not None:
-        yield _drift_card(findings.drift, str(findings.source))
-    columns = [part for part in findings.parts if part["part"] != "layer"]
-    layers = [part for part in findings.parts if part["part"] == "layer"]
+        if len(data.importance) > charts.MOST_FEATURES:
+            note += f" The first {charts.MOST_FEATURES} of {len(data.importance)}."
+        yield _card("Importance", note, charts.importance_bars(data.importance))
+    if data.drift is not None:
+        yield _drift_card(data.drift, str(data.source))
+    columns = [part for part in data.parts if part["part"] != "layer"]
+    layers = [part for part in data.parts if part["part"] == "layer"]
     yield _card("Columns", "", _table(columns, ["name", "type", "details"]))
     if layers:
         yield _card("Layers", "", _table(layers, ["name", "type", "shape", "details", "weights"]))

@@ -69,7 +69,7 @@ def looking_ahead(cluster: Cluster, learner: Learner, mean: list[bytes]) -> Stat
         return state
     ahead = replace(state, weights=list(state.weights), optimizer=list(state.optimizer), previous_mean=[])
     for (section, number, spans), now, before in zip(_spans_by_part(learner), mean, state.previous_mean):
-        moved = memoryview(cluster.ask_here(LookAhead(learner.pace.momentum, now + before)).payload)
+        moved = memoryview(cluster.ask_here(LookAhead(learner.round_plan.momentum, now + before)).payload)
         part = bytearray(state.parts(section)[number])
         for span in spans:
             size = span.stop - span.start

@@ -30,7 +30,7 @@ class Place(NamedTuple):
     """Where one worker is."""
 
     site: int
-    lane: int
+    rank: int
 
 
 class Cluster:
@@ -62,12 +62,12 @@ class Cluster:
     def open(self, shards: int, models: int = 1, threads: int = 1, import_keras: bool = True) -> None:
         """Start the workers that this much work can keep busy, or take those that are there. Does not wait."""
         dialect(self.session).require_whole_view(self.session, "this function")
-        most_lanes = 1 if self.use_gpus else max(1, self.cores // threads)
+        most_workers = 1 if self.use_gpus else max(1, self.cores // threads)
         self.places = []
         for site in self.sites:
             shards_on_site = len(range(site, shards, self.site_count))
-            lanes = min(most_lanes, shards_on_site * models)
-            self.places.extend(Place(site, lane) for lane in range(lanes))
+            workers = min(most_workers, shards_on_site * models)
+            self.places.extend(Place(site, rank) for rank in range(workers))
         self.ask(self.places, Hold(import_keras))
 
     def prepare(self, threads: int, definition: Definition) -> None:
@@ -97,7 +97,7 @@ class Cluster:
 
     def ask_every_site(self, request: Request[Reply]) -> list[Reply]:
         """The replies, in the order of the sites."""
-        frames = self._exchange([Delivery([Address(site=None, lane=0)], request.to_frame().header)])
+        frames = self._exchange([Delivery([Address(site=None, rank=0)], request.to_frame().header)])
         return [request.read_reply(frames[place]) for place in sorted(frames)]
 
     def hold_here(self) -> Worker:
@@ -124,17 +124,17 @@ class Cluster:
             start = 0
             for reply in codec.from_text(Replies, row["value"]).replies:
                 end = start + reply.payload_bytes
-                frames[Place(row["site"], reply.lane)] = Frame(reply.header, row["bytes"][start:end])
+                frames[Place(row["site"], reply.rank)] = Frame(reply.header, row["bytes"][start:end])
                 start = end
         return frames
 
 
 def _addresses(places: Sequence[Place], reached: Sequence[int]) -> list[Address]:
-    """One address stands for the same lane of all the sites that are reached, so the list does not grow with them."""
-    sites_with_lane = Counter(place.lane for place in places)
-    everywhere = [lane for lane, count in sites_with_lane.items() if count == len(reached)]
-    return [Address(None, lane) for lane in everywhere] + [
-        Address(*place) for place in places if place.lane not in everywhere
+    """One address stands for the same rank on all the sites that are reached, so the list does not grow with them."""
+    sites_with_rank = Counter(place.rank for place in places)
+    everywhere = [rank for rank, count in sites_with_rank.items() if count == len(reached)]
+    return [Address(None, rank) for rank in everywhere] + [
+        Address(*place) for place in places if place.rank not in everywhere
     ]
 
 

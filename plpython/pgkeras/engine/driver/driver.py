@@ -10,10 +10,10 @@ from typing import Callable
 from pgkeras.engine.driver import progress
 from pgkeras.engine.driver.buffers import Buffers
 from pgkeras.engine.driver.cluster import Cluster
-from pgkeras.engine.driver.judging import Judging
+from pgkeras.engine.driver.evaluation import Evaluator
 from pgkeras.engine.driver.learner import Epoch, Learner
-from pgkeras.engine.driver.pace import pace_of
 from pgkeras.engine.driver.passes import Passes, summarise
+from pgkeras.engine.driver.rounds import round_plan_for
 from pgkeras.engine.driver.schedules import Schedule
 from pgkeras.engine.driver.stopping import Stopping
 from pgkeras.engine.driver.streaming import Keeper
@@ -31,7 +31,7 @@ Report = Callable[[Sequence[Learner], bool], None]
 @dataclass(frozen=True)
 class Strategy:
     schedule: Schedule
-    judging: Judging
+    evaluator: Evaluator
     stopping: Stopping
     report: Report
 
@@ -66,7 +66,7 @@ class Driver:
         self._passes: Passes | None = None
 
     def start(self, first: Learner, threads: int, learners_per_shard: int = 1) -> None:
-        """Settle the workers, and have them compile the first network. Does not wait for that."""
+        """Choose the workers, and have them compile the first network. Does not wait for that."""
         self.cluster.open(self.packed.shards, learners_per_shard, threads)
         self.cluster.prepare(threads, self._definition(first))
 
@@ -103,7 +103,7 @@ class Driver:
         self._takes_rounds = strategy.schedule.takes_rounds
         for learner in learners:
             self.enrol(learner)
-            if learner.pace != self._definition(learner).pace:
+            if learner.round_plan != self._definition(learner).round_plan:
                 self._define(learner)
                 self._transfer.forget(self.cluster.places)
         for epoch in range(1, stopping.most_epochs + 1):
@@ -114,17 +114,17 @@ class Driver:
             if last:
                 break
         stopping.conclude(learners)
-        strategy.judging.conclude(passes, learners)
+        strategy.evaluator.conclude(passes, learners)
 
     def _run_epoch(self, passes: Passes, learners: Sequence[Learner], strategy: Strategy, epoch: int) -> None:
         started = time.monotonic()
         results = strategy.schedule.train_epoch(passes, learners)
         trained = {learner: summarise(self.cluster, learner.recipe, results[learner]) for learner in learners}
-        judged = strategy.judging.judge(passes, trained, epoch, strategy.stopping.most_epochs)
+        evaluated = strategy.evaluator.evaluate(passes, trained, epoch, strategy.stopping.most_epochs)
         ended = time.monotonic()
         for learner in learners:
             learner.epochs += 1
-            learner.kept = Epoch(learner.epochs, trained[learner], judged[learner], ended - started, ended)
+            learner.kept = Epoch(learner.epochs, trained[learner], evaluated[learner], ended - started, ended)
             learner.history.append(learner.kept)
 
     def ready_passes(self) -> Passes:
@@ -138,13 +138,15 @@ class Driver:
 
     def _define(self, learner: Learner) -> None:
         definition = self._definition(learner)
-        learner.pace = definition.pace
+        learner.round_plan = definition.round_plan
         self.cluster.ask(self.cluster.places, Define(self._keys[learner], definition))
 
     def _definition(self, learner: Learner) -> Definition:
         batch_size = min(learner.recipe.batch_size, self._most_rows)
-        pace = pace_of(learner.recipe, self._most_rows, self.packed.shards) if self._takes_rounds else ALONE
+        round_plan = (
+            round_plan_for(learner.recipe, self._most_rows, self.packed.shards) if self._takes_rounds else ALONE
+        )
         seed = derived_seed(self._seed, learner.draw) if learner.draw else self._seed
         return Definition(
-            learner.architecture, learner.recipe, self._encoding, seed, batch_size, learner.is_brief, pace
+            learner.architecture, learner.recipe, self._encoding, seed, batch_size, learner.is_brief, round_plan
         )

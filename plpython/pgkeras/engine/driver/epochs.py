@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pgkeras.db.session import Row
 from pgkeras.engine.driver.averaging import RowWeightedMean
 from pgkeras.engine.driver.driver import Driver, Strategy
-from pgkeras.engine.driver.judging import EveryEpoch
+from pgkeras.engine.driver.evaluation import EveryEpoch
 from pgkeras.engine.driver.learner import Epoch, Learner
 from pgkeras.engine.driver.progress import Notices, metrics_of
 from pgkeras.engine.driver.schedules import Averaged, Schedule

@@ -13,7 +13,7 @@ from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.request import Reply, Request
-from pgkeras.spec.messages.site import Address, Delivery, Examine, Exchange, Findings, HostFacts, Replies, Survey
+from pgkeras.spec.messages.site import Address, Delivery, Examine, Exchange, HostFacts, HostReport, Replies, Survey
 
 _CANNOT_IMPORT = re.compile(r"(?:ModuleNotFound|Import|Permission)Error: (.*?)(?: \(|$)")
 _NO_LIBRARY = f"the library of pgkeras {pgkeras.__version__} is missing or unreadable"
@@ -37,7 +37,7 @@ def survey(session: Session, messenger: Carrier) -> list[HostFacts]:
     return facts
 
 
-def examine(session: Session) -> list[Findings]:
+def examine(session: Session) -> list[HostReport]:
     """In the order of the sites. A host without the library is a finding, not an error."""
     with engine_settings(session):
         try:
@@ -46,7 +46,7 @@ def examine(session: Session) -> list[Findings]:
             if not _CANNOT_IMPORT.match(error.message):
                 raise
         return [
-            Findings(host, problem=f"{_NO_LIBRARY}: {found}", fix=_INSTALL) if isinstance(found, str) else found
+            HostReport(host, problem=f"{_NO_LIBRARY}: {found}", fix=_INSTALL) if isinstance(found, str) else found
             for host, found in _ask_one_by_one(session, Examine())
         ]
 
@@ -67,7 +67,7 @@ def _ask_one_by_one(session: Session, request: Request[Reply]) -> list[tuple[str
 
 
 def _ask(messenger: Carrier, request: Request[Reply]) -> list[Reply]:
-    delivery = Delivery([Address(site=None, lane=0)], request.to_frame().header)
+    delivery = Delivery([Address(site=None, rank=0)], request.to_frame().header)
     rows = sorted(messenger.run(codec.to_text(Exchange("", [delivery])), None), key=lambda row: row["site"])
     return [
         codec.from_frame(request.reply_type, codec.from_text(Replies, row["value"]).replies[0].header) for row in rows

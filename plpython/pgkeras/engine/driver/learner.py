@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field
 
 from pgkeras.spec.messages.passes import Scores
-from pgkeras.spec.messages.training import ALONE, Pace, Section, Span
+from pgkeras.spec.messages.training import ALONE, RoundPlan, Section, Span
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 
@@ -40,8 +40,8 @@ class Epoch:
     """From 1, and counting the epochs before a warm start."""
     trained: Scores
     """Of the training pass, during which the weights changed."""
-    judged: dict[str, Scores]
-    """Under "training" and "validation". Empty if the epoch was not judged."""
+    evaluated: dict[str, Scores]
+    """Under "training" and "validation". Empty if the epoch was not evaluated."""
     seconds: float
     ended: float
     """By time.monotonic()."""
@@ -49,7 +49,7 @@ class Epoch:
     @property
     def loss(self) -> float:
         """On validation rows if there are any."""
-        return (self.judged.get("validation") or self.judged.get("training") or self.trained).loss
+        return (self.evaluated.get("validation") or self.evaluated.get("training") or self.trained).loss
 
 
 @dataclass(eq=False)
@@ -75,7 +75,7 @@ class Learner:
     """The bytes of each section, once it is enrolled."""
     trained_spans: list[Span] = field(default_factory=list)
     """As in Built, once it is enrolled."""
-    pace: Pace = ALONE
+    round_plan: RoundPlan = ALONE
     """As the workers were last told."""
 
     @property

@@ -19,7 +19,7 @@ Results = dict[Learner, list[Trained]]
 
 class Schedule(Protocol):
     takes_rounds: bool
-    """Whether its learners need the pace of their shards. If not, each trains as if alone."""
+    """Whether its learners follow a RoundPlan. If not, each trains as if alone."""
 
     def train_epoch(self, passes: Passes, learners: Sequence[Learner]) -> Results:
         """Train each learner once on every training row, and give it its new state."""
@@ -40,18 +40,18 @@ class Averaged:
             return Hopping().train_epoch(passes, learners)
         return {
             learner: [
-                result for number in range(learner.pace.rounds) for result in self._round(passes, learner, number)
+                result for number in range(learner.round_plan.rounds) for result in self._round(passes, learner, number)
             ]
             for learner in learners
         }
 
     def _round(self, passes: Passes, learner: Learner, number: int) -> list[Trained]:
-        mean = trained_weights(learner) if learner.pace.momentum else []
+        mean = trained_weights(learner) if learner.round_plan.momentum else []
         learner.state = looking_ahead(passes.cluster, learner, mean)
         results: list[Trained] = []
         for wave in waves(passes.cluster, passes.packed.shards_of(TRAINING)):
             tasks = {place: Task(learner, shard) for place, shard in wave.items()}
-            trained = passes.train(tasks, number, learner.pace.rounds)
+            trained = passes.train(tasks, number, learner.round_plan.rounds)
             self.averaging.fold(passes.transfer, learner, trained, earlier=results)
             results.extend(trained.values())
         if results:

@@ -9,10 +9,10 @@ from typing import Callable, NamedTuple
 from pgkeras.engine.driver import progress
 from pgkeras.engine.driver.driver import Driver, Report, Strategy
 from pgkeras.engine.driver.epochs import ordinary_schedule
-from pgkeras.engine.driver.judging import EveryEpoch, Judging, Trying
+from pgkeras.engine.driver.evaluation import Evaluator, EveryEpoch, LaterTrial
 from pgkeras.engine.driver.learner import Learner, State
 from pgkeras.engine.driver.schedules import Hopping
-from pgkeras.engine.driver.stopping import FixedEpochs, Outpaced, Stopping
+from pgkeras.engine.driver.stopping import FixedEpochs, Pruning, Stopping
 from pgkeras.engine.packing.pack import TRAINING
 
 _GROUP = 16
@@ -31,14 +31,14 @@ class Rung(NamedTuple):
 @dataclass
 class Search:
     driver: Driver
-    judging: Judging
+    evaluator: Evaluator
     report: Report
 
     def train_all(self, learners: Sequence[Learner], epochs: int, keep_optimizers: bool = False) -> None:
         group_size = max(_GROUP, self._shard_count())
         for start in range(0, len(learners), group_size):
             group = learners[start : start + group_size]
-            self.driver.train(group, Strategy(Hopping(), self.judging, FixedEpochs(epochs), self.report))
+            self.driver.train(group, Strategy(Hopping(), self.evaluator, FixedEpochs(epochs), self.report))
             if not keep_optimizers:
                 _drop_optimizers(group)
 
@@ -89,8 +89,8 @@ def best_in_turn(
     """
     best: list[Learner] = []
     for number, learner in enumerate(learners):
-        stopping = Outpaced(new_stopping(), learners[:number], grace_epochs)
-        strategy = Strategy(ordinary_schedule(), Trying() if number else EveryEpoch(), stopping, lambda *_: None)
+        stopping = Pruning(new_stopping(), learners[:number], grace_epochs)
+        strategy = Strategy(ordinary_schedule(), LaterTrial() if number else EveryEpoch(), stopping, lambda *_: None)
         with progress.stage(f"trial {number + 1}/{len(learners)}"):
             driver.train([learner], strategy)
         note(learner, stopping.outcome)

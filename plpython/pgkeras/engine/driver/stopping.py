@@ -83,7 +83,7 @@ class Patience:
             best.epochs_without_gain += 1
 
 
-class Outpaced:
+class Pruning:
     """Also gives one learner up once it diverges, or once a third of its rivals had done better in as many epochs."""
 
     may_stop_early = True

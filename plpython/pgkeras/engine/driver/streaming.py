@@ -24,7 +24,7 @@ def free_place(cluster: Cluster, shard: int, taken: Container[Place]) -> Place |
 
 
 def waves(cluster: Cluster, shards: Sequence[int]) -> Iterator[dict[Place, int]]:
-    """The shards in order, as many at a time as there are free lanes on their sites."""
+    """The shards in order, as many at a time as there are free workers on their sites."""
     wave: dict[Place, int] = {}
     for shard in shards:
         if free_place(cluster, shard, wave) is None:
@@ -86,9 +86,9 @@ def stream(
     new = [] if keeper is None else [place for place, shard in shards.items() if not keeper.has(place, split, shard)]
     readers = defaultdict(list)
     for place, shard in shards.items():
-        readers[str(shard)].append(Reader(place.lane, keeper.keep(place, split, shard) if keeper else None))
+        readers[str(shard)].append(Reader(place.rank, keeper.keep(place, split, shard) if keeper else None))
 
-    # Buffers with the same number are adjacent, so that the lanes of one site take turns.
+    # Buffers with the same number are adjacent, so that the workers of one site take turns.
     order = (
         "n" if order_seed is None else hash_sql(cluster.session, f"int8send(n) || int8send({order_seed})") + "::uuid"
     )
@@ -108,5 +108,5 @@ def stream(
     for row in rows:
         site = packed.site_keys.index(row["site_key"])
         for reply in codec.from_text(Replies, row["value"]).replies:
-            results[Place(site, reply.lane)] = codec.from_frame(result_type, reply.header)
+            results[Place(site, reply.rank)] = codec.from_frame(result_type, reply.header)
     return results

@@ -37,9 +37,9 @@ def apply_to_row(
 ) -> list[float]:
     answer = _in_shared_worker(session, entry, request) if is_quick else None
     if answer is None:
-        from pgkeras.engine.serving import own  # Late, to spare the memory of connections that never need it.
+        from pgkeras.engine.serving import dedicated  # Late, to spare the memory of connections that never need it.
 
-        answer = own.predict(session, entry, request)
+        answer = dedicated.predict(session, entry, request)
     return array("d", bytes(answer.payload)).tolist()
 
 
@@ -52,9 +52,9 @@ def predict_buffer(session: Session, request: str, buffer: bytes) -> str:
     if len(buffer) <= _MAX_SHARED_BUFFER_BYTES and not prediction.model.runtimes:
         answer = _in_shared_worker(session, entry, to_worker)
     if answer is None:
-        from pgkeras.engine.serving import own
+        from pgkeras.engine.serving import dedicated
 
-        answer = own.predict(session, entry, to_worker, prediction.model)
+        answer = dedicated.predict(session, entry, to_worker, prediction.model)
     if answer.warning:
         session.warning(answer.warning)
     return str(answer.payload, "ascii")
@@ -62,13 +62,13 @@ def predict_buffer(session: Session, request: str, buffer: bytes) -> str:
 
 def evaluate_buffer(session: Session, state: Row | None, request: str, buffer: bytes) -> str:
     """The transition function. The totals stay in the worker until the final function asks for them."""
-    from pgkeras.engine.serving import own
+    from pgkeras.engine.serving import dedicated
 
     if state is None:
         evaluation = codec.from_text(serving.Evaluation, request)
-        begin = own.begin_binning if evaluation.counts_bins else own.begin_evaluation
+        begin = dedicated.begin_binning if evaluation.counts_bins else dedicated.begin_evaluation
         begin(session, _chosen(session, evaluation.model), evaluation)
-    return own.evaluate(session, buffer)
+    return dedicated.evaluate(session, buffer)
 
 
 def _chosen(session: Session, choice: ModelChoice) -> Served:

@@ -18,8 +18,8 @@ class Threshold(NamedTuple):
     false_positives: int
 
 
-def thresholds(applied: Scorer, source: Relation, position: int, has_label: str, judged: str) -> list[Threshold]:
-    """From the highest down. `has_label` and `judged` are conditions on a row of `source`."""
+def thresholds(applied: Scorer, source: Relation, position: int, has_label: str, is_scored: str) -> list[Threshold]:
+    """From the highest down. `has_label` and `is_scored` are conditions on a row of `source`."""
     form = LabelProbability(position)
     falling = "OVER (ORDER BY score DESC ROWS UNBOUNDED PRECEDING)"
 
@@ -34,7 +34,7 @@ def thresholds(applied: Scorer, source: Relation, position: int, has_label: str,
                 FROM (
                     SELECT score, sum(has_label::int) AS with_it, sum(1 - has_label::int) AS without FROM (
                         SELECT unnest(ids) AS has_label, unnest(numbers) AS score
-                        FROM {applied.predictions(source, has_label, form, judged)}
+                        FROM {applied.predictions(source, has_label, form, is_scored)}
                     ) scored GROUP BY score
                 ) counted
             ) summed

@@ -13,28 +13,28 @@ from pgkeras.engine.site.worker import Worker
 from pgkeras.errors import PgKerasError
 from pgkeras.settings import read_settings
 from pgkeras.spec.messages.lifecycle import ReportVersions, Versions
-from pgkeras.spec.messages.site import Findings, HostFacts
+from pgkeras.spec.messages.site import HostFacts, HostReport
 
 
 def survey() -> HostFacts:
     return HostFacts(socket.gethostname(), usable_cores(), pgkeras.__version__)
 
 
-def examine(session: Session) -> Findings:
-    """A broken worker is a finding, not an error."""
+def examine(session: Session) -> HostReport:
+    """A broken worker goes into the report, and raises no error."""
     host = survey()
     server = session.value("SELECT split_part(version(), ' on ', 1)")
-    findings = Findings(host.host, host.cores, host.pgkeras, platform.python_version(), server)
+    report = HostReport(host.host, host.cores, host.pgkeras, platform.python_version(), server)
     try:
-        findings.worker_path = read_settings().worker_python
-        findings.versions = _worker_versions(session)
+        report.worker_path = read_settings().worker_python
+        report.versions = _worker_versions(session)
     except PgKerasError as error:
         if error.sqlstate == errors.QUERY_CANCELED:
             raise
-        findings.problem = error.one_line
+        report.problem = error.one_line
         has_own_cure = error.hint and "doctor" not in error.hint
-        findings.fix = error.hint if has_own_cure else 'Run "pgkeras install" on that host.'
-    return findings
+        report.fix = error.hint if has_own_cure else 'Run "pgkeras install" on that host.'
+    return report
 
 
 def _worker_versions(session: Session) -> Versions:

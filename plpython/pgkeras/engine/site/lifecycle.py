@@ -1,4 +1,4 @@
-"""The lives of this process's workers, one for each lane. Lane 0 also serves what shared.py does not.
+"""The lives of this process's workers, which are numbered by rank. Rank 0 also serves what shared.py does not.
 
                             hold
     (none) ───────▶ IDLE ─────────▶ HELD
@@ -14,7 +14,7 @@ A worker waits for one of the host's slots before it starts, and keeps it until 
 - when its job fails, or when it has grown (`release`);
 - when a job needs another runtime (`configure`), or finds it left over from a job that never ended (`hold`).
 
-Whoever next needs the lane of an ended worker starts a new one.
+Whoever next needs the rank of an ended worker starts a new one.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ _workers: dict[int, Worker] = {}
 
 @contextmanager
 def borrowed(session: Session) -> Iterator[Worker]:
-    """Lane 0's worker, for requests outside a job. It is a new one if a failed statement left the old one in doubt."""
+    """Lend worker 0 for requests outside a job. It is a new one if a failed statement left the old one in doubt."""
     current = _workers.get(0)
     if current is None or not _may_be_borrowed(current):
         current = _restart(session, 0)
@@ -54,27 +54,27 @@ def _may_be_borrowed(current: Worker) -> bool:
     return (current.left_running or not current.busy) and current.claim()
 
 
-def existing_worker(lane: int) -> Worker:
+def existing_worker(rank: int) -> Worker:
     """For the end of a pass, which a new worker would know nothing of."""
-    if lane not in _workers:
+    if rank not in _workers:
         raise _lost()
-    return _workers[lane]
+    return _workers[rank]
 
 
-def held_worker(lane: int, job: str) -> Worker:
-    current = existing_worker(lane)
+def held_worker(rank: int, job: str) -> Worker:
+    current = existing_worker(rank)
     if current.job != job:
         raise _lost()
     return current
 
 
-def hold(session: Session, lane: int, job: str, import_keras: bool) -> Worker:
+def hold(session: Session, rank: int, job: str, import_keras: bool) -> Worker:
     """Does not wait, so the worker imports Keras while the backend reads the table."""
-    current = _workers.get(lane)
+    current = _workers.get(rank)
     if current is not None and current.job == job:
         return current
     if current is None or current.phase is not Phase.IDLE or current.busy or not current.claim():
-        current = _restart(session, lane)
+        current = _restart(session, rank)
         current.new_for_job = job
     current.job = job
     current.post(session, OpenJob(import_keras))
@@ -82,33 +82,33 @@ def hold(session: Session, lane: int, job: str, import_keras: bool) -> Worker:
     return current
 
 
-def configure(session: Session, lane: int, runtime: Runtime) -> None:
+def configure(session: Session, rank: int, runtime: Runtime) -> None:
     """Fix a held or borrowed worker's threads and GPU. TensorFlow allows that once, so it may take a new worker."""
     request = _checked(runtime)
-    if not existing_worker(lane).ask_patiently(session, request).accepted:
-        _restart(session, lane).ask_patiently(session, request)
+    if not existing_worker(rank).ask_patiently(session, request).accepted:
+        _restart(session, rank).ask_patiently(session, request)
 
 
-def configure_held(session: Session, lane: int, job: str, runtime: Runtime) -> Worker:
+def configure_held(session: Session, rank: int, job: str, runtime: Runtime) -> Worker:
     """The same for a job, which holds the new worker in turn."""
-    current = held_worker(lane, job)
+    current = held_worker(rank, job)
     if current.new_for_job == job:  # It cannot refuse, so there is no need to wait for its import.
         current.post(session, _checked(runtime))
         return current
-    configure(session, lane, runtime)
-    configured = hold(session, lane, job, import_keras=True)
+    configure(session, rank, runtime)
+    configured = hold(session, rank, job, import_keras=True)
     if configured is not current:
         configured.new_for_job = job
     return configured
 
 
 def release(session: Session, job: str, ending: Ending, every_worker: bool) -> None:
-    for lane, current in list(_workers.items()):
+    for rank, current in list(_workers.items()):
         if current.job == job or every_worker or ending == "failed":
             with suppress(PgKerasError):
                 current.catch_up(session)
             if not _may_stay(current, job, ending) or current.ask(session, CloseJob()).spent:
-                _end(lane)
+                _end(rank)
             current.job = None
             current.unclaim()
 
@@ -120,15 +120,15 @@ def _may_stay(current: Worker, job: str, ending: Ending) -> bool:
     return current.alive and not current.busy and current.claim()
 
 
-def _restart(session: Session, lane: int) -> Worker:
-    _end(lane)
-    _workers[lane] = Worker(session)
-    return _workers[lane]
+def _restart(session: Session, rank: int) -> Worker:
+    _end(rank)
+    _workers[rank] = Worker(session)
+    return _workers[rank]
 
 
-def _end(lane: int) -> None:
-    if lane in _workers:
-        _workers.pop(lane).kill()
+def _end(rank: int) -> None:
+    if rank in _workers:
+        _workers.pop(rank).kill()
 
 
 def _checked(runtime: Runtime) -> Configure:

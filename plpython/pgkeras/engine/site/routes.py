@@ -16,59 +16,59 @@ from pgkeras.spec.messages.request import Request, Route, Router
 
 
 @dataclass
-class Lane:
+class Recipient:
     """Where one request is delivered."""
 
     session: Session
     job: str
     site: int
-    number: int
+    rank: int
     relayed: bool = False
     """Whether the request went on to the worker, whose reply is then the one that counts."""
 
     @property
     def worker(self) -> Worker:
-        return lifecycle.held_worker(self.number, self.job)
+        return lifecycle.held_worker(self.rank, self.job)
 
 
-def _survey(lane: Lane, request: site.Survey) -> site.HostFacts:
+def _survey(recipient: Recipient, request: site.Survey) -> site.HostFacts:
     return facts.survey()
 
 
-def _examine(lane: Lane, request: site.Examine) -> site.Findings:
-    return facts.examine(lane.session)
+def _examine(recipient: Recipient, request: site.Examine) -> site.HostReport:
+    return facts.examine(recipient.session)
 
 
-def _hold(lane: Lane, request: site.Hold) -> None:
-    lifecycle.hold(lane.session, lane.number, lane.job, request.import_keras)
+def _hold(recipient: Recipient, request: site.Hold) -> None:
+    lifecycle.hold(recipient.session, recipient.rank, recipient.job, request.import_keras)
 
 
-def _prepare(lane: Lane, request: site.Prepare) -> None:
-    worker = lifecycle.configure_held(lane.session, lane.number, lane.job, request.runtime)
-    custom.hand_over(lane.session, worker, request.definition.recipe)
-    worker.post(lane.session, training.CompileAhead(request.definition))
+def _prepare(recipient: Recipient, request: site.Prepare) -> None:
+    worker = lifecycle.configure_held(recipient.session, recipient.rank, recipient.job, request.runtime)
+    custom.hand_over(recipient.session, worker, request.definition.recipe)
+    worker.post(recipient.session, training.CompileAhead(request.definition))
 
 
-def _release(lane: Lane, request: site.Release) -> None:
-    lifecycle.release(lane.session, lane.job, request.ending, request.every_worker)
+def _release(recipient: Recipient, request: site.Release) -> None:
+    lifecycle.release(recipient.session, recipient.job, request.ending, request.every_worker)
 
 
-def _define(lane: Lane, request: training.Define) -> None:
-    custom.hand_over(lane.session, lane.worker, request.definition.recipe)
-    _relay(lane, request)
+def _define(recipient: Recipient, request: training.Define) -> None:
+    custom.hand_over(recipient.session, recipient.worker, request.definition.recipe)
+    _relay(recipient, request)
 
 
-def _relay_for_own_shard(lane: Lane, request: passes.TrainKept | passes.ScoreKept) -> None:
-    request.rows.shard += lane.site
-    _relay(lane, request)
+def _relay_for_own_shard(recipient: Recipient, request: passes.TrainKept | passes.ScoreKept) -> None:
+    request.rows.shard += recipient.site
+    _relay(recipient, request)
 
 
-def _relay(lane: Lane, request: Request[Any]) -> None:
-    lane.worker.post(lane.session, request)
-    lane.relayed = True
+def _relay(recipient: Recipient, request: Request[Any]) -> None:
+    recipient.worker.post(recipient.session, request)
+    recipient.relayed = True
 
 
-ROUTER: Router[Lane] = Router(
+ROUTER: Router[Recipient] = Router(
     "a site",
     [
         site.Survey.handled_by(_survey),

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from pgkeras import requests
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.site import lifecycle
-from pgkeras.engine.site.routes import ROUTER, Lane
+from pgkeras.engine.site.routes import ROUTER, Recipient
 from pgkeras.engine.site.worker import Worker
 from pgkeras.protocol import Frame
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.passes import Cut, Feed, Finish, buffer_name
-from pgkeras.spec.messages.site import Exchange, FedLanes, Feeding, LaneReply, Replies
+from pgkeras.spec.messages.site import Exchange, FedWorkers, Feeding, Replies, WorkerReply
 
-_MAX_LANES = os.cpu_count() or 1
+_MAX_WORKERS = os.cpu_count() or 1
 
 
 def exchange(session: Session, site: int, request: str | None, payload: bytes | None) -> tuple[str, bytes] | None:
@@ -27,12 +27,12 @@ def exchange(session: Session, site: int, request: str | None, payload: bytes | 
     for delivery in parsed.deliveries:
         for address in delivery.to:
             if address.site in (site, None):
-                lane = Lane(session, parsed.job, site or 0, _checked_lane(address.lane))
-                arrivals.append((lane, ROUTER.read(delivery.header, payload or b"")))
+                recipient = Recipient(session, parsed.job, site or 0, _checked_rank(address.rank))
+                arrivals.append((recipient, ROUTER.read(delivery.header, payload or b"")))
 
-    # Every lane gets its request before any is waited for.
-    own_replies = [(lane, ROUTER.handle(lane, arrived)) for lane, arrived in arrivals]
-    replies = [(lane.number, lane.worker.collect(session) if lane.relayed else own) for lane, own in own_replies]
+    # Every worker gets its request before any is waited for.
+    handled = [(each, ROUTER.handle(each, arrived)) for each, arrived in arrivals]
+    replies = [(each.rank, each.worker.collect(session) if each.relayed else reply) for each, reply in handled]
     return _listing(replies), b"".join(frame.payload for _, frame in replies)
 
 
@@ -40,15 +40,15 @@ def feed(session: Session, state: Row | None, request: str | None, shard: int, n
     """The transition function, for buffer `n` of a shard. The model stays in the workers, out of the state."""
     feeding = codec.from_text(Feeding, request)
     if str(shard) not in feeding.readers:
-        raise requests.malformed("No lane reads that shard.")
-    lanes = set(_fed_lanes(state))
+        raise requests.malformed("No worker reads that shard.")
+    ranks = set(_fed_ranks(state))
     # A buffer outside the round is only sent to be kept.
     cut = None if feeding.cuts is None else feeding.cuts.get(str(n), Cut(0, start=0, stop=0, seed=0))
     for reader in feeding.readers[str(shard)]:
-        worker = lifecycle.held_worker(reader.lane, feeding.job)
+        worker = lifecycle.held_worker(reader.rank, feeding.job)
         send_buffer(session, worker, buffer, reader.keep_as and buffer_name(reader.keep_as, shard, n), cut)
-        lanes.add(reader.lane)
-    return codec.to_text(FedLanes(sorted(lanes)))
+        ranks.add(reader.rank)
+    return codec.to_text(FedWorkers(sorted(ranks)))
 
 
 def send_buffer(
@@ -60,23 +60,23 @@ def send_buffer(
 
 
 def finish_pass(session: Session, state: Row | None) -> str:
-    """The final function. Returns the Replies of the lanes that were fed."""
-    workers = {lane: lifecycle.existing_worker(lane) for lane in _fed_lanes(state)}
+    """The final function. Returns the Replies of the workers that were fed."""
+    workers = {rank: lifecycle.existing_worker(rank) for rank in _fed_ranks(state)}
     for worker in workers.values():
         worker.post(session, Finish())
-    return _listing([(lane, worker.collect(session)) for lane, worker in workers.items()])
+    return _listing([(rank, worker.collect(session)) for rank, worker in workers.items()])
 
 
 def _listing(replies: Sequence[tuple[int, Frame]]) -> str:
-    return codec.to_text(Replies([LaneReply(lane, frame.header, len(frame.payload)) for lane, frame in replies]))
+    return codec.to_text(Replies([WorkerReply(rank, frame.header, len(frame.payload)) for rank, frame in replies]))
 
 
-def _checked_lane(number: int) -> int:
+def _checked_rank(number: int) -> int:
     """A connection has at most a worker for each of the host's cores."""
-    if not 0 <= number < _MAX_LANES:
-        raise requests.malformed("There is no such lane.")
+    if not 0 <= number < _MAX_WORKERS:
+        raise requests.malformed("There is no such worker.")
     return number
 
 
-def _fed_lanes(state: Row | None) -> list[int]:
-    return codec.from_text(FedLanes, state["value"]).lanes if state else []
+def _fed_ranks(state: Row | None) -> list[int]:
+    return codec.from_text(FedWorkers, state["value"]).ranks if state else []

@@ -29,7 +29,7 @@ class Survey(Request[HostFacts]):
 
 
 @dataclass
-class Findings(Message):
+class HostReport(Message):
     """What madlib_version shows of a site."""
 
     host: str
@@ -44,13 +44,13 @@ class Findings(Message):
 
 
 @dataclass
-class Examine(Request[Findings]):
+class Examine(Request[HostReport]):
     pass
 
 
 @dataclass
 class Hold(Request[None]):
-    """Hold the lane's worker for the job, starting one if need be. Does not wait for the import."""
+    """Hold the addressed worker for the job, starting one if need be. Does not wait for the import."""
 
     import_keras: bool
 
@@ -65,7 +65,7 @@ class Prepare(Request[None]):
 
 @dataclass
 class Release(Request[None]):
-    """End the job on all of the site's lanes."""
+    """End the job on all of the site's workers."""
 
     ending: Ending
     every_worker: bool
@@ -76,7 +76,7 @@ class Release(Request[None]):
 class Address(Message):
     site: Optional[int]
     """None is every site."""
-    lane: int
+    rank: int
 
 
 @dataclass
@@ -95,8 +95,8 @@ class Exchange(Message):
 
 
 @dataclass
-class LaneReply(Message):
-    lane: int
+class WorkerReply(Message):
+    rank: int
     header: JsonObject
     payload_bytes: int
 
@@ -105,14 +105,14 @@ class LaneReply(Message):
 class Replies(Message):
     """The result of _pgkeras_exchange, beside the payloads joined, and of the aggregates."""
 
-    replies: list[LaneReply]
+    replies: list[WorkerReply]
 
 
 @dataclass
 class Reader(Message):
-    lane: int
+    rank: int
     keep_as: Optional[str]
-    """The name for the lane's worker to keep the shard's buffers under."""
+    """The name for the worker to keep the shard's buffers under."""
 
 
 @dataclass
@@ -127,7 +127,7 @@ class Feeding(Message):
 
 
 @dataclass
-class FedLanes(Message):
+class FedWorkers(Message):
     """The state of the aggregates."""
 
-    lanes: list[int]
+    ranks: list[int]

@@ -17,7 +17,7 @@ Section = Literal["weights", "optimizer"]
 
 
 @dataclass(frozen=True)
-class Pace(Message):
+class RoundPlan(Message):
     """How shards that train side by side share an epoch. The default is a learner that trains as if alone."""
 
     shards: int = 1
@@ -31,7 +31,7 @@ class Pace(Message):
         return 1 - 1 / self.rounds
 
 
-ALONE = Pace()
+ALONE = RoundPlan()
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Definition(Message):
     batch_size: int
     is_brief: bool = False
     """Whether it trains for too few steps to repay XLA's compiling."""
-    pace: Pace = ALONE
+    round_plan: RoundPlan = ALONE
 
 
 @dataclass

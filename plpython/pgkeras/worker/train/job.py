@@ -54,17 +54,19 @@ class Job:
         if definition is self._selected:
             return self._current
         self._selected = None
-        recipe, pace = definition.recipe, definition.pace
+        recipe, round_plan = definition.recipe, definition.round_plan
         optimizer, rate = compiling.split_learning_rate(recipe.optimizer)
         graph = [definition.architecture, definition.batch_size, definition.is_brief, str(optimizer), rate is None]
-        identity = json.dumps([*graph, str(recipe.loss), recipe.loss_weights, pace.shards, pace.most_beta_1])
+        identity = json.dumps(
+            [*graph, str(recipe.loss), recipe.loss_weights, round_plan.shards, round_plan.most_beta_1]
+        )
         compiled = self._compiled.pop(identity, None)
         for other in self._compiled.values():
             other.loop.free_chunks()
         if compiled is None:
             self._make_room()
             network = Network(definition.architecture, definition.encoding, definition.seed)
-            loop = TrainingLoop(network, recipe, optimizer, definition.batch_size, definition.is_brief, pace)
+            loop = TrainingLoop(network, recipe, optimizer, definition.batch_size, definition.is_brief, round_plan)
             compiled = _Compiled(loop, definition.seed)
             compiled.loop.run(compiled.loop.empty_chunk(), 0)  # Compiles it, and changes nothing.
         if rate is not None:

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from pgkeras.spec.calls import Call
-from pgkeras.spec.messages.training import ALONE, Pace, Span
+from pgkeras.spec.messages.training import ALONE, RoundPlan, Span
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.model import compiling
 from pgkeras.worker.model.network import Network, Tensor, traced
@@ -37,7 +37,7 @@ class TrainingLoop:
         optimizer: Call,
         batch_size: int,
         is_brief: bool = False,
-        pace: Pace = ALONE,
+        round_plan: RoundPlan = ALONE,
     ) -> None:
         self.network = network
         self.batch_size = batch_size
@@ -46,8 +46,8 @@ class TrainingLoop:
         self._trainable = network.model.trainable_variables
         self._row_losses = network.loss_function(recipe)
         self.optimizer = compiling.make_optimizer(optimizer)
-        self._pace = pace
-        pacing.adapt_optimizer(self.optimizer, pace)
+        self._round_plan = round_plan
+        pacing.adapt_optimizer(self.optimizer, round_plan)
         self._ema_momentum = self.optimizer.ema_momentum
         self.optimizer.build(self._trainable)
         self.state = OptimizerState(self.optimizer, self._trainable)
@@ -132,7 +132,7 @@ class TrainingLoop:
     ) -> tuple[Tensor, list[Tensor]]:
         """One step of the optimizer. Returns the sum of the rows' losses, and the outputs, both from before it."""
         size = tf.cast(real_rows, tf.float32)
-        with tf.GradientTape() as tape, pacing.quicker_statistics(self.network.model, self._pace):
+        with tf.GradientTape() as tape, pacing.quicker_statistics(self.network.model, self._round_plan):
             outputs, losses = self._forward(inputs, truths, real_rows)
             loss = tf.reduce_sum(losses * weights) / size + self.network.penalty()
             scaled_loss = self.optimizer.scale_loss(loss)

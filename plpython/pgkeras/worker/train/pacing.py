@@ -10,24 +10,24 @@ from contextlib import contextmanager
 
 import keras
 
-from pgkeras.spec.messages.training import Pace
+from pgkeras.spec.messages.training import RoundPlan
 from pgkeras.worker import keras_private
 
 
-def adapt_optimizer(optimizer: keras.Optimizer, pace: Pace) -> None:
+def adapt_optimizer(optimizer: keras.Optimizer, round_plan: RoundPlan) -> None:
     if optimizer.use_ema:
-        optimizer.ema_momentum **= pace.shards
-    if pace.most_beta_1 < 1:
-        optimizer.beta_1 = min(optimizer.beta_1, pace.most_beta_1)
+        optimizer.ema_momentum **= round_plan.shards
+    if round_plan.most_beta_1 < 1:
+        optimizer.beta_1 = min(optimizer.beta_1, round_plan.most_beta_1)
 
 
 @contextmanager
-def quicker_statistics(model: keras.Model, pace: Pace) -> Iterator[None]:
+def quicker_statistics(model: keras.Model, round_plan: RoundPlan) -> Iterator[None]:
     """Or batch normalisation would predict with the means of weights that training has long left behind."""
     layers = [each for each in keras_private.nested_layers(model) if isinstance(each, keras.layers.BatchNormalization)]
     given = [layer.momentum for layer in layers]
     for layer in layers:
-        layer.momentum **= pace.shards
+        layer.momentum **= round_plan.shards
     try:
         yield
     finally:

@@ -1,4 +1,4 @@
-"""Which scores an epoch is judged by, and which results are refused."""
+"""Which scores an epoch gets, and which results are refused."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from pgkeras.engine.profile.targets import note_unknown_labels
 from pgkeras.errors import DATA_EXCEPTION, OUT_OF_RANGE, PgKerasError
 from pgkeras.spec.messages.passes import Scores
 
-Judged = dict[Learner, dict[str, Scores]]
-"""For each learner, as in Epoch.judged."""
+EpochScores = dict[Learner, dict[str, Scores]]
+"""For each learner, as in Epoch.evaluated."""
 
 
-class Judging(Protocol):
-    def judge(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> Judged:
+class Evaluator(Protocol):
+    def evaluate(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> EpochScores:
         """`trained` has the scores of the training pass. Epochs count from 1 in each call of Driver.train."""
 
     def conclude(self, passes: Passes, learners: Sequence[Learner]) -> None:
@@ -29,24 +29,24 @@ class Judging(Protocol):
 class EveryEpoch:
     """As in Keras: by the scores of the training pass, and by a pass over the validation rows."""
 
-    def judge(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> Judged:
-        judged: Judged = {}
+    def evaluate(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> EpochScores:
+        evaluated: EpochScores = {}
         for learner, scores in trained.items():
             _require_finite(scores, epoch)
-            judged[learner] = {"training": scores}
+            evaluated[learner] = {"training": scores}
             if passes.packed.total(VALIDATION):
-                judged[learner]["validation"] = _validate(passes, learner, epoch)
-        return judged
+                evaluated[learner]["validation"] = _validate(passes, learner, epoch)
+        return evaluated
 
     def conclude(self, passes: Passes, learners: Sequence[Learner]) -> None:
         for learner in learners:
             _check_answers(passes, learner)
 
 
-class Trying:
+class LaterTrial:
     """As EveryEpoch, for a trial after the first, which may fail without failing the fit."""
 
-    def judge(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> Judged:
+    def evaluate(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> EpochScores:
         validated = passes.score(list(trained), VALIDATION)
         return {each: {"training": trained[each], "validation": scores} for each, scores in zip(trained, validated)}
 
@@ -62,23 +62,23 @@ class Rescoring:
     refuses_divergence: bool
     """If not, a learner whose loss is NaN or infinite trains on, and ranks last."""
 
-    def judge(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> Judged:
+    def evaluate(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> EpochScores:
         if self.refuses_divergence:
             for scores in trained.values():
                 _require_finite(scores, epoch)
         learners = list(trained)
-        judged: Judged = {learner: {} for learner in learners}
+        evaluated: EpochScores = {learner: {} for learner in learners}
         if epoch == most_epochs or (self.interval and epoch % self.interval == 0):
             for name, split in (("training", TRAINING), ("validation", VALIDATION)):
                 if passes.packed.total(split):
                     for learner, scores in zip(learners, passes.score(learners, split)):
-                        judged[learner][name] = scores
-        return judged
+                        evaluated[learner][name] = scores
+        return evaluated
 
     def conclude(self, passes: Passes, learners: Sequence[Learner]) -> None:
         if self.refuses_divergence:
             for learner in learners:
-                _require_finite(learner.history[-1].judged["training"], len(learner.history))
+                _require_finite(learner.history[-1].evaluated["training"], len(learner.history))
 
 
 def _validate(passes: Passes, learner: Learner, epoch: int) -> Scores:

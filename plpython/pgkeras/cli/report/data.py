@@ -17,7 +17,7 @@ MOST_CURVES = 5
 
 
 @dataclass
-class Findings:
+class ReportData:
     """Rows of madlib_models, madlib_describe, madlib_history and so on. Those after `source` need one."""
 
     listing: Row
@@ -37,7 +37,7 @@ class Findings:
     """Empty if the model has no profile."""
 
 
-def gather(extension: Extension, model: str, source: str | None) -> Findings:
+def gather(extension: Extension, model: str, source: str | None) -> ReportData:
     parts = extension.select("madlib_describe", model)
     (listing,) = extension.rows(
         SQL("SELECT * FROM {} WHERE model = {}").format(
@@ -48,38 +48,38 @@ def gather(extension: Extension, model: str, source: str | None) -> Findings:
     best_epoch = _best_epoch(extension, _table(extension, model)) if history else None
     is_forecaster = listing["task"] == "forecasting"
     trials = [] if is_forecaster else extension.select("madlib_trials", model)
-    findings = Findings(listing, parts, history, best_epoch, trials, source)
+    data = ReportData(listing, parts, history, best_epoch, trials, source)
     if is_forecaster:
-        findings.evaluation = extension.select("madlib_evaluate", model, source) if source else []
+        data.evaluation = extension.select("madlib_evaluate", model, source) if source else []
         shown = source or trained_on(extension, _table(extension, model))
-        findings.forecasts = sample(extension, model, _table(extension, shown), parts) if shown else "Pass --on TABLE"
-        return findings
+        data.forecasts = sample(extension, model, _table(extension, shown), parts) if shown else "Pass --on TABLE"
+        return data
     if source is None:
-        return findings
+        return data
     try:
-        findings.drift = extension.select("madlib_drift", model, source)
+        data.drift = extension.select("madlib_drift", model, source)
     except ObjectNotInPrerequisiteState:
-        findings.drift = []
+        data.drift = []
     target = next(part for part in parts if part["part"] == "target")
     # A table without the target is for drift alone. If that cannot be shown, the evaluation says what is missing.
-    if not findings.drift or _has_column(extension, source, target["name"]):
-        _judge(extension, findings, model, source, target)
-    return findings
+    if not data.drift or _has_column(extension, source, target["name"]):
+        _judge(extension, data, model, source, target)
+    return data
 
 
-def _judge(extension: Extension, findings: Findings, model: str, source: str, target: Row) -> None:
-    findings.evaluation = extension.select("madlib_evaluate", model, source)
-    findings.importance = extension.select("madlib_importance", model, source)
+def _judge(extension: Extension, data: ReportData, model: str, source: str, target: Row) -> None:
+    data.evaluation = extension.select("madlib_evaluate", model, source)
+    data.importance = extension.select("madlib_importance", model, source)
     if target["type"] == "classes":
-        findings.confusion = extension.select("madlib_confusion", model, source)
-        has_two_classes = any(row["metric"] == "auc" for row in findings.evaluation)
-        labels = [None] if has_two_classes else _commonest_answers(findings.confusion)
+        data.confusion = extension.select("madlib_confusion", model, source)
+        has_two_classes = any(row["metric"] == "auc" for row in data.evaluation)
+        labels = [None] if has_two_classes else _commonest_answers(data.confusion)
         curves = (extension.select("madlib_roc", model, source, label) for label in labels)
-        findings.curves = [curve for curve in curves if curve[-1]["true_positives"] and curve[-1]["false_positives"]]
+        data.curves = [curve for curve in curves if curve[-1]["true_positives"] and curve[-1]["false_positives"]]
     elif target["type"] == "quantity":
-        features = [part["name"] for part in findings.parts if part["part"] == "feature"]
+        features = [part["name"] for part in data.parts if part["part"] == "feature"]
         table = _table(extension, source)
-        findings.predictions = _sample_predictions(extension, model, table, target["name"], features)
+        data.predictions = _sample_predictions(extension, model, table, target["name"], features)
 
 
 def _commonest_answers(confusion: list[Row]) -> list[str | None]:

@@ -1,4 +1,4 @@
-"""Applying a stored model in this backend's own worker."""
+"""Applying a stored model in this backend's dedicated worker, as opposed to a shared one."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from pgkeras.spec.messages import codec, serving
 from pgkeras.spec.messages.profiling import BeginBinning
 from pgkeras.spec.messages.request import Request
 from pgkeras.spec.messages.serving import Applied, Evaluation, ModelChoice, ModelRequest
-from pgkeras.spec.messages.site import FedLanes
+from pgkeras.spec.messages.site import FedWorkers
 
 _MAX_PATIENT_BYTES = 1024**2
 """A cancel ends a worker that has a larger buffer, on which it might work for long."""
@@ -57,7 +57,7 @@ def begin_binning(session: Session, entry: Served, evaluation: Evaluation) -> No
 
 def evaluate(session: Session, buffer: bytes) -> str:
     steps.send_buffer(session, lifecycle.existing_worker(0), buffer)
-    return codec.to_text(FedLanes([0]))
+    return codec.to_text(FedWorkers([0]))
 
 
 def _use_runtime(session: Session, choice: ModelChoice) -> bool:
@@ -96,7 +96,7 @@ def _apply(session: Session, entry: Served, request_of: Callable[[str], ModelReq
 def _start_loading(session: Session, worker: Worker, entry: Served, with_keras: bool) -> Request[Any]:
     """Sends all the weights but the last part, and returns the request with that. Most models have only one."""
     model = entry.model
-    worker.new_for_job = None  # Loading may settle its threads, as when a fit's source is a view that predicts.
+    worker.new_for_job = None  # Loading may fix its number of threads, as when a fit's source is a view that predicts.
     with dialect(session).reading_on_site(model.table):
         parts = iter(cache.weight_parts(session, entry))
         description = model.architecture, model.encoding, model.training.recipe, with_keras

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from pgkeras.spec.calls import Call, plain_name
-from pgkeras.spec.messages.training import Pace
+from pgkeras.spec.messages.training import RoundPlan
 from pgkeras.spec.recipe import Recipe
 
 _MOST_ROUNDS = 16
@@ -46,20 +46,20 @@ def with_matched_rate(recipe: Recipe, lone_batch_size: int, rows: int, shards: i
     """
     if most_rounds(shards) == 1:
         return recipe
-    factor = shards / pace_of(recipe, rows, shards).rounds * math.sqrt(recipe.batch_size / lone_batch_size)
+    factor = shards / round_plan_for(recipe, rows, shards).rounds * math.sqrt(recipe.batch_size / lone_batch_size)
     arguments = recipe.optimizer.arguments
     rate = round(arguments["learning_rate"] * min(_MOST_RATE_FACTOR, factor), 6)
     return replace(recipe, optimizer=Call(recipe.optimizer.name, {**arguments, "learning_rate": rate}))
 
 
-def pace_of(recipe: Recipe, rows: int, shards: int) -> Pace:
+def round_plan_for(recipe: Recipe, rows: int, shards: int) -> RoundPlan:
     """Not by the number of epochs, since a fit in two parts must give the same bits as in one."""
     optimizer = recipe.optimizer
     steps = rows / shards / recipe.batch_size / max(1, _number(optimizer, "gradient_accumulation_steps", 1))
     rounds = max(1, min(most_rounds(shards), int(steps * _most_rounds_per_step(optimizer))))
     if rounds == 1 or plain_name(optimizer.name) not in _ADAM_AND_KIN:
-        return Pace(shards, rounds)
-    return Pace(shards, rounds, max(_LEAST_BETA_1, round(1 - _MEMORIES_IN_ROUND * rounds / steps, 2)))
+        return RoundPlan(shards, rounds)
+    return RoundPlan(shards, rounds, max(_LEAST_BETA_1, round(1 - _MEMORIES_IN_ROUND * rounds / steps, 2)))
 
 
 def _most_rounds_per_step(optimizer: Call) -> float:
