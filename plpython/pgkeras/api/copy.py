@@ -17,7 +17,7 @@ PURPOSES = {"": ownership.MODEL, **companions.PURPOSES}
 
 @entry
 def copy(session: Session, model: str | None, to: str | None, replace: bool | None) -> str:
-    """By DELETE and INSERT, so a model that is there keeps its grants, and its readers are not blocked."""
+    """The copy uses DELETE and INSERT, so a model that is there keeps its grants, and its readers are not blocked."""
     model_tables = claimed_tables(session, model, to_copy=True)
     served = Served(freshness.read(session, model_tables[""], None))
     new = store.claim(
@@ -39,7 +39,7 @@ def copy(session: Session, model: str | None, to: str | None, replace: bool | No
 
 
 def claimed_tables(session: Session, model: str | None, to_copy: bool = False) -> dict[str, Relation]:
-    """By suffix. No fit can replace them until the transaction ends."""
+    """Return the model's tables by suffix. No fit can replace them until the transaction ends."""
     table = models.model_table(session, model)
     tables.lock_name(session, table, to_copy)
     companions.require_own(session, table, *companions.SUFFIXES)

@@ -16,7 +16,7 @@ from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.encoders import TextsToEmbed
 
 _BATCH_ROWS = 1024
-"""Enough that many texts have the same length, and can go through the graph together."""
+"""In a batch this large, many texts have the same length and can go through the graph together."""
 _BUCKETS_PER_SITE = 8
 _VECTORS = "embedding"
 

@@ -38,7 +38,7 @@ def history(session: Session, model: str | None) -> list[Row]:
 
 
 def stored_arguments(session: Session, table: Relation) -> Row:
-    """Empty if the model has no summary from madlib_fit."""
+    """The result is empty if the model has no summary from madlib_fit."""
     summary = companions.find(session, table, "_summary")
     if summary is None or "arguments" not in catalog.column_names(session, summary):
         return {}
@@ -68,7 +68,7 @@ def write_summary(
     arguments: Row,
     epochs: Sequence[Row],
 ) -> None:
-    """For the model that `table` now holds."""
+    """Write the summary of the model that `table` now holds."""
     arguments = {**arguments, "fit_id": session.value(f"SELECT fit_id FROM ONLY {table.sql}")}
     row = {**result, "source_table": source, "target": target, "arguments": arguments, "history": epochs}
     row.update(pgkeras_version=pgkeras.__version__, trained_at="now")

@@ -89,7 +89,7 @@ def _in_form(
     target = answers.answering_target(served.model)
     kind = target_kind_of(target)
     if form == "explanation":
-        from pgkeras.api.explain import explain_row  # Late, to spare connections that only predict.
+        from pgkeras.api.explain import explain_row  # A late import saves memory.
 
         return explain_row(session, served, row, argument, spelt_labels or kind.labels(session, target))
     if form == "interval":

@@ -14,7 +14,7 @@ from pgkeras.errors import PgKerasError
 from pgkeras.spec.messages.profiling import GaugeRow
 
 _DIGITS = 5
-"""Of an interval's width. Its ends are rounded outwards at that place."""
+"""An interval's ends are rounded outwards, to this many significant digits of its width."""
 
 
 def predict_interval(session: Session, served: Served, row: bytes | None, coverage: str | None) -> str | None:

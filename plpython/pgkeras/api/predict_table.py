@@ -64,7 +64,7 @@ def _on_the_sites(
     if not dialect(session).may_stream(session, source):
         yield source
         return
-    record_sql(session, model.encoding, source, with_targets=False)  # So that its errors name the user's table.
+    record_sql(session, model.encoding, source, with_targets=False)  # Errors must name the user's table.
     wanted = {each.name for each in model.encoding.features} | {each.name for each in kept}
     columns = [each for each in catalog.columns(session, source) if each.name in wanted - {key.name}]
     with steady_source(session, source, key, columns) as copy:

@@ -28,7 +28,7 @@ def rename(session: Session, model: str | None, to: str | None) -> str:
 def _move_table(session: Session, table: Relation, new: Table) -> None:
     moved: Table = table
     statements = []
-    if table.schema != new.schema:  # By way of names that nothing in either schema has.
+    if table.schema != new.schema:  # The move uses names that nothing in either schema has.
         indexes = session.rows("SELECT indexrelid::regclass::text AS name FROM pg_index WHERE indrelid = $1", table.oid)
         moved = Table(new.schema, scratch_name().name)
         statements = [

@@ -24,7 +24,7 @@ FROM pg_catalog.pg_config WHERE name = 'SHAREDIR'
 
 
 def installed_library(connection: Connection) -> Path | None:
-    """None unless the role is a superuser of PostgreSQL, and pgkeras is installed for that server."""
+    """Returns None unless the role is a superuser of PostgreSQL, and pgkeras is installed for that server."""
     if connection.info.parameter_status("is_superuser") != "on" or connection.server_version < 110000:
         return None
     with connection.cursor() as cursor:

@@ -44,7 +44,7 @@ def _upgrade_script(declarations: str) -> str:
 
 
 def _raise_failure() -> str:
-    """On one line and without comments, so that the line numbers in an error's CONTEXT are those of sql/."""
+    """The text is one line without comments, so that the line numbers in an error's CONTEXT are those of sql/."""
     lines = _read(SOURCE / "extension" / "raise_failure.sql").splitlines()
     return " ".join(line.strip() for line in lines if not line.startswith("--"))
 

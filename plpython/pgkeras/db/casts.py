@@ -38,7 +38,7 @@ def to_array(column: Column) -> str | None:
 
 
 def to_feature(column: Column) -> str | None:
-    """For a column of an unsupported type. An array of texts seldom holds numbers, so it gets none."""
+    """Suggest a cast for a column of an unsupported type. An array of texts seldom holds numbers, so it gets none."""
     if column.is_array:
         return None if column.base in TEXT_TYPES else to_array(column)
     return f"{column.sql}::text" if column.base in _IDENTIFIERS else to_number(column)

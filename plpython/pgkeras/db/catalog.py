@@ -147,7 +147,7 @@ def type_sql(session: Session, name: TypeName) -> str | None:
 
 
 def spelt_type(sql_type: str) -> str:
-    """As the catalogue spells it."""
+    """Spell a type's name as the catalogue does."""
     element, bracket, rest = sql_type.partition("[")
     return _LONG_SPELLINGS.get(element, element) + bracket + rest
 

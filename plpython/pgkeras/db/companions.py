@@ -35,13 +35,13 @@ class Stray:
 
 
 def find(session: Session, model: Table, suffix: str) -> Relation | None:
-    """For reading. It is None for a user's table that only shares the name."""
+    """Find a companion in order to read it. A user's table that only shares the name gives None."""
     table = names.find_sibling(session, model, suffix)
     return table if table and PURPOSES[suffix].has_its_columns(session, table) else None
 
 
 def find_own(session: Session, model: Table, suffix: str) -> Relation | None:
-    """For moving or removing, which takes more proof."""
+    """Find a companion in order to move or remove it, which takes more proof that it is the model's."""
     table = names.find_sibling(session, model, suffix)
     return table if table and ownership.is_ours(session, table, PURPOSES[suffix]) else None
 
@@ -74,7 +74,7 @@ def owner_of(session: Session, stray: Stray) -> Relation | None:
 
 
 def require_own(session: Session, model: Table, *suffixes: str) -> None:
-    """Before these companions are read."""
+    """Call this before reading these companions, to check that they belong to the model."""
     found = strays(session, model)
     for stray in found:
         if stray.suffix in suffixes:
@@ -82,7 +82,7 @@ def require_own(session: Session, model: Table, *suffixes: str) -> None:
 
 
 def require_unclaimed(session: Session, model: Table) -> None:
-    """Before the companions are overwritten. What a dropped model left behind may be."""
+    """Call this before overwriting the companions. Those that a dropped model left behind may be overwritten."""
     found = strays(session, model)
     for stray in found:
         if owner_of(session, stray):
@@ -107,7 +107,7 @@ def _along_with(stray: Stray | None, table: Relation, suffix: str) -> Stray | No
 
 
 def _marks(session: Session, table: Relation, column: str) -> set[str]:
-    """Empty if the table has none, or is damaged or closed to the caller."""
+    """The result is empty if the table has no marks, or is damaged or closed to the caller."""
     if not discovery.is_safe_to_read(session, table):
         return set()
     try:

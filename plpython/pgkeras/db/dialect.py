@@ -23,7 +23,7 @@ class Product(NamedTuple):
 
 
 def product_of(version: str) -> Product:
-    """From the text of version()."""
+    """Parse the text of version()."""
     match = re.search(r"\((?:Apache )?(Greenplum|Cloudberry)(?: Database)? (\d+)\.", version)
     match = match or re.match(r"(\S+) \D*(\d+)", version)
     assert match is not None
@@ -45,7 +45,7 @@ class Dialect:
     row_version = "concat(xmin, ctid, cmin)"
     """An expression that changes when a model's row does."""
     rows_have_versions = True
-    """If not, `row_version` changes with every statement."""
+    """If this is false, `row_version` changes with every statement."""
     has_publications = True
     is_outside = "relkind = 'f'"
     """Whether a row of pg_class is a table whose rows no snapshot holds still."""
@@ -64,7 +64,7 @@ class Dialect:
 
     @contextmanager
     def callers_search_path(self, session: Session) -> Iterator[None]:
-        """For the statements that fire a user's triggers. They must qualify every name of their own."""
+        """Wrap the statements that fire a user's triggers. They must qualify every name of their own."""
         set_path = "SELECT pg_catalog.set_config('search_path', $1, true)"
         own_path = session.value("SELECT current_setting('search_path')")
         session.rows(set_path, ", ".join(identifier(each) for each in session.schemas if each), keep_plan=True)
@@ -278,6 +278,6 @@ def engine_settings(session: Session) -> Iterator[None]:
 
 @contextmanager
 def plain_storage(session: Session) -> Iterator[None]:
-    """For CREATE TABLE, since Greenplum can be set to make every table append-only or column-oriented."""
+    """Wrap a CREATE TABLE, since Greenplum can be set to make every table append-only or column-oriented."""
     with session.settings(gp_default_storage_options="appendonly=false"):
         yield

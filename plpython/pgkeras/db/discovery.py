@@ -39,7 +39,7 @@ def is_model(session: Session, relation: Relation) -> bool:
 
 
 def readable_models(session: Session) -> list[Relation]:
-    """In every schema."""
+    """List the model tables that the caller may read, in every schema."""
     found = [Relation(row["nspname"], row["relname"], row["oid"], row["kind"]) for row in session.rows(_CANDIDATES)]
     return [table for table in found if is_model(session, table)]
 

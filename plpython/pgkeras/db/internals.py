@@ -11,7 +11,7 @@ from pgkeras.errors import FEATURE_NOT_SUPPORTED, PgKerasError
 
 @functools.cache
 def in_greenplum() -> bool:
-    """Its PL/Python is older than that of any supported PostgreSQL. Asking so needs no query, and no ctypes."""
+    """Greenplum's plpy lacks `commit`, which every supported PostgreSQL has. Asking so needs no query or ctypes."""
     return "plpy" in sys.modules and not hasattr(sys.modules["plpy"], "commit")
 
 

@@ -43,7 +43,7 @@ class Training:
     started_at: str = ""
     """The start_training_time of a MADlib summary, which has no column for the fit's id."""
     profile: Optional[Profile] = None  # noqa: UP045 - Python 3.9 evaluates it.
-    """Only madlib_fit makes one."""
+    """Only madlib_fit makes a profile."""
 
 
 @dataclass
@@ -61,12 +61,12 @@ class Model:
 class StoredModel(Model):
     table: Relation
     mst_key: int | None
-    """Its row in a table of several models."""
+    """The key of the model's row, in a table of several models."""
     fit_id: str | None
     inline_bytes: int | None
     """The length of model_weights, or None if the weights lie in the state table."""
     encoding_json: str | None = None
-    """As it is stored, if it is."""
+    """The encoding's stored text, if the table has that column."""
 
     @property
     def condition(self) -> str:
@@ -181,7 +181,7 @@ def _weights_in_state(session: Session, model: StoredModel) -> Iterator[bytes]:
 
 
 def _network(text: str) -> Architecture:
-    from pgkeras.spec.network import architecture  # Late, to spare the memory of connections that only predict.
+    from pgkeras.spec.network import architecture  # A late import saves memory.
 
     return architecture.normalise(architecture.parse(text))
 
@@ -209,7 +209,7 @@ def _require_known_format(session: Session, table: Relation) -> None:
 
 
 def _trained_by_madlib(session: Session, table: Relation, mst_key: int | None) -> StoredModel:
-    """Its table lacks our columns, but its summary says as much."""
+    """A model that MADlib trained lacks pgkeras's columns, so their values are derived from its summary."""
     from pgkeras.db import summaries
     from pgkeras.spec.network import masks
 

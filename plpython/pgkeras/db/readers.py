@@ -26,7 +26,7 @@ class _Reader:
         self._refreshed_for: int | None = None
 
     def refresh(self) -> None:
-        """Once for each of the coordinator's commands."""
+        """Clear the catalogue cache once for each of the coordinator's commands."""
         if self._command.value != self._refreshed_for:
             self._refreshed_for = self._command.value
             self._reset()

@@ -30,7 +30,7 @@ class Summary:
     table: Relation
     row: Row
     classes: list[Classes | None]
-    """For each dependent column; None where it holds arrays."""
+    """The classes of each dependent column, or None for one that holds arrays."""
 
     def encoding(self, input_shapes: Sequence[Sequence[int]], widths: Sequence[int | None]) -> Encoding:
         inputs, targets = self.row["independent_varname"], self.row["dependent_varname"]

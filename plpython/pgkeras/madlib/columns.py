@@ -103,7 +103,7 @@ def _type_of(relation: Relation, column: Column) -> str:
 
 
 def _shape(session: Session, relation: Relation, column: Column) -> list[int]:
-    """That of one row. Packing checks every other against it."""
+    """Return the shape of one row's array. Packing checks every other row against it."""
     if column.kind != "array":
         number = shown(column.name) if column.kind == "number" else casts.to_number(column)
         example = casts.to_array(column) or f"ARRAY[{number or 'a, b'}]"
@@ -137,7 +137,7 @@ def _vector(session: Session, relation: Relation, column: Column) -> Vector:
 
 
 def _labels(session: Session, relation: Relation, column: Column) -> list[str | None]:
-    """In MADlib's order, on which stored weights depend: NULL, then numbers by value or texts as quoted literals."""
+    """Stored weights depend on MADlib's order of labels: NULL, then numbers by value or texts as quoted literals."""
     if column.kind not in ("number", "category"):
         raise PgKerasError(
             errors.DATATYPE_MISMATCH,

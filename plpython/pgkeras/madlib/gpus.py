@@ -23,7 +23,7 @@ _COLUMNS = {"hostname": "text", "gpu_descr": "text"}
 class Placement(NamedTuple):
     sites: list[int]
     dbids: list[int] | None
-    """None where no rule narrows the choice."""
+    """This is None if no rule narrows the choice of segments."""
 
 
 @entry

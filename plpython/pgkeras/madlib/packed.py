@@ -30,9 +30,9 @@ class PackedTable:
     encoding: Encoding
     buffers: int
     most_rows: int
-    """In one buffer."""
+    """The number of rows in the largest buffer."""
     sites: list[int]
-    """Those that its distribution rules allow."""
+    """The sites that the table's distribution rules allow."""
 
     def pieces(self, split: int, sites: Sequence[int], whole: bool = False) -> str:
         """A query for Packed.add_buffers. Buffers that need not stay `whole` are cut, so reading overlaps work."""
@@ -57,7 +57,7 @@ class PackedTable:
             ) starts OFFSET 0"""
 
     def require_like(self, expected: Encoding, other: str) -> None:
-        """Its rows must mean what they mean for `other`, a model or another packed table."""
+        """Refuse this table unless it encodes rows as `other` does, which is a model or another packed table."""
         found = self.encoding
         if _shapes(found) != _shapes(expected):
             raise PgKerasError(

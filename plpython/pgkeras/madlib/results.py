@@ -89,7 +89,7 @@ def _write_several(fit: Fit, trials: Sequence[Trial], infos: Sequence[OutputRow]
 
 
 def _write_models(fit: Fit, trials: Sequence[Trial], columns: tables.Columns) -> None:
-    """Without optimizer state: scripts drop a model and its summary, and must leave nothing behind."""
+    """No optimizer state is stored, since scripts drop only a model and its summary."""
     store.clear(fit.session, fit.table, columns)
     if fit.table.replace and (state := companions.find_own(fit.session, fit.table, "_state")):
         tables.drop(fit.session, {state: ownership.STATE})

@@ -138,7 +138,7 @@ def _draw_new(
 ) -> list[Configuration]:
     """Fewer than `wanted` if the space runs out."""
     space.check_count(wanted)
-    generator = random.Random(f"{seed} {len(present)}")  # So that appending again draws others.
+    generator = random.Random(f"{seed} {len(present)}")  # Appending again must draw other settings.
     new: dict[Configuration, None] = {}
     for _ in range(wanted * _DRAWS_PER_CONFIGURATION):
         session.check_interrupts()

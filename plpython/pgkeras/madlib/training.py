@@ -39,7 +39,7 @@ from pgkeras.spec.recipe import Recipe
 
 _ACCURACY = ("accuracy", "acc", "categorical_accuracy")
 _MAX_MODELS_PER_SITE = 4
-"""At once. Each takes a worker, which holds TensorFlow and compiles every network that it meets."""
+"""A site trains this many at once. Each takes a worker, which holds TensorFlow and compiles every network it meets."""
 
 
 @dataclass

@@ -17,7 +17,7 @@ class Trial:
     """0 for the one model of madlib_keras_fit."""
     configuration: Configuration
     recipe: Recipe
-    """As the user gave it. The learner's may lack a metric that is counted anyway."""
+    """The recipe as the user gave it. The learner's may lack a metric that is counted anyway."""
     learner: Learner
     rung: Rung | None = None
     """The last that it reached in Hyperband."""
@@ -36,7 +36,7 @@ class Trial:
         return self.learner.ranking_loss
 
     def latest_scores(self) -> str:
-        """As the INFO after an iteration shows them."""
+        """Format the latest scores for the INFO message after an iteration."""
         splits = []
         for split, scores in self.learner.history[-1].evaluated.items():
             metrics = "".join(f", {call} {metric_value(self.recipe, scores):.4g}" for call in self.recipe.metrics)

@@ -27,7 +27,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    set_wait_callback(wait_select)  # So that Ctrl-C cancels a long query.
+    set_wait_callback(wait_select)  # This lets Ctrl-C cancel a long query.
     with new_file(arguments.output, arguments.replace) as file, connect(arguments) as connection:
         file.write(render(gather(Extension(connection), arguments.model, arguments.on)).encode())
     say(f"Wrote {arguments.output}.")

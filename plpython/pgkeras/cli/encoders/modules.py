@@ -65,7 +65,7 @@ def _dimensions(files: Files, modules: list[Module]) -> int | None:
 
 
 class _Head(Nodes):
-    """Its operators are those that have one form in every operator set from 11 on, since the graph chooses the set."""
+    """Appends nodes whose operators are the same in every operator set from 11 on, since the graph picks the set."""
 
     def __init__(self, model: onnx.ModelProto, files: Files) -> None:
         super().__init__("pgkeras/")

@@ -28,7 +28,7 @@ class Module(NamedTuple):
 
 
 def modules_of(files: Files) -> list[Module]:
-    """In their order. A class from another package keeps its whole name, since it may compute anything."""
+    """List the modules in order. A class from another package keeps its whole name, since it may compute anything."""
     found = [Module(each["type"], each["path"]) for each in files.document("modules.json", documents.Modules)]
     return [
         Module(kind.rpartition(".")[2] if kind.startswith("sentence_transformers.") else kind, path)

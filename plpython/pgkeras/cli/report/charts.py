@@ -41,7 +41,7 @@ _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "pgkeras",
     "text.color": _INK,
-    "text.parse_math": False,  # Or a label with two dollar signs would be a formula.
+    "text.parse_math": False,  # Otherwise a label with two dollar signs would be a formula.
     "xtick.color": _MUTED,
     "xtick.major.size": 0,
     "xtick.major.pad": 6,

@@ -32,9 +32,9 @@ class ReportData:
     predictions: list[Row] = field(default_factory=list)
     forecasts: list[Drawn] | str = field(default_factory=list)
     curves: list[list[Row]] = field(default_factory=list)
-    """Those of madlib_roc, for each label that is shown."""
+    """The rows of madlib_roc, for each label that is shown."""
     drift: list[Row] | None = None
-    """Empty if the model has no profile."""
+    """The list is empty if the model has no profile."""
 
 
 def gather(extension: Extension, model: str, source: str | None) -> ReportData:

@@ -24,7 +24,7 @@ _LEAST_ROWS = 24
 class Drawn:
     title: str
     past: list[Row]
-    """With `at` and `value`."""
+    """Each row has the keys `at` and `value`."""
     ahead: list[Row]
     """Rows of madlib_forecast."""
 

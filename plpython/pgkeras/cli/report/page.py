@@ -54,7 +54,7 @@ def _introduction(data: ReportData) -> str:
 
 
 def _metrics(data: ReportData) -> str:
-    """On the table asked for, or else on the validation rows, or else on the training rows."""
+    """The metrics come from the table asked for, or else the validation rows, or else the training rows."""
     choices = [
         (data.source, {row["metric"]: row["value"] for row in data.evaluation}),
         ("the validation rows", data.listing["validation_metrics"]),

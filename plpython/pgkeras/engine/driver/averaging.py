@@ -29,7 +29,7 @@ class Averaging(Protocol):
 
 
 class RowWeightedMean:
-    """Of weights and optimizer alike. It is a running mean, so memory does not grow with the number of shards."""
+    """Averages the weights and the optimizer's slots. A running mean keeps memory from growing with the shards."""
 
     def fold(
         self, transfer: Transfer, learner: Learner, wave: Mapping[Place, Trained], earlier: Sequence[Trained]

@@ -14,7 +14,7 @@ class Buffers:
     def __init__(self, packed: Packed) -> None:
         self._packed = packed
         self._rows: dict[int, dict[int, int]] = {}
-        """By split and buffer number, over all the shards."""
+        """The row counts by split and buffer number, summed over the shards."""
 
     def cuts(self, split: int, order_seed: int | None = None, round_number: int = 0, rounds: int = 1) -> list[Cut]:
         """The buffers lie end to end in the order in which `stream` reads them, and each round takes as much."""

@@ -40,14 +40,14 @@ class Cluster:
         self.job = secrets.token_hex(8)
         self.messengers = Messengers(session)
         self.places: list[Place] = []
-        """Those of the workers that `open` last chose."""
+        """The places of the workers that `open` last chose."""
 
         facts = survey(session, self.messengers.to(None))
         hosts = [each.host for each in facts]
         sites_on_host = Counter(hosts)
         self.site_count = len(hosts)
         self.sites = list(range(self.site_count))
-        """Those on which `open` starts workers."""
+        """The sites on which `open` starts workers."""
         self.cores = max(1, min(each.cores // sites_on_host[each.host] for each in facts))
         """Each site's share of its host's cores."""
         self._positions_on_host = [hosts[:site].count(host) for site, host in enumerate(hosts)]

@@ -25,7 +25,7 @@ from pgkeras.spec.messages.training import ALONE, Define, Definition, Initialise
 from pgkeras.spec.seeds import derived_seed
 
 Report = Callable[[Sequence[Learner], bool], None]
-"""Told of the learners after each epoch, and of whether it was the last."""
+"""A callback that gets the learners after each epoch, and whether that epoch was the last."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Driver:
         self._most_rows = most_rows
         self._layout = layout
         self._takes_rounds = layout == "records"
-        """As the last schedule did. Before the first, it is a guess at what to compile."""
+        """Whether the latest schedule cut its epochs into rounds. Until one has run, the layout predicts that."""
         self._keys: dict[Learner, int] = {}
         self._transfer = Transfer(cluster)
         self._passes: Passes | None = None
@@ -71,7 +71,7 @@ class Driver:
         self.cluster.prepare(threads, self._definition(first))
 
     def use_encoding(self, encoding: Encoding) -> None:
-        """It must give the networks inputs and outputs of the same shapes as before."""
+        """The new encoding must give the networks inputs and outputs of the same shapes as before."""
         self._encoding = encoding
         self._passes = None
 

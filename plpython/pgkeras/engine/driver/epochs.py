@@ -19,7 +19,7 @@ class Outcome:
     epochs: int
     best_epoch: int
     metrics: dict[str, dict[str, float]]
-    """Of the epoch whose weights were kept, by split."""
+    """The metrics of the epoch whose weights were kept, by split."""
     history: list[Row]
 
 

@@ -15,7 +15,7 @@ from pgkeras.errors import DATA_EXCEPTION, OUT_OF_RANGE, PgKerasError
 from pgkeras.spec.messages.passes import Scores
 
 EpochScores = dict[Learner, dict[str, Scores]]
-"""For each learner, as in Epoch.evaluated."""
+"""Each learner's scores by split, which become Epoch.evaluated."""
 
 
 class Evaluator(Protocol):
@@ -27,7 +27,7 @@ class Evaluator(Protocol):
 
 
 class EveryEpoch:
-    """As in Keras: by the scores of the training pass, and by a pass over the validation rows."""
+    """Evaluates as Keras does: it keeps the scores of the training pass, and scores the validation rows."""
 
     def evaluate(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> EpochScores:
         evaluated: EpochScores = {}
@@ -44,7 +44,7 @@ class EveryEpoch:
 
 
 class LaterTrial:
-    """As EveryEpoch, for a trial after the first, which may fail without failing the fit."""
+    """Evaluates every epoch of a trial after the first, which may diverge without failing the fit."""
 
     def evaluate(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> EpochScores:
         validated = passes.score(list(trained), VALIDATION)
@@ -56,11 +56,11 @@ class LaterTrial:
 
 @dataclass(frozen=True)
 class Rescoring:
-    """By a pass over each split with the weights as they stand, at intervals and after the last epoch."""
+    """Scores each split again with the current weights, at intervals and after the last epoch."""
 
     interval: int | None
     refuses_divergence: bool
-    """If not, a learner whose loss is NaN or infinite trains on, and ranks last."""
+    """If this is false, a learner whose loss is NaN or infinite trains on, and ranks last."""
 
     def evaluate(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> EpochScores:
         if self.refuses_divergence:

@@ -21,7 +21,7 @@ _INSTALL = f'Run "pgkeras install" of version {pgkeras.__version__} there, with 
 
 
 def survey(session: Session, messenger: Carrier) -> list[HostFacts]:
-    """In the order of the sites. Refuses a cluster whose hosts cannot all run this version."""
+    """Describe each site's host, in site order. Refuse a cluster whose hosts cannot all run this version."""
     try:
         facts = _ask(messenger, Survey())
     except PgKerasError as error:
@@ -38,7 +38,7 @@ def survey(session: Session, messenger: Carrier) -> list[HostFacts]:
 
 
 def examine(session: Session) -> list[HostReport]:
-    """In the order of the sites. A host without the library is a finding, not an error."""
+    """Report on each site's installation, in site order. A missing library is reported, and raises no error."""
     with engine_settings(session):
         try:
             return _ask(carrier.messenger(session), Examine())

@@ -37,24 +37,24 @@ class State:
 @dataclass
 class Epoch:
     number: int
-    """From 1, and counting the epochs before a warm start."""
+    """Epochs count from 1, and the count includes those before a warm start."""
     trained: Scores
-    """Of the training pass, during which the weights changed."""
+    """The scores of the training pass, during which the weights changed."""
     evaluated: dict[str, Scores]
-    """Under "training" and "validation". Empty if the epoch was not evaluated."""
+    """The scores under "training" and "validation". There are none if the epoch was not evaluated."""
     seconds: float
     ended: float
-    """By time.monotonic()."""
+    """The value of time.monotonic() when the epoch ended."""
 
     @property
     def loss(self) -> float:
-        """On validation rows if there are any."""
+        """The validation loss, or the training loss if there are no validation rows."""
         return (self.evaluated.get("validation") or self.evaluated.get("training") or self.trained).loss
 
 
 @dataclass(eq=False)
 class Learner:
-    """Without weights in its state, it starts from the seed."""
+    """A network in training. If its state has no weights, they are drawn from the seed."""
 
     architecture: Architecture
     recipe: Recipe
@@ -62,7 +62,7 @@ class Learner:
     epochs: int = 0
     """Counting those before a warm start."""
     is_brief: bool = False
-    """As in Definition."""
+    """The driver copies this to Definition.is_brief."""
     draw: int = 0
     """Learners with different ones start from different weights."""
     history: list[Epoch] = field(default_factory=list)
@@ -74,9 +74,9 @@ class Learner:
     sizes: dict[Section, int] = field(default_factory=dict)
     """The bytes of each section, once it is enrolled."""
     trained_spans: list[Span] = field(default_factory=list)
-    """As in Built, once it is enrolled."""
+    """Where the trained weights lie in the state. Driver.enrol learns that from a worker."""
     round_plan: RoundPlan = ALONE
-    """As the workers were last told."""
+    """The plan that the workers were last sent."""
 
     @property
     def ranking_loss(self) -> float:

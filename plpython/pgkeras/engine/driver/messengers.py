@@ -39,7 +39,7 @@ class Messengers:
         return sorted(wanted) if is_wasteful else range(site_count)
 
     def to(self, sites: Sequence[int] | None) -> Carrier:
-        """None is every site."""
+        """Return the statement that reaches these sites. None stands for all of them."""
         if sites is None:
             return self._to_all
         if tuple(sites) not in self._to_some:

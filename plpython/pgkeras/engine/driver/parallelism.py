@@ -13,12 +13,12 @@ from pgkeras.spec.network import topology
 from pgkeras.spec.network.architecture import Architecture
 
 _ROWS_WORTH_AN_AVERAGE = 2500
-"""About as many as train in the time that it takes to average one shard."""
+"""Training on this many rows takes about as long as averaging one shard."""
 _SMALL_NETWORK_WEIGHTS = 1_000_000
 
 
 def shard_count(session: Session, requested: int | None, rows: int) -> int:
-    """Unless the user says, at most one for each site.
+    """Unless the user gives a number, a fit has at most one shard for each site.
 
     Training takes rows / shards, and averaging takes longer with each shard, so their sum is least at a square root.
     """
@@ -27,7 +27,7 @@ def shard_count(session: Session, requested: int | None, rows: int) -> int:
 
 
 def likely_shard_count(session: Session, requested: int | None, source: Relation) -> int:
-    """By the statistics, for starting workers before the rows are counted. No result depends on it."""
+    """Guess from the table's statistics, so that workers can start before the rows are counted. No result changes."""
     rows = session.value("SELECT reltuples::bigint FROM pg_class WHERE oid = $1", source.oid)
     return shard_count(session, requested, rows)
 

@@ -12,7 +12,7 @@ from pgkeras.spec.messages.profiling import BeginProfiling, Profiled
 
 _MOST_ROWS = 10_000
 _MOST_BYTES = 8 * 1024**2
-"""Both are for each split."""
+"""Both limits apply to each split."""
 
 
 def profiled(passes: Passes, learner: Learner, encoding: Encoding, will_train_on_all: bool) -> Profiled:

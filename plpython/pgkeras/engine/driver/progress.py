@@ -45,7 +45,7 @@ def publish(session: Session, learners: Sequence[Learner], epoch: int, stopping:
 
 
 def metrics_of(epoch: Epoch) -> dict[str, dict[str, float]]:
-    """By split: the loss, and the metrics of the first output."""
+    """Return the loss and the first output's metrics, by split."""
     return {split: {"loss": scores.loss, **scores.outputs[0]} for split, scores in epoch.evaluated.items()}
 
 

@@ -18,7 +18,7 @@ _MOST_RATE_FACTOR = 1.5
 _MEMORIES_IN_ROUND = 3
 """An optimizer's own momentum must fade within a round. Otherwise the one between rounds adds to it, and overshoots."""
 _LEAST_BETA_1 = 0.5
-"""With less, Adam's steps swing from side to side."""
+"""With a smaller beta_1, Adam's steps swing from side to side."""
 
 _ADAM_AND_KIN = ("adam", "adamw", "adamax", "nadam", "lamb")
 _OTHER_MOMENTA = {"lion": ("beta_2", 0.99), "muon": ("momentum", 0.95), "schedulefreeadamw": ("beta_1", 0.9)}
@@ -30,7 +30,7 @@ def most_rounds(shards: int) -> int:
 
 
 def batch_size_for(usual: int, rows: int, shards: int) -> int:
-    """Halved until a shard has the steps for all its rounds, and `with_matched_rate` need not lengthen them."""
+    """Halve the usual size until a shard has the steps for all its rounds, with no need for a higher rate."""
     size, rounds = usual, most_rounds(shards)
     while rounds > 1 and size > _LEAST_BATCH_SIZE:
         if rows / shards / size >= _LEAST_STEPS * rounds and size <= usual * (rounds / shards) ** 2:
@@ -40,7 +40,7 @@ def batch_size_for(usual: int, rows: int, shards: int) -> int:
 
 
 def with_matched_rate(recipe: Recipe, lone_batch_size: int, rows: int, shards: int) -> Recipe:
-    """For Adam and its kin: the rate at which the mean moves as far in an epoch, and as noisily, as one shard would.
+    """Scale Adam's rate so that the mean moves as far in an epoch, and as noisily, as a single shard would.
 
     That noise is what keeps a network from learning its rare embeddings by heart.
     """
@@ -53,7 +53,7 @@ def with_matched_rate(recipe: Recipe, lone_batch_size: int, rows: int, shards: i
 
 
 def round_plan_for(recipe: Recipe, rows: int, shards: int) -> RoundPlan:
-    """Not by the number of epochs, since a fit in two parts must give the same bits as in one."""
+    """The plan ignores the number of epochs, since a fit in two parts must give the same bits as in one."""
     optimizer = recipe.optimizer
     steps = rows / shards / recipe.batch_size / max(1, _number(optimizer, "gradient_accumulation_steps", 1))
     rounds = max(1, min(most_rounds(shards), int(steps * _most_rounds_per_step(optimizer))))

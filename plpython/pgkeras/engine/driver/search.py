@@ -16,7 +16,7 @@ from pgkeras.engine.driver.stopping import FixedEpochs, Pruning, Stopping
 from pgkeras.engine.packing.pack import TRAINING
 
 _GROUP = 16
-"""As many networks as a worker keeps compiled. With more in turn, it would compile each again in every epoch."""
+"""A worker keeps this many networks compiled. A larger group would be compiled again in every epoch."""
 
 
 class Rung(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Protocol
 from pgkeras.engine.driver.learner import Epoch, Learner, State
 
 _LEAST_GAIN = 1e-4
-"""Of the first epoch's loss. A smaller fall is kept, but buys no more patience."""
+"""A gain is a fall by this share of the first epoch's loss. A smaller fall does not reset the patience."""
 
 
 class Stopping(Protocol):
@@ -84,7 +84,7 @@ class Patience:
 
 
 class Pruning:
-    """Also gives one learner up once it diverges, or once a third of its rivals had done better in as many epochs."""
+    """Adds to another rule: a trial stops if it diverges, or if a third of its rivals did better in as many epochs."""
 
     may_stop_early = True
 

@@ -74,7 +74,7 @@ class Transfer:
         return {place: bytes(reply.payload) for place, reply in replies.items()}
 
     def forget(self, places: Iterable[Place]) -> None:
-        """For workers whose state changes."""
+        """Stop assuming that these workers hold a known state, since it is about to change."""
         for place in places:
             self._arrived.pop(place, None)
             for section in SECTIONS:

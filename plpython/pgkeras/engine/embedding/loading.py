@@ -22,7 +22,7 @@ class _Pinned(NamedTuple):
 
 
 _pinned: dict[str, _Pinned] = {}
-"""By digest. The longest unused comes first."""
+"""The key is an encoder's digest. The least recently used comes first."""
 
 
 def pin(session: Session, encoder: StoredEncoder) -> str | None:

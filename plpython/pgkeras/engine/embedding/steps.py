@@ -18,7 +18,7 @@ _MOST_UNREAD = 0.1
 _MAX_CACHED_VECTORS = 256
 
 _cached_vectors: dict[tuple[str, bytes], str] = {}
-"""By the digests of the encoder and of the text. The longest unused comes first."""
+"""The key is the digests of the encoder and of the text. The least recently used comes first."""
 
 
 def hold_encoder(session: Session, encoder: str | None) -> str | None:

@@ -28,7 +28,7 @@ def task_of(model: Model) -> str:
     loss = plain_name(model.training.recipe.loss.name)
     if "crossentropy" in loss or "categorical" in loss:
         return CLASSIFICATION
-    from pgkeras.spec.network import topology  # Late, to spare the memory of connections that only predict.
+    from pgkeras.spec.network import topology  # A late import saves memory.
 
     return CLASSIFICATION if topology.outputs(model.architecture)[0].activation == "softmax" else REGRESSION
 
@@ -86,7 +86,7 @@ class TableAnswers:
     _answer_sql: str
     _width: int
     _json_template: str | None
-    """For SQL's format(), which fills in one row's probabilities. None if they are not wanted."""
+    """SQL's format() fills one row's probabilities into this. It is None if they are not wanted."""
 
     def query(self, predictions: str, carried: Sequence[Column] = ()) -> str:
         """The columns id, prediction, probability and probabilities, from each buffer's `ids` and `numbers`.

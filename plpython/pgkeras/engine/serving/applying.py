@@ -37,7 +37,7 @@ def apply_to_row(
 ) -> list[float]:
     answer = _in_shared_worker(session, entry, request) if is_quick else None
     if answer is None:
-        from pgkeras.engine.serving import dedicated  # Late, to spare the memory of connections that never need it.
+        from pgkeras.engine.serving import dedicated  # A late import saves memory.
 
         answer = dedicated.predict(session, entry, request)
     return array("d", bytes(answer.payload)).tolist()
@@ -81,7 +81,7 @@ def _chosen(session: Session, choice: ModelChoice) -> Served:
 
 
 def _in_shared_worker(session: Session, entry: Served, request: Callable[[str], ModelRequest]) -> Applied | None:
-    """None if the model is not for one."""
+    """Returns None if the model does not suit a shared worker."""
 
     def apply(worker: SharedWorker) -> Applied | None:
         while entry.may_be_shared:

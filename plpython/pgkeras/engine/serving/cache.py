@@ -19,17 +19,17 @@ from pgkeras.spec import records
 
 _MAX_CACHED_BYTES = 32 * 1024**2
 _ENTRY_BYTES = 64 * 1024
-"""Mostly the plan of the query that looks at the model's row."""
+"""An entry's fixed cost is mostly the plan of the query that looks at the model's row."""
 _BYTES_PER_CHARACTER = 10
-"""Of the JSON that describes a model, once it is parsed."""
+"""A model's JSON takes this much memory for each character once it is parsed."""
 _MAX_PINNED_BYTES = 64 * 1024**2
-"""Of one model's weights."""
+"""A model with larger weights is not pinned."""
 _MAX_KEPT_PINNED_BYTES = 2 * _MAX_PINNED_BYTES
 _MAX_STATEMENT_PINNED_BYTES = 8 * _MAX_PINNED_BYTES
 _MAX_SHARED_BYTES = 8 * 1024**2
 _MAX_SHARED_CHARACTERS = 256 * 1024
 _SIGNS_OF_KERAS = r'"(LSTM|GRU|SimpleRNN|Conv[123]D|MultiHeadAttention)"'
-"""Enough to spare most such networks the detour, without the memory that the real test takes."""
+"""These layers need Keras. The full test would import modules that take memory in every connection."""
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Served:
     token: str = field(default_factory=lambda: os.urandom(8).hex())
     """Names this reading of the model, in the worker and for `pinned`."""
     spelt_labels: list[str | None] = field(default_factory=list)
-    """Of a pinned model, as the connection spelt them when it was last pinned."""
+    """The labels of a pinned model, as the connection spelt them when it was last pinned."""
     shared_name: str | None = None
     """What a shared worker calls it."""
 
@@ -88,7 +88,7 @@ def served(session: Session, table: Relation, key: int | None = None) -> Served:
         entry = _cache.pop((table.oid, key), None)
         if entry is None or entry.model.table != table or not entry.reading.is_current(session):
             entry = Served(freshness.read(session, table, key))
-            if session.is_abandoned():  # Then it may have been read in part.
+            if session.is_abandoned():  # The model may have been read in part.
                 return entry
             _make_room()
     _cache[table.oid, key] = entry
@@ -109,7 +109,7 @@ def pin(session: Session, table: Relation, key: int | None = None) -> str | None
     if not 0 < (entry.model.inline_bytes or 0) <= _MAX_PINNED_BYTES:
         return None
     if entry.model.encoding.encoders:
-        from pgkeras.engine.embedding.loading import pin_needed  # Late, to spare the memory of other connections.
+        from pgkeras.engine.embedding.loading import pin_needed  # A late import saves memory.
 
         pin_needed(session, entry.model.encoding.encoders, table.schema)
     weights = list(weight_parts(session, entry))

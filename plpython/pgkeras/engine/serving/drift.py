@@ -26,9 +26,9 @@ class Shift(NamedTuple):
     distance: float
     """The population stability index."""
     chance: float
-    """That two samples of the same data would differ as much."""
+    """The p-value: the chance that two samples of the same data would differ as much."""
     rows: float
-    """Of the smaller sample."""
+    """The number of rows in the smaller sample."""
 
 
 def compare(before: Sequence[float], after: Sequence[float]) -> Shift:
@@ -45,7 +45,7 @@ def compare(before: Sequence[float], after: Sequence[float]) -> Shift:
 
 
 def verdict(shifts: Sequence[Shift], columns: int) -> str:
-    """For one column's histograms, in a table of so many columns."""
+    """Rate one column by its histograms. The test is corrected for the number of columns."""
     real = [each.distance for each in shifts if each.chance < _FALSE_ALARMS / columns / len(shifts)]
     for word, least in _VERDICTS:
         if max(real, default=0) >= least:
@@ -71,7 +71,7 @@ def records_sql(session: Session, encoding: Encoding, source: Relation) -> str:
     fields, flags = [], []
     for feature, field in zip(encoding.features, field_sqls(session, encoding.features, source)):
         is_null = f"{identifier(feature.name)} IS NULL"
-        if feature.IS_ARRAY:  # Whose own field refuses NULL.
+        if feature.IS_ARRAY:  # An array's usual field refuses NULL.
             field = f"CASE WHEN {is_null} THEN decode(repeat('00', {4 * feature.width}), 'hex') ELSE {field} END"
         fields.append(field)
         flags.append(f"decode(CASE WHEN {is_null} THEN '01' ELSE '00' END, 'hex')")

@@ -20,7 +20,7 @@ _LEAST_ROWS_FOR_FEATURE = 100
 
 
 def loss_rises(applied: Scorer, source: Relation, seed: int, repeats: int) -> list[list[float]]:
-    """For each feature and repeat, the rise in the mean loss. Rows are dealt by hash, whatever their order."""
+    """Return the rise in the mean loss for each feature and repeat. The rows' physical order has no effect."""
     session, encoding = applied.cluster.session, applied.model.encoding
     records = applied.labelled_records(source)
     rows = count_rows(session, source, source, encoding.targets[0].name)

@@ -31,9 +31,9 @@ from pgkeras.spec.messages.site import Replies
 from pgkeras.spec.network import topology
 
 _BUCKETS_PER_SITE = 16
-"""Enough that hashing spreads them about evenly."""
+"""Hashing spreads this many buckets about evenly over the sites."""
 _BATCH_ROWS = 16_384
-"""Few enough that a batch's answers fit in the default work_mem."""
+"""The answers for this many rows fit in the default work_mem."""
 _BATCH_NUMBERS = 256 * 1024
 _BATCH_KEPT_BYTES = 4 * 1024**2
 
@@ -45,12 +45,12 @@ class Scorer:
 
     @property
     def buffer_rows(self) -> int:
-        """So many that neither the rows nor the network's outputs for them take much memory."""
+        """A buffer is small enough that neither its rows nor the network's outputs for them take much memory."""
         encoding = self.model.encoding
         return min(rows_per_buffer(encoding), rows_for_outputs(sum(target.width for target in encoding.targets)))
 
     def evaluate(self, source: Relation) -> Scores:
-        """Over the rows that have a target."""
+        """Score the model on the rows that have a target."""
         buffers = self._buffers(self.labelled_records(source), self.buffer_rows)
         scores = self.evaluate_buffers(buffers, "records")
         session = self.cluster.session
@@ -182,7 +182,7 @@ def scorer(session: Session, model: StoredModel, use_gpus: bool = False) -> Iter
 
 @contextmanager
 def predictor(session: Session, model: StoredModel, use_gpus: bool) -> Iterator[Scorer]:
-    """Only for predictions. They need no job, whose failure would end the workers, except to give a GPU back."""
+    """Predictions run without a job, whose failure would end the workers, unless a GPU must be given back."""
     if use_gpus:
         with scorer(session, model, use_gpus) as applied:
             yield applied

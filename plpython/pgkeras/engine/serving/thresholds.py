@@ -9,7 +9,7 @@ from pgkeras.engine.serving.scoring import Scorer
 from pgkeras.spec.messages.serving import LabelProbability
 
 _MOST_THRESHOLDS = 10_000
-"""Of more, it keeps those at which the recall and the false positive rate together have risen by 2 in so many."""
+"""A longer curve is thinned to points at even steps of the recall plus the false positive rate."""
 
 
 class Threshold(NamedTuple):
@@ -19,7 +19,7 @@ class Threshold(NamedTuple):
 
 
 def thresholds(applied: Scorer, source: Relation, position: int, has_label: str, is_scored: str) -> list[Threshold]:
-    """From the highest down. `has_label` and `is_scored` are conditions on a row of `source`."""
+    """Thresholds come highest first. `has_label` and `is_scored` are conditions on a row of `source`."""
     form = LabelProbability(position)
     falling = "OVER (ORDER BY score DESC ROWS UNBOUNDED PRECEDING)"
 

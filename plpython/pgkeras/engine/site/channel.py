@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import _socket as socket  # As in protocol.py.
+import _socket as socket  # protocol.py says why.
 import functools
 import select
 import time
@@ -70,7 +70,7 @@ class Channel(ABC):
 
     @abstractmethod
     def _cause_of_death(self) -> PgKerasError:
-        """For a worker that has closed its socket."""
+        """Say why the worker has closed its socket."""
 
     def _failure_in(self, frame: Frame) -> PgKerasError:
         error = PgKerasError(*frame.header["error"])

@@ -44,7 +44,7 @@ def borrowed(session: Session) -> Iterator[Worker]:
             current.finish_left_running(session)
         yield current
     finally:
-        if 0 in _workers:  # By now it may be another.
+        if 0 in _workers:  # The worker may have been replaced by now.
             _workers[0].unclaim()
 
 
@@ -55,7 +55,7 @@ def _may_be_borrowed(current: Worker) -> bool:
 
 
 def existing_worker(rank: int) -> Worker:
-    """For the end of a pass, which a new worker would know nothing of."""
+    """Never start a worker here, since a new one would know nothing of the pass that is ending."""
     if rank not in _workers:
         raise _lost()
     return _workers[rank]

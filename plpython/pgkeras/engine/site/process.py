@@ -57,7 +57,7 @@ class Process:
         self._stderr.close()
 
     def cause_of_death(self) -> PgKerasError:
-        """For a process whose socket has closed."""
+        """Say how the process ended, once its socket has closed."""
         if self._stderr.closed:
             return PgKerasError(errors.WORKER_FAILED, "the pgkeras worker was stopped after an earlier error")
         self._child.kill()  # No effect on the status of one that is already ending.

@@ -17,7 +17,7 @@ from pgkeras.spec.messages.request import Request, Route, Router
 
 @dataclass
 class Recipient:
-    """Where one request is delivered."""
+    """The site and the worker that one request is delivered to."""
 
     session: Session
     job: str

@@ -6,7 +6,7 @@ worker, while the others' connections queue. They take no slot, so predictions g
 
 from __future__ import annotations
 
-import _socket as socket  # As in protocol.py.
+import _socket as socket  # protocol.py says why.
 import os
 import time
 import zlib
@@ -38,7 +38,7 @@ class SharedWorker(Channel):
     def __init__(self, connection: socket.socket, settings: Settings, stderr: IO[bytes] | None) -> None:
         super().__init__(connection, settings)
         self._stderr = stderr
-        """Only the backend that started the worker has it."""
+        """Only the backend that started the worker has its standard error."""
         self.lost = False
 
     def kill(self) -> None:
@@ -57,7 +57,7 @@ _current: SharedWorker | None = None
 
 
 def using(session: Session, work: Callable[[SharedWorker], Result]) -> Result | None:
-    """None if the administrator allows no shared worker. `work` is done again if the worker ends before it does."""
+    """Run `work`, again if the worker ends first. Returns None if the administrator allows no shared worker."""
     global _current
     tries = 0
     while True:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import _socket as socket  # As in protocol.py.
+import _socket as socket  # protocol.py says why.
 import errno
 import os
 from collections.abc import Iterable, Iterator
@@ -23,7 +23,7 @@ class SocketDirectory:
 
     def bind_any(self, unbound: socket.socket, names: Iterable[str]) -> bool:
         """Give the socket the first of the names that no open socket has. Return False if all are in use."""
-        import fcntl  # Late, as most connections that predict never bind a name.
+        import fcntl  # A late import saves memory.
 
         fcntl.flock(self._descriptor, fcntl.LOCK_EX)
         try:

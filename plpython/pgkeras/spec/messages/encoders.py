@@ -12,7 +12,7 @@ from pgkeras.spec.messages.request import Bytes, Request
 @dataclass
 class CheckedEncoder(Message):
     settings: EncoderSettings
-    """With the dimensions."""
+    """The settings as given, with the dimensions filled in."""
     digest: str
 
 
@@ -49,7 +49,7 @@ class FinishEncoder(Request[None]):
 
 @dataclass
 class EmbedTexts(Request[Bytes]):
-    """From UTF-8 texts with a zero byte between them, to the texts of SQL arrays with a semicolon between them."""
+    """Turns UTF-8 texts, separated by zero bytes, into the texts of SQL arrays, separated by semicolons."""
 
     digest: str
     payload: Payload
@@ -57,7 +57,7 @@ class EmbedTexts(Request[Bytes]):
 
 @dataclass
 class EmbedRecords(Request[Bytes]):
-    """From a buffer of records to the same, with vectors in the place of the texts that an encoder reads."""
+    """Replaces each text that an encoder reads with its vector, in a buffer of records."""
 
     encoding: Encoding
     payload: Payload
@@ -71,7 +71,7 @@ class UnreadTexts(Message):
 
 @dataclass
 class CountUnreadTexts(Request[UnreadTexts]):
-    """In a buffer of records."""
+    """Counts the texts in a buffer of records that their encoder cannot read."""
 
     encoding: Encoding
     payload: Payload

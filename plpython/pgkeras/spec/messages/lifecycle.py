@@ -20,7 +20,7 @@ class Runtime(Message):
 @dataclass
 class Configured(Message):
     accepted: bool
-    """False if TensorFlow already runs otherwise."""
+    """This is false if TensorFlow has already started with other settings."""
 
 
 @dataclass

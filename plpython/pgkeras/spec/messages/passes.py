@@ -35,7 +35,7 @@ class Feed(Request[None]):
     """A name for the worker to keep the buffer under. Once it is kept, the payload may be empty."""
     payload: Payload
     cut: Optional[Cut] = None
-    """Only in training. None is the whole buffer."""
+    """Only a training pass cuts its buffers. None stands for the whole buffer."""
 
 
 @dataclass
@@ -53,7 +53,7 @@ class BeginMeasuring(Request[None]):
 @dataclass
 class Measured(Message):
     reports: list[Any]
-    """For each feature and target. Only its kind of column looks inside."""
+    """There is one report for each feature and target. Only its kind of column looks inside."""
 
 
 @dataclass
@@ -93,7 +93,7 @@ class KeptShard(Message):
     shard: int
     """A site adds its own number, so that one request serves them all."""
     cuts: list[Cut]
-    """In the order of reading. A shard may lack some of these buffers."""
+    """The cuts are in the order of reading. A shard may lack some of these buffers."""
 
 
 @dataclass
@@ -113,7 +113,7 @@ class TrainKept(Request[TrainedState]):
     epoch: int
     round_number: int
     iterations: Optional[int]
-    """As in BeginTraining."""
+    """This has the meaning of BeginTraining.iterations."""
     payload: Payload
     """The weights, and then any slots. Empty if the worker has them."""
 

@@ -20,7 +20,7 @@ class BeginProfiling(Request[None]):
     encoding: Encoding
     training_buffers: int
     most_rows: int
-    """Of each split."""
+    """The profile uses at most this many rows of each split."""
     later_rows: float = 0
     """The validation rows that will be trained on after all, for each training row."""
 
@@ -33,7 +33,7 @@ class Profiled(Message):
     giveaways: list[int]
     """The features that all but tell the target by themselves."""
     output_landmarks: Optional[list[float]]
-    """Of a network with one output unit: its median and its 99th percentile on the training rows."""
+    """If the network has one output unit, these are its median and 99th percentile on the training rows."""
 
 
 @dataclass
@@ -47,22 +47,22 @@ class BeginBinning(Request[None]):
 @dataclass
 class Binned(Message):
     counts: list[list[list[int]]]
-    """For each feature, histogram and bin."""
+    """The counts are indexed by feature, histogram and bin."""
 
 
 @dataclass
 class ExplainRow(ModelRequest):
-    """From a row as JSON to float64 numbers: the label's position, the baseline, the prediction, the contributions."""
+    """Turns a JSON row into float64 numbers: the label's position, the baseline, the prediction, the contributions."""
 
     references: str
     label: Optional[int]
-    """None is the likeliest, or the first of several numbers."""
+    """The position of the label to explain. None stands for the likeliest, or for the first of several numbers."""
     payload: Payload
 
 
 @dataclass
 class GaugeRow(ModelRequest):
-    """From a row as JSON to two float64 numbers: the prediction, and its noise. The lists are those of a Noise."""
+    """Turns a JSON row into two float64 numbers: the prediction and its noise. The lists are those of a Noise."""
 
     positions: list[int]
     thresholds: list[float]

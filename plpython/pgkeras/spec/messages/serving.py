@@ -59,7 +59,7 @@ class BeginLoading(Request[None]):
     encoding: Encoding
     recipe: Recipe
     with_keras: bool
-    """Even if numpy could run the network."""
+    """Whether to use Keras even if numpy could run the network."""
     payload: Payload
     """The first part of the weights."""
 
@@ -80,7 +80,7 @@ class FinishLoading(Request[None]):
 @dataclass
 class Shared(Message):
     model: Optional[str]
-    """Its name, a digest of all that was sent. None if it needs Keras."""
+    """The model's name is a digest of all that was sent. It is None if the model needs Keras."""
 
 
 @dataclass
@@ -96,7 +96,7 @@ class ShareModel(Request[Shared]):
 @dataclass
 class Applied(Message):
     found: bool
-    """False if the worker does not have the model, and so did nothing."""
+    """This is false if the worker lacks the model, and so did nothing."""
     payload: Payload = b""
     warning: Optional[str] = None
 
@@ -152,13 +152,13 @@ class ModelChoice(Message):
     schema: str
     table: str
     key: Optional[int]
-    """In a table of several models."""
+    """The model's key, if its table holds several."""
     fit_id: Optional[str]
     token: Optional[str]
-    """Of the coordinator's copy, if it has one."""
+    """The token of the pinned copy, if there is one."""
     job: str
     runtimes: list[Runtime]
-    """For each site. If there are none, whatever a worker has will do."""
+    """There is one runtime for each site. If there are none, whatever a worker has will do."""
 
 
 @dataclass
@@ -177,4 +177,4 @@ class Evaluation(Message):
     layout: RowLayout
     shuffles: Optional[Shuffles]
     counts_bins: bool = False
-    """If so, the pass needs no network, and ends in Binned."""
+    """A pass that counts bins needs no network, and ends in Binned."""

@@ -69,13 +69,13 @@ class Release(Request[None]):
 
     ending: Ending
     every_worker: bool
-    """Also those that the job does not hold."""
+    """Whether to include the workers that the job does not hold."""
 
 
 @dataclass
 class Address(Message):
     site: Optional[int]
-    """None is every site."""
+    """None stands for every site."""
     rank: int
 
 
@@ -83,7 +83,7 @@ class Address(Message):
 class Delivery(Message):
     to: list[Address]
     header: JsonObject
-    """That of a request's frame."""
+    """The header of a request's frame."""
 
 
 @dataclass
@@ -121,9 +121,9 @@ class Feeding(Message):
 
     job: str
     readers: dict[str, list[Reader]]
-    """By shard number."""
+    """The workers that read each shard, by the shard's number."""
     cuts: Optional[dict[str, Cut]] = None
-    """By buffer number, for a round that trains on less than the whole shard."""
+    """The part of each buffer to read, by its number, if a round trains on less than the whole shard."""
 
 
 @dataclass

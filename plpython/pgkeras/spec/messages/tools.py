@@ -15,7 +15,7 @@ from pgkeras.spec.recipe import Recipe
 @dataclass
 class Layers(Message):
     rows: list[JsonObject]
-    """As madlib_describe shows them."""
+    """The rows that madlib_describe returns."""
 
 
 @dataclass
@@ -25,7 +25,7 @@ class DescribeLayers(Request[Layers]):
 
 @dataclass
 class ExportFile(Request[Bytes]):
-    """From weights to a .keras file."""
+    """Turns weights into a .keras file."""
 
     architecture: Architecture
     manifest: JsonObject
@@ -38,7 +38,7 @@ class Imported(Message):
 
     architecture_json: str
     manifest: Any
-    """Only an export has one. It is as the file had it, for the caller to check."""
+    """Only a file that pgkeras exported has a manifest. The caller must check its contents."""
     output_shapes: list[Any]
     payload: Payload
 
@@ -50,7 +50,7 @@ class ImportFile(Request[Imported]):
 
 @dataclass
 class MakeBlocks(Request[Bytes]):
-    """From records to blocks."""
+    """Turns records into the blocks of MADlib's packed tables."""
 
     encoding: Encoding
     payload: Payload

@@ -27,7 +27,7 @@ class RoundPlan(Message):
 
     @property
     def momentum(self) -> float:
-        """From round to round. It remembers about one epoch."""
+        """The momentum between rounds, which remembers about one epoch."""
         return 1 - 1 / self.rounds
 
 
