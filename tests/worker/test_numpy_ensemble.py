@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from pgkeras.columns.spec import Bag
-from pgkeras.spec.network.architecture import normalise
-from pgkeras.spec.network.ensemble import Ensemble, recognise, side_by_side
+from pgkeras.spec.network import families
+from pgkeras.spec.network.ensemble import FAMILY, Ensemble, settings_of, side_by_side
 from pgkeras.spec.network.ensemble_weights import interleaved, weight_count
 from pgkeras.worker.files.compatibility import for_older_keras
 from pgkeras.worker.model import building
@@ -17,6 +17,10 @@ from pgkeras.worker.model.numpy_ensemble import NumpyEnsemble
 from tests.support.networks import assign_flat
 
 WHOLE = Ensemble(members=3, units=5, outputs=4, activation="softmax", values=2, ranks=3, vocabularies=(4, 7))
+
+
+def recognise(document):
+    return settings_of(families.read(document))
 
 
 @pytest.mark.parametrize(
@@ -29,14 +33,14 @@ WHOLE = Ensemble(members=3, units=5, outputs=4, activation="softmax", values=2, 
         Ensemble(2, 6, 3, "softmax", values=1, bags=(Bag(4, 9),)),
         Ensemble(2, 6, 3, "softmax", values=1, vectors=5),
         Ensemble(2, 6, 1, "linear", 3, 2, (5,), bags=(Bag(4, 9), Bag(3, 20)), vectors=5),
-        Ensemble(2, 6, 1, "linear", 3, 2, (5,), (Bag(4, 9), Bag(3, 20)), 5, other_teams=((3, 4), (1, 6))),
-        Ensemble(2, 6, 3, "softmax", 3, 2, (5,), (Bag(4, 9),), other_teams=((3, 4),)),
-        Ensemble(2, 6, 1, "sigmoid", ranks=2, other_teams=((2, 6),)),
+        Ensemble(2, 6, 1, "linear", 3, 2, (5,), (Bag(4, 9), Bag(3, 20)), 5, pooled=((3, 4), (1, 6))),
+        Ensemble(2, 6, 3, "softmax", 3, 2, (5,), (Bag(4, 9),), pooled=((3, 4),)),
+        Ensemble(2, 6, 1, "sigmoid", ranks=2, pooled=((2, 6),)),
     ],
 )
 def test_numpy_answers_as_keras_does(sizes):
     stored = building.build(sizes.architecture(rows=100), seed=0).to_json()
-    network = NumpyEnsemble.of(json.loads(stored))
+    network = NumpyEnsemble.of(families.read(json.loads(stored)))
     assert network.sizes == sizes
 
     random, rows = np.random.default_rng(0), 700
@@ -70,7 +74,7 @@ def test_numpy_answers_as_keras_does(sizes):
         ("views", {"bias_axes": "kd"}),
         ("code_embeddings", {"mask_zero": True}),
         ("mean", {"keepdims": True}),
-        ("members", {"output_shape": "three"}),
+        ("members", {"output_shape": 3}),
     ],
 )
 def test_an_edited_ensemble_is_left_to_keras(name, change):
@@ -80,11 +84,33 @@ def test_an_edited_ensemble_is_left_to_keras(name, change):
     assert recognise(architecture) is None
 
 
+def test_a_stored_family_is_read_without_a_comparison_of_graphs():
+    architecture = WHOLE.architecture()
+    stored = json.loads(building.to_json(building.build(architecture, seed=0), architecture))
+    assert (stored[FAMILY]["name"], stored[FAMILY]["settings"]["units"]) == ("ensemble", 5)
+    assert recognise(stored) == WHOLE
+    stored["config"]["layers"][-1]["config"]["an_option_of_a_later_keras"] = True
+    assert recognise(stored) is None
+    assert recognise(WHOLE.recorded_in(stored)) == WHOLE
+
+
+@pytest.mark.parametrize(
+    "family",
+    [None, [], {"settings": {}}, {"settings": {"vocabularies": 1, "bags": [[1]], "pooled": []}}]
+    + [
+        replace(WHOLE, **change).recorded_in(WHOLE.architecture())[FAMILY]
+        for change in ({"units": "five"}, {"members": 0}, {"ranks": -1}, {"activation": 3}, {"pooled": ((1,),)})
+    ],
+)
+def test_a_damaged_family_gives_way_to_the_graph(family):
+    assert recognise({**WHOLE.architecture(), FAMILY: family}) == WHOLE
+
+
 def test_it_is_recognised_after_keras_has_renamed_its_operations():
-    sizes = replace(WHOLE, bags=(Bag(4, 9), Bag(3, 20)), other_teams=((2, 4),))
+    sizes = replace(WHOLE, bags=(Bag(4, 9), Bag(3, 20)), pooled=((2, 4),))
     config = json.loads(building.build(sizes.architecture(rows=100), seed=0).to_json())
     for_older_keras(config)
-    saved_again = normalise(json.loads(keras.models.model_from_json(json.dumps(config)).to_json()))
+    saved_again = json.loads(keras.models.model_from_json(json.dumps(config)).to_json())
     assert "bins" not in [layer["name"] for layer in saved_again["config"]["layers"]]
     assert recognise(saved_again) == sizes
 
@@ -93,20 +119,20 @@ def test_one_that_is_wired_otherwise_is_left_to_keras():
     architecture = WHOLE.architecture()
     row = next(layer for layer in architecture["config"]["layers"] if layer["name"] == "row")
     row["inbound_nodes"][0]["args"][0].reverse()
-    assert recognise(normalise(architecture)) is None
+    assert recognise(architecture) is None
 
 
-def test_teams_side_by_side_give_the_mean_of_all_their_members():
-    teams, random = [WHOLE, replace(WHOLE, members=1, units=7)], np.random.default_rng(0)
+def test_submodels_side_by_side_give_the_mean_of_all_their_members():
+    submodels, random = [WHOLE, replace(WHOLE, members=1, units=7)], np.random.default_rng(0)
     inputs = [random.normal(size=(9, 2)), random.uniform(0, 16, (9, 3)), random.integers(0, 4, (9, 2))]
-    weights = [random.normal(size=weight_count(team)).astype("f4") for team in teams]
+    weights = [random.normal(size=weight_count(submodel)).astype("f4") for submodel in submodels]
 
     def answers(sizes, flat):
         network = NumpyEnsemble(sizes)
         network.load(flat)
         return network(*(each.astype("f4") for each in inputs))
 
-    both = side_by_side(teams)
+    both = side_by_side(submodels)
     pooled = answers(both, np.frombuffer(interleaved(both, [each.tobytes() for each in weights]), "f4"))
-    first, second = map(answers, teams, weights)
+    first, second = map(answers, submodels, weights)
     np.testing.assert_allclose(pooled, (3 * first + second) / 4, atol=1e-6)

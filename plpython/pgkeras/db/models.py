@@ -181,9 +181,9 @@ def _weights_in_state(session: Session, model: StoredModel) -> Iterator[bytes]:
 
 
 def _network(text: str) -> Architecture:
-    from pgkeras.spec.network import architecture  # A late import saves memory.
+    from pgkeras.spec.network import architecture, families  # A late import saves memory.
 
-    return architecture.normalise(architecture.parse(text))
+    return families.read(architecture.parse(text))
 
 
 def _checked(encoding: Encoding) -> Encoding:

@@ -30,7 +30,7 @@ from pgkeras.madlib.trials import metric_value
 from pgkeras.spec.calls import Call
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import TopClasses
-from pgkeras.spec.network import architecture, topology, wiring
+from pgkeras.spec.network import architecture, families, topology, wiring
 from pgkeras.spec.params import invalid
 from pgkeras.spec.recipe import Recipe
 
@@ -112,7 +112,7 @@ def predict_byom(
         raise PgKerasError(errors.NULL_NOT_ALLOWED, message, hint="Pass model_weights to load_keras_model.")
     request = _prediction(session, **shared)
     constant = columns.normalizing_constant(normalizing_const)
-    network = architecture.normalise(architecture.parse(text))
+    network = families.read(architecture.parse(text))
     widths = [output.units for output in topology.outputs(network)]
     if dependent_count not in (None, 1, len(widths)):  # 1 is the default, which says nothing.
         raise invalid("dependent_count", f"{len(widths)}, the number of the architecture's outputs")

@@ -33,7 +33,7 @@ from pgkeras.madlib.trials import Trial
 from pgkeras.spec import params
 from pgkeras.spec.grids import Configuration
 from pgkeras.spec.messages.tools import CheckRecipe
-from pgkeras.spec.network import architecture
+from pgkeras.spec.network import architecture, families
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 
@@ -89,7 +89,7 @@ class Fit:
     def blueprint(self, model_id: int) -> Blueprint:
         if model_id not in self._blueprints:
             text, weights = architectures.read(self.session, self.architecture_table, model_id)
-            stated = architecture.normalise(architecture.parse(text))
+            stated = families.read(architecture.parse(text))
             network = fit_inputs(stated, self.encoding)
             # The user's JSON is kept as it is, unless it needed an input to be of use.
             self._blueprints[model_id] = Blueprint(text if network is stated else json.dumps(network), network, weights)

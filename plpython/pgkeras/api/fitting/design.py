@@ -23,7 +23,7 @@ from pgkeras.engine.profile.shapes import fit_inputs
 from pgkeras.engine.profile.source import Source
 from pgkeras.spec.calls import Call, parse_call, plain_name
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.network import architecture, ensemble, masks, topology, wiring
+from pgkeras.spec.network import architecture, ensemble, families, masks, topology, wiring
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.network.ensemble import Ensemble
 from pgkeras.spec.network.raw_inputs import raw_uses
@@ -45,8 +45,8 @@ def new_design(session: Session, options: Options, source: Source, selection: Se
     profile = _target_profile(session, options, source, selection.choices.get(source.target.name))
     document = None if options.architecture is None else architecture.parse(options.architecture)
     # Another default model's architecture stands for its members and units, since its inputs fit that fit alone.
-    stated = architecture.normalise(document) if isinstance(document, dict) else None
-    copied = ensemble.recognise(stated) if stated else None
+    stated = families.read(document) if isinstance(document, dict) else None
+    copied = ensemble.settings_of(stated) if stated else None
     for_ensemble = document is None or copied is not None
     has_stated_inputs = isinstance(document, dict) and not for_ensemble
     columns, asked_for = _columns_for(stated if has_stated_inputs else None, options, selection)
@@ -111,7 +111,7 @@ def settled(design: Design, measured: Encoding) -> Design:
     """The design with the scales of the training rows."""
     (target,) = measured.targets
     network, recipe = design.network, design.recipe
-    if design.may_be_skewed and defaults.is_skewed(target) and (sizes := ensemble.recognise(network)):
+    if design.may_be_skewed and defaults.is_skewed(target) and (sizes := ensemble.settings_of(network)):
         network = replace(sizes, activation="softplus").architecture(design.rows)
         recipe = replace(recipe, loss=Call("poisson_deviance"))
     target = target_kind_of(target).in_reach(target, topology.outputs(network)[0], recipe.loss)

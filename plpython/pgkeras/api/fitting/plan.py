@@ -36,7 +36,7 @@ class Plan:
         target = self.design.encoding.targets[0]
         rows = self.design.rows * target.examples_per_row
         steps = rows / self.shards / self.design.recipe.batch_size
-        return steps < _FEW_STEPS_IN_EPOCH and ensemble.recognise(self.design.network) is not None
+        return steps < _FEW_STEPS_IN_EPOCH and ensemble.settings_of(self.design.network) is not None
 
     def arguments(self, options: Options) -> Row:
         """For the summary, which thus has what it takes to repeat the fit."""
@@ -60,7 +60,7 @@ class Plan:
 def make_plan(cluster: Cluster, options: Options, design: Design, earlier_seed: int | None) -> Plan:
     shards = shard_count(cluster.session, options.shards, design.rows)
     averages_weights = bool(design.recipe.optimizer.arguments.get("use_ema"))
-    stop = defaults.stop(design.rows, averages_weights and ensemble.recognise(design.network) is not None)
+    stop = defaults.stop(design.rows, averages_weights and ensemble.settings_of(design.network) is not None)
     stop = defaults.ANOMALY_STOP if options.finds_anomalies else stop
     patience = options.patience or (None if options.epochs else stop.patience)
     validation_share = options.validation_split

@@ -33,7 +33,7 @@ def pooled(driver: Driver, learners: Sequence[Learner], rows: int) -> Learner:
     best = learners[0]
     if len(learners) == 1:
         return best
-    sizes = ensemble.side_by_side([team for each in learners if (team := ensemble.recognise(each.architecture))])
+    sizes = ensemble.side_by_side([found for each in learners if (found := ensemble.settings_of(each.architecture))])
     weights = interleaved(sizes, [b"".join(learner.state.weights) for learner in learners])
     learner = Learner(sizes.architecture(rows), best.recipe, State([weights]), best.epochs, is_brief=True)
     driver.enrol(learner)

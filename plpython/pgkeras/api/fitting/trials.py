@@ -84,7 +84,7 @@ def again_on_every_row(driver: Driver, plan: Plan, chosen: list[Learner]) -> lis
 
 
 def _settings_of(learner: Learner) -> Settings:
-    sizes, given = ensemble.recognise(learner.architecture), learner.recipe.optimizer.arguments
+    sizes, given = ensemble.settings_of(learner.architecture), learner.recipe.optimizer.arguments
     optimizer = {
         "learning_rate": given.get("lr", given.get("learning_rate")),
         "weight_decay": given.get("weight_decay"),
@@ -116,7 +116,7 @@ def _space(options: Options, own: Settings) -> Space:
 
 def _learner(options: Options, plan: Plan, own: Settings, settings: Settings) -> Learner:
     network, recipe = plan.design.network, plan.design.recipe
-    if sizes := ensemble.recognise(network):
+    if sizes := ensemble.settings_of(network):
         sizes = replace(sizes, members=int(settings["members"]), units=int(settings["units"]))
         network = sizes.architecture(plan.design.rows)
     arguments = {name: value for name, value in recipe.optimizer.arguments.items() if name != "lr"}

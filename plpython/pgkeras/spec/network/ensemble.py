@@ -6,19 +6,21 @@ It is made of standard Keras layers, so it needs nothing of ours to open. docs/t
 from __future__ import annotations
 
 import itertools
+import json
 import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from pgkeras.columns.spec import RANK_BINS, Bag
-from pgkeras.errors import PgKerasError
+from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.network import allowed, graph
 from pgkeras.spec.network.architecture import Architecture, normalise
 from pgkeras.spec.network.values import Config
 from pgkeras.spec.network.writing import Layers
 
+FAMILY = "family"
+"""An ensemble's architecture has this key beside Keras's own."""
 MEMBERS_LAYER = "members"
 """Its output has each member's answer, which is what training judges."""
 RANK_WIDTH = 4
@@ -28,14 +30,13 @@ TEXT_SCALE = 0.25
 """It shortens the optimizer's steps on text, which has so many weights that it would be learnt by heart."""
 HIDDEN_LAYERS = ("hidden_1", "hidden_2")
 
-_HEADS_LAYER = "heads"
-"""What a team's last layer is called where there are several."""
+HEADS_LAYER = "heads"
+"""What a submodel's last layer is called where there are several."""
 _EMBEDDING_PRIOR = 10
 _SCALE_PRIOR = 1
 _WIDE_ROW = 64
 _DROPPED_TERMS = 0.8
 _DROPPED_ELEMENTS = 0.4
-_NOT_COMPUTED = ("_initializer", "_regularizer", "trainable", "name")
 _ZEROS = {"class_name": "Zeros", "config": {}}
 
 
@@ -50,13 +51,13 @@ class Ensemble:
     vocabularies: tuple[int, ...] = ()
     bags: tuple[Bag, ...] = ()
     vectors: int = 0
-    other_teams: tuple[tuple[int, int], ...] = ()
+    pooled: tuple[tuple[int, int], ...] = ()
     """The members and units of further ensembles on the same inputs. The answer is the mean of all the members."""
 
     @property
-    def teams(self) -> list[Ensemble]:
-        shapes = [(self.members, self.units), *self.other_teams]
-        return [replace(self, members=members, units=units, other_teams=()) for members, units in shapes]
+    def submodels(self) -> list[Ensemble]:
+        shapes = [(self.members, self.units), *self.pooled]
+        return [replace(self, members=members, units=units, pooled=()) for members, units in shapes]
 
     def for_encoding(self, encoding: Encoding) -> Ensemble:
         """The same, with the inputs that the encoding gives."""
@@ -76,9 +77,9 @@ class Ensemble:
 
     @property
     def widest(self) -> int:
-        """The most values that a layer gives for one row, in all the teams."""
-        if self.other_teams:
-            return sum(team.widest for team in self.teams)
+        """The most values that a layer gives for one row, in all the submodels."""
+        if self.pooled:
+            return sum(submodel.widest for submodel in self.submodels)
         of_members = self.members * max(self.width, self.units + self.text_width, self.outputs)
         return max([of_members, *(BAG_WIDTH * bag.slots for bag in self.bags)])
 
@@ -89,21 +90,28 @@ class Ensemble:
 
     def architecture(self, rows: float = math.inf) -> Architecture:
         """The loss is a mean over the rows, so one prior for any table is a penalty that falls as they grow."""
-        layers, teams = Layers(), self.teams
-        if len(teams) == 1:
+        layers, submodels = Layers(), self.submodels
+        if len(submodels) == 1:
             members = self._members(layers, rows, MEMBERS_LAYER)
         else:
-            everyone, heads = sum(team.members for team in teams), []
-            for number, team in enumerate(teams):
-                layers.suffix = _suffix(number)
-                heads.append(team._members(layers, rows * everyone / team.members, _HEADS_LAYER))
+            everyone, heads = sum(submodel.members for submodel in submodels), []
+            for number, submodel in enumerate(submodels):
+                layers.suffix = layer_suffix(number)
+                heads.append(submodel._members(layers, rows * everyone / submodel.members, HEADS_LAYER))
             layers.suffix = ""
             members = layers.add("Concatenate", MEMBERS_LAYER, heads, axis=1)
         mean = layers.add("GlobalAveragePooling1D", "mean", members, data_format="channels_last")  # (outputs)
-        return normalise(layers.model(mean))
+        return self.recorded_in(normalise(layers.model(mean)))
+
+    def recorded_in(self, document: Config) -> Config:
+        """Return the document with this family and these settings beside its graph."""
+        settings = records.dump(self)
+        # The checksum tells when someone has edited a copy of the graph, which the settings then no longer describe.
+        checksum = zlib.crc32(json.dumps([settings, document["config"]], sort_keys=True).encode())
+        return {**document, FAMILY: {"name": "ensemble", "settings": settings, "checksum": checksum}}
 
     def _members(self, layers: Layers, rows: float, last_layer: str) -> Config:
-        """One team's answers, of the shape (members, outputs)."""
+        """One submodel's answers, of the shape (members, outputs)."""
         blocks = [layers.input("values", self.values)] if self.values else []
         if self.ranks:
             blocks.append(self._embedded_ranks(layers))
@@ -172,94 +180,23 @@ class Ensemble:
         return layers.add("Rescaling", "texts", layers.joined("all_texts", blocks), scale=TEXT_SCALE)
 
 
-def side_by_side(teams: Sequence[Ensemble]) -> Ensemble:
+def side_by_side(submodels: Sequence[Ensemble]) -> Ensemble:
     """They must differ only in their members and units."""
-    return replace(teams[0], other_teams=tuple((team.members, team.units) for team in teams[1:]))
+    return replace(submodels[0], pooled=tuple((submodel.members, submodel.units) for submodel in submodels[1:]))
 
 
-def recognise(architecture: Architecture) -> Ensemble | None:
-    """Its sizes, if a normalised architecture computes just what an ensemble does, with its weights in that order."""
-    layers = _by_name(architecture)
-    if MEMBERS_LAYER not in layers or "weight_order" in architecture:
+def settings_of(architecture: Architecture) -> Ensemble | None:
+    """Return the settings that the architecture records, or None if it is of another family."""
+    if FAMILY not in architecture:
         return None
-    try:
-        ensemble = _sizes(layers)
-        expected = ensemble.architecture()
-    except (LookupError, TypeError, ValueError, PgKerasError):
-        return None
-    found, wanted = architecture["config"], _by_name(expected)
-    same_ends = all(found.get(key) == expected["config"][key] for key in ("input_layers", "output_layers"))
-    same_layers = layers.keys() == wanted.keys() and all(_computes_alike(wanted[key], layers[key]) for key in wanted)
-    return ensemble if same_ends and same_layers else None
+    settings = architecture[FAMILY]["settings"]
+    vocabularies, bags, pooled = (settings[key] for key in ("vocabularies", "bags", "pooled"))
+    lists = {"vocabularies": (*vocabularies,), "bags": (*map(Bag._make, bags),), "pooled": (*map(tuple, pooled),)}
+    return Ensemble(**{**settings, **lists})
 
 
-def _by_name(architecture: Architecture) -> dict[str, Config]:
-    """Keras renames operations when it loads a file, so each is named here after the first layer that it feeds."""
-    layers = {layer["config"]["name"]: layer for layer in architecture["config"]["layers"]}
-    names = {name: name for name, layer in layers.items() if layer["module"] not in allowed.OPERATIONS}
-    readers = sorted(names)
-    for reader in readers:
-        for call in layers[reader].get("inbound_nodes", ()):
-            for source in graph.call_sources(call):
-                if source.layer not in names:
-                    names[source.layer] = f"{names[reader]}/input"
-                    readers.append(source.layer)
-
-    def renamed(source: graph.Source) -> graph.Source:
-        return source._replace(layer=names[source.layer])
-
-    return {
-        name: {**layers[old], "inbound_nodes": graph.replace_tensors(layers[old].get("inbound_nodes", []), renamed)}
-        for old, name in names.items()
-    }
-
-
-def _sizes(layers: dict[str, Config]) -> Ensemble:
-    values, ranks, terms, vectors = (
-        layers[name]["config"]["batch_shape"][1] if name in layers else 0
-        for name in ("values", "ranks", "terms", "vectors")
-    )
-    cuts = [0, *layers["kept_terms_0/input"]["config"]["indices_or_sections"]] if terms else []
-    bags = tuple(
-        Bag(end - start, layers[f"term_embeddings_{number}"]["config"]["input_dim"] - 1)
-        for number, (start, end) in enumerate(zip(cuts[::2], cuts[1::2]))
-    )
-    ends: list[int] = []
-    if "codes" in layers:
-        offsets = layers["code_embeddings/input"]["inbound_nodes"][0]["args"][1]["config"]["value"]
-        ends = [*map(int, offsets), layers["code_embeddings"]["config"]["input_dim"]]
-    vocabularies = tuple(end - start for start, end in zip(ends, ends[1:]))
-    last_layer = _HEADS_LAYER if _HEADS_LAYER in layers else MEMBERS_LAYER
-    suffixes = itertools.takewhile(lambda suffix: last_layer + suffix in layers, map(_suffix, itertools.count()))
-    first, *others = (
-        (layers[last_layer + suffix]["config"]["output_shape"][0], layers[HIDDEN_LAYERS[0] + suffix]["config"]["units"])
-        for suffix in suffixes
-    )
-    last = layers[last_layer]["config"]
-    _, outputs = last["output_shape"]
-    sizes = (outputs, *vocabularies, *itertools.chain(first, *others, *bags))
-    if not all(type(size) is int and size > 0 for size in sizes):
-        raise ValueError
-    return Ensemble(*first, outputs, str(last["activation"]), values, ranks, vocabularies, bags, vectors, tuple(others))
-
-
-def _suffix(team: int) -> str:
-    return f"_team_{team + 1}" if team else ""
-
-
-def _computes_alike(expected: Config, found: Config) -> bool:
-    """Keras writes out the arguments that were left at their defaults, all of which are off."""
-    if (expected["module"], expected["class_name"]) != (found["module"], found["class_name"]):
-        return False
-    return _calls(expected) == _calls(found) and _arguments(expected) == _arguments(found)
-
-
-def _arguments(layer: Config) -> Config:
-    return {key: value for key, value in layer["config"].items() if value and not key.endswith(_NOT_COMPUTED)}
-
-
-def _calls(layer: Config) -> list[Any]:
-    return [(call["args"], any(call["kwargs"].values())) for call in layer["inbound_nodes"]]
+def layer_suffix(number: int) -> str:
+    return f"_team_{number + 1}" if number else ""
 
 
 def _uniform(fan_in: int) -> Config:

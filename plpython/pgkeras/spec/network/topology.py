@@ -111,7 +111,7 @@ def with_input(architecture: Architecture, shape: Sequence[int]) -> Architecture
 
 def outputs(architecture: Architecture) -> list[Output]:
     """One for each of the model's outputs, in order."""
-    if sizes := ensemble.recognise(architecture):
+    if sizes := ensemble.settings_of(architecture):
         return [Output(sizes.outputs, sizes.activation)]
     return [_describe(_upstream(architecture, position)) for position in range(_output_count(architecture))]
 
@@ -122,7 +122,7 @@ def is_dense(architecture: Architecture) -> bool:
     This is the one meaning of "dense": it decides the threads, the use of XLA, and what may be served without Keras.
     """
     is_plain = all(layer["class_name"] in _DENSE or _is_operation(layer) for layer in all_layers(architecture))
-    return is_plain or ensemble.recognise(architecture) is not None
+    return is_plain or ensemble.settings_of(architecture) is not None
 
 
 def dense_weight_estimate(architecture: Architecture) -> int:

@@ -13,7 +13,7 @@ from pgkeras import errors, limits
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import Payload
 from pgkeras.spec.messages.tools import Imported
-from pgkeras.spec.network import masks
+from pgkeras.spec.network import families, masks
 from pgkeras.spec.network.architecture import Architecture, normalise
 from pgkeras.worker import runtime
 from pgkeras.worker.files import archive, compatibility, older
@@ -67,7 +67,7 @@ def _import_h5(content: bytes) -> Imported:
 
 def _stored_json(config: Any, keras_version: Any) -> str:
     """The architecture, which treats masks as the Keras that wrote the file did."""
-    architecture = normalise(config)
+    architecture = families.read(config)
     release = re.match(r"(\d{1,3})\.(\d{1,3})", str(keras_version))
     if release and (int(release[1]), int(release[2])) < _FIRST_TO_DROP_MASKS:
         architecture = masks.passed_on(architecture)

@@ -20,7 +20,7 @@ from pgkeras.spec.messages.serving import (
     Shared,
     ShareModel,
 )
-from pgkeras.spec.network import architecture
+from pgkeras.spec.network import architecture, families
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.handlers.context import Context
 from pgkeras.worker.model.served import ServedModel
@@ -61,7 +61,7 @@ def share_model(context: Context, request: ShareModel) -> Shared:
     name = digest.hexdigest()
     if context.served.find(name) is None:
         context.served.make_room()
-        network = architecture.normalise(architecture.parse(request.architecture))
+        network = families.read(architecture.parse(request.architecture))
         encoding = records.load(Encoding, json.loads(request.encoding))
         try:
             model = _new_model(network, encoding, records.load(Recipe, json.loads(request.recipe)), with_keras=False)

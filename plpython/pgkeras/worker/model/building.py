@@ -18,7 +18,7 @@ import tensorflow as tf
 
 from pgkeras import limits
 from pgkeras.errors import INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError
-from pgkeras.spec.network import graph, keras2, masks
+from pgkeras.spec.network import ensemble, graph, keras2, masks
 from pgkeras.spec.network.architecture import MASKS_AS_IN, Architecture, input_layers, normalise
 from pgkeras.spec.network.values import Config, malformed
 from pgkeras.worker import keras_private
@@ -52,9 +52,11 @@ def build(architecture: Architecture, seed: int) -> keras.Model:
 
 def to_json(model: keras.Model, architecture: Architecture) -> str:
     """Keras's JSON for a model that was built from this architecture, with what Keras itself does not record."""
-    text = str(model.to_json())
-    version = architecture.get(MASKS_AS_IN)
-    return json.dumps({**json.loads(text), MASKS_AS_IN: version}) if version else text
+    document = json.loads(model.to_json())
+    if MASKS_AS_IN in architecture:
+        document[MASKS_AS_IN] = architecture[MASKS_AS_IN]
+    sizes = ensemble.settings_of(architecture)
+    return json.dumps(sizes.recorded_in(document) if sizes else document)
 
 
 def stored_variables(model: keras.Model) -> list[keras.Variable]:

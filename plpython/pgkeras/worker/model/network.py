@@ -38,7 +38,7 @@ class Network:
         self.model = building.build(architecture, seed)
         self.weights = FlatVariables(building.stored_variables(self.model))
         self.is_dense = topology.is_dense(architecture)
-        self.ensemble = ensemble.recognise(architecture)
+        self.ensemble = ensemble.settings_of(architecture)
         self.targets = encoding.targets
         answers.check_outputs(self.targets, [tuple(output.shape[1:]) for output in self.model.outputs])
         self.units = [output.shape[1] for output in self.model.outputs]

@@ -9,8 +9,8 @@ import numpy as np
 from pgkeras import limits
 from pgkeras.columns.spec import RANK_BINS
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.network.architecture import Architecture, normalise
-from pgkeras.spec.network.ensemble import CODE_WIDTH, RANK_WIDTH, TEXT_SCALE, Ensemble, recognise
+from pgkeras.spec.network.architecture import Architecture
+from pgkeras.spec.network.ensemble import CODE_WIDTH, RANK_WIDTH, TEXT_SCALE, Ensemble, settings_of
 from pgkeras.spec.network.ensemble_weights import weight_count, weights_of
 from pgkeras.worker.model.numpy_activations import FUNCTIONS
 
@@ -26,13 +26,13 @@ class NumpyEnsemble:
     def __init__(self, sizes: Ensemble) -> None:
         self.sizes = sizes
         self.weight_count = weight_count(sizes)
-        self._teams = [_Team(team) for team in sizes.teams]
-        self._members = sum(team.members for team in sizes.teams)
-        self._widest = max(team.widest for team in sizes.teams)
+        self._submodels = [_Submodel(submodel) for submodel in sizes.submodels]
+        self._members = sum(submodel.members for submodel in sizes.submodels)
+        self._widest = max(submodel.widest for submodel in sizes.submodels)
 
     @classmethod
     def of(cls, architecture: Architecture) -> NumpyEnsemble | None:
-        sizes = recognise(normalise(architecture))
+        sizes = settings_of(architecture)
         if sizes is None or sizes.activation not in FUNCTIONS:
             return None
         network = cls(sizes)
@@ -45,8 +45,8 @@ class NumpyEnsemble:
         """Takes the stored float32 weights, and keeps views of them."""
         layout = weights_of(self.sizes)
         ends = np.cumsum([math.prod(weight.shape) for weight in layout])
-        for (team, name, shape), part in zip(layout, np.split(flat, ends[:-1]), strict=True):
-            self._teams[team].weights[name] = part.reshape(shape)
+        for (submodel, name, shape), part in zip(layout, np.split(flat, ends[:-1]), strict=True):
+            self._submodels[submodel].weights[name] = part.reshape(shape)
 
     @np.errstate(all="ignore")  # Overflow saturates, as it does in TensorFlow.
     def __call__(self, *inputs: np.ndarray) -> np.ndarray:
@@ -60,14 +60,14 @@ class NumpyEnsemble:
         return answers
 
     def _answers(self, *inputs: np.ndarray) -> np.ndarray:
-        total = self._teams[0].summed_answers(*inputs)
-        for team in self._teams[1:]:
-            total += team.summed_answers(*inputs)
+        total = self._submodels[0].summed_answers(*inputs)
+        for submodel in self._submodels[1:]:
+            total += submodel.summed_answers(*inputs)
         total /= self._members
         return total
 
 
-class _Team:
+class _Submodel:
     def __init__(self, sizes: Ensemble) -> None:
         self.sizes = sizes
         self.weights: dict[str, np.ndarray] = {}
