@@ -18,7 +18,7 @@ from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.spec.network import allowed, topology
 from pgkeras.spec.network.architecture import normalise, parse
 from pgkeras.worker.model.building import build, stored_variables
-from pgkeras.worker.model.numpy_chain import NumpyChain
+from pgkeras.worker.model.numpy_graph import for_rows
 from tests.support.networks import assign_flat, flatten, layer, random_rows, randomise, sequential, with_defaults
 
 DENSE = layer("Dense", units=2)
@@ -363,6 +363,6 @@ def test_a_mutated_document_gives_a_fixed_point_or_a_clean_error(graph_json, whi
         assert error.message.isprintable()
         return
     assert normalise(json.loads(json.dumps(architecture, allow_nan=False))) == architecture
-    for inspect_json in (topology.input_shapes, topology.outputs, topology.dense_weight_estimate, NumpyChain.of):
+    for inspect_json in (topology.input_shapes, topology.outputs, topology.dense_weight_estimate, for_rows):
         with suppress(PgKerasError):
             inspect_json(architecture)

@@ -10,10 +10,10 @@ import pytest
 from pgkeras.columns.spec import Bag
 from pgkeras.spec.network import families
 from pgkeras.spec.network.ensemble import FAMILY, Ensemble, settings_of, side_by_side
-from pgkeras.spec.network.ensemble_weights import interleaved, weight_count
+from pgkeras.spec.network.ensemble_weights import interleaved
 from pgkeras.worker.files.compatibility import for_older_keras
 from pgkeras.worker.model import building
-from pgkeras.worker.model.numpy_ensemble import NumpyEnsemble
+from pgkeras.worker.model.numpy_graph import NumpyGraph, for_rows
 from tests.support.networks import assign_flat
 
 WHOLE = Ensemble(members=3, units=5, outputs=4, activation="softmax", values=2, ranks=3, vocabularies=(4, 7))
@@ -40,8 +40,8 @@ def recognise(document):
 )
 def test_numpy_answers_as_keras_does(sizes):
     stored = building.build(sizes.architecture(rows=100), seed=0).to_json()
-    network = NumpyEnsemble.of(families.read(json.loads(stored)))
-    assert network.sizes == sizes
+    network = for_rows(families.read(json.loads(stored)))
+    assert recognise(json.loads(stored)) == sizes
 
     random, rows = np.random.default_rng(0), 700
     weights = random.normal(0, 0.4, network.weight_count).astype("f4")
@@ -125,10 +125,12 @@ def test_one_that_is_wired_otherwise_is_left_to_keras():
 def test_submodels_side_by_side_give_the_mean_of_all_their_members():
     submodels, random = [WHOLE, replace(WHOLE, members=1, units=7)], np.random.default_rng(0)
     inputs = [random.normal(size=(9, 2)), random.uniform(0, 16, (9, 3)), random.integers(0, 4, (9, 2))]
-    weights = [random.normal(size=weight_count(submodel)).astype("f4") for submodel in submodels]
+    weights = [
+        random.normal(size=NumpyGraph(submodel.architecture()).weight_count).astype("f4") for submodel in submodels
+    ]
 
     def answers(sizes, flat):
-        network = NumpyEnsemble(sizes)
+        network = NumpyGraph(sizes.architecture())
         network.load(flat)
         return network(*(each.astype("f4") for each in inputs))
 

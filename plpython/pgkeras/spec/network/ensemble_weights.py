@@ -1,51 +1,29 @@
-"""Where each of an ensemble's weights lies among the stored ones."""
+"""Joining the weights of several ensembles into those of the one network that averages them."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from pgkeras.columns.spec import RANK_BINS
 from pgkeras.spec.network.ensemble import BAG_WIDTH, CODE_WIDTH, RANK_WIDTH, Ensemble
 
 
-class Weight(NamedTuple):
-    submodel: int
-    name: str
-    shape: tuple[int, ...]
-    """With an axis of 1 where the rows go."""
-
-
-def weights_of(sizes: Ensemble) -> list[Weight]:
-    """In Keras's order: by their distance from the output, and then by submodel."""
-    depths = zip(*map(_by_depth, sizes.submodels))
-    return [
-        Weight(submodel, *each) for depth in depths for submodel, shapes in enumerate(depth) for each in shapes.items()
-    ]
-
-
-def weight_count(sizes: Ensemble) -> int:
-    return sum(math.prod(weight.shape) for weight in weights_of(sizes))
-
-
 def interleaved(sizes: Ensemble, each_submodel: Sequence[bytes]) -> bytes:
-    """The stored weights of the whole, from those of its submodels."""
+    """Keras orders weights by their distance from the output, and then by submodel."""
     unread, pieces = [memoryview(weights) for weights in each_submodel], []
-    for submodel, _, shape in weights_of(sizes):
-        size = 4 * math.prod(shape)
-        pieces.append(unread[submodel][:size])
-        unread[submodel] = unread[submodel][size:]
+    for counts in zip(*map(_counts_by_depth, sizes.submodels)):
+        for number, count in enumerate(counts):
+            pieces.append(unread[number][: 4 * count])
+            unread[number] = unread[number][4 * count :]
     return b"".join(pieces)
 
 
-def _by_depth(submodel: Ensemble) -> list[dict[str, tuple[int, ...]]]:
-    members, units, outputs = submodel.members, submodel.units, submodel.outputs
+def _counts_by_depth(sizes: Ensemble) -> list[int]:
     return [
-        {f"terms {number}": (bag.size + 1, BAG_WIDTH) for number, bag in enumerate(submodel.bags)},
-        {"ranks": (submodel.ranks, RANK_BINS, RANK_WIDTH), "codes": (sum(submodel.vocabularies), CODE_WIDTH)},
-        {"views": (members, 1, submodel.width)},
-        {"kernel 1": (submodel.width, units), "bias 1": (units,)},
-        {"kernel 2": (units, units), "bias 2": (units,)},
-        {"heads": (members, units + submodel.text_width, outputs), "head biases": (members, 1, outputs)},
+        sum(bag.size + 1 for bag in sizes.bags) * BAG_WIDTH,
+        sizes.ranks * RANK_BINS * RANK_WIDTH + sum(sizes.vocabularies) * CODE_WIDTH,
+        sizes.members * sizes.width,
+        (sizes.width + 1) * sizes.units,
+        (sizes.units + 1) * sizes.units,
+        sizes.members * (sizes.units + sizes.text_width + 1) * sizes.outputs,
     ]

@@ -39,7 +39,7 @@ def _new_model(network: architecture.Architecture, encoding: Encoding, recipe: R
 
 def begin_loading(context: Context, request: BeginLoading) -> None:
     context.served.make_room()
-    model = _new_model(request.architecture, request.encoding, request.recipe, request.with_keras)
+    model = _new_model(families.read(request.architecture), request.encoding, request.recipe, request.with_keras)
     model.add_weights(request.payload)
     context.served.loading = model
 

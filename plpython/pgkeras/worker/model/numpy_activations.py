@@ -28,6 +28,14 @@ def _sigmoid(x: np.ndarray) -> np.ndarray:
     return np.reciprocal(_ONE + np.exp(-x))
 
 
+def _silu(x: np.ndarray) -> np.ndarray:
+    result: np.ndarray = np.negative(x)
+    np.exp(result, result)
+    result += _ONE
+    np.divide(x, result, result)
+    return result
+
+
 def softmax(x: np.ndarray) -> np.ndarray:
     powers: np.ndarray = np.exp(x - np.maximum.reduce(x, axis=-1, keepdims=True))
     powers /= np.add.reduce(powers, axis=-1, keepdims=True)
@@ -58,7 +66,7 @@ FUNCTIONS: dict[str, Step] = {
     "selu": elu(np.float32(1.6732632423543772), np.float32(1.0507009873554805)),
     "gelu": _gelu,
     "sigmoid": _sigmoid,
-    "silu": lambda x: x * _sigmoid(x),
+    "silu": _silu,
     "tanh": np.tanh,
     "softmax": softmax,
     "log_softmax": _log_softmax,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +16,7 @@ from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import Applied, Form, Question, RowForm, RowLayout, Shuffles, TableForm
 from pgkeras.spec.network.architecture import Architecture
+from pgkeras.spec.network.ensemble import settings_of
 from pgkeras.spec.profile import Noise
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker import runtime
@@ -23,8 +25,7 @@ from pgkeras.worker.data.examples import Decoder
 from pgkeras.worker.data.json_rows import RowReader
 from pgkeras.worker.data.vectorizer import FlatRows, Vectorizer
 from pgkeras.worker.model import answers
-from pgkeras.worker.model.numpy_chain import NumpyChain
-from pgkeras.worker.model.numpy_ensemble import NumpyEnsemble
+from pgkeras.worker.model.numpy_graph import for_rows
 from pgkeras.worker.model.shapley import shapley_values
 from pgkeras.worker.profile.noise import noise_of
 from pgkeras.worker.profile.references import read_references
@@ -51,7 +52,8 @@ class ServedModel:
         self._rows = RowReader(self._vectorizer.features)
         self._buffers = BufferReader(self._encoding, "records", with_targets=False)
         self._received = 0
-        self._dense = None if with_keras else NumpyEnsemble.of(architecture) or NumpyChain.of(architecture)
+        self._dense = None if with_keras else for_rows(architecture)
+        self._ensemble = settings_of(architecture)
         if self._dense:
             self.weight_bytes = 4 * self._dense.weight_count
             self._flat = bytearray()
@@ -82,10 +84,11 @@ class ServedModel:
             raise records.wrong_weight_size(self.weight_bytes, str(self._received))
         if self._dense:
             self._dense.load(np.frombuffer(self._flat, np.float32))
-            if not self._dense.takes(self._encoding):
+            widths = [[*map(math.prod, each.input_shapes)] for each in (self._dense, self._encoding)]
+            sizes = self._ensemble
+            if widths[0] != widths[1] or (sizes and sizes != sizes.for_encoding(self._encoding)):
                 raise records.damaged("Its features do not fit its architecture.")
-            output = self._dense(*(np.zeros((1, *shape), np.float32) for shape in self._encoding.input_shapes))
-            answers.check_outputs(self._encoding.targets, [output.shape[1:]])
+            answers.check_outputs(self._encoding.targets, [self._dense.output_shape])
 
     def predict_row(self, row: Payload, form: RowForm) -> bytes:
         """As float64."""

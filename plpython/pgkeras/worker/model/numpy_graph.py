@@ -1,0 +1,169 @@
+"""Running a stored graph in numpy, so that serving a dense network never loads TensorFlow."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgkeras import limits
+from pgkeras.errors import DATA_EXCEPTION, PgKerasError
+from pgkeras.spec.network import ensemble, graph, topology
+from pgkeras.spec.network.architecture import Architecture, input_layers
+from pgkeras.spec.network.graph import Source
+from pgkeras.worker.model.numpy_layers import Call, NeedsKerasError, Shape, Stage, require, sizes, stages_of
+
+_VALUES_IN_CACHE = 128 * 1024
+
+
+class _Node(NamedTuple):
+    """A stage in its graph. It reads and writes numbered slots, of which the first hold the inputs."""
+
+    stage: Stage
+    layer: str
+    reads: list[int]
+    writes: int
+
+
+class NumpyGraph:
+    """A network that gives Keras's predictions. The constructor raises NeedsKerasError for one that it cannot run.
+
+    With `row_by_row`, a row's output has the same bits in any batch, at some cost in speed.
+    """
+
+    def __init__(self, architecture: Architecture, row_by_row: bool = False) -> None:
+        require(topology.is_dense(architecture))
+        inputs = [layer["config"] for layer in input_layers(architecture)]
+        require(bool(inputs) and all(config["dtype"] == "float32" for config in inputs))
+        self.input_shapes = [sizes(config["batch_shape"][1:]) for config in inputs]
+        calls, output = _calls(architecture)
+        first_seen, run_order = _walk(calls, output.layer)
+        self._nodes: list[_Node] = []
+        self._steps: list[tuple[Callable[..., np.ndarray], Callable[..., Any], int]] = []
+        slots = {Source(config["name"], 0, 0): slot for slot, config in enumerate(inputs)}
+        shapes = list(self.input_shapes)
+        used = sorted({output, *(source for call in calls.values() for source in call.sources)})
+        outputs_of = {name: list(group) for name, group in itertools.groupby(used, lambda source: source.layer)}
+        for name in run_order:
+            for result in outputs_of[name]:
+                require(all(source in slots for source in calls[name].sources))
+                reads = [slots[source] for source in calls[name].sources]
+                given: list[Shape] = [shapes[slot] for slot in reads]
+                for stage in stages_of(calls[name], given, result.output, row_by_row):
+                    self._nodes.append(_Node(stage, name, reads, len(shapes)))
+                    reads = [len(shapes)]
+                    shapes.append(stage.shape)
+                slots[result] = reads[0]
+        require(output in slots)
+        self.output_shape = shapes[slots[output]]
+        self._places = _places(self._nodes, len(inputs))
+        self._output_place = self._places[slots[output]]
+        self._spare = [None] * (max(self._places) + 1 - len(inputs))
+
+        # Keras stores weights by their layer's distance from the output, and then as its walk first met the layers.
+        depths = _depths(calls, run_order)
+        self._by_weight = sorted(self._nodes, key=lambda node: (-depths[node.layer], first_seen[node.layer]))
+        self.weight_count = sum(math.prod(shape) for node in self._nodes for shape in node.stage.weight_shapes)
+        widest = max(map(math.prod, shapes[len(inputs) :]), default=1)
+        require(4 * max(self.weight_count, widest) <= limits.MAX_WEIGHT_BYTES)
+        # A chain is limited by its matrix products, which are fastest on many rows. Other graphs are limited by memory.
+        self.is_chain = len(inputs) == 1 and all(call.is_plain_layer for call in calls.values())
+        self._rows_at_once = 2**62 if self.is_chain else max(1, _VALUES_IN_CACHE // widest)
+
+    def load(self, flat: np.ndarray) -> None:
+        """Take the stored float32 weights, and keep views of them."""
+        if flat.size != self.weight_count:
+            message = f"the architecture has {self.weight_count} weights, but {flat.size} are stored"
+            raise PgKerasError(DATA_EXCEPTION, message)
+        functions = {}
+        for node in self._by_weight:
+            weights = []
+            for shape in node.stage.weight_shapes:
+                weights.append(flat[: math.prod(shape)].reshape(shape))
+                flat = flat[math.prod(shape) :]
+            with np.errstate(all="ignore"):
+                functions[node.writes] = node.stage.bind(*weights)
+        place = self._places.__getitem__
+        self._steps = [
+            (functions[node.writes], itemgetter(*map(place, node.reads)), place(node.writes)) for node in self._nodes
+        ]
+
+    @np.errstate(all="ignore")  # Overflow saturates, as it does in TensorFlow.
+    def __call__(self, *inputs: np.ndarray) -> np.ndarray:
+        rows, at_once = len(inputs[0]), self._rows_at_once
+        if rows > at_once:
+            starts = range(0, rows, at_once)
+            return np.concatenate([self(*(each[start : start + at_once] for each in inputs)) for start in starts])
+        values: list[Any] = [*inputs, *self._spare]
+        if self.is_chain:  # A user's input may have axes that the encoding's flat rows lack.
+            values[0] = np.asarray(inputs[0], np.float32).reshape(rows, *self.input_shapes[0])
+        for function, read, place in self._steps:
+            values[place] = function(read(values))
+        output: np.ndarray = values[self._output_place]
+        return output
+
+
+def for_rows(architecture: Architecture) -> NumpyGraph | None:
+    """Return the default network or a chain of dense layers. Keras serves any other, and explains a faulty one."""
+    try:
+        network = NumpyGraph(architecture)
+    except NeedsKerasError:
+        return None
+    return network if network.is_chain or ensemble.settings_of(architecture) else None
+
+
+def _calls(model: Architecture) -> tuple[dict[str, Call], Source]:
+    """Return the one call of each layer that is not an input, by the layer's name, and the model's one output."""
+    config, calls = model["config"], {}
+    if model["class_name"] == "Sequential":
+        sources = [Source(layer["config"]["name"], 0, 0) for layer in config["layers"]]
+        for layer, source in zip(config["layers"][1:], sources, strict=False):
+            calls[layer["config"]["name"]] = Call(layer, [source])
+        return calls, sources[-1]
+    for layer in config["layers"]:
+        nodes = graph.replace_tensors(layer["inbound_nodes"], lambda source: source)
+        if nodes:
+            require(len(nodes) == 1 and not any(nodes[0]["kwargs"].values()))  # Such as training=True.
+            calls[layer["name"]] = Call(layer, nodes[0]["args"])
+    outputs = graph.ends(config, "output_layers")
+    require(len(outputs) == 1)
+    return calls, outputs[0]
+
+
+def _walk(calls: dict[str, Call], last: str) -> tuple[dict[str, int], list[str]]:
+    """Search depth first from the output. Return each layer's rank in preorder, and the layers in postorder."""
+    first_seen: dict[str, int] = {}
+    finished, waiting = [], [(last, False)]
+    while waiting:
+        name, is_finished = waiting.pop()
+        if is_finished:
+            finished.append(name)
+        elif name in calls and name not in first_seen:
+            first_seen[name] = len(first_seen)
+            waiting += [(name, True), *((source.layer, False) for source in reversed(calls[name].sources))]
+    require(len(finished) == len(calls))
+    return first_seen, finished
+
+
+def _depths(calls: dict[str, Call], run_order: list[str]) -> dict[str, int]:
+    """Return the length of the longest path from each layer to the output."""
+    depths: dict[str, int] = {}
+    for name in reversed(run_order):
+        depth = depths.setdefault(name, 0)
+        for source in calls[name].sources:
+            depths[source.layer] = max(depths.get(source.layer, 0), depth + 1)
+    return depths
+
+
+def _places(nodes: list[_Node], input_count: int) -> list[int]:
+    """Give each slot a place in a list. A result replaces a value that nothing reads again, which frees its memory."""
+    last_reader = {slot: node.writes for node in nodes for slot in node.reads}
+    places, free = list(range(input_count)), list[int]()
+    for node in nodes:
+        free += {places[slot] for slot in node.reads if last_reader[slot] == node.writes}
+        places.append(free.pop() if free else max(places) + 1)
+    return places
