@@ -42,21 +42,18 @@ class MismatchError(Exception):
 
 
 def dump(value: Any, stored: bool = True) -> Any:
-    if type(value) in _PLAIN_TYPES:
-        return value
-    if isinstance(value, float):
-        return None if stored and not math.isfinite(value) else value
+    if hasattr(value, "__dataclass_fields__"):
+        stored = not isinstance(value, Message)
+        document = {"kind": value.KIND} if hasattr(value, "KIND") else {}
+        for name in _field_names(value.__class__):
+            item = getattr(value, name)
+            document[name] = item if type(item) in _PLAIN_TYPES else dump(item, stored)
+        return document
     if isinstance(value, (list, tuple)):
         return [dump(item, stored) for item in value]
     if isinstance(value, dict):
         return {key: dump(item, stored) for key, item in value.items()}
-    if not hasattr(value, "__dataclass_fields__"):
-        return value
-    stored = not isinstance(value, Message)
-    document = {"kind": value.KIND} if hasattr(value, "KIND") else {}
-    for name in _field_names(value.__class__):
-        document[name] = dump(getattr(value, name), stored)
-    return document
+    return None if stored and isinstance(value, float) and not math.isfinite(value) else value
 
 
 def to_json(value: Any) -> str:
@@ -111,19 +108,28 @@ def reader(hint: Any, stored: bool = True) -> Callable[..., Any]:
         return typing.cast(_Reader, hint.from_json)
     if inspect.isabstract(hint):
         return lambda value: _alternative(_concrete_subclasses(hint), stored, value)
-    return functools.partial(_record, hint)
+    return functools.partial(read_record, hint)
 
 
-def _record(record_type: type, document: Any, **values: Any) -> Any:
+def read_record(record_type: Any, document: Any, payload: Any = b"") -> Any:
     """A TypedDict keeps the keys that it does not declare, and a dataclass drops them."""
     if not isinstance(document, dict):
         raise MismatchError("is not an object")
+    values = {}
     for name, read, is_required in _fields(record_type):
         if name in document:
-            values[name] = _within(name, read, document[name])
+            try:  # This repeats _within, to save a call for each field of a per-row request.
+                values[name] = read(document[name])
+            except MismatchError as error:
+                error.path.insert(0, name)
+                raise
         elif is_required:
             raise MismatchError("is missing", name)
-    return {**document, **values} if issubclass(record_type, dict) else record_type(**values)
+    if issubclass(record_type, dict):
+        return {**document, **values}
+    if PAYLOAD in record_type.__dataclass_fields__:
+        values.setdefault(PAYLOAD, payload)
+    return record_type(**values)
 
 
 @functools.cache
@@ -155,9 +161,9 @@ def _within(key: object, read: _Reader, value: Any) -> Any:
 
 
 def _of_type(types: tuple[type, ...], value: Any) -> Any:
-    if not isinstance(value, types) or (type(value) is bool and bool not in types):
-        raise MismatchError
-    return value
+    if type(value) in types or (isinstance(value, types) and type(value) is not bool):
+        return value
+    raise MismatchError
 
 
 def _one_of(choices: tuple[Any, ...], value: Any) -> Any:

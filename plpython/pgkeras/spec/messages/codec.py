@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import typing
 from typing import Any, TypeVar
 
 from pgkeras import requests
@@ -26,10 +25,8 @@ def to_header(message: Message) -> Header:
 
 
 def from_frame(kind: type[SomeMessage], header: Any, payload: Payload = b"") -> SomeMessage:
-    read = records.reader(typing.cast(Any, kind), False)
     try:
-        has_payload = PAYLOAD in typing.cast(Any, kind).__dataclass_fields__
-        message: SomeMessage = read(header, payload=payload) if has_payload else read(header)
+        message: SomeMessage = records.read_record(kind, header, payload)
     except records.MismatchError as error:
         raise requests.malformed(str(error)) from None
     return message
