@@ -8,7 +8,6 @@ import pytest
 from pgkeras.db import internals
 from pgkeras.errors import PgKerasError
 from tests.support import small_model
-from tests.support.watching import wait_until
 
 pytestmark = pytest.mark.greenplum_only
 
@@ -129,16 +128,14 @@ def test_many_constant_models_in_one_select_list(db, expected):
 
 
 def strike_with_timeouts(db, lengths):
-    def reset():
-        with suppress(psycopg2.errors.QueryCanceled):
-            db.run("RESET statement_timeout")
-            return True
-
     for milliseconds in lengths:
+        db.run("BEGIN")
         with suppress(psycopg2.errors.QueryCanceled, psycopg2.errors.InternalError_):
-            db.run(f"SET statement_timeout = {milliseconds}")
-            db.run("SELECT count(*) FROM madlib_history('m')")
-        wait_until(reset)
+            db.run(f"SET LOCAL statement_timeout = {milliseconds}")
+            while True:
+                db.run("SELECT count(*) FROM madlib_history('m')")
+        db.run("ROLLBACK")
+        db.run("SELECT 1")  # Greenplum now restores its segments' settings, which must not be cut short.
 
 
 def test_timeouts_that_strike_inside_plpy_leave_the_connection_sound(connect, expected):

@@ -76,8 +76,13 @@ def test_weights_go_only_to_the_hosts_that_train(hosts, far):
     assert [(each - idle) / state for each in (first, second)] == [pytest.approx(2 * 10, rel=0.15)] * 2
 
 
-def test_a_host_without_the_package_is_named(hosts, far):
-    with altered(hosts.segments[1], f"rm -r {LIBRARY}"), hosts.connect() as new:
+@pytest.mark.parametrize(
+    "damage",
+    [f"rm -r {LIBRARY}", f"echo 'def run(session, name, *arguments): pass' >> {LIBRARY}/entry.py"],
+    ids=["absent", "as in 0.2.0"],
+)
+def test_a_host_without_the_package_is_named(hosts, far, damage):
+    with altered(hosts.segments[1], damage), hosts.connect() as new:
         for call in CALLS:
             error = new.error(call)
             assert (error.sqlstate, error.message_primary.split(" on ")[-1]) == ("55000", "host host1")

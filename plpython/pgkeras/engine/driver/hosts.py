@@ -15,7 +15,8 @@ from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.request import Reply, Request
 from pgkeras.spec.messages.site import Address, Delivery, Examine, Exchange, HostFacts, HostReport, Replies, Survey
 
-_CANNOT_IMPORT = re.compile(r"(?:ModuleNotFound|Import|Permission)Error: (.*?)(?: \(|$)")
+# The library of an earlier release can be imported, but it does not take the arguments of this release's SQL.
+_CANNOT_IMPORT = re.compile(r"(?:ModuleNotFound|Import|Permission|Type)Error: (.*?)(?: \(|$)")
 _NO_LIBRARY = f"the library of pgkeras {pgkeras.__version__} is missing or unreadable"
 _INSTALL = f'Run "pgkeras install" of version {pgkeras.__version__} there, with the same prefix, and reconnect.'
 
