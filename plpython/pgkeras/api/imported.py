@@ -49,7 +49,7 @@ class Stated:
 
 
 def from_arguments(network: Architecture, output_shapes: Sequence[Any], stated: Stated) -> tuple[Encoding, Recipe]:
-    """The network gets the columns' values as they are."""
+    """Make the encoding and the recipe of a foreign file, whose network gets the columns' values unscaled."""
     features, joined = _features(network, stated)
     for shape in output_shapes:
         if len(shape) != 1 or shape[0] is None:
@@ -65,7 +65,7 @@ def from_arguments(network: Architecture, output_shapes: Sequence[Any], stated: 
         targets = [Vector(f"{name}_{number}", width) for number, width in enumerate(widths, 1)]
     kind = target_kind_of(targets[0])
     loss = kind.default_loss(targets[0], output)
-    targets[0] = kind.linked_to(targets[0], output, Call("binary_crossentropy"))  # Sigmoids stand apart, until a fit.
+    targets[0] = kind.linked_to(targets[0], output, Call("binary_crossentropy"))  # Sigmoids stay independent.
     encoding = Encoding(features, targets, joined)
     _check_texts(encoding)
     return encoding, Recipe(Call("adam"), loss)

@@ -15,7 +15,7 @@ SKEWED_PROBABILITIES = (
 
 
 def class_weights(text: str, profile: TargetProfile) -> list[float]:
-    """By class number."""
+    """Return the weight of each class, in the order of the class numbers."""
     if not profile.class_rows:
         found = "regression" if profile.target.TASK == REGRESSION else "a set of labels"
         raise PgKerasError(INVALID_PARAMETER, f"class_weight is for classification, and this is {found}")

@@ -13,7 +13,7 @@ from pgkeras.spec.network.ensemble import Ensemble
 
 VALIDATION_SHARE = 0.1
 MOST_GRACE_EPOCHS = 10
-"""No trial is given up before this many epochs, or before its patience if that is less."""
+"""No trial is pruned before this many epochs, or before its patience if that is less."""
 
 _TINY_TABLE_ROWS = 100
 _SMALL_TABLE_ROWS = 5000
@@ -26,11 +26,11 @@ class Stop(NamedTuple):
     most_epochs: int
     patience: int
     least_gain: float = 0
-    """The share of the best loss by which an epoch must beat it to buy more patience."""
+    """An epoch resets the patience only if it lowers the best loss by this fraction."""
 
 
 ANOMALY_STOP = Stop(40, 4, 2e-2)
-"""By the training loss. Its lessons have no noise to learn."""
+"""An anomaly fit stops by its training loss, since its made-up targets have no noise to overfit."""
 
 
 class _Tier(NamedTuple):
@@ -54,14 +54,14 @@ _TIERS = (
 
 
 def ensemble(width: int, profile: TargetProfile) -> Ensemble:
-    """Without its inputs and outputs. Its layers widen for many classes, and for very many values in a row."""
+    """Choose the default network's members and units. Many classes or a very wide row get more units."""
     tier = _tier(profile.rows)
     needed = _power_of_two(max(profile.target.width, width / 8))
     return Ensemble(tier.members, min(_MOST_UNITS, max(tier.units, needed)))
 
 
 def is_skewed(target: Target) -> bool:
-    """Of one that is never negative. The squared error would heed its few large values, and put small ones below 0."""
+    """Tell whether a non-negative target is so skewed that squared error would fit only its large values."""
     return target.variation > _SKEWED_VARIATION
 
 
@@ -70,7 +70,7 @@ def ensemble_batch_size(rows: int) -> int:
 
 
 def ensemble_optimizer(rows: int, steps_in_epoch: int) -> Call:
-    """Long steps, whose noise a moving average of the weights takes out."""
+    """Return an optimizer with a high learning rate, whose noise a moving average of the weights removes."""
     tier = _tier(rows)
     momentum = round(1 - 1 / (tier.averaged_epochs * steps_in_epoch), 6)
     arguments = {"learning_rate": 0.02, "weight_decay": tier.weight_decay, "beta_2": 0.99}
@@ -78,7 +78,7 @@ def ensemble_optimizer(rows: int, steps_in_epoch: int) -> Call:
 
 
 def hidden_layers(width: int, profile: TargetProfile) -> list[Any]:
-    """For a lone array: two layers that grow with the input and the output."""
+    """Return the default layers for a single array feature, which widen with the input and the output."""
     units = min(_MOST_UNITS, max(64, _power_of_two(max(width, profile.target.width))))
     factor = _penalty(width, profile)
     penalty = {"class_name": "L2", "config": {"l2": factor}} if factor else None
@@ -89,10 +89,10 @@ def hidden_layers(width: int, profile: TargetProfile) -> list[Any]:
 
 
 def plain_optimizer(width: int, profile: TargetProfile, own_network: bool) -> Call:
-    """An epoch of a small table is a few steps, and fewer still on each shard, so they are made longer."""
+    """Return the default optimizer. A small table has few steps in an epoch, so it gets a higher rate."""
     if own_network or profile.rows >= _SMALL_TABLE_ROWS:
         return Call("adam")
-    # Where noise is feared, long steps would shake the weights, and early stopping would keep a lucky shake.
+    # On a noisy table a high rate would make the weights jitter, and early stopping would keep a lucky epoch.
     return Call("adam", {"learning_rate": round(0.005 - _penalty(width, profile) / 40, 6)})
 
 
@@ -107,7 +107,7 @@ def stop(rows: int, has_ensemble_recipe: bool) -> Stop:
 
 
 def search_space(own: Settings) -> Space:
-    """Round the settings of the first trial."""
+    """Return the default search space, which is centred on the settings of the first trial."""
     rate, batch_size = own.get("learning_rate", 0.001), int(own["batch_size"])
     space: dict[str, Range | list[float]] = {"batch_size": [max(1, batch_size // 2), batch_size, 2 * batch_size]}
     if "members" not in own:

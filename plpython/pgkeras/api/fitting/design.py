@@ -37,11 +37,11 @@ class Design:
     recipe: Recipe
     rows: int
     may_be_skewed: bool = False
-    """Whether the output layer and the loss still depend on the target's spread, so that compiling must wait."""
+    """If True, the output layer and the loss depend on the target's measured spread, so compiling must wait."""
 
 
 def new_design(session: Session, options: Options, source: Source, selection: Selection) -> Design:
-    """Its encoding is as yet unsettled."""
+    """Design a new model. Its encoding has no means or scales until the training rows are measured."""
     profile = _target_profile(session, options, source, selection.choices.get(source.target.name))
     document = None if options.architecture is None else architecture.parse(options.architecture)
     # Another default model's architecture stands for its members and units, since its inputs fit that fit alone.
@@ -86,7 +86,7 @@ def new_design(session: Session, options: Options, source: Source, selection: Se
 
 
 def with_options(session: Session, options: Options, base: Design, profile: TargetProfile) -> Design:
-    """The recipe of `base` holds the defaults, or a warm start's earlier choices."""
+    """Apply the user's arguments to `base`, whose recipe holds the defaults or a warm start's earlier choices."""
     target, output = profile.target, topology.outputs(base.network)[0]
     kind = target_kind_of(target)
     batch_size = options.batch_size or base.recipe.batch_size
@@ -107,8 +107,8 @@ def with_options(session: Session, options: Options, base: Design, profile: Targ
     return replace(base, encoding=encoding, recipe=recipe)
 
 
-def settled(design: Design, measured: Encoding) -> Design:
-    """The design with the scales of the training rows."""
+def with_scales(design: Design, measured: Encoding) -> Design:
+    """Return the design with the measured scales, and with a Poisson loss if the target proves skewed."""
     (target,) = measured.targets
     network, recipe = design.network, design.recipe
     if design.may_be_skewed and defaults.is_skewed(target) and (sizes := ensemble.settings_of(network)):
@@ -143,10 +143,10 @@ def _ensemble_design(
     sizes = replace(sizes.for_encoding(encoding), outputs=outputs, activation=activation)
     network = sizes.architecture(profile.rows)
     recipe = Recipe(Call("adam"), _default_loss(profile, network))
-    if options.optimizer is None:  # Its large batches suit only its own long steps.
+    if options.optimizer is None:  # The default's large batches suit only the default learning rate.
         usual = defaults.ensemble_batch_size(profile.rows)
         recipe.batch_size = options.batch_size or batch_size_for(usual, profile.rows, shards)
-        steps = math.ceil(profile.rows / recipe.batch_size)  # Of all the shards: the workers allow for their number.
+        steps = math.ceil(profile.rows / recipe.batch_size)  # These are all shards' steps; the workers adjust for that.
         recipe.optimizer = defaults.ensemble_optimizer(profile.rows, steps)
         recipe = with_matched_rate(recipe, options.batch_size or usual, profile.rows, shards)
     extent = profile.extent
@@ -169,7 +169,7 @@ def _default_loss(profile: TargetProfile, network: Architecture) -> Call:
 def _network(
     options: Options, document: Any, encoding: Encoding, profile: TargetProfile
 ) -> tuple[Architecture, Encoding]:
-    """The architecture, and the encoding in the form that its inputs take."""
+    """Return the architecture, and the encoding in the form that its inputs take."""
     if document is None or isinstance(document, list):
         hidden = defaults.hidden_layers(encoding.width, profile) if document is None else document
         return topology.with_ends(hidden, encoding.input_shapes[0], *_output_layer(options, profile)), encoding

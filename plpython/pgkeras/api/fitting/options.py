@@ -23,7 +23,7 @@ _NEED_A_TARGET = ("target", "loss", "metrics", "class_weight", "validation_table
 
 @dataclass(frozen=True)
 class Options:
-    """None means the default, which plan.py works out. The SQL of an older release passes fewer of them."""
+    """These are madlib_fit's arguments. None means the default, which plan.py works out."""
 
     source: str | None = None
     model: str | None = None
@@ -89,7 +89,7 @@ class Options:
         return column
 
     def task_for(self, target: Column) -> str | None:
-        """A loss that only suits amounts states the task too."""
+        """Return the task, if the arguments state or imply one. A regression loss implies regression."""
         if self.task is None and self.loss is not None and target.kind == "number":
             return REGRESSION if judges_amounts(parse_call(self.loss, "loss")) else None
         return self.stated_task

@@ -27,19 +27,19 @@ class Plan:
     validation_share: float
     most_epochs: int
     patience: int | None
-    """None if every epoch is run."""
+    """None turns early stopping off."""
     least_gain: float
 
     @property
     def is_brief(self) -> bool:
-        """Not by `epochs`, since a fit in two parts must give the same bits as in one."""
+        """Tell whether XLA would not repay compiling. `epochs` is ignored, so a resumed fit gives the same bits."""
         target = self.design.encoding.targets[0]
         rows = self.design.rows * target.examples_per_row
         steps = rows / self.shards / self.design.recipe.batch_size
         return steps < _FEW_STEPS_IN_EPOCH and ensemble.settings_of(self.design.network) is not None
 
     def arguments(self, options: Options) -> Row:
-        """For the summary, which thus has what it takes to repeat the fit."""
+        """Return the arguments with their defaults filled in, so that the summary can repeat the fit."""
         recipe = self.design.recipe
         return {
             **asdict(options),

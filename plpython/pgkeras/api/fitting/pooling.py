@@ -17,11 +17,11 @@ from pgkeras.spec.network.ensemble_weights import interleaved
 
 MOST_TRIALS = 4
 _MOST_EXCESS = 0.25
-"""Of a trial's loss over the best's."""
+"""A trial is pooled only if its loss exceeds the best one's by at most this fraction."""
 
 
 def worth_pooling(ranked: Sequence[Learner]) -> list[Learner]:
-    """The first, and those close behind it, as long as all their weights fit in one part."""
+    """Return the best trial and those close behind it, as far as their weights fit in one stored part."""
     best, *others = ranked
     worst = best.ranking_loss + _MOST_EXCESS * abs(best.ranking_loss)
     _, *sizes = itertools.accumulate(learner.sizes["weights"] for learner in ranked)
@@ -29,7 +29,7 @@ def worth_pooling(ranked: Sequence[Learner]) -> list[Learner]:
 
 
 def pooled(driver: Driver, learners: Sequence[Learner], rows: int) -> Learner:
-    """It has the first one's recipe, and no optimizer's state."""
+    """Return one learner that averages these. It has the first one's recipe, and no optimizer state."""
     best = learners[0]
     if len(learners) == 1:
         return best

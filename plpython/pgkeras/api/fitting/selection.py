@@ -25,20 +25,20 @@ _ENCODING_HINT = """For example: '{"zip": "category", "note": "text", "body": {"
 class Selection:
     target: Column
     columns: Sequence[Column]
-    """Those that may become features, in order."""
+    """These columns may become features, in this order."""
     choices: Mapping[str, str]
-    """The words of `encoding`, by column."""
+    """This maps a column to the kind that the argument `encoding` chose for it."""
     encoders: Mapping[str, str] = field(default_factory=dict)
-    """The names that go with the word `encoder`."""
+    """This maps a column to the name of the encoder that the argument `encoding` chose for it."""
 
     def worth_copying(self, relation: Relation) -> list[Column]:
-        """Not those of a type that no kind reads, such as json, which may be large."""
+        """Return the columns to copy. A type that no kind reads, such as json, may be large and is left out."""
         source = Source(relation, relation, self.target)
         return [each for each in self.columns if is_taken(each, source, self.choices.get(each.name))]
 
 
 def select_columns(session: Session, options: Options, relation: Relation, target: Column | None = None) -> Selection:
-    """`target` is for a task that has none among the columns."""
+    """Choose the target and the candidate features. An anomaly fit passes its made-up column as `target`."""
     columns = catalog.columns(session, relation)
     if target is None and options.target is None:
         hint = "Pass the name of a column as a string. To find odd rows without one, pass task := 'anomaly'."
@@ -74,7 +74,7 @@ def select_columns(session: Session, options: Options, relation: Relation, targe
 
 
 def _parse_encoding(text: str | None) -> dict[str, tuple[str, str | None]]:
-    """Each column's word, and its encoder."""
+    """Return the kind and the encoder that the argument `encoding` gives each column."""
     try:
         document = json.loads("{}" if text is None else text)
     except (ValueError, RecursionError):

@@ -22,7 +22,7 @@ _HINT = """For example: '{"units": [32, 64], "learning_rate": {"min": 0.001, "ma
 
 
 class Range(NamedTuple):
-    """Drawn evenly on a logarithmic scale."""
+    """A range is sampled log-uniformly."""
 
     low: float
     high: float
@@ -45,7 +45,7 @@ def parse_space(text: str) -> Space:
 
 
 def draw(space: Space, first: Settings, count: int, seed: int) -> list[Settings]:
-    """`count` settings, from `first`, which spread evenly over each range. They are fewer if the space has no more."""
+    """Return up to `count` distinct settings, starting with `first`, by Latin hypercube sampling."""
     generator = random.Random(seed)
     others = {name: values for name, values in space.items() if name != "learning_rate"}
     rates, drawn = space.get("learning_rate"), [first]
@@ -63,7 +63,7 @@ def draw(space: Space, first: Settings, count: int, seed: int) -> list[Settings]
 
 
 def _spread(name: str, values: Range | Sequence[float], count: int, generator: random.Random) -> list[float]:
-    """One from each of `count` equal parts of the values, in a random order."""
+    """Draw one value from each of `count` equal strata, in a random order."""
     shares = [(part + generator.random()) / count for part in range(count)]
     generator.shuffle(shares)
     if not isinstance(values, Range):

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pgkeras import errors
 from pgkeras.api.fitting import pooling, trials, unlabelled, warm_start
 from pgkeras.api.fitting.class_weights import SKEWED_PROBABILITIES
-from pgkeras.api.fitting.design import new_design, settled
-from pgkeras.api.fitting.misgivings import voice_misgivings
+from pgkeras.api.fitting.design import new_design, with_scales
+from pgkeras.api.fitting.fit_warnings import warn_about_fit
 from pgkeras.api.fitting.options import Options
 from pgkeras.api.fitting.plan import Plan, make_plan
 from pgkeras.api.fitting.selection import Selection
@@ -47,18 +47,18 @@ class Fitted:
     rows: int
     validation_rows: int
     trials: list[Row]
-    """As madlib_trials shows them."""
+    """These are the rows that madlib_trials shows."""
 
 
 @contextmanager
 def trained(
     session: Session, options: Options, relation: Relation, selection: Selection, previous: StoredModel | None = None
 ) -> Iterator[Fitted]:
-    """The job lasts as long as the block, in which the weights can be stored."""
+    """Train a model. The workers are held until the block ends, so that it can store the weights."""
     by = options.validation_column(catalog.columns(session, relation), relation, selection.target)
     with watched(session), cluster_job(session, bool(options.use_gpus)) as cluster, ExitStack() as scratch:
         threads = options.threads or 1
-        cluster.open(likely_shard_count(session, options.shards, relation), threads=threads)  # They import Keras now.
+        cluster.open(likely_shard_count(session, options.shards, relation), threads=threads)  # Workers import Keras.
         columns = selection.columns if previous else selection.worth_copying(relation)
         columns = list(dict.fromkeys([*columns, *filter(None, [by])]))
         held_still = unlabelled.steady_source if options.finds_anomalies else steady_source
@@ -73,7 +73,7 @@ def trained(
                 _pack_validation_table(driver, plan, names.existing(session, options.validation_table), source)
         embed_buffers(packed, plan.design.encoding)
         if previous is None:
-            plan = _settle(driver, plan, learner)
+            plan = _measure(driver, plan, learner)
         driver.enrol(learner)
         if previous:
             warm_start.note_lost_state(session, previous, learner)
@@ -102,7 +102,7 @@ def _pack(driver: Driver, plan: Plan, learner: Learner, source: Source, by: Colu
     encoding, rows, share = plan.design.encoding, plan.design.rows, plan.validation_share
     if not plan.design.may_be_skewed:
         driver.start(learner, plan.threads)
-        if rows * record_bytes(encoding) > _SLOW_TO_PACK_BYTES:  # Then it is worth waiting to hear of a fault.
+        if rows * record_bytes(encoding) > _SLOW_TO_PACK_BYTES:  # A faulty network should fail before a slow packing.
             driver.enrol(learner)
 
     records = f"SELECT {record_sql(session, encoding, source.steady, with_targets=True)} AS record {source.labelled}"
@@ -129,8 +129,8 @@ def _pack_validation_table(driver: Driver, plan: Plan, table: Relation, source: 
     driver.packed.add_records(records, rows, plan.buffer_rows, plan.seed, 1)
 
 
-def _settle(driver: Driver, plan: Plan, learner: Learner) -> Plan:
-    design = settled(plan.design, measured(driver.cluster, driver.packed, plan.design.encoding))
+def _measure(driver: Driver, plan: Plan, learner: Learner) -> Plan:
+    design = with_scales(plan.design, measured(driver.cluster, driver.packed, plan.design.encoding))
     driver.use_encoding(design.encoding)
     if plan.design.may_be_skewed:
         if design.recipe.loss != learner.recipe.loss:
@@ -159,9 +159,9 @@ def _train(driver: Driver, options: Options, plan: Plan, learner: Learner, previ
     will_train_on_all = bool(tried) and options.validation_split is None and options.validation_table is None
     found = profiled(driver.ready_passes(), learner, encoding, will_train_on_all)
     if options.finds_anomalies:
-        encoding = unlabelled.with_landmarks(encoding, found)
+        encoding = unlabelled.with_score_scale(encoding, found)
     else:
-        voice_misgivings(session, encoding, found, "validation" if validation_rows else "training")
+        warn_about_fit(session, encoding, found, "validation" if validation_rows else "training")
     if will_train_on_all:
         learner = pooling.pooled(driver, trials.again_on_every_row(driver, plan, chosen), plan.design.rows)
     encoding = replace(encoding, targets=[target.as_stored() for target in encoding.targets])

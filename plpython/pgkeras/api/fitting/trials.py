@@ -25,7 +25,7 @@ _OF_THE_OPTIMIZER = ("learning_rate", "weight_decay")
 
 
 def best_of_trials(driver: Driver, options: Options, plan: Plan, first: Learner) -> tuple[list[Learner], list[Row]]:
-    """The learners that make the model, the best first, and the rows of madlib_trials.
+    """Run the trials. Return the learners that make the model, the best first, and the rows of madlib_trials.
 
     `first` has the fit's own settings.
     """
@@ -40,7 +40,7 @@ def best_of_trials(driver: Driver, options: Options, plan: Plan, first: Learner)
     learners = [first, *(_learner(options, plan, own, settings) for settings in each_settings[1:])]
     pools = options.architecture is None and options.search is None and "members" in own
     for number, learner in enumerate(learners):
-        learner.draw = number if pools else 0  # The further apart they start, the more their errors cancel.
+        learner.draw = number if pools else 0  # Different initial weights make pooled errors cancel.
         # A network that several trials share may repay compiling, though one fit would not.
         learner.is_brief = first.is_brief and (learner is first or len(learners) <= _FEW_TRIALS)
 
@@ -70,7 +70,7 @@ def best_of_trials(driver: Driver, options: Options, plan: Plan, first: Learner)
 
 
 def again_on_every_row(driver: Driver, plan: Plan, chosen: list[Learner]) -> list[Learner]:
-    """The validation rows have chosen the settings and the number of epochs, and can now be learnt from too."""
+    """Refit the chosen trials on the training and validation rows together, each for its best epoch count."""
     which = "trial's" if len(chosen) == 1 else f"{len(chosen)} trials'"
     driver.cluster.session.notice(f"training the best {which} settings once more, on the validation rows too")
     driver.packed.train_on_validation_rows()
@@ -97,7 +97,7 @@ def _settings_of(learner: Learner) -> Settings:
 
 
 def _space(options: Options, own: Settings) -> Space:
-    """By default, the settings that no argument has fixed."""
+    """Return the search space, which by default has the settings that no argument has fixed."""
     if options.search is not None:
         space = parse_space(options.search)
         for name in sorted(space.keys() & SIZES - own.keys()):

@@ -1,4 +1,4 @@
-"""A fit with no target. The engine is given a constant column in its place, and the worker makes up the lessons."""
+"""An anomaly fit has no target. The engine gets a constant column, and the worker makes the real targets."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def steady_source(
             yield replace(steady, relation=relation)
 
 
-def with_landmarks(encoding: Encoding, found: Profiled) -> Encoding:
+def with_score_scale(encoding: Encoding, found: Profiled) -> Encoding:
     (target,) = encoding.targets
     assert found.output_landmarks
     return replace(encoding, targets=[target.scaled_to(*found.output_landmarks)])

@@ -61,14 +61,14 @@ def previous_model(session: Session, options: Options, selection: Selection) -> 
 
 
 def own_columns(session: Session, model: StoredModel, relation: Relation, selection: Selection) -> Selection:
-    """The model's features, which must all be there with types that it can read."""
+    """Select the model's features, which must all be there with types that it can read."""
     record_sql(session, model.encoding, relation, with_targets=True)
     used = {feature.name for feature in model.encoding.features}
     return replace(selection, columns=[column for column in catalog.columns(session, relation) if column.name in used])
 
 
 def previous_seed(session: Session, model: StoredModel) -> int | None:
-    """With another seed, rows that were trained on would fall to the validation split."""
+    """Return the last fit's seed. With another, rows that were trained on would move to the validation split."""
     summary = find(session, model.table.sibling("_summary"))
     if summary is None or "arguments" not in catalog.column_names(session, summary):
         return None
@@ -77,7 +77,7 @@ def previous_seed(session: Session, model: StoredModel) -> int | None:
 
 
 def with_earlier_split(options: Options, earlier: Row) -> Options:
-    """`earlier` has the arguments of the last fit."""
+    """Keep the last fit's `validation_by`, from its arguments `earlier`, unless this call names a split."""
     column = earlier.get("validation_by")
     if options.validation_by is None and options.validation_table is None and isinstance(column, str):
         return replace(options, validation_by=column)
@@ -110,14 +110,14 @@ def resumed_learner(session: Session, model: StoredModel, recipe: Recipe) -> Lea
 
 
 def note_lost_state(session: Session, model: StoredModel, learner: Learner) -> None:
-    """For an enrolled learner. It has a step count only if madlib_fit trained it with this kind of optimizer."""
+    """Give notice if the optimizer has a stored step count but its state is missing. Call it after enrolling."""
     if learner.state.iterations and learner.sizes["optimizer"] and not learner.state.optimizer:
         state = model.table.sibling("_state")
         session.notice(f"found no state for this optimizer in {state}, so the optimizer starts afresh")
 
 
 def _require_same_frozen_layers(document: Any, model: StoredModel) -> None:
-    """Keras may list a graph's layers in another order, and names them anew each time, so either may agree."""
+    """Compare frozen layers by position or by name, since Keras may reorder or rename a graph's layers."""
     given, stored = topology.frozen_layers(document), topology.frozen_layers(model.architecture)
     if given.keys() == stored.keys() or (isinstance(document, dict) and {*given.values()} == {*stored.values()}):
         return

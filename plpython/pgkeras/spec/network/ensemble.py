@@ -22,16 +22,16 @@ from pgkeras.spec.network.writing import Layers
 FAMILY = "family"
 """An ensemble's architecture has this key beside Keras's own."""
 MEMBERS_LAYER = "members"
-"""Its output has each member's answer, which is what training judges."""
+"""This layer gives each member's prediction, and the training loss is computed on those."""
 RANK_WIDTH = 4
 CODE_WIDTH = 8
 BAG_WIDTH = 64
 TEXT_SCALE = 0.25
-"""It shortens the optimizer's steps on text, which has so many weights that it would be learnt by heart."""
+"""This factor shortens the optimizer's steps on text, whose many weights would otherwise overfit."""
 HIDDEN_LAYERS = ("hidden_1", "hidden_2")
 
 HEADS_LAYER = "heads"
-"""What a submodel's last layer is called where there are several."""
+"""This is the name of each submodel's last layer, in a network that has several submodels."""
 _EMBEDDING_PRIOR = 10
 _SCALE_PRIOR = 1
 _WIDE_ROW = 64
@@ -60,19 +60,19 @@ class Ensemble:
         return [replace(self, members=members, units=units, pooled=()) for members, units in shapes]
 
     def for_encoding(self, encoding: Encoding) -> Ensemble:
-        """The same, with the inputs that the encoding gives."""
+        """Return a copy whose inputs are those that the encoding gives."""
         widths = encoding.widths
         sized = replace(self, values=widths.values, ranks=widths.ranks, vectors=widths.vectors)
         return replace(sized, vocabularies=tuple(encoding.vocabularies), bags=tuple(encoding.bags))
 
     @property
     def width(self) -> int:
-        """Of a row once it is embedded."""
+        """Return the number of values in a row after its embeddings."""
         return self.values + RANK_WIDTH * self.ranks + CODE_WIDTH * len(self.vocabularies) + self.text_width
 
     @property
     def text_width(self) -> int:
-        """The end of an embedded row, which its texts fill."""
+        """Return the number of values, at the end of an embedded row, that come from texts."""
         return BAG_WIDTH * len(self.bags) + self.vectors
 
     @property
@@ -89,7 +89,7 @@ class Ensemble:
         return [0, *itertools.accumulate(self.vocabularies[:-1])]
 
     def architecture(self, rows: float = math.inf) -> Architecture:
-        """The loss is a mean over the rows, so one prior for any table is a penalty that falls as they grow."""
+        """Write the graph. Its penalties fall as `rows` grows, since the loss is a mean and the prior is fixed."""
         layers, submodels = Layers(), self.submodels
         if len(submodels) == 1:
             members = self._members(layers, rows, MEMBERS_LAYER)
@@ -111,7 +111,7 @@ class Ensemble:
         return {**document, FAMILY: {"name": "ensemble", "settings": settings, "checksum": checksum}}
 
     def _members(self, layers: Layers, rows: float, last_layer: str) -> Config:
-        """One submodel's answers, of the shape (members, outputs)."""
+        """Add one submodel's layers, and return its predictions, of the shape (members, outputs)."""
         blocks = [layers.input("values", self.values)] if self.values else []
         if self.ranks:
             blocks.append(self._embedded_ranks(layers))
@@ -133,14 +133,14 @@ class Ensemble:
         return layers.einsum(last_layer, hidden, "bkh,kho->bko", shape, start, **last)
 
     def _views(self, layers: Layers, row: Config, rows: float) -> Config:
-        """Each member's own scales for the row. In a wide row, a penalty takes those of useless inputs to zero."""
+        """Scale the row by each member's own factors. In a wide row, an L1 penalty zeroes useless inputs."""
         penalty = _SCALE_PRIOR / self.members / rows if self.width >= _WIDE_ROW else 0
         start = {"class_name": "RandomNormal", "config": {"stddev": 1.0}}
         sparsity = {"class_name": "L1", "config": {"l1": penalty}} if penalty else None
         return layers.einsum("views", row, "bd,kd->bkd", [self.members, self.width], start, kernel_regularizer=sparsity)
 
     def _embedded_ranks(self, layers: Layers) -> Config:
-        """How much of each bin lies below the rank, centred, and then a few sums of those for each column."""
+        """Encode each rank piecewise linearly over its bins, and give each column a linear embedding of that."""
         ranks = layers.add("Reshape", "ranks_upright", layers.input("ranks", self.ranks), target_shape=[self.ranks, 1])
         steps = layers.operation("Subtract", "steps", ranks, [step + 0.5 for step in range(RANK_BINS)])
         bins = layers.operation("Clip", "bins", steps, x_min=-0.5, x_max=0.5)  # (ranks, RANK_BINS)
@@ -148,7 +148,7 @@ class Ensemble:
         return layers.add("Reshape", "ranks_flat", embedded, target_shape=[self.ranks * RANK_WIDTH])
 
     def _embedded_codes(self, layers: Layers, penalty: float) -> Config:
-        """They start at zero and are drawn back to it, so a rare value counts for little and an unseen one nothing."""
+        """Embed categories. Vectors start at zero and are penalised, so rare and unseen values count little."""
         count = len(self.vocabularies)
         rows = layers.operation("Add", "table_rows", layers.input("codes", count), self.code_offsets)
         embedded = layers.add(
@@ -163,7 +163,7 @@ class Ensemble:
         return layers.add("Reshape", "codes_flat", embedded, target_shape=[count * CODE_WIDTH])
 
     def _texts(self, layers: Layers) -> Config:
-        """Of the shape (text_width). Training drops much of each text, so that no few terms decide."""
+        """Embed texts in `text_width` values. Heavy dropout keeps a few terms from deciding the prediction."""
         blocks = []
         if self.bags:
             *cuts, width = itertools.accumulate(bag.slots for bag in self.bags for _ in ("numbers", "weights"))
@@ -181,7 +181,7 @@ class Ensemble:
 
 
 def side_by_side(submodels: Sequence[Ensemble]) -> Ensemble:
-    """They must differ only in their members and units."""
+    """Return the ensemble that averages these submodels, which may differ only in members and units."""
     return replace(submodels[0], pooled=tuple((submodel.members, submodel.units) for submodel in submodels[1:]))
 
 

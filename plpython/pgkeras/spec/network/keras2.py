@@ -33,7 +33,7 @@ _DROPPED = ("time_major", "causal", "virtual_batch_size", "adjustment", "enable_
 
 
 def weight_order(document: Config) -> str | None:
-    """Which Keras 2 wrote a document, or None if Keras 3 did."""
+    """Return which line of Keras 2 wrote the document, or None if Keras 3 did."""
     version = document.get("keras_version")
     if isinstance(version, str) and version.startswith("2."):
         return MULTI_BACKEND_ORDER if re.fullmatch(r"2\.[0-3]\.\d+", version) else TF_KERAS_ORDER
@@ -80,7 +80,7 @@ def keep_meaning(class_name: str, config: Config) -> None:
 
 
 def _hard_sigmoid() -> Config:
-    """Keras 2's has the slope 1/5, and Keras 3's has 1/6. It was the default gate of every LSTM and GRU."""
+    """Keras 2's hard sigmoid has the slope 1/5, and Keras 3's has 1/6. Old LSTM and GRU gates default to it."""
     line = serialised("keras.layers", "Rescaling", {"scale": 0.2, "offset": 0.5})
     clip = serialised("keras.layers", "ReLU", {"max_value": 1.0})
     return serialised("keras.layers", "Pipeline", {"name": HARD_SIGMOID, "layers": [line, clip]})

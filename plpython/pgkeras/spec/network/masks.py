@@ -27,7 +27,7 @@ def has_masks(layer: Config) -> bool:
 
 
 def version_of(architecture: Architecture) -> int | str | None:
-    """Whose rules its masks follow: 2, 3 (for Keras 3.15) or LAYER_LIST. With None, the installed Keras decides."""
+    """Return whose rules the masks follow: 2, 3 (Keras 3.15), LAYER_LIST, or None for the installed Keras."""
     # Release 0.2.0 recorded no version, but passed on the masks of a Keras 2 document, which has a weight order.
     return architecture.get(MASKS_AS_IN, 3 if "weight_order" in architecture else None)
 

@@ -32,20 +32,20 @@ class Strand:
 
     input: int
     positions: Sequence[int]
-    """In a flattened row of that input."""
+    """The positions count within a flattened row of that input."""
     shape: tuple[int, ...] | None
-    """Of a row of the tensor, if `positions` fills it in order."""
+    """This is the shape of a row of the tensor, if `positions` fills it in order."""
     whole: bool = True
-    """If not, only some of the positions may be there."""
+    """False means that the tensor may hold only some of the positions."""
 
 
 @dataclass(frozen=True)
 class RawUse:
     strand: Strand
     reader: str
-    """The layer, for a message."""
+    """This names the layer in a message."""
     id_count: int | None = None
-    """If it reads ids, from 0 to below this."""
+    """A layer that reads ids accepts those from 0 to below this count."""
 
 
 Tensor = list[Strand]
@@ -65,7 +65,7 @@ class _Tracer:
         self.uses: list[RawUse] = []
 
     def through(self, layer: Config, tensors: list[Tensor], arguments: Sequence[Any] = ()) -> list[Tensor]:
-        """The layer's outputs, as far as they hold anything. `arguments` are those of its call."""
+        """Return the input values that each of the layer's outputs still holds, given its call's `arguments`."""
         class_name, config = layer["class_name"], layer["config"]
         strands = list(dict.fromkeys(itertools.chain(*tensors)))
         if not strands:
@@ -157,7 +157,7 @@ def _sliced(strand: Strand, key: Any) -> Strand:
             shape += [len(picked)] if isinstance(picked, range) else []
             steps = picked if isinstance(picked, range) else [picked]
             offsets = [offset * length + step for offset, step in itertools.product(offsets, steps)]
-    except (IndexError, TypeError, ValueError):  # A new axis, or a fault that Keras will name.
+    except (IndexError, TypeError, ValueError):  # This is a new axis, or a fault that Keras will name.
         return _blurred(strand)
     if len(indices) != len(strand.shape) + 1:
         return _blurred(strand)

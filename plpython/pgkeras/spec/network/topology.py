@@ -39,8 +39,8 @@ def with_ends(hidden: list[Any], input_shape: Sequence[int], units: int, activat
     """A Sequential model around a list of hidden layers."""
     *layers, last = _chain([*hidden, {"class_name": "Dense", "config": {"units": units, "activation": activation}}])
     chain: list[Config] = [{"class_name": "InputLayer", "config": {"shape": list(input_shape)}}]
-    rank = len(input_shape)  # Of one row, as it reaches the next layer.
-    shape: list[int] | None = list(input_shape)  # Known until a layer changes it.
+    rank = len(input_shape)  # This is the rank of one row as it reaches the next layer.
+    shape: list[int] | None = list(input_shape)  # The shape is known until a layer changes it.
     for position, layer in enumerate(layers):
         # A Reshape drops a mask, so the channel axis that a later layer needs is added before the mask is made.
         reader = _first_reader(layers[position:]) if layer["class_name"] == "Masking" else layer
@@ -110,7 +110,7 @@ def with_input(architecture: Architecture, shape: Sequence[int]) -> Architecture
 
 
 def outputs(architecture: Architecture) -> list[Output]:
-    """One for each of the model's outputs, in order."""
+    """Describe each of the model's outputs, in order."""
     if sizes := ensemble.settings_of(architecture):
         return [Output(sizes.outputs, sizes.activation)]
     return [_describe(_upstream(architecture, position)) for position in range(_output_count(architecture))]
@@ -257,7 +257,7 @@ def _upstream(layer: Config, position: int) -> Iterator[Config | None]:
 
 
 def _describe(upstream: Iterator[Config | None]) -> Output:
-    """The last layer to set the width, and the last to change the values, may be different ones."""
+    """Describe an output. Its width and its activation may come from different layers."""
     widths: list[Any] = []
     activation = None
     for layer in upstream:

@@ -10,12 +10,12 @@ from pgkeras.spec.network.architecture import INPUT_NAMES, Architecture, input_l
 
 
 def input_names(network: Architecture) -> list[str]:
-    """As the user wrote them, in the order in which the network takes its inputs."""
+    """Return the inputs' names as the user wrote them, in the order in which the network takes them."""
     return list(network.get(INPUT_NAMES) or (layer["config"]["name"] for layer in input_layers(network)))
 
 
 def output_names(network: Architecture) -> list[str]:
-    """A Sequential model's outputs have none."""
+    """Return the outputs' names. A Sequential model's outputs have none."""
     is_graph = network["class_name"] == "Functional"
     return [source.layer for source in graph.ends(network["config"], "output_layers")] if is_graph else []
 

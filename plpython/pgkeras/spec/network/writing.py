@@ -14,10 +14,10 @@ class Layers:
         self._layers: list[Config] = []
         self._inputs: dict[str, Config] = {}
         self.suffix = ""
-        """For the names of the layers that follow, other than inputs."""
+        """This suffix is added to the name of every later layer but an input."""
 
     def input(self, name: str, *shape: int) -> Config:
-        """Asked for again, it is the same one."""
+        """Return the input of this name, adding it on first use."""
         if name not in self._inputs:
             self._inputs[name] = self._append("keras.layers", "InputLayer", name, [], {"shape": [*shape]})
         return self._inputs[name]
@@ -29,7 +29,7 @@ class Layers:
         return self.add("Concatenate", name, blocks, axis=-1) if len(blocks) > 1 else blocks[0]
 
     def output(self, first: Config, number: int) -> Config:
-        """Another of the tensors that a layer gives."""
+        """Return output `number` of the layer whose first output is `first`."""
         return {**first, "config": {"keras_history": [*first["config"]["keras_history"][:2], number]}}
 
     def einsum(self, name: str, given: Config, equation: str, shape: list[int], start: Config, **more: Any) -> Config:

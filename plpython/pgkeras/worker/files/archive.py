@@ -18,7 +18,7 @@ from pgkeras.worker.complaints import complaint
 
 METADATA, CONFIG, WEIGHTS, MANIFEST = "metadata.json", "config.json", "model.weights.h5", "pgkeras.json"
 NETWORK_LAYER = "pgkeras_network"
-"""In an export, the trained network: all that an import takes from the config."""
+"""In an export this layer is the trained network, and an import takes nothing else from the config."""
 ENCODING_LAYER = "pgkeras_encoding"
 
 _MAX_JSON_BYTES = 16 * limits.MAX_ARCHITECTURE_BYTES
@@ -35,7 +35,7 @@ def write_archive(members: Mapping[str, bytes]) -> bytes:
 
 
 def read_archive(file: Payload) -> dict[str, bytes]:
-    """The members, after a look at their names and sizes."""
+    """Return the archive's members, once their names and sizes have been checked."""
     with blaming_file("It is not a sound zip archive"), zipfile.ZipFile(io.BytesIO(file)) as archive:
         members = archive.infolist()
         _check_members(members)

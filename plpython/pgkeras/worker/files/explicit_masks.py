@@ -18,7 +18,7 @@ _OPERATIONS = {name.lower() for names in allowed.OPERATIONS.values() for name in
 
 
 def with_explicit_masks(network: keras.Model, architecture: Architecture) -> keras.Model:
-    """It shares the layers, and may rename them. Nested models are inlined, since they hide a mask from the graph."""
+    """Return a network that shares these layers, and may rename them. Nested models hide masks, so are inlined."""
     return _inlined(network, masks.version_of(architecture))
 
 

@@ -28,9 +28,9 @@ class _Owner:
 
     layer: keras.Layer
     names: tuple[str, ...]
-    """Its own, and those of the wrappers that hold nothing else. A weight's path may have any of them."""
+    """A weight's path may name the layer, or any wrapper that holds nothing else."""
     variables: list[keras.Variable | None]
-    """None for each statistic of an adapted layer."""
+    """None stands for each statistic of an adapted Normalization layer."""
 
 
 def load(model: keras.Model, config: Any, network: Architecture, adapted: AdaptedLayers, content: bytes) -> None:
@@ -99,7 +99,7 @@ def _assign(owner: _Owner, group: h5py.Group, paths: list[str]) -> None:
 
 
 def _layer_names(path: str) -> Iterator[str]:
-    """Those that a path may hold, as normalising spells them. In Keras 2 a name may itself have slashes."""
+    """Return the normalised layer names that a path may hold. In Keras 2 a name may itself have slashes."""
     scopes = [re.sub(r"[^A-Za-z0-9_.-]", "_", scope) for scope in path.split("/")[:-1][-_MOST_SCOPES:]]
     return ("_".join(scopes[start:stop]) for start, stop in itertools.combinations(range(len(scopes) + 1), 2))
 

@@ -23,7 +23,7 @@ _FIRST_TO_DROP_MASKS = (3, 16)
 
 
 def import_file(file: Payload) -> Imported:
-    """The payload is the weights. The manifest, which only an export has, is left for the caller to check."""
+    """Read a model file. The reply's payload is the weights. The caller must check an export's manifest."""
     if file[:4] == b"\x89HDF":
         return _import_h5(bytes(file))
     members = archive.read_archive(file)
@@ -86,7 +86,7 @@ def _refuse_export(config: Any) -> None:
 
 
 def _network_of_export(config: Any) -> tuple[Any, str]:
-    """Its config, and the group of its weights, which Keras names after its class and its rank in that class."""
+    """Return the trained network's config, and its weights' group, which Keras names by class and position."""
     with archive.blaming_file(f"It has {archive.MANIFEST}, but no layer {archive.NETWORK_LAYER}"):
         layers = config["config"]["layers"]
         position = [layer["name"] for layer in layers].index(archive.NETWORK_LAYER)
@@ -96,7 +96,7 @@ def _network_of_export(config: Any) -> tuple[Any, str]:
 
 
 def _load(architecture: Architecture, adapted: AdaptedLayers, fill: Callable[[Any], None]) -> tuple[list[Any], Payload]:
-    """`fill` gives the built model the file's weights."""
+    """Build the model, let `fill` load the file's weights, and return the output shapes and the flat weights."""
     runtime.require_keras()
     import keras
 

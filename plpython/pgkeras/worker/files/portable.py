@@ -20,12 +20,12 @@ def raw_input(feature: Feature, name: str) -> Tensor:
 
 
 def input_guide(feature: Feature, name: str) -> dict[str, Any]:
-    """How to feed one column."""
+    """Describe how a user of plain Keras feeds one column."""
     return {"name": name, "column": feature.name, **feature_codec(feature).export_guide}
 
 
 def encoder(encoding: Encoding, ports: Sequence[Tensor], name: str) -> keras.Model:
-    """From raw columns to tensors like the network's `ports`."""
+    """Return a model that turns raw columns into tensors like the network's `ports`."""
     features = encoding.features
     columns = [raw_input(feature, f"column_{number}") for number, feature in enumerate(features)]
     each_slots = [feature_codec(each).export(_as_float(column)) for each, column in zip(features, columns, strict=True)]
@@ -57,6 +57,6 @@ def _joined(each_slots: Sequence[Slots]) -> list[Tensor]:
 
 
 def answer(target: Target, units: int, name: str) -> keras.Model:
-    """From the network's output to a probability for each class, or to a number in the target's units."""
+    """Return a model that turns the network's output into class probabilities, or into the target's units."""
     output = keras.Input((units,), name="output")
     return keras.Model(output, target_codec(target).export(output), name=name)

@@ -43,7 +43,7 @@ def build(architecture: Architecture, seed: int) -> keras.Model:
         model = _Builder(variables, architecture).create(architecture)
     for layer in keras_private.nested_layers(model):
         if isinstance(layer, _BUILT_FROM_PARTS) and not layer.trainable:
-            for part in keras_private.nested_layers(layer):  # They did not exist when it was frozen.
+            for part in keras_private.nested_layers(layer):  # The parts were made after the layer was frozen.
                 part.trainable = False
     if "weight_order" in architecture:
         _weight_orders[model] = architecture["weight_order"]
@@ -106,7 +106,7 @@ def _allocated_on_exit() -> Iterator[list[keras.Variable]]:
 
 
 def _initialise_in_place(variable: keras.Variable) -> None:
-    """The same values with no copy. Eager steps would hold two more, and the graph optimizer one."""
+    """Initialise a large variable without the copies that eager steps or the graph optimizer would hold."""
     keras_private.wrap_initializer(variable, tf.function(autograph=False))
     before = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer", False)
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})

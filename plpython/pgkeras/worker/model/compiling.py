@@ -44,7 +44,7 @@ def split_learning_rate(call: Call) -> tuple[Call, float | None]:
 
 
 def check_recipe(recipe: Recipe) -> None:
-    """Whatever can be refused without a network."""
+    """Refuse what is wrong with a recipe, as far as that shows without a network."""
     make_optimizer(recipe.optimizer)
     make_loss(recipe.loss, recipe.function_table)
     for call in recipe.metrics:

@@ -85,14 +85,14 @@ def _find(call: Call) -> Any:
 
 
 def _generalized_cross_entropy(y_true: Tensor, y_pred: Tensor, q: float = 0.5, from_logits: bool = False) -> Tensor:
-    """Unlike Keras's other losses, its own takes neither a column of class numbers nor logits."""
+    """Adapt Keras's generalized cross-entropy, which takes neither a column of class numbers nor logits."""
     probabilities = keras.ops.softmax(y_pred) if from_logits else y_pred
     class_numbers = keras.ops.squeeze(y_true, axis=1)
     return keras.losses.CategoricalGeneralizedCrossEntropy(q, reduction=None)(class_numbers, probabilities)
 
 
 def _poisson_deviance(y_true: Tensor, y_pred: Tensor) -> Tensor:
-    """Twice Keras's poisson, less its value for a perfect answer, so that 0 is perfect and a fall can be judged."""
+    """Return the Poisson deviance, which unlike Keras's poisson loss is 0 for a perfect prediction."""
     epsilon = keras.config.epsilon()
     ratio = (keras.ops.relu(y_true) + epsilon) / (y_pred + epsilon)
     return 2 * (keras.ops.relu(y_true) * keras.ops.log(ratio) - y_true + y_pred)
@@ -105,7 +105,7 @@ def _quantile(y_true: Tensor, y_pred: Tensor, q: float = 0.5) -> Tensor:
 
 
 def _checked_arguments(call: Call, loss: Any) -> dict[str, Any]:
-    """Checked now, because Keras would take most values and then fail or misread them in the middle of training."""
+    """Check a loss's arguments now, since Keras would fail on or misread a bad one only during training."""
     arguments = {}
     for key, value in call.arguments.items():
         default = choices.parameters(loss)[key].default

@@ -20,7 +20,7 @@ def is_sequence_layer(layer: Any) -> bool:
 
 
 def pass_mask_on(layer: keras.Layer, version: int | str) -> None:
-    """`version` is that of `masks.version_of`."""
+    """Make one layer treat masks by the rules of `version`, which `masks.version_of` gives."""
     if version == 2 and (rule := keras2_masks.rule_for(layer)):
         layer.call = partial(_call_by_rule, rule, layer, layer.call)
         # The mask is left to the call, since the masks that nested models give are not known before it.
@@ -41,7 +41,7 @@ def pass_mask_on(layer: keras.Layer, version: int | str) -> None:
 
 
 def avoid_cudnn(layer: keras.Layer) -> None:
-    """Keras leaves this argument out of a layer's config, so it is put back there."""
+    """Turn cuDNN off, and record that in the layer's config, from which Keras leaves it out."""
     get_config = layer.get_config
     layer.use_cudnn = False
     layer.get_config = lambda: {**get_config(), "use_cudnn": False}

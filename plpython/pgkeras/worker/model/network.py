@@ -62,7 +62,7 @@ class Network:
         return list(keras.tree.flatten(self.model(shaped if len(shaped) > 1 else shaped[0], training=training)))
 
     def member_outputs(self, inputs: list[Tensor]) -> Tensor:
-        """Of an ensemble, in the shape (rows, members, units)."""
+        """Return each ensemble member's predictions, in the shape (rows, members, units)."""
         return self._members(inputs if len(inputs) > 1 else inputs[0], training=True)
 
     def loss_function(self, recipe: Recipe) -> RowLosses:
@@ -97,7 +97,7 @@ class Network:
         return tf.add_n([tf.constant(0.0), *(tf.cast(tf.reduce_sum(each), tf.float32) for each in self.model.losses)])
 
     def scored_penalty(self) -> Tensor:
-        """As in Keras. But an ensemble's is a means of training, and its loss is that of its answers alone."""
+        """Return the penalty that a reported loss includes, as in Keras. The default network reports none."""
         return 0.0 if self.ensemble else self.penalty()
 
     def predict(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -106,14 +106,14 @@ class Network:
         return [output[: len(inputs[0])] for output in _joined(batches)]
 
     def score(self, recipe: Recipe, inputs: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Each row's loss, penalties included, then the outputs."""
+        """Return each row's loss, penalties included, and then the outputs."""
         self.ids.require_known(inputs)
         key = repr((recipe.loss, recipe.loss_weights, custom.find(recipe.function_table, recipe.loss.name)))
         if key not in self._scorers:
             self._scorers[key] = self._scorer(recipe)
         scorer = self._scorers[key]
         scores = _joined([scorer(*pair) for pair in zip(self._batches(inputs), self._batches(truths), strict=True)])
-        if odd := len(inputs[0]) % self._vector_rows:  # Only the outputs: padding would change a loss of the batch.
+        if odd := len(inputs[0]) % self._vector_rows:  # Only outputs are redone, since padding changes a loss.
             _, *outputs = scorer(*(self._padded([array[-odd:] for array in arrays]) for arrays in (inputs, truths)))
             for output, redone in zip(scores[1:], outputs, strict=True):
                 output[-odd:] = redone.numpy()[:odd]
@@ -157,6 +157,6 @@ def _joined(batches: Sequence[Sequence[Tensor]]) -> list[np.ndarray]:
 
 
 def traced(function: Callable[..., Any], signature: list[Any], xla: bool = False) -> Callable[..., Any]:
-    """Without AutoGraph, which is slow, writes temporary files, and has no Python control flow to convert here."""
+    """Compile a function without AutoGraph, which is slow, writes temporary files and is not needed here."""
     compiled: Callable[..., Any] = tf.function(function, input_signature=signature, autograph=False, jit_compile=xla)
     return compiled

@@ -127,7 +127,7 @@ def _calls(model: Architecture) -> tuple[dict[str, Call], Source]:
     for layer in config["layers"]:
         nodes = graph.replace_tensors(layer["inbound_nodes"], lambda source: source)
         if nodes:
-            require(len(nodes) == 1 and not any(nodes[0]["kwargs"].values()))  # Such as training=True.
+            require(len(nodes) == 1 and not any(nodes[0]["kwargs"].values()))  # An example is training=True.
             calls[layer["name"]] = Call(layer, nodes[0]["args"])
     outputs = graph.ends(config, "output_layers")
     require(len(outputs) == 1)

@@ -39,7 +39,7 @@ _MAX_BYTES = 512 * 1024**2
 _NUMPY_BYTES = 256 * 1024
 _KERAS_BYTES = 8 * 1024**2
 _BYTES_PER_CHARACTER = 20
-"""Of its encoding as JSON."""
+"""A loaded encoding takes about this much memory for each character of its JSON."""
 
 
 class ServedModel:
@@ -66,7 +66,7 @@ class ServedModel:
 
     @functools.cached_property
     def memory_bytes(self) -> int:
-        """An estimate."""
+        """Estimate the memory that the loaded model takes."""
         encoding_bytes = _BYTES_PER_CHARACTER * len(records.to_json(self._encoding))
         return self.weight_bytes + encoding_bytes + (_NUMPY_BYTES if self._dense else _KERAS_BYTES)
 
@@ -91,11 +91,11 @@ class ServedModel:
             answers.check_outputs(self._encoding.targets, [self._dense.output_shape])
 
     def predict_row(self, row: Payload, form: RowForm) -> bytes:
-        """As float64."""
+        """Return one row's prediction as float64 bytes."""
         return self._predict(self._vectorizer.inputs_of_row(self._rows.read(row)), form).tobytes()
 
     def predict_buffer(self, buffer: Payload, form: Form) -> Applied:
-        """As SQL spells an array, with NULL for NaN."""
+        """Return a buffer's predictions as the text of a SQL array, with NULL for NaN."""
         if isinstance(form, Question):
             raise requests.malformed("The model is not a forecaster.")
         numbers = self._predict(self._vectorizer.inputs(self._buffers.read(buffer)), form).ravel()
@@ -164,7 +164,7 @@ class ServedModels:
             gc.collect()
 
     def take_loading(self) -> ServedModel:
-        """It is gone unless it is put back, so a load that has failed cannot be finished."""
+        """Remove and return the model being loaded. The caller puts it back, so a failed load cannot be finished."""
         model, self.loading = self.loading, None
         assert model is not None
         return model

@@ -9,11 +9,11 @@ from collections.abc import Callable
 import numpy as np
 
 _ROWS = 2048
-"""About so many go through the network."""
+"""An explanation sends about this many rows through the network."""
 _VALUES_AT_ONCE = 4 * 1024**2
 
 Answer = Callable[[np.ndarray], np.ndarray]
-"""From rows of the network's inputs, joined, to one number for each."""
+"""This function maps rows of the network's joined inputs to one number for each."""
 
 
 def shapley_values(
@@ -39,7 +39,7 @@ def shapley_values(
 def _exact(
     mixed: Callable[[np.ndarray, np.ndarray], np.ndarray], features: int, starts: np.ndarray, prediction: float
 ) -> np.ndarray:
-    """From the mean answer for every subset of the features."""
+    """Compute exact Shapley values, from the mean prediction for every subset of the features."""
     subsets = (np.arange(2**features)[:, None] >> np.arange(features) & 1).astype(bool)
     inner, count = subsets[1:-1], len(starts)
     answers = mixed(np.tile(np.arange(count), len(inner)), np.repeat(inner, count, axis=0))
@@ -57,7 +57,7 @@ def _exact(
 def _sampled(
     mixed: Callable[[np.ndarray, np.ndarray], np.ndarray], features: int, starts: np.ndarray, prediction: float
 ) -> np.ndarray:
-    """Each walk turns a reference into the row, a feature at a time, so its steps add up to the whole way."""
+    """Estimate Shapley values from permutations, each of which turns a reference into the row feature by feature."""
     pairs = max(1, _ROWS // (2 * len(starts) * features))
     turns = _turns(pairs * len(starts), features)  # (walks, features)
     sources = np.arange(len(turns)) % len(starts)
@@ -69,6 +69,6 @@ def _sampled(
 
 @functools.lru_cache(maxsize=16)
 def _turns(orders: int, features: int) -> np.ndarray:
-    """Fixed orders, and their reverses. With its reverse, an order shares out what two features do together exactly."""
+    """Return fixed permutations and their reverses. Such antithetic pairs share pairwise interactions exactly."""
     forwards = np.random.default_rng(0).permuted(np.tile(np.arange(features), (orders, 1)), axis=1)
     return np.vstack([forwards, features - 1 - forwards])

@@ -21,7 +21,7 @@ _CALLS_WORTH_A_GRAPH = 20
 
 
 def value_of(variable: keras.Variable) -> tf.Tensor:
-    """It shares the variable's memory."""
+    """Return the variable's value, which shares its memory."""
     held = variable.value
     return tf.raw_ops.ReadVariableOp(resource=held.handle, dtype=held.dtype)
 
@@ -70,7 +70,8 @@ class FlatVariables:
             return np.asarray(read_all())
         pieces = [np.empty(0)]
         for variable, inside, _ in self._overlap(offset // 4, (offset + PART_BYTES) // 4):
-            values = np.asarray(memoryview(value_of(variable))).reshape(-1)  # A view: .numpy() would copy it all.
+            # This is a view, whereas .numpy() would copy.
+            values = np.asarray(memoryview(value_of(variable))).reshape(-1)
             pieces.append(values[inside])
         return np.concatenate(pieces, dtype=np.float32, casting="unsafe")
 

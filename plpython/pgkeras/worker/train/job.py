@@ -29,7 +29,7 @@ _MAX_COMPILED_BYTES = 512 * 1024**2
 class _Compiled:
     loop: TrainingLoop
     seed: int | None
-    """The one that gave its weights, unless they have changed since."""
+    """This seed initialised the weights. It is None once they have changed."""
 
 
 class Job:
@@ -39,7 +39,7 @@ class Job:
         """The names of the buffers that the decoder has."""
         self._selected: Definition | None = None
         self._compiled: dict[str, _Compiled] = {}
-        """By what their graphs depend on. The last is the current one, and the first the longest unused."""
+        """The key is all that a graph depends on. The entries run from the least to the most recently used."""
         self._decoder: Decoder | SeriesDecoder | None = None
 
     def use_encoding(self, encoding: Encoding, layout: Layout) -> None:
@@ -68,7 +68,7 @@ class Job:
             network = Network(definition.architecture, definition.encoding, definition.seed)
             loop = TrainingLoop(network, recipe, optimizer, definition.batch_size, definition.is_brief, round_plan)
             compiled = _Compiled(loop, definition.seed)
-            compiled.loop.run(compiled.loop.empty_chunk(), 0)  # Compiles it, and changes nothing.
+            compiled.loop.run(compiled.loop.empty_chunk(), 0)  # An empty chunk compiles the loop.
         if rate is not None:
             compiled.loop.optimizer.learning_rate = rate
         self._compiled[identity] = compiled
@@ -104,12 +104,12 @@ class Job:
         return ScoringPass(network, self.definitions[key].recipe, self._decoder, detailed=False)
 
     def section(self, name: Section) -> FlatVariables:
-        """Of the current network."""
+        """Return the weights or the optimizer state of the current network."""
         loop = self._current.loop
         return loop.network.weights if name == "weights" else loop.optimizer_state
 
     def write_state(self, state: Payload) -> None:
-        """The current network's weights and then its slots, as far as `state` goes."""
+        """Write the current network's weights and then its optimizer's slots, as far as `state` goes."""
         weights, state = self.section("weights"), memoryview(state)
         weights.write(0, state[: weights.size])
         self.section("optimizer").write(0, state[weights.size :])

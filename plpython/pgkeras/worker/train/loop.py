@@ -15,7 +15,7 @@ from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.model import compiling
 from pgkeras.worker.model.network import Network, Tensor, traced
 from pgkeras.worker.model.sharing import shareable_zeros, shared_tensor
-from pgkeras.worker.train import pacing
+from pgkeras.worker.train import momentum
 from pgkeras.worker.train.optimizer_state import OptimizerState
 
 _CHUNK_VALUES = 4 * 1024**2
@@ -47,7 +47,7 @@ class TrainingLoop:
         self._row_losses = network.loss_function(recipe)
         self.optimizer = compiling.make_optimizer(optimizer)
         self._round_plan = round_plan
-        pacing.adapt_optimizer(self.optimizer, round_plan)
+        momentum.adapt_optimizer(self.optimizer, round_plan)
         self._ema_momentum = self.optimizer.ema_momentum
         self.optimizer.build(self._trainable)
         self.state = OptimizerState(self.optimizer, self._trainable)
@@ -78,19 +78,19 @@ class TrainingLoop:
         ]
 
     def reset(self, seed: int, iterations: int | None) -> None:
-        """Ready for a pass. With no `iterations` the optimizer is new; otherwise its state is put separately."""
+        """Prepare for a pass. With no `iterations` the optimizer is new; otherwise its state is written separately."""
         for number, generator in enumerate(self._generators):
             generator.assign(np.array([(seed + 7919 * number) % 2**31, 0], generator.dtype))
         self.state.reset(iterations)
 
     def empty_chunk(self) -> list[np.ndarray]:
-        """Room for the inputs, the truths and the row weights, one row after another."""
+        """Allocate arrays for a chunk's inputs, truths and row weights."""
         rows = self.steps * self.batch_size
         specs = keras.tree.flatten(self._signature)
         return [shareable_zeros((rows, *spec.shape[2:]), spec.dtype.as_numpy_dtype) for spec in specs]
 
     def two_chunks(self) -> list[list[np.ndarray]]:
-        """The same two for every pass, since the first touch of new memory takes longer than a short pass does."""
+        """Return the same two chunks for every pass, since touching new memory takes longer than a short pass."""
         self._chunks = self._chunks or [self.empty_chunk(), self.empty_chunk()]
         return self._chunks
 
@@ -132,18 +132,18 @@ class TrainingLoop:
     ) -> tuple[Tensor, list[Tensor]]:
         """One step of the optimizer. Returns the sum of the rows' losses, and the outputs, both from before it."""
         size = tf.cast(real_rows, tf.float32)
-        with tf.GradientTape() as tape, pacing.quicker_statistics(self.network.model, self._round_plan):
+        with tf.GradientTape() as tape, momentum.adapted_batch_norm(self.network.model, self._round_plan):
             outputs, losses = self._forward(inputs, truths, real_rows)
             loss = tf.reduce_sum(losses * weights) / size + self.network.penalty()
             scaled_loss = self.optimizer.scale_loss(loss)
         if self._trainable:
             self._apply(tape.gradient(scaled_loss, self._trainable))
-        if self.network.ensemble:  # Reported as it is scored: by its answers, and not by its members'.
+        if self.network.ensemble:  # The reported loss is that of the members' mean, as in evaluation.
             return tf.reduce_sum(self._row_losses(truths, outputs, real_rows) * weights), outputs
         return loss * size, outputs
 
     def _forward(self, inputs: list[Tensor], truths: list[Tensor], real_rows: Tensor) -> tuple[list[Tensor], Tensor]:
-        """The outputs and each row's loss. Each member of an ensemble has its own, or they would learn as one."""
+        """Return the outputs and each row's loss. Each ensemble member has its own loss, so that they stay diverse."""
         if self.network.ensemble is None:
             outputs = self.network.call(inputs, training=True)
             return outputs, self._row_losses(truths, outputs, real_rows)
@@ -156,7 +156,7 @@ class TrainingLoop:
     def _apply(self, gradients: list[Tensor | None]) -> None:
         if self.optimizer.loss_scale_factor:  # Keras cannot unscale an embedding's sparse gradient.
             gradients = [None if each is None else tf.convert_to_tensor(each) for each in gradients]
-        if self.network.ensemble:  # Or the average of a short fit would mostly be its first, random weights.
+        if self.network.ensemble:  # A short fit's average would otherwise be mostly its initial weights.
             steps = tf.cast(self.optimizer.iterations, tf.float32)
             self.optimizer.ema_momentum = tf.minimum(self._ema_momentum, steps / (steps + _AVERAGED_PARTS))
         self.optimizer.apply(gradients, self._trainable)

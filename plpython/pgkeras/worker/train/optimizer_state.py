@@ -25,7 +25,7 @@ class OptimizerState:
         self._copies = keras_private.slots_copied_from_weights(optimizer)
         self._slots = keras_private.slots(optimizer)
         if self._averages:
-            # Stored with the slots. Release 0.1.0 never swapped, and this value keeps its slots from fitting.
+            # This flag is stored with the slots, so that those of 0.1.0, which never swapped, do not fit.
             self._swapped = keras.Variable(0.0, trainable=False)
             self._slots.append(self._swapped)
         self._first_values = [tf.reshape(slot.value, [-1])[0] for slot in self._slots]

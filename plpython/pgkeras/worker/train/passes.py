@@ -78,7 +78,7 @@ class TrainingPass:
         for _ in range(recipe.buffer_repeats):
             order = self._random.permutation(rows) if recipe.shuffle else np.arange(rows)
             self._append([*inputs, *truths, weights], order[:most_rows])
-            if recipe.buffer_repeats > 1:  # Or one batch could hold a row twice.
+            if recipe.buffer_repeats > 1:  # One batch could otherwise hold a row twice.
                 self._launch()
 
     def finish(self) -> Trained:
@@ -108,7 +108,7 @@ class TrainingPass:
         return self._row_weights(truths)
 
     def _require_no_negatives(self, truths: Sequence[np.ndarray]) -> None:
-        """For a table that MADlib's preprocessors packed, which no profile has seen."""
+        """Check a table that MADlib's preprocessors packed, whose targets no survey has checked."""
         for target, truth in zip(self._decoder.encoding.targets, truths, strict=True):
             if truth.ndim > 1 and truth.min() < 0:
                 raise negative_target(self._recipe.loss.name, target.name, float(truth.min()))
@@ -152,7 +152,7 @@ class TrainingPass:
         self._tally.add(loss, [truth[: running.rows] for truth in truths], outputs)
 
     def _pad_last_batch(self) -> None:
-        """With its own rows again, at no weight, so that batch normalisation sees only real data."""
+        """Fill the last batch with its own rows at zero weight, so that batch normalisation sees only real data."""
         end, batch_size = self._filled, self._loop.batch_size
         real_rows = end % batch_size
         if not real_rows:
@@ -165,7 +165,7 @@ class TrainingPass:
 
 
 def known_rows(truths: Sequence[np.ndarray]) -> np.ndarray:
-    """Which rows have only classes that training saw."""
+    """Return a mask of the rows that have only classes that training saw."""
     known = np.ones(len(truths[0]), bool)
     for truth in truths:
         if truth.ndim == 1:

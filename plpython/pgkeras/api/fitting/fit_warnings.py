@@ -10,8 +10,8 @@ from pgkeras.spec.messages.profiling import Profiled
 _MOST_NAMED = 5
 
 
-def voice_misgivings(session: Session, encoding: Encoding, found: Profiled, split: str) -> None:
-    """`split` names the rows that the model was judged on."""
+def warn_about_fit(session: Session, encoding: Encoding, found: Profiled, split: str) -> None:
+    """Warn of a model no better than the baseline, and of target leakage. `split` names the evaluated rows."""
     target = encoding.targets[0]
     if found.guesses_as_well:
         guess = "the commonest class" if target.TASK == CLASSIFICATION else "the mean"

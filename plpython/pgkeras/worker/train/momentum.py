@@ -1,4 +1,4 @@
-"""What changes in a step when shards train side by side. The stored recipe and architecture stay as they were given.
+"""Momentum changes when shards train side by side. The stored recipe and architecture stay as given.
 
 Each shard takes a share of an epoch's steps. So a moving average has to forget faster, to reach back over as many rows.
 """
@@ -22,8 +22,8 @@ def adapt_optimizer(optimizer: keras.Optimizer, round_plan: RoundPlan) -> None:
 
 
 @contextmanager
-def quicker_statistics(model: keras.Model, round_plan: RoundPlan) -> Iterator[None]:
-    """Or batch normalisation would predict with the means of weights that training has long left behind."""
+def adapted_batch_norm(model: keras.Model, round_plan: RoundPlan) -> Iterator[None]:
+    """Lower batch normalisation's momentum inside the block, or its statistics would lag behind the weights."""
     layers = [each for each in keras_private.nested_layers(model) if isinstance(each, keras.layers.BatchNormalization)]
     given = [layer.momentum for layer in layers]
     for layer in layers:
