@@ -51,6 +51,30 @@ def test_mask_of():
     assert keras_private.mask_of(keras.layers.Masking()(rows)).numpy().tolist() == [False, True]
 
 
+def test_attach_mask():
+    sequences = keras.ops.convert_to_tensor([[[1.0], [5.0]]])
+    keras_private.attach_mask(sequences, keras.ops.convert_to_tensor([[True, False]]))
+    assert keras.layers.GlobalAveragePooling1D()(sequences).numpy().tolist() == [[1]]
+
+
+def test_replace_wrapped():
+    wrapper, ones = keras.layers.TimeDistributed(keras.layers.Dense(1)), np.ones((1, 1, 2), np.float32)
+    wrapper(ones)
+    summing = keras.layers.Dense(1, kernel_initializer="ones")
+    summing.build((None, 2))
+    keras_private.replace_wrapped(wrapper, summing)
+    assert wrapper(ones).numpy().tolist() == [[[2]]]
+    assert [id(each) for each in wrapper.weights] == [id(each) for each in summing.weights]
+
+
+def test_forget_calls():
+    dense = keras.layers.Dense(3)
+    dense(keras.Input([2]))
+    keras_private.forget_calls(dense)
+    dense(keras.Input([5, 2]))
+    assert dense.output.shape == (None, 5, 3)
+
+
 def test_takes_training():
     assert keras_private.takes_training(keras.layers.Dropout(0.5))
     assert not keras_private.takes_training(keras.layers.Flatten())

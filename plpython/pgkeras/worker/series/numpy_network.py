@@ -9,16 +9,19 @@ import numpy as np
 from pgkeras.spec import records
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.series.forecast import MEMBERS, QUANTILES, Forecast
+from pgkeras.spec.series.network import dense_shapes
 from pgkeras.worker.model.numpy_graph import NumpyGraph
 from pgkeras.worker.model.numpy_layers import NeedsKerasError, require
 
 
 class NumpyNetwork:
     def __init__(self, forecast: Forecast, architecture: Architecture) -> None:
+        shapes = dense_shapes(forecast).values()
         try:
             self._graph = NumpyGraph(architecture, row_by_row=True)
             require(self._graph.input_shapes == [*map(tuple, forecast.input_shapes.values())])
             require(self._graph.output_shape == (MEMBERS * len(QUANTILES) * forecast.steps,))
+            require(self._graph.weight_count == sum((rows + 1) * units for rows, units in shapes))
         except NeedsKerasError:
             raise records.damaged("Its architecture is not a forecaster's.") from None
         self.weight_count, self.load = self._graph.weight_count, self._graph.load
