@@ -74,9 +74,9 @@ BEGIN
             optimizer text;
         BEGIN
             FOR attempts_left IN REVERSE 29..0 LOOP
+                outcome := @extschema@._pgkeras_call('api.score.score_query', pg_catalog.json_build_array($1, $2, $3, $4));
+                @raise_failure@
                 BEGIN
-                    outcome := @extschema@._pgkeras_call('api.score.score_query', pg_catalog.json_build_array($1, $2, $3, $4));
-                    @raise_failure@
                     optimizer := @extschema@._pgkeras_swap_optimizer('off');
                     RETURN QUERY SELECT * FROM @extschema@._pgkeras_scores(
                         pg_catalog.json_array_element_text(outcome.value::pg_catalog.json, 0),

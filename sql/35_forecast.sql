@@ -47,9 +47,9 @@ DECLARE
     optimizer text;
 BEGIN
     FOR attempts_left IN REVERSE 29..0 LOOP
+        outcome := @extschema@._pgkeras_call('api.forecast.forecast_query', pg_catalog.json_build_array($1, $2, $3));
+        @raise_failure@
         BEGIN
-            outcome := @extschema@._pgkeras_call('api.forecast.forecast_query', pg_catalog.json_build_array($1, $2, $3));
-            @raise_failure@
             optimizer := @extschema@._pgkeras_swap_optimizer('off');
             RETURN QUERY SELECT * FROM @extschema@._pgkeras_forecasts(
                 pg_catalog.json_array_element_text(outcome.value::pg_catalog.json, 0),

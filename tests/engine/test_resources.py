@@ -40,6 +40,7 @@ def test_predictions_leave_memory_flat(connect):
     assert after[1] - before[1] < size(2, 10)
 
 
+@pytest.mark.postgres_only("rolling a fold back on Greenplum could crash its coordinator, so the files stay there")
 def test_cross_validation_frees_each_fold_s_temporary_files(db):
     """A transaction's dropped tables count towards the database's size until it ends."""
     db.run(

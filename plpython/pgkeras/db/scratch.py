@@ -31,6 +31,7 @@ def scratch_copy(session: Session, source: Relation, columns: Sequence[str], row
     """A table that has these columns of `source`, filled with its rows or with those of the query `rows`."""
     table, selection = scratch_name(), f"SELECT {', '.join(columns)} FROM {source.sql}"
     write(session, f"CREATE TABLE {table.sql} AS {selection} WITH NO DATA {dialect(session).distribution()}")
+    session.drop_if_undone(table.sql)
     session.run(f"INSERT INTO {table.sql} {rows or selection}")
     relation = find(session, table)
     assert relation is not None
@@ -50,7 +51,7 @@ def scratch_view(session: Session, query: str) -> Iterator[Relation]:
 
 
 def rolled_back(session: Session) -> AbstractContextManager[None]:
-    """Undo all that the block writes, which frees its tables' disk space at once.
+    """Undo all that the block writes, which frees its tables' disk space at once. Greenplum keeps it until the commit.
 
     A dropped table keeps its files until the commit. So does a truncated one, as plpy gives each statement its own
     subtransaction.

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from pgkeras.db import coordinator, long_jumps, readers, subtransactions
+from pgkeras.db import coordinator, internals, long_jumps, readers
 from pgkeras.db.escapes import in_ascii
-from pgkeras.errors import QUERY_CANCELED, UNDEFINED_FUNCTION, UNDEFINED_OBJECT, UNDEFINED_TABLE, PgKerasError
+from pgkeras.errors import (
+    QUERY_CANCELED,
+    SERIALIZATION_FAILURE,
+    UNDEFINED_FUNCTION,
+    UNDEFINED_OBJECT,
+    UNDEFINED_TABLE,
+    PgKerasError,
+)
 
 Row = dict[str, Any]
 
@@ -45,6 +53,8 @@ class Session:
         """Quoted, ready for SQL."""
         self.schemas = list(schemas or [])
         self.creation_schema = creation_schema
+        self.undo_steps: list[Callable[[], object]] = []
+        """They restore the settings that the call has changed, and drop the tables that it has created."""
 
     def internal(self, name: str) -> str:
         """The SQL name of one of the extension's internal functions."""
@@ -76,11 +86,30 @@ class Session:
     def execute(self, plan: Any, arguments: Sequence[Any]) -> Any:
         return self._query(self._plpy.execute, plan, list(arguments))
 
-    def subtransaction(self, keep: bool = True) -> AbstractContextManager[None]:
-        """All that the block does is undone if it fails, and otherwise too unless it is to `keep`."""
-        if coordinator.is_busy():
-            raise coordinator.BusyError
-        return subtransactions.subtransaction(self._plpy, keep)
+    @contextmanager
+    def subtransaction(self, keep: bool = True) -> Iterator[None]:
+        """Undo all that the block does if it fails, and otherwise too unless it is to `keep`.
+
+        On Greenplum, plpy loses track of an open subtransaction when a segment dies or a cancel strikes, and a later
+        call then crashes. So the block is kept there, and a failure that may be retried runs `undo_steps`.
+        """
+        if internals.in_greenplum():
+            first = len(self.undo_steps)
+            try:
+                yield
+            except PgKerasError as error:
+                while error.sqlstate == SERIALIZATION_FAILURE and len(self.undo_steps) > first:
+                    self.undo_steps.pop()()
+                raise
+            return
+        subtransaction = self._plpy.subtransaction()
+        subtransaction.enter()
+        failure: type[Exception] | None = Exception  # Any exception's type asks for a rollback.
+        try:
+            yield
+            failure = None if keep else failure
+        finally:
+            subtransaction.exit(failure, None, None)
 
     def check_interrupts(self) -> None:
         """The server acts on a cancel, a timeout or a termination only while it runs SQL."""
@@ -107,6 +136,7 @@ class Session:
             "SELECT name, current_setting(name) AS setting FROM pg_settings WHERE name = ANY($1)", [*values]
         )
         for row in before:
+            self.undo_steps.append(partial(self.set_local, row["name"], row["setting"]))
             self.set_local(row["name"], values[row["name"]])
         yield
         for row in before:
@@ -120,6 +150,9 @@ class Session:
             return
         with self.settings(application_name=activity):
             yield
+
+    def drop_if_undone(self, table_sql: str) -> None:
+        self.undo_steps.append(partial(self.run, f"DROP TABLE IF EXISTS {table_sql}"))
 
     def set_local(self, name: str, value: str) -> None:
         self.rows("SELECT set_config($1, $2, true)", name, value, keep_plan=True)

@@ -56,6 +56,7 @@ def create(
         statements += replication.identity_statements(session, table, key)
     with plain_storage(session):
         write(session, *statements)
+    session.drop_if_undone(table.sql)
 
 
 def add_constraint(session: Session, table: Table, constraint: str) -> None:

@@ -137,7 +137,8 @@ class Scorer:
         if self.cluster.site_count > 1:
             buckets = _BUCKETS_PER_SITE * self.cluster.site_count
             bucket = f"{hashing.number_sql(self.cluster.session, 'record', 7)} % {buckets}"
-            window = "PARTITION BY bucket"
+            # Rows arrive from the segments in any order, and a row's place in a batch can change its last bit.
+            window = "PARTITION BY bucket ORDER BY record"
         ids, place = "id", f"row_number() OVER ({window})"
         if kept:  # The row is made only here, since Greenplum cannot send one of no named type between segments.
             ids = f"ROW(id, {', '.join(f'kept{number}' for number in range(kept))})"
