@@ -13,8 +13,6 @@ REPEATS = size(1, 25)
 # These take seconds, so `make test` gives each a timeout, a cancel and one of the other interruptions.
 SLOW = ["madlib_version", "madlib_fit", "madlib_cross_validate", "madlib_keras_fit", "madlib_keras_automl"]
 SLOW += ["madlib_keras_fit_multiple_model"]
-# Greenplum reports a cancel that strikes as a subtransaction ends with an internal error of its own.
-GREENPLUM_CANCEL = "already processed"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -80,11 +78,18 @@ def commit_in_a_loop(db, query):
     return 1
 
 
+def is_greenplums_own_cancel(error):
+    """It reports an internal error if a cancel strikes as a subtransaction ends, or before a function's first line."""
+    context = error.diag.context or ""
+    before_any_line = str(error).startswith("KeyboardInterrupt") and ", line " not in context
+    return before_any_line or "already processed" in str(error)
+
+
 def until_cancelled(db, sql):
     try:
         db.run(sql)
     except psycopg2.Error as error:
-        assert error.pgcode == "57014" or (db.is_greenplum and GREENPLUM_CANCEL in str(error)), error
+        assert error.pgcode == "57014" or (db.is_greenplum and is_greenplums_own_cancel(error)), error
         return True
     return False
 
