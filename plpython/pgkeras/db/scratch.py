@@ -20,9 +20,7 @@ def scratch_name() -> Table:
 def scratch_table(session: Session, columns: tables.Columns, placement: str | None = None) -> Iterator[Relation]:
     table = scratch_name()
     tables.create(session, table, columns, placement)
-    relation = find(session, table)
-    assert relation is not None
-    yield relation
+    yield _created(session, table)
     drop_scratch(session, table)
 
 
@@ -33,9 +31,7 @@ def scratch_copy(session: Session, source: Relation, columns: Sequence[str], row
     write(session, f"CREATE TABLE {table.sql} AS {selection} WITH NO DATA {dialect(session).distribution()}")
     session.drop_if_undone(table.sql)
     session.run(f"INSERT INTO {table.sql} {rows or selection}")
-    relation = find(session, table)
-    assert relation is not None
-    yield relation
+    yield _created(session, table)
     drop_scratch(session, table)
 
 
@@ -44,8 +40,7 @@ def scratch_view(session: Session, query: str) -> Iterator[Relation]:
     """`query` is read under the caller's search_path, so it qualifies its functions and operators."""
     view = scratch_name()
     write(session, f"CREATE VIEW {view.sql} AS {query}")
-    relation = find(session, view)
-    assert relation is not None
+    relation = _created(session, view)
     yield relation
     write(session, f"DROP VIEW {relation.sql}")
 
@@ -61,3 +56,9 @@ def rolled_back(session: Session) -> AbstractContextManager[None]:
 
 def drop_scratch(session: Session, table: Table) -> None:
     write(session, f"DROP TABLE {table.sql}")
+
+
+def _created(session: Session, table: Table) -> Relation:
+    relation = find(session, table)
+    assert relation is not None
+    return relation
