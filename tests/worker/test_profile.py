@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from pgkeras.api.fitting.space import Range, draw
+from pgkeras.tasks.supervised.backend.space import Range, draw
 from pgkeras.columns.category.spec import Category
 from pgkeras.columns.number.spec import Number
 from pgkeras.columns.quantity.spec import Quantity

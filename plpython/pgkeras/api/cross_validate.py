@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from pgkeras import errors, requests
 from pgkeras.api import history
-from pgkeras.api.fitting.options import Options
-from pgkeras.api.fitting.selection import select_columns
-from pgkeras.api.fitting.training import trained
+from pgkeras.tasks.supervised.backend.options import Options
+from pgkeras.tasks.supervised.backend.selection import select_columns
+from pgkeras.tasks.supervised.backend.trainer import trained
 from pgkeras.db import catalog, models, names, store
 from pgkeras.db.catalog import Column
 from pgkeras.db.dialect import engine_settings

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pgkeras.api.series.wording import described_forecaster
+from pgkeras.tasks.forecast.backend.wording import described_forecaster
 from pgkeras.columns.spec import Part
 from pgkeras.db import models
 from pgkeras.db.session import Row, Session

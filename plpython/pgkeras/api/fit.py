@@ -8,10 +8,11 @@ from typing import Any
 
 from pgkeras import requests
 from pgkeras.api import history
-from pgkeras.api.fitting import unlabelled, warm_start
-from pgkeras.api.fitting.options import Options
-from pgkeras.api.fitting.selection import select_columns
-from pgkeras.api.fitting.training import Fitted, trained
+from pgkeras.tasks.anomaly.backend import task as unlabelled
+from pgkeras.tasks.supervised.backend import warm_start
+from pgkeras.tasks.supervised.backend.options import Options
+from pgkeras.tasks.supervised.backend.selection import select_columns
+from pgkeras.tasks.supervised.backend.trainer import Fitted, trained
 from pgkeras.db import names, store
 from pgkeras.db.session import Row, Session
 from pgkeras.entry import entry

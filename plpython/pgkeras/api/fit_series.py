@@ -9,17 +9,21 @@ from typing import Any
 
 from pgkeras import requests
 from pgkeras.api import history
-from pgkeras.api.series import applying, plan, steps, surveying, wording
-from pgkeras.api.series.columns import first_forecast
-from pgkeras.api.series.options import Options
-from pgkeras.api.series.surveying import Extent
-from pgkeras.api.series.training import Trained, Trainer
+from pgkeras.tasks.forecast.backend import applying
+from pgkeras.tasks.forecast.backend import plan
+from pgkeras.tasks.forecast.backend import steps
+from pgkeras.tasks.forecast.backend import surveying
+from pgkeras.tasks.forecast.backend import wording
+from pgkeras.tasks.forecast.backend.columns import first_forecast
+from pgkeras.tasks.forecast.backend.options import Options
+from pgkeras.tasks.forecast.backend.surveying import Extent
+from pgkeras.tasks.forecast.backend.trainer import Trained, Trainer
 from pgkeras.db import names, store
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.engine.driver.progress import watched
 from pgkeras.engine.packing.pack import packed_table
-from pgkeras.engine.packing.series import BUFFER_BYTES, dealt_series, series_records
+from pgkeras.tasks.forecast.backend.packing import BUFFER_BYTES, dealt_series, series_records
 from pgkeras.entry import entry
 
 _EXISTS_HINT = "Pass replace := true to overwrite the model."

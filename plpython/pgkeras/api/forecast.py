@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pgkeras import errors
-from pgkeras.api.series import applying
+from pgkeras.tasks.forecast.backend import applying
 from pgkeras.db import models, names, ownership
 from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel

@@ -19,7 +19,7 @@ from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.profile import Profile
 from pgkeras.spec.recipe import Recipe
-from pgkeras.spec.series.forecast import wrong_use
+from pgkeras.tasks.forecast.spec.forecast import wrong_use
 
 if TYPE_CHECKING:
     from pgkeras.spec.network.architecture import Architecture

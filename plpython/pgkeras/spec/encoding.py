@@ -15,7 +15,7 @@ from pgkeras.columns.spec import Bag, Feature, Part, Target, Widths
 from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.spec.encoders import EncoderName
 from pgkeras.spec.records import damaged
-from pgkeras.spec.series.forecast import Forecast, windows_of
+from pgkeras.tasks.forecast.spec.forecast import Forecast, windows_of
 
 for _kind in (*FEATURE_KINDS, *TARGET_KINDS):  # A stored kind is looked for among the subclasses that exist.
     importlib.import_module(f"pgkeras.columns.{_kind}.spec")

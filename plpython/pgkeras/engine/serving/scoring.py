@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from pgkeras.columns.anomaly.spec import ANOMALY
+from pgkeras.tasks.anomaly.spec import ANOMALY
 from pgkeras.db import citus, hashing, models, pinning, store
 from pgkeras.db.dialect import dialect, engine_settings
 from pgkeras.db.models import StoredModel

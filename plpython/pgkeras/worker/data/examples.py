@@ -6,12 +6,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pgkeras.columns.anomaly.spec import ANOMALY
+from pgkeras.tasks.anomaly.spec import ANOMALY
 from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.protocol import MAX_KEPT_BYTES, Payload
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import RowLayout
-from pgkeras.worker.data import anomalies
+from pgkeras.tasks.anomaly.worker import task as anomalies
 from pgkeras.worker.data.buffers import BufferReader
 from pgkeras.worker.data.vectorizer import Vectorizer
 

@@ -26,7 +26,7 @@ from pgkeras.spec.messages.passes import (
 from pgkeras.spec.seeds import pass_seed
 from pgkeras.worker.data.measuring import MeasuringPass
 from pgkeras.worker.handlers.context import Context, Pass
-from pgkeras.worker.series.survey import survey_pass
+from pgkeras.tasks.forecast.worker.survey import survey_pass
 
 if TYPE_CHECKING:
     from pgkeras.worker.train.passes import TrainingPass

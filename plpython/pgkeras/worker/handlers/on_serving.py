@@ -32,7 +32,7 @@ _NOT_FOUND = Applied(found=False)
 def _new_model(network: architecture.Architecture, encoding: Encoding, recipe: Recipe, with_keras: bool) -> ServedModel:
     if encoding.forecast is None:
         return ServedModel(network, encoding, recipe, with_keras)
-    from pgkeras.worker.series.served import ServedForecaster  # Late, to spare a shared worker's memory.
+    from pgkeras.tasks.forecast.worker.served import ServedForecaster  # Late, to spare a shared worker's memory.
 
     return ServedForecaster(network, encoding)
 

@@ -17,12 +17,12 @@ from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network import ensemble, topology
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
-from pgkeras.spec.series.forecast import Forecast
+from pgkeras.tasks.forecast.spec.forecast import Forecast
 from pgkeras.worker import custom
 from pgkeras.worker.model import answers, building, losses
 from pgkeras.worker.model.id_checks import IdChecks
 from pgkeras.worker.model.variables import FlatVariables
-from pgkeras.worker.series.loss import pinball_losses
+from pgkeras.tasks.forecast.worker.loss import pinball_losses
 
 Tensor = Any
 RowLosses = Callable[[Sequence[Tensor], Sequence[Tensor], Tensor], Tensor]

@@ -17,7 +17,7 @@ from pgkeras.worker.metrics.tally import check_metrics
 from pgkeras.worker.model import building, compiling
 from pgkeras.worker.model.network import Network
 from pgkeras.worker.model.variables import FlatVariables
-from pgkeras.worker.series.examples import SeriesDecoder
+from pgkeras.tasks.forecast.worker.examples import SeriesDecoder
 from pgkeras.worker.train.loop import TrainingLoop
 from pgkeras.worker.train.passes import ScoringPass, TrainingPass
 

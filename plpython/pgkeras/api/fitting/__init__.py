@@ -1,1 +1,0 @@
-"""What madlib_fit makes of its arguments: the defaults, the network and the recipe."""

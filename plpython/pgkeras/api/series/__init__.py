@@ -1,1 +1,0 @@
-"""The steps of madlib_fit_series, and applying a forecaster to a table."""

@@ -1,1 +1,0 @@
-"""What a forecaster stores: its clock, its columns and its network."""

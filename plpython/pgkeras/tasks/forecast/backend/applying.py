@@ -1,0 +1,90 @@
+"""Queries that apply a stored forecaster where the series lie."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pgkeras.db.names import Relation, literal
+from pgkeras.tasks.forecast.backend.packing import batches, series_records
+from pgkeras.engine.serving.scoring import Scorer
+from pgkeras.spec.messages import codec
+from pgkeras.spec.messages.serving import Question
+from pgkeras.tasks.forecast.spec.clock import INTEGER
+from pgkeras.tasks.forecast.spec.forecast import Forecast
+from pgkeras.tasks.forecast.spec.messages import Backtest
+
+USUAL_COVERAGE = 0.8
+
+_METRICS = ("mase", "smape", "mae", "coverage", "seasonal_naive_mase", "seasonal_naive_smape", "seasonal_naive_mae")
+
+
+def source_batches(scorer: Scorer, source: Relation) -> str:
+    session, forecast = scorer.cluster.session, scorer.model.encoding.settled_forecast()
+    records = series_records(session, forecast, source, forecast.clock.zone if forecast.clock else None)
+    return batches(session, forecast, records, scorer.cluster.site_count)
+
+
+def forecast_query(scorer: Scorer, source: Relation, zoneless: str = "timestamptz") -> str:
+    """The rows of madlib_forecast, with times that have no zone as `zoneless`. Scorer.request gives its $1."""
+    forecast = scorer.model.encoding.settled_forecast()
+    at, place = _moment(forecast, zoneless)
+    first, steps = 1 + forecast.horizon, forecast.steps
+    values = ", ".join(f"numbers[{first + block * steps} + place]" for block in range(3))
+    return f"""SELECT series, moment, step, {values} FROM (
+            SELECT series, numbers, step, {at} AS moment, {place} AS place FROM (
+                SELECT key::jsonb AS series, answer::float8[] AS numbers FROM (
+                    SELECT unnest(keys) AS key, unnest(answers) AS answer FROM (
+                        SELECT keys, {_answer(scorer)}::text[] AS answers
+                        FROM ({source_batches(scorer, source)}) batches OFFSET 0
+                    ) answered OFFSET 0
+                ) each_series OFFSET 0
+            ) parsed, generate_series(1, {forecast.horizon}) step
+        ) placed"""
+
+
+def backtest(scorer: Scorer, buffers: str, question: Question) -> Backtest:
+    """`buffers` is a query with the column buffer. Totals are added in an order that the segments do not affect."""
+    rows = scorer.cluster.session.rows(
+        f"SELECT {_answer(scorer)} AS totals FROM ({buffers}) buffers", scorer.request(question)
+    )
+    return _total([codec.from_text(Backtest, text) for text in sorted(row["totals"] for row in rows)])
+
+
+def metrics(test: Backtest) -> dict[str, float | None]:
+    return {name: test.sums[name] / test.counts[name] if test.counts.get(name) else None for name in _METRICS}
+
+
+def _answer(scorer: Scorer) -> str:
+    return f"({scorer.cluster.session.internal('predict_buffer')}($1, buffer)).value"
+
+
+def _moment(forecast: Forecast, zoneless: str) -> tuple[str, str]:
+    """A step's time, and its place among the values, which lie on the wall clock."""
+    clock = forecast.clock
+    assert clock is not None
+    if clock.unit == INTEGER:
+        return "NULL::timestamptz", "step"
+    time = "(timestamp '2000-01-01' + numbers[1 + step] * interval '1 microsecond')"
+    if clock.zone is None:
+        return f"{time}::{zoneless}", "step"
+    if not clock.hour_steps:
+        return f"{time} AT TIME ZONE {literal(clock.zone)}", "step"
+    at = f"({time} AT TIME ZONE 'UTC')"
+    wall = f"date_part('epoch', ({at} AT TIME ZONE {literal(clock.zone)}) - timestamp '2000-01-01') * 1e6"
+    return at, f"least(greatest(round(({wall} - numbers[1]) / {clock.size})::int, 1), {forecast.steps})"
+
+
+def _total(parts: Sequence[Backtest]) -> Backtest:
+    return Backtest(
+        series=sum(part.series for part in parts),
+        skipped=sum(part.skipped for part in parts),
+        seen=sum(part.seen for part in parts),
+        sums=_added([part.sums for part in parts]),
+        counts=_added([part.counts for part in parts]),
+        blend_errors=[sum(errors) for errors in zip(*(part.blend_errors for part in parts))],
+        stretches=[[sum(bins) for bins in zip(*rows)] for rows in zip(*(part.stretches for part in parts))],
+    )
+
+
+def _added(parts: Sequence[dict[str, float]]) -> dict[str, float]:
+    return {name: sum(part.get(name, 0) for part in parts) for name in _METRICS}

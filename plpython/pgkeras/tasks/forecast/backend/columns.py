@@ -1,0 +1,143 @@
+"""From the columns that madlib_fit_series names to a forecast that nothing has measured yet."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+
+from pgkeras import errors
+from pgkeras.tasks.forecast.backend.options import Options
+from pgkeras.db import casts, catalog
+from pgkeras.db.catalog import Column
+from pgkeras.db.names import Relation
+from pgkeras.db.session import Session
+from pgkeras.db.spelling import label_sql
+from pgkeras.tasks.forecast.backend.packing import time_type_of
+from pgkeras.errors import PgKerasError
+from pgkeras.spec.rounding import rounded_range
+from pgkeras.tasks.forecast.spec.forecast import MAX_SIGNALS, Forecast, Known
+
+_MAX_CATEGORIES = 16
+_LONGEST_CATEGORY = 1000
+_CODED_DATES = {
+    "YYYYMMDD": ("(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])", "to_date({0}, 'YYYYMMDD')"),
+    "YYYYMM": ("(0[1-9]|1[0-2])", "to_date({0}, 'YYYYMM')"),
+    "YYYYWW": ("([0-4][0-9]|5[0-3])", "to_date({0}, 'IYYYIW')"),
+    "YYYYQ": ("[1-4]", "make_date({0}::int / 10, {0}::int % 10 * 3 - 2, 1)"),
+}
+
+
+def first_forecast(session: Session, options: Options, source: Relation) -> tuple[Forecast, int]:
+    """Also the number of rows that have a time."""
+    columns = catalog.columns(session, source)
+    target = catalog.pick(columns, options.target, source, "target")
+    keys = [catalog.pick(columns, name, source, "series") for name in options.series or []]
+    features = [catalog.pick(columns, name, source, "features") for name in options.features or []]
+    time = catalog.pick(columns, options.time_column or _only_time(columns, source), source, "time_column")
+    for name, count in Counter(column.name for column in [target, time, *keys, *features]).items():
+        if count > 1:
+            message = f'column "{name}" is named more than once among target, time_column, series and features'
+            raise PgKerasError(errors.INVALID_PARAMETER, message)
+    time_type = time_type_of(time)
+    if time_type is None:
+        cast = f"{time.sql}::bigint" if time.kind == "number" else casts.to_time(time)
+        raise _wrong_type(time, source, "a date, a timestamp or an integer", cast)
+    if target.kind != "number":
+        raise _wrong_type(target, source, "a number", casts.to_number(target))
+
+    rows = _count_rows(session, source, time, target)
+    if time_type == "integer" and options.step is None:
+        _refuse_coded_dates(session, source, time)
+    known = [_known(session, column, source) for column in features]
+    assert options.horizon is not None
+    names = [key.name for key in keys]
+    forecast = Forecast(target.name, time.name, time_type, names, options.horizon, known, options.zero_fill)
+    if forecast.signals > MAX_SIGNALS:
+        message = f"the features have {forecast.signals} numbers and categories, and the limit is {MAX_SIGNALS}"
+        raise PgKerasError(errors.LIMIT_EXCEEDED, message)
+    return forecast, rows
+
+
+def _only_time(columns: list[Column], source: Relation) -> str:
+    times = [column.name for column in columns if column.kind == "time"]
+    if len(times) != 1:
+        message = f"time_column is missing, and {source} has {'several columns' if times else 'no column'} of dates"
+        example = times[0] if times else "period"
+        hint = f"Name it, as in time_column := '{example}'."
+        hint += (
+            "" if times else " If it holds text, first make it a date in a view, as with to_date(..., 'DD/MM/YYYY')."
+        )
+        raise PgKerasError(errors.INVALID_PARAMETER, message, hint=hint)
+    return times[0]
+
+
+def _count_rows(session: Session, source: Relation, time: Column, target: Column) -> int:
+    (row,) = session.rows(
+        f"""SELECT count(*) AS total, count({time.sql}) AS timed,
+                   count(CASE WHEN {time.sql} IS NOT NULL THEN {target.sql} END) AS whole FROM {source.sql}"""
+    )
+    if not row["total"]:
+        raise errors.empty_table(source)
+    if not row["whole"]:
+        raise PgKerasError(errors.DATA_EXCEPTION, f'no row of {source} has both "{time.name}" and "{target.name}"')
+    if skipped := row["total"] - row["timed"]:
+        session.notice(f'skipped {skipped} row{"s" * (skipped > 1)} of {source} where "{time.name}" is NULL')
+    return int(row["timed"])
+
+
+def _refuse_coded_dates(session: Session, source: Relation, time: Column) -> None:
+    """As a count, 202412 would be followed by 88 missing steps."""
+    digits = f"{time.sql}::text"
+    (row,) = session.rows(f"SELECT min({time.sql})::text AS low, max({time.sql})::text AS high FROM {source.sql}")
+    for form, (pattern, cast) in _CODED_DATES.items():
+        whole = f"^(18|19|20|21)[0-9][0-9]{pattern}$"
+        period = 6 if form == "YYYYMMDD" else 4  # The digits that change at a jump.
+        if not all(re.match(whole, end) for end in row.values()) or row["low"][:period] == row["high"][:period]:
+            continue
+        (found,) = session.rows(
+            f"""SELECT bool_and({digits} ~ $1) AS all_match, min({time.sql} % 10) < max({time.sql} % 10) AS varies
+                FROM {source.sql}""",
+            whole,
+        )
+        if found["all_match"] and found["varies"]:
+            raise PgKerasError(
+                errors.DATA_EXCEPTION,
+                f'column "{time.name}" of {source} seems to hold dates written as {form}, such as {row["high"]}',
+                "As plain numbers they jump at the end of each month or year.",
+                f"If they are counts, pass step. Or else make them dates in a view: {cast.format(digits)}",
+            )
+
+
+def _known(session: Session, column: Column, source: Relation) -> Known:
+    """By the extremes of a number and the counts of a category, which do not depend on the order of the rows."""
+    if column.kind == "number":
+        value = f"{column.sql}::float8"
+        (row,) = session.rows(f"SELECT min({value}) AS low, max({value}) AS high FROM {source.sql}")
+        return _number(column.name, row["low"] or 0, row["high"] or 0)
+    if column.kind != "category":
+        raise _wrong_type(column, source, "a number, a boolean or text", casts.to_number(column))
+    rows = session.rows(
+        f"""SELECT label FROM (SELECT {label_sql(column)} AS label FROM {source.sql}) labels
+            WHERE label IS NULL OR length(label) <= {_LONGEST_CATEGORY}
+            GROUP BY label ORDER BY count(*) DESC, label LIMIT {_MAX_CATEGORIES + 2}"""
+    )
+    labels = [row["label"] for row in rows[1:] if row["label"] is not None]  # The commonest is the usual state.
+    if len(labels) > _MAX_CATEGORIES:
+        session.notice(f'column "{column.name}" has many values; all but the commonest count as the usual one')
+    categories = labels[:_MAX_CATEGORIES] or [row["label"] or "" for row in rows[:1]] or [""]
+    return Known(column.name, categories, boolean=column.base == "bool")
+
+
+def _number(name: str, low: float, high: float) -> Known:
+    if not float("-inf") < low <= high < float("inf"):
+        raise errors.not_finite(name)
+    if low > 0:
+        return Known(name, logarithm=True)
+    low, high = rounded_range(low, high)
+    return Known(name, centre=low, scale=min(high - low, 1e308) or 1)
+
+
+def _wrong_type(column: Column, source: Relation, expected: str, cast: str | None) -> PgKerasError:
+    message = f'column "{column.name}" of {source} has type {column.type_sql}, and should be {expected}'
+    hint = f"Cast it in a view: {cast}" if cast else "Make such a column in a view."
+    return PgKerasError(errors.DATATYPE_MISMATCH, message, hint=hint)

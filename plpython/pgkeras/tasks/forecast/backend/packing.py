@@ -1,0 +1,118 @@
+"""SQL that turns each series into one record, and records into buffers. worker/series/reading.py has the layout."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pgkeras import errors
+from pgkeras.columns.backend import fields
+from pgkeras.db import catalog, citus
+from pgkeras.db.catalog import INTEGER_TYPES, TIME_TYPES, Column
+from pgkeras.db.hashing import hash_sql, slice_sql
+from pgkeras.db.names import Relation, literal
+from pgkeras.db.session import Session
+from pgkeras.db.spelling import label_sql
+from pgkeras.engine.packing.pack import TRAINING
+from pgkeras.errors import PgKerasError
+from pgkeras.tasks.forecast.spec.forecast import Forecast, Known
+
+BUFFER_BYTES = 4 * 1024**2
+
+_BATCH_BYTES = 1024**2
+_BYTES_PER_STEP = 32
+"""What each step of a series' answer counts for in a batch."""
+_BUCKETS_PER_SITE = 16
+
+
+def time_type_of(column: Column) -> str | None:
+    if column.is_array:
+        return None
+    return "integer" if column.base in INTEGER_TYPES else column.base if column.base in TIME_TYPES else None
+
+
+def series_records(session: Session, forecast: Forecast, source: Relation, zone: str | None) -> str:
+    """A query with each series' `key` as JSON, its `record` and its `row_count`. Rows with no time are left out."""
+    columns = catalog.columns(session, source)
+
+    def column(name: str) -> Column:
+        return _column(columns, name, source)
+
+    keys, time, target = [*map(column, forecast.series)], column(forecast.time_column), column(forecast.name)
+    fields.require_kind(target, "number", source)
+    row = [*_time_fields(forecast, time, source, zone), fields.number_field(target)]
+    row += [_known_field(each, column(each.name), source) for each in forecast.known]
+    # Greenplum 6 gives a column that was made from a bare literal the type unknown.
+    values = {each.name: each.sql + "::text" * (each.base == "unknown") for each in keys}
+    key = f"json_build_object({', '.join(f'{literal(name)}::text, {sql}' for name, sql in values.items())})::text"
+    rows = citus.rows_here(session, source, key, time.sql, *row)
+    grouping = f"GROUP BY {', '.join(values.values())}" if keys else "HAVING count(*) > 0"
+    return f"""SELECT key, row_count, int4send(length(bytes)) || int4send(row_count) || bytes || packed AS record FROM (
+            SELECT {key} AS key, convert_to({key}::jsonb::text, 'UTF8') AS bytes, count(*)::int AS row_count,
+                   string_agg({" || ".join(row)}, '' ORDER BY {time.sql}) AS packed
+            FROM {rows} WHERE {time.sql} IS NOT NULL {grouping} OFFSET 0
+        ) grouped"""
+
+
+def dealt_series(session: Session, records: str, shards: int, buffers: int, seed: int) -> str:
+    """For Packed.add_buffers. A record holds its key, so no two are equal."""
+    hashed = hash_sql(session, f"record || int8send({seed})")
+    return f"""SELECT {TRAINING} AS split, shard, n, sum(row_count) AS row_count,
+                      string_agg(record, '' ORDER BY hash) AS buffer
+        FROM (
+            SELECT record, row_count, hash::uuid, {slice_sql("hash", 0)} % {shards} AS shard,
+                   {slice_sql("hash", 1)} % {buffers} AS n
+            FROM (SELECT record, row_count, {hashed} AS hash FROM ({records}) records OFFSET 0) hashes
+        ) dealt GROUP BY shard, n"""
+
+
+def batches(session: Session, forecast: Forecast, records: str, sites: int) -> str:
+    """A query with the `keys` and the `buffer` of some series at a time, which it does not gather in one place."""
+    bucket, window = "0", ""
+    if sites > 1:
+        bucket = f"{slice_sql(hash_sql(session, 'record'))} % {_BUCKETS_PER_SITE * sites}"
+        window = "PARTITION BY bucket"
+    weight = f"length(record) + {_BYTES_PER_STEP * forecast.steps}"
+    return f"""SELECT array_agg(key) AS keys, string_agg(record, '') AS buffer FROM (
+            SELECT *, sum({weight}) OVER ({window} ROWS UNBOUNDED PRECEDING) / {_BATCH_BYTES} AS n
+            FROM (SELECT key, record, {bucket} AS bucket FROM ({records} OFFSET 0) records) dealt
+        ) numbered GROUP BY bucket, n"""
+
+
+def _column(columns: Sequence[Column], name: str, source: Relation) -> Column:
+    found = next((column for column in columns if column.name == name), None)
+    if found is None:
+        raise catalog.missing_column(columns, name, source, "The model was trained with it.")
+    if not found.readable:
+        raise PgKerasError(errors.INSUFFICIENT_PRIVILEGE, f'permission denied for column "{name}" of table {source}')
+    return found
+
+
+def _time_fields(forecast: Forecast, time: Column, source: Relation, zone: str | None) -> list[str]:
+    expected, found = forecast.time_type, time_type_of(time)
+    if found != expected and {found, expected} != {"date", "timestamp"}:
+        raise PgKerasError(
+            errors.DATATYPE_MISMATCH,
+            f'column "{time.name}" of {source} has type {time.type_sql}, but the model was trained on {expected}',
+            hint=f"Cast it in a view: {time.sql}::{expected}",
+        )
+    if expected == "integer":
+        return [f"int8send({time.sql}::int8)"]
+    if zone is None:
+        return [f"timestamp_send({time.sql}::timestamp)"]
+    return [f"timestamptz_send({time.sql})", f"timestamp_send({time.sql} AT TIME ZONE {literal(zone)})"]
+
+
+def _known_field(known: Known, column: Column, source: Relation) -> str:
+    if known.categories is not None:
+        if known.boolean != (column.base == "bool"):  # No value would match.
+            expected = "boolean" if known.boolean else "text"
+            raise PgKerasError(
+                errors.DATATYPE_MISMATCH,
+                f'column "{column.name}" of {source} has type {column.type_sql}, but the model expects {expected}',
+                hint=f"Cast it in a view: {column.sql}::boolean"
+                if known.boolean
+                else "Spell it as in the fit's source.",
+            )
+        return fields.code_field(fields.position_of_text(label_sql(column), known.categories))
+    fields.require_kind(column, "number", source)
+    return fields.number_field(column)

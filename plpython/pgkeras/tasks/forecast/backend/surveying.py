@@ -1,0 +1,82 @@
+"""Settling a forecast by passes over the packed series: its clock, then its seasons, then its features' effects."""
+
+from __future__ import annotations
+
+import statistics
+from dataclasses import dataclass, replace
+
+from pgkeras.tasks.forecast.backend import estimates as findings
+from pgkeras.tasks.forecast.backend import steps
+from pgkeras.engine.driver.cluster import Cluster
+from pgkeras.engine.driver.streaming import stream, waves
+from pgkeras.engine.packing.pack import TRAINING, Packed
+from pgkeras.errors import DATA_EXCEPTION, PgKerasError
+from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.messages import codec
+from pgkeras.spec.messages.codec import SomeMessage
+from pgkeras.spec.messages.passes import BeginMeasuring, Measured
+from pgkeras.spec.rounding import two_digits
+from pgkeras.tasks.forecast.spec.clock import Clock
+from pgkeras.tasks.forecast.spec.forecast import Forecast, windows_of
+from pgkeras.tasks.forecast.spec.messages import TimeSurvey, ValueSurvey
+
+
+@dataclass(frozen=True)
+class Extent:
+    """How much there is to learn from."""
+
+    series: int
+    rows: int
+    steps: int
+    """Those with a value, as far back as a forecaster reads."""
+    gaps: int
+    longest: int
+    wild: int
+    wild_series: str
+
+
+def encoding_of(forecast: Forecast) -> Encoding:
+    return Encoding(windows_of(forecast), [forecast], joined=False)
+
+
+def settled(
+    cluster: Cluster, packed: Packed, forecast: Forecast, zone: str, stated: Clock | None
+) -> tuple[Forecast, Extent]:
+    """`zone` is the one that the rows were packed in. Seasons that `forecast` has are kept."""
+    times = _survey(cluster, packed, forecast, TimeSurvey)
+    if not any(each.values for each in times):
+        raise PgKerasError(DATA_EXCEPTION, "the source lost its values while the fit read it")
+    readings = [steps.joined(parts) for parts in zip(*(each.readings for each in times))]
+    clock = steps.found_clock(readings, forecast.time_column, forecast.time_type, zone, stated)
+    forecast = replace(
+        forecast,
+        clock=clock,
+        never_negative=not any(each.negatives for each in times),
+        latest=max(time for each in times for time in each.latest),
+        typical=two_digits(statistics.median_low(level for each in times for level in each.levels)),
+    )
+    values = _survey(cluster, packed, forecast, ValueSurvey)
+    if forecast.seasons is None:
+        forecast = replace(forecast, seasons=findings.seasons_of(clock, values))
+        if forecast.known:
+            values = _survey(cluster, packed, forecast, ValueSurvey)
+    extent = Extent(
+        series=sum(each.series for each in times),
+        rows=sum(each.values for each in times),
+        steps=sum(each.steps for each in values),
+        gaps=sum(each.gaps for each in values),
+        longest=max(each.longest for each in values),
+        wild=sum(each.wild for each in values),
+        wild_series=max(each.wild_series for each in values),
+    )
+    return replace(forecast, effects=findings.effects_of(values)), extent
+
+
+def _survey(cluster: Cluster, packed: Packed, forecast: Forecast, kind: type[SomeMessage]) -> list[SomeMessage]:
+    """In the order of the shards."""
+    reports = []
+    for shards in waves(cluster, packed.shards_of(TRAINING)):
+        cluster.ask(list(shards), BeginMeasuring(encoding_of(forecast)))
+        results = stream(cluster, packed, shards, Measured, TRAINING)
+        reports += [codec.from_frame(kind, report) for place in shards for report in results[place].reports]
+    return reports

@@ -1,0 +1,203 @@
+"""A forecaster's encoding: a target that says how rows become series, and a feature for each input of the network."""
+
+# ruff: noqa: FA100 - Python 3.9 evaluates these annotations to load a stored model, and lacks `X | None`.
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Optional
+
+from pgkeras.columns.spec import Feature, Target, Widths
+from pgkeras.errors import WRONG_OBJECT_TYPE, PgKerasError
+from pgkeras.tasks.forecast.spec.clock import INTEGER, Clock
+
+FORECASTING = "forecasting"
+QUANTILES = (0.1, 0.5, 0.9)
+MEMBERS = 3
+METHODS = ("network", "smoothing", "seasonal naive")
+COVERAGES = (0.0, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
+"""Those at which intervals are calibrated."""
+
+MAX_HORIZON = 1000
+MAX_SEASON = 10_080
+MAX_SEASONS = 2
+MAX_SIGNALS = 64
+MAX_UNITS = 1024
+MAX_FOLDS = 8
+OWN_CHANNELS = 8
+OWN_FACTS = 6
+PHASE_FACTS = 4
+
+_SHORTEST_WINDOW, _LONGEST_WINDOW = 12, 336
+_TIME_TYPES = ("integer", "date", "timestamp", "timestamptz")
+
+
+@dataclass
+class Known:
+    """A column whose future values are known. The network gets a *signal* for a number, and one for each category."""
+
+    name: str
+    categories: Optional[list[str]] = None
+    logarithm: bool = False
+    """Of a number that was always above 0, so that a price counts by its relative changes."""
+    centre: float = 0
+    scale: float = 1
+    boolean: bool = False
+
+    @property
+    def signals(self) -> int:
+        return 1 if self.categories is None else len(self.categories)
+
+
+@dataclass
+class Effect:
+    """What a signal adds to a series, as a share of its level: the mean over the series, and their spread."""
+
+    mean: float
+    spread: float
+
+
+@dataclass
+class Forecast(Target):
+    KIND: ClassVar[str] = "forecast"
+    TASK: ClassVar[str] = FORECASTING
+    OWN_METRICS: ClassVar[tuple[str, ...]] = ()
+
+    time_column: str
+    time_type: str
+    series: list[str]
+    horizon: int
+    known: list[Known] = field(default_factory=list)
+    zero_fill: bool = False
+    clock: Optional[Clock] = None
+    """None until the times have been surveyed."""
+    seasons: Optional[list[int]] = None
+    """In steps, the shortest first. None until the values have been surveyed."""
+    effects: list[Effect] = field(default_factory=list)
+    """For each signal."""
+    never_negative: bool = False
+    typical: float = 0
+    """The level of a series that has no value yet."""
+    latest: Optional[int] = None
+    """The last time at which the fit saw a value."""
+    units: int = 0
+    folds: int = 1
+    """How many horizons validation held out of a series that was long enough."""
+    blend: list[float] = field(default_factory=lambda: [1.0, 0.0, 0.0])
+    """The share of each of METHODS."""
+    stretches: list[list[float]] = field(default_factory=list)
+    """By how much to stretch a raw interval for each of COVERAGES: one that is clear of zero, and one that is not."""
+
+    @property
+    def steps(self) -> int:
+        """Those that the network gives: the horizon, and the hour that a change to summer time may skip."""
+        return self.horizon + (self.clock.hour_steps if self.clock else 0)
+
+    @property
+    def season(self) -> int:
+        """That of the seasonal naive forecast."""
+        return self.seasons[0] if self.seasons else 1
+
+    @property
+    def window(self) -> int:
+        return min(max(3 * self.horizon, 3 * self.season, _SHORTEST_WINDOW), _LONGEST_WINDOW)
+
+    @property
+    def memory(self) -> int:
+        """The most steps of a series that are read."""
+        return max(2048, 12 * self.horizon, 5 * max(self.seasons or [1]))
+
+    @property
+    def signals(self) -> int:
+        return sum(column.signals for column in self.known)
+
+    @property
+    def input_shapes(self) -> dict[str, list[int]]:
+        effect_channels = self.signals + 2 if self.known else 0
+        return {
+            "values": [self.window],
+            "adjusted": [self.window],
+            "facts": [OWN_FACTS + PHASE_FACTS * len(self.seasons or [])],
+            "ahead": [self.steps, OWN_CHANNELS + effect_channels],
+        }
+
+    @property
+    def width(self) -> int:
+        """Of a window's truth: the values ahead, then their weights."""
+        return 2 * self.steps
+
+    @property
+    def row_bytes(self) -> int:
+        """Of a packed row, with its share of the header of a short series."""
+        return 32 + 8 * len(self.known)
+
+    def suits(self, shape: Sequence[Optional[int]]) -> bool:
+        return [*shape] == [MEMBERS * self.steps * len(QUANTILES)]
+
+    def is_sound(self) -> bool:
+        seasons = self.seasons or []
+        clock_fits = self.clock is None or (
+            self.clock.is_sound()
+            and (self.clock.unit == INTEGER) == (self.time_type == "integer")
+            and (self.clock.zone is not None) == (self.time_type == "timestamptz")
+        )
+        return (
+            clock_fits
+            and self.time_type in _TIME_TYPES
+            and 1 <= self.horizon <= MAX_HORIZON
+            and len(seasons) <= MAX_SEASONS
+            and all(1 < season <= MAX_SEASON for season in seasons)
+            and all(column.signals and column.scale > 0 for column in self.known)
+            and self.signals <= MAX_SIGNALS
+            and all(effect.spread > 0 for effect in self.effects)
+            and 0 <= self.units <= MAX_UNITS
+            and 1 <= self.folds <= MAX_FOLDS
+            and len(self.blend) == len(METHODS)
+            and min(self.blend) >= 0
+            and math.isclose(sum(self.blend), 1)
+            and len(self.stretches) in (0, 2)
+            and all(len(row) == len(COVERAGES) and min(row) >= 0 for row in self.stretches)
+        )
+
+    @property
+    def is_settled(self) -> bool:
+        return self.clock is not None and self.seasons is not None and len(self.effects) == self.signals
+
+
+@dataclass
+class Window(Feature):
+    """One input of the network. The worker cuts it from a series, so it takes no room in a record."""
+
+    KIND: ClassVar[str] = "window"
+    shape: list[int]
+
+    @property
+    def widths(self) -> Widths:
+        return Widths(math.prod(self.shape))
+
+    @property
+    def row_shape(self) -> list[int]:
+        return self.shape
+
+    @property
+    def row_bytes(self) -> int:
+        return 0
+
+
+def windows_of(forecast: Forecast) -> list[Feature]:
+    return [Window(name, shape) for name, shape in forecast.input_shapes.items()]
+
+
+def normal_stretch(coverage: float) -> float:
+    """What turns an interval between the outer QUANTILES into one with this coverage, if errors are normal."""
+    from statistics import NormalDist  # Late, as it would take memory in every connection.
+
+    return NormalDist().inv_cdf((1 - coverage) / 2) / NormalDist().inv_cdf(QUANTILES[0])
+
+
+def wrong_use(model: str) -> PgKerasError:
+    return PgKerasError(
+        WRONG_OBJECT_TYPE,
+        f"{model} forecasts series, so this function does not apply to it",
+        hint="Use madlib_forecast(model, source) to forecast, madlib_evaluate to backtest, "
+        "and madlib_fit_series(..., replace := true) to train it anew.",
+    )

@@ -1,0 +1,111 @@
+"""Rows that do not suit a forecaster's clock, and what to tell their owner."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pgkeras.errors import DATA_EXCEPTION, PgKerasError
+from pgkeras.tasks.forecast.spec.clock import INTEGER, WORKING_DAY, YEAR, Clock
+from pgkeras.tasks.forecast.worker import grid
+from pgkeras.tasks.forecast.worker.reading import Rows
+
+_STRAY_YEARS, _LEAST_HISTORY = 5, 10
+_TRUNCATIONS = {f"1 {unit}": unit for unit in ("second", "minute", "hour", "day", "week", "month", "year")}
+
+
+@dataclass(frozen=True)
+class Checks:
+    rows: Rows
+    clock: Clock
+    has_value: np.ndarray
+    anchors: np.ndarray
+    steps: np.ndarray
+    """Of each row from its series' anchor. The hour that comes twice in autumn counts twice."""
+
+    def require_own_steps(self) -> None:
+        rows, clock = self.rows, self.clock
+        if clock.unit == WORKING_DAY:
+            for row in np.flatnonzero(~np.isin(grid.weekdays(rows.walls), clock.days))[:1]:
+                message = f"{rows.named(row)} has a row for {rows.spelt(row)}, and the step is {clock}"
+                hint = "Leave such rows out with a view, or fit with step := '1 day'."
+                raise PgKerasError(DATA_EXCEPTION, message, hint=hint)
+        steps = self.steps
+        for row in rows.follows[steps[rows.follows] == steps[rows.follows - 1]][:1]:
+            raise PgKerasError(
+                DATA_EXCEPTION,
+                f"{rows.named(row)} has several rows in one step of {clock}",
+                f"Two are for {rows.spelt(row - 1)} and {rows.spelt(row)}.",
+                f"Fit with a shorter step, or sum the rows in a view: {rows.grouping(self._truncation())}",
+            )
+
+    def refuse_stray_ends(self) -> None:
+        """One mistyped year would put the whole history out of reach."""
+        rows = self.rows
+        if self.clock.unit == INTEGER:
+            return
+        is_earlier = self.has_value & (self.steps < 0)
+        before = np.maximum.reduceat(np.where(is_earlier, np.arange(len(is_earlier)), 0), rows.starts)
+        is_stray = (
+            (np.bincount(rows.owners[is_earlier], minlength=len(rows)) >= _LEAST_HISTORY)
+            & (self.steps[before] <= -self.rows.forecast.memory)
+            & (rows.times[self.anchors] - rows.times[before] > _STRAY_YEARS * YEAR)
+        )
+        for series in np.flatnonzero(is_stray)[:1]:
+            last = self.anchors[series]
+            raise PgKerasError(
+                DATA_EXCEPTION,
+                f"{rows.named(last)} ends with one value for {rows.spelt(last)}, long after all its others",
+                f"The one before is for {rows.spelt(before[series])}.",
+                "Correct that time, or leave the row out with a view.",
+            )
+
+    def require_future_rows(self, source: str) -> None:
+        forecast, rows = self.rows.forecast, self.rows
+        is_ahead = (self.steps >= 1) & (self.steps <= forecast.horizon)
+        counts = np.bincount(rows.owners[is_ahead], minlength=len(rows))
+        for series in np.flatnonzero(counts < forecast.horizon)[:1]:
+            anchor, names = self.anchors[series], ", ".join(f'"{column.name}"' for column in forecast.known)
+            raise PgKerasError(
+                DATA_EXCEPTION,
+                f"the model needs future values of {names}, and {source} lacks them",
+                f"There are rows for {counts[series]} of the {forecast.horizon} steps of {self.clock} that follow "
+                f"{rows.spelt(anchor)} in {rows.named(anchor)}.",
+                f'Add a row for each series and step ahead, with those columns and with NULL for "{forecast.name}".',
+            )
+        self._require_future_numbers(is_ahead, source)
+
+    def warning_of_coarseness(self, source: str) -> str | None:
+        """Weekly totals would pass for daily values with gaps between them."""
+        later = self.rows.follows[self.has_value[self.rows.follows]]
+        spaces = self.steps[later] - self.steps[later - 1]
+        if self.rows.forecast.zero_fill or len(spaces) < _LEAST_HISTORY or spaces.min() == 1:
+            return None
+        return (
+            f"the model's step is {self.clock}, but the rows of some series in {source} lie {spaces.min()} steps "
+            "apart or more; each is read as the value of one step, and the steps between them as gaps"
+        )
+
+    def _require_future_numbers(self, is_ahead: np.ndarray, source: str) -> None:
+        """Where a series' past never lacks a number, a NULL ahead is an oversight, and its mean would be a guess."""
+        rows, signal = self.rows, 0
+        for column in self.rows.forecast.known:
+            lacks = np.isnan(rows.signals[:, signal])
+            signal += column.signals
+            has_lacked = np.logical_or.reduceat(lacks & self.has_value, rows.starts)
+            for row in np.flatnonzero(lacks & is_ahead & ~has_lacked[rows.owners])[:1]:
+                what, wanted = ("NULL or not above 0", " above 0") if column.logarithm else ("NULL", "")
+                raise PgKerasError(
+                    DATA_EXCEPTION,
+                    f'the model needs future values of "{column.name}"{wanted}, and {source} lacks some',
+                    f"It is {what} for {rows.spelt(row)} in {rows.named(row)}, which it never was before.",
+                    "Fill in the value that you expect, such as the latest.",
+                )
+
+    def _truncation(self) -> str:
+        clock = self.clock
+        if clock.unit == INTEGER:
+            return f"{{}} / {clock.size} * {clock.size}"
+        unit = "day" if clock.unit == WORKING_DAY else {**_TRUNCATIONS, "3 months": "quarter"}.get(str(clock))
+        return f"date_trunc('{unit}', {{}})" if unit else f"date_bin('{clock}', {{}}, '2000-01-01')"

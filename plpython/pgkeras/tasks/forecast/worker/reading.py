@@ -1,0 +1,128 @@
+"""Reading a buffer of whole series.
+
+A record is the length of a series' key and the number of its rows as int32, the key as JSON, and the rows in order.
+A row is its time as int64, the same on the wall clock if it has a zone, the target, and the columns known in advance.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+
+from pgkeras.columns.spec import NULL_NUMBER
+from pgkeras.errors import DATA_EXCEPTION, PgKerasError, excerpt, not_finite
+from pgkeras.protocol import Payload
+from pgkeras.tasks.forecast.spec.forecast import Forecast, Known
+from pgkeras.tasks.forecast.worker import grid
+
+_HEADER = struct.Struct(">II")
+_LATEST_TIME = 2**62
+
+
+class Records:
+    """A buffer, taken apart only as far as its series."""
+
+    def __init__(self, forecast: Forecast, buffer: Payload) -> None:
+        times = ["time", "wall"] if forecast.time_type == "timestamptz" else ["time"]
+        known = [(f"known{n}", ">f8" if each.categories is None else ">i2") for n, each in enumerate(forecast.known)]
+        self.row_type = np.dtype([*((name, ">i8") for name in times), ("value", ">f8"), *known])
+        self.keys: list[memoryview] = []
+        self.rows: list[memoryview] = []
+        view, end = memoryview(buffer), 0
+        while end + _HEADER.size <= len(view):
+            key_bytes, rows = _HEADER.unpack_from(view, end)
+            start = end + _HEADER.size + key_bytes
+            end = start + max(1, rows) * self.row_type.itemsize
+            self.keys.append(view[start - key_bytes : start])
+            self.rows.append(view[start:end])
+        if end != len(view) or not end:
+            raise PgKerasError(DATA_EXCEPTION, f"a buffer of {len(view)} bytes does not hold whole series")
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+
+class Rows:
+    """The checked rows of some series, one series after another. NaN is NULL."""
+
+    def __init__(self, forecast: Forecast, records: Records, chosen: Sequence[int] | None = None) -> None:
+        self.forecast = forecast
+        chosen = range(len(records)) if chosen is None else chosen
+        self._keys = [records.keys[number] for number in chosen]
+        table = np.frombuffer(b"".join([records.rows[number] for number in chosen]), records.row_type)
+        counts = np.array([len(records.rows[number]) for number in chosen]) // records.row_type.itemsize
+        self.starts = np.cumsum(counts) - counts
+        self.owners = np.repeat(np.arange(len(counts)), counts)
+        self.follows = np.flatnonzero(self.owners[1:] == self.owners[:-1]) + 1
+        """The rows that are not the first of their series."""
+
+        self.times = table["time"].astype(np.int64)
+        if ((self.times > _LATEST_TIME) | (self.times < -_LATEST_TIME)).any():
+            message = f'column "{forecast.time_column}" holds a time that is infinite or out of range'
+            raise PgKerasError(DATA_EXCEPTION, message, hint="Leave such rows out with a view.")
+        is_local = forecast.time_type == "timestamptz" and not (forecast.clock and forecast.clock.zone == "UTC")
+        self.walls = table["wall"].astype(np.int64) if is_local else self.times
+        self.values = _numbers(table["value"], forecast.name)
+        blocks = [_signals(table[f"known{number}"], column) for number, column in enumerate(forecast.known)]
+        self.signals = np.hstack([np.empty((len(table), 0)), *blocks], dtype=np.float32)
+        self._require_one_row_at_a_time()
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def named(self, row: int) -> str:
+        """The series of a row, for a message."""
+        key = excerpt(str(self._keys[self.owners[row]], "utf-8", "replace"))
+        return f"the series {key}" if self.forecast.series else "the series"
+
+    def spelt(self, row: int) -> str:
+        return grid.spelt(int(self.times[row]), self.forecast.time_type)
+
+    def _require_one_row_at_a_time(self) -> None:
+        repeats = self.follows[self.times[self.follows] == self.times[self.follows - 1]]
+        if len(repeats):
+            row = int(repeats[0])
+            values = self.values[(self.owners == self.owners[row]) & (self.times == self.times[row])]
+            agreement = "the same value" if len(np.unique(values)) == 1 else "different values"
+            raise PgKerasError(
+                DATA_EXCEPTION,
+                f"{self.named(row)} has {len(values)} rows for {self.spelt(row)}",
+                f'They have {agreement} of "{self.forecast.name}".',
+                f"Name every column that tells series apart in series, or sum the rows in a view: {self.grouping()}",
+            )
+
+    def grouping(self, time_sql: str = "{}") -> str:
+        """The query that leaves one row for each series and time."""
+        forecast = self.forecast
+        keys, time, target = [*map(_quoted, forecast.series)], _quoted(forecast.time_column), _quoted(forecast.name)
+        moment = time_sql.replace("{}", time)
+        known = [
+            f"{'bool_or' if each.boolean else 'max'}({_quoted(each.name)}) AS {_quoted(each.name)}"
+            for each in forecast.known
+        ]
+        columns = [*keys, time if moment == time else f"{moment} AS {time}", f"sum({target}) AS {target}", *known]
+        return f"SELECT {', '.join(columns)} FROM ... GROUP BY {', '.join([*keys, moment])}"
+
+
+def _quoted(name: str) -> str:
+    is_plain = name.isascii() and name.isidentifier() and name.islower()
+    return name if is_plain else '"' + name.replace('"', '""') + '"'
+
+
+def _numbers(field: np.ndarray, name: str) -> np.ndarray:
+    numbers = field.astype(np.float64)
+    if not (np.isfinite(numbers) | (numbers.view(np.uint64) == NULL_NUMBER)).all():
+        raise not_finite(name)
+    return numbers
+
+
+def _signals(field: np.ndarray, column: Known) -> np.ndarray:
+    if column.categories is not None:
+        return np.asarray(field[:, None] == np.arange(len(column.categories)))
+    numbers = _numbers(field, column.name)
+    if column.logarithm:  # A value that has none is taken as missing.
+        numbers = np.log(np.where(numbers > 0, numbers, np.nan))
+    with np.errstate(over="ignore"):
+        return np.clip((numbers - column.centre) / column.scale, -1e4, 1e4)[:, None]

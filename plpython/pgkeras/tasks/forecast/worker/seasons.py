@@ -1,0 +1,96 @@
+"""Seasonal profiles, as they were known at every step of a panel. None looks past the step that asks for it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pgkeras.tasks.forecast.worker.panel import centred_mean, or_zero, ratio, trailing_sum
+
+_DECAY = 0.88
+"""The weight of a cycle against the next."""
+_INNER_DECAY = 0.96
+"""The same for a season inside a longer one, which it must average out."""
+_UNTESTED_TRUST = 0.4
+"""In a profile from one cycle, whose noise cannot be told."""
+_SMOOTHED_RATIO = 30
+"""A season so many times as long as the first, such as a year of days, is too noisy to be taken step by step."""
+_LEAST_FACTOR = 0.15
+"""A step with less than this share of the level, as when a shop is shut, says nothing about the level."""
+
+
+class Seasons:
+    """A profile is a share of the level, or an amount for a series that has negative values."""
+
+    def __init__(self, values: np.ndarray, periods: Sequence[int], proportional: np.ndarray) -> None:
+        self._proportional = proportional
+        self._profiles: list[_Profile] = []
+        delay = 0
+        for number, period in enumerate(periods):
+            if number:
+                values = _removed(values, self._profiles[-1].in_hindsight, proportional[:, None])
+                if period >= _SMOOTHED_RATIO * periods[0]:
+                    values, delay = centred_mean(values, periods[0]), delay + periods[0] // 2
+            delay += period // 2
+            decay = _INNER_DECAY if number < len(periods) - 1 else _DECAY
+            self._profiles.append(_Profile(values, period, delay, decay, proportional[:, None]))
+
+    def at(self, rows: np.ndarray, cuts: np.ndarray, offsets: np.ndarray) -> list[np.ndarray]:
+        """Each season's profile at some offsets from the cuts, as known just before them."""
+        return [profile.at(rows, cuts, offsets) for profile in self._profiles]
+
+    def joined(self, rows: np.ndarray, profiles: Sequence[np.ndarray]) -> np.ndarray:
+        first, *others = profiles
+        for other in others:
+            first = first + other + first * other * self._proportional[rows, None]
+        return first
+
+    def removed(self, rows: np.ndarray, values: np.ndarray, profile: np.ndarray) -> np.ndarray:
+        return _removed(values, profile, self._proportional[rows, None])
+
+    def amounts(self, rows: np.ndarray, level: np.ndarray, profile: np.ndarray) -> np.ndarray:
+        """What a profile adds to a level."""
+        return np.where(self._proportional[rows, None], level, 1) * profile
+
+
+class _Profile:
+    """The mean departure from the moving average at each phase, shrunk by the share of it that is noise."""
+
+    def __init__(self, values: np.ndarray, period: int, delay: int, decay: float, proportional: np.ndarray) -> None:
+        self._period, self._delay = period, delay
+        level = centred_mean(values, period)
+        departure, unit = values - level, np.where(proportional, level, 1)
+        known = ~np.isnan(departure) & (unit > 1e-9)
+        departure, unit = np.where(known, departure, 0), np.where(known, unit, 0)
+
+        def by_phase(amounts: np.ndarray, fading: float = decay) -> np.ndarray:
+            sums = amounts.astype(np.float64)
+            for start in range(period, sums.shape[1], period):
+                cycle = sums[:, start : start + period]
+                cycle += fading * sums[:, start - period : start - period + cycle.shape[1]]
+            return sums
+
+        units = by_phase(unit)
+        self._shares = ratio(by_phase(departure), units)
+        cycles = ratio(units**2, by_phase(unit**2, decay**2))
+        variance = ratio(by_phase(ratio(departure**2, unit)), units) - self._shares**2
+        tested = cycles > 1.2
+        noise = trailing_sum(ratio(variance, np.where(tested, cycles - 1, 0)), period)
+        signal = trailing_sum(self._shares**2 * tested, period)
+        self._trust = np.clip(1 - ratio(noise, signal - 1e-14, 1 - _UNTESTED_TRUST), 0, 1)
+
+    @property
+    def in_hindsight(self) -> np.ndarray:
+        return or_zero(self._shares * self._trust)
+
+    def at(self, rows: np.ndarray, cuts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        latest = cuts - 1 - self._delay
+        steps = latest[:, None] - (-1 - self._delay - offsets) % self._period
+        shares = self._shares.take(np.maximum(steps, 0) + (rows * self._shares.shape[1])[:, None])
+        return np.asarray(shares * self._trust[rows, np.maximum(latest, 0), None])
+
+
+def _removed(values: np.ndarray, profile: np.ndarray, proportional: np.ndarray) -> np.ndarray:
+    factor = 1 + profile
+    return np.where(proportional, values / np.where(factor < _LEAST_FACTOR, np.nan, factor), values - profile)

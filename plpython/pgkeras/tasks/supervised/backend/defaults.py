@@ -1,0 +1,133 @@
+"""What madlib_fit does unless told otherwise. docs/tables.md states these rules, and how well they hold."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from pgkeras.tasks.supervised.backend.space import Range, Settings, Space
+from pgkeras.columns.backend.kinds import TargetProfile
+from pgkeras.columns.spec import REGRESSION, Target
+from pgkeras.spec.calls import Call
+from pgkeras.spec.network.ensemble import Ensemble
+
+VALIDATION_SHARE = 0.1
+MOST_GRACE_EPOCHS = 10
+"""No trial is pruned before this many epochs, or before its patience if that is less."""
+
+_TINY_TABLE_ROWS = 100
+_SMALL_TABLE_ROWS = 5000
+_MAX_PENALTY = 0.12
+_MOST_UNITS = 256
+_SKEWED_VARIATION = 2 / 3
+
+
+class Stop(NamedTuple):
+    most_epochs: int
+    patience: int
+    least_gain: float = 0
+    """An epoch resets the patience only if it lowers the best loss by this fraction."""
+
+
+ANOMALY_STOP = Stop(40, 4, 2e-2)
+"""An anomaly fit stops by its training loss, since its made-up targets have no noise to overfit."""
+
+
+class _Tier(NamedTuple):
+    """How an ensemble is built and trained on a table of fewer than `rows`."""
+
+    rows: float
+    members: int
+    units: int
+    batch_size: int
+    weight_decay: float
+    averaged_epochs: int
+    stop: Stop
+
+
+_TIERS = (
+    _Tier(1000, 8, 64, 32, 0.05, 4, Stop(200, 20, 1e-3)),
+    _Tier(_SMALL_TABLE_ROWS, 8, 64, 64, 0.05, 4, Stop(200, 10, 1e-3)),
+    _Tier(100_000, 4, 32, 256, 0.01, 2, Stop(40, 3, 3e-3)),
+    _Tier(math.inf, 4, 32, 512, 0.01, 2, Stop(40, 3, 3e-3)),
+)
+
+
+def ensemble(width: int, profile: TargetProfile) -> Ensemble:
+    """Choose the default network's members and units. Many classes or a very wide row get more units."""
+    tier = _tier(profile.rows)
+    needed = _power_of_two(max(profile.target.width, width / 8))
+    return Ensemble(tier.members, min(_MOST_UNITS, max(tier.units, needed)))
+
+
+def is_skewed(target: Target) -> bool:
+    """Tell whether a non-negative target is so skewed that squared error would fit only its large values."""
+    return target.variation > _SKEWED_VARIATION
+
+
+def ensemble_batch_size(rows: int) -> int:
+    return _tier(rows).batch_size
+
+
+def ensemble_optimizer(rows: int, steps_in_epoch: int) -> Call:
+    """Return an optimizer with a high learning rate, whose noise a moving average of the weights removes."""
+    tier = _tier(rows)
+    momentum = round(1 - 1 / (tier.averaged_epochs * steps_in_epoch), 6)
+    arguments = {"learning_rate": 0.02, "weight_decay": tier.weight_decay, "beta_2": 0.99}
+    return Call("AdamW", {**arguments, "use_ema": True, "ema_momentum": momentum})
+
+
+def hidden_layers(width: int, profile: TargetProfile) -> list[Any]:
+    """Return the default layers for a single array feature, which widen with the input and the output."""
+    units = min(_MOST_UNITS, max(64, _power_of_two(max(width, profile.target.width))))
+    factor = _penalty(width, profile)
+    penalty = {"class_name": "L2", "config": {"l2": factor}} if factor else None
+    return [
+        {"class_name": "Dense", "config": {"units": size, "activation": "relu", "kernel_regularizer": penalty}}
+        for size in (units, units // 2)
+    ]
+
+
+def plain_optimizer(width: int, profile: TargetProfile, own_network: bool) -> Call:
+    """Return the default optimizer. A small table has few steps in an epoch, so it gets a higher rate."""
+    if own_network or profile.rows >= _SMALL_TABLE_ROWS:
+        return Call("adam")
+    # On a noisy table a high rate would make the weights jitter, and early stopping would keep a lucky epoch.
+    return Call("adam", {"learning_rate": round(0.005 - _penalty(width, profile) / 40, 6)})
+
+
+def validation_share(rows: int) -> float:
+    return VALIDATION_SHARE if rows >= _TINY_TABLE_ROWS else 0
+
+
+def stop(rows: int, has_ensemble_recipe: bool) -> Stop:
+    if has_ensemble_recipe:
+        return _tier(rows).stop
+    return Stop(500, 50) if rows < _SMALL_TABLE_ROWS else Stop(100, 5)
+
+
+def search_space(own: Settings) -> Space:
+    """Return the default search space, which is centred on the settings of the first trial."""
+    rate, batch_size = own.get("learning_rate", 0.001), int(own["batch_size"])
+    space: dict[str, Range | list[float]] = {"batch_size": [max(1, batch_size // 2), batch_size, 2 * batch_size]}
+    if "members" not in own:
+        return {**space, "learning_rate": Range(rate / 5, rate * 10)}
+    space.update(units=[own["units"], 2 * own["units"]])
+    if decay := own.get("weight_decay"):
+        space["weight_decay"] = Range(decay / 4, decay * 6)
+    return {**space, "learning_rate": Range(rate / 5, rate * 2)}
+
+
+def _tier(rows: int) -> _Tier:
+    return next(tier for tier in _TIERS if rows < tier.rows)
+
+
+def _power_of_two(least: float) -> int:
+    return 1 << max(0, math.ceil(math.log2(least)))
+
+
+def _penalty(width: int, profile: TargetProfile) -> float:
+    """Regression with few rows for each input learns the noise, and a small validation split notices too late."""
+    if profile.target.TASK != REGRESSION or profile.rows >= _SMALL_TABLE_ROWS:
+        return 0
+    return min(_MAX_PENALTY, round((15 * (width - 1) / profile.rows) ** 2, 4))

@@ -1,0 +1,202 @@
+"""Making a network, an encoding and a recipe that suit the data, from the user's choices and the defaults."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pgkeras.tasks.supervised.backend import defaults
+from pgkeras.tasks.supervised.backend import sequences
+from pgkeras.tasks.supervised.backend.class_weights import class_weights
+from pgkeras.tasks.supervised.backend.options import Options
+from pgkeras.tasks.supervised.backend.selection import Selection
+from pgkeras.columns.backend import indicators
+from pgkeras.columns.backend.choosing import choose_features, choose_target
+from pgkeras.columns.backend.kinds import Candidate, TargetProfile, target_kind_of
+from pgkeras.columns.spec import REGRESSION
+from pgkeras.db.catalog import Column
+from pgkeras.db.session import Session
+from pgkeras.engine.driver.parallelism import shard_count
+from pgkeras.engine.driver.rounds import batch_size_for, with_matched_rate
+from pgkeras.engine.profile.shapes import fit_inputs
+from pgkeras.engine.profile.source import Source
+from pgkeras.spec.calls import Call, parse_call, plain_name
+from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.network import architecture, ensemble, families, masks, topology, wiring
+from pgkeras.spec.network.architecture import Architecture
+from pgkeras.spec.network.ensemble import Ensemble
+from pgkeras.spec.network.raw_inputs import raw_uses
+from pgkeras.spec.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Design:
+    network: Architecture
+    encoding: Encoding
+    recipe: Recipe
+    rows: int
+    may_be_skewed: bool = False
+    """If True, the output layer and the loss depend on the target's measured spread, so compiling must wait."""
+
+
+def new_design(session: Session, options: Options, source: Source, selection: Selection) -> Design:
+    """Design a new model. Its encoding has no means or scales until the training rows are measured."""
+    profile = _target_profile(session, options, source, selection.choices.get(source.target.name))
+    document = None if options.architecture is None else architecture.parse(options.architecture)
+    # Another default model's architecture stands for its members and units, since its inputs fit that fit alone.
+    stated = families.read(document) if isinstance(document, dict) else None
+    copied = ensemble.settings_of(stated) if stated else None
+    for_ensemble = document is None or copied is not None
+    has_stated_inputs = isinstance(document, dict) and not for_ensemble
+    columns, asked_for = _columns_for(stated if has_stated_inputs else None, options, selection)
+    candidates = [
+        Candidate(
+            column,
+            source,
+            profile.rows,
+            named=options.features is not None or column.name in asked_for,
+            choice=selection.choices.get(column.name),
+            for_ensemble=for_ensemble,
+            peers=len(columns),
+            has_stated_inputs=has_stated_inputs,
+            shows_any_null=options.finds_anomalies and not has_stated_inputs,
+            encoder=selection.encoders.get(column.name),
+        )
+        for column in columns
+    ]
+    features = choose_features(session, source, candidates)
+    lone_array = len(features) == 1 and features[0].IS_ARRAY
+    encoding = Encoding(features, [profile.target], joined=not lone_array)
+
+    if copied or (for_ensemble and not lone_array):
+        sizes = copied or defaults.ensemble(encoding.width - encoding.widths.terms, profile)
+        shards = shard_count(session, options.shards, profile.rows)
+        design = _ensemble_design(options, replace(encoding, joined=True), profile, sizes, shards)
+    else:
+        network, encoding = _network(options, document, encoding, profile)
+        if profile.target.texts and profile.target.IS_ARRAY and topology.outputs(network)[0].activation == "softmax":
+            indicators.require_one_hot(session, source)
+        sequences.require_whole_steps(document, network, encoding)
+        encoding = _with_raw_inputs(session, network, encoding, selection.choices)
+        optimizer = defaults.plain_optimizer(encoding.width, profile, own_network=document is not None)
+        design = Design(network, encoding, Recipe(optimizer, _default_loss(profile, network)), profile.rows)
+    sequences.require_unordered_labels(session, source, design.network, design.encoding)
+    return with_options(session, options, design, profile)
+
+
+def with_options(session: Session, options: Options, base: Design, profile: TargetProfile) -> Design:
+    """Apply the user's arguments to `base`, whose recipe holds the defaults or a warm start's earlier choices."""
+    target, output = profile.target, topology.outputs(base.network)[0]
+    kind = target_kind_of(target)
+    batch_size = options.batch_size or base.recipe.batch_size
+    recipe = replace(base.recipe, batch_size=batch_size, buffer_repeats=1, buffer_steps=None)
+    if options.optimizer is not None:
+        recipe.optimizer = parse_call(options.optimizer, "optimizer")
+    if options.loss is not None:
+        recipe.loss = kind.checked_loss(target, output, parse_call(options.loss, "loss"))
+    if options.metrics is not None:
+        calls = [parse_call(text, "metric") for text in options.metrics]
+        distinct = {str(call): call for call in calls}
+        recipe.metrics = [call for name, call in distinct.items() if name.lower() not in target.OWN_METRICS]
+    if options.class_weight is not None:
+        recipe.class_weights = class_weights(options.class_weight, profile)
+    if profile.extent:
+        kind.check_reach(session, target, profile.extent, output, recipe.loss)
+    encoding = replace(base.encoding, targets=[kind.linked_to(target, output, recipe.loss)])
+    return replace(base, encoding=encoding, recipe=recipe)
+
+
+def with_scales(design: Design, measured: Encoding) -> Design:
+    """Return the design with the measured scales, and with a Poisson loss if the target proves skewed."""
+    (target,) = measured.targets
+    network, recipe = design.network, design.recipe
+    if design.may_be_skewed and defaults.is_skewed(target) and (sizes := ensemble.settings_of(network)):
+        network = replace(sizes, activation="softplus").architecture(design.rows)
+        recipe = replace(recipe, loss=Call("poisson_deviance"))
+    target = target_kind_of(target).in_reach(target, topology.outputs(network)[0], recipe.loss)
+    return Design(network, replace(measured, targets=[target]), recipe, design.rows)
+
+
+def _target_profile(session: Session, options: Options, source: Source, choice: str | None) -> TargetProfile:
+    task, loss = options.task_for(source.target), _given_loss(options)
+    if loss and "categorical" in plain_name(loss.name) and task != REGRESSION:
+        indicators.require_one_hot(session, source)
+    if task is None and choice is None:
+        task = indicators.implied_task(session, source, loss)
+    return choose_target(session, source, task, choice)
+
+
+def _columns_for(network: Architecture | None, options: Options, selection: Selection) -> tuple[list[Column], set[str]]:
+    """The columns that may become features, and the names of those that `encoding` or the network's inputs ask for."""
+    inputs = wiring.input_names(network) if network else []
+    named = wiring.matches(inputs, [column.name for column in selection.columns]) if len(inputs) > 1 else {}
+    asked_for = {*named, *selection.choices}
+    names_all_inputs = options.features is None and len(named) == len(inputs) > 1
+    return [column for column in selection.columns if column.name in asked_for or not names_all_inputs], asked_for
+
+
+def _ensemble_design(
+    options: Options, encoding: Encoding, profile: TargetProfile, sizes: Ensemble, shards: int
+) -> Design:
+    outputs, activation = _output_layer(options, profile)
+    sizes = replace(sizes.for_encoding(encoding), outputs=outputs, activation=activation)
+    network = sizes.architecture(profile.rows)
+    recipe = Recipe(Call("adam"), _default_loss(profile, network))
+    if options.optimizer is None:  # The default's large batches suit only the default learning rate.
+        usual = defaults.ensemble_batch_size(profile.rows)
+        recipe.batch_size = options.batch_size or batch_size_for(usual, profile.rows, shards)
+        steps = math.ceil(profile.rows / recipe.batch_size)  # These are all shards' steps; the workers adjust for that.
+        recipe.optimizer = defaults.ensemble_optimizer(profile.rows, steps)
+        recipe = with_matched_rate(recipe, options.batch_size or usual, profile.rows, shards)
+    extent = profile.extent
+    may_be_skewed = options.loss is None and extent is not None and 0 <= extent.low < extent.high / 3
+    return Design(network, encoding, recipe, profile.rows, may_be_skewed)
+
+
+def _output_layer(options: Options, profile: TargetProfile) -> tuple[int, str]:
+    return target_kind_of(profile.target).output_layer(profile.target, _given_loss(options))
+
+
+def _given_loss(options: Options) -> Call | None:
+    return None if options.loss is None else parse_call(options.loss, "loss")
+
+
+def _default_loss(profile: TargetProfile, network: Architecture) -> Call:
+    return target_kind_of(profile.target).default_loss(profile.target, topology.outputs(network)[0])
+
+
+def _network(
+    options: Options, document: Any, encoding: Encoding, profile: TargetProfile
+) -> tuple[Architecture, Encoding]:
+    """Return the architecture, and the encoding in the form that its inputs take."""
+    if document is None or isinstance(document, list):
+        hidden = defaults.hidden_layers(encoding.width, profile) if document is None else document
+        return topology.with_ends(hidden, encoding.input_shapes[0], *_output_layer(options, profile)), encoding
+    network = masks.passed_on(architecture.normalise(document))
+    network.pop("weight_order", None)  # It is stored as Keras 3 writes it, so its weights take Keras 3's order.
+    if len(encoding.features) == len(topology.input_shapes(network)) > 1:
+        encoding = replace(encoding, joined=False)
+    return fit_inputs(network, encoding), encoding
+
+
+def _with_raw_inputs(
+    session: Session, network: Architecture, encoding: Encoding, choices: Mapping[str, str]
+) -> Encoding:
+    """Leave the columns unscaled that the network reads as ids, as a mask or in a stated range."""
+    readers: dict[str, str] = {}
+    for use in raw_uses(network, encoding.input_shapes):
+        for feature, _ in encoding.features_at(use.strand.input, use.strand.positions):
+            readers.setdefault(feature.name, use.reader)
+    features = []
+    columns_by_reader: dict[str, list[str]] = {}
+    for feature in encoding.features:
+        unscaled = feature.unscaled() if feature.name in readers and feature.name not in choices else None
+        features.append(unscaled or feature)
+        if unscaled:
+            nulls = f" ({unscaled.null_handling})" if unscaled.null_handling else ""
+            columns_by_reader.setdefault(readers[feature.name], []).append(f'"{feature.name}"{nulls}')
+    for reader, columns in columns_by_reader.items():
+        session.notice(f"left {', '.join(columns)} unscaled, since {reader} takes values as they are stored")
+    return replace(encoding, features=features)

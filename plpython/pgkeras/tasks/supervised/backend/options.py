@@ -1,0 +1,151 @@
+"""madlib_fit's arguments as they were given, checked before any work starts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pgkeras import limits
+from pgkeras.tasks.supervised.backend.space import parse_space
+from pgkeras.tasks.anomaly.spec import ANOMALY
+from pgkeras.columns.spec import CLASSIFICATION, REGRESSION
+from pgkeras.db import catalog
+from pgkeras.db.catalog import Column
+from pgkeras.db.names import Relation
+from pgkeras.errors import INSUFFICIENT_PRIVILEGE, INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError, did_you_mean
+from pgkeras.spec.calls import judges_amounts, parse_call
+from pgkeras.spec.network import architecture
+
+_DEFAULT_TRIALS = 20
+_TASKS = (CLASSIFICATION, REGRESSION, ANOMALY)
+_NEED_A_TARGET = ("target", "loss", "metrics", "class_weight", "validation_table", "trials", "search")
+
+
+@dataclass(frozen=True)
+class Options:
+    """These are madlib_fit's arguments. None means the default, which plan.py works out."""
+
+    source: str | None = None
+    model: str | None = None
+    target: str | None = None
+    features: list[str] | None = None
+    exclude: list[str] | None = None
+    task: str | None = None
+    architecture: str | None = None
+    optimizer: str | None = None
+    loss: str | None = None
+    metrics: list[str] | None = None
+    class_weight: str | None = None
+    epochs: int | None = None
+    patience: int | None = None
+    batch_size: int | None = None
+    validation_table: str | None = None
+    validation_split: float | None = None
+    seed: int | None = None
+    shards: int | None = None
+    threads: int | None = None
+    buffer_size: int | None = None
+    warm_start: bool | None = False
+    replace: bool | None = False
+    use_gpus: bool | None = False
+    encoding: str | None = None
+    validation_by: str | None = None
+    trials: int | None = None
+    search: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.stated_task not in (None, *_TASKS):
+            message = f"task must be classification or regression, or anomaly for no target, not '{self.stated_task}'"
+            hint = did_you_mean(self.stated_task or "", _TASKS)
+            raise PgKerasError(INVALID_PARAMETER, message, hint=hint)
+        self._check_counts()
+        self._check_lists()
+        self._check_validation()
+        self._check_spelling()
+        self._check_trials()
+        self._check_anomalies()
+
+    @property
+    def stated_task(self) -> str | None:
+        return self.task and self.task.strip().lower()
+
+    @property
+    def finds_anomalies(self) -> bool:
+        return self.stated_task == ANOMALY
+
+    @property
+    def trial_count(self) -> int:
+        return self.trials or (1 if self.search is None else _DEFAULT_TRIALS)
+
+    def validation_column(self, columns: Sequence[Column], relation: Relation, target: Column) -> Column | None:
+        if self.validation_by is None:
+            return None
+        column = catalog.pick(columns, self.validation_by, relation)
+        if column == target:
+            raise PgKerasError(INVALID_PARAMETER, f'the target "{target.name}" cannot also be validation_by')
+        if not column.readable:
+            message = f'permission denied for column "{column.name}" of table {relation}'
+            raise PgKerasError(INSUFFICIENT_PRIVILEGE, message, "It is named in validation_by.")
+        return column
+
+    def task_for(self, target: Column) -> str | None:
+        """Return the task, if the arguments state or imply one. A regression loss implies regression."""
+        if self.task is None and self.loss is not None and target.kind == "number":
+            return REGRESSION if judges_amounts(parse_call(self.loss, "loss")) else None
+        return self.stated_task
+
+    def _check_counts(self) -> None:
+        for name in ("epochs", "patience", "batch_size", "shards", "threads", "buffer_size", "trials"):
+            if getattr(self, name) is not None and getattr(self, name) < 1:
+                raise PgKerasError(INVALID_PARAMETER, f"{name} must be at least 1, not {getattr(self, name)}")
+        most = {"shards": limits.MAX_SHARDS, "threads": limits.MAX_THREADS, "trials": limits.MAX_TRIALS}
+        for name, limit in most.items():
+            if (getattr(self, name) or 0) > limit:
+                raise PgKerasError(LIMIT_EXCEEDED, f"{name} is above the limit of {limit}")
+
+    def _check_lists(self) -> None:
+        for name in ("features", "exclude", "metrics"):
+            if not all(isinstance(item, str) for item in getattr(self, name) or []):
+                raise PgKerasError(INVALID_PARAMETER, f"{name} must be a flat list of names, with no NULL")
+        if self.features == []:
+            raise PgKerasError(INVALID_PARAMETER, "features is empty", hint="Leave it out to use every useful column.")
+
+    def _check_validation(self) -> None:
+        split = self.validation_split
+        if split is not None and (isinstance(split, str) or not 0 <= split < 1):
+            raise PgKerasError(INVALID_PARAMETER, f"validation_split must be at least 0 and below 1, not {split}")
+        if split and self.validation_table is not None:
+            raise PgKerasError(INVALID_PARAMETER, "validation_split and validation_table cannot both be given")
+        if self.validation_by is not None and self.validation_table is not None:
+            raise PgKerasError(INVALID_PARAMETER, "validation_by and validation_table cannot both be given")
+
+    def _check_trials(self) -> None:
+        if self.search is not None:
+            parse_space(self.search)
+            if self.trials == 1:
+                raise PgKerasError(INVALID_PARAMETER, "search needs at least 2 trials, since the first is the default")
+        if self.trial_count > 1 and self.validation_split == 0 and self.validation_table is None:
+            message = "trials need validation rows to be compared on, so validation_split cannot be 0"
+            raise PgKerasError(INVALID_PARAMETER, message)
+        if self.trial_count > 1 and self.warm_start:
+            message = "a warm start trains one model further, so it cannot have trials"
+            raise PgKerasError(INVALID_PARAMETER, message, hint="Train a new model, with replace := true.")
+
+    def _check_anomalies(self) -> None:
+        for name in _NEED_A_TARGET if self.finds_anomalies else ():
+            if getattr(self, name) is not None:
+                message = f"anomalies are found without a target, so {name} must be NULL"
+                hint = "To keep a column such as a label out of it, put that in exclude." if name == "target" else None
+                raise PgKerasError(INVALID_PARAMETER, message, hint=hint)
+
+    def _check_spelling(self) -> None:
+        if self.optimizer is not None:
+            parse_call(self.optimizer, "optimizer")
+        if self.loss is not None:
+            parse_call(self.loss, "loss")
+        for metric in self.metrics or []:
+            parse_call(metric, "metric")
+        if self.architecture is not None:
+            document = architecture.parse(self.architecture)
+            if not isinstance(document, list):
+                architecture.normalise(document)

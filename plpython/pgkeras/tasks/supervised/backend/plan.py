@@ -1,0 +1,86 @@
+"""The plan of a fit: every argument with its default worked out, once."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+
+from pgkeras.tasks.supervised.backend import defaults
+from pgkeras.tasks.supervised.backend.design import Design
+from pgkeras.tasks.supervised.backend.options import Options
+from pgkeras.db.session import Row
+from pgkeras.engine.driver.cluster import Cluster
+from pgkeras.engine.driver.parallelism import shard_count, threads_for
+from pgkeras.engine.packing.pack import rows_per_buffer
+from pgkeras.spec.network import ensemble
+
+_FEW_STEPS_IN_EPOCH = 20
+"""XLA takes as long to compile an ensemble as it saves in a thousand steps, or fifty such epochs."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    design: Design
+    seed: int
+    shards: int
+    threads: int
+    buffer_rows: int
+    validation_share: float
+    most_epochs: int
+    patience: int | None
+    """None turns early stopping off."""
+    least_gain: float
+
+    @property
+    def is_brief(self) -> bool:
+        """Tell whether XLA would not repay compiling. `epochs` is ignored, so a resumed fit gives the same bits."""
+        target = self.design.encoding.targets[0]
+        rows = self.design.rows * target.examples_per_row
+        steps = rows / self.shards / self.design.recipe.batch_size
+        return steps < _FEW_STEPS_IN_EPOCH and ensemble.settings_of(self.design.network) is not None
+
+    def arguments(self, options: Options) -> Row:
+        """Return the arguments with their defaults filled in, so that the summary can repeat the fit."""
+        recipe = self.design.recipe
+        return {
+            **asdict(options),
+            "task": options.stated_task,
+            "architecture": None,
+            "optimizer": str(recipe.optimizer),
+            "loss": str(recipe.loss),
+            "batch_size": recipe.batch_size,
+            "seed": self.seed,
+            "shards": self.shards,
+            "threads": self.threads,
+            "buffer_size": self.buffer_rows,
+            "validation_split": self.validation_share,
+            "patience": self.patience,
+        }
+
+
+def make_plan(cluster: Cluster, options: Options, design: Design, earlier_seed: int | None) -> Plan:
+    shards = shard_count(cluster.session, options.shards, design.rows)
+    averages_weights = bool(design.recipe.optimizer.arguments.get("use_ema"))
+    stop = defaults.stop(design.rows, averages_weights and ensemble.settings_of(design.network) is not None)
+    stop = defaults.ANOMALY_STOP if options.finds_anomalies else stop
+    patience = options.patience or (None if options.epochs else stop.patience)
+    validation_share = options.validation_split
+    if validation_share is None:
+        validation_share = _default_share(options, design.rows, patience)
+    return Plan(
+        design=design,
+        seed=(earlier_seed or 0) if options.seed is None else options.seed,
+        shards=shards,
+        threads=options.threads or threads_for(cluster, [design.network], shards),
+        buffer_rows=rows_per_buffer(design.encoding, options.buffer_size),
+        validation_share=validation_share,
+        most_epochs=options.epochs or stop.most_epochs,
+        patience=patience,
+        least_gain=stop.least_gain,
+    )
+
+
+def _default_share(options: Options, rows: int, patience: int | None) -> float:
+    if options.validation_by is not None:
+        return defaults.VALIDATION_SHARE
+    compares = (patience is not None and not options.finds_anomalies) or options.trial_count > 1
+    return defaults.validation_share(rows) if compares and options.validation_table is None else 0

@@ -1,0 +1,104 @@
+"""The columns that the arguments target, features, exclude and encoding speak of."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pgkeras.tasks.supervised.backend.options import Options
+from pgkeras.columns.backend.choosing import choices, is_taken
+from pgkeras.columns.spec import CLASSIFICATION
+from pgkeras.db import catalog
+from pgkeras.db.catalog import Column
+from pgkeras.db.names import Relation
+from pgkeras.db.session import Session
+from pgkeras.engine.profile.source import Source
+from pgkeras.errors import INVALID_PARAMETER, UNDEFINED_COLUMN, PgKerasError, did_you_mean, excerpt
+
+_ENCODER = "encoder"
+_NOT_WORDS = "encoding must be a JSON object from column names to words"
+_ENCODING_HINT = """For example: '{"zip": "category", "note": "text", "body": {"encoder": "minilm"}}'."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    target: Column
+    columns: Sequence[Column]
+    """These columns may become features, in this order."""
+    choices: Mapping[str, str]
+    """This maps a column to the kind that the argument `encoding` chose for it."""
+    encoders: Mapping[str, str] = field(default_factory=dict)
+    """This maps a column to the name of the encoder that the argument `encoding` chose for it."""
+
+    def worth_copying(self, relation: Relation) -> list[Column]:
+        """Return the columns to copy. A type that no kind reads, such as json, may be large and is left out."""
+        source = Source(relation, relation, self.target)
+        return [each for each in self.columns if is_taken(each, source, self.choices.get(each.name))]
+
+
+def select_columns(session: Session, options: Options, relation: Relation, target: Column | None = None) -> Selection:
+    """Choose the target and the candidate features. An anomaly fit passes its made-up column as `target`."""
+    columns = catalog.columns(session, relation)
+    if target is None and options.target is None:
+        hint = "Pass the name of a column as a string. To find odd rows without one, pass task := 'anomaly'."
+        raise PgKerasError(UNDEFINED_COLUMN, "the name given for target is NULL", hint=hint)
+    target = target or catalog.pick(columns, options.target, relation, "target")
+    excluded = {catalog.pick(columns, name, relation) for name in options.exclude or []}
+    offered = [column for column in columns if column != target]
+    if options.features is not None:
+        offered = list(dict.fromkeys(catalog.pick(columns, name, relation) for name in options.features))
+        if target in offered:
+            raise PgKerasError(INVALID_PARAMETER, f'the target "{target.name}" cannot also be a feature')
+        if excluded.issuperset(offered):
+            raise PgKerasError(INVALID_PARAMETER, "every column in features is also in exclude")
+    offered = [column for column in offered if column not in excluded]
+
+    chosen, encoders = {}, {}
+    for name, (choice, encoder) in _parse_encoding(options.encoding).items():
+        column = catalog.pick(columns, name, relation)
+        if column == target and choice != "number":
+            message = f'the target "{target.name}" cannot have the encoding "{choice}"'
+            raise PgKerasError(INVALID_PARAMETER, message, hint="The argument task chooses classes or regression.")
+        if column == target and options.stated_task == CLASSIFICATION:
+            message = f'the target "{target.name}" cannot have the encoding "number" in a classification'
+            raise PgKerasError(INVALID_PARAMETER, message, hint="Leave out either it or task.")
+        if column != target and column not in offered:
+            raise PgKerasError(
+                INVALID_PARAMETER, f'encoding names "{column.name}", which features or exclude leaves out'
+            )
+        chosen[column.name] = choice
+        if encoder is not None:
+            encoders[column.name] = encoder
+    return Selection(target, offered, chosen, encoders)
+
+
+def _parse_encoding(text: str | None) -> dict[str, tuple[str, str | None]]:
+    """Return the kind and the encoder that the argument `encoding` gives each column."""
+    try:
+        document = json.loads("{}" if text is None else text)
+    except (ValueError, RecursionError):
+        document = None
+    if not isinstance(document, dict):
+        raise PgKerasError(INVALID_PARAMETER, _NOT_WORDS, hint=_ENCODING_HINT)
+    return {name: _parse_choice(name, value) for name, value in document.items()}
+
+
+def _parse_choice(column: str, value: object) -> tuple[str, str | None]:
+    if isinstance(value, dict) and [*value] == [_ENCODER] and isinstance(value[_ENCODER], str):
+        return _ENCODER, value[_ENCODER]
+    word = value.strip().lower() if isinstance(value, str) else None
+    if word == _ENCODER:
+        message = f'the encoding of column "{excerpt(column)}" does not say which encoder to use'
+        raise PgKerasError(INVALID_PARAMETER, message, hint='Write its name, as in {"encoder": "minilm"}.')
+    if word is None:
+        detail = f'The value for column "{excerpt(column)}" is neither a word nor {{"encoder": name}}.'
+        raise PgKerasError(INVALID_PARAMETER, _NOT_WORDS, detail, _ENCODING_HINT)
+    if word not in choices():
+        raise PgKerasError(
+            INVALID_PARAMETER,
+            f'unknown encoding "{excerpt(word)}" for column "{excerpt(column)}"',
+            f"The encodings are: {', '.join(choices())}.",
+            did_you_mean(word, choices()) or _ENCODING_HINT,
+        )
+    return word, None

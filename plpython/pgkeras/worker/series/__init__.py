@@ -1,1 +1,0 @@
-"""Forecasting: from buffers of whole series to windows, and from a network's outputs to forecasts."""
