@@ -9,12 +9,14 @@ from pathlib import Path
 import pytest
 
 from pgkeras.columns.registry import FEATURE_KINDS, TARGET_KINDS
+from pgkeras.tasks.registry import TASKS
 
 KINDS = (*FEATURE_KINDS, *TARGET_KINDS)
 PACKAGE = Path(__file__).parent.parent / "plpython" / "pgkeras"
 LAYERS = {
-    "api": {"entry", "engine", "db", "spec"},
+    "api": {"entry", "tasks", "engine", "db", "spec"},
     "madlib": {"entry", "engine", "db", "spec"},
+    "tasks": {"engine", "db", "spec"},
     "engine": {"entry", "db", "spec"},
     "entry": {"db", "spec"},
     "db": {"spec"},
@@ -24,6 +26,7 @@ LAYERS = {
 }
 """What each may import, besides itself and the shared modules at the top of the package, which import no layer."""
 ENGINE_LAYERS = {
+    "fitting": {"driver", "packing"},
     "serving": {"embedding", "driver", "site", "packing", "columns", "profile"},
     "driver": {"site", "packing", "columns", "profile"},
     "embedding": {"site", "packing"},
@@ -40,10 +43,11 @@ def name_of(path):
 
 
 def part(module, depth):
-    """part("pgkeras.engine.site.steps", 2) is "site". In columns/, a file's name gives it the rules of a layer."""
+    """part("pgkeras.engine.site.steps", 2) is "site". In columns/ and tasks/, a file's name gives its layer."""
     names = module.split(".")
-    if names[:2] == ["pgkeras", "columns"]:
-        layer = "engine" if "backend" in names else "worker" if "worker" in names else "spec"
+    if names[:2] in (["pgkeras", "columns"], ["pgkeras", "tasks"]):
+        in_backend = "engine" if names[1] == "columns" else "tasks"
+        layer = in_backend if "backend" in names else "worker" if "worker" in names else "spec"
         names.insert(1, layer)
     return [*names, None, None][depth]
 
@@ -140,6 +144,21 @@ def test_each_kind_is_one_folder_with_a_file_for_each_process():
     assert folders == set(KINDS)
     for kind in KINDS:
         assert {path.stem for path in PACKAGE.glob(f"columns/{kind}/*.py")} == {"__init__", "spec", "backend", "worker"}
+
+
+def test_each_task_is_one_folder_with_a_task_for_each_process():
+    for process in ("backend", "worker"):
+        assert {path.parents[1].name for path in PACKAGE.glob(f"tasks/*/{process}/task.py")} == set(TASKS)
+
+
+def test_only_the_sql_functions_import_a_task_by_name():
+    named = re.compile(rf"pgkeras\.tasks\.({'|'.join(TASKS)})\b")
+    importers = {module for module, modules in GRAPH.items() if any(map(named.match, modules))}
+    assert {module for module in importers if not named.match(module) and part(module, 1) != "api"} == set()
+
+
+def test_only_db_asks_whether_the_coordinator_is_busy():
+    assert {part(module, 1) for module, modules in GRAPH.items() if "pgkeras.db.coordinator" in modules} == {"db"}
 
 
 def kind_tests(module, tree):

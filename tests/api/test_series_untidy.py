@@ -82,7 +82,7 @@ def test_one_short_series_falls_back_and_says_so(db, value):
 
 
 @pytest.mark.parametrize("months", [12, 15, 24, 30])
-def test_a_series_too_young_for_a_profile_keeps_its_season(db, months):
+def test_a_series_too_short_for_a_profile_keeps_its_season(db, months):
     value = "100 + 60 * sin(i * pi() / 6) + 80 * (i % 12 = 11)::int + 9 * sin(1.7 * i * i)"
     month = "date '2020-01-01' + i * interval '1 month'"
     table(db, f"SELECT i, {month} AS t, {value} AS y, 3 * i AS rising FROM generate_series(0, {months + 11}) i")
@@ -208,17 +208,17 @@ def test_a_table_gets_the_same_rows_and_overwrites_only_its_own_kind(db):
     assert db.rows("SELECT * FROM ahead ORDER BY series, step") == expected
 
 
-@pytest.mark.parametrize("wild", [1400, 999999, -999999])
-def test_a_wild_value_does_not_swamp_its_series(db, wild):
-    table(db, f"SELECT {DAY} AS t, CASE i WHEN 40 THEN {wild} ELSE {WEEKLY} END AS y FROM generate_series(0, 104) i")
-    assert fit(db, "s", horizon=7)["seasons"] == [7] and fits.notices(db, "found 1 wild value")
+@pytest.mark.parametrize("outlier", [1400, 999999, -999999])
+def test_an_outlier_does_not_swamp_its_series(db, outlier):
+    table(db, f"SELECT {DAY} AS t, CASE i WHEN 40 THEN {outlier} ELSE {WEEKLY} END AS y FROM generate_series(0, 104) i")
+    assert fit(db, "s", horizon=7)["seasons"] == [7] and fits.notices(db, "found 1 outlier")
     assert column(db, "forecast") == pytest.approx(WEEK, rel=0.2)
 
 
-def test_a_new_level_is_not_wild(db):
+def test_a_new_level_is_no_outlier(db):
     table(db, f"SELECT {DAY} AS t, CASE WHEN i > 96 THEN 900 ELSE 10 END AS y FROM generate_series(0, 99) i")
     fit(db, "s", horizon=1)
-    assert column(db, "forecast") == pytest.approx([900], rel=0.2) and not fits.notices(db, "wild")
+    assert column(db, "forecast") == pytest.approx([900], rel=0.2) and not fits.notices(db, "outlier")
 
 
 def test_a_mistyped_year_at_the_end_is_named(db):

@@ -10,7 +10,8 @@ from pgkeras.db import models, names
 from pgkeras.db.session import Session
 from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.engine.driver.driver import Driver
-from pgkeras.engine.driver.epochs import run_epochs
+from pgkeras.engine.driver.epochs import ordinary_run
+from pgkeras.engine.driver.stopping import FixedEpochs
 from pgkeras.engine.driver.learner import Learner
 from pgkeras.engine.driver.measuring import measured
 from pgkeras.engine.packing.pack import packed_table
@@ -29,7 +30,7 @@ with cluster_job(session) as cluster, packed_table(session, 1) as packed:
     driver.use_encoding(measured(cluster, packed, model.encoding))
     if not start_first:
         driver.start(learner, threads)
-    run_epochs(driver, learner, 2, None)
+    driver.train([learner], ordinary_run(driver, learner, FixedEpochs(2)).strategy)
 return b"".join(learner.state.weights)
 $$"""
 

@@ -14,9 +14,9 @@ from pgkeras.errors import PgKerasError
 from pgkeras.spec.network.architecture import normalise, parse
 from pgkeras.tasks.forecast.spec import network as series_network
 from pgkeras.tasks.forecast.spec.forecast import Forecast
+from pgkeras.tasks.forecast.worker.numpy_network import NumpyNetwork
 from pgkeras.worker.model.building import build, stored_variables
 from pgkeras.worker.model.numpy_graph import NumpyGraph, for_rows
-from pgkeras.tasks.forecast.worker.numpy_network import NumpyNetwork
 from tests.support.networks import layer, random_rows, randomise, sequential
 
 DENSE = layer("Dense", units=3)

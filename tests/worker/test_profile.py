@@ -5,12 +5,12 @@ import itertools
 import numpy as np
 import pytest
 
-from pgkeras.tasks.supervised.backend.space import Range, draw
 from pgkeras.columns.category.spec import Category
 from pgkeras.columns.number.spec import Number
 from pgkeras.columns.quantity.spec import Quantity
 from pgkeras.engine.serving.drift import compare, verdict
 from pgkeras.spec.encoding import Encoding
+from pgkeras.tasks.supervised.backend.space import Range, draw
 from pgkeras.worker.model.shapley import shapley_values
 from pgkeras.worker.profile import fit_warnings, histograms, noise, references
 

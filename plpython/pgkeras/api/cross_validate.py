@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from dataclasses import replace
 
 from pgkeras import errors, requests
-from pgkeras.api import history
-from pgkeras.tasks.supervised.backend.options import Options
-from pgkeras.tasks.supervised.backend.selection import select_columns
-from pgkeras.tasks.supervised.backend.trainer import trained
-from pgkeras.db import catalog, models, names, store
+from pgkeras.db import catalog, history, models, names, store
 from pgkeras.db.catalog import Column
 from pgkeras.db.dialect import engine_settings
 from pgkeras.db.models import StoredModel
@@ -17,6 +14,7 @@ from pgkeras.db.names import Relation
 from pgkeras.db.scratch import rolled_back
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver import progress
+from pgkeras.engine.fitting.fit import Fit
 from pgkeras.engine.packing.folds import Dealer, Folds, dealt_folds
 from pgkeras.engine.packing.rows import record_sql
 from pgkeras.engine.profile.source import steady_source
@@ -26,6 +24,8 @@ from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.limits import MAX_FOLDS
 from pgkeras.spec import records
+from pgkeras.tasks.supervised.backend.options import Options
+from pgkeras.tasks.supervised.backend.trainer import SupervisedTrainer
 
 _READ_ONLY_TRANSACTION = "25006"
 
@@ -36,7 +36,7 @@ def cross_validate(session: Session, model: str | None, source: str | None, fold
         raise PgKerasError(errors.INVALID_PARAMETER, f"folds must be from 2 to the limit of {MAX_FOLDS}")
     stored = models.read_model(session, models.model_table(session, model))
     require_target(stored)
-    relation, options = names.existing(session, source), _own_options(session, stored)
+    relation, options = names.existing(session, source), _stored_options(session, stored)
     if session.value("SELECT current_setting('transaction_read_only')") == "on":
         message = "madlib_cross_validate cannot run in a read-only transaction"
         raise PgKerasError(_READ_ONLY_TRANSACTION, message, "Like any fit, it packs the rows in temporary tables.")
@@ -64,7 +64,7 @@ def cross_validate(session: Session, model: str | None, source: str | None, fold
     return results
 
 
-def _own_options(session: Session, model: StoredModel) -> Options:
+def _stored_options(session: Session, model: StoredModel) -> Options:
     given = history.stored_arguments(session, model.table).get("given")
     if not isinstance(given, dict) or given.get("warm_start"):
         raise PgKerasError(
@@ -93,9 +93,14 @@ def _scores_of_fold(
 ) -> dict[str, float]:
     with session.settings(client_min_messages="error"), folds.split(number) as (training, scored):
         try:
-            with trained(session, options, training, select_columns(session, options, training)) as fitted:
-                model, weights = fitted.model, fitted.learner.state.weights
-            with store.scratch_model(session, model, weights) as copy, scorer(session, copy) as applied:
+            with ExitStack() as held:
+                fit = Fit(session, SupervisedTrainer(session, options, training), held)
+                fit.start()
+                fitted = fit.finish()
+            with (
+                store.scratch_model(session, fitted.model, fitted.state.weights) as copy,
+                scorer(session, copy) as applied,
+            ):
                 scores = applied.evaluate(scored)
         except PgKerasError as error:
             if error.sqlstate[:2] == "22":

@@ -1,9 +1,8 @@
-"""madlib_forecast, madlib_forecast_table, and madlib_evaluate for a forecaster."""
+"""madlib_forecast and madlib_forecast_table."""
 
 from __future__ import annotations
 
 from pgkeras import errors
-from pgkeras.tasks.forecast.backend import applying
 from pgkeras.db import models, names, ownership
 from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
@@ -15,6 +14,9 @@ from pgkeras.engine.serving.scoring import Scorer, predictor
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.messages.serving import Question
+from pgkeras.tasks.forecast.backend import applying
+from pgkeras.tasks.forecast.spec.encoding import forecast_of
+from pgkeras.tasks.forecast.spec.forecast import FORECASTING
 
 _STORED_TIMES = {"date": "date", "timestamp": "timestamp without time zone"}
 """As a timestamptz, these would move for a reader in another zone."""
@@ -40,7 +42,7 @@ def forecast_table(
 ) -> int:
     stored, relation = _forecaster(session, model), names.existing(session, source)
     question, table = _question(coverage, relation), names.destination(session, output, replace=bool(replace))
-    at = _STORED_TIMES.get(stored.encoding.settled_forecast().time_type, "timestamp with time zone")
+    at = _STORED_TIMES.get(forecast_of(stored.encoding).time_type, "timestamp with time zone")
     columns = {
         "series": "jsonb",
         "at": at,
@@ -54,29 +56,9 @@ def forecast_table(
         return int(session.execute(plan, [scorer.request(question)]).nrows())
 
 
-def backtest(session: Session, model: StoredModel, source: str | None) -> dict[str, float | None]:
-    """Forecasts the last horizon of each series from the rows before it."""
-    relation, horizon = names.existing(session, source), model.encoding.settled_forecast().horizon
-    with predictor(session, model, use_gpus=False) as scorer:
-        question = Question("backtest", applying.USUAL_COVERAGE, str(relation))
-        test = applying.backtest(scorer, applying.source_batches(scorer, relation), question)
-    if not test.series:
-        message = f"no series of {relation} is longer than the horizon of {horizon} steps"
-        hint = "A backtest forecasts the last horizon of a series from the rows before it, so pass those too."
-        raise PgKerasError(errors.DATA_EXCEPTION, message, hint=hint)
-    if test.skipped:
-        session.notice(f"skipped {test.skipped} series of {relation} with no more steps than the horizon of {horizon}")
-    if test.seen and model.encoding.settled_forecast().blend[0]:
-        session.notice(
-            f"the network was trained up to the end of {test.seen} of these series, so the backtest may flatter it; "
-            "the fit's validation_metrics come from values that it had not yet seen"
-        )
-    return applying.metrics(test)
-
-
 def _forecaster(session: Session, model: str | None) -> StoredModel:
     stored = models.read_any_model(session, models.model_table(session, model))
-    if stored.encoding.forecast is None:
+    if stored.encoding.targets[0].TASK != FORECASTING:
         hint = "Train one with madlib_fit_series, or apply this one with madlib_predict or madlib_score."
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, f"{stored.table} is not a model that forecasts series", hint=hint)
     return stored

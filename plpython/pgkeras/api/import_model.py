@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 
 from pgkeras import errors
-from pgkeras.api import history, imported
-from pgkeras.db import store
+from pgkeras.api import imported
+from pgkeras.db import history, store
 from pgkeras.db.models import Model, Training
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import cluster_job

@@ -9,7 +9,6 @@ from pgkeras import errors
 from pgkeras.columns.backend.kinds import target_kind_of
 from pgkeras.columns.spec import REGRESSION
 from pgkeras.db import names, pinning
-from pgkeras.db.models import refuse_forecaster
 from pgkeras.db.session import Session
 from pgkeras.engine.serving import answers, applying, cache, unused
 from pgkeras.errors import PgKerasError
@@ -23,7 +22,7 @@ def hold(session: Session, model: str | None) -> str | None:
     def pin() -> str | None:
         token = cache.pin(session, names.existing(session, model, "model"))
         if served := cache.pinned(token):
-            refuse_forecaster(served.model)
+            served.model.encoding.targets[0].require_row_predictions(served.model.table)
             target = served.model.encoding.targets[0]
             served.spelt_labels = list(target_kind_of(target).labels(session, target))
         return token
@@ -54,7 +53,7 @@ def predict_row(
         return cache.served(session, names.existing(session, model, "model"))
 
     def answer(served: cache.Served) -> str | list[float] | None:
-        refuse_forecaster(served.model)
+        served.model.encoding.targets[0].require_row_predictions(served.model.table)
         try:
             return _in_form(session, served, row, form, argument, pinned.spelt_labels if pinned else ())
         except PgKerasError as error:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from pgkeras.api.history import stored_arguments
 from pgkeras.db import models
+from pgkeras.db.history import stored_arguments
 from pgkeras.db.session import Row, Session
 from pgkeras.entry import entry
 

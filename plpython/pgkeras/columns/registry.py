@@ -2,6 +2,17 @@
 
 from __future__ import annotations
 
+import importlib
+from types import ModuleType
+
+from pgkeras.tasks.registry import TASKS
+
 # A column becomes the first kind that takes it.
 FEATURE_KINDS = ("ranked", "calendar", "number", "embedded", "text", "code", "category", "array")
-TARGET_KINDS = ("anomaly", "quantity", "classes", "quantities", "label_set", "vector")
+TARGET_KINDS = ("quantity", "classes", "quantities", "label_set", "vector")
+
+
+def kind_module(kind: str, process: str) -> ModuleType:
+    """Import the code that one process, "backend" or "worker", has for a kind."""
+    name = f"tasks.{kind}.{process}.target" if kind in TASKS else f"columns.{kind}.{process}"
+    return importlib.import_module(f"pgkeras.{name}")

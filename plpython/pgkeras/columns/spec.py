@@ -213,9 +213,11 @@ class Target(Part):
         """Return a copy of this target with outlier removal turned off."""
         return self
 
-    def scaled_to(self, median: float, high: float) -> Target:
-        """Return this target calibrated to the median and the 99th percentile of the training rows' outputs."""
-        return self
+    def require_row_predictions(self, model: object) -> None:
+        """Refuse a call that predicts from one row, if this target needs more. The error names `model`."""
+
+    def require_truths(self, model: object) -> None:
+        """Refuse an evaluation, if no column holds this target's true values. The error names `model`."""
 
     def as_stored(self) -> Target:
         """Return this target without the fields that apply only to the current fit."""

@@ -19,7 +19,6 @@ from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.profile import Profile
 from pgkeras.spec.recipe import Recipe
-from pgkeras.tasks.forecast.spec.forecast import wrong_use
 
 if TYPE_CHECKING:
     from pgkeras.spec.network.architecture import Architecture
@@ -96,15 +95,10 @@ def holds_several(session: Session, table: Relation) -> bool:
 
 
 def read_model(session: Session, table: Relation, mst_key: int | None = None) -> StoredModel:
-    """One that predicts from a row."""
+    """Read a model that predicts from one row."""
     model = read_any_model(session, table, mst_key)
-    refuse_forecaster(model)
+    model.encoding.targets[0].require_row_predictions(model.table)
     return model
-
-
-def refuse_forecaster(model: StoredModel) -> None:
-    if model.encoding.forecast:
-        raise wrong_use(f"model {model.table}")
 
 
 def read_any_model(session: Session, table: Relation, mst_key: int | None = None) -> StoredModel:

@@ -86,7 +86,7 @@ def plain_name(name: str) -> str:
     return name.replace("_", "").lower()
 
 
-def judges_amounts(loss: Call) -> bool:
+def is_regression_loss(loss: Call) -> bool:
     """Not the squared error, which is also a fair score for probabilities."""
     others = ("mae", "meanabsoluteerror", "mape", "meanabsolutepercentageerror", "huber", "logcosh", "quantile")
     return refuses_negative_targets(loss) or plain_name(loss.name) in others

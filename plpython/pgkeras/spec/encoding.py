@@ -15,10 +15,11 @@ from pgkeras.columns.spec import Bag, Feature, Part, Target, Widths
 from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.spec.encoders import EncoderName
 from pgkeras.spec.records import damaged
-from pgkeras.tasks.forecast.spec.forecast import Forecast, windows_of
+from pgkeras.tasks.registry import task_specs
 
 for _kind in (*FEATURE_KINDS, *TARGET_KINDS):  # A stored kind is looked for among the subclasses that exist.
     importlib.import_module(f"pgkeras.columns.{_kind}.spec")
+task_specs()
 
 
 @dataclass
@@ -45,17 +46,6 @@ class Encoding:
     def parts(self) -> list[Part]:
         """In the order of a record."""
         return [*self.features, *self.targets]
-
-    @property
-    def forecast(self) -> Forecast | None:
-        """The target, if the model is a forecaster. Its records then hold whole series."""
-        return self.targets[0] if isinstance(self.targets[0], Forecast) else None
-
-    def settled_forecast(self) -> Forecast:
-        forecast = self.forecast
-        if not (forecast and forecast.is_settled and self.parts == [*windows_of(forecast), forecast]):
-            raise damaged("Its encoding is not a forecaster's.")
-        return forecast
 
     @property
     def width(self) -> int:

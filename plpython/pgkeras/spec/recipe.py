@@ -1,4 +1,4 @@
-"""How a network is trained and judged. Stored with every model."""
+"""How a network is trained and evaluated. Stored with every model."""
 
 # ruff: noqa: FA100 - Python 3.9 evaluates these annotations to load a stored model, and lacks `X | None`.
 from dataclasses import dataclass, field

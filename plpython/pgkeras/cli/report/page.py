@@ -39,7 +39,7 @@ def render(data: ReportData) -> str:
 def _introduction(data: ReportData) -> str:
     listing, kinds = data.listing, [part["part"] for part in data.parts]
     target = data.parts[kinds.index("target")]["name"]
-    purpose = "Finds odd rows by" if listing["task"] == "anomaly" else f"Predicts {target} from"
+    purpose = "Finds unusual rows by" if listing["task"] == "anomaly" else f"Predicts {target} from"
     facts = [
         f"Forecasts {target}" if "time" in kinds else f"{purpose} {_counted(kinds.count('feature'), 'column')}",
         _counted(sum(part["weights"] or 0 for part in data.parts), "weight"),

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from pgkeras.columns.registry import FEATURE_KINDS, TARGET_KINDS
+from pgkeras.columns.registry import FEATURE_KINDS, TARGET_KINDS, kind_module
 from pgkeras.columns.spec import Bounds, Feature, Part, Target
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
@@ -200,4 +199,4 @@ def target_kinds() -> list[TargetKind[Any]]:
 
 @functools.cache
 def _named(name: str) -> Any:
-    return importlib.import_module(f"pgkeras.columns.{name}.backend").KIND
+    return kind_module(name, "backend").KIND

@@ -6,14 +6,13 @@ they are called, since a worker that serves a dense network never loads it.
 
 from __future__ import annotations
 
-import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from types import ModuleType
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from pgkeras.columns.registry import kind_module
 from pgkeras.columns.spec import Feature, Part, Target
 
 AnyPart = TypeVar("AnyPart", bound=Part)
@@ -168,7 +167,7 @@ class TargetCodec(Codec[AnyTarget]):
 
 
 def feature_codec(feature: Feature) -> FeatureCodec[Any]:
-    codec_class: type[FeatureCodec[Any]] = _module(feature.KIND).CODEC
+    codec_class: type[FeatureCodec[Any]] = kind_module(feature.KIND, "worker").CODEC
     return codec_class(feature)
 
 
@@ -177,9 +176,5 @@ def target_codec(target: Target) -> TargetCodec[Any]:
 
 
 def target_codec_class(kind: str) -> type[TargetCodec[Any]]:
-    codec_class: type[TargetCodec[Any]] = _module(kind).CODEC
+    codec_class: type[TargetCodec[Any]] = kind_module(kind, "worker").CODEC
     return codec_class
-
-
-def _module(kind: str) -> ModuleType:
-    return importlib.import_module(f"pgkeras.columns.{kind}.worker")

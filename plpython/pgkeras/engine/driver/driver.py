@@ -11,7 +11,7 @@ from pgkeras.engine.driver import progress
 from pgkeras.engine.driver.buffers import Buffers
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.evaluation import Evaluator
-from pgkeras.engine.driver.learner import Epoch, Learner
+from pgkeras.engine.driver.learner import Epoch, Learner, State
 from pgkeras.engine.driver.passes import Passes, summarise
 from pgkeras.engine.driver.rounds import round_plan_for
 from pgkeras.engine.driver.schedules import Schedule
@@ -98,26 +98,23 @@ class Driver:
             self._transfer.take({place: learner}, ["weights"])
 
     def train(self, learners: Sequence[Learner], strategy: Strategy) -> None:
-        """Each learner ends with the state that is kept, and with the epochs added to its history."""
-        passes, stopping = self.ready_passes(), strategy.stopping
-        self._takes_rounds = strategy.schedule.takes_rounds
+        run = Run(self, learners, strategy)
+        run.begin()
+        while not run.is_over:
+            run.step()
+
+    def prepare(self, learners: Sequence[Learner], schedule: Schedule) -> None:
+        """Make the workers ready to train these learners on this schedule."""
+        self.ready_passes()
+        self._takes_rounds = schedule.takes_rounds
         for learner in learners:
             self.enrol(learner)
             if learner.round_plan != self._definition(learner).round_plan:
                 self._define(learner)
                 self._transfer.forget(self.cluster.places)
-        for epoch in range(1, stopping.most_epochs + 1):
-            self._run_epoch(passes, learners, strategy, epoch)
-            last = stopping.should_stop(learners) or epoch == stopping.most_epochs
-            progress.publish(self.cluster.session, learners, epoch, stopping)
-            strategy.report(learners, last)
-            if last:
-                break
-        stopping.conclude(learners)
-        strategy.evaluator.conclude(passes, learners)
 
-    def _run_epoch(self, passes: Passes, learners: Sequence[Learner], strategy: Strategy, epoch: int) -> None:
-        started = time.monotonic()
+    def run_epoch(self, learners: Sequence[Learner], strategy: Strategy, epoch: int) -> None:
+        passes, started = self.ready_passes(), time.monotonic()
         results = strategy.schedule.train_epoch(passes, learners)
         trained = {learner: summarise(self.cluster, learner.recipe, results[learner]) for learner in learners}
         evaluated = strategy.evaluator.evaluate(passes, trained, epoch, strategy.stopping.most_epochs)
@@ -150,3 +147,42 @@ class Driver:
         return Definition(
             learner.architecture, learner.recipe, self._encoding, seed, batch_size, learner.is_brief, round_plan
         )
+
+
+@dataclass
+class Run:
+    """The epochs that some learners train for under one strategy.
+
+    At its end each learner has the state that is kept, and the epochs have been added to its history.
+    """
+
+    driver: Driver
+    learners: Sequence[Learner]
+    strategy: Strategy
+    stage: str | None = None
+    """This names the run in the fit's progress, as in `trial 2/5`."""
+    epochs: int = 0
+    is_over: bool = False
+
+    def begin(self) -> None:
+        self.driver.prepare(self.learners, self.strategy.schedule)
+
+    def step(self) -> None:
+        """Train for one epoch."""
+        learners, stopping = self.learners, self.strategy.stopping
+        self.epochs += 1
+        self.driver.run_epoch(learners, self.strategy, self.epochs)
+        for learner in learners:
+            if stopping.best_epoch(learner) is learner.history[-1]:
+                learner.best_state = learner.state
+        self.is_over = stopping.should_stop(learners) or self.epochs == stopping.most_epochs
+        progress.publish(self.driver.cluster.session, learners, self.epochs, stopping, self.stage)
+        self.strategy.report(learners, self.is_over)
+        if self.is_over:
+            self._conclude()
+
+    def _conclude(self) -> None:
+        for learner in self.learners:
+            if best := self.strategy.stopping.best_epoch(learner):
+                learner.kept, learner.state, learner.best_state = best, learner.best_state, State()
+        self.strategy.evaluator.conclude(self.driver.ready_passes(), self.learners)

@@ -93,7 +93,7 @@ def _validate(passes: Passes, learner: Learner, epoch: int) -> Scores:
 
 def _check_answers(passes: Passes, learner: Learner) -> None:
     """Refuse weights that the last step broke, and warn of a network that gives one answer for everything."""
-    for sample in (True, False):  # A sample nearly always settles it.
+    for sample in (True, False):  # A sample is nearly always enough to tell.
         (scores,) = passes.score([learner], TRAINING, sample)
         if scores.rows:
             _require_finite(scores, len(learner.history))

@@ -9,6 +9,7 @@ from pgkeras.spec.messages.passes import Scores
 from pgkeras.spec.messages.training import ALONE, RoundPlan, Section, Span
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
+from pgkeras.spec.records import Message
 
 SECTIONS: tuple[Section, ...] = ("weights", "optimizer")
 
@@ -35,7 +36,7 @@ class State:
 
 
 @dataclass
-class Epoch:
+class Epoch(Message):
     number: int
     """Epochs count from 1, and the count includes those before a warm start."""
     trained: Scores
@@ -60,15 +61,17 @@ class Learner:
     recipe: Recipe
     state: State = field(default_factory=State)
     epochs: int = 0
-    """Counting those before a warm start."""
+    """The count includes the epochs before a warm start."""
     is_brief: bool = False
     """The driver copies this to Definition.is_brief."""
     draw: int = 0
-    """Learners with different ones start from different weights."""
+    """Learners with different draws start from different weights."""
     history: list[Epoch] = field(default_factory=list)
     """The epochs of this job."""
     kept: Epoch | None = None
-    """The one that left the present state."""
+    """The epoch that left the present state."""
+    best_state: State = field(default_factory=State)
+    """During a run that may stop early, this is the state after its best epoch so far."""
     keras_json: str = ""
     """The built network's to_json(), once it is enrolled."""
     sizes: dict[Section, int] = field(default_factory=dict)

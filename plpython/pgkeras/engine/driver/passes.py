@@ -33,7 +33,7 @@ from pgkeras.spec.seeds import derived_seed, pass_seed
 _MOST_RETURNED_BYTES = 2 * PART_BYTES
 
 
-class Task(NamedTuple):
+class Assignment(NamedTuple):
     """What one worker does in one pass."""
 
     learner: Learner
@@ -61,18 +61,20 @@ class Passes:
     keeper: Keeper
     buffers: Buffers
 
-    def train(self, wave: Mapping[Place, Task], round_number: int = 0, rounds: int = 1) -> dict[Place, Trained]:
+    def train(self, wave: Mapping[Place, Assignment], round_number: int = 0, rounds: int = 1) -> dict[Place, Trained]:
         """One round of an epoch, whose trained states the caller then takes or averages.
 
         A worker whose shard has no rows in this round has no result.
         """
-        (order,) = {buffer_order(task.learner) for task in wave.values()}
+        (order,) = {buffer_order(assignment.learner) for assignment in wave.values()}
         order_seed = None if order is None else derived_seed(self.seed, order)
         if learner := self._sole_learner(wave, TRAINING):
             cuts = self.buffers.cuts(TRAINING, order_seed, round_number, rounds)
             results = self._train_kept(learner, wave, cuts, round_number)
         else:
-            self.cluster.ask_each({place: self._beginning(task, round_number) for place, task in wave.items()})
+            self.cluster.ask_each(
+                {place: self._beginning(assignment, round_number) for place, assignment in wave.items()}
+            )
             self._give_states(wave, SECTIONS)
             self.transfer.forget(wave)
             results = stream(
@@ -90,43 +92,51 @@ class Passes:
     def score(self, learners: Sequence[Learner], split: int, sample: bool = False) -> list[Scores]:
         """Evaluate each learner on a split; with `sample`, on the first buffer of each shard."""
         shards = self.packed.shards_of(split)
-        waiting = [Task(learner, shard) for learner in learners for shard in shards]
-        results: dict[Task, Scored] = {}
+        waiting = [Assignment(learner, shard) for learner in learners for shard in shards]
+        results: dict[Assignment, Scored] = {}
         while waiting:
-            wave: dict[Place, Task] = {}
-            for task in list(waiting):
-                if place := free_place(self.cluster, task.shard, wave):
-                    wave[place] = task
-                    waiting.remove(task)
+            wave: dict[Place, Assignment] = {}
+            for assignment in list(waiting):
+                if place := free_place(self.cluster, assignment.shard, wave):
+                    wave[place] = assignment
+                    waiting.remove(assignment)
             for place, result in self._score_wave(wave, split, sample).items():
                 results[wave[place]] = result
 
         scores = []
         for learner in learners:
-            tasks = [Task(learner, shard) for shard in shards]
-            scores.append(summarise(self.cluster, learner.recipe, [results[task] for task in tasks if task in results]))
+            assignments = [Assignment(learner, shard) for shard in shards]
+            scores.append(
+                summarise(
+                    self.cluster,
+                    learner.recipe,
+                    [results[assignment] for assignment in assignments if assignment in results],
+                )
+            )
         return scores
 
-    def _score_wave(self, wave: Mapping[Place, Task], split: int, sample: bool) -> dict[Place, Scored]:
+    def _score_wave(self, wave: Mapping[Place, Assignment], split: int, sample: bool) -> dict[Place, Scored]:
         if not sample and (learner := self._sole_learner(wave, split)):
             weights = self.transfer.parcel(list(wave), learner.state, ["weights"])
             shards = self._kept_shards(wave, split, self.buffers.cuts(split))
             return self.cluster.ask_each(
                 {place: ScoreKept(self.keys[learner], rows, weights) for place, rows in shards}
             )
-        self.cluster.ask_each({place: BeginScoring(self.keys[task.learner]) for place, task in wave.items()})
+        self.cluster.ask_each(
+            {place: BeginScoring(self.keys[assignment.learner]) for place, assignment in wave.items()}
+        )
         self._give_states(wave, ["weights"])
         return stream(self.cluster, self.packed, _shards(wave), Scored, split, sample=sample, keeper=self.keeper)
 
-    def _sole_learner(self, wave: Mapping[Place, Task], split: int) -> Learner | None:
+    def _sole_learner(self, wave: Mapping[Place, Assignment], split: int) -> Learner | None:
         """The wave's learner, if one statement can do the whole pass: its state is small, and its rows are kept."""
-        learner, *others = {task.learner for task in wave.values()}
+        learner, *others = {assignment.learner for assignment in wave.values()}
         size = sum(learner.sizes.values())
         is_small = size <= PART_BYTES and size * len(wave) <= _MOST_RETURNED_BYTES
         return learner if is_small and not others and self.keeper.has_all(_shards(wave), split) else None
 
     def _train_kept(
-        self, learner: Learner, wave: Mapping[Place, Task], cuts: list[Cut], round_number: int
+        self, learner: Learner, wave: Mapping[Place, Assignment], cuts: list[Cut], round_number: int
     ) -> dict[Place, Trained]:
         key, state = self.keys[learner], self.transfer.parcel(list(wave), learner.state, SECTIONS)
         replies = self.cluster.ask_each(
@@ -138,24 +148,26 @@ class Passes:
         self.transfer.receive(learner, {place: reply.payload for place, reply in replies.items()})
         return {place: reply.trained for place, reply in replies.items()}
 
-    def _kept_shards(self, wave: Mapping[Place, Task], split: int, cuts: list[Cut]) -> list[tuple[Place, KeptShard]]:
+    def _kept_shards(
+        self, wave: Mapping[Place, Assignment], split: int, cuts: list[Cut]
+    ) -> list[tuple[Place, KeptShard]]:
         name = self.keeper.name(split)
-        return [(place, KeptShard(name, task.shard - place.site, cuts)) for place, task in wave.items()]
+        return [(place, KeptShard(name, assignment.shard - place.site, cuts)) for place, assignment in wave.items()]
 
-    def _beginning(self, task: Task, round_number: int) -> BeginTraining:
-        seed = pass_seed(self.seed, task.learner.epochs, task.shard, round_number)
-        return BeginTraining(self.keys[task.learner], seed, _iterations(task.learner))
+    def _beginning(self, assignment: Assignment, round_number: int) -> BeginTraining:
+        seed = pass_seed(self.seed, assignment.learner.epochs, assignment.shard, round_number)
+        return BeginTraining(self.keys[assignment.learner], seed, _iterations(assignment.learner))
 
-    def _give_states(self, wave: Mapping[Place, Task], sections: Sequence[Section]) -> None:
+    def _give_states(self, wave: Mapping[Place, Assignment], sections: Sequence[Section]) -> None:
         places = defaultdict(list)
-        for place, task in wave.items():
-            places[task.learner].append(place)
+        for place, assignment in wave.items():
+            places[assignment.learner].append(place)
         for learner, its_places in places.items():
             self.transfer.give(its_places, learner.state, sections)
 
 
-def _shards(wave: Mapping[Place, Task]) -> dict[Place, int]:
-    return {place: task.shard for place, task in wave.items()}
+def _shards(wave: Mapping[Place, Assignment]) -> dict[Place, int]:
+    return {place: assignment.shard for place, assignment in wave.items()}
 
 
 def _iterations(learner: Learner) -> int | None:

@@ -34,13 +34,14 @@ def stage(name: str) -> Iterator[None]:
         _stages.pop()
 
 
-def publish(session: Session, learners: Sequence[Learner], epoch: int, stopping: Stopping) -> None:
+def publish(session: Session, learners: Sequence[Learner], epoch: int, stopping: Stopping, run: str | None) -> None:
     """pg_stat_activity shows application_name at once, with no commit."""
     loss = min(learner.history[-1].loss for learner in learners)
     seconds_left = round(learners[0].history[-1].seconds * (stopping.most_epochs - epoch))
     bound = "<" if stopping.may_stop_early else ""
-    left = [] if _stages else [f"{bound}{seconds_left}s left"]
-    status = ", ".join([*_stages, f"epoch {epoch}/{stopping.most_epochs}", f"loss {loss:.4g}", *left])
+    stages = [*_stages, *filter(None, [run])]
+    left = [] if stages else [f"{bound}{seconds_left}s left"]
+    status = ", ".join([*stages, f"epoch {epoch}/{stopping.most_epochs}", f"loss {loss:.4g}", *left])
     session.set_local("application_name", f"pgkeras {status}"[:_LONGEST_STATUS])
 
 

@@ -9,7 +9,7 @@ from typing import Protocol
 from pgkeras.engine.driver.averaging import Averaging, looking_ahead, trained_weights
 from pgkeras.engine.driver.cluster import Cluster, Place
 from pgkeras.engine.driver.learner import SECTIONS, Learner, State
-from pgkeras.engine.driver.passes import Passes, Task, buffer_order
+from pgkeras.engine.driver.passes import Assignment, Passes, buffer_order
 from pgkeras.engine.driver.streaming import free_place, waves
 from pgkeras.engine.packing.pack import TRAINING
 from pgkeras.spec.messages.passes import Trained
@@ -50,8 +50,8 @@ class Averaged:
         learner.state = looking_ahead(passes.cluster, learner, mean)
         results: list[Trained] = []
         for wave in waves(passes.cluster, passes.packed.shards_of(TRAINING)):
-            tasks = {place: Task(learner, shard) for place, shard in wave.items()}
-            trained = passes.train(tasks, number, learner.round_plan.rounds)
+            assignments = {place: Assignment(learner, shard) for place, shard in wave.items()}
+            trained = passes.train(assignments, number, learner.round_plan.rounds)
             self.averaging.fold(passes.transfer, learner, trained, earlier=results)
             results.extend(trained.values())
         if results:
@@ -83,12 +83,12 @@ class Hopping:
         return results
 
 
-def _next_hops(cluster: Cluster, routes: Mapping[Learner, list[int]]) -> dict[Place, Task]:
+def _next_hops(cluster: Cluster, routes: Mapping[Learner, list[int]]) -> dict[Place, Assignment]:
     """Take the first shard off each route that can go on now. Those with the furthest to go choose first."""
-    wave: dict[Place, Task] = {}
+    wave: dict[Place, Assignment] = {}
     for learner in sorted(routes, key=lambda each: -len(routes[each])):
         route = routes[learner]
-        in_step = all(buffer_order(task.learner) == buffer_order(learner) for task in wave.values())
+        in_step = all(buffer_order(assignment.learner) == buffer_order(learner) for assignment in wave.values())
         if route and in_step and (place := free_place(cluster, route[0], wave)):
-            wave[place] = Task(learner, route.pop(0))
+            wave[place] = Assignment(learner, route.pop(0))
     return wave

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Callable, NamedTuple
 
-from pgkeras.engine.driver import progress
-from pgkeras.engine.driver.driver import Driver, Report, Strategy
+from pgkeras.engine.driver.driver import Driver, Report, Run, Strategy
 from pgkeras.engine.driver.epochs import ordinary_schedule
 from pgkeras.engine.driver.evaluation import Evaluator, EveryEpoch, LaterTrial
 from pgkeras.engine.driver.learner import Learner, State
@@ -77,11 +76,11 @@ class Search:
 def best_in_turn(
     driver: Driver,
     learners: Sequence[Learner],
-    new_stopping: Callable[[], Stopping],
+    stopping: Stopping,
     grace_epochs: int,
     note: Callable[[Learner, str], None],
     count: int,
-) -> list[Learner]:
+) -> Generator[Run, None, list[Learner]]:
     """Train each as an ordinary fit does, unless it falls behind those before it.
 
     Returns up to `count` of those that finished, the best first. Only they keep their states.
@@ -89,13 +88,14 @@ def best_in_turn(
     """
     best: list[Learner] = []
     for number, learner in enumerate(learners):
-        stopping = Pruning(new_stopping(), learners[:number], grace_epochs)
-        strategy = Strategy(ordinary_schedule(), LaterTrial() if number else EveryEpoch(), stopping, lambda *_: None)
-        with progress.stage(f"trial {number + 1}/{len(learners)}"):
-            driver.train([learner], strategy)
-        note(learner, stopping.outcome)
+        pruning = Pruning(stopping, learners[:number], grace_epochs)
+        strategy = Strategy(ordinary_schedule(), LaterTrial() if number else EveryEpoch(), pruning, lambda *_: None)
+        yield Run(driver, [learner], strategy, f"trial {number + 1}/{len(learners)}")
+        outcome = pruning.outcome(learner)
+        assert outcome is not None
+        note(learner, outcome)
         rivals = [*best, learner]
-        if stopping.outcome == "finished" or learner.ranking_loss < best[0].ranking_loss:
+        if outcome == "finished" or learner.ranking_loss < best[0].ranking_loss:
             best = sorted(rivals, key=lambda each: each.ranking_loss)[:count]
         for beaten in set(rivals).difference(best):
             beaten.state = State()

@@ -1,116 +1,108 @@
-"""When training stops, and which epoch's state is kept."""
+"""When training stops, and which epoch's state is kept.
+
+A rule reads only the learners' histories and holds no state, so a stored fit can resume under it.
+"""
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
-from pgkeras.engine.driver.learner import Epoch, Learner, State
+from pgkeras.engine.driver.learner import Epoch, Learner
 
 _LEAST_GAIN = 1e-4
 """A gain is a fall by this share of the first epoch's loss. A smaller fall does not reset the patience."""
 
 
 class Stopping(Protocol):
-    most_epochs: int
-    may_stop_early: bool
+    may_stop_early: ClassVar[bool]
 
-    def should_stop(self, learners: Sequence[Learner]) -> bool:
-        """Called after every epoch, the last included."""
+    @property
+    def most_epochs(self) -> int: ...
 
-    def conclude(self, learners: Sequence[Learner]) -> None:
-        """Leave each learner with the state to keep."""
+    def should_stop(self, learners: Sequence[Learner]) -> bool: ...
+
+    def best_epoch(self, learner: Learner) -> Epoch | None:
+        """Return the epoch to go back to at the end, or None to keep the latest."""
 
 
+@dataclass(frozen=True)
 class FixedEpochs:
-    may_stop_early = False
-
-    def __init__(self, epochs: int) -> None:
-        self.most_epochs = epochs
+    may_stop_early: ClassVar[bool] = False
+    most_epochs: int
 
     def should_stop(self, learners: Sequence[Learner]) -> bool:
         return False
 
-    def conclude(self, learners: Sequence[Learner]) -> None:
-        pass
+    def best_epoch(self, learner: Learner) -> Epoch | None:
+        return None
 
 
-@dataclass
-class _Best:
-    epoch: Epoch | None = None
-    state: State | None = None
-    loss_at_last_gain: float = math.inf
-    epochs_without_gain: int = 0
-
-
+@dataclass(frozen=True)
 class Patience:
     """Stops once no learner has gained for `patience` epochs, and takes each back to its best epoch."""
 
-    may_stop_early = True
-
-    def __init__(self, most_epochs: int, patience: int, least_gain: float = 0) -> None:
-        """A fall of less than `least_gain`, as a share of the loss, is no gain either."""
-        self._least_gain = least_gain
-        self.most_epochs = most_epochs
-        self._patience = patience
-        self._best: dict[Learner, _Best] = defaultdict(_Best)
+    may_stop_early: ClassVar[bool] = True
+    most_epochs: int
+    patience: int
+    least_gain: float = 0
+    """A fall of less than this share of the loss is no gain either."""
 
     def should_stop(self, learners: Sequence[Learner]) -> bool:
-        for learner in learners:
-            self._note_epoch(learner)
-        return all(self._best[learner].epochs_without_gain >= self._patience for learner in learners)
+        return all(self._epochs_without_gain(learner.history) >= self.patience for learner in learners)
 
-    def conclude(self, learners: Sequence[Learner]) -> None:
-        for learner in learners:
-            best = self._best[learner]
-            if best.state is not None:
-                learner.state = best.state
-                learner.kept = best.epoch
+    def best_epoch(self, learner: Learner) -> Epoch | None:
+        return min(_finite(learner.history), key=lambda epoch: epoch.loss, default=None)
 
-    def _note_epoch(self, learner: Learner) -> None:
-        best, latest = self._best[learner], learner.history[-1]
-        if latest.loss < (best.epoch.loss if best.epoch else math.inf):
-            best.epoch = latest
-            best.state = learner.state
-        least_fall = max(_LEAST_GAIN * abs(learner.history[0].loss), self._least_gain * abs(latest.loss))
-        if latest.loss < best.loss_at_last_gain - least_fall:
-            best.loss_at_last_gain = latest.loss
-            best.epochs_without_gain = 0
-        else:
-            best.epochs_without_gain += 1
+    def _epochs_without_gain(self, history: Sequence[Epoch]) -> int:
+        count, loss_at_last_gain = 0, math.inf
+        for epoch in history:
+            count += 1
+            least_fall = max(_LEAST_GAIN * abs(history[0].loss), self.least_gain * abs(epoch.loss))
+            if epoch.loss < loss_at_last_gain - least_fall:
+                count, loss_at_last_gain = 0, epoch.loss
+        return count
 
 
+@dataclass(frozen=True)
 class Pruning:
     """Adds to another rule: a trial stops if it diverges, or if a third of its rivals did better in as many epochs."""
 
-    may_stop_early = True
+    may_stop_early: ClassVar[bool] = True
+    otherwise: Stopping
+    rivals: Sequence[Learner]
+    grace_epochs: int
 
-    def __init__(self, otherwise: Stopping, rivals: Sequence[Learner], grace_epochs: int) -> None:
-        self.most_epochs = otherwise.most_epochs
-        self.outcome = "finished"
-        self._otherwise = otherwise
-        self._rivals = rivals
-        self._grace_epochs = grace_epochs
+    @property
+    def most_epochs(self) -> int:
+        return self.otherwise.most_epochs
 
     def should_stop(self, learners: Sequence[Learner]) -> bool:
         (learner,) = learners
+        return self.outcome(learner) is not None
+
+    def best_epoch(self, learner: Learner) -> Epoch | None:
+        return self.otherwise.best_epoch(learner)
+
+    def outcome(self, learner: Learner) -> str | None:
+        """Return why the trial stops after its latest epoch, or None if it goes on."""
         epochs = len(learner.history)
         if not math.isfinite(learner.history[-1].loss):
-            self.outcome = "diverged"
-        elif self._otherwise.should_stop(learners) or epochs == self.most_epochs:
-            return True
-        elif epochs >= self._grace_epochs and self._rivals:
-            losses = sorted(_least_loss(rival, epochs) for rival in self._rivals)
+            return "diverged"
+        if self.otherwise.should_stop([learner]) or epochs == self.most_epochs:
+            return "finished"
+        if epochs >= self.grace_epochs and self.rivals:
+            losses = sorted(_least_loss(rival, epochs) for rival in self.rivals)
             if _least_loss(learner, epochs) > losses[len(losses) // 3]:
-                self.outcome = "given up"
-        return self.outcome != "finished"
-
-    def conclude(self, learners: Sequence[Learner]) -> None:
-        self._otherwise.conclude(learners)
+                return "given up"
+        return None
 
 
 def _least_loss(learner: Learner, epochs: int) -> float:
-    return min((epoch.loss for epoch in learner.history[:epochs] if math.isfinite(epoch.loss)), default=math.inf)
+    return min((epoch.loss for epoch in _finite(learner.history[:epochs])), default=math.inf)
+
+
+def _finite(history: Sequence[Epoch]) -> list[Epoch]:
+    return [epoch for epoch in history if math.isfinite(epoch.loss)]

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from pgkeras.tasks.anomaly.spec import ANOMALY
 from pgkeras.db import citus, hashing, models, pinning, store
 from pgkeras.db.dialect import dialect, engine_settings
 from pgkeras.db.models import StoredModel
@@ -20,7 +19,6 @@ from pgkeras.engine.packing.rows import record_sql
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving import cache
 from pgkeras.engine.serving.answers import numbers_in_row
-from pgkeras.errors import WRONG_OBJECT_TYPE, PgKerasError
 from pgkeras.protocol import rows_for_outputs
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.codec import SomeMessage
@@ -168,9 +166,7 @@ class Scorer:
 
 
 def require_target(model: StoredModel) -> None:
-    if model.encoding.targets[0].TASK == ANOMALY:
-        message = f"{model.table} finds anomalies, so it has no target to be judged by"
-        raise PgKerasError(WRONG_OBJECT_TYPE, message, hint="Use madlib_score, madlib_explain or madlib_drift.")
+    model.encoding.targets[0].require_truths(model.table)
 
 
 @contextmanager

@@ -7,8 +7,11 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from pgkeras.columns.spec import Target
+from pgkeras.errors import WRONG_OBJECT_TYPE, PgKerasError
 
 ANOMALY = "anomaly"
+NAMES = (ANOMALY,)
+FUNCTION = "madlib_fit"
 MOST_COPIES = 64
 
 _MEDIAN_SCORE = 0.05
@@ -37,7 +40,12 @@ class Anomaly(Target):
     def examples_per_row(self) -> int:
         return self.copies
 
+    def require_truths(self, model: object) -> None:
+        message = f"{model} finds anomalies, so it has no target to be evaluated against"
+        raise PgKerasError(WRONG_OBJECT_TYPE, message, hint="Use madlib_score, madlib_explain or madlib_drift.")
+
     def scaled_to(self, median: float, high: float) -> Anomaly:
+        """Return this target calibrated to the median and the 99th percentile of the training rows' outputs."""
         spread = max(high - median, 0.01) / math.log(1 / _MEDIAN_SCORE - 1)
         return replace(self, centre=max(high, median + 0.01), spread=spread)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,6 +12,15 @@ from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import RowLayout
+from pgkeras.spec.records import Message
+
+
+class Pass(Protocol):
+    """One reading of a shard's buffers."""
+
+    def feed(self, buffer: Payload, name: str | None) -> None: ...
+
+    def finish(self) -> Message: ...
 
 
 class Columns(NamedTuple):

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pgkeras.tasks.anomaly.spec import ANOMALY
 from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.protocol import MAX_KEPT_BYTES, Payload
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import RowLayout
-from pgkeras.tasks.anomaly.worker import task as anomalies
-from pgkeras.worker.data.buffers import BufferReader
+from pgkeras.worker.data.buffers import BufferReader, Columns
 from pgkeras.worker.data.vectorizer import Vectorizer
 
 
@@ -27,8 +26,19 @@ class ExampleSource(Protocol):
     def decode(self, buffer: Payload, name: str | None = None) -> Examples: ...
 
 
+class TrainingData(ExampleSource, Protocol):
+    """`decode` gives the examples that are scored."""
+
+    def for_training(self, seed: int) -> ExampleSource:
+        """Return the source of one training pass's examples."""
+
+
+ForFit = Callable[[Vectorizer, Columns, Payload], Columns]
+"""Turns the rows of a buffer into those that a fit learns from."""
+
+
 class Decoder:
-    def __init__(self, encoding: Encoding, layout: RowLayout, for_fit: bool = False) -> None:
+    def __init__(self, encoding: Encoding, layout: RowLayout, for_fit: ForFit | None = None) -> None:
         self.encoding = encoding
         self._for_fit = for_fit
         self._reader = BufferReader(encoding, layout)
@@ -46,9 +56,7 @@ class Decoder:
             return self._kept[name]
         columns = self._reader.read(buffer)
         if self._for_fit:
-            columns = self._vectorizer.without_outliers(columns)
-            if self.encoding.targets[0].TASK == ANOMALY:
-                columns = anomalies.training_examples(self._vectorizer, columns, buffer)
+            columns = self._for_fit(self._vectorizer, columns, buffer)
         examples = Examples(self._vectorizer.inputs(columns), self._vectorizer.truths(columns))
         if name is not None:
             self._kept_bytes += sum(array.nbytes for array in [*examples.inputs, *examples.truths])

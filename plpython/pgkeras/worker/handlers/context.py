@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pgkeras.protocol import Payload
-from pgkeras.spec.messages.codec import Message
 from pgkeras.worker import runtime
+from pgkeras.worker.data.buffers import Pass
 from pgkeras.worker.model.served import ServedModels
 
 if TYPE_CHECKING:
     from pgkeras.worker.train.job import Job
-
-
-class Pass(Protocol):
-    def feed(self, buffer: Payload, name: str | None) -> None: ...
-    def finish(self) -> Message: ...
 
 
 class Context:

@@ -24,17 +24,16 @@ from pgkeras.spec.messages.passes import (
     buffer_name,
 )
 from pgkeras.spec.seeds import pass_seed
-from pgkeras.worker.data.measuring import MeasuringPass
-from pgkeras.worker.handlers.context import Context, Pass
-from pgkeras.tasks.forecast.worker.survey import survey_pass
+from pgkeras.tasks.worker import task_of
+from pgkeras.worker.data.buffers import Pass
+from pgkeras.worker.handlers.context import Context
 
 if TYPE_CHECKING:
     from pgkeras.worker.train.passes import TrainingPass
 
 
 def begin_measuring(context: Context, request: BeginMeasuring) -> None:
-    forecast = request.encoding.forecast
-    context.current_pass = survey_pass(forecast) if forecast else MeasuringPass(request.encoding)
+    context.current_pass = task_of(request.encoding).measuring_pass(request.encoding)
 
 
 def begin_training(context: Context, request: BeginTraining) -> None:

@@ -22,24 +22,17 @@ from pgkeras.spec.messages.serving import (
 )
 from pgkeras.spec.network import architecture, families
 from pgkeras.spec.recipe import Recipe
+from pgkeras.tasks.worker import task_of
 from pgkeras.worker.handlers.context import Context
-from pgkeras.worker.model.served import ServedModel
 from pgkeras.worker.runtime import KerasForbiddenError
 
 _NOT_FOUND = Applied(found=False)
 
 
-def _new_model(network: architecture.Architecture, encoding: Encoding, recipe: Recipe, with_keras: bool) -> ServedModel:
-    if encoding.forecast is None:
-        return ServedModel(network, encoding, recipe, with_keras)
-    from pgkeras.tasks.forecast.worker.served import ServedForecaster  # Late, to spare a shared worker's memory.
-
-    return ServedForecaster(network, encoding)
-
-
 def begin_loading(context: Context, request: BeginLoading) -> None:
     context.served.make_room()
-    model = _new_model(families.read(request.architecture), request.encoding, request.recipe, request.with_keras)
+    network = families.read(request.architecture)
+    model = task_of(request.encoding).served(network, request.encoding, request.recipe, request.with_keras)
     model.add_weights(request.payload)
     context.served.loading = model
 
@@ -63,8 +56,9 @@ def share_model(context: Context, request: ShareModel) -> Shared:
         context.served.make_room()
         network = families.read(architecture.parse(request.architecture))
         encoding = records.load(Encoding, json.loads(request.encoding))
+        recipe = records.load(Recipe, json.loads(request.recipe))
         try:
-            model = _new_model(network, encoding, records.load(Recipe, json.loads(request.recipe)), with_keras=False)
+            model = task_of(encoding).served(network, encoding, recipe, with_keras=False)
         except KerasForbiddenError:
             return Shared(None)
         model.add_weights(request.payload)

@@ -17,7 +17,7 @@ from pgkeras.worker.model.network import Network
 
 
 def check_metrics(network: Network, recipe: Recipe) -> None:
-    """Before training, refuse a metric that cannot judge this network's outputs."""
+    """Before training, refuse a metric that does not suit this network's outputs."""
     for target, units in zip(network.targets, network.units, strict=True):
         codec = target_codec(target)
         for call in recipe.metrics:

@@ -12,21 +12,18 @@ import numpy as np
 import tensorflow as tf
 
 from pgkeras.columns.worker.codecs import target_codec
-from pgkeras.errors import INVALID_PARAMETER, PgKerasError
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network import ensemble, topology
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
-from pgkeras.tasks.forecast.spec.forecast import Forecast
+from pgkeras.tasks.worker import RowLosses, task_of
 from pgkeras.worker import custom
-from pgkeras.worker.model import answers, building, losses
+from pgkeras.worker.model import answers, building
 from pgkeras.worker.model.id_checks import IdChecks
 from pgkeras.worker.model.variables import FlatVariables
-from pgkeras.tasks.forecast.worker.loss import pinball_losses
 
 Tensor = Any
-RowLosses = Callable[[Sequence[Tensor], Sequence[Tensor], Tensor], Tensor]
-"""Takes a batch's truths, its outputs, and the number of its first rows that are real rather than padding."""
+
 
 _ACTIVATION_VALUES = 4_000_000
 # Kernels round the rows after the last whole vector in another way. Equal rows would then not tie in a ranking.
@@ -40,6 +37,7 @@ class Network:
         self.is_dense = topology.is_dense(architecture)
         self.ensemble = ensemble.settings_of(architecture)
         self.targets = encoding.targets
+        self._task = task_of(encoding)
         answers.check_outputs(self.targets, [tuple(output.shape[1:]) for output in self.model.outputs])
         self.units = [output.shape[1] for output in self.model.outputs]
         self.activations = [output.activation for output in topology.outputs(architecture)]
@@ -66,32 +64,7 @@ class Network:
         return self._members(inputs if len(inputs) > 1 else inputs[0], training=True)
 
     def loss_function(self, recipe: Recipe) -> RowLosses:
-        """Gives each row's loss over all the outputs, without penalties."""
-        if isinstance(self.targets[0], Forecast):
-            return pinball_losses
-        loss = losses.make_loss(recipe.loss, recipe.function_table)
-        weights = recipe.loss_weights or [1.0] * len(self.targets)
-        if len(weights) != len(self.targets):
-            raise PgKerasError(
-                INVALID_PARAMETER, f"loss_weights has {len(weights)} values for {len(self.targets)} outputs"
-            )
-        if 1 in self.units and "categorical" in recipe.loss.name.lower():
-            message = f'the loss "{recipe.loss.name}" needs an output for each class, but the output layer has 1 unit'
-            raise PgKerasError(INVALID_PARAMETER, message, hint="For one sigmoid unit, use binary_crossentropy.")
-
-        def row_losses(truths: Sequence[Tensor], outputs: Sequence[Tensor], real_rows: Tensor) -> Tensor:
-            total = 0.0
-            for units, weight, truth, output in zip(self.units, weights, truths, outputs, strict=True):
-                if tf.as_dtype(truth.dtype).is_integer:
-                    truth = tf.maximum(truth, 0)
-                    as_number = units == 1 or losses.takes_class_numbers(recipe.loss)
-                    truth = tf.cast(truth[:, None], tf.float32) if as_number else tf.one_hot(truth, units)
-                of_output = loss(truth, output)
-                correction = losses.mean_correction(recipe.loss, truth, output, real_rows)
-                total += weight * (of_output if correction is None else of_output * correction)
-            return total
-
-        return row_losses
+        return self._task.loss_function(recipe, self.units)
 
     def penalty(self) -> Tensor:
         return tf.add_n([tf.constant(0.0), *(tf.cast(tf.reduce_sum(each), tf.float32) for each in self.model.losses)])
@@ -113,10 +86,10 @@ class Network:
             self._scorers[key] = self._scorer(recipe)
         scorer = self._scorers[key]
         scores = _joined([scorer(*pair) for pair in zip(self._batches(inputs), self._batches(truths), strict=True)])
-        if odd := len(inputs[0]) % self._vector_rows:  # Only outputs are redone, since padding changes a loss.
-            _, *outputs = scorer(*(self._padded([array[-odd:] for array in arrays]) for arrays in (inputs, truths)))
+        if rest := len(inputs[0]) % self._vector_rows:  # Only outputs are redone, since padding changes a loss.
+            _, *outputs = scorer(*(self._padded([array[-rest:] for array in arrays]) for arrays in (inputs, truths)))
             for output, redone in zip(scores[1:], outputs, strict=True):
-                output[-odd:] = redone.numpy()[:odd]
+                output[-rest:] = redone.numpy()[:rest]
         return scores
 
     def input_specs(self, *leading: int | None) -> list[tf.TensorSpec]:

@@ -1,145 +1,75 @@
-"""Stored models, loaded to predict or to evaluate."""
+"""The stored models that a worker has loaded, whatever their tasks."""
 
 from __future__ import annotations
 
-import functools
 import gc
-import math
-from typing import TYPE_CHECKING
+from abc import ABC, abstractmethod
 
 import numpy as np
-import orjson
 
 from pgkeras import requests
+from pgkeras.errors import PgKerasError
 from pgkeras.protocol import Payload
 from pgkeras.spec import records
-from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.messages.serving import Applied, Form, Question, RowForm, RowLayout, Shuffles, TableForm
-from pgkeras.spec.network.architecture import Architecture
-from pgkeras.spec.network.ensemble import settings_of
+from pgkeras.spec.messages.serving import Applied, Form, RowForm, RowLayout, Shuffles
 from pgkeras.spec.profile import Noise
-from pgkeras.spec.recipe import Recipe
-from pgkeras.worker import runtime
-from pgkeras.worker.data.buffers import BufferReader
-from pgkeras.worker.data.examples import Decoder
-from pgkeras.worker.data.json_rows import RowReader
-from pgkeras.worker.data.vectorizer import FlatRows, Vectorizer
-from pgkeras.worker.model import answers
-from pgkeras.worker.model.numpy_graph import for_rows
-from pgkeras.worker.model.shapley import shapley_values
-from pgkeras.worker.profile.noise import noise_of
-from pgkeras.worker.profile.references import read_references
-
-if TYPE_CHECKING:
-    from pgkeras.worker.metrics.importance import ImportancePass
-    from pgkeras.worker.train.passes import ScoringPass
+from pgkeras.worker.data.buffers import Pass
 
 _MAX_BYTES = 512 * 1024**2
-# What a model takes besides its weights.
-_NUMPY_BYTES = 256 * 1024
-_KERAS_BYTES = 8 * 1024**2
-_BYTES_PER_CHARACTER = 20
-"""A loaded encoding takes about this much memory for each character of its JSON."""
 
 
-class ServedModel:
-    """A plain dense network runs on numpy, so that a connection which only predicts never loads TensorFlow."""
+class ServedModel(ABC):
+    """A model gets its weights in parts, and then answers the requests that its task has."""
 
-    def __init__(self, architecture: Architecture, encoding: Encoding, recipe: Recipe, with_keras: bool) -> None:
-        self._encoding = encoding
-        self._recipe = recipe
-        self._vectorizer = Vectorizer(encoding)
-        self._rows = RowReader(self._vectorizer.features)
-        self._buffers = BufferReader(self._encoding, "records", with_targets=False)
+    def __init__(self, weight_bytes: int) -> None:
+        self.weight_bytes = weight_bytes
         self._received = 0
-        self._dense = None if with_keras else for_rows(architecture)
-        self._ensemble = settings_of(architecture)
-        if self._dense:
-            self.weight_bytes = 4 * self._dense.weight_count
-            self._flat = bytearray()
-        else:
-            runtime.require_keras()
-            from pgkeras.worker.model.network import Network
+        self._flat = bytearray()
 
-            self._network = Network(architecture, self._encoding, seed=0)
-            self.weight_bytes = self._network.weights.size
-
-    @functools.cached_property
+    @property
+    @abstractmethod
     def memory_bytes(self) -> int:
         """Estimate the memory that the loaded model takes."""
-        encoding_bytes = _BYTES_PER_CHARACTER * len(records.to_json(self._encoding))
-        return self.weight_bytes + encoding_bytes + (_NUMPY_BYTES if self._dense else _KERAS_BYTES)
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.frombuffer(self._flat, np.float32)
 
     def add_weights(self, part: Payload) -> None:
         if self._received + len(part) > self.weight_bytes or len(part) % 4:
             raise records.wrong_weight_size(self.weight_bytes, "more")
-        if self._dense:
-            self._flat += part
-        else:
-            self._network.weights.write(self._received, part)
+        self.keep_weights(self._received, part)
         self._received += len(part)
+
+    def keep_weights(self, start: int, part: Payload) -> None:
+        self._flat += part
 
     def complete(self) -> None:
         if self._received != self.weight_bytes:
-            raise records.wrong_weight_size(self.weight_bytes, str(self._received))
-        if self._dense:
-            self._dense.load(np.frombuffer(self._flat, np.float32))
-            widths = [[*map(math.prod, each.input_shapes)] for each in (self._dense, self._encoding)]
-            sizes = self._ensemble
-            if widths[0] != widths[1] or (sizes and sizes != sizes.for_encoding(self._encoding)):
-                raise records.damaged("Its features do not fit its architecture.")
-            answers.check_outputs(self._encoding.targets, [self._dense.output_shape])
+            raise records.wrong_weight_size(self.weight_bytes, self._received)
+        self.prepare()
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Get ready to answer, now that all the weights have come."""
+
+    @abstractmethod
+    def predict_buffer(self, buffer: Payload, form: Form) -> Applied: ...
 
     def predict_row(self, row: Payload, form: RowForm) -> bytes:
-        """Return one row's prediction as float64 bytes."""
-        return self._predict(self._vectorizer.inputs_of_row(self._rows.read(row)), form).tobytes()
-
-    def predict_buffer(self, buffer: Payload, form: Form) -> Applied:
-        """Return a buffer's predictions as the text of a SQL array, with NULL for NaN."""
-        if isinstance(form, Question):
-            raise requests.malformed("The model is not a forecaster.")
-        numbers = self._predict(self._vectorizer.inputs(self._buffers.read(buffer)), form).ravel()
-        return Applied(found=True, payload=b"{%b}" % orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1])
+        raise _not_for_rows()
 
     def explain_row(self, row: Payload, references: str, label: int | None) -> bytes:
-        inputs = self._vectorizer.inputs_of_row(self._rows.read(row))
-        (values,) = self._predict(inputs, "probabilities")
-        if label is None:
-            label = int(values.argmax()) if self._encoding.targets[0].texts else 0
-        flat = self._flat_rows
-
-        def answer(rows: np.ndarray) -> np.ndarray:
-            return self._predict(flat.split(rows), "probabilities")[:, label]
-
-        starts = read_references(references, flat.width)
-        baseline, shares = shapley_values(answer, flat.join(inputs)[0], starts, flat.owners, values[label])
-        return bytes(np.r_[label, baseline, values[label], shares])
+        raise _not_for_rows()
 
     def gauge_row(self, row: Payload, noise: Noise) -> bytes:
-        inputs = self._vectorizer.inputs_of_row(self._rows.read(row))
-        outputs = self._outputs(inputs)
-        prediction = answers.in_form("probabilities", self._vectorizer.targets, outputs)
-        return bytes(np.r_[prediction[0], noise_of(noise, self._flat_rows.join([*inputs, *outputs]))])
+        raise _not_for_rows()
 
-    def scoring_pass(self, layout: RowLayout) -> ScoringPass:
-        from pgkeras.worker.train.passes import ScoringPass
+    def scoring_pass(self, layout: RowLayout) -> Pass:
+        raise _not_for_rows()
 
-        return ScoringPass(self._network, self._recipe, Decoder(self._encoding, layout), detailed=True)
-
-    def importance_pass(self, shuffles: Shuffles) -> ImportancePass:
-        from pgkeras.worker.metrics.importance import ImportancePass
-
-        return ImportancePass(self._network, self._recipe, self._encoding, shuffles)
-
-    def _predict(self, inputs: list[np.ndarray], form: TableForm) -> np.ndarray:
-        return answers.in_form(form, self._vectorizer.targets, self._outputs(inputs))
-
-    def _outputs(self, inputs: list[np.ndarray]) -> list[np.ndarray]:
-        return [self._dense(*inputs)] if self._dense else self._network.predict(inputs)
-
-    @functools.cached_property
-    def _flat_rows(self) -> FlatRows:
-        return FlatRows(self._encoding)
+    def importance_pass(self, shuffles: Shuffles) -> Pass:
+        raise _not_for_rows()
 
 
 class ServedModels:
@@ -172,3 +102,7 @@ class ServedModels:
     def add(self, name: str, model: ServedModel) -> None:
         model.complete()
         self._models[name] = model
+
+
+def _not_for_rows() -> PgKerasError:
+    return requests.malformed("The model does not predict from one row.")

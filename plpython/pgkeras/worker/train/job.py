@@ -11,13 +11,13 @@ import numpy as np
 from pgkeras.protocol import Payload
 from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.messages.training import Built, Definition, Layout, Sampling, Section
-from pgkeras.worker.data.examples import Decoder
+from pgkeras.spec.messages.training import Built, Definition, Layout, Section
+from pgkeras.tasks.worker import task_of
+from pgkeras.worker.data.examples import TrainingData
 from pgkeras.worker.metrics.tally import check_metrics
 from pgkeras.worker.model import building, compiling
 from pgkeras.worker.model.network import Network
 from pgkeras.worker.model.variables import FlatVariables
-from pgkeras.tasks.forecast.worker.examples import SeriesDecoder
 from pgkeras.worker.train.loop import TrainingLoop
 from pgkeras.worker.train.passes import ScoringPass, TrainingPass
 
@@ -40,14 +40,11 @@ class Job:
         self._selected: Definition | None = None
         self._compiled: dict[str, _Compiled] = {}
         """The key is all that a graph depends on. The entries run from the least to the most recently used."""
-        self._decoder: Decoder | SeriesDecoder | None = None
+        self._decoder: TrainingData | None = None
 
     def use_encoding(self, encoding: Encoding, layout: Layout) -> None:
         self.kept = set()
-        if isinstance(layout, Sampling):
-            self._decoder = SeriesDecoder(encoding, layout)
-        else:
-            self._decoder = Decoder(encoding, layout, for_fit=True)
+        self._decoder = task_of(encoding).training_data(encoding, layout)
 
     def select(self, definition: Definition) -> _Compiled:
         """Make this network the current one. Those that differ only in learning rate share one compiled loop."""

@@ -1,4 +1,4 @@
-"""The anomaly score. Its column is a constant that api/fitting/unlabelled.py adds to the source."""
+"""The anomaly score. Its column is a constant that task.py adds to the source."""
 
 from __future__ import annotations
 
@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pgkeras.tasks.anomaly.spec import ANOMALY, MOST_COPIES, Anomaly
 from pgkeras.columns.backend import fields
 from pgkeras.columns.backend.kinds import Answer, TargetKind, TargetProfile
 from pgkeras.db.catalog import Column
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.targets import plural
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
+from pgkeras.tasks.anomaly.spec import MOST_COPIES, Anomaly
 
 if TYPE_CHECKING:
     from pgkeras.engine.profile.source import Source
@@ -23,13 +22,6 @@ _LEAST_EXAMPLES = 4096
 
 
 class AnomalyKind(TargetKind[Anomaly]):
-    def profile(self, session: Session, source: Source, task: str | None, rows: int) -> TargetProfile | None:
-        if task != ANOMALY:
-            return None
-        profile = self.profile_again(session, source, Anomaly(source.target.name), rows)
-        session.notice(f"anomaly detection, with {plural(rows, 'row')}")
-        return profile
-
     def profile_again(self, session: Session, source: Source, target: Anomaly, rows: int) -> TargetProfile:
         if rows < _LEAST_ROWS:
             message = f"it takes at least {_LEAST_ROWS} rows to learn what is usual, and {source.relation} has {rows}"

@@ -1,4 +1,4 @@
-"""The anomaly score. worker/data/anomalies.py makes its training examples."""
+"""The anomaly score. task.py makes its training examples."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pgkeras.tasks.anomaly.spec import Anomaly
 from pgkeras.columns.number.worker import exact
 from pgkeras.columns.worker import fields
 from pgkeras.columns.worker.codecs import Counts, Metric, Metrics, TargetCodec, Tensor
+from pgkeras.tasks.anomaly.spec import Anomaly
 
 
 class AnomalyCodec(TargetCodec[Anomaly]):

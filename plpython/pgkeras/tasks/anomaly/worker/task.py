@@ -13,6 +13,7 @@ import numpy as np
 
 from pgkeras.columns.worker.codecs import FeatureCodec
 from pgkeras.protocol import Payload
+from pgkeras.tasks.supervised.worker.task import SupervisedTask
 from pgkeras.worker.data.buffers import Columns
 from pgkeras.worker.data.vectorizer import Vectorizer
 
@@ -28,7 +29,15 @@ _TARGET_SCALE = 3
 """This factor gives the scores about the spread of a standardised target."""
 
 
-def training_examples(vectorizer: Vectorizer, columns: Columns, buffer: Payload) -> Columns:
+class AnomalyTask(SupervisedTask):
+    def examples(self, vectorizer: Vectorizer, columns: Columns, buffer: Payload) -> Columns:
+        return _training_examples(vectorizer, columns, buffer)
+
+
+TASK = AnomalyTask()
+
+
+def _training_examples(vectorizer: Vectorizer, columns: Columns, buffer: Payload) -> Columns:
     """The examples depend only on the buffer, which is a random sample of the table."""
     target, features = vectorizer.targets[0].part, [codec.part for codec in vectorizer.features]
     random, rows = np.random.default_rng(zlib.crc32(buffer)), len(columns)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pgkeras.db.names import Relation, literal
-from pgkeras.tasks.forecast.backend.packing import batches, series_records
 from pgkeras.engine.serving.scoring import Scorer
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.serving import Question
+from pgkeras.tasks.forecast.backend.packing import batches, series_records
 from pgkeras.tasks.forecast.spec.clock import INTEGER
+from pgkeras.tasks.forecast.spec.encoding import forecast_of
 from pgkeras.tasks.forecast.spec.forecast import Forecast
 from pgkeras.tasks.forecast.spec.messages import Backtest
 
@@ -19,14 +20,14 @@ _METRICS = ("mase", "smape", "mae", "coverage", "seasonal_naive_mase", "seasonal
 
 
 def source_batches(scorer: Scorer, source: Relation) -> str:
-    session, forecast = scorer.cluster.session, scorer.model.encoding.settled_forecast()
+    session, forecast = scorer.cluster.session, forecast_of(scorer.model.encoding)
     records = series_records(session, forecast, source, forecast.clock.zone if forecast.clock else None)
     return batches(session, forecast, records, scorer.cluster.site_count)
 
 
 def forecast_query(scorer: Scorer, source: Relation, zoneless: str = "timestamptz") -> str:
     """The rows of madlib_forecast, with times that have no zone as `zoneless`. Scorer.request gives its $1."""
-    forecast = scorer.model.encoding.settled_forecast()
+    forecast = forecast_of(scorer.model.encoding)
     at, place = _moment(forecast, zoneless)
     first, steps = 1 + forecast.horizon, forecast.steps
     values = ", ".join(f"numbers[{first + block * steps} + place]" for block in range(3))

@@ -6,15 +6,15 @@ import re
 from collections import Counter
 
 from pgkeras import errors
-from pgkeras.tasks.forecast.backend.options import Options
 from pgkeras.db import casts, catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import label_sql
-from pgkeras.tasks.forecast.backend.packing import time_type_of
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.rounding import rounded_range
+from pgkeras.tasks.forecast.backend.options import Options
+from pgkeras.tasks.forecast.backend.packing import time_type_of
 from pgkeras.tasks.forecast.spec.forecast import MAX_SIGNALS, Forecast, Known
 
 _MAX_CATEGORIES = 16

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from pgkeras.tasks.forecast.backend.surveying import Extent
 from pgkeras.spec.calls import Call
 from pgkeras.spec.messages.training import Sampling
 from pgkeras.spec.recipe import Recipe
+from pgkeras.tasks.forecast.backend.surveying import Extent
 from pgkeras.tasks.forecast.spec.forecast import MAX_FOLDS, Forecast
 
 PATIENCE = 3

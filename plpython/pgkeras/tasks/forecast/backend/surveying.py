@@ -1,23 +1,22 @@
-"""Settling a forecast by passes over the packed series: its clock, then its seasons, then its features' effects."""
+"""Completing a forecaster by passes over the packed series: its clock, then its seasons, then its features' effects."""
 
 from __future__ import annotations
 
 import statistics
 from dataclasses import dataclass, replace
 
-from pgkeras.tasks.forecast.backend import estimates as findings
-from pgkeras.tasks.forecast.backend import steps
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.streaming import stream, waves
 from pgkeras.engine.packing.pack import TRAINING, Packed
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
-from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.codec import SomeMessage
 from pgkeras.spec.messages.passes import BeginMeasuring, Measured
 from pgkeras.spec.rounding import two_digits
+from pgkeras.tasks.forecast.backend import estimates, steps
 from pgkeras.tasks.forecast.spec.clock import Clock
-from pgkeras.tasks.forecast.spec.forecast import Forecast, windows_of
+from pgkeras.tasks.forecast.spec.encoding import encoding_of
+from pgkeras.tasks.forecast.spec.forecast import Forecast
 from pgkeras.tasks.forecast.spec.messages import TimeSurvey, ValueSurvey
 
 
@@ -31,15 +30,11 @@ class Extent:
     """Those with a value, as far back as a forecaster reads."""
     gaps: int
     longest: int
-    wild: int
-    wild_series: str
+    outliers: int
+    outlier_series: str
 
 
-def encoding_of(forecast: Forecast) -> Encoding:
-    return Encoding(windows_of(forecast), [forecast], joined=False)
-
-
-def settled(
+def surveyed(
     cluster: Cluster, packed: Packed, forecast: Forecast, zone: str, stated: Clock | None
 ) -> tuple[Forecast, Extent]:
     """`zone` is the one that the rows were packed in. Seasons that `forecast` has are kept."""
@@ -57,7 +52,7 @@ def settled(
     )
     values = _survey(cluster, packed, forecast, ValueSurvey)
     if forecast.seasons is None:
-        forecast = replace(forecast, seasons=findings.seasons_of(clock, values))
+        forecast = replace(forecast, seasons=estimates.seasons_of(clock, values))
         if forecast.known:
             values = _survey(cluster, packed, forecast, ValueSurvey)
     extent = Extent(
@@ -66,10 +61,10 @@ def settled(
         steps=sum(each.steps for each in values),
         gaps=sum(each.gaps for each in values),
         longest=max(each.longest for each in values),
-        wild=sum(each.wild for each in values),
-        wild_series=max(each.wild_series for each in values),
+        outliers=sum(each.outliers for each in values),
+        outlier_series=max(each.outlier_series for each in values),
     )
-    return replace(forecast, effects=findings.effects_of(values)), extent
+    return replace(forecast, effects=estimates.effects_of(values)), extent
 
 
 def _survey(cluster: Cluster, packed: Packed, forecast: Forecast, kind: type[SomeMessage]) -> list[SomeMessage]:

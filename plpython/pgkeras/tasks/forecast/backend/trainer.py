@@ -1,68 +1,103 @@
-"""Training a forecaster: first without the ends of the series, which judge and calibrate it, and then on all."""
+"""Training a forecaster: first without the ends of the series, which validate and calibrate it, and then on all."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
 
-from pgkeras.tasks.forecast.backend import applying
-from pgkeras.tasks.forecast.backend import calibration
-from pgkeras.tasks.forecast.backend.plan import PATIENCE, Plan
-from pgkeras.tasks.forecast.backend.surveying import encoding_of
+from pgkeras.db import store
 from pgkeras.db.models import Model, Training
-from pgkeras.db.session import Row
-from pgkeras.db.store import scratch_model
+from pgkeras.db.names import Destination, Relation
+from pgkeras.db.session import Session
 from pgkeras.engine.driver.averaging import RowWeightedMean
 from pgkeras.engine.driver.cluster import Cluster
-from pgkeras.engine.driver.driver import Driver, Strategy
+from pgkeras.engine.driver.driver import Driver, Run, Strategy
+from pgkeras.engine.driver.epochs import history_rows
 from pgkeras.engine.driver.evaluation import EpochScores
-from pgkeras.engine.driver.learner import Learner
+from pgkeras.engine.driver.learner import Learner, State
 from pgkeras.engine.driver.passes import Passes
 from pgkeras.engine.driver.progress import Notices, metrics_of
 from pgkeras.engine.driver.schedules import Averaged
 from pgkeras.engine.driver.stopping import FixedEpochs, Patience, Stopping
+from pgkeras.engine.fitting.trainer import Fitted, Trainer
 from pgkeras.engine.packing.pack import TRAINING, Packed
 from pgkeras.engine.serving.scoring import scorer_on
 from pgkeras.errors import OUT_OF_RANGE, PgKerasError
 from pgkeras.spec.messages.passes import Scores
 from pgkeras.spec.messages.serving import Question
 from pgkeras.spec.records import to_json
+from pgkeras.tasks.forecast.backend import applying, calibration, steps, wording
+from pgkeras.tasks.forecast.backend.columns import first_forecast
+from pgkeras.tasks.forecast.backend.options import Options
+from pgkeras.tasks.forecast.backend.packing import BUFFER_BYTES, dealt_series, series_records
+from pgkeras.tasks.forecast.backend.plan import PATIENCE, default_shards, is_enough, make_plan
+from pgkeras.tasks.forecast.backend.surveying import surveyed
 from pgkeras.tasks.forecast.spec import network
+from pgkeras.tasks.forecast.spec.encoding import encoding_of
 from pgkeras.tasks.forecast.spec.forecast import Forecast
 from pgkeras.tasks.forecast.spec.messages import Backtest
 
 _LAST_EPOCHS = 0.4
-"""Those on the whole series, as a share of those before."""
+"""The second run, on the whole series, has this share of the first run's epochs."""
 _LEAST_GAIN = 0.002
 _VALIDATED_BUFFERS = 2
-"""Of each shard."""
+"""Validation reads so many buffers of each shard."""
+_EXISTS_HINT = "Pass replace := true to overwrite the model."
+_ZONES_OF_ABBREVIATIONS = {
+    "CET": "Europe/Brussels",
+    "EET": "Europe/Athens",
+    "MET": "Europe/Brussels",
+    "WET": "Europe/Lisbon",
+    **dict.fromkeys(["Etc/UTC", "GMT", "Etc/GMT"], "UTC"),
+}
+"""As a TimeZone, the first four have summer time. After AT TIME ZONE they do not."""
 
 
-@dataclass
-class Trained:
-    model: Model
-    weights: list[bytes]
-    validation: Backtest
-    best_epoch: int | None
-    history: list[Row]
-    metrics: dict[str, float] | None
+class ForecastTrainer(Trainer):
+    def __init__(self, session: Session, options: Options, source: Relation) -> None:
+        self._session, self._options, self._source = session, options, source
+        self._seed = options.seed or 0
+        zone = session.value("SELECT current_setting('TimeZone')")
+        self._zone = _ZONES_OF_ABBREVIATIONS.get(zone, zone)
 
+    def claim(self) -> Destination:
+        options = self._options
+        return store.claim(self._session, options.model, bool(options.replace), ["_summary", "_state"], _EXISTS_HINT)
 
-@dataclass
-class Trainer:
-    cluster: Cluster
-    packed: Packed
-    plan: Plan
-    seed: int
+    def survey(self, cluster: Cluster, until_packed: ExitStack) -> int:
+        session, options = self._session, self._options
+        forecast, self._rows = first_forecast(session, options, self._source)
+        self._stated = None if options.step is None else steps.stated_clock(session, options.step, forecast.time_type)
+        self._forecast = replace(forecast, seasons=None if options.seasons is None else sorted(set(options.seasons)))
+        self._cluster, shards = cluster, options.shards or default_shards(self._rows)
+        cluster.open(shards, import_keras=is_enough(self._rows, forecast.horizon))  # The workers import it meanwhile.
+        return shards
 
-    def train(self, forecast: Forecast, stops_early: bool) -> Trained:
-        plan = self.plan
-        forecast = replace(forecast, units=plan.units, folds=plan.folds)
-        first = Learner(network.architecture(forecast), plan.recipe)
+    def pack(self, packed: Packed) -> None:
+        forecast, self._packed = self._forecast, packed
+        zone = self._zone if forecast.time_type == "timestamptz" else None
+        records = series_records(self._session, forecast, self._source, zone)
+        buffers = math.ceil(self._rows * forecast.row_bytes / packed.shards / BUFFER_BYTES) if forecast.series else 1
+        packed.add_buffers(dealt_series(self._session, records, packed.shards, buffers, self._seed))
+
+    def measure(self) -> None:
+        forecast, extent = surveyed(self._cluster, self._packed, self._forecast, self._zone, self._stated)
+        self._session.notice(wording.overview(forecast, extent))
+        if extent.gaps:
+            self._session.notice(wording.gaps(extent))
+        if extent.outliers:
+            self._session.notice(wording.outliers(extent))
+        self._extent, self._plan = extent, make_plan(forecast, extent, self._packed.shards, self._options.epochs)
+        self._forecast = replace(forecast, units=self._plan.units, folds=self._plan.folds)
+
+    def runs(self) -> Iterator[Run]:
+        plan, forecast = self._plan, self._forecast
+        self._first = first = Learner(network.architecture(forecast), plan.recipe)
         if plan.most_epochs:
-            patient = Patience(plan.most_epochs, PATIENCE, _LEAST_GAIN)
-            self._run(forecast, first, patient if stops_early else FixedEpochs(plan.most_epochs), holds_out=True)
+            patient, fixed = Patience(plan.most_epochs, PATIENCE, _LEAST_GAIN), FixedEpochs(plan.most_epochs)
+            yield self._run(forecast, first, patient if self._options.epochs is None else fixed, holds_out=True)
         else:
             first.keras_json = to_json(first.architecture)
             shapes = network.dense_shapes(forecast).values()
@@ -71,40 +106,55 @@ class Trainer:
         has_network = plan.most_epochs > 0
         forecast = replace(forecast, blend=calibration.usual_blend(has_network))
         forecast = replace(forecast, blend=calibration.chosen_blend(self._validate(forecast, first), has_network))
-        validation = self._validate(forecast, first)
-        forecast = replace(forecast, stretches=calibration.chosen_stretches(validation, has_network))
+        self._validation = self._validate(forecast, first)
+        self._forecast = replace(forecast, stretches=calibration.chosen_stretches(self._validation, has_network))
 
-        last = Learner(first.architecture, plan.recipe, first.state, first.epochs, keras_json=first.keras_json)
+        self._last = Learner(first.architecture, plan.recipe, first.state, first.epochs, keras_json=first.keras_json)
         if first.kept and forecast.blend[0]:
-            self._run(forecast, last, FixedEpochs(math.ceil(_LAST_EPOCHS * first.kept.number)), holds_out=False)
-        kept = last.kept or first.kept
-        history = [
-            {"epoch": epoch.number, "split": split, "metric": name, "value": value, "seconds": epoch.seconds}
-            for epoch in [*first.history, *last.history]
-            for split, metrics in metrics_of(epoch).items()
-            for name, value in metrics.items()
-        ]
-        best_epoch = first.kept.number if first.kept else None
-        metrics = metrics_of(kept)["training"] if kept else None
-        return Trained(_model(forecast, last), last.state.weights, validation, best_epoch, history, metrics)
+            epochs = FixedEpochs(math.ceil(_LAST_EPOCHS * first.kept.number))
+            yield self._run(self._forecast, self._last, epochs, holds_out=False)
 
-    def _run(self, forecast: Forecast, learner: Learner, stopping: Stopping, holds_out: bool) -> None:
-        layout = self.plan.sampling(holds_out)
-        driver = Driver(
-            self.cluster, self.packed, encoding_of(forecast), self.seed, self.plan.recipe.batch_size, layout
-        )
+    def finish(self) -> Fitted:
+        forecast, first, last, validation = self._forecast, self._first, self._last, self._validation
+        self._session.notice(wording.outcome(forecast, self._extent, has_network=bool(first.history)))
+        kept, metrics = last.kept or first.kept, applying.metrics(validation)
+        del metrics["coverage"]  # The intervals were calibrated on those very values.
+        result = {
+            "features": [column.name for column in forecast.known],
+            "series": self._extent.series,
+            "step": str(forecast.clock),
+            "seasons": forecast.seasons,
+            "horizon": forecast.horizon,
+            "blend": dict(zip(("network", "smoothing", "seasonal_naive"), forecast.blend)),
+            "rows": self._extent.rows,
+            "validation_rows": int(validation.counts.get("mae", 0)),
+            "epochs": last.epochs,
+            "best_epoch": first.kept.number if first.kept else None,
+            "metrics": metrics_of(kept)["training"] if kept else None,
+            "validation_metrics": metrics if validation.series else None,
+        }
+        arguments = {**asdict(self._options), "seed": self._seed, "shards": self._packed.shards}
+        history = history_rows([*first.history, *last.history])
+        return Fitted(_model(forecast, last), State(last.state.weights), str(self._source), result, arguments, history)
+
+    def _run(self, forecast: Forecast, learner: Learner, stopping: Stopping, holds_out: bool) -> Run:
+        batch_size, layout = self._plan.recipe.batch_size, self._plan.sampling(holds_out)
+        driver = Driver(self._cluster, self._packed, encoding_of(forecast), self._seed, batch_size, layout)
         if holds_out:
             driver.start(learner, threads=1)
         else:
-            self.cluster.session.notice("training on, with the ends of the series that were held out")
-        notices = Notices(self.cluster.session, stopping)
-        driver.train([learner], Strategy(Averaged(RowWeightedMean()), _Ends(holds_out), stopping, notices.report))
+            self._session.notice("training on, with the ends of the series that were held out")
+        report = Notices(self._session, stopping).report
+        return Run(driver, [learner], Strategy(Averaged(RowWeightedMean()), _Ends(holds_out), stopping, report))
 
     def _validate(self, forecast: Forecast, learner: Learner) -> Backtest:
-        """Through the code that will forecast."""
-        buffers = f"SELECT buffer FROM {self.packed.table.sql} WHERE n < {_VALIDATED_BUFFERS}"
-        session, model = self.cluster.session, _model(forecast, learner)
-        with scratch_model(session, model, learner.state.weights) as stored, scorer_on(self.cluster, stored) as scorer:
+        """Score the held-out ends with the same code that will later forecast."""
+        buffers = f"SELECT buffer FROM {self._packed.table.sql} WHERE n < {_VALIDATED_BUFFERS}"
+        session, model = self._session, _model(forecast, learner)
+        with (
+            store.scratch_model(session, model, learner.state.weights) as stored,
+            scorer_on(self._cluster, stored) as scorer,
+        ):
             return applying.backtest(scorer, buffers, Question("validate", applying.USUAL_COVERAGE, ""))
 
 

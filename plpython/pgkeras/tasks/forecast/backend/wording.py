@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from pgkeras.tasks.forecast.backend.surveying import Extent
 from pgkeras.columns.spec import listed
 from pgkeras.db.models import Model
 from pgkeras.db.session import Row
+from pgkeras.tasks.forecast.backend.surveying import Extent
+from pgkeras.tasks.forecast.spec.encoding import forecast_of
 from pgkeras.tasks.forecast.spec.forecast import METHODS, Forecast, Known
 from pgkeras.tasks.forecast.spec.network import dense_shapes
 
 
-def findings(forecast: Forecast, extent: Extent) -> str:
+def overview(forecast: Forecast, extent: Extent) -> str:
     series = f"{extent.series} series of up to {_counted(extent.longest, 'step')}"
     ahead = _counted(forecast.horizon, "step")
     return f'forecasting "{forecast.name}" {ahead} ahead for {series}; {_calendar(forecast)}'
@@ -23,9 +24,9 @@ def gaps(extent: Extent) -> str:
     return f"{extent.gaps} steps have no value ({share:.1%}), and count as gaps; if they mean zero, pass fill := 'zero'"
 
 
-def wild(extent: Extent) -> str:
+def outliers(extent: Extent) -> str:
     return (
-        f"found {_counted(extent.wild, 'wild value')}, as in {extent.wild_series}; "
+        f"found {_counted(extent.outliers, 'outlier')}, as in {extent.outlier_series}; "
         "such a value counts as the nearest of its series' others"
     )
 
@@ -34,9 +35,16 @@ def blend(forecast: Forecast) -> str:
     return ", ".join(f"{share:.0%} {method}" for method, share in zip(METHODS, forecast.blend) if share)
 
 
+def outcome(forecast: Forecast, extent: Extent, has_network: bool) -> str:
+    if has_network:
+        return f"the forecast is {blend(forecast)}, as the ends of the series favoured"
+    values = "1 value is" if extent.steps == 1 else f"{extent.steps} values are"
+    return f"{values} too few to train a network, so the forecast is {blend(forecast)}"
+
+
 def described_forecaster(model: Model) -> list[Row]:
     """The rows of madlib_describe."""
-    forecast = model.encoding.settled_forecast()
+    forecast = forecast_of(model.encoding)
     time = {"part": "time", "name": forecast.time_column, "type": forecast.time_type, "details": _calendar(forecast)}
     keys = [{"part": "series", "name": name, "type": "key"} for name in forecast.series]
     layers = [

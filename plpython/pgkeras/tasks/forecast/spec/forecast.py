@@ -133,6 +133,9 @@ class Forecast(Target):
     def suits(self, shape: Sequence[Optional[int]]) -> bool:
         return [*shape] == [MEMBERS * self.steps * len(QUANTILES)]
 
+    def require_row_predictions(self, model: object) -> None:
+        raise wrong_use(f"model {model}")
+
     def is_sound(self) -> bool:
         seasons = self.seasons or []
         clock_fits = self.clock is None or (
@@ -159,7 +162,7 @@ class Forecast(Target):
         )
 
     @property
-    def is_settled(self) -> bool:
+    def is_measured(self) -> bool:
         return self.clock is not None and self.seasons is not None and len(self.effects) == self.signals
 
 

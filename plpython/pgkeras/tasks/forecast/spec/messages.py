@@ -84,6 +84,6 @@ class ValueSurvey(Message):
     likenesses: list[Likeness]
     moments: list[list[float]]
     """For each signal: the series that show it, and the sums of their slopes' precisions times slope^0, ^1 and ^2."""
-    wild: int = 0
-    wild_series: str = ""
-    """One that has a wild value, as a message names it."""
+    outliers: int = 0
+    outlier_series: str = ""
+    """One that has an outlier, as a message names it."""

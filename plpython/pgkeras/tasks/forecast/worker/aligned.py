@@ -9,9 +9,9 @@ import numpy as np
 from pgkeras.tasks.forecast.spec.clock import MONTH
 from pgkeras.tasks.forecast.worker import grid
 from pgkeras.tasks.forecast.worker.checks import Checks
+from pgkeras.tasks.forecast.worker.outliers import clipped
 from pgkeras.tasks.forecast.worker.panel import Panel
 from pgkeras.tasks.forecast.worker.reading import Rows
-from pgkeras.tasks.forecast.worker.outliers import tamed
 
 _PANEL_CELLS = 256 * 1024
 _WIDTHS = np.array([factor << power for power in range(4, 16) for factor in (2, 3)])
@@ -101,10 +101,10 @@ class Aligned:
             offsets = np.arange(values.shape[1]) - end + 1
             values[np.isnan(values) & (offsets > -lengths[:, None]) & (offsets <= -ends[:, None])] = 0
         values[self.is_empty[members], end - 1] = forecast.typical
-        values[:, :end], is_wild = tamed(values[:, :end])
+        values[:, :end], is_outlier = clipped(values[:, :end])
         magnitude = np.fmax.reduce(np.abs(values[:, :end]), axis=1)
         magnitude[~(magnitude > 0)] = 1
         with np.errstate(over="ignore"):
             values = np.clip(values / magnitude[:, None], -1e30, 1e30)
         anchor = grid.places(self._clock, rows.walls[self._anchors[members]]) - self.is_empty[members]
-        return Panel(members, values[:, :end], values[:, end:], signals, magnitude, anchor + ends + 1, is_wild)
+        return Panel(members, values[:, :end], values[:, end:], signals, magnitude, anchor + ends + 1, is_outlier)

@@ -11,11 +11,12 @@ from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.protocol import MAX_KEPT_BYTES, Payload
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.training import Sampling
+from pgkeras.tasks.forecast.spec.encoding import forecast_of
 from pgkeras.tasks.forecast.spec.forecast import Forecast
-from pgkeras.worker.data.examples import Examples
 from pgkeras.tasks.forecast.worker.aligned import Aligned
 from pgkeras.tasks.forecast.worker.reading import Records, Rows
 from pgkeras.tasks.forecast.worker.windows import Windows
+from pgkeras.worker.data.examples import Examples
 
 _WINDOWS_PER_SERIES = 8
 """Reading a series costs more than cutting it, so an epoch takes at least so many windows from each that it reads."""
@@ -28,7 +29,7 @@ class SeriesDecoder:
 
     def __init__(self, encoding: Encoding, sampling: Sampling) -> None:
         self.encoding = encoding
-        self.forecast = encoding.settled_forecast()
+        self.forecast = forecast_of(encoding)
         self.sampling = sampling
         self._kept: dict[str, Records] = {}
         self._kept_bytes = 0

@@ -10,8 +10,7 @@ import numpy as np
 
 from pgkeras.errors import unusable_output
 from pgkeras.tasks.forecast.spec.forecast import COVERAGES, QUANTILES, Forecast, normal_stretch
-from pgkeras.tasks.forecast.worker import smoothing
-from pgkeras.tasks.forecast.worker import short_series as young
+from pgkeras.tasks.forecast.worker import short_series, smoothing
 from pgkeras.tasks.forecast.worker.numpy_network import NumpyNetwork
 from pgkeras.tasks.forecast.worker.panel import Panel
 from pgkeras.tasks.forecast.worker.windows import Windows
@@ -57,7 +56,7 @@ class Methods:
         deviations += np.where(self.floor == 0, deviations * np.maximum(cut.profile, -1), 0)
         naive = cut.seasonal_naive + cut.effect
         if forecast.seasons:
-            share, deviation = young.repetition(windows, forecast.season)
+            share, deviation = short_series.repetition(windows, forecast.season)
             cycles = 1 + np.arange(forecast.steps) // forecast.season
             smooth += share * (naive - smooth)
             deviations += share * (deviation * np.sqrt(cycles) - deviations)

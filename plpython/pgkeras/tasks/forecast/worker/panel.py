@@ -24,8 +24,8 @@ class Panel:
     magnitude: np.ndarray
     origin: np.ndarray
     """The place on the calendar of the first step ahead, in steps."""
-    is_wild: np.ndarray
-    """Which of `past` stand for a wild value."""
+    is_outlier: np.ndarray
+    """Which of `past` stand for an outlier."""
 
     @property
     def end(self) -> int:

@@ -7,13 +7,12 @@ import orjson
 
 from pgkeras import requests
 from pgkeras.protocol import Payload
-from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages import codec
-from pgkeras.spec.messages.serving import Applied, Form, Question, RowForm
+from pgkeras.spec.messages.serving import Applied, Form, Question
 from pgkeras.spec.network.architecture import Architecture
+from pgkeras.tasks.forecast.spec.encoding import forecast_of
 from pgkeras.tasks.forecast.spec.forecast import wrong_use
-from pgkeras.worker.model.served import ServedModel
 from pgkeras.tasks.forecast.worker.aligned import Aligned
 from pgkeras.tasks.forecast.worker.backtest import Totals
 from pgkeras.tasks.forecast.worker.examples import folds
@@ -21,8 +20,9 @@ from pgkeras.tasks.forecast.worker.methods import Methods
 from pgkeras.tasks.forecast.worker.numpy_network import NumpyNetwork
 from pgkeras.tasks.forecast.worker.panel import Panel
 from pgkeras.tasks.forecast.worker.reading import Records, Rows
+from pgkeras.worker.model.served import ServedModel
 
-_OWN_BYTES = 256 * 1024
+_OVERHEAD_BYTES = 256 * 1024
 _MAX_ANSWER_VALUES = 32 * 1024**2
 _LARGEST = np.finfo(np.float64).max
 
@@ -31,24 +31,16 @@ class ServedForecaster(ServedModel):
     """It answers only for buffers of series."""
 
     def __init__(self, architecture: Architecture, encoding: Encoding) -> None:
-        self._forecast = encoding.settled_forecast()
+        self._forecast = forecast_of(encoding)
         self._numpy = NumpyNetwork(self._forecast, architecture)
-        self._weight_bytes = 4 * self._numpy.weight_count
-        self._flat = bytearray()
-        self.memory_bytes = self._weight_bytes + _OWN_BYTES
+        super().__init__(4 * self._numpy.weight_count)
 
-    def add_weights(self, part: Payload) -> None:
-        if len(self._flat) + len(part) > self._weight_bytes:
-            raise records.wrong_weight_size(self._weight_bytes, "more")
-        self._flat += part
+    @property
+    def memory_bytes(self) -> int:
+        return self.weight_bytes + _OVERHEAD_BYTES
 
-    def complete(self) -> None:
-        if len(self._flat) != self._weight_bytes:
-            raise records.wrong_weight_size(self._weight_bytes, len(self._flat))
-        self._numpy.load(np.frombuffer(self._flat, np.float32))
-
-    def predict_row(self, row: Payload, form: RowForm) -> bytes:
-        raise wrong_use("the model")
+    def prepare(self) -> None:
+        self._numpy.load(self.weights)
 
     def predict_buffer(self, buffer: Payload, form: Form) -> Applied:
         """The answer is the text of an array with a text for each series, or of a Backtest."""

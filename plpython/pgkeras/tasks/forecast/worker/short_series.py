@@ -1,4 +1,4 @@
-"""A series of under three cycles is too young for a seasonal profile, so it leans on repeating its last cycle."""
+"""A series of under three cycles is too short for a seasonal profile, so it leans on repeating its last cycle."""
 
 from __future__ import annotations
 
@@ -31,5 +31,5 @@ def repetition(windows: Windows, season: int) -> tuple[np.ndarray, np.ndarray]:
     imagined = line_error / 2 + np.abs(slope) * season * straightness
     naive_error = (or_zero(errors).sum(axis=1) + imagined) / ((~np.isnan(errors)).sum(axis=1) + 1)
     merit = ratio(line_error**_SHARPNESS, line_error**_SHARPNESS + naive_error**_SHARPNESS)
-    youth = np.clip(_CYCLES - lengths / season, 0, 1) * (lengths >= season)
-    return (youth * merit)[:, None], DEVIATION_PER_ERROR * naive_error[:, None]
+    shortness = np.clip(_CYCLES - lengths / season, 0, 1) * (lengths >= season)
+    return (shortness * merit)[:, None], DEVIATION_PER_ERROR * naive_error[:, None]

@@ -60,8 +60,8 @@ class TimesPass:
 class ValuesPass:
     def __init__(self, forecast: Forecast) -> None:
         self._forecast = forecast
-        self._steps = self._gaps = self._longest = self._sampled = self._wild = 0
-        self._wild_series = ""
+        self._steps = self._gaps = self._longest = self._sampled = self._outliers = 0
+        self._outlier_series = ""
         self._likenesses: dict[tuple[int, int], np.ndarray] = defaultdict(lambda: np.zeros(2))
         self._moments = np.zeros((forecast.signals, 4))
 
@@ -73,9 +73,9 @@ class ValuesPass:
         for panel in aligned.panels(np.zeros_like(lengths), lengths > 0):
             known = int((~np.isnan(panel.past)).sum())
             self._steps, self._gaps = self._steps + known, self._gaps + int(lengths[panel.members].sum()) - known
-            self._wild += int(panel.is_wild.sum())
-            for series in panel.members[panel.is_wild.any(axis=1)][:1]:
-                self._wild_series = aligned.rows.named(aligned.rows.starts[series])
+            self._outliers += int(panel.is_outlier.sum())
+            for series in panel.members[panel.is_outlier.any(axis=1)][:1]:
+                self._outlier_series = aligned.rows.named(aligned.rows.starts[series])
             if forecast.known and forecast.seasons is not None:
                 slopes, precisions = Regression(panel, forecast.season).own
                 sums = [precisions > 0, *(precisions * slopes**power for power in range(3))]
@@ -88,8 +88,8 @@ class ValuesPass:
 
     def finish(self) -> Measured:
         likenesses = [Likeness(*periods, *sums.tolist()) for periods, sums in self._likenesses.items()]
-        moments, wild = self._moments.tolist(), (self._wild, self._wild_series)
-        report = ValueSurvey(self._steps, self._gaps, self._longest, likenesses, moments, *wild)
+        moments, outliers = self._moments.tolist(), (self._outliers, self._outlier_series)
+        report = ValueSurvey(self._steps, self._gaps, self._longest, likenesses, moments, *outliers)
         return Measured([codec.to_header(report)])
 
     def _compare_cycles(self, values: np.ndarray) -> None:

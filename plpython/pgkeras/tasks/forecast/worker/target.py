@@ -1,4 +1,4 @@
-"""A forecaster's target, as the training loop sees it. worker/series reads its buffers."""
+"""A forecaster's target, as the training loop sees it. examples.py reads its buffers."""
 
 from __future__ import annotations
 

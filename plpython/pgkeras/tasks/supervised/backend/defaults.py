@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from pgkeras.tasks.supervised.backend.space import Range, Settings, Space
 from pgkeras.columns.backend.kinds import TargetProfile
 from pgkeras.columns.spec import REGRESSION, Target
 from pgkeras.spec.calls import Call
 from pgkeras.spec.network.ensemble import Ensemble
+from pgkeras.tasks.supervised.backend.space import Range, Settings, Space
 
 VALIDATION_SHARE = 0.1
 MOST_GRACE_EPOCHS = 10
@@ -27,10 +27,8 @@ class Stop(NamedTuple):
     patience: int
     least_gain: float = 0
     """An epoch resets the patience only if it lowers the best loss by this fraction."""
-
-
-ANOMALY_STOP = Stop(40, 4, 2e-2)
-"""An anomaly fit stops by its training loss, since its made-up targets have no noise to overfit."""
+    validates: bool = True
+    """If this is false, no rows are held out by default, and the rule reads the training loss."""
 
 
 class _Tier(NamedTuple):

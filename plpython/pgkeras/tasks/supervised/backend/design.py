@@ -7,11 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pgkeras.tasks.supervised.backend import defaults
-from pgkeras.tasks.supervised.backend import sequences
-from pgkeras.tasks.supervised.backend.class_weights import class_weights
-from pgkeras.tasks.supervised.backend.options import Options
-from pgkeras.tasks.supervised.backend.selection import Selection
 from pgkeras.columns.backend import indicators
 from pgkeras.columns.backend.choosing import choose_features, choose_target
 from pgkeras.columns.backend.kinds import Candidate, TargetProfile, target_kind_of
@@ -29,6 +24,10 @@ from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.network.ensemble import Ensemble
 from pgkeras.spec.network.raw_inputs import raw_uses
 from pgkeras.spec.recipe import Recipe
+from pgkeras.tasks.supervised.backend import defaults, sequences
+from pgkeras.tasks.supervised.backend.class_weights import class_weights
+from pgkeras.tasks.supervised.backend.options import Options
+from pgkeras.tasks.supervised.backend.selection import Selection
 
 
 @dataclass(frozen=True)
@@ -41,9 +40,10 @@ class Design:
     """If True, the output layer and the loss depend on the target's measured spread, so compiling must wait."""
 
 
-def new_design(session: Session, options: Options, source: Source, selection: Selection) -> Design:
+def new_design(
+    session: Session, options: Options, source: Source, selection: Selection, profile: TargetProfile
+) -> Design:
     """Design a new model. Its encoding has no means or scales until the training rows are measured."""
-    profile = _target_profile(session, options, source, selection.choices.get(source.target.name))
     document = None if options.architecture is None else architecture.parse(options.architecture)
     # Another default model's architecture stands for its members and units, since its inputs fit that fit alone.
     stated = families.read(document) if isinstance(document, dict) else None
@@ -61,7 +61,7 @@ def new_design(session: Session, options: Options, source: Source, selection: Se
             for_ensemble=for_ensemble,
             peers=len(columns),
             has_stated_inputs=has_stated_inputs,
-            shows_any_null=options.finds_anomalies and not has_stated_inputs,
+            shows_any_null=selection.shows_any_null and not has_stated_inputs,
             encoder=selection.encoders.get(column.name),
         )
         for column in columns
@@ -119,7 +119,7 @@ def with_scales(design: Design, measured: Encoding) -> Design:
     return Design(network, replace(measured, targets=[target]), recipe, design.rows)
 
 
-def _target_profile(session: Session, options: Options, source: Source, choice: str | None) -> TargetProfile:
+def target_profile(session: Session, options: Options, source: Source, choice: str | None) -> TargetProfile:
     task, loss = options.task_for(source.target), _given_loss(options)
     if loss and "categorical" in plain_name(loss.name) and task != REGRESSION:
         indicators.require_one_hot(session, source)

@@ -6,19 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pgkeras import limits
-from pgkeras.tasks.supervised.backend.space import parse_space
-from pgkeras.tasks.anomaly.spec import ANOMALY
-from pgkeras.columns.spec import CLASSIFICATION, REGRESSION
+from pgkeras.columns.spec import REGRESSION
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
-from pgkeras.errors import INSUFFICIENT_PRIVILEGE, INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError, did_you_mean
-from pgkeras.spec.calls import judges_amounts, parse_call
+from pgkeras.errors import INSUFFICIENT_PRIVILEGE, INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError
+from pgkeras.spec.calls import is_regression_loss, parse_call
 from pgkeras.spec.network import architecture
+from pgkeras.tasks.supervised.backend.space import parse_space
 
 _DEFAULT_TRIALS = 20
-_TASKS = (CLASSIFICATION, REGRESSION, ANOMALY)
-_NEED_A_TARGET = ("target", "loss", "metrics", "class_weight", "validation_table", "trials", "search")
 
 
 @dataclass(frozen=True)
@@ -54,24 +51,15 @@ class Options:
     search: str | None = None
 
     def __post_init__(self) -> None:
-        if self.stated_task not in (None, *_TASKS):
-            message = f"task must be classification or regression, or anomaly for no target, not '{self.stated_task}'"
-            hint = did_you_mean(self.stated_task or "", _TASKS)
-            raise PgKerasError(INVALID_PARAMETER, message, hint=hint)
         self._check_counts()
         self._check_lists()
         self._check_validation()
         self._check_spelling()
         self._check_trials()
-        self._check_anomalies()
 
     @property
     def stated_task(self) -> str | None:
         return self.task and self.task.strip().lower()
-
-    @property
-    def finds_anomalies(self) -> bool:
-        return self.stated_task == ANOMALY
 
     @property
     def trial_count(self) -> int:
@@ -91,7 +79,7 @@ class Options:
     def task_for(self, target: Column) -> str | None:
         """Return the task, if the arguments state or imply one. A regression loss implies regression."""
         if self.task is None and self.loss is not None and target.kind == "number":
-            return REGRESSION if judges_amounts(parse_call(self.loss, "loss")) else None
+            return REGRESSION if is_regression_loss(parse_call(self.loss, "loss")) else None
         return self.stated_task
 
     def _check_counts(self) -> None:
@@ -130,13 +118,6 @@ class Options:
         if self.trial_count > 1 and self.warm_start:
             message = "a warm start trains one model further, so it cannot have trials"
             raise PgKerasError(INVALID_PARAMETER, message, hint="Train a new model, with replace := true.")
-
-    def _check_anomalies(self) -> None:
-        for name in _NEED_A_TARGET if self.finds_anomalies else ():
-            if getattr(self, name) is not None:
-                message = f"anomalies are found without a target, so {name} must be NULL"
-                hint = "To keep a column such as a label out of it, put that in exclude." if name == "target" else None
-                raise PgKerasError(INVALID_PARAMETER, message, hint=hint)
 
     def _check_spelling(self) -> None:
         if self.optimizer is not None:

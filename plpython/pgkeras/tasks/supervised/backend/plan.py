@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass
 
-from pgkeras.tasks.supervised.backend import defaults
-from pgkeras.tasks.supervised.backend.design import Design
-from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.db.session import Row
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.parallelism import shard_count, threads_for
+from pgkeras.engine.driver.stopping import FixedEpochs, Patience, Stopping
 from pgkeras.engine.packing.pack import rows_per_buffer
 from pgkeras.spec.network import ensemble
+from pgkeras.tasks.supervised.backend import defaults
+from pgkeras.tasks.supervised.backend.design import Design
+from pgkeras.tasks.supervised.backend.options import Options
 
 _FEW_STEPS_IN_EPOCH = 20
 """XLA takes as long to compile an ensemble as it saves in a thousand steps, or fifty such epochs."""
@@ -29,6 +30,12 @@ class Plan:
     patience: int | None
     """None turns early stopping off."""
     least_gain: float
+
+    @property
+    def stopping(self) -> Stopping:
+        if self.patience is None:
+            return FixedEpochs(self.most_epochs)
+        return Patience(self.most_epochs, self.patience, self.least_gain)
 
     @property
     def is_brief(self) -> bool:
@@ -57,15 +64,16 @@ class Plan:
         }
 
 
-def make_plan(cluster: Cluster, options: Options, design: Design, earlier_seed: int | None) -> Plan:
+def make_plan(
+    cluster: Cluster, options: Options, design: Design, earlier_seed: int | None, stop: defaults.Stop | None
+) -> Plan:
     shards = shard_count(cluster.session, options.shards, design.rows)
     averages_weights = bool(design.recipe.optimizer.arguments.get("use_ema"))
-    stop = defaults.stop(design.rows, averages_weights and ensemble.settings_of(design.network) is not None)
-    stop = defaults.ANOMALY_STOP if options.finds_anomalies else stop
+    stop = stop or defaults.stop(design.rows, averages_weights and ensemble.settings_of(design.network) is not None)
     patience = options.patience or (None if options.epochs else stop.patience)
     validation_share = options.validation_split
     if validation_share is None:
-        validation_share = _default_share(options, design.rows, patience)
+        validation_share = _default_share(options, design.rows, patience is not None and stop.validates)
     return Plan(
         design=design,
         seed=(earlier_seed or 0) if options.seed is None else options.seed,
@@ -79,8 +87,8 @@ def make_plan(cluster: Cluster, options: Options, design: Design, earlier_seed: 
     )
 
 
-def _default_share(options: Options, rows: int, patience: int | None) -> float:
+def _default_share(options: Options, rows: int, validates: bool) -> float:
     if options.validation_by is not None:
         return defaults.VALIDATION_SHARE
-    compares = (patience is not None and not options.finds_anomalies) or options.trial_count > 1
+    compares = validates or options.trial_count > 1
     return defaults.validation_share(rows) if compares and options.validation_table is None else 0

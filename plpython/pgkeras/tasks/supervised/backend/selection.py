@@ -6,7 +6,6 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.columns.backend.choosing import choices, is_taken
 from pgkeras.columns.spec import CLASSIFICATION
 from pgkeras.db import catalog
@@ -15,6 +14,7 @@ from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.engine.profile.source import Source
 from pgkeras.errors import INVALID_PARAMETER, UNDEFINED_COLUMN, PgKerasError, did_you_mean, excerpt
+from pgkeras.tasks.supervised.backend.options import Options
 
 _ENCODER = "encoder"
 _NOT_WORDS = "encoding must be a JSON object from column names to words"
@@ -30,6 +30,8 @@ class Selection:
     """This maps a column to the kind that the argument `encoding` chose for it."""
     encoders: Mapping[str, str] = field(default_factory=dict)
     """This maps a column to the name of the encoder that the argument `encoding` chose for it."""
+    shows_any_null: bool = False
+    """Whether the network must be able to tell a NULL, even in a column that has none."""
 
     def worth_copying(self, relation: Relation) -> list[Column]:
         """Return the columns to copy. A type that no kind reads, such as json, may be large and is left out."""
@@ -38,10 +40,10 @@ class Selection:
 
 
 def select_columns(session: Session, options: Options, relation: Relation, target: Column | None = None) -> Selection:
-    """Choose the target and the candidate features. An anomaly fit passes its made-up column as `target`."""
+    """Choose the target and the candidate features. A task with no target passes a made-up column as `target`."""
     columns = catalog.columns(session, relation)
     if target is None and options.target is None:
-        hint = "Pass the name of a column as a string. To find odd rows without one, pass task := 'anomaly'."
+        hint = "Pass the name of a column as a string. To find unusual rows without one, pass task := 'anomaly'."
         raise PgKerasError(UNDEFINED_COLUMN, "the name given for target is NULL", hint=hint)
     target = target or catalog.pick(columns, options.target, relation, "target")
     excluded = {catalog.pick(columns, name, relation) for name in options.exclude or []}

@@ -1,173 +1,182 @@
-"""From a table to a trained model that is not yet stored: plan, pack, measure, train and profile."""
+"""The steps of madlib_fit, from a table to a trained model."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, replace
 
-from pgkeras import errors
-from pgkeras.tasks.supervised.backend import pooling
-from pgkeras.tasks.supervised.backend import trials
-from pgkeras.tasks.anomaly.backend import task as unlabelled
-from pgkeras.tasks.supervised.backend import warm_start
-from pgkeras.tasks.supervised.backend.class_weights import SKEWED_PROBABILITIES
-from pgkeras.tasks.supervised.backend.design import new_design, with_scales
-from pgkeras.tasks.supervised.backend.fit_warnings import warn_about_fit
-from pgkeras.tasks.supervised.backend.options import Options
-from pgkeras.tasks.supervised.backend.plan import Plan, make_plan
-from pgkeras.tasks.supervised.backend.selection import Selection
-from pgkeras.db import catalog, names
+from pgkeras.columns.backend.kinds import TargetProfile
+from pgkeras.db import catalog, history, names, store
 from pgkeras.db.catalog import Column
 from pgkeras.db.models import Model, StoredModel, Training
-from pgkeras.db.names import Relation, identifier
+from pgkeras.db.names import Destination, Relation
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.driver.cluster import Cluster, cluster_job
-from pgkeras.engine.driver.driver import Driver
-from pgkeras.engine.driver.epochs import Outcome, outcome_of, run_epochs
+from pgkeras.engine.driver.cluster import Cluster
+from pgkeras.engine.driver.driver import Driver, Run
+from pgkeras.engine.driver.epochs import ordinary_run, outcome_of
 from pgkeras.engine.driver.learner import Learner
 from pgkeras.engine.driver.measuring import measured
 from pgkeras.engine.driver.parallelism import likely_shard_count
 from pgkeras.engine.driver.profiling import profiled
-from pgkeras.engine.driver.progress import watched
 from pgkeras.engine.embedding.packed import embed_buffers
-from pgkeras.engine.packing.holdout import held_out_sql
-from pgkeras.engine.packing.pack import TRAINING, VALIDATION, packed_table
-from pgkeras.engine.packing.rows import record_bytes, record_sql
+from pgkeras.engine.fitting.trainer import Fitted, Trainer
+from pgkeras.engine.packing.pack import TRAINING, VALIDATION, Packed
+from pgkeras.engine.packing.rows import record_bytes
 from pgkeras.engine.profile.source import Source, steady_source
-from pgkeras.engine.profile.targets import count_rows, plural
-from pgkeras.errors import PgKerasError
+from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.messages.profiling import Profiled
+from pgkeras.tasks.supervised.backend import pooling, splitting, trials, warm_start
+from pgkeras.tasks.supervised.backend.class_weights import SKEWED_PROBABILITIES
+from pgkeras.tasks.supervised.backend.defaults import Stop
+from pgkeras.tasks.supervised.backend.design import new_design, target_profile, with_scales
+from pgkeras.tasks.supervised.backend.fit_warnings import warn_about_fit
+from pgkeras.tasks.supervised.backend.options import Options
+from pgkeras.tasks.supervised.backend.plan import make_plan
+from pgkeras.tasks.supervised.backend.selection import Selection, select_columns
 
+_EXISTS_HINT = "Pass replace := true to overwrite the model, or warm_start := true to train it further."
 _SLOW_TO_PACK_BYTES = 1024**3
 
 
-@dataclass(frozen=True)
-class Fitted:
-    model: Model
-    learner: Learner
-    plan: Plan
-    outcome: Outcome
-    rows: int
-    validation_rows: int
-    trials: list[Row]
-    """These are the rows that madlib_trials shows."""
+class SupervisedTrainer(Trainer):
+    """Another task that learns from single rows derives from this, and overrides the methods after `finish`."""
 
+    STOP: Stop | None = None
+    """The task's stopping rule, if it does not follow the number of rows."""
 
-@contextmanager
-def trained(
-    session: Session, options: Options, relation: Relation, selection: Selection, previous: StoredModel | None = None
-) -> Iterator[Fitted]:
-    """Train a model. The workers are held until the block ends, so that it can store the weights."""
-    by = options.validation_column(catalog.columns(session, relation), relation, selection.target)
-    with watched(session), cluster_job(session, bool(options.use_gpus)) as cluster, ExitStack() as scratch:
-        threads = options.threads or 1
+    def __init__(self, session: Session, options: Options, relation: Relation) -> None:
+        self.session, self.options, self.relation = session, options, relation
+        self.use_gpus = bool(options.use_gpus)
+        if options.validation_table is not None:
+            names.existing(session, options.validation_table)
+        self.selection = self.select_columns()
+        self._previous: StoredModel | None = None
+        self._trials: list[Row] = []
+
+    def claim(self) -> Destination:
+        session, options = self.session, self.options
+        replaces, resumes = bool(options.replace), bool(options.warm_start)
+        table = store.claim(session, options.model, replaces, ["_summary", "_state"], _EXISTS_HINT, resumes)
+        if resumes:
+            self._previous = previous = warm_start.previous_model(session, options, self.selection)
+            self.selection = warm_start.model_columns(session, previous, self.relation, self.selection)
+            self.options = warm_start.with_earlier_split(options, history.stored_arguments(session, previous.table))
+        return table
+
+    def survey(self, cluster: Cluster, until_packed: ExitStack) -> int:
+        session, options, relation, selection = self.session, self.options, self.relation, self.selection
+        previous, threads = self._previous, options.threads or 1
+        self._cluster = cluster
+        self._by = options.validation_column(catalog.columns(session, relation), relation, selection.target)
         cluster.open(likely_shard_count(session, options.shards, relation), threads=threads)  # Workers import Keras.
         columns = selection.columns if previous else selection.worth_copying(relation)
-        columns = list(dict.fromkeys([*columns, *filter(None, [by])]))
-        held_still = unlabelled.steady_source if options.finds_anomalies else steady_source
-        with held_still(session, relation, selection.target, columns) as source:
-            plan, learner = _plan(cluster, options, source, selection, previous)
-            learner.is_brief = plan.is_brief
-            cluster.open(plan.shards, threads=threads)
-            packed = scratch.enter_context(packed_table(session, plan.shards))
-            driver = Driver(cluster, packed, plan.design.encoding, plan.seed, most_rows=plan.design.rows)
-            _pack(driver, plan, learner, source, by)
-            if options.validation_table is not None:
-                _pack_validation_table(driver, plan, names.existing(session, options.validation_table), source)
-        embed_buffers(packed, plan.design.encoding)
-        if previous is None:
-            plan = _measure(driver, plan, learner)
-        driver.enrol(learner)
+        self._source = source = self.steady_source(
+            [*dict.fromkeys([*columns, *filter(None, [self._by])])], until_packed
+        )
         if previous:
-            warm_start.note_lost_state(session, previous, learner)
-        if learner.recipe.class_weights:
-            session.notice(SKEWED_PROBABILITIES)
-        fitted = _train(driver, options, plan, learner, previous)
-        scratch.close()
-        yield fitted
+            design = warm_start.resumed_design(session, options, source, previous)
+            self._plan = make_plan(cluster, options, design, warm_start.previous_seed(session, previous), self.STOP)
+            self._learner = warm_start.resumed_learner(session, previous, design.recipe)
+        else:
+            design = new_design(session, options, source, selection, self.target_profile(source))
+            self._plan = make_plan(cluster, options, design, None, self.STOP)
+            self._learner = Learner(design.network, design.recipe)
+        self._learner.is_brief = self._plan.is_brief
+        cluster.open(self._plan.shards, threads=threads)
+        return self._plan.shards
 
+    def pack(self, packed: Packed) -> None:
+        """Pack the rows while the workers compile the network."""
+        plan, design = self._plan, self._plan.design
+        self._driver = Driver(self._cluster, packed, design.encoding, plan.seed, most_rows=design.rows)
+        if not design.may_be_skewed:
+            self._driver.start(self._learner, plan.threads)
+            if design.rows * record_bytes(design.encoding) > _SLOW_TO_PACK_BYTES:
+                self._driver.enrol(self._learner)  # A faulty network should fail before a slow packing.
+        splitting.pack_source(packed, plan, self._source, self._by)
+        if self.options.validation_table is not None:
+            table = names.existing(self.session, self.options.validation_table)
+            splitting.pack_validation_table(packed, plan, table, self._source.target.name)
 
-def _plan(
-    cluster: Cluster, options: Options, source: Source, selection: Selection, previous: StoredModel | None
-) -> tuple[Plan, Learner]:
-    session = cluster.session
-    if previous is None:
-        design = new_design(session, options, source, selection)
-        return make_plan(cluster, options, design, None), Learner(design.network, design.recipe)
-    design = warm_start.resumed_design(session, options, source, previous)
-    plan = make_plan(cluster, options, design, warm_start.previous_seed(session, previous))
-    return plan, warm_start.resumed_learner(session, previous, design.recipe)
+    def measure(self) -> None:
+        embed_buffers(self._driver.packed, self._plan.design.encoding)
+        if self._previous is None:
+            self._measure_scales()
+        self._driver.enrol(self._learner)
+        if self._previous:
+            warm_start.note_lost_state(self.session, self._previous, self._learner)
+        if self._learner.recipe.class_weights:
+            self.session.notice(SKEWED_PROBABILITIES)
 
+    def runs(self) -> Iterator[Run]:
+        driver, options, learner = self._driver, self.options, self._learner
+        encoding, rows = self._plan.design.encoding, self._plan.design.rows
+        self._rows = {"rows": driver.packed.total(TRAINING), "validation_rows": driver.packed.total(VALIDATION)}
+        if options.trial_count > 1:
+            chosen, self._trials = yield from trials.best_of_trials(driver, options, self._plan, learner)
+            learner, self._outcome = pooling.pooled(driver, chosen, rows), outcome_of(chosen[0])
+            if len(chosen) > 1:
+                self._outcome.metrics = pooling.metrics_by_split(driver, learner)
+                loss = self._outcome.metrics["validation"]["loss"]
+                self.session.notice(
+                    f"the model is the mean of the best {len(chosen)} trials: validation loss {loss:.4g}"
+                )
+            design = replace(self._plan.design, network=learner.architecture, recipe=learner.recipe)
+            self._plan = replace(self._plan, design=design)
+        else:
+            yield ordinary_run(driver, learner, self._plan.stopping)
+            self._outcome = outcome_of(learner)
 
-def _pack(driver: Driver, plan: Plan, learner: Learner, source: Source, by: Column | None) -> None:
-    """Pack the rows while the workers compile the network."""
-    session, packed = driver.cluster.session, driver.packed
-    encoding, rows, share = plan.design.encoding, plan.design.rows, plan.validation_share
-    if not plan.design.may_be_skewed:
-        driver.start(learner, plan.threads)
-        if rows * record_bytes(encoding) > _SLOW_TO_PACK_BYTES:  # A faulty network should fail before a slow packing.
-            driver.enrol(learner)
+        will_train_on_all = bool(self._trials) and options.validation_split is None and options.validation_table is None
+        self._found = profiled(driver.ready_passes(), learner, encoding, will_train_on_all)
+        self._encoding = self.final_encoding(encoding, self._found)
+        if will_train_on_all:
+            learner = pooling.pooled(driver, (yield from trials.again_on_every_row(driver, self._plan, chosen)), rows)
+        self._learner = learner
 
-    records = f"SELECT {record_sql(session, encoding, source.steady, with_targets=True)} AS record {source.labelled}"
-    if by and share:
-        held_out = held_out_sql(session, source, by, share, plan.seed)
-        held = int(session.value(f"SELECT count(*) {source.labelled} AND {held_out}"))
-        packed.add_records(f"{records} AND NOT {held_out}", rows - held, plan.buffer_rows, plan.seed, 0)
-        packed.add_records(f"{records} AND {held_out}", held, plan.buffer_rows, plan.seed, 1)
-        which = "the latest" if by.kind == "time" else "whole groups"
-        session.notice(f'held out {plural(held, "row")}, {which} by "{by.name}"')
-    else:
-        packed.add_records(records, rows, plan.buffer_rows, plan.seed, share)
-    if not packed.total(TRAINING):
-        raise PgKerasError(errors.DATA_EXCEPTION, "no rows are left to train on", hint="Lower validation_split.")
-    if share and not packed.total(VALIDATION):
-        session.notice("no row fell to the validation split, so every row is used for training")
+    def finish(self) -> Fitted:
+        learner, outcome, previous = self._learner, self._outcome, self._previous
+        encoding = replace(self._encoding, targets=[target.as_stored() for target in self._encoding.targets])
+        training = Training(learner.recipe, learner.epochs, learner.state.iterations, profile=self._found.profile)
+        model = Model(previous.architecture_json if previous else learner.keras_json, encoding, training)
+        result = {
+            "features": [feature.name for feature in encoding.features],
+            **self._rows,
+            "epochs": outcome.epochs,
+            "best_epoch": outcome.best_epoch,
+            "metrics": outcome.metrics["training"],
+            "validation_metrics": outcome.metrics.get("validation"),
+        }
+        if self._trials:
+            result["best_trial"] = min((trial["loss"], trial["trial"]) for trial in self._trials if trial["chosen"])[1]
+        given = {name: value for name, value in asdict(self.options).items() if value is not None}
+        arguments = {**self._plan.arguments(self.options), "given": given, "tried": self._trials}
+        earlier = history.stored_history(self.session, previous.table) if previous else []
+        return Fitted(model, learner.state, str(self.relation), result, arguments, [*earlier, *outcome.history])
 
+    def select_columns(self) -> Selection:
+        return select_columns(self.session, self.options, self.relation)
 
-def _pack_validation_table(driver: Driver, plan: Plan, table: Relation, source: Source) -> None:
-    session, target = driver.cluster.session, source.target.name
-    record = record_sql(session, plan.design.encoding, table, with_targets=True)
-    rows = count_rows(session, table, table, target)
-    records = f"SELECT {record} AS record FROM {table.sql} WHERE {identifier(target)} IS NOT NULL"
-    driver.packed.add_records(records, rows, plan.buffer_rows, plan.seed, 1)
+    def steady_source(self, columns: Sequence[Column], until_packed: ExitStack) -> Source:
+        return until_packed.enter_context(steady_source(self.session, self.relation, self.selection.target, columns))
 
+    def target_profile(self, source: Source) -> TargetProfile:
+        return target_profile(self.session, self.options, source, self.selection.choices.get(source.target.name))
 
-def _measure(driver: Driver, plan: Plan, learner: Learner) -> Plan:
-    design = with_scales(plan.design, measured(driver.cluster, driver.packed, plan.design.encoding))
-    driver.use_encoding(design.encoding)
-    if plan.design.may_be_skewed:
-        if design.recipe.loss != learner.recipe.loss:
-            name = design.encoding.targets[0].name
-            driver.cluster.session.notice(f'"{name}" is skewed and never negative, so its loss is {design.recipe.loss}')
-        learner.architecture, learner.recipe = design.network, design.recipe
-        driver.start(learner, plan.threads)
-    return replace(plan, design=design)
+    def final_encoding(self, encoding: Encoding, found: Profiled) -> Encoding:
+        """Return the encoding to store, given the trained model's outputs on a sample."""
+        warn_about_fit(self.session, encoding, found, "validation" if self._rows["validation_rows"] else "training")
+        return encoding
 
-
-def _train(driver: Driver, options: Options, plan: Plan, learner: Learner, previous: StoredModel | None) -> Fitted:
-    session, encoding = driver.cluster.session, plan.design.encoding
-    rows, validation_rows = driver.packed.total(TRAINING), driver.packed.total(VALIDATION)
-    tried: list[Row] = []
-    if options.trial_count > 1:
-        chosen, tried = trials.best_of_trials(driver, options, plan, learner)
-        learner, outcome = pooling.pooled(driver, chosen, plan.design.rows), outcome_of(chosen[0])
-        if len(chosen) > 1:
-            outcome.metrics = pooling.metrics_by_split(driver, learner)
-            loss = outcome.metrics["validation"]["loss"]
-            session.notice(f"the model is the mean of the best {len(chosen)} trials: validation loss {loss:.4g}")
-        plan = replace(plan, design=replace(plan.design, network=learner.architecture, recipe=learner.recipe))
-    else:
-        outcome = run_epochs(driver, learner, plan.most_epochs, plan.patience, plan.least_gain)
-
-    will_train_on_all = bool(tried) and options.validation_split is None and options.validation_table is None
-    found = profiled(driver.ready_passes(), learner, encoding, will_train_on_all)
-    if options.finds_anomalies:
-        encoding = unlabelled.with_score_scale(encoding, found)
-    else:
-        warn_about_fit(session, encoding, found, "validation" if validation_rows else "training")
-    if will_train_on_all:
-        learner = pooling.pooled(driver, trials.again_on_every_row(driver, plan, chosen), plan.design.rows)
-    encoding = replace(encoding, targets=[target.as_stored() for target in encoding.targets])
-    training = Training(learner.recipe, learner.epochs, learner.state.iterations, profile=found.profile)
-    model = Model(previous.architecture_json if previous else learner.keras_json, encoding, training)
-    return Fitted(model, learner, plan, outcome, rows, validation_rows, tried)
+    def _measure_scales(self) -> None:
+        driver, plan, learner = self._driver, self._plan, self._learner
+        design = with_scales(plan.design, measured(driver.cluster, driver.packed, plan.design.encoding))
+        driver.use_encoding(design.encoding)
+        if plan.design.may_be_skewed:
+            if design.recipe.loss != learner.recipe.loss:
+                name = design.encoding.targets[0].name
+                self.session.notice(f'"{name}" is skewed and never negative, so its loss is {design.recipe.loss}')
+            learner.architecture, learner.recipe = design.network, design.recipe
+            driver.start(learner, plan.threads)
+        self._plan = replace(plan, design=design)

@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Generator
 from dataclasses import replace
 
-from pgkeras.tasks.supervised.backend import defaults
-from pgkeras.tasks.supervised.backend import pooling
-from pgkeras.tasks.supervised.backend.options import Options
-from pgkeras.tasks.supervised.backend.plan import Plan
-from pgkeras.tasks.supervised.backend.space import SIZES, Settings, Space, draw, parse_space
 from pgkeras.db.session import Row
-from pgkeras.engine.driver.driver import Driver
-from pgkeras.engine.driver.epochs import run_epochs
+from pgkeras.engine.driver.driver import Driver, Run
+from pgkeras.engine.driver.epochs import ordinary_run
 from pgkeras.engine.driver.learner import Learner
 from pgkeras.engine.driver.search import best_in_turn
-from pgkeras.engine.driver.stopping import FixedEpochs, Patience, Stopping
+from pgkeras.engine.driver.stopping import FixedEpochs
 from pgkeras.engine.packing.pack import VALIDATION
 from pgkeras.errors import DATA_EXCEPTION, INVALID_PARAMETER, PgKerasError
 from pgkeras.spec.calls import Call
 from pgkeras.spec.network import ensemble
+from pgkeras.tasks.supervised.backend import defaults, pooling
+from pgkeras.tasks.supervised.backend.options import Options
+from pgkeras.tasks.supervised.backend.plan import Plan
+from pgkeras.tasks.supervised.backend.space import SIZES, Settings, Space, draw, parse_space
 
 _FEW_TRIALS = 8
 _OF_THE_OPTIMIZER = ("learning_rate", "weight_decay")
 
 
-def best_of_trials(driver: Driver, options: Options, plan: Plan, first: Learner) -> tuple[list[Learner], list[Row]]:
+def best_of_trials(
+    driver: Driver, options: Options, plan: Plan, first: Learner
+) -> Generator[Run, None, tuple[list[Learner], list[Row]]]:
     """Run the trials. Return the learners that make the model, the best first, and the rows of madlib_trials.
 
     `first` has the fit's own settings.
@@ -45,11 +47,6 @@ def best_of_trials(driver: Driver, options: Options, plan: Plan, first: Learner)
         # A network that several trials share may repay compiling, though one fit would not.
         learner.is_brief = first.is_brief and (learner is first or len(learners) <= _FEW_TRIALS)
 
-    def stopping() -> Stopping:
-        if plan.patience is None:
-            return FixedEpochs(plan.most_epochs)
-        return Patience(plan.most_epochs, plan.patience, plan.least_gain)
-
     rows: list[Row] = []
 
     def note(learner: Learner, outcome: str) -> None:
@@ -65,12 +62,12 @@ def best_of_trials(driver: Driver, options: Options, plan: Plan, first: Learner)
 
     grace = plan.patience or math.ceil(plan.most_epochs / 4)
     grace = min(grace, defaults.MOST_GRACE_EPOCHS)
-    best = best_in_turn(driver, learners, stopping, grace, note, pooling.MOST_TRIALS if pools else 1)
+    best = yield from best_in_turn(driver, learners, plan.stopping, grace, note, pooling.MOST_TRIALS if pools else 1)
     chosen = pooling.worth_pooling(best)
     return chosen, [{**row, "chosen": learner in chosen} for row, learner in zip(rows, learners)]
 
 
-def again_on_every_row(driver: Driver, plan: Plan, chosen: list[Learner]) -> list[Learner]:
+def again_on_every_row(driver: Driver, plan: Plan, chosen: list[Learner]) -> Generator[Run, None, list[Learner]]:
     """Refit the chosen trials on the training and validation rows together, each for its best epoch count."""
     which = "trial's" if len(chosen) == 1 else f"{len(chosen)} trials'"
     driver.cluster.session.notice(f"training the best {which} settings once more, on the validation rows too")
@@ -79,7 +76,7 @@ def again_on_every_row(driver: Driver, plan: Plan, chosen: list[Learner]) -> lis
     learners = [Learner(each.architecture, each.recipe, is_brief=each.is_brief, draw=each.draw) for each in chosen]
     for learner, trial in zip(learners, chosen):
         assert trial.kept is not None
-        run_epochs(driver, learner, trial.kept.number, patience=None)
+        yield ordinary_run(driver, learner, FixedEpochs(trial.kept.number))
         learner.epochs = trial.epochs  # A warm start numbers its epochs on from the history, which is the trial's.
     return learners
 

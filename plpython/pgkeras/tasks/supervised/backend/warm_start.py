@@ -6,9 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 from pgkeras import errors
-from pgkeras.tasks.supervised.backend.design import Design, with_options
-from pgkeras.tasks.supervised.backend.options import Options
-from pgkeras.tasks.supervised.backend.selection import Selection
 from pgkeras.columns.backend.kinds import target_kind_of
 from pgkeras.db import catalog, companions, models
 from pgkeras.db.models import StoredModel
@@ -22,6 +19,9 @@ from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import have_same_slots, plain_name
 from pgkeras.spec.network import architecture, topology
 from pgkeras.spec.recipe import Recipe
+from pgkeras.tasks.supervised.backend.design import Design, with_options
+from pgkeras.tasks.supervised.backend.options import Options
+from pgkeras.tasks.supervised.backend.selection import Selection
 
 
 def previous_model(session: Session, options: Options, selection: Selection) -> StoredModel:
@@ -60,7 +60,7 @@ def previous_model(session: Session, options: Options, selection: Selection) -> 
     return model
 
 
-def own_columns(session: Session, model: StoredModel, relation: Relation, selection: Selection) -> Selection:
+def model_columns(session: Session, model: StoredModel, relation: Relation, selection: Selection) -> Selection:
     """Select the model's features, which must all be there with types that it can read."""
     record_sql(session, model.encoding, relation, with_targets=True)
     used = {feature.name for feature in model.encoding.features}

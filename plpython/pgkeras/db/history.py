@@ -1,0 +1,73 @@
+"""A model's summary table, which has the arguments and the history of its fit."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+import pgkeras
+from pgkeras.db import catalog, companions, models, ownership, summaries, tables
+from pgkeras.db.names import Destination, Relation, find
+from pgkeras.db.session import Row, Session
+from pgkeras.spec.records import to_json
+
+SUMMARY_COLUMNS = {
+    "source_table": "text",
+    "model": "text",
+    "target": "text",
+    "task": "text",
+    "features": "text[]",
+    "arguments": "json",
+    "rows": "bigint",
+    "validation_rows": "bigint",
+    "epochs": "integer",
+    "best_epoch": "integer",
+    "metrics": "json",
+    "validation_metrics": "json",
+    "history": "json",
+    "seconds": "float8",
+    "trained_at": "timestamptz",
+    "pgkeras_version": "text",
+}
+
+
+def stored_arguments(session: Session, table: Relation) -> Row:
+    """The result is empty if the model has no summary from madlib_fit."""
+    summary = companions.find(session, table, "_summary")
+    if summary is None or "arguments" not in catalog.column_names(session, summary):
+        return {}
+    companions.require_own(session, table, "_summary")
+    arguments = json.loads(session.value(f"SELECT arguments::json::text FROM {summary.own_rows}") or "null")
+    return arguments if isinstance(arguments, dict) else {}
+
+
+def stored_history(session: Session, table: Relation) -> list[Row]:
+    summary = find(session, table.sibling("_summary"))
+    if summary is None:
+        session.notice(f"found no table {table.sibling('_summary')}, so no history. {companions.RENAME_TOGETHER}")
+        return []
+    companions.require_own(session, table, "_summary")
+    if "history" not in catalog.column_names(session, summary):
+        best = models.best_key(session, table) if models.holds_several(session, table) else None
+        return summaries.history(session, table, best)
+    return json.loads(session.value(f"SELECT history::text FROM {summary.own_rows}") or "[]")
+
+
+def write_summary(
+    session: Session,
+    table: Destination,
+    source: str | None,
+    target: str,
+    result: Row,
+    arguments: Row,
+    epochs: Sequence[Row],
+) -> None:
+    """Write the summary of the model that `table` now holds."""
+    arguments = {**arguments, "fit_id": session.value(f"SELECT fit_id FROM ONLY {table.sql}")}
+    row = {**result, "source_table": source, "target": target, "arguments": arguments, "history": epochs}
+    row.update(pgkeras_version=pgkeras.__version__, trained_at="now")
+    for name, sql_type in SUMMARY_COLUMNS.items():
+        if sql_type == "json" and row.get(name) is not None:
+            row[name] = to_json(row[name])
+    tables.make_empty(session, table.sibling("_summary"), ownership.SUMMARY, SUMMARY_COLUMNS)
+    tables.insert(session, table.sibling("_summary"), SUMMARY_COLUMNS, row)

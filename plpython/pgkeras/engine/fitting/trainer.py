@@ -1,0 +1,61 @@
+"""The steps that a task gives the pipeline for one fit."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from pgkeras.db.models import Model
+from pgkeras.db.names import Destination
+from pgkeras.db.session import Row
+from pgkeras.engine.driver.cluster import Cluster
+from pgkeras.engine.driver.driver import Run
+from pgkeras.engine.driver.learner import State
+from pgkeras.engine.packing.pack import Packed
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A trained model that is not yet stored."""
+
+    model: Model
+    state: State
+    source: str
+    result: Row
+    """What the SQL function returns, apart from the model's name, the task and the seconds."""
+    arguments: Row
+    """The summary's record of how the model was trained."""
+    history: list[Row]
+
+
+class Trainer(ABC):
+    """The pipeline calls these methods once each, in this order."""
+
+    use_gpus = False
+
+    @abstractmethod
+    def claim(self) -> Destination:
+        """Take the model's name, or refuse it. A fit that stores nothing skips this step."""
+
+    @abstractmethod
+    def survey(self, cluster: Cluster, until_packed: ExitStack) -> int:
+        """Look at the source, and return the number of shards. A copy of the source belongs in `until_packed`."""
+
+    @abstractmethod
+    def pack(self, packed: Packed) -> None: ...
+
+    @abstractmethod
+    def measure(self) -> None:
+        """Complete the encoding from the packed rows."""
+
+    @abstractmethod
+    def runs(self) -> Iterator[Run]:
+        """Yield each run. The pipeline finishes it before it asks for the next, which may depend on its learners.
+
+        A resumed fit repeats this method, so the runs must follow from the rows, the arguments and the earlier runs.
+        """
+
+    @abstractmethod
+    def finish(self) -> Fitted: ...

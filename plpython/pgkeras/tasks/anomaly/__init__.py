@@ -1,0 +1,1 @@
+"""Anomaly detection: scoring how unusual a row is, with no target."""

@@ -1,0 +1,1 @@
+"""Forecasting: continuing time series."""

@@ -1,0 +1,1 @@
+"""Classification and regression: predicting one column of a row from its others."""

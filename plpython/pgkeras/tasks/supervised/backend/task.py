@@ -1,0 +1,65 @@
+"""Fitting, evaluating and describing a model that predicts from one row."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from pgkeras import requests
+from pgkeras.columns.spec import Part
+from pgkeras.db import names
+from pgkeras.db.models import StoredModel
+from pgkeras.db.session import Row, Session
+from pgkeras.engine.driver.cluster import cluster_job
+from pgkeras.engine.profile.targets import note_unknown_labels
+from pgkeras.engine.serving.scoring import scorer
+from pgkeras.engine.serving.unseen import note_unseen_categories
+from pgkeras.spec.encoding import shape_text
+from pgkeras.spec.messages.passes import Scores
+from pgkeras.spec.messages.tools import DescribeLayers
+from pgkeras.tasks.backend import Task
+from pgkeras.tasks.supervised.backend.options import Options
+from pgkeras.tasks.supervised.backend.trainer import SupervisedTrainer
+
+
+class SupervisedTask(Task):
+    TRAINER = SupervisedTrainer
+
+    def trainer(self, session: Session, arguments: Mapping[str, Any]) -> SupervisedTrainer:
+        options = requests.apply(Options, **arguments)
+        return self.TRAINER(session, options, names.existing(session, options.source))
+
+    def evaluate(self, session: Session, model: StoredModel, source: str | None) -> dict[str, float]:
+        scores = scores_on(session, model, source)
+        return {"loss": scores.loss, **scores.outputs[0]}
+
+    def describe(self, session: Session, model: StoredModel) -> list[Row]:
+        with cluster_job(session) as cluster:
+            layers = cluster.ask_here(DescribeLayers(model.architecture)).rows
+        return [
+            *(_column("feature", feature) for feature in model.encoding.features),
+            *({"part": "layer", **layer} for layer in layers),
+            *(_column("target", target) for target in model.encoding.targets),
+        ]
+
+
+def scores_on(session: Session, model: StoredModel, source: str | None) -> Scores:
+    relation = names.existing(session, source)
+    with scorer(session, model) as applied:
+        scores = applied.evaluate(relation)
+    note_unseen_categories(session, model.encoding.parts, relation)
+    note_unknown_labels(session, scores.unknown_rows, "row")
+    return scores
+
+
+def _column(role: str, part: Part) -> Row:
+    return {
+        "part": role,
+        "name": part.name,
+        "type": part.shown_type,
+        "shape": shape_text(part.row_shape),
+        "details": part.details,
+    }
+
+
+TASK = SupervisedTask()
