@@ -66,7 +66,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_forecast(text, text, float8) IS
-    'Continues each series of source from its last value, with an interval. It writes nothing.';
+    'Continues each series of source from its end, with an interval. It writes nothing.';
 
 CREATE FUNCTION @extschema@.madlib_forecast_table(
     model text, source text, output text, coverage float8 DEFAULT 0.8, replace boolean DEFAULT false

@@ -50,8 +50,8 @@ def first_forecast(session: Session, options: Options, source: Relation) -> tupl
         _refuse_coded_dates(session, source, time)
     known = [_known(session, column, source) for column in features]
     assert options.horizon is not None
-    names = [key.name for key in keys]
-    forecast = Forecast(target.name, time.name, time_type, names, options.horizon, known, options.zero_fill)
+    names, zero_fill = [key.name for key in keys], options.zero_fill
+    forecast = Forecast(target.name, time.name, time_type, names, options.horizon, known, zero_fill, zero_fill)
     if forecast.signals > MAX_SIGNALS:
         message = f"the features have {forecast.signals} numbers and categories, and the limit is {MAX_SIGNALS}"
         raise PgKerasError(errors.LIMIT_EXCEEDED, message)

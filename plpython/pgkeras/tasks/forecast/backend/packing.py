@@ -1,4 +1,4 @@
-"""SQL that turns each series into one record, and records into buffers. worker/series/reading.py has the layout."""
+"""SQL that turns each series into one record, and records into buffers. worker/reading.py has the layout."""
 
 from __future__ import annotations
 
@@ -39,14 +39,18 @@ def series_records(session: Session, forecast: Forecast, source: Relation, zone:
 
     keys, time, target = [*map(column, forecast.series)], column(forecast.time_column), column(forecast.name)
     fields.require_kind(target, "number", source)
-    row = [*_time_fields(forecast, time, source, zone), fields.number_field(target)]
+    _require_time_type(forecast, time, source)
+    row = [*_time_fields(forecast, time.sql, zone), fields.number_field(target)]
     row += [_known_field(each, column(each.name), source) for each in forecast.known]
     # Greenplum 6 gives a column that was made from a bare literal the type unknown.
     values = {each.name: each.sql + "::text" * (each.base == "unknown") for each in keys}
     key = f"json_build_object({', '.join(f'{literal(name)}::text, {sql}' for name, sql in values.items())})::text"
     rows = citus.rows_here(session, source, key, time.sql, *row)
     grouping = f"GROUP BY {', '.join(values.values())}" if keys else "HAVING count(*) > 0"
-    return f"""SELECT key, row_count, int4send(length(bytes)) || int4send(row_count) || bytes || packed AS record FROM (
+    parts = ["int4send(length(bytes))", "int4send(row_count)", "bytes", "packed"]
+    if forecast.shared_end:
+        parts.insert(3, _end_field(forecast, time, target, rows, zone))
+    return f"""SELECT key, row_count, {" || ".join(parts)} AS record FROM (
             SELECT {key} AS key, convert_to({key}::jsonb::text, 'UTF8') AS bytes, count(*)::int AS row_count,
                    string_agg({" || ".join(row)}, '' ORDER BY {time.sql}) AS packed
             FROM {rows} WHERE {time.sql} IS NOT NULL {grouping} OFFSET 0
@@ -87,7 +91,7 @@ def _column(columns: Sequence[Column], name: str, source: Relation) -> Column:
     return found
 
 
-def _time_fields(forecast: Forecast, time: Column, source: Relation, zone: str | None) -> list[str]:
+def _require_time_type(forecast: Forecast, time: Column, source: Relation) -> None:
     expected, found = forecast.time_type, time_type_of(time)
     if found != expected and {found, expected} != {"date", "timestamp"}:
         raise PgKerasError(
@@ -95,11 +99,20 @@ def _time_fields(forecast: Forecast, time: Column, source: Relation, zone: str |
             f'column "{time.name}" of {source} has type {time.type_sql}, but the model was trained on {expected}',
             hint=f"Cast it in a view: {time.sql}::{expected}",
         )
-    if expected == "integer":
-        return [f"int8send({time.sql}::int8)"]
+
+
+def _time_fields(forecast: Forecast, time_sql: str, zone: str | None) -> list[str]:
+    if forecast.time_type == "integer":
+        return [f"int8send({time_sql}::int8)"]
     if zone is None:
-        return [f"timestamp_send({time.sql}::timestamp)"]
-    return [f"timestamptz_send({time.sql})", f"timestamp_send({time.sql} AT TIME ZONE {literal(zone)})"]
+        return [f"timestamp_send({time_sql}::timestamp)"]
+    return [f"timestamptz_send({time_sql})", f"timestamp_send({time_sql} AT TIME ZONE {literal(zone)})"]
+
+
+def _end_field(forecast: Forecast, time: Column, target: Column, rows: str, zone: str | None) -> str:
+    """Return SQL for the time of the source's last value, or for its first time if it has no value."""
+    end = f"coalesce(max(CASE WHEN {target.sql} IS NOT NULL THEN {time.sql} END), min({time.sql}))"
+    return f"(SELECT {' || '.join(_time_fields(forecast, end, zone))} FROM {rows})"
 
 
 def _known_field(known: Known, column: Column, source: Relation) -> str:

@@ -13,7 +13,7 @@ from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.codec import SomeMessage
 from pgkeras.spec.messages.passes import BeginMeasuring, Measured
 from pgkeras.spec.rounding import two_digits
-from pgkeras.tasks.forecast.backend import estimates, steps
+from pgkeras.tasks.forecast.backend import estimates, fill, steps
 from pgkeras.tasks.forecast.spec.clock import Clock
 from pgkeras.tasks.forecast.spec.encoding import encoding_of
 from pgkeras.tasks.forecast.spec.forecast import Forecast
@@ -32,6 +32,7 @@ class Extent:
     longest: int
     outliers: int
     outlier_series: str
+    gaps_may_be_zeros: bool
 
 
 def surveyed(
@@ -63,6 +64,7 @@ def surveyed(
         longest=max(each.longest for each in values),
         outliers=sum(each.outliers for each in values),
         outlier_series=max(each.outlier_series for each in values),
+        gaps_may_be_zeros=fill.is_ambiguous(times, values),
     )
     return replace(forecast, effects=estimates.effects_of(values)), extent
 

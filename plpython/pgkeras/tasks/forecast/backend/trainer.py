@@ -28,7 +28,7 @@ from pgkeras.errors import OUT_OF_RANGE, PgKerasError
 from pgkeras.spec.messages.passes import Scores
 from pgkeras.spec.messages.serving import Question
 from pgkeras.spec.records import to_json
-from pgkeras.tasks.forecast.backend import applying, calibration, steps, wording
+from pgkeras.tasks.forecast.backend import applying, calibration, fill, steps, wording
 from pgkeras.tasks.forecast.backend.columns import first_forecast
 from pgkeras.tasks.forecast.backend.options import Options
 from pgkeras.tasks.forecast.backend.packing import BUFFER_BYTES, dealt_series, series_records
@@ -84,6 +84,8 @@ class ForecastTrainer(Trainer):
 
     def measure(self) -> None:
         forecast, extent = surveyed(self._cluster, self._packed, self._forecast, self._zone, self._stated)
+        if extent.gaps_may_be_zeros and self._options.fill is None:
+            raise fill.missing_argument(forecast.name, extent.gaps, extent.steps)
         self._session.notice(wording.overview(forecast, extent))
         if extent.gaps:
             self._session.notice(wording.gaps(extent))

@@ -68,6 +68,8 @@ class Forecast(Target):
     horizon: int
     known: list[Known] = field(default_factory=list)
     zero_fill: bool = False
+    shared_end: bool = False
+    """Whether every series is filled with zeros up to the source's last value, and continues from there."""
     clock: Optional[Clock] = None
     """None until the times have been surveyed."""
     seasons: Optional[list[int]] = None
@@ -146,6 +148,7 @@ class Forecast(Target):
         return (
             clock_fits
             and self.time_type in _TIME_TYPES
+            and self.zero_fill >= self.shared_end
             and 1 <= self.horizon <= MAX_HORIZON
             and len(seasons) <= MAX_SEASONS
             and all(1 < season <= MAX_SEASON for season in seasons)

@@ -60,6 +60,9 @@ class TimeSurvey(Message):
     """The means of some series."""
     readings: list[Gaps]
     """On the wall clock, and then in UTC if the times have a zone."""
+    counts: int
+    """The number of values that are whole numbers other than 0."""
+    small_counts: int
 
 
 @dataclass
@@ -87,3 +90,5 @@ class ValueSurvey(Message):
     outliers: int = 0
     outlier_series: str = ""
     """One that has an outlier, as a message names it."""
+    irregular_gaps: int = 0
+    """The number of steps that break the pattern in which a series has values and gaps."""

@@ -19,7 +19,11 @@ _FAR = 2**62
 
 
 class Aligned:
-    """Step 0 of a series is its last row with a value: its *anchor*. One with no value begins at step 1."""
+    """Steps count from each series' end, which is step 0.
+
+    A series' *anchor* is its last row with a value. The series ends there, unless the series share the source's end.
+    A series with no value is anchored at its first row, which is step 1.
+    """
 
     def __init__(self, rows: Rows) -> None:
         assert rows.forecast.clock is not None
@@ -29,8 +33,11 @@ class Aligned:
         self.is_empty = latest < 0
         self._anchors = np.where(self.is_empty, rows.starts, latest)
         self.last_times = rows.times[self._anchors]
-        self._steps = self._from_anchors(rows.walls)
-        elapsed = self._from_anchors(rows.times) if self._clock.hour_steps else self._steps
+        self._lags = self._elapsed_lags = self._steps_to_end(rows.walls, rows.end_wall)
+        self._steps = elapsed = self._from_ends(rows.walls, self._lags)
+        if self._clock.hour_steps:
+            self._elapsed_lags = self._steps_to_end(rows.times, rows.end_time)
+            elapsed = self._from_ends(rows.times, self._elapsed_lags)
         self.checks = Checks(rows, self._clock, self._has_value, self._anchors, elapsed)
         self.checks.require_own_steps()
         self.checks.refuse_stray_ends()
@@ -64,13 +71,22 @@ class Aligned:
         """
         walls, clock = self.rows.walls[self._anchors], self._clock
         anchors = self.rows.times[self._anchors] if clock.hour_steps else walls
-        steps = np.arange(1, self._forecast.horizon + 1) - self.is_empty[:, None]
+        steps = np.arange(1, self._forecast.horizon + 1) + self._elapsed_lags[:, None]
         ahead = grid.times_after(clock, anchors, self._month_days(), steps)
-        return np.column_stack([walls - self.is_empty * clock.size * bool(clock.hour_steps), ahead])
+        return np.column_stack([walls + self._lags * clock.size * bool(clock.hour_steps), ahead])
 
-    def _from_anchors(self, times: np.ndarray) -> np.ndarray:
+    def _steps_to_end(self, times: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """Count the steps from each anchor to its series' end. A step that lies after the source's end has not come."""
+        own, anchors, clock = -self.is_empty.astype(np.int64), times[self._anchors], self._clock
+        if not len(end):
+            return own
+        steps = grid.steps_from(clock, anchors, end)
+        reached = grid.times_after(clock, anchors, self._month_days(), steps[:, None])[:, 0]
+        return np.asarray(np.maximum(steps - (reached - end > grid.slack(clock)), own))
+
+    def _from_ends(self, times: np.ndarray, lags: np.ndarray) -> np.ndarray:
         owners = self.rows.owners
-        return np.asarray(grid.steps_from(self._clock, times[self._anchors][owners], times) + self.is_empty[owners])
+        return np.asarray(grid.steps_from(self._clock, times[self._anchors][owners], times) - lags[owners])
 
     def _month_days(self) -> np.ndarray:
         """The 28th of February may stand for the 28th, the 30th or the last, and the series' other rows tell which."""
@@ -106,5 +122,5 @@ class Aligned:
         magnitude[~(magnitude > 0)] = 1
         with np.errstate(over="ignore"):
             values = np.clip(values / magnitude[:, None], -1e30, 1e30)
-        anchor = grid.places(self._clock, rows.walls[self._anchors[members]]) - self.is_empty[members]
+        anchor = grid.places(self._clock, rows.walls[self._anchors[members]]) + self._lags[members]
         return Panel(members, values[:, :end], values[:, end:], signals, magnitude, anchor + ends + 1, is_outlier)

@@ -45,11 +45,12 @@ class Checks:
         rows = self.rows
         if self.clock.unit == INTEGER:
             return
-        is_earlier = self.has_value & (self.steps < 0)
+        steps = self.steps - self.steps[self.anchors][rows.owners]
+        is_earlier = self.has_value & (steps < 0)
         before = np.maximum.reduceat(np.where(is_earlier, np.arange(len(is_earlier)), 0), rows.starts)
         is_stray = (
             (np.bincount(rows.owners[is_earlier], minlength=len(rows)) >= _LEAST_HISTORY)
-            & (self.steps[before] <= -self.rows.forecast.memory)
+            & (steps[before] <= -self.rows.forecast.memory)
             & (rows.times[self.anchors] - rows.times[before] > _STRAY_YEARS * YEAR)
         )
         for series in np.flatnonzero(is_stray)[:1]:
@@ -67,11 +68,12 @@ class Checks:
         counts = np.bincount(rows.owners[is_ahead], minlength=len(rows))
         for series in np.flatnonzero(counts < forecast.horizon)[:1]:
             anchor, names = self.anchors[series], ", ".join(f'"{column.name}"' for column in forecast.known)
+            end = grid.spelt(int(max([rows.times[anchor], *rows.end_time])), forecast.time_type)
             raise PgKerasError(
                 DATA_EXCEPTION,
                 f"the model needs future values of {names}, and {source} lacks them",
                 f"There are rows for {counts[series]} of the {forecast.horizon} steps of {self.clock} that follow "
-                f"{rows.spelt(anchor)} in {rows.named(anchor)}.",
+                f"{end} in {rows.named(anchor)}.",
                 f'Add a row for each series and step ahead, with those columns and with NULL for "{forecast.name}".',
             )
         self._require_future_numbers(is_ahead, source)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pgkeras.tasks.forecast.spec.clock import DAY, HOUR, MONTH, WORKING_DAY, Clock
+from pgkeras.tasks.forecast.spec.clock import DAY, HOUR, INTEGER, MONTH, TIME, WORKING_DAY, Clock
 
 _EPOCH_DAY, _EPOCH_MONTH = np.datetime64("2000-01-01"), np.datetime64("2000-01")
 _SATURDAY = 5
@@ -39,6 +39,11 @@ def times_after(clock: Clock, anchors: np.ndarray, month_days: np.ndarray, steps
     else:
         return np.asarray(anchors + steps * clock.size)
     return np.asarray(days * DAY + anchors % DAY)
+
+
+def slack(clock: Clock) -> int:
+    """Return how much later than another's a series' row may come within the same step."""
+    return clock.size // 8 if clock.unit == TIME else 0 if clock.unit == INTEGER else DAY // 2
 
 
 def months(times: np.ndarray, is_zoned: bool = False) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Reading a buffer of whole series.
 
-A record is the length of a series' key and the number of its rows as int32, the key as JSON, and the rows in order.
-A row is its time as int64, the same on the wall clock if it has a zone, the target, and the columns known in advance.
+A record is the length of a series' key and the number of its rows as int32, the key as JSON, the source's last time if
+the series share their end, and the rows in order. A time is an int64, followed by the same on the wall clock if it has
+a zone. A row is its time, the target, and the columns known in advance.
 """
 
 from __future__ import annotations
@@ -30,15 +31,17 @@ class Records:
         self.row_type = np.dtype([*((name, ">i8") for name in times), ("value", ">f8"), *known])
         self.keys: list[memoryview] = []
         self.rows: list[memoryview] = []
-        view, end = memoryview(buffer), 0
+        view, end, time_bytes = memoryview(buffer), 0, 8 * len(times) * forecast.shared_end
         while end + _HEADER.size <= len(view):
             key_bytes, rows = _HEADER.unpack_from(view, end)
-            start = end + _HEADER.size + key_bytes
+            start = end + _HEADER.size + key_bytes + time_bytes
             end = start + max(1, rows) * self.row_type.itemsize
-            self.keys.append(view[start - key_bytes : start])
+            self.keys.append(view[start - time_bytes - key_bytes : start - time_bytes])
             self.rows.append(view[start:end])
         if end != len(view) or not end:
             raise PgKerasError(DATA_EXCEPTION, f"a buffer of {len(view)} bytes does not hold whole series")
+        self.source_end = np.frombuffer(view[start - time_bytes : start], ">i8").astype(np.int64)
+        """The time that the series share as their end, which is empty if each has its own."""
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -59,11 +62,13 @@ class Rows:
         """The rows that are not the first of their series."""
 
         self.times = table["time"].astype(np.int64)
-        if ((self.times > _LATEST_TIME) | (self.times < -_LATEST_TIME)).any():
+        if any(((each > _LATEST_TIME) | (each < -_LATEST_TIME)).any() for each in (self.times, records.source_end)):
             message = f'column "{forecast.time_column}" holds a time that is infinite or out of range'
             raise PgKerasError(DATA_EXCEPTION, message, hint="Leave such rows out with a view.")
         is_local = forecast.time_type == "timestamptz" and not (forecast.clock and forecast.clock.zone == "UTC")
         self.walls = table["wall"].astype(np.int64) if is_local else self.times
+        self.end_time = records.source_end[:1]
+        self.end_wall = records.source_end[1:] if is_local else self.end_time
         self.values = _numbers(table["value"], forecast.name)
         blocks = [_signals(table[f"known{number}"], column) for number, column in enumerate(forecast.known)]
         self.signals = np.hstack([np.empty((len(table), 0)), *blocks], dtype=np.float32)

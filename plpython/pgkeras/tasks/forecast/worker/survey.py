@@ -17,11 +17,13 @@ from pgkeras.tasks.forecast.spec.messages import Gaps, Likeness, TimeSurvey, Val
 from pgkeras.tasks.forecast.worker import grid
 from pgkeras.tasks.forecast.worker.aligned import Aligned
 from pgkeras.tasks.forecast.worker.effects import Regression
-from pgkeras.tasks.forecast.worker.panel import centred_mean, mean_known, or_zero, ratio
+from pgkeras.tasks.forecast.worker.panel import Panel, centred_mean, mean_known, or_zero, ratio
 from pgkeras.tasks.forecast.worker.reading import Records, Rows
 
 _COMMONEST_GAPS = 100
 _LEVELS = 101
+_SMALL_COUNT = 10
+_LONGEST_GAP_PATTERN = 14
 _MONTH_SLACK = 5 * DAY
 _SAMPLE_STEPS = 60_000
 """Of a shard, in which seasons are looked for."""
@@ -50,7 +52,9 @@ class TimesPass:
         gaps = [_gaps(times, rows.follows, self._forecast.time_type) for times in readings]
         negatives = int((rows.values < 0).sum())
         latest, levels = [int(rows.times[known].max())] if known.any() else [], means[:_LEVELS].tolist()
-        self._reports.append(TimeSurvey(len(rows), int(known.sum()), negatives, latest, levels, gaps))
+        whole = rows.values[(rows.values == np.round(rows.values)) & (rows.values != 0)]
+        tallies = len(whole), int((whole <= _SMALL_COUNT).sum())
+        self._reports.append(TimeSurvey(len(rows), int(known.sum()), negatives, latest, levels, gaps, *tallies))
 
     def finish(self) -> Measured:
         """A report for each buffer."""
@@ -60,7 +64,7 @@ class TimesPass:
 class ValuesPass:
     def __init__(self, forecast: Forecast) -> None:
         self._forecast = forecast
-        self._steps = self._gaps = self._longest = self._sampled = self._outliers = 0
+        self._steps = self._gaps = self._longest = self._sampled = self._outliers = self._irregular_gaps = 0
         self._outlier_series = ""
         self._likenesses: dict[tuple[int, int], np.ndarray] = defaultdict(lambda: np.zeros(2))
         self._moments = np.zeros((forecast.signals, 4))
@@ -73,6 +77,8 @@ class ValuesPass:
         for panel in aligned.panels(np.zeros_like(lengths), lengths > 0):
             known = int((~np.isnan(panel.past)).sum())
             self._steps, self._gaps = self._steps + known, self._gaps + int(lengths[panel.members].sum()) - known
+            if known < lengths[panel.members].sum():
+                self._irregular_gaps += _irregular_gaps(panel)
             self._outliers += int(panel.is_outlier.sum())
             for series in panel.members[panel.is_outlier.any(axis=1)][:1]:
                 self._outlier_series = aligned.rows.named(aligned.rows.starts[series])
@@ -90,6 +96,7 @@ class ValuesPass:
         likenesses = [Likeness(*periods, *sums.tolist()) for periods, sums in self._likenesses.items()]
         moments, outliers = self._moments.tolist(), (self._outliers, self._outlier_series)
         report = ValueSurvey(self._steps, self._gaps, self._longest, likenesses, moments, *outliers)
+        report.irregular_gaps = self._irregular_gaps
         return Measured([codec.to_header(report)])
 
     def _compare_cycles(self, values: np.ndarray) -> None:
@@ -118,6 +125,17 @@ def _likeness(values: np.ndarray, period: int, within: int) -> np.ndarray:
     pairs = (~np.isnan(departures[:, period:] + departures[:, :-period])).sum(axis=1)
     independent = pairs * (1 - neighbours) / (1 + neighbours)
     return np.array([((correlation(period) - _CHANCE.get(period, 0)) * independent).sum(), independent.sum()])
+
+
+def _irregular_gaps(panel: Panel) -> int:
+    """Count the steps that differ from one cycle earlier in having a value, for each series' best cycle."""
+    has_value = ~np.isnan(panel.past)
+    has_begun = np.logical_or.accumulate(has_value, axis=1)
+    breaks = [
+        ((has_value[:, cycle:] != has_value[:, :-cycle]) & has_begun[:, :-cycle]).sum(axis=1)
+        for cycle in range(1, _LONGEST_GAP_PATTERN + 1)
+    ]
+    return int(np.min(breaks, axis=0).sum())
 
 
 def _gaps(times: np.ndarray, follows: np.ndarray, time_type: str) -> Gaps:
