@@ -43,9 +43,9 @@ def name_of(path):
 
 
 def part(module, depth):
-    """part("pgkeras.engine.site.steps", 2) is "site". In columns/ and tasks/, a file's name gives its layer."""
+    """part("pgkeras.engine.site.steps", 2) is "site". In a kind, task or network, a file's name gives its layer."""
     names = module.split(".")
-    if names[:2] in (["pgkeras", "columns"], ["pgkeras", "tasks"]):
+    if names[:2] in (["pgkeras", "columns"], ["pgkeras", "tasks"], ["pgkeras", "networks"]):
         in_backend = "engine" if names[1] == "columns" else "tasks"
         layer = in_backend if "backend" in names else "worker" if "worker" in names else "spec"
         names.insert(1, layer)

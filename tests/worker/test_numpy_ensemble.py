@@ -7,16 +7,30 @@ import keras
 import numpy as np
 import pytest
 
-from pgkeras.columns.spec import Bag
-from pgkeras.spec.network import families
-from pgkeras.spec.network.ensemble import FAMILY, Ensemble, settings_of, side_by_side
-from pgkeras.spec.network.ensemble_weights import interleaved
+from pgkeras.networks import families
+from pgkeras.networks.ensemble import FAMILY, Ensemble, settings_of, side_by_side
+from pgkeras.networks.ensemble_weights import interleaved
+from pgkeras.networks.inputs.codes import Codes
+from pgkeras.networks.inputs.ranks import Ranks
+from pgkeras.networks.inputs.terms import Bag, Terms
+from pgkeras.networks.inputs.values import Values
+from pgkeras.networks.inputs.vectors import Vectors
 from pgkeras.worker.files.compatibility import for_older_keras
 from pgkeras.worker.model import building
 from pgkeras.worker.model.numpy_graph import NumpyGraph, for_rows
 from tests.support.networks import assign_flat
 
-WHOLE = Ensemble(members=3, units=5, outputs=4, activation="softmax", values=2, ranks=3, vocabularies=(4, 7))
+EVERY_GROUP = [Values(3), Ranks(2), Codes([5]), Terms([Bag(4, 9), Bag(3, 20)]), Vectors(5)]
+WHOLE = Ensemble(members=3, units=5, outputs=4, activation="softmax", inputs=[Values(2), Ranks(3), Codes([4, 7])])
+
+
+def random_input(group, random, rows):
+    if group.KIND == "codes":
+        return random.integers(0, group.vocabularies, (rows, group.width))
+    if group.KIND == "terms":
+        shapes = [(bag.size, (rows, bag.slots)) for bag in group.bags]
+        return np.hstack([np.c_[random.integers(0, size + 1, shape), random.random(shape)] for size, shape in shapes])
+    return random.uniform(-2, 18 if group.KIND == "ranks" else 2, (rows, group.width))
 
 
 def recognise(document):
@@ -27,15 +41,15 @@ def recognise(document):
     "sizes",
     [
         WHOLE,
-        Ensemble(2, 6, 1, "sigmoid", values=3),
-        Ensemble(1, 6, 2, "linear", vocabularies=(9,)),
-        Ensemble(8, 64, 1, "softplus", values=1, ranks=1),
-        Ensemble(2, 6, 3, "softmax", values=1, bags=(Bag(4, 9),)),
-        Ensemble(2, 6, 3, "softmax", values=1, vectors=5),
-        Ensemble(2, 6, 1, "linear", 3, 2, (5,), bags=(Bag(4, 9), Bag(3, 20)), vectors=5),
-        Ensemble(2, 6, 1, "linear", 3, 2, (5,), (Bag(4, 9), Bag(3, 20)), 5, pooled=((3, 4), (1, 6))),
-        Ensemble(2, 6, 3, "softmax", 3, 2, (5,), (Bag(4, 9),), pooled=((3, 4),)),
-        Ensemble(2, 6, 1, "sigmoid", ranks=2, pooled=((2, 6),)),
+        Ensemble(2, 6, 1, "sigmoid", [Values(3)]),
+        Ensemble(1, 6, 2, "linear", [Codes([9])]),
+        Ensemble(8, 64, 1, "softplus", [Values(1), Ranks(1)]),
+        Ensemble(2, 6, 3, "softmax", [Values(1), Terms([Bag(4, 9)])]),
+        Ensemble(2, 6, 3, "softmax", [Values(1), Vectors(5)]),
+        Ensemble(2, 6, 1, "linear", EVERY_GROUP),
+        Ensemble(2, 6, 1, "linear", EVERY_GROUP, pooled=((3, 4), (1, 6))),
+        Ensemble(2, 6, 3, "softmax", [Values(3), Ranks(2), Codes([5]), Terms([Bag(4, 9)])], pooled=((3, 4),)),
+        Ensemble(2, 6, 1, "sigmoid", [Ranks(2)], pooled=((2, 6),)),
     ],
 )
 def test_numpy_answers_as_keras_does(sizes):
@@ -48,15 +62,7 @@ def test_numpy_answers_as_keras_does(sizes):
     model = keras.models.model_from_json(stored)
     assign_flat(model.weights, weights)
     network.load(weights)
-    codes = random.integers(0, sizes.vocabularies or 1, (rows, len(sizes.vocabularies)))
-    given = [random.normal(size=(rows, sizes.values)), random.uniform(-2, 18, (rows, sizes.ranks)), codes]
-    if sizes.bags:
-        halves = [
-            (random.integers(0, size + 1, (rows, slots)), random.random((rows, slots))) for slots, size in sizes.bags
-        ]
-        given.append(np.hstack([half for pair in halves for half in pair]))
-    given.append(random.normal(size=(rows, sizes.vectors)))
-    inputs = [each.astype("f4") for each in given if each.size]
+    inputs = [random_input(group, random, rows).astype("f4") for group in sizes.inputs]
     expected = np.array(model(inputs if len(inputs) > 1 else inputs[0]))
     assert np.ptp(expected) > 0.01
     np.testing.assert_allclose(network(*inputs), expected, atol=2e-5)
@@ -96,10 +102,17 @@ def test_a_stored_family_is_read_without_a_comparison_of_graphs():
 
 @pytest.mark.parametrize(
     "family",
-    [None, [], {"settings": {}}, {"settings": {"vocabularies": 1, "bags": [[1]], "pooled": []}}]
+    [None, [], {"settings": {}}, {"settings": {"inputs": [{"kind": "codes", "vocabularies": 1}], "pooled": []}}]
     + [
         replace(WHOLE, **change).recorded_in(WHOLE.architecture())[FAMILY]
-        for change in ({"units": "five"}, {"members": 0}, {"ranks": -1}, {"activation": 3}, {"pooled": ((1,),)})
+        for change in (
+            {"units": "five"},
+            {"members": 0},
+            {"inputs": [Ranks(-1)]},
+            {"inputs": [Ranks(1), Values(1)]},
+            {"activation": 3},
+            {"pooled": ((1,),)},
+        )
     ],
 )
 def test_a_damaged_family_gives_way_to_the_graph(family):
@@ -107,7 +120,7 @@ def test_a_damaged_family_gives_way_to_the_graph(family):
 
 
 def test_it_is_recognised_after_keras_has_renamed_its_operations():
-    sizes = replace(WHOLE, bags=(Bag(4, 9), Bag(3, 20)), pooled=((2, 4),))
+    sizes = replace(WHOLE, inputs=EVERY_GROUP, pooled=((2, 4),))
     config = json.loads(building.build(sizes.architecture(rows=100), seed=0).to_json())
     for_older_keras(config)
     saved_again = json.loads(keras.models.model_from_json(json.dumps(config)).to_json())
@@ -123,10 +136,14 @@ def test_one_that_is_wired_otherwise_is_left_to_keras():
 
 
 def test_submodels_side_by_side_give_the_mean_of_all_their_members():
-    submodels, random = [WHOLE, replace(WHOLE, members=1, units=7)], np.random.default_rng(0)
-    inputs = [random.normal(size=(9, 2)), random.uniform(0, 16, (9, 3)), random.integers(0, 4, (9, 2))]
+    submodels, random = (
+        [replace(WHOLE, inputs=EVERY_GROUP), replace(WHOLE, inputs=EVERY_GROUP, members=1, units=7)],
+        np.random.default_rng(0),
+    )
+    inputs = [random_input(group, random, 9) for group in EVERY_GROUP]
     weights = [
-        random.normal(size=NumpyGraph(submodel.architecture()).weight_count).astype("f4") for submodel in submodels
+        random.normal(0, 0.4, size=NumpyGraph(submodel.architecture()).weight_count).astype("f4")
+        for submodel in submodels
     ]
 
     def answers(sizes, flat):

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+from pgkeras.networks.inputs.group import InputGroup
 from pgkeras.spec.encoders import EncoderName
 
 CLASSIFICATION, REGRESSION = "classification", "regression"
@@ -19,8 +20,6 @@ NULL_NUMBER = 0x7FF8_0000_4E55_4C4C
 UNKNOWN = -1
 """In a record, the code of a category or a class that training did not see."""
 MAX_CODES = 2**15
-RANK_BINS = 16
-"""A rank runs from 0 to this, and the network learns a slope for each step of it."""
 
 _SHOWN_VALUES = 10
 _LEAST_TEXT_BYTES = 1024
@@ -90,23 +89,6 @@ class LabelType(NamedTuple):
     """The type's name under any domain."""
 
 
-class Widths(NamedTuple):
-    """How many numbers a feature puts into each input. Only the default network has more than the first."""
-
-    values: int
-    ranks: int = 0
-    codes: int = 0
-    terms: int = 0
-    vectors: int = 0
-
-
-class Bag(NamedTuple):
-    """A text's share of the input `terms`: `slots` term numbers from 0 to `size`, and then their weights."""
-
-    slots: int
-    size: int
-
-
 @dataclass
 class Feature(Part):
     IS_TEXT: ClassVar[bool] = False
@@ -116,29 +98,24 @@ class Feature(Part):
 
     @property
     @abstractmethod
-    def widths(self) -> Widths: ...
+    def inputs(self) -> list[InputGroup]:
+        """The feature's share of each group of inputs that it feeds. A user's own network takes only `Values`."""
 
     @property
     def width(self) -> int:
-        return sum(self.widths)
+        return sum(share.width for share in self.inputs)
 
     @property
     def row_bytes(self) -> int:
         """A long text may take more when packed, but not so much that a buffer would pass its limit."""
         return max(super().row_bytes, _LEAST_TEXT_BYTES * self.IS_TEXT)
 
-    @property
-    def bags(self) -> list[Bag]:
-        return []
+    def width_in(self, group: type[InputGroup]) -> int:
+        return sum(share.width for share in self.inputs if type(share) is group)
 
     @property
     def encoders(self) -> list[EncoderName]:
         """The pretrained encoders that a worker needs to read the feature."""
-        return []
-
-    @property
-    def vocabularies(self) -> list[int]:
-        """The size of the vocabulary of each of the feature's codes, which count from 0."""
         return []
 
     @property

@@ -175,7 +175,8 @@ def _weights_in_state(session: Session, model: StoredModel) -> Iterator[bytes]:
 
 
 def _network(text: str) -> Architecture:
-    from pgkeras.spec.network import architecture, families  # A late import saves memory.
+    from pgkeras.networks import families  # A late import saves memory.
+    from pgkeras.spec.network import architecture
 
     return families.read(architecture.parse(text))
 

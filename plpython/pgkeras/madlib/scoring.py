@@ -27,10 +27,11 @@ from pgkeras.madlib.outputs import OutputRow
 from pgkeras.madlib.packed import read_packed
 from pgkeras.madlib.training import require_packable
 from pgkeras.madlib.trials import metric_value
+from pgkeras.networks import families
 from pgkeras.spec.calls import Call
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import TopClasses
-from pgkeras.spec.network import architecture, families, topology, wiring
+from pgkeras.spec.network import architecture, topology, wiring
 from pgkeras.spec.params import invalid
 from pgkeras.spec.recipe import Recipe
 

@@ -30,10 +30,11 @@ from pgkeras.errors import PgKerasError
 from pgkeras.madlib import architectures
 from pgkeras.madlib.packed import read_packed
 from pgkeras.madlib.trials import Trial
+from pgkeras.networks import families
 from pgkeras.spec import params
 from pgkeras.spec.grids import Configuration
 from pgkeras.spec.messages.tools import CheckRecipe
-from pgkeras.spec.network import architecture, families
+from pgkeras.spec.network import architecture
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 

@@ -11,8 +11,11 @@ from dataclasses import dataclass
 
 from pgkeras import limits
 from pgkeras.columns.registry import FEATURE_KINDS, TARGET_KINDS
-from pgkeras.columns.spec import Bag, Feature, Part, Target, Widths
+from pgkeras.columns.spec import Feature, Part, Target
 from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
+from pgkeras.networks.inputs import registry
+from pgkeras.networks.inputs.group import InputGroup
+from pgkeras.networks.inputs.values import Values
 from pgkeras.spec.encoders import EncoderName
 from pgkeras.spec.records import damaged
 from pgkeras.tasks.registry import task_specs
@@ -37,7 +40,7 @@ class Encoding:
         for part in self.parts:
             if not part.is_sound():
                 raise damaged(f'The encoding of "{part.name}" is impossible.')
-        if not self.joined and self.widths.values < self.width:
+        if not self.joined and self.inputs != [Values(self.width)]:
             raise damaged("The default network's inputs need joined features.")
         _check_limit("values in a row", self.width, limits.MAX_ROW_VALUES)
         _check_limit("encoders", len(self.encoders), limits.MAX_ENCODERS)
@@ -52,16 +55,9 @@ class Encoding:
         return sum(feature.width for feature in self.features)
 
     @property
-    def widths(self) -> Widths:
-        return Widths(*map(sum, zip(*(feature.widths for feature in self.features))))
-
-    @property
-    def vocabularies(self) -> list[int]:
-        return [size for feature in self.features for size in feature.vocabularies]
-
-    @property
-    def bags(self) -> list[Bag]:
-        return [bag for feature in self.features for bag in feature.bags]
+    def inputs(self) -> list[InputGroup]:
+        """The inputs that the features feed when they are joined."""
+        return registry.joined(share for feature in self.features for share in feature.inputs)
 
     @functools.cached_property
     def encoders(self) -> list[EncoderName]:
@@ -70,15 +66,15 @@ class Encoding:
     @property
     def input_shapes(self) -> list[tuple[int, ...]]:
         if self.joined:
-            return [(width,) for width in self.widths if width]
+            return [(group.width,) for group in self.inputs]
         return [tuple(feature.row_shape) for feature in self.features]
 
     def features_at(self, input_number: int, positions: Sequence[int]) -> list[tuple[Feature, list[int]]]:
-        """Those that fill some of these positions in a flattened row of an input, each with its own."""
+        """Return the features that fill these positions in a flattened row of an input, each with its positions."""
         if not self.joined:
             return [(self.features[input_number], list(positions))]
-        share = [number for number, width in enumerate(self.widths) if width][input_number]
-        ends = list(itertools.accumulate(feature.widths[share] for feature in self.features))
+        group = type(self.inputs[input_number])
+        ends = list(itertools.accumulate(feature.width_in(group) for feature in self.features))
         owned: dict[int, list[int]] = {}
         for position in positions:
             owned.setdefault(bisect.bisect_right(ends, position), []).append(position)

@@ -6,7 +6,9 @@ import math
 from dataclasses import dataclass, replace
 from typing import ClassVar, Optional
 
-from pgkeras.columns.spec import Feature, Widths
+from pgkeras.columns.spec import Feature
+from pgkeras.networks.inputs.group import InputGroup
+from pgkeras.networks.inputs.values import Values
 
 
 @dataclass
@@ -33,8 +35,8 @@ class Array(Feature):
     """A raw array keeps the mean 0 and the scale 1."""
 
     @property
-    def widths(self) -> Widths:
-        return Widths(values=math.prod(self.shape))
+    def inputs(self) -> list[InputGroup]:
+        return [Values(math.prod(self.shape))]
 
     @property
     def row_shape(self) -> list[int]:

@@ -11,10 +11,10 @@ from pgkeras.columns.category.backend import common_values
 from pgkeras.columns.number.backend import KIND as NUMBER_KIND
 from pgkeras.columns.number.backend import plain_number
 from pgkeras.columns.ranked.backend import RankedKind, numbers_among
-from pgkeras.columns.spec import RANK_BINS
 from pgkeras.db.session import Row, Session
 from pgkeras.db.spelling import number_sql
 from pgkeras.engine.profile.survey import Census, CensusRequest
+from pgkeras.networks.inputs.ranks import RANK_BINS
 
 _NEARLY_A_YEAR = 350 * DAY
 _LEAST_ROWS_IN_DAY = 10

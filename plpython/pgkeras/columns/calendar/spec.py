@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from pgkeras.columns.ranked.spec import Ranked
-from pgkeras.columns.spec import RANK_BINS, Widths
+from pgkeras.networks.inputs.group import InputGroup
+from pgkeras.networks.inputs.ranks import RANK_BINS, Ranks
+from pgkeras.networks.inputs.values import Values
 
 DAY = 86400
 YEAR = 365.2425 * DAY
@@ -46,10 +48,9 @@ class Calendar(Ranked):
         return [HOURS] * self.has_hour + [SEASONS] * self.has_season
 
     @property
-    def widths(self) -> Widths:
-        trend = super().widths
-        values = trend.values + WEEKDAYS * self.has_weekday + 2 * len(self.cycles)
-        return Widths(values, trend.ranks + sum(len(cycle.rank_starts) for cycle in self.cycles), trend.codes)
+    def inputs(self) -> list[InputGroup]:
+        values = Values(WEEKDAYS * self.has_weekday + 2 * len(self.cycles))
+        return [*super().inputs, values, Ranks(sum(len(cycle.rank_starts) for cycle in self.cycles))]
 
     @property
     def shown_type(self) -> str:

@@ -11,7 +11,9 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import ClassVar, Optional
 
-from pgkeras.columns.spec import MAX_CODES, Feature, Widths, listed
+from pgkeras.columns.spec import MAX_CODES, Feature, listed
+from pgkeras.networks.inputs.group import InputGroup
+from pgkeras.networks.inputs.values import Values
 
 _NUMBER = re.compile(r"\s*[-+]?([0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})([eE][-+]?[0-9]{1,2})?\s*", re.ASCII)
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
@@ -31,8 +33,8 @@ class Category(Feature):
     """The positions of values that count as unknown, since the training rows lacked them."""
 
     @property
-    def widths(self) -> Widths:
-        return Widths(values=len(self.values) + self.has_other)
+    def inputs(self) -> list[InputGroup]:
+        return [Values(len(self.values) + self.has_other)]
 
     @property
     def shown_type(self) -> str:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from pgkeras.columns.category.spec import Category
-from pgkeras.columns.spec import Widths, listed
+from pgkeras.columns.spec import listed
+from pgkeras.networks.inputs.codes import Codes
+from pgkeras.networks.inputs.group import InputGroup
 
 
 @dataclass
@@ -16,12 +18,8 @@ class Code(Category):
     KIND: ClassVar[str] = "code"
 
     @property
-    def widths(self) -> Widths:
-        return Widths(values=0, codes=1)
-
-    @property
-    def vocabularies(self) -> list[int]:
-        return [len(self.values) + 1]
+    def inputs(self) -> list[InputGroup]:
+        return [Codes([len(self.values) + 1])]
 
     @property
     def shown_type(self) -> str:

@@ -5,7 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-from pgkeras.columns.spec import Feature, Widths
+from pgkeras.columns.spec import Feature
+from pgkeras.networks.inputs.group import InputGroup
+from pgkeras.networks.inputs.values import Values
+from pgkeras.networks.inputs.vectors import Vectors
 from pgkeras.spec.encoders import EncoderName
 
 
@@ -22,8 +25,8 @@ class Embedded(Feature):
     """Whether the vector goes into an input of its own, as for the default network."""
 
     @property
-    def widths(self) -> Widths:
-        return Widths(values=1, vectors=len(self.means)) if self.apart else Widths(values=1 + len(self.means))
+    def inputs(self) -> list[InputGroup]:
+        return [Values(1), Vectors(len(self.means))] if self.apart else [Values(1 + len(self.means))]
 
     @property
     def encoders(self) -> list[EncoderName]:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import ClassVar, Optional
 
-from pgkeras.columns.spec import Bounds, Feature, Widths
+from pgkeras.columns.spec import Bounds, Feature
+from pgkeras.networks.inputs.group import InputGroup
+from pgkeras.networks.inputs.values import Values
 
 
 @dataclass
@@ -24,8 +26,8 @@ class Number(Feature):
     """If the table has outliers, values are clipped to these. Before `with_statistics`, they are the column's range."""
 
     @property
-    def widths(self) -> Widths:
-        return Widths(values=1 + self.flagged)
+    def inputs(self) -> list[InputGroup]:
+        return [Values(1 + self.flagged)]
 
     @property
     def shown_type(self) -> str:

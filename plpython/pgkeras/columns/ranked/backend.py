@@ -13,7 +13,6 @@ from pgkeras.columns.category.backend import common_values, do_repeat, least_row
 from pgkeras.columns.number.backend import KIND as NUMBER_KIND
 from pgkeras.columns.number.backend import plain_number
 from pgkeras.columns.ranked.spec import Ranked
-from pgkeras.columns.spec import RANK_BINS
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
@@ -21,6 +20,7 @@ from pgkeras.db.session import Row, Session
 from pgkeras.db.spelling import number_sql
 from pgkeras.engine.profile.spread import Spread
 from pgkeras.engine.profile.survey import Census, CensusRequest
+from pgkeras.networks.inputs.ranks import RANK_BINS
 
 AnyRanked = TypeVar("AnyRanked", bound=Ranked)
 

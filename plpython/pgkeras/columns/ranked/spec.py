@@ -6,7 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Optional
 
-from pgkeras.columns.spec import MAX_CODES, RANK_BINS, Bounds, Feature, Widths
+from pgkeras.columns.spec import MAX_CODES, Bounds, Feature
+from pgkeras.networks.inputs.codes import Codes
+from pgkeras.networks.inputs.group import InputGroup
+from pgkeras.networks.inputs.ranks import RANK_BINS, Ranks
+from pgkeras.networks.inputs.values import Values
 
 SOFT_LIMIT = 3
 """Scaled values approach this limit and never reach it."""
@@ -38,12 +42,8 @@ class Ranked(Feature):
     """This holds the column's range until `with_statistics` clears it."""
 
     @property
-    def widths(self) -> Widths:
-        return Widths(values=1 + self.flagged, ranks=int(self.has_rank), codes=int(bool(self.ids)))
-
-    @property
-    def vocabularies(self) -> list[int]:
-        return [len(self.ids) + 1] if self.ids else []
+    def inputs(self) -> list[InputGroup]:
+        return [Values(1 + self.flagged), Ranks(int(self.has_rank)), Codes([len(self.ids) + 1] if self.ids else [])]
 
     @property
     def shown_type(self) -> str:

@@ -5,7 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-from pgkeras.columns.spec import Bag, Feature, Widths
+from pgkeras.columns.spec import Feature
+from pgkeras.networks.inputs.group import InputGroup
+from pgkeras.networks.inputs.terms import Bag, Terms
+from pgkeras.networks.inputs.values import Values
 
 HASHES = 2**21
 """A run of characters has a hash below this. A word or a pair has one from this to twice this."""
@@ -28,12 +31,8 @@ class Text(Feature):
     """The terms' weights, as little-endian float32 in base64."""
 
     @property
-    def widths(self) -> Widths:
-        return Widths(values=1, terms=2 * self.slots) if self.slots else Widths(values=1 + self.size)
-
-    @property
-    def bags(self) -> list[Bag]:
-        return [Bag(self.slots, self.size)] if self.slots else []
+    def inputs(self) -> list[InputGroup]:
+        return [Values(1), Terms([Bag(self.slots, self.size)])] if self.slots else [Values(1 + self.size)]
 
     @property
     def details(self) -> str:

@@ -6,14 +6,17 @@ they are called, since a worker that serves a dense network never loads it.
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
+from collections import namedtuple
 from collections.abc import Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from pgkeras.columns.registry import kind_module
 from pgkeras.columns.spec import Feature, Part, Target
+from pgkeras.networks.inputs.registry import GROUPS
 
 AnyPart = TypeVar("AnyPart", bound=Part)
 AnyFeature = TypeVar("AnyFeature", bound=Feature)
@@ -28,14 +31,14 @@ NULL_INTEGER = -(2**63)
 """What stands for NULL in an export's input of the type int64."""
 
 
-class Slots(NamedTuple):
-    """A feature's share of each input, as float32 of the shape (rows, its width there): arrays, or Keras tensors."""
+_Shares: Any = functools.partial(namedtuple, defaults=[None] * len(GROUPS))("Shares", [each.KIND for each in GROUPS])
 
-    values: Any
-    ranks: Any = None
-    codes: Any = None
-    terms: Any = None
-    vectors: Any = None
+
+class Slots(_Shares):
+    """A feature's share of each group of inputs, under the group's name, such as `values` or `codes`.
+
+    A share is a float32 array or Keras tensor of the shape (rows, the feature's width in that group), or None.
+    """
 
 
 class Measurer(Protocol):

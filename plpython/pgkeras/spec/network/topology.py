@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pgkeras.spec.network import allowed, ensemble, graph, keras2, masks
+from pgkeras.networks import ensemble
+from pgkeras.spec.network import allowed, graph, keras2, masks
 from pgkeras.spec.network.architecture import (
     LAYER_LIST,
     Architecture,

@@ -16,6 +16,10 @@ class Layers:
         self.suffix = ""
         """This suffix is added to the name of every later layer but an input."""
 
+    @property
+    def count(self) -> int:
+        return len(self._layers)
+
     def input(self, name: str, *shape: int) -> Config:
         """Return the input of this name, adding it on first use."""
         if name not in self._inputs:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pgkeras.columns.worker.codecs import Slots, feature_codec, target_codec
+from pgkeras.networks.inputs.registry import GROUPS
 from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.data.buffers import Columns
 
@@ -17,6 +18,7 @@ class Vectorizer:
     def __init__(self, encoding: Encoding) -> None:
         self._encoding = encoding
         self._shapes = encoding.input_shapes
+        self._widths = [[feature.width_in(group) for feature in encoding.features] for group in GROUPS]
         self.features = [feature_codec(feature) for feature in encoding.features]
         self.targets = [target_codec(target) for target in encoding.targets]
         self._one_row: tuple[list[np.ndarray], list[Slots]] | None = None
@@ -55,9 +57,8 @@ class Vectorizer:
         """Views of each feature's share of the inputs."""
         if not self._encoding.joined:
             return [Slots(each.reshape(len(each), -1)) for each in inputs]
-        features, remaining = self._encoding.features, iter(inputs)
-        shares = []
-        for widths in zip(*(feature.widths for feature in features), strict=True):
+        remaining, shares = iter(inputs), []
+        for widths in self._widths:
             whole = next(remaining) if sum(widths) else inputs[0][:, :0]
             shares.append(np.hsplit(whole, np.cumsum(widths[:-1], dtype=int)))
         return [Slots(*views) for views in zip(*shares, strict=True)]

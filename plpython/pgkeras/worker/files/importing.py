@@ -11,9 +11,10 @@ import numpy as np
 
 from pgkeras import errors, limits
 from pgkeras.errors import PgKerasError
+from pgkeras.networks import families
 from pgkeras.protocol import Payload
 from pgkeras.spec.messages.tools import Imported
-from pgkeras.spec.network import families, masks
+from pgkeras.spec.network import masks
 from pgkeras.spec.network.architecture import Architecture, normalise
 from pgkeras.worker import runtime
 from pgkeras.worker.files import archive, compatibility, older

@@ -7,6 +7,7 @@ import json
 
 import orjson
 
+from pgkeras.networks import families
 from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import (
@@ -20,7 +21,7 @@ from pgkeras.spec.messages.serving import (
     Shared,
     ShareModel,
 )
-from pgkeras.spec.network import architecture, families
+from pgkeras.spec.network import architecture
 from pgkeras.spec.recipe import Recipe
 from pgkeras.tasks.worker import task_of
 from pgkeras.worker.handlers.context import Context

@@ -18,7 +18,8 @@ import tensorflow as tf
 
 from pgkeras import limits
 from pgkeras.errors import INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError
-from pgkeras.spec.network import ensemble, graph, keras2, masks
+from pgkeras.networks import ensemble
+from pgkeras.spec.network import graph, keras2, masks
 from pgkeras.spec.network.architecture import MASKS_AS_IN, Architecture, input_layers, normalise
 from pgkeras.spec.network.values import Config, malformed
 from pgkeras.worker import keras_private

@@ -12,8 +12,9 @@ import numpy as np
 import tensorflow as tf
 
 from pgkeras.columns.worker.codecs import target_codec
+from pgkeras.networks import ensemble
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.network import ensemble, topology
+from pgkeras.spec.network import topology
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 from pgkeras.tasks.worker import RowLosses, task_of

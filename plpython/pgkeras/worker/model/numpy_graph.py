@@ -12,7 +12,8 @@ import numpy as np
 
 from pgkeras import limits
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
-from pgkeras.spec.network import ensemble, graph, topology
+from pgkeras.networks import ensemble
+from pgkeras.spec.network import graph, topology
 from pgkeras.spec.network.architecture import Architecture, input_layers
 from pgkeras.spec.network.graph import Source
 from pgkeras.worker.model.numpy_layers import Call, NeedsKerasError, Shape, Stage, require, sizes, stages_of

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Optional
 
-from pgkeras.columns.spec import Feature, Target, Widths
+from pgkeras.columns.spec import Feature, Target
 from pgkeras.errors import WRONG_OBJECT_TYPE, PgKerasError
+from pgkeras.networks.inputs.group import InputGroup
+from pgkeras.networks.inputs.values import Values
 from pgkeras.tasks.forecast.spec.clock import INTEGER, Clock
 
 FORECASTING = "forecasting"
@@ -177,8 +179,8 @@ class Window(Feature):
     shape: list[int]
 
     @property
-    def widths(self) -> Widths:
-        return Widths(math.prod(self.shape))
+    def inputs(self) -> list[InputGroup]:
+        return [Values(math.prod(self.shape))]
 
     @property
     def row_shape(self) -> list[int]:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from pgkeras.columns.backend.kinds import TargetProfile
 from pgkeras.columns.spec import REGRESSION, Target
+from pgkeras.networks.ensemble import Ensemble
 from pgkeras.spec.calls import Call
-from pgkeras.spec.network.ensemble import Ensemble
 from pgkeras.tasks.supervised.backend.space import Range, Settings, Space
 
 VALIDATION_SHARE = 0.1

@@ -17,11 +17,12 @@ from pgkeras.engine.driver.parallelism import shard_count
 from pgkeras.engine.driver.rounds import batch_size_for, with_matched_rate
 from pgkeras.engine.profile.shapes import fit_inputs
 from pgkeras.engine.profile.source import Source
+from pgkeras.networks import ensemble, families
+from pgkeras.networks.ensemble import Ensemble
 from pgkeras.spec.calls import Call, parse_call, plain_name
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.network import architecture, ensemble, families, masks, topology, wiring
+from pgkeras.spec.network import architecture, masks, topology, wiring
 from pgkeras.spec.network.architecture import Architecture
-from pgkeras.spec.network.ensemble import Ensemble
 from pgkeras.spec.network.raw_inputs import raw_uses
 from pgkeras.spec.recipe import Recipe
 from pgkeras.tasks.supervised.backend import defaults, sequences
@@ -71,7 +72,7 @@ def new_design(
     encoding = Encoding(features, [profile.target], joined=not lone_array)
 
     if copied or (for_ensemble and not lone_array):
-        sizes = copied or defaults.ensemble(encoding.width - encoding.widths.terms, profile)
+        sizes = copied or defaults.ensemble(sum(group.dense_width for group in encoding.inputs), profile)
         shards = shard_count(session, options.shards, profile.rows)
         design = _ensemble_design(options, replace(encoding, joined=True), profile, sizes, shards)
     else:

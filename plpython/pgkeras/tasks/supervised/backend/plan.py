@@ -9,7 +9,7 @@ from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.parallelism import shard_count, threads_for
 from pgkeras.engine.driver.stopping import FixedEpochs, Patience, Stopping
 from pgkeras.engine.packing.pack import rows_per_buffer
-from pgkeras.spec.network import ensemble
+from pgkeras.networks import ensemble
 from pgkeras.tasks.supervised.backend import defaults
 from pgkeras.tasks.supervised.backend.design import Design
 from pgkeras.tasks.supervised.backend.options import Options

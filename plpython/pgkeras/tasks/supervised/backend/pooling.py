@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from pgkeras.engine.driver.driver import Driver
 from pgkeras.engine.driver.learner import Learner, State
 from pgkeras.engine.packing.pack import TRAINING, VALIDATION
+from pgkeras.networks import ensemble
+from pgkeras.networks.ensemble_weights import interleaved
 from pgkeras.protocol import PART_BYTES
-from pgkeras.spec.network import ensemble
-from pgkeras.spec.network.ensemble_weights import interleaved
 
 MOST_TRIALS = 4
 _MOST_EXCESS = 0.25

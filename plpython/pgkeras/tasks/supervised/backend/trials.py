@@ -14,8 +14,8 @@ from pgkeras.engine.driver.search import best_in_turn
 from pgkeras.engine.driver.stopping import FixedEpochs
 from pgkeras.engine.packing.pack import VALIDATION
 from pgkeras.errors import DATA_EXCEPTION, INVALID_PARAMETER, PgKerasError
+from pgkeras.networks import ensemble
 from pgkeras.spec.calls import Call
-from pgkeras.spec.network import ensemble
 from pgkeras.tasks.supervised.backend import defaults, pooling
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.plan import Plan

@@ -10,12 +10,12 @@ import numpy as np
 import orjson
 
 from pgkeras import requests
+from pgkeras.networks.ensemble import settings_of
 from pgkeras.protocol import Payload
 from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import Applied, Form, Question, RowForm, RowLayout, Shuffles, TableForm
 from pgkeras.spec.network.architecture import Architecture
-from pgkeras.spec.network.ensemble import settings_of
 from pgkeras.spec.profile import Noise
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker import runtime

@@ -5,14 +5,13 @@ It is made of standard Keras layers, so it needs nothing of ours to open. docs/t
 
 from __future__ import annotations
 
-import itertools
 import json
 import math
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from pgkeras.columns.spec import RANK_BINS, Bag
+from pgkeras.networks.inputs.group import InputGroup
 from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network.architecture import Architecture, normalise
@@ -23,21 +22,14 @@ FAMILY = "family"
 """An ensemble's architecture has this key beside Keras's own."""
 MEMBERS_LAYER = "members"
 """This layer gives each member's prediction, and the training loss is computed on those."""
-RANK_WIDTH = 4
-CODE_WIDTH = 8
-BAG_WIDTH = 64
 TEXT_SCALE = 0.25
 """This factor shortens the optimizer's steps on text, whose many weights would otherwise overfit."""
 HIDDEN_LAYERS = ("hidden_1", "hidden_2")
 
 HEADS_LAYER = "heads"
 """This is the name of each submodel's last layer, in a network that has several submodels."""
-_EMBEDDING_PRIOR = 10
 _SCALE_PRIOR = 1
 _WIDE_ROW = 64
-_DROPPED_TERMS = 0.8
-_DROPPED_ELEMENTS = 0.4
-_ZEROS = {"class_name": "Zeros", "config": {}}
 
 
 @dataclass(frozen=True)
@@ -46,11 +38,7 @@ class Ensemble:
     units: int
     outputs: int = 1
     activation: str = "linear"
-    values: int = 0
-    ranks: int = 0
-    vocabularies: tuple[int, ...] = ()
-    bags: tuple[Bag, ...] = ()
-    vectors: int = 0
+    inputs: list[InputGroup] = field(default_factory=list)
     pooled: tuple[tuple[int, int], ...] = ()
     """The members and units of further ensembles on the same inputs. The answer is the mean of all the members."""
 
@@ -61,19 +49,17 @@ class Ensemble:
 
     def for_encoding(self, encoding: Encoding) -> Ensemble:
         """Return a copy whose inputs are those that the encoding gives."""
-        widths = encoding.widths
-        sized = replace(self, values=widths.values, ranks=widths.ranks, vectors=widths.vectors)
-        return replace(sized, vocabularies=tuple(encoding.vocabularies), bags=tuple(encoding.bags))
+        return replace(self, inputs=encoding.inputs)
 
     @property
     def width(self) -> int:
         """Return the number of values in a row after its embeddings."""
-        return self.values + RANK_WIDTH * self.ranks + CODE_WIDTH * len(self.vocabularies) + self.text_width
+        return sum(group.embedded_width for group in self.inputs)
 
     @property
     def text_width(self) -> int:
         """Return the number of values, at the end of an embedded row, that come from texts."""
-        return BAG_WIDTH * len(self.bags) + self.vectors
+        return sum(group.embedded_width for group in self.inputs if group.IS_TEXT)
 
     @property
     def widest(self) -> int:
@@ -81,12 +67,7 @@ class Ensemble:
         if self.pooled:
             return sum(submodel.widest for submodel in self.submodels)
         of_members = self.members * max(self.width, self.units + self.text_width, self.outputs)
-        return max([of_members, *(BAG_WIDTH * bag.slots for bag in self.bags)])
-
-    @property
-    def code_offsets(self) -> list[int]:
-        """One table holds the embeddings of all the columns."""
-        return [0, *itertools.accumulate(self.vocabularies[:-1])]
+        return max([of_members, *(group.widest for group in self.inputs)])
 
     def architecture(self, rows: float = math.inf) -> Architecture:
         """Write the graph. Its penalties fall as `rows` grows, since the loss is a mean and the prior is fixed."""
@@ -112,12 +93,13 @@ class Ensemble:
 
     def _members(self, layers: Layers, rows: float, last_layer: str) -> Config:
         """Add one submodel's layers, and return its predictions, of the shape (members, outputs)."""
-        blocks = [layers.input("values", self.values)] if self.values else []
-        if self.ranks:
-            blocks.append(self._embedded_ranks(layers))
-        if self.vocabularies:
-            blocks.append(self._embedded_codes(layers, _EMBEDDING_PRIOR / rows))
-        texts = self._texts(layers) if self.text_width else None
+        blocks: list[Config] = []
+        text_blocks: list[Config] = []
+        for group in self.inputs:
+            (text_blocks if group.IS_TEXT else blocks).extend(group.embed(layers, rows))
+        texts = None
+        if text_blocks:
+            texts = layers.add("Rescaling", "texts", layers.joined("all_texts", text_blocks), scale=TEXT_SCALE)
         row = layers.joined("row", [*blocks, texts] if texts else blocks)  # (width)
 
         hidden = self._views(layers, row, rows)  # (members, width)
@@ -139,46 +121,6 @@ class Ensemble:
         sparsity = {"class_name": "L1", "config": {"l1": penalty}} if penalty else None
         return layers.einsum("views", row, "bd,kd->bkd", [self.members, self.width], start, kernel_regularizer=sparsity)
 
-    def _embedded_ranks(self, layers: Layers) -> Config:
-        """Encode each rank piecewise linearly over its bins, and give each column a linear embedding of that."""
-        ranks = layers.add("Reshape", "ranks_upright", layers.input("ranks", self.ranks), target_shape=[self.ranks, 1])
-        steps = layers.operation("Subtract", "steps", ranks, [step + 0.5 for step in range(RANK_BINS)])
-        bins = layers.operation("Clip", "bins", steps, x_min=-0.5, x_max=0.5)  # (ranks, RANK_BINS)
-        embedded = layers.einsum("rank_embeddings", bins, "bnp,npd->bnd", [self.ranks, RANK_WIDTH], _ZEROS)
-        return layers.add("Reshape", "ranks_flat", embedded, target_shape=[self.ranks * RANK_WIDTH])
-
-    def _embedded_codes(self, layers: Layers, penalty: float) -> Config:
-        """Embed categories. Vectors start at zero and are penalised, so rare and unseen values count little."""
-        count = len(self.vocabularies)
-        rows = layers.operation("Add", "table_rows", layers.input("codes", count), self.code_offsets)
-        embedded = layers.add(
-            "Embedding",
-            "code_embeddings",
-            rows,
-            input_dim=sum(self.vocabularies),
-            output_dim=CODE_WIDTH,
-            embeddings_initializer=_ZEROS,
-            embeddings_regularizer={"class_name": "L2", "config": {"l2": penalty}} if penalty else None,
-        )  # (codes, CODE_WIDTH)
-        return layers.add("Reshape", "codes_flat", embedded, target_shape=[count * CODE_WIDTH])
-
-    def _texts(self, layers: Layers) -> Config:
-        """Embed texts in `text_width` values. Heavy dropout keeps a few terms from deciding the prediction."""
-        blocks = []
-        if self.bags:
-            *cuts, width = itertools.accumulate(bag.slots for bag in self.bags for _ in ("numbers", "weights"))
-            pieces = layers.operation("Split", "bags", layers.input("terms", width), indices_or_sections=cuts, axis=1)
-        for number, bag in enumerate(self.bags):
-            numbers, weights = (layers.output(pieces, 2 * number + half) for half in range(2))
-            table = {"input_dim": bag.size + 1, "output_dim": BAG_WIDTH, "embeddings_initializer": _ZEROS}
-            embedded = layers.add("Embedding", f"term_embeddings_{number}", numbers, **table)  # (slots, BAG_WIDTH)
-            kept = layers.add("Dropout", f"kept_terms_{number}", weights, rate=_DROPPED_TERMS)
-            blocks.append(layers.add("Dot", f"bag_{number}", [kept, embedded], axes=1))
-        if self.vectors:
-            vectors = layers.input("vectors", self.vectors)
-            blocks.append(layers.add("Dropout", "kept_elements", vectors, rate=_DROPPED_ELEMENTS))
-        return layers.add("Rescaling", "texts", layers.joined("all_texts", blocks), scale=TEXT_SCALE)
-
 
 def side_by_side(submodels: Sequence[Ensemble]) -> Ensemble:
     """Return the ensemble that averages these submodels, which may differ only in members and units."""
@@ -190,9 +132,8 @@ def settings_of(architecture: Architecture) -> Ensemble | None:
     if FAMILY not in architecture:
         return None
     settings = architecture[FAMILY]["settings"]
-    vocabularies, bags, pooled = (settings[key] for key in ("vocabularies", "bags", "pooled"))
-    lists = {"vocabularies": (*vocabularies,), "bags": (*map(Bag._make, bags),), "pooled": (*map(tuple, pooled),)}
-    return Ensemble(**{**settings, **lists})
+    inputs = records.reader(list[InputGroup])(settings["inputs"])
+    return Ensemble(**{**settings, "inputs": inputs, "pooled": (*map(tuple, settings["pooled"]),)})
 
 
 def layer_suffix(number: int) -> str:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
-from pgkeras.columns.spec import RANK_BINS
-from pgkeras.spec.network.ensemble import BAG_WIDTH, CODE_WIDTH, RANK_WIDTH, Ensemble
+from pgkeras.networks.ensemble import Ensemble
 
 
 def interleaved(sizes: Ensemble, each_submodel: Sequence[bytes]) -> bytes:
@@ -19,9 +19,11 @@ def interleaved(sizes: Ensemble, each_submodel: Sequence[bytes]) -> bytes:
 
 
 def _counts_by_depth(sizes: Ensemble) -> list[int]:
+    embeddings: Counter[int] = Counter()
+    for group in sizes.inputs:
+        embeddings.update(group.weights_by_depth)
     return [
-        sum(bag.size + 1 for bag in sizes.bags) * BAG_WIDTH,
-        sizes.ranks * RANK_BINS * RANK_WIDTH + sum(sizes.vocabularies) * CODE_WIDTH,
+        *(embeddings[depth] for depth in sorted(embeddings, reverse=True)),
         sizes.members * sizes.width,
         (sizes.width + 1) * sizes.units,
         (sizes.units + 1) * sizes.units,

@@ -7,13 +7,11 @@ graphs are compared with the default network's, once, as they are read.
 from __future__ import annotations
 
 import itertools
+import math
 from typing import Any
 
-from pgkeras.columns.spec import Bag
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.network import allowed, graph
-from pgkeras.spec.network.architecture import Architecture, normalise
-from pgkeras.spec.network.ensemble import (
+from pgkeras.networks.ensemble import (
     FAMILY,
     HEADS_LAYER,
     HIDDEN_LAYERS,
@@ -22,7 +20,13 @@ from pgkeras.spec.network.ensemble import (
     layer_suffix,
     settings_of,
 )
+from pgkeras.networks.inputs.group import InputGroup
+from pgkeras.networks.inputs.registry import GROUPS, joined
+from pgkeras.spec import records
+from pgkeras.spec.network import allowed, graph
+from pgkeras.spec.network.architecture import Architecture, normalise
 from pgkeras.spec.network.values import Config
+from pgkeras.spec.network.writing import Layers
 
 _NOT_COMPUTED = ("_initializer", "_regularizer", "trainable", "name")
 
@@ -42,16 +46,22 @@ def _recorded(document: Config, layer_count: int) -> Ensemble | None:
         sizes = settings_of(document)
         if sizes is None or sizes.recorded_in(document)[FAMILY] != document[FAMILY]:
             return None
-        return _checked(sizes) if (1 + len(sizes.pooled)) * (1 + len(sizes.bags)) <= layer_count else None
-    except (LookupError, TypeError, ValueError):
+        layers = Layers()
+        for group in _checked(sizes).inputs:
+            group.embed(layers, math.inf)
+        # Settings that describe far more layers than the graph has would take too much memory to write out.
+        return sizes if (1 + len(sizes.pooled)) * (1 + layers.count - len(sizes.inputs)) <= layer_count else None
+    except (LookupError, TypeError, ValueError, records.MismatchError):
         return None
 
 
 def _checked(sizes: Ensemble) -> Ensemble:
-    pairs = [(members, units) for members, units in (*sizes.pooled, *sizes.bags)]
-    counts = [sizes.members, sizes.units, sizes.outputs, *sizes.vocabularies, *itertools.chain(*pairs)]
-    counts += [1 + width for width in (sizes.values, sizes.ranks, sizes.vectors)]
+    pairs = [(members, units) for members, units in sizes.pooled]
+    counts = [sizes.members, sizes.units, sizes.outputs, *itertools.chain(*pairs)]
     if not (isinstance(sizes.activation, str) and all(type(count) is int and count > 0 for count in counts)):
+        raise ValueError
+    inputs = records.reader(list[InputGroup])(records.dump(sizes.inputs))  # This checks the types of their fields.
+    if not (all(group.is_sound() for group in inputs) and inputs == joined(inputs)):
         raise ValueError
     return sizes
 
@@ -64,7 +74,7 @@ def _recognised(architecture: Architecture) -> Ensemble | None:
     try:
         ensemble = _checked(_sizes(layers))
         expected = ensemble.architecture()
-    except (LookupError, TypeError, ValueError, PgKerasError):
+    except (LookupError, TypeError, ValueError, PgKerasError, records.MismatchError):
         return None
     found, wanted = architecture["config"], _by_name(expected)
     same_ends = all(found.get(key) == expected["config"][key] for key in ("input_layers", "output_layers"))
@@ -94,20 +104,8 @@ def _by_name(architecture: Architecture) -> dict[str, Config]:
 
 
 def _sizes(layers: dict[str, Config]) -> Ensemble:
-    values, ranks, terms, vectors = (
-        layers[name]["config"]["batch_shape"][1] if name in layers else 0
-        for name in ("values", "ranks", "terms", "vectors")
-    )
-    cuts = [0, *layers["kept_terms_0/input"]["config"]["indices_or_sections"]] if terms else []
-    bags = tuple(
-        Bag(end - start, layers[f"term_embeddings_{number}"]["config"]["input_dim"] - 1)
-        for number, (start, end) in enumerate(zip(cuts[::2], cuts[1::2]))
-    )
-    ends: list[int] = []
-    if "codes" in layers:
-        offsets = layers["code_embeddings/input"]["inbound_nodes"][0]["args"][1]["config"]["value"]
-        ends = [*map(int, offsets), layers["code_embeddings"]["config"]["input_dim"]]
-    vocabularies = tuple(end - start for start, end in zip(ends, ends[1:]))
+    fed = [group for group in GROUPS if group.KIND in layers]
+    inputs = [group.from_graph(layers[group.KIND]["config"]["batch_shape"][1], layers) for group in fed]
     last_layer = HEADS_LAYER if HEADS_LAYER in layers else MEMBERS_LAYER
     suffixes = itertools.takewhile(lambda suffix: last_layer + suffix in layers, map(layer_suffix, itertools.count()))
     first, *others = (
@@ -116,7 +114,7 @@ def _sizes(layers: dict[str, Config]) -> Ensemble:
     )
     last = layers[last_layer]["config"]
     _, outputs = last["output_shape"]
-    return Ensemble(*first, outputs, str(last["activation"]), values, ranks, vocabularies, bags, vectors, tuple(others))
+    return Ensemble(*first, outputs, str(last["activation"]), inputs, tuple(others))
 
 
 def _computes_alike(expected: Config, found: Config) -> bool:

@@ -1,0 +1,1 @@
+"""The networks that pgkeras designs itself. Both processes import this package."""
