@@ -14,10 +14,11 @@ from pgkeras.tasks.registry import TASKS
 KINDS = (*FEATURE_KINDS, *TARGET_KINDS)
 PACKAGE = Path(__file__).parent.parent / "plpython" / "pgkeras"
 LAYERS = {
-    "api": {"entry", "tasks", "engine", "db", "spec"},
-    "madlib": {"entry", "engine", "db", "spec"},
-    "tasks": {"engine", "db", "spec"},
-    "engine": {"entry", "db", "spec"},
+    "api": {"entry", "tasks", "engine", "sources", "db", "spec"},
+    "madlib": {"entry", "engine", "sources", "db", "spec"},
+    "tasks": {"engine", "sources", "db", "spec"},
+    "engine": {"entry", "sources", "db", "spec"},
+    "sources": {"db", "spec"},
     "entry": {"db", "spec"},
     "db": {"spec"},
     "spec": set(),

@@ -95,7 +95,8 @@ def read(session: Session, name: str | None, arguments: str | None, payload: byt
         named["payload"] = payload
     server = dialect(session)
     try:
-        result = requests.apply(function, session, *positional, **named)
+        with session.until_return:
+            result = requests.apply(function, session, *positional, **named)
     except PgKerasError as error:
         raise server.explained(session, error) from None
     if result is None or isinstance(result, (str, bytes)):

@@ -33,6 +33,9 @@ OBJECT_IN_USE = "55006"
 QUERY_CANCELED = "57014"
 INTERNAL_ERROR = "XX000"
 
+THE_QUERY = "the query"
+"""What messages and summaries call a source that is a query."""
+
 
 class PgKerasError(Exception):
     """Becomes one SQL error, with no traceback."""
@@ -85,7 +88,9 @@ def unusable_output(what: str) -> PgKerasError:
 
 
 def empty_table(table: object) -> PgKerasError:
-    return PgKerasError(DATA_EXCEPTION, f"table {table} is empty")
+    return PgKerasError(
+        DATA_EXCEPTION, f"{table} gives no rows" if str(table) == THE_QUERY else f"table {table} is empty"
+    )
 
 
 def excerpt(text: str) -> str:

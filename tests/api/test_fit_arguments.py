@@ -210,7 +210,7 @@ def ending(units, activation="softmax", inputs=3):
     [
         ({"source": "Nowhere"}, "42P01", "'Nowhere' does not exist"),
         ({"source": None}, "42602", "NULL/empty"),
-        ({"source": "SELECT * FROM points"}, "42602", "make a view"),
+        ({"source": "points WHERE x > 0"}, "42602", "one SELECT"),
         ({"model": "m" * 56}, "42622", "limit of 55 bytes"),
         ({"model": "nowhere.m"}, "3F000", "nowhere"),
         ({"target": "yy"}, "42703", 'Did you mean "y"?'),

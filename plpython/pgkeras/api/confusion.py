@@ -7,18 +7,19 @@ from collections import Counter
 from pgkeras import errors
 from pgkeras.columns.backend.kinds import target_kind_of
 from pgkeras.columns.classes.backend import class_label_sql
-from pgkeras.db import catalog, models, names
+from pgkeras.db import catalog, models
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving.scoring import scorer
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
+from pgkeras.sources.source import open_source
 
 
 @entry
 def confusion(session: Session, model: str | None, source: str | None) -> list[Row]:
     stored = models.read_model(session, models.model_table(session, model))
-    relation = names.existing(session, source)
+    relation = open_source(session, source)
     target = stored.encoding.targets[0]
     if not target.IS_CLASS:
         message = f"{stored.table} does not predict one label for each row, so it has no confusion matrix"

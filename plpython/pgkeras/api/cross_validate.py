@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from pgkeras import errors, requests
-from pgkeras.db import catalog, history, models, names, store
+from pgkeras.db import catalog, history, models, store
 from pgkeras.db.catalog import Column
 from pgkeras.db.dialect import engine_settings
 from pgkeras.db.models import StoredModel
@@ -23,6 +23,7 @@ from pgkeras.engine.serving.scoring import require_target, scorer
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.limits import MAX_FOLDS
+from pgkeras.sources.source import open_source
 from pgkeras.spec import records
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.trainer import SupervisedTrainer
@@ -36,7 +37,7 @@ def cross_validate(session: Session, model: str | None, source: str | None, fold
         raise PgKerasError(errors.INVALID_PARAMETER, f"folds must be from 2 to the limit of {MAX_FOLDS}")
     stored = models.read_model(session, models.model_table(session, model))
     require_target(stored)
-    relation, options = names.existing(session, source), _stored_options(session, stored)
+    relation, options = open_source(session, source), _stored_options(session, stored)
     if session.value("SELECT current_setting('transaction_read_only')") == "on":
         message = "madlib_cross_validate cannot run in a read-only transaction"
         raise PgKerasError(_READ_ONLY_TRANSACTION, message, "Like any fit, it packs the rows in temporary tables.")

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pgkeras import errors
-from pgkeras.db import models, names
+from pgkeras.db import models
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.serving import answers
 from pgkeras.engine.serving.drift import compare, records_sql, verdict
 from pgkeras.engine.serving.scoring import scorer
 from pgkeras.entry import entry
+from pgkeras.sources.source import open_source
 from pgkeras.spec import records
 from pgkeras.spec.profile import MISSING, UNSEEN
 
@@ -18,7 +19,7 @@ from pgkeras.spec.profile import MISSING, UNSEEN
 @entry
 def drift(session: Session, model: str | None, source: str | None) -> list[Row]:
     stored = models.read_model(session, models.model_table(session, model))
-    relation, features = names.existing(session, source), stored.encoding.features
+    relation, features = open_source(session, source), stored.encoding.features
     columns = answers.profile_of(stored, "madlib_drift").columns
     if len(columns) != len(features) or not all(column.is_sound() for column in columns):
         raise records.damaged("Its profile does not fit its features.")

@@ -12,6 +12,7 @@ from pgkeras.engine.packing.pack import grouping_by_sort
 from pgkeras.engine.serving import output_table
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
+from pgkeras.sources.source import open_source
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.encoders import TextsToEmbed
 
@@ -34,7 +35,7 @@ def embed_table(
     server = dialect(session)
     server.require_whole_view(session, "madlib_embed_table")
     stored = encoders.named(session, encoder)
-    relation = names.existing(session, source)
+    relation = open_source(session, source)
     columns = catalog.columns(session, relation)
     key = catalog.pick(columns, id_column, relation, "id_column")
     text = catalog.pick(columns, text_column, relation, "text_column")

@@ -13,6 +13,7 @@ from pgkeras.engine.serving import output_table
 from pgkeras.engine.serving.scoring import Scorer, predictor
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
+from pgkeras.sources.source import open_source, stream_source
 from pgkeras.spec.messages.serving import Question
 from pgkeras.tasks.forecast.backend import applying
 from pgkeras.tasks.forecast.spec.encoding import forecast_of
@@ -26,7 +27,7 @@ _STORED_TIMES = {"date": "date", "timestamp": "timestamp without time zone"}
 def forecast_query(session: Session, model: str | None, source: str | None, coverage: float | None) -> list[str]:
     """The query that gives the forecasts, and its parameter."""
     dialect(session).require_whole_view(session, "madlib_forecast")
-    stored, relation = _forecaster(session, model), names.existing(session, source)
+    stored, relation = _forecaster(session, model), stream_source(session, source)
     question, scorer = _question(coverage, relation), Scorer(Cluster(session, use_gpus=False), stored)
     return [applying.forecast_query(scorer, relation), scorer.request(question)]
 
@@ -40,7 +41,7 @@ def forecast_table(
     coverage: float | None,
     replace: bool | None,
 ) -> int:
-    stored, relation = _forecaster(session, model), names.existing(session, source)
+    stored, relation = _forecaster(session, model), open_source(session, source)
     question, table = _question(coverage, relation), names.destination(session, output, replace=bool(replace))
     at = _STORED_TIMES.get(forecast_of(stored.encoding).time_type, "timestamp with time zone")
     columns = {

@@ -6,12 +6,13 @@ import math
 from statistics import mean, stdev
 
 from pgkeras import errors, limits
-from pgkeras.db import models, names
+from pgkeras.db import models
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.serving.importance import loss_rises
 from pgkeras.engine.serving.scoring import scorer
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
+from pgkeras.sources.source import open_source
 
 
 @entry
@@ -21,7 +22,7 @@ def importance(
     if repeats is None or not 1 <= repeats <= limits.MAX_REPEATS:
         raise PgKerasError(errors.INVALID_PARAMETER, f"repeats must be from 1 to the limit of {limits.MAX_REPEATS}")
     stored = models.read_model(session, models.model_table(session, model))
-    relation = names.existing(session, source)
+    relation = open_source(session, source)
     with scorer(session, stored) as applied:
         rises = loss_rises(applied, relation, seed or 0, repeats)
     if not all(math.isfinite(rise) for each in rises for rise in each):

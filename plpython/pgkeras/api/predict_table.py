@@ -19,6 +19,7 @@ from pgkeras.engine.serving.scoring import predictor
 from pgkeras.engine.serving.unseen import note_unseen_categories
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
+from pgkeras.sources.source import open_source
 
 
 @entry
@@ -34,7 +35,7 @@ def predict_table(
     probabilities: bool | None,
 ) -> int:
     stored = models.read_model(session, models.model_table(session, model))
-    relation = names.existing(session, source)
+    relation = open_source(session, source)
     results = answers.table_answers(session, stored, bool(probabilities))
     added = {"prediction": results.sql_type, "probability": "float8"}
     if probabilities:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pgkeras import errors
 from pgkeras.columns.backend.kinds import target_kind_of
 from pgkeras.columns.spec import UNKNOWN, listed
-from pgkeras.db import models, names
+from pgkeras.db import models
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, identifier
 from pgkeras.db.session import Row, Session
@@ -18,12 +18,13 @@ from pgkeras.engine.serving.scoring import predictor
 from pgkeras.engine.serving.thresholds import Threshold, thresholds
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
+from pgkeras.sources.source import open_source
 
 
 @entry
 def roc(session: Session, model: str | None, source: str | None, label: str | None) -> list[Row]:
     stored = models.read_model(session, models.model_table(session, model))
-    relation, target = names.existing(session, source), stored.encoding.targets[0]
+    relation, target = open_source(session, source), stored.encoding.targets[0]
     if not target.texts:
         message = f"{stored.table} does not predict labels, so it has no thresholds"
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_evaluate.")

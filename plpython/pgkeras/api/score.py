@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pgkeras.db import catalog, models, names
+from pgkeras.db import catalog, models
 from pgkeras.db.dialect import dialect
 from pgkeras.db.session import Session
 from pgkeras.engine.driver.cluster import Cluster
@@ -10,6 +10,7 @@ from pgkeras.engine.serving import answers
 from pgkeras.engine.serving.scoring import Scorer
 from pgkeras.engine.serving.unseen import note_unseen_categories
 from pgkeras.entry import entry
+from pgkeras.sources.source import stream_source
 
 
 @entry
@@ -19,7 +20,7 @@ def score_query(
     """The query that gives the rows of madlib_score, and its parameter."""
     dialect(session).require_whole_view(session, "madlib_score")
     stored = models.read_model(session, models.model_table(session, model))
-    relation = names.existing(session, source)
+    relation = stream_source(session, source)
     key = catalog.pick(catalog.columns(session, relation), id_column, relation, "id_column")
     scorer = Scorer(Cluster(session, use_gpus=False), stored)
     note_unseen_categories(session, stored.encoding.features, relation)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
 from pgkeras.columns.spec import TypeName
 from pgkeras.db.names import Relation, identifier, split_name
 from pgkeras.db.session import Session
-from pgkeras.errors import UNDEFINED_COLUMN, PgKerasError, did_you_mean
+from pgkeras.errors import DUPLICATE_COLUMN, UNDEFINED_COLUMN, PgKerasError, did_you_mean
 
 INTEGER_TYPES = ("int2", "int4", "int8")
 FLOAT_TYPES = ("float4", "float8")
@@ -27,23 +29,30 @@ _LONG_SPELLINGS = {
 _VECTOR_TYPES = ("vector", "halfvec")
 _WORD = re.compile(r'"(?:[^"]|"")+"|[\w$.]+')
 
-# Follows domains down to their base type, and an array to its element.
+_TABLE_ATTRIBUTES = """
+SELECT attnum, attname, atttypid, atttypmod, has_column_privilege(attrelid, attnum, 'SELECT') AS readable,
+       EXISTS (SELECT 1 FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY(conkey)) AS key
+FROM pg_attribute WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped
+"""
+_RESULT_ATTRIBUTES = """
+SELECT attnum, $1[attnum] AS attname, $2[attnum]::oid AS atttypid, $3[attnum]::int AS atttypmod, true AS readable,
+       false AS key
+FROM generate_subscripts($1, 1) attnum
+"""
+# This follows domains down to their base type, and an array to its element.
 _COLUMNS = """
 WITH RECURSIVE resolved(attnum, type, depth, is_array) AS (
-    SELECT attnum, atttypid, 0, false FROM pg_attribute WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped
+    SELECT attnum, atttypid, 0, false FROM ({attributes}) a
     UNION ALL
     SELECT attnum, CASE WHEN typtype = 'd' THEN typbasetype ELSE typelem END, depth + 1, is_array OR typtype <> 'd'
     FROM resolved JOIN pg_type t ON t.oid = type WHERE typtype = 'd' OR typcategory = 'A'
 )
 SELECT DISTINCT ON (a.attnum)
-       attname, format_type(atttypid, atttypmod) AS type_sql, atttypmod, nspname, declared.typname,
-       base.typname AS base, base.typcategory::text AS category, is_array,
-       has_column_privilege(attrelid, a.attnum, 'SELECT') AS readable,
-       EXISTS (SELECT 1 FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND a.attnum = ANY(conkey))
-           AS key
-FROM pg_attribute a JOIN resolved r ON r.attnum = a.attnum JOIN pg_type base ON base.oid = r.type
+       a.*, format_type(atttypid, atttypmod) AS type_sql, nspname, declared.typname,
+       base.typname AS base, base.typcategory::text AS category, is_array
+FROM ({attributes}) a JOIN resolved r ON r.attnum = a.attnum JOIN pg_type base ON base.oid = r.type
 JOIN pg_type declared ON declared.oid = atttypid JOIN pg_namespace n ON n.oid = declared.typnamespace
-WHERE attrelid = $1::oid ORDER BY a.attnum, depth DESC
+ORDER BY a.attnum, depth DESC
 """
 
 
@@ -65,7 +74,41 @@ class Column:
         return identifier(self.name)
 
 
+@dataclass(frozen=True)
+class Subquery(Relation):
+    """Rows that the catalogue does not know, and that are otherwise read like those of a view."""
+
+    query: str = ""
+    columns: tuple[Column, ...] = ()
+
+    @classmethod
+    def of(cls, query: str, columns: Iterable[Column], shown_as: str) -> Subquery:
+        return cls("", shown_as, 0, "v", query=query, columns=tuple(columns))
+
+    @property
+    def sql(self) -> str:
+        return f"({self.query}) source"
+
+    def __str__(self) -> str:
+        return self.name
+
+
 def columns(session: Session, relation: Relation) -> list[Column]:
+    if isinstance(relation, Subquery):
+        return list(relation.columns)
+    return _described(session, _TABLE_ATTRIBUTES, relation.oid)
+
+
+def result_columns(session: Session, result: Any) -> list[Column]:
+    """Describe the columns of a result that plpy returned."""
+    for name, count in Counter(result.colnames()).items():
+        if count > 1:
+            raise PgKerasError(DUPLICATE_COLUMN, f'column "{name}" specified more than once')
+    attributes = (list(map(str, each)) for each in (result.colnames(), result.coltypes(), result.coltypmods()))
+    return _described(session, _RESULT_ATTRIBUTES, *attributes)
+
+
+def _described(session: Session, attributes: str, *arguments: Any) -> list[Column]:
     return [
         Column(
             row["attname"],
@@ -77,11 +120,13 @@ def columns(session: Session, relation: Relation) -> list[Column]:
             row["key"],
             row["readable"],
         )
-        for row in session.rows(_COLUMNS, relation.oid)
+        for row in session.rows(_COLUMNS.format(attributes=attributes), *arguments)
     ]
 
 
 def column_names(session: Session, relation: Relation) -> list[str]:
+    if isinstance(relation, Subquery):
+        return [column.name for column in relation.columns]
     rows = session.rows(
         "SELECT attname FROM pg_attribute WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
         relation.oid,

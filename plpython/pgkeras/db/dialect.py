@@ -111,7 +111,11 @@ class Dialect:
 
     def may_stream(self, session: Session, table: Relation) -> bool:
         """Whether its rows may come only once, as those of a cluster's external table do from a pipe."""
-        return self.is_coordinator(session) and self.reads_outside(session, table)
+        return table.comes_once or (self.is_coordinator(session) and self.reads_outside(session, table))
+
+    def may_create_temporary(self, session: Session) -> bool:
+        may_write = "NOT current_setting('transaction_read_only')::boolean"
+        return bool(session.value(f"SELECT {may_write} AND has_database_privilege(current_database(), 'TEMP')"))
 
     def planner_settings(self, session: Session) -> dict[str, str]:
         return {"jit": "off"}
@@ -189,6 +193,9 @@ class Greenplum(Dialect):
 
     def sites_can_read(self, session: Session, table: Relation) -> bool:
         return bool(session.value("SELECT policytype = 'r' FROM gp_distribution_policy WHERE localoid = $1", table.oid))
+
+    def may_create_temporary(self, session: Session) -> bool:
+        return True  # Greenplum allows it in a read-only transaction too.
 
     def planner_settings(self, session: Session) -> dict[str, str]:
         """An administrator can forbid any SET of `optimizer`, even to the value that it has. Then ORCA may plan."""

@@ -74,6 +74,11 @@ class Relation(Table):
     present_name: str | None = None
     """How regclass spells it, if it was renamed or dropped after the snapshot in which it has `name`."""
 
+    is_steady = False
+    """Whether every scan is known to give the same rows, whatever its `kind`."""
+    comes_once = False
+    """Whether a second scan must be avoided, since it would run a user's query again."""
+
     @property
     def sql(self) -> str:
         if self.present_name and self.present_name.isdigit():
@@ -208,7 +213,8 @@ def _parse(text: str | None, role: str) -> tuple[str | None, str]:
         raise PgKerasError(
             errors.INVALID_NAME,
             f"'{text}' is not a table name",
-            hint="Write name or schema.name, with double quotes round spaces or capitals. For a query, make a view.",
+            hint="Write name or schema.name, with double quotes round spaces or capitals. "
+            "A source of madlib_fit and its family can also be one SELECT.",
         )
     return parts
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -55,6 +55,8 @@ class Session:
         self.creation_schema = creation_schema
         self.undo_steps: list[Callable[[], object]] = []
         """They restore the settings that the call has changed, and drop the tables that it has created."""
+        self.until_return = ExitStack()
+        """It holds what lasts until the call returns, such as the rows of a query."""
 
     def internal(self, name: str) -> str:
         """The SQL name of one of the extension's internal functions."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from psycopg2.errors import DataException, InsufficientPrivilege, InvalidSchemaName, UndefinedTable
+from psycopg2.errors import DataException, InsufficientPrivilege, InvalidName, InvalidSchemaName, UndefinedTable
 from psycopg2.sql import SQL, Identifier, Literal
 
 from pgkeras.cli.extension import Extension, Row
@@ -37,7 +37,7 @@ def trained_on(extension: Extension, model: Table) -> str | None:
                 Identifier(model.schema, f"{model.name}_summary")
             )
         )
-    except (InsufficientPrivilege, InvalidSchemaName, UndefinedTable):
+    except (InsufficientPrivilege, InvalidName, InvalidSchemaName, UndefinedTable):
         return None
     return str(rows[0]["source_table"]) if rows else None
 

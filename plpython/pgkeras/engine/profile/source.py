@@ -38,7 +38,7 @@ def steady_source(
     new snapshot.
     """
     may_differ = relation.kind == "v" or dialect(session).reads_outside(session, relation)
-    if not may_differ and not (of_tables_too and _others_can_change(session, relation)):
+    if relation.is_steady or not (may_differ or (of_tables_too and _others_can_change(session, relation))):
         yield Source(relation, relation, target)
         return
     readable = [each.sql for each in [target, *columns] if each is target or each.readable]

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from pgkeras import requests
-from pgkeras.db import names
 from pgkeras.db.models import StoredModel
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.serving.scoring import predictor
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
+from pgkeras.sources.source import open_source
 from pgkeras.spec.messages.serving import Question
 from pgkeras.tasks.backend import Task
 from pgkeras.tasks.forecast.backend import applying, wording
@@ -22,11 +22,11 @@ from pgkeras.tasks.forecast.spec.encoding import forecast_of
 class ForecastTask(Task):
     def trainer(self, session: Session, arguments: Mapping[str, Any]) -> ForecastTrainer:
         options = requests.apply(Options, **arguments)
-        return ForecastTrainer(session, options, names.existing(session, options.source))
+        return ForecastTrainer(session, options, open_source(session, options.source))
 
     def evaluate(self, session: Session, model: StoredModel, source: str | None) -> dict[str, float | None]:
         """Backtest the model: forecast the last horizon of each series from the rows before it."""
-        relation, forecast = names.existing(session, source), forecast_of(model.encoding)
+        relation, forecast = open_source(session, source), forecast_of(model.encoding)
         horizon = forecast.horizon
         with predictor(session, model, use_gpus=False) as scorer:
             question = Question("backtest", applying.USUAL_COVERAGE, str(relation))

@@ -7,13 +7,13 @@ from typing import Any
 
 from pgkeras import requests
 from pgkeras.columns.spec import Part
-from pgkeras.db import names
 from pgkeras.db.models import StoredModel
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.engine.profile.targets import note_unknown_labels
 from pgkeras.engine.serving.scoring import scorer
 from pgkeras.engine.serving.unseen import note_unseen_categories
+from pgkeras.sources.source import open_source
 from pgkeras.spec.encoding import shape_text
 from pgkeras.spec.messages.passes import Scores
 from pgkeras.spec.messages.tools import DescribeLayers
@@ -27,7 +27,7 @@ class SupervisedTask(Task):
 
     def trainer(self, session: Session, arguments: Mapping[str, Any]) -> SupervisedTrainer:
         options = requests.apply(Options, **arguments)
-        return self.TRAINER(session, options, names.existing(session, options.source))
+        return self.TRAINER(session, options, open_source(session, options.source))
 
     def evaluate(self, session: Session, model: StoredModel, source: str | None) -> dict[str, float]:
         scores = scores_on(session, model, source)
@@ -44,7 +44,7 @@ class SupervisedTask(Task):
 
 
 def scores_on(session: Session, model: StoredModel, source: str | None) -> Scores:
-    relation = names.existing(session, source)
+    relation = open_source(session, source)
     with scorer(session, model) as applied:
         scores = applied.evaluate(relation)
     note_unseen_categories(session, model.encoding.parts, relation)

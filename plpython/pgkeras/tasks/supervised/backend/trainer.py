@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, replace
 
 from pgkeras.columns.backend.kinds import TargetProfile
-from pgkeras.db import catalog, history, names, store
+from pgkeras.db import catalog, history, store
 from pgkeras.db.catalog import Column
 from pgkeras.db.models import Model, StoredModel, Training
 from pgkeras.db.names import Destination, Relation
@@ -24,6 +24,7 @@ from pgkeras.engine.fitting.trainer import Fitted, Trainer
 from pgkeras.engine.packing.pack import TRAINING, VALIDATION, Packed
 from pgkeras.engine.packing.rows import record_bytes
 from pgkeras.engine.profile.source import Source, steady_source
+from pgkeras.sources.source import open_source
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.profiling import Profiled
 from pgkeras.tasks.supervised.backend import pooling, splitting, trials, warm_start
@@ -48,8 +49,7 @@ class SupervisedTrainer(Trainer):
     def __init__(self, session: Session, options: Options, relation: Relation) -> None:
         self.session, self.options, self.relation = session, options, relation
         self.use_gpus = bool(options.use_gpus)
-        if options.validation_table is not None:
-            names.existing(session, options.validation_table)
+        self._validation = None if options.validation_table is None else open_source(session, options.validation_table)
         self.selection = self.select_columns()
         self._previous: StoredModel | None = None
         self._trials: list[Row] = []
@@ -95,9 +95,8 @@ class SupervisedTrainer(Trainer):
             if design.rows * record_bytes(design.encoding) > _SLOW_TO_PACK_BYTES:
                 self._driver.enrol(self._learner)  # A faulty network should fail before a slow packing.
         splitting.pack_source(packed, plan, self._source, self._by)
-        if self.options.validation_table is not None:
-            table = names.existing(self.session, self.options.validation_table)
-            splitting.pack_validation_table(packed, plan, table, self._source.target.name)
+        if self._validation:
+            splitting.pack_validation_table(packed, plan, self._validation, self._source.target.name)
 
     def measure(self) -> None:
         embed_buffers(self._driver.packed, self._plan.design.encoding)

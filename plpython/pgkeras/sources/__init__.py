@@ -1,0 +1,1 @@
+"""What a function reads: a table or a query, and the values in it."""
