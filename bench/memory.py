@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bench.database import Database
+from bench.processes import dedicated_workers
 
 
 @contextmanager
@@ -22,7 +23,7 @@ def peak_megabytes(database: Database) -> Iterator[dict[str, float]]:
     def look() -> None:
         for name, pid in [("backend", backend), *(_segment_processes(session) if session else ())]:
             with suppress(OSError, IndexError):
-                workers = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+                workers = dedicated_workers(pid)
                 for key, each in [(name, pid), *((f"{name}'s worker {n}", each) for n, each in enumerate(workers))]:
                     kilobytes = int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{each}/status").read_text())[0])
                     peaks[key] = max(peaks.get(key, 0), kilobytes / 1024)

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import psycopg2
 
 from bench.database import Database
+from bench.processes import daemons, dedicated_workers
 from tests.support.throwaway import throwaway_server
 
 _ROUNDS = 3
@@ -56,12 +57,8 @@ def _processes(*backends: int) -> list[int]:
     found = list(backends)
     with suppress(OSError):
         for pid in backends:
-            found += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
-        postmaster = Path(f"/proc/{backends[0]}/stat").read_text().rpartition(")")[2].split()[1]
-        for file in Path("/proc").glob("[0-9]*/cmdline"):
-            with suppress(OSError):
-                if file.read_bytes().split(b"\0")[3:5] == [b"shared", postmaster.encode()]:
-                    found.append(int(file.parent.name))
+            found += dedicated_workers(pid)
+        found += daemons(backends[0], "shared")
     return found
 
 
@@ -287,8 +284,8 @@ def memory(server: Server) -> Iterator[Figure]:
             backend = new.connection.info.backend_pid
             while not wait([statement], 0.05).done:
                 with suppress(OSError):
-                    workers = Path(f"/proc/{backend}/task/{backend}/children").read_text().split()
-                    samples.append(_private_megabytes([backend, *map(int, workers)]))
+                    workers = dedicated_workers(backend)
+                    samples.append(_private_megabytes([backend, *workers]))
             statement.result()
         return max(samples)
 

@@ -23,11 +23,13 @@ _EPOCHS = 2
 _COMPILE = "loss='mse', optimizer='Adam(lr={})'"
 # What is sent on loopback is received there too, so it counts once.
 _COUNT = """CREATE FUNCTION pg_temp.spent() RETURNS float8[] LANGUAGE plpython3u AS $$
-import os
+import os, subprocess
 links = [line.replace(":", " ").split() for line in open("/proc/self/net/dev").readlines()[2:]]
 traffic = sum(int(fields[1]) + (0 if fields[0] == "lo" else int(fields[9])) for fields in links)
-processes = ["self", *open(f"/proc/self/task/{os.getpid()}/children").read().split()]
-ticks = sum(int(each) for process in processes for each in open(f"/proc/{process}/stat").read().split()[13:17])
+named = subprocess.run(["pgrep", "-x", f"pgkeras {os.getpid()}"], capture_output=True, text=True)
+processes = ["self", *named.stdout.split()]
+stats = [open(f"/proc/{process}/stat").read().rpartition(")")[2].split() for process in processes]
+ticks = sum(int(each) for fields in stats for each in fields[11:15])
 return [traffic, ticks / os.sysconf("SC_CLK_TCK")]
 $$"""
 

@@ -23,6 +23,8 @@ MAX_KEPT_BYTES = 256 * 1024**2
 """The encoded rows that one worker may keep between passes."""
 
 _LENGTHS = struct.Struct("<II")
+FORK_MESSAGE = struct.Struct("ii")
+"""A backend sends the fork server its process id and whether it wants Keras. It gets back a worker's id and status."""
 _CREDENTIALS = struct.Struct("iII")
 _OUTPUT_VALUES = 2 * 1024**2
 _SMALL_BYTES = 64 * 1024

@@ -9,6 +9,7 @@ import pytest
 from pgkeras.db.dialect import dialect_for, is_greenplum_6
 from pgkeras.errors import PgKerasError
 from tests.support.soak import soak_only
+from tests.support.watching import COUNT_WORKERS
 
 # 400 kB of weights, which do not compress: twice the plan size that Greenplum is allowed here.
 WIDE = json.dumps([{"class_name": "Dense", "config": {"units": 316}}] * 2)
@@ -109,12 +110,7 @@ def test_the_default_needs_no_setting(db):
 
 def test_the_warm_up_starts_no_worker(connect):
     fresh = connect()
-    fresh.run(
-        """CREATE FUNCTION pg_temp.workers() RETURNS int LANGUAGE plpython3u AS $$
-import os, pathlib
-return len(pathlib.Path(f"/proc/self/task/{os.getpid()}/children").read_text().split())
-$$"""
-    )
+    fresh.run(COUNT_WORKERS)
     assert not leaks(fresh, "warm_up", FIRST_MESSAGE)
     sites = " UNION ALL SELECT pg_temp.workers() FROM gp_dist_random('gp_id')" if fresh.is_greenplum else ""
     assert set(fresh.column(f"SELECT pg_temp.workers(){sites}")) == {0}

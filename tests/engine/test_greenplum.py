@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from tests.support import fits
+from tests.support.watching import COUNT_WORKERS
 
 pytestmark = pytest.mark.greenplum_only
 
@@ -146,12 +147,7 @@ def test_a_model_that_is_not_replicated_names_the_statement_that_fixes_it(db, ex
 
 def test_cancel_reaches_every_segments_worker(db, connect, expected, segments):
     victim = connect()
-    victim.run(
-        """CREATE FUNCTION pg_temp.workers() RETURNS int LANGUAGE plpython3u AS $$
-import os, pathlib
-return len(pathlib.Path(f"/proc/self/task/{os.getpid()}/children").read_text().split())
-$$"""
-    )
+    victim.run(COUNT_WORKERS)
     victim.run(f"SELECT madlib_fit('points', 'first', 'label', epochs := 1, shards := {segments})")
     workers = "SELECT pg_temp.workers() FROM gp_dist_random('gp_id')"
     assert min(victim.column(workers)) >= 1

@@ -50,7 +50,7 @@ def traced_connection(db, trace):
         trace.restart()  # Before version 15, the postmaster opens a loopback socket for its statistics.
         yield other
         workers = Processes(other).workers()
-        assert workers and trace.lines('"own"')
+        assert workers and trace.lines('"forks"')
         other.close()
         wait_for_end(workers)
         assert trace.lines("AF_INET") == []

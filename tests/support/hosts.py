@@ -105,7 +105,7 @@ class Host:
 
     def workers(self):
         """Their process ids on this host."""
-        return self.run("pgrep -f 'worker/__main__[.]py own' || true").split()
+        return self.run("pgrep -x 'pgkeras [0-9]+' || true").split()
 
     def network_bytes(self):
         """Sent and received on its links, by the kernel's count."""

@@ -1,6 +1,7 @@
 """Watching a connection from outside: a statement as it runs, and the processes behind it."""
 
 import os
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,16 @@ import pytest
 
 PATIENCE = 120
 """Seconds after which a test gives up waiting. Generous, because tests share the processor."""
+
+COUNT_WORKERS = """CREATE FUNCTION pg_temp.workers() RETURNS int LANGUAGE plpython3u AS $$
+import contextlib, os, pathlib
+count = 0
+for file in pathlib.Path("/proc").glob("[0-9]*/comm"):
+    with contextlib.suppress(OSError):
+        count += file.read_text().split() == ["pgkeras", str(os.getpid())]
+return count
+$$"""
+"""The function counts the dedicated workers of the backend that runs it, on any host."""
 
 
 def wait_until(condition, seconds=PATIENCE):
@@ -103,8 +114,9 @@ class Processes:
         return pid == self.backend
 
     def workers(self):
-        pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
-        return [pid for pid in pids if self._is_backend(int(status(pid).get("PPid", 0)))]
+        names = {int(pid): status(pid).get("Name", "") for pid in os.listdir("/proc") if pid.isdigit()}
+        owners = {pid: int(named[1]) for pid, name in names.items() if (named := re.fullmatch(r"pgkeras (\d+)", name))}
+        return [pid for pid, backend in owners.items() if self._is_backend(backend)]
 
     def kill_workers(self):
         workers = self.workers()
@@ -115,12 +127,21 @@ class Processes:
 
 
 def shared_workers(db):
+    return _daemons(db, b"shared")
+
+
+def fork_servers(db):
+    """A dedicated worker has its fork server's command line, but another name."""
+    return [pid for pid in _daemons(db, b"forks") if not status(pid).get("Name", "pgkeras ").startswith("pgkeras ")]
+
+
+def _daemons(db, role):
     """Those of a PostgreSQL server, whose command line names its postmaster."""
     postmaster = status(db.connection.info.backend_pid)["PPid"]
     found = []
     for file in Path("/proc").glob("[0-9]*/cmdline"):
         with suppress(OSError):
-            if file.read_bytes().split(b"\0")[3:5] == [b"shared", postmaster.encode()]:
+            if file.read_bytes().split(b"\0")[3:5] == [role, postmaster.encode()]:
                 found.append(int(file.parent.name))
     return found
 

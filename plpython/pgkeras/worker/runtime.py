@@ -9,7 +9,7 @@ import socket
 from pgkeras.errors import PREREQUISITE_STATE, PgKerasError
 from pgkeras.spec.messages.lifecycle import Runtime, Versions
 
-_settled: Runtime | None = None
+_running: Runtime | None = None
 """What TensorFlow runs with, once it runs."""
 _forbidden = False
 
@@ -25,7 +25,7 @@ def forbid_keras() -> None:
 
 
 def has_gpu() -> bool:
-    return _settled is not None and _settled.gpu is not None
+    return _running is not None and _running.gpu is not None
 
 
 def import_keras() -> None:
@@ -42,11 +42,11 @@ def import_keras() -> None:
 
 def configure(runtime: Runtime) -> bool:
     """False if TensorFlow already runs otherwise."""
-    global _settled
-    if _settled is None:
+    global _running
+    if _running is None:
         _start_tensorflow(runtime.threads, runtime.gpu)
-        _settled = runtime
-    return _settled == runtime
+        _running = runtime
+    return _running == runtime
 
 
 def _start_tensorflow(threads: int, gpu: int | None) -> None:

@@ -69,7 +69,7 @@ class SharedLoop:
                 self._attend(descriptor)
             if events:
                 last_event = time.monotonic()
-            elif time.monotonic() - last_event > self._idle_seconds or not _exists(self._postmaster):
+            elif time.monotonic() - last_event > self._idle_seconds or not process_exists(self._postmaster):
                 return
 
     def _attend(self, descriptor: int) -> None:
@@ -120,7 +120,7 @@ def _rest_after_sending(connection: socket.socket, data: bytes) -> bytes:
     return data
 
 
-def _exists(process: int) -> bool:
+def process_exists(process: int) -> bool:
     try:
         os.kill(process, 0)
     except OSError:

@@ -38,7 +38,7 @@ def examine(session: Session) -> HostReport:
 
 
 def _worker_versions(session: Session) -> Versions:
-    worker = Worker(session)  # A new one, since the files may have changed under an old one.
+    worker = Worker(session, import_keras=True)  # A new one, since the files may have changed under an old one.
     try:
         return worker.ask(session, ReportVersions())
     finally:

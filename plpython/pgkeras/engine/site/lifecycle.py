@@ -38,7 +38,7 @@ def borrowed(session: Session) -> Iterator[Worker]:
     """Lend worker 0 for requests outside a job. It is a new one if a failed statement left the old one in doubt."""
     current = _workers.get(0)
     if current is None or not _may_be_borrowed(current):
-        current = _restart(session, 0)
+        current = _restart(session, 0, import_keras=False)
     try:
         if current.left_running:
             current.finish_left_running(session)
@@ -74,7 +74,7 @@ def hold(session: Session, rank: int, job: str, import_keras: bool) -> Worker:
     if current is not None and current.job == job:
         return current
     if current is None or current.phase is not Phase.IDLE or current.busy or not current.claim():
-        current = _restart(session, rank)
+        current = _restart(session, rank, import_keras)
         current.new_for_job = job
     current.job = job
     current.post(session, OpenJob(import_keras))
@@ -86,7 +86,7 @@ def configure(session: Session, rank: int, runtime: Runtime) -> None:
     """Fix a held or borrowed worker's threads and GPU. TensorFlow allows that once, so it may take a new worker."""
     request = _checked(runtime)
     if not existing_worker(rank).ask_patiently(session, request).accepted:
-        _restart(session, rank).ask_patiently(session, request)
+        _restart(session, rank, import_keras=True).ask_patiently(session, request)
 
 
 def configure_held(session: Session, rank: int, job: str, runtime: Runtime) -> Worker:
@@ -120,9 +120,9 @@ def _may_stay(current: Worker, job: str, ending: Ending) -> bool:
     return current.alive and not current.busy and current.claim()
 
 
-def _restart(session: Session, rank: int) -> Worker:
+def _restart(session: Session, rank: int, import_keras: bool) -> Worker:
     _end(rank)
-    _workers[rank] = Worker(session)
+    _workers[rank] = Worker(session, import_keras)
     return _workers[rank]
 
 

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import fcntl
 import os
+import select
 import signal
 import socket
 import subprocess
 import tempfile
-from collections.abc import Sequence
+import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 from pgkeras import errors
+from pgkeras.db.session import Session
+from pgkeras.engine.site import daemons
 from pgkeras.errors import PgKerasError
+from pgkeras.protocol import FORK_MESSAGE
 from pgkeras.settings import Settings
 
 _SCRIPT = Path(__file__).parents[2] / "worker" / "__main__.py"
 _LAST_WORDS_BYTES = 2000
+_EXIT_SECONDS = 5
 _SIGNS_OF_NO_MEMORY = ("MemoryError", "bad_alloc", "allocate memory", "allocation", "ut of memory")
 # A postmaster that is a container's process 1 inherits every orphan, and takes any status but 0 or 1 for a crash.
 # So the orphan is a shell, which waits for the worker and ends well however that ends.
@@ -25,20 +31,26 @@ _AS_ORPHAN = ["/bin/sh", "-c", '("$@"; exit 0) &', "pgkeras"]
 
 
 class Process:
-    """A child of this backend, which ends with it."""
+    """A dedicated worker. The fork server starts it, and kills it when this backend hangs up or ends."""
 
-    def __init__(self, settings: Settings, slot: socket.socket) -> None:
-        """Does not wait for the process to be ready: requests queue in the socket."""
+    def __init__(self, session: Session, settings: Settings, slot: socket.socket, import_keras: bool) -> None:
+        """This does not wait for the process to be ready, since requests queue in its socket."""
+        self._stderr = stderr = new_stderr()
+        self._replies = b""
+        """The fork server sends the worker's process id once it has forked, and its status once it has ended."""
+        self.lock()
+        name = daemons.socket_name("forks", settings, _placement())
+        connection = daemons.connect(session, name, lambda listener: start_daemon("forks", settings, listener, stderr))
+        self._fork_server = socket.socket(fileno=connection.detach())
         self.socket, their_socket = socket.socketpair()
         self.socket.setblocking(False)
-        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
-        self.lock()
-        with their_socket:
-            self._child = _start([], settings, "own", os.getpid(), [their_socket.fileno(), slot.fileno()], self._stderr)
+        with their_socket, suppress(ConnectionError):  # If the fork server has died, the first request tells why.
+            descriptors = [their_socket.fileno(), slot.fileno(), stderr.fileno()]
+            socket.send_fds(self._fork_server, [FORK_MESSAGE.pack(os.getpid(), import_keras)], descriptors)
 
     @property
     def running(self) -> bool:
-        return self._child.poll() is None
+        return self.socket.fileno() >= 0 and not _has_hung_up(self.socket, seconds=0)
 
     def lock(self) -> bool:
         """The worker takes the same lock, on the one file that both have open, before it gives way."""
@@ -52,23 +64,55 @@ class Process:
         fcntl.lockf(self._stderr, fcntl.LOCK_UN)
 
     def kill(self) -> None:
-        self._child.kill()
-        self._child.wait()
+        """The fork server may be busy importing Keras, so a worker that has started is killed from here."""
+        if self._stderr.closed:
+            return
+        if self.running and (started := self._read_replies()):
+            with suppress(ProcessLookupError):
+                os.kill(started[0][0], signal.SIGKILL)
+            _has_hung_up(self.socket, _EXIT_SECONDS)
+        self._fork_server.close()
         self._stderr.close()
 
     def cause_of_death(self) -> PgKerasError:
         """Say how the process ended, once its socket has closed."""
         if self._stderr.closed:
             return PgKerasError(errors.WORKER_FAILED, "the pgkeras worker was stopped after an earlier error")
-        self._child.kill()  # No effect on the status of one that is already ending.
-        return death(self._child.wait(), self._stderr)
+        _has_hung_up(self._fork_server, _EXIT_SECONDS)
+        replies = self._read_replies()
+        return death(replies[1][1] if len(replies) > 1 else None, self._stderr)
+
+    def _read_replies(self) -> list[tuple[int, int]]:
+        with suppress(BlockingIOError, ConnectionError):
+            self._replies += self._fork_server.recv(2 * FORK_MESSAGE.size, socket.MSG_DONTWAIT)
+        return list(FORK_MESSAGE.iter_unpack(self._replies))
 
 
-def start_shared(settings: Settings, listener: int) -> IO[bytes]:
-    """Start a worker that outlives this backend, but not its postmaster. Returns its stderr."""
-    stderr = tempfile.TemporaryFile()  # noqa: SIM115 - the caller's to close
-    _start(_AS_ORPHAN, settings, "shared", os.getppid(), [listener], stderr).wait()
-    return stderr
+def new_stderr() -> IO[bytes]:
+    return tempfile.TemporaryFile()
+
+
+def start_daemon(role: str, settings: Settings, listener: int, stderr: IO[bytes]) -> None:
+    """Start a process that outlives this backend, but not its postmaster."""
+    if not os.access(settings.worker_python, os.X_OK):
+        raise PgKerasError(
+            errors.WORKER_FAILED,
+            f"the pgkeras worker could not start on host {socket.gethostname()}",
+            f"{settings.worker_python} is missing, or the server's user may not run it.",
+            'Run "pgkeras install" on that host, in a place that the server\'s user can read.',
+        )
+    arguments = [role, os.getppid(), settings.idle_seconds, settings.max_worker_megabytes or 0, listener]
+    subprocess.run(
+        [*_AS_ORPHAN, settings.worker_python, "-I", str(_SCRIPT), *map(str, arguments)],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=stderr,
+        pass_fds=[listener],
+        cwd="/",
+        env={"LANG": "C.UTF-8", "PATH": os.defpath, **settings.worker_environment},
+        start_new_session=True,  # The server signals its whole process group on any cancel.
+        check=False,
+    )
 
 
 def death(status: int | None, stderr: IO[bytes] | None) -> PgKerasError:
@@ -86,32 +130,22 @@ def death(status: int | None, stderr: IO[bytes] | None) -> PgKerasError:
     return PgKerasError(errors.WORKER_FAILED, f"{worker} {how}", last_words or None, 'Run "pgkeras doctor".')
 
 
-def _start(
-    launcher: Sequence[str], settings: Settings, role: str, owner: int, descriptors: list[int], stderr: IO[bytes]
-) -> subprocess.Popen[bytes]:
-    arguments = [role, owner, settings.idle_seconds, settings.max_worker_megabytes or 0, *descriptors]
-    try:
-        return subprocess.Popen(
-            [*launcher, settings.worker_python, "-I", str(_SCRIPT), *map(str, arguments)],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=stderr,
-            pass_fds=descriptors,
-            cwd="/",
-            env={"LANG": "C.UTF-8", "PATH": os.defpath, **settings.worker_environment},
-            start_new_session=True,  # The server signals its whole process group on any cancel.
-        )
-    except OSError as error:
-        raise PgKerasError(
-            errors.WORKER_FAILED,
-            f"the pgkeras worker could not start on host {socket.gethostname()}",
-            f"{error.filename or settings.worker_python}: {error.strerror}.",
-            'Run "pgkeras install" on that host, in a place that the server\'s user can read.',
-        ) from error
+def _placement() -> int:
+    """A worker inherits its cgroup and its cores, so backends that differ in those get separate fork servers."""
+    cgroups = b""
+    with suppress(OSError):
+        cgroups = Path("/proc/self/cgroup").read_bytes()
+    return zlib.crc32(cgroups + ascii(sorted(os.sched_getaffinity(0))).encode())
+
+
+def _has_hung_up(connection: socket.socket, seconds: float) -> bool:
+    poller = select.poll()
+    poller.register(connection, select.POLLHUP)
+    return bool(poller.poll(1000 * seconds))
 
 
 def _last_words(stderr: IO[bytes]) -> str:
-    """The last line that the process wrote."""
+    """Return the last line that the process wrote."""
     size = stderr.seek(0, os.SEEK_END)
     stderr.seek(max(0, size - _LAST_WORDS_BYTES))
     return stderr.read().decode("ascii", "ignore").strip().rpartition("\n")[2]

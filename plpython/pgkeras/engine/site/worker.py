@@ -1,9 +1,8 @@
-"""A worker of this backend's own."""
+"""A worker that is dedicated to this backend."""
 
 from __future__ import annotations
 
 import enum
-import select
 import time
 from typing import Any
 
@@ -29,13 +28,12 @@ class Phase(enum.Enum):
 
 
 class Worker(Channel):
-    def __init__(self, session: Session) -> None:
-        """Waits for a slot. The new worker is claimed."""
+    def __init__(self, session: Session, import_keras: bool) -> None:
+        """This waits for a slot. The new worker is claimed."""
         settings = read_settings()
         with slots.take(session, settings) as slot:
-            self._process = Process(settings, slot)
+            self._process = Process(session, settings, slot, import_keras)
         super().__init__(self._process.socket, settings)
-        self._hung_up = self._poller(select.POLLHUP)
         self.new_for_job: str | None = None
         """The job that started this worker, for as long as nothing else can have fixed its runtime."""
         self.left_running = False
@@ -58,7 +56,7 @@ class Worker(Channel):
 
     def claim(self) -> bool:
         """Keep an idle worker from giving its slot to another backend, until `unclaim`. False if it is too late."""
-        return self._process.lock() and not self._hung_up.poll(0)
+        return self._process.lock() and self._process.running
 
     def unclaim(self) -> None:
         if not self._torn:

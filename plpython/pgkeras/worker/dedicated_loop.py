@@ -1,4 +1,4 @@
-"""The life of a backend's own worker: it answers requests until it has been idle too long, or its slot is wanted."""
+"""The life of a dedicated worker: it answers requests until it has been idle too long, or its slot is wanted."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _GPU_IDLE_SECONDS = 5
 _LEAST_PATIENCE_SECONDS = 60
 
 
-class OwnLoop:
+class DedicatedLoop:
     def __init__(self, connection: socket.socket, slot: socket.socket, idle_seconds: float) -> None:
         self._connection = connection
         self._slot = slot
