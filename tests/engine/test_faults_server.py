@@ -14,6 +14,7 @@ from tests.support.throwaway import SECRET, throwaway_server
 from tests.support.watching import (
     PATIENCE,
     Processes,
+    fork_servers,
     has_tensorflow,
     require_local,
     running,
@@ -64,6 +65,33 @@ def test_a_worker_inherits_no_descriptors_or_secrets(server):
     assert str(server.data) not in os.readlink(worker / "cwd") + (worker / "maps").read_text()
     assert "SYSV" not in (worker / "maps").read_text()
     assert (worker / "oom_score_adj").read_text() == "1000\n"
+
+
+def test_workers_are_forked_from_one_process_that_has_no_threads_and_ends_by_itself(server):
+    server.configure(idle_seconds=3)
+    first, second = server.connect(), server.connect()
+    for db in first, second:
+        db.run("BEGIN")
+        assert db.rows(EVALUATE) == server.scores
+        db.run(FIT)
+        (worker,) = Processes(db).workers()
+        db.parent = int(status(worker)["PPid"])
+        db.run("ROLLBACK")
+    assert first.parent == second.parent and first.parent in fork_servers(first)
+    assert has_tensorflow(first.parent) and status(first.parent)["Threads"] == "1"
+    wait_for_end([first.parent])
+    assert first.rows(EVALUATE) == server.scores
+
+
+def test_a_killed_fork_server_is_one_error_and_takes_its_workers_along(server):
+    db, witness = server.connect(), server.connect()
+    with running(db, ENDLESS_FIT) as statement:
+        (worker,) = wait_until(Processes(db).workers)
+        os.kill(int(status(worker)["PPid"]), signal.SIGKILL)
+        assert "was killed" in statement.result(PATIENCE).diag.message_primary
+    wait_for_end([worker])
+    assert db.rows(EVALUATE) == witness.rows(EVALUATE) == server.scores
+    assert "terminating any other" not in server.log()
 
 
 def test_a_postmaster_that_inherits_a_worker_does_not_take_its_end_for_a_crash(server):

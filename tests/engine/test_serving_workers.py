@@ -168,7 +168,9 @@ def test_another_user_who_takes_every_name_first_blocks_nothing(db, server, shar
         assert outputs(server.connect()) == outputs(db)
         (chosen,) = set(server.temporary.iterdir()) - set(taken)
         assert (chosen.stat().st_uid, chosen.stat().st_mode & 0o777) == (owner, 0o700)
-        assert [each.is_socket() for each in chosen.iterdir()] == [True]
+        assert [each.is_socket() for each in chosen.iterdir()] == [True] * (
+            1 if shared else 2
+        )  # A slot has a fork server.
         assert not any(taken[1].iterdir())
     finally:
         for path in taken:

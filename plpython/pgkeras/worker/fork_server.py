@@ -6,6 +6,7 @@ keeps one connection to it for each worker. The worker is killed when that conne
 
 from __future__ import annotations
 
+import importlib
 import os
 import select
 import signal
@@ -20,6 +21,7 @@ from pgkeras.worker import runtime
 from pgkeras.worker.shared_loop import process_exists
 
 _LOOK_SECONDS = 0.5
+_USED_BY_FITS = ("numpy.ma", "numpy.random", "pgkeras.worker.train.job", "pgkeras.worker.profile.profiling")
 
 
 class Forked(NamedTuple):
@@ -111,6 +113,8 @@ class ForkServer:
         os.close(stderr)
         if wants_keras:
             runtime.import_keras()
+            for module in _USED_BY_FITS:
+                importlib.import_module(module)
         worker = os.fork()
         if worker == 0:
             signal.set_wakeup_fd(-1)

@@ -100,13 +100,13 @@ class Cluster:
         frames = self._exchange([Delivery([Address(site=None, rank=0)], request.to_frame().header)])
         return [request.read_reply(frames[place]) for place in sorted(frames)]
 
-    def hold_here(self) -> Worker:
-        """This process's own worker, which does the driver's arithmetic."""
-        return lifecycle.hold(self.session, 0, self.job, import_keras=False)
+    def hold_here(self, import_keras: bool = False) -> Worker:
+        """Hold this backend's first worker, which does the driver's arithmetic."""
+        return lifecycle.hold(self.session, 0, self.job, import_keras)
 
     def ask_here(self, request: Request[Reply], functions_of: Recipe | None = None) -> Reply:
         """`functions_of` is a recipe whose custom functions the request may need."""
-        worker = self.hold_here()
+        worker = self.hold_here(request.NEEDS_KERAS)
         if functions_of is not None:
             custom.hand_over(self.session, worker, functions_of)
         return worker.ask(self.session, request)

@@ -172,7 +172,7 @@ def require_target(model: StoredModel) -> None:
 @contextmanager
 def scorer(session: Session, model: StoredModel, use_gpus: bool = False) -> Iterator[Scorer]:
     with cluster_job(session, use_gpus) as cluster:
-        cluster.hold_here()
+        cluster.hold_here(import_keras=dialect(session).local_sites)
         with scorer_on(cluster, model) as applied:
             yield applied
 

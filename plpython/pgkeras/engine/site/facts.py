@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import socket
+from dataclasses import replace
 
 import pgkeras
 from pgkeras import errors
@@ -38,7 +39,8 @@ def examine(session: Session) -> HostReport:
 
 
 def _worker_versions(session: Session) -> Versions:
-    worker = Worker(session, import_keras=True)  # A new one, since the files may have changed under an old one.
+    # The files may have changed under the usual fork server. Other settings get a new one, which soon ends.
+    worker = Worker(session, replace(read_settings(), idle_seconds=1), import_keras=True)
     try:
         return worker.ask(session, ReportVersions())
     finally:

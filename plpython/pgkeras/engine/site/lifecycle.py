@@ -8,7 +8,8 @@
 
 A worker waits for one of the host's slots before it starts, and keeps it until its process ends. It ends:
 
-- by itself, after `idle_seconds` in IDLE, or with its backend;
+- by itself, after `idle_seconds` in IDLE;
+- when its backend ends, which the fork server sees;
 - by itself, when it is IDLE and another backend waits for a slot;
 - when a cancel, a broken socket or a lack of memory leaves its state in doubt (Worker kills it);
 - when its job fails, or when it has grown (`release`);
@@ -27,6 +28,7 @@ from pgkeras import errors, limits, requests
 from pgkeras.db.session import Session
 from pgkeras.engine.site.worker import Phase, Worker
 from pgkeras.errors import PgKerasError
+from pgkeras.settings import read_settings
 from pgkeras.spec.messages.lifecycle import CloseJob, Configure, OpenJob, Runtime
 from pgkeras.spec.messages.site import Ending
 
@@ -122,7 +124,7 @@ def _may_stay(current: Worker, job: str, ending: Ending) -> bool:
 
 def _restart(session: Session, rank: int, import_keras: bool) -> Worker:
     _end(rank)
-    _workers[rank] = Worker(session, import_keras)
+    _workers[rank] = Worker(session, read_settings(), import_keras)
     return _workers[rank]
 
 

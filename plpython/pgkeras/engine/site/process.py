@@ -27,7 +27,7 @@ _EXIT_SECONDS = 5
 _SIGNS_OF_NO_MEMORY = ("MemoryError", "bad_alloc", "allocate memory", "allocation", "ut of memory")
 # A postmaster that is a container's process 1 inherits every orphan, and takes any status but 0 or 1 for a crash.
 # So the orphan is a shell, which waits for the worker and ends well however that ends.
-_AS_ORPHAN = ["/bin/sh", "-c", '("$@"; exit 0) &', "pgkeras"]
+_AS_ORPHAN = ["/bin/sh", "-c", '(unset PWD; "$@"; exit 0) &', "pgkeras"]
 
 
 class Process:

@@ -12,7 +12,7 @@ from pgkeras.engine.site.channel import Channel
 from pgkeras.engine.site.process import Process
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import Frame
-from pgkeras.settings import read_settings
+from pgkeras.settings import Settings
 from pgkeras.spec.messages.request import Reply, Request
 
 _IDLE_MARGIN_SECONDS = 0.5
@@ -28,9 +28,8 @@ class Phase(enum.Enum):
 
 
 class Worker(Channel):
-    def __init__(self, session: Session, import_keras: bool) -> None:
+    def __init__(self, session: Session, settings: Settings, import_keras: bool) -> None:
         """This waits for a slot. The new worker is claimed."""
-        settings = read_settings()
         with slots.take(session, settings) as slot:
             self._process = Process(session, settings, slot, import_keras)
         super().__init__(self._process.socket, settings)

@@ -25,6 +25,9 @@ _OPERATION = "op"
 class Request(Message, Generic[Reply]):
     """A dataclass that derives from Request[X] is answered with an X. Its class name is its name on the wire."""
 
+    NEEDS_KERAS: ClassVar[bool] = False
+    """If this is true, a worker that is started for the request is forked with Keras already imported."""
+
     reply_type: ClassVar[Any]
 
     def __init_subclass__(cls) -> None:

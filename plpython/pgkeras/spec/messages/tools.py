@@ -20,6 +20,7 @@ class Layers(Message):
 
 @dataclass
 class DescribeLayers(Request[Layers]):
+    NEEDS_KERAS = True
     architecture: Architecture
 
 
@@ -27,6 +28,7 @@ class DescribeLayers(Request[Layers]):
 class ExportFile(Request[Bytes]):
     """Turns weights into a .keras file."""
 
+    NEEDS_KERAS = True
     architecture: Architecture
     manifest: JsonObject
     payload: Payload
@@ -45,6 +47,7 @@ class Imported(Message):
 
 @dataclass
 class ImportFile(Request[Imported]):
+    NEEDS_KERAS = True
     payload: Payload
 
 
@@ -70,6 +73,7 @@ class ListGpus(Request[Gpus]):
 class CheckRecipe(Request[None]):
     """Fails if Keras does not know the optimizer, the loss or a metric."""
 
+    NEEDS_KERAS = True
     recipe: Recipe
 
 
