@@ -23,7 +23,7 @@ FITS = {
     "anomaly": {**SMALL, "target": None, "task": "anomaly"},
     "forecast": {"target": "sold", "series": ["shop"], "horizon": 7, "epochs": 2},
 }
-SCORES = "SELECT id, prediction FROM madlib_score('{}', '{}', 'id') ORDER BY id"
+SCORES = "SELECT id, prediction::float8 FROM madlib_score('{}', '{}', 'id') ORDER BY id"
 ANSWERS = {
     "supervised": SCORES,
     "anomaly": SCORES,
