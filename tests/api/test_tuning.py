@@ -91,7 +91,7 @@ def test_a_date_holds_out_the_latest_rows_and_folds_go_forward(db):
 def test_groups_stay_whole_and_encodings_are_learnt_in_each_fold(db):
     arguments = {"features": ["x", "shop"], **LINE, "epochs": 10}
     result = fits.fit(db, "sales", "by_shop", "bonus", validation_by="shop", validation_split=0.3, **arguments)
-    assert result["validation_rows"] == 180 and len(fits.features(db, "by_shop")["shop"]["untrained"]) == 3
+    assert result["validation_rows"] == 180 and fits.features(db, "by_shop")["shop"]["untrained"] == []
     assert result["metrics"]["r2"] > 0.95 and max(folds(db, "by_shop", "r2")) < 0.2
     error = db.error("SELECT madlib_cross_validate('by_shop', 'sales', 11)")
     assert 'too few different values of "shop"' in error.message_primary

@@ -25,3 +25,5 @@ class Recipe:
     """The most batches in one pass over a buffer: MADlib's `steps_per_epoch`."""
     function_table: Optional[str] = None
     """The qualified name of the table of custom functions, if the loss or a metric may be one."""
+    output_bias: Optional[list[float]] = None
+    """The output layer's bias starts at these values, so that a new network predicts the base rates."""

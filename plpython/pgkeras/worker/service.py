@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pgkeras.spec.messages import encoders, lifecycle, passes, profiling, serving, tools, training
+from pgkeras.spec.messages import encoders, grouping, lifecycle, passes, profiling, serving, tools, training
 from pgkeras.spec.messages.request import Router
 from pgkeras.worker.handlers import (
     on_encoders,
@@ -31,6 +31,7 @@ ROUTER: Router[Context] = Router(
         training.AddToMean.handled_by(on_training.add_to_mean),
         training.TakeMean.handled_by(on_training.take_mean),
         training.LookAhead.handled_by(on_training.look_ahead),
+        grouping.BeginGrouping.handled_by(on_passes.begin_grouping),
         passes.BeginMeasuring.handled_by(on_passes.begin_measuring),
         passes.BeginTraining.handled_by(on_passes.begin_training),
         passes.BeginScoring.handled_by(on_passes.begin_scoring),

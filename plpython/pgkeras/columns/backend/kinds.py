@@ -61,8 +61,7 @@ class Candidate:
 
     @property
     def is_named_like_a_key(self) -> bool:
-        """Names such as user_id, movieId and zip suggest a key."""
-        return _LAST_WORD_OF_A_KEY.search(self.column.name) is not None
+        return is_named_like_a_key(self.column.name)
 
 
 @dataclass(frozen=True)
@@ -145,9 +144,17 @@ class TargetKind(Kind[AnyTarget]):
         """Describe the source's target for a warm start, which keeps the model's labels and scales."""
         return TargetProfile(target, rows)
 
+    def stratum_sql(self, session: Session, target: AnyTarget, column: Column, extent: Bounds | None) -> str:
+        """Return SQL for a text that sorts the rows into strata, of each of which a split holds out the same share."""
+        return "''::text"
+
     def output_layer(self, target: AnyTarget, loss: Call | None) -> tuple[int, str]:
         """The units and the activation to put after the hidden layers."""
         return target.width, "linear"
+
+    def output_bias(self, target: AnyTarget, class_rows: Sequence[int], output: Output) -> list[float] | None:
+        """Return the bias with which an output layer predicts the base rates, or None if zeros do."""
+        return None
 
     def default_loss(self, target: AnyTarget, output: Output) -> Call:
         return Call("mse")
@@ -177,6 +184,11 @@ class TargetKind(Kind[AnyTarget]):
     @abstractmethod
     def answer_text(self, target: AnyTarget, numbers: Sequence[float], labels: Sequence[str | None]) -> str | None:
         """Return one row's prediction as text, from the worker's numbers and the result of `labels`."""
+
+
+def is_named_like_a_key(name: str) -> bool:
+    """Names such as user_id, movieId and zip suggest a key."""
+    return _LAST_WORD_OF_A_KEY.search(name) is not None
 
 
 def kind_of(part: Part) -> Kind[Any]:

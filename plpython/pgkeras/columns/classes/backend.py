@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
@@ -12,7 +13,7 @@ from pgkeras.columns.backend import fields, indicators
 from pgkeras.columns.backend.kinds import Answer, TargetKind, TargetProfile
 from pgkeras.columns.backend.regression import is_cross_entropy
 from pgkeras.columns.classes.spec import Classes
-from pgkeras.columns.spec import CLASSIFICATION, TypeName
+from pgkeras.columns.spec import CLASSIFICATION, Bounds, TypeName
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import literal
@@ -91,11 +92,20 @@ class ClassesKind(TargetKind[Classes]):
             position = fields.position_of_text(label_sql(column), part.labels)
         return fields.code_field(fields.with_null(position, part.labels, column))
 
+    def stratum_sql(self, session: Session, target: Classes, column: Column, extent: Bounds | None) -> str:
+        return f"encode({self.field_sql(session, target, column)}, 'hex')"
+
     def output_layer(self, target: Classes, loss: Call | None) -> tuple[int, str]:
         loss = loss or Call("")
         binary = target.width == 2 and "categorical" not in plain_name(loss.name)
         activation = "linear" if loss.arguments.get("from_logits") else "sigmoid" if binary else "softmax"
         return 1 if binary else target.width, activation
+
+    def output_bias(self, target: Classes, class_rows: Sequence[int], output: Output) -> list[float]:
+        logs = [math.log(rows + 1) for rows in class_rows]
+        if output.units == 1:
+            return [round(logs[1] - logs[0], 3)]
+        return [round(each - sum(logs) / len(logs), 3) for each in logs]
 
     def default_loss(self, target: Classes, output: Output) -> Call:
         if output.units == 1 and output.activation == "softmax":

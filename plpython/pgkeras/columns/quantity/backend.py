@@ -17,6 +17,7 @@ from pgkeras.db import casts, catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
+from pgkeras.db.spelling import number_sql
 from pgkeras.engine.profile.spread import Spread
 from pgkeras.engine.profile.targets import only_one_value, plural
 from pgkeras.engine.profile.texts import FEW_VALUES
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from pgkeras.spec.network.topology import Output
 
 _LEAST_ROWS_IN_CLASS = 1.5
+_STRATA = (1 / 32, 1 / 4, 3 / 4, 31 / 32)
 
 
 class QuantityKind(regression.RegressionKind[Quantity]):
@@ -60,6 +62,13 @@ class QuantityKind(regression.RegressionKind[Quantity]):
     def field_sql(self, session: Session, part: Quantity, column: Column) -> str:
         return fields.number_field(column)
 
+    def stratum_sql(self, session: Session, target: Quantity, column: Column, extent: Bounds | None) -> str:
+        """The strata are parts of the range, so the few rows of a long tail have their own."""
+        assert extent is not None
+        cuts = [(1 - share) * extent.low + share * extent.high for share in _STRATA]
+        passed = [f"({number_sql(column)} > '{cut!r}'::float8)::int" for cut in cuts]
+        return f"({' + '.join(passed)})::text"
+
     def check_type(self, part: Quantity, column: Column, relation: Relation) -> None:
         fields.require_kind(column, "number", relation)
 
@@ -76,6 +85,12 @@ class QuantityKind(regression.RegressionKind[Quantity]):
     def in_reach(self, target: Quantity, output: Output, loss: Call) -> Quantity:
         mean, scale = regression.scaling_in_reach(target.mean, target.scale, output, loss)
         return replace(target, mean=mean, scale=scale)
+
+    def output_bias(self, target: Quantity, class_rows: Sequence[int], output: Output) -> list[float] | None:
+        """This needs the measured mean and scale, before `in_reach` has replaced them."""
+        if output.activation != "softplus" or target.mean <= 0:
+            return None
+        return [round(math.log(math.expm1(target.mean / math.hypot(target.mean, target.scale))), 3)]
 
     def check_reach(self, session: Session, target: Quantity, extent: Bounds, output: Output, loss: Call) -> None:
         regression.check_reach(session, target.name, extent, target.mean != 0, output, loss)

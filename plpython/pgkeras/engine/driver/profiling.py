@@ -15,22 +15,28 @@ _MOST_BYTES = 8 * 1024**2
 """Both limits apply to each split."""
 
 
-def profiled(passes: Passes, learner: Learner, encoding: Encoding, will_train_on_all: bool) -> Profiled:
+class Sample:
     """Every buffer is a random sample. Some are copied to the first shard, so no row passes through the driver."""
-    cluster, packed, place = passes.cluster, passes.packed, passes.cluster.places[0]
-    most_rows = min(_MOST_ROWS, max(2, _MOST_BYTES // record_bytes(encoding)))
-    training, validation = (_first_buffers(packed, split, most_rows) for split in (TRAINING, VALIDATION))
-    chosen = ", ".join(
-        f"({split}, {shard}, {n}, {turn})" for turn, (split, shard, n) in enumerate(training + validation)
-    )
-    packed.add_buffers(
-        f"""SELECT {SAMPLE} AS split, 0 AS shard, turn AS n, row_count, buffer
-            FROM {packed.table.sql} JOIN (VALUES {chosen}) chosen(split, shard, n, turn) USING (split, shard, n)"""
-    )
-    later_rows = packed.total(VALIDATION) / packed.total(TRAINING) if will_train_on_all else 0.0
-    cluster.ask([place], BeginProfiling(passes.keys[learner], encoding, len(training), most_rows, later_rows))
-    passes.transfer.give([place], learner.state, ["weights"])
-    return stream(cluster, packed, {place: 0}, Profiled, SAMPLE)[place]
+
+    def __init__(self, packed: Packed, encoding: Encoding) -> None:
+        self._most_rows = min(_MOST_ROWS, max(2, _MOST_BYTES // record_bytes(encoding)))
+        training, validation = (_first_buffers(packed, split, self._most_rows) for split in (TRAINING, VALIDATION))
+        chosen = ", ".join(
+            f"({split}, {shard}, {n}, {turn})" for turn, (split, shard, n) in enumerate(training + validation)
+        )
+        packed.add_buffers(
+            f"""SELECT {SAMPLE} AS split, 0 AS shard, turn AS n, row_count, buffer
+                FROM {packed.table.sql} JOIN (VALUES {chosen}) chosen(split, shard, n, turn) USING (split, shard, n)"""
+        )
+        self._training_buffers = len(training)
+        self._validation_ratio = packed.total(VALIDATION) / packed.total(TRAINING)
+
+    def profiled(self, passes: Passes, learner: Learner, encoding: Encoding, trained_on_all: bool = False) -> Profiled:
+        place, later_rows = passes.cluster.places[0], self._validation_ratio if trained_on_all else 0.0
+        request = BeginProfiling(passes.keys[learner], encoding, self._training_buffers, self._most_rows, later_rows)
+        passes.cluster.ask([place], request)
+        passes.transfer.give([place], learner.state, ["weights"])
+        return stream(passes.cluster, passes.packed, {place: 0}, Profiled, SAMPLE)[place]
 
 
 def _first_buffers(packed: Packed, split: int, rows: int) -> list[tuple[int, int, int]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -48,8 +48,16 @@ class Packed:
     def add_records(
         self, records: str, row_estimate: int, buffer_rows: int, seed: int, validation_share: float
     ) -> None:
+        self.add_hashed(split_by_hash(self.session, records, seed, validation_share), row_estimate, buffer_rows)
+
+    def add_hashed(self, rows: str, row_estimate: int, buffer_rows: int) -> None:
+        """`rows` is a query with the columns record, hash and split."""
         buffers = max(1, math.ceil(row_estimate / self.shards / buffer_rows))
-        self.add_buffers(dealt_buffers(self.session, records, self.shards, buffers, seed, validation_share))
+        self.add_buffers(dealt_buffers(rows, self.shards, buffers))
+
+    def clear(self, *splits: int) -> None:
+        self.session.run(f"DELETE FROM {self.table.sql} WHERE split = ANY(ARRAY{[*splits]})")
+        self._count()
 
     def train_on_validation_rows(self) -> None:
         last = self.session.value(f"SELECT max(n) FROM {self.table.sql}")
@@ -76,20 +84,31 @@ def packed_table(session: Session, shards: int) -> Iterator[Packed]:
         yield Packed(session, table, shards, server.site_keys(session))
 
 
-def hashed(session: Session, records: str, seed: int) -> str:
-    """A query's column `record`, with a seeded `hash`. Equal rows are numbered first, so that they do not clump."""
+def hashed(session: Session, records: str, seed: int, carried: Sequence[str] = ()) -> str:
+    """Return a query's columns `record` and `carried`, with a seeded `hash`. Equal rows get different hashes."""
     numbered = f"uuid_send(digest) || int8send(row_number() OVER (PARTITION BY digest)) || int8send({seed})"
-    return f"""SELECT record, {hash_sql(session, numbered)} AS hash
-        FROM (SELECT record, {hash_sql(session, "record")}::uuid AS digest FROM ({records} OFFSET 0) records) digests"""
+    kept = ", ".join(["record", *carried])
+    return f"""SELECT {kept}, {hash_sql(session, numbered)} AS hash
+        FROM (SELECT {kept}, {hash_sql(session, "record")}::uuid AS digest FROM ({records} OFFSET 0) records) digests"""
 
 
-def dealt_buffers(session: Session, records: str, shards: int, buffers: int, seed: int, validation_share: float) -> str:
-    """Deal a query's column `record` by its hash: one slice of it each for split, shard, buffer and order."""
+def threshold_for(share: float) -> int:
+    """Return the number that a slice of a hash is below in this share of the rows."""
+    return round(share * 2**28)
+
+
+def split_by_hash(session: Session, records: str, seed: int, validation_share: float) -> str:
+    split = f"({slice_sql('hash')} < {threshold_for(validation_share)})::int"
+    return f"SELECT record, hash, {split} AS split FROM ({hashed(session, records, seed)}) hashes"
+
+
+def dealt_buffers(rows: str, shards: int, buffers: int) -> str:
+    """Deal a query's columns record, hash and split. The hash chooses a record's shard, its buffer and its place."""
     return f"""SELECT split, shard, n, count(*) AS row_count, string_agg(record, '' ORDER BY hash) AS buffer
         FROM (
-            SELECT record, hash::uuid, ({slice_sql("hash", 0)} < {round(validation_share * 2**28)})::int AS split,
+            SELECT record, hash::uuid, split,
                    {slice_sql("hash", 1)} % {shards} AS shard, {slice_sql("hash", 2)} % {buffers} AS n
-            FROM ({hashed(session, records, seed)}) hashes
+            FROM ({rows}) assigned
         ) dealt GROUP BY split, shard, n"""
 
 

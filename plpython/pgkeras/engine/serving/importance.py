@@ -6,7 +6,7 @@ import math
 
 from pgkeras.db.names import Relation
 from pgkeras.engine.driver.passes import derived_seed
-from pgkeras.engine.packing.pack import dealt_buffers
+from pgkeras.engine.packing.pack import dealt_buffers, split_by_hash
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving.scoring import Scorer
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
@@ -25,7 +25,8 @@ def loss_rises(applied: Scorer, source: Relation, seed: int, repeats: int) -> li
     records = applied.labelled_records(source)
     rows = count_rows(session, source, source, encoding.targets[0].name)
     buffers = math.ceil(rows / max(applied.buffer_rows, _LEAST_BUFFER_ROWS))
-    query = f"SELECT n AS bucket, buffer FROM ({dealt_buffers(session, records, 1, buffers, seed, 0)}) dealt_buffers"
+    dealt = dealt_buffers(split_by_hash(session, records, seed, 0), 1, buffers)
+    query = f"SELECT n AS bucket, buffer FROM ({dealt}) dealt_buffers"
     at_once = max(1, min(math.ceil(len(encoding.features) / _MOST_PASSES), rows // _LEAST_ROWS_FOR_FEATURE))
     results = applied.run_pass(query, "records", Rises, Shuffles(derived_seed(seed), repeats, at_once))
     scored = sum(result.rows for result in results)

@@ -11,7 +11,7 @@ from typing import Any
 from pgkeras.db.session import Session
 from pgkeras.engine.site import custom, facts, lifecycle
 from pgkeras.engine.site.worker import Worker
-from pgkeras.spec.messages import passes, profiling, site, tools, training
+from pgkeras.spec.messages import grouping, passes, profiling, site, tools, training
 from pgkeras.spec.messages.request import Request, Route, Router
 
 
@@ -81,6 +81,7 @@ ROUTER: Router[Recipient] = Router(
         Route(training.Initialise, _relay),
         Route(training.PutPart, _relay),
         Route(training.GetPart, _relay),
+        Route(grouping.BeginGrouping, _relay),
         Route(passes.BeginMeasuring, _relay),
         Route(passes.BeginTraining, _relay),
         Route(passes.BeginScoring, _relay),

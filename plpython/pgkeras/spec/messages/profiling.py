@@ -22,7 +22,7 @@ class BeginProfiling(Request[None]):
     most_rows: int
     """The profile uses at most this many rows of each split."""
     later_rows: float = 0
-    """The validation rows that will be trained on after all, for each training row."""
+    """The validation rows that were trained on after all, for each training row."""
 
 
 @dataclass

@@ -50,7 +50,8 @@ class BufferReader:
         split = len(self._features)
         return Columns(columns[:split], columns[split:], scaled=not self._holds_records)
 
-    def _read_records(self, buffer: Payload) -> list[np.ndarray]:
+    def fields(self, buffer: Payload) -> list[np.ndarray]:
+        """Return each field of a buffer's records, as it was packed."""
         texts: Iterator[np.ndarray] = iter(())
         if self.varying.codecs:
             pieces = self.varying.split(bytes(buffer))
@@ -58,9 +59,12 @@ class BufferReader:
         size = self._record.itemsize
         table: Any = np.frombuffer(buffer, self._record, _row_count(len(buffer), size)) if size else None
         return [
-            codec.read(next(texts) if codec.field_type.hasobject else table[f"f{number}"])
+            next(texts) if codec.field_type.hasobject else table[f"f{number}"]
             for number, codec in enumerate(self.codecs)
         ]
+
+    def _read_records(self, buffer: Payload) -> list[np.ndarray]:
+        return [codec.read(field) for codec, field in zip(self.codecs, self.fields(buffer), strict=True)]
 
     def _read_blocks(self, buffer: Payload) -> list[np.ndarray]:
         """The last bytes, one for each target, give the size of its elements."""

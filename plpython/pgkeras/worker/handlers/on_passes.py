@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from pgkeras import requests
 from pgkeras.errors import WORKER_FAILED, PgKerasError
 from pgkeras.spec.messages.codec import Message
+from pgkeras.spec.messages.grouping import BeginGrouping
 from pgkeras.spec.messages.passes import (
     BeginMeasuring,
     BeginScoring,
@@ -26,6 +27,7 @@ from pgkeras.spec.messages.passes import (
 from pgkeras.spec.seeds import pass_seed
 from pgkeras.tasks.worker import task_of
 from pgkeras.worker.data.buffers import Pass
+from pgkeras.worker.data.grouping import GroupingPass
 from pgkeras.worker.handlers.context import Context
 
 if TYPE_CHECKING:
@@ -34,6 +36,10 @@ if TYPE_CHECKING:
 
 def begin_measuring(context: Context, request: BeginMeasuring) -> None:
     context.current_pass = task_of(request.encoding).measuring_pass(request.encoding)
+
+
+def begin_grouping(context: Context, request: BeginGrouping) -> None:
+    context.current_pass = GroupingPass(request)
 
 
 def begin_training(context: Context, request: BeginTraining) -> None:

@@ -64,6 +64,11 @@ class Network:
         """Return each ensemble member's predictions, in the shape (rows, members, units)."""
         return self._members(inputs if len(inputs) > 1 else inputs[0], training=True)
 
+    def set_output_bias(self, values: Sequence[float]) -> None:
+        """Set the bias of the last layer, which is each member's own in an ensemble."""
+        bias = (self.model.get_layer(ensemble.MEMBERS_LAYER) if self.ensemble else self.model.layers[-1]).bias
+        bias.assign(np.broadcast_to(np.array(values, np.float32), bias.shape))
+
     def loss_function(self, recipe: Recipe) -> RowLosses:
         return self._task.loss_function(recipe, self.units)
 

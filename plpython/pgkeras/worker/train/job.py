@@ -84,6 +84,9 @@ class Job:
             for variable, value in zip(network.model.weights, fresh.weights, strict=True):
                 variable.assign(value)
             compiled.seed = None
+        if weight_bytes is None and definition.recipe.output_bias:
+            network.set_output_bias(definition.recipe.output_bias)
+            compiled.seed = None
         is_trainable = bool(network.model.trainable_variables)
         sizes = network.weights.size, compiled.loop.optimizer_state.size
         keras_json = building.to_json(network.model, definition.architecture)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pgkeras.columns.backend import indicators
 from pgkeras.columns.backend.choosing import choose_features, choose_target
 from pgkeras.columns.backend.kinds import Candidate, TargetProfile, target_kind_of
-from pgkeras.columns.spec import REGRESSION
+from pgkeras.columns.spec import REGRESSION, Bounds, Target
 from pgkeras.db.catalog import Column
 from pgkeras.db.session import Session
 from pgkeras.engine.driver.parallelism import shard_count
@@ -39,6 +39,8 @@ class Design:
     rows: int
     may_be_skewed: bool = False
     """If True, the output layer and the loss depend on the target's measured spread, so compiling must wait."""
+    extent: Bounds | None = None
+    """The least and the greatest of a regression's values."""
 
 
 def new_design(
@@ -84,6 +86,10 @@ def new_design(
         optimizer = defaults.plain_optimizer(encoding.width, profile, own_network=document is not None)
         design = Design(network, encoding, Recipe(optimizer, _default_loss(profile, network)), profile.rows)
     sequences.require_unordered_labels(session, source, design.network, design.encoding)
+    if for_ensemble:  # A network that the caller gave starts as it would in Keras.
+        design = replace(
+            design, recipe=_at_base_rates(design.recipe, profile.target, profile.class_rows, design.network)
+        )
     return with_options(session, options, design, profile)
 
 
@@ -106,7 +112,7 @@ def with_options(session: Session, options: Options, base: Design, profile: Targ
     if profile.extent:
         kind.check_reach(session, target, profile.extent, output, recipe.loss)
     encoding = replace(base.encoding, targets=[kind.linked_to(target, output, recipe.loss)])
-    return replace(base, encoding=encoding, recipe=recipe)
+    return replace(base, encoding=encoding, recipe=recipe, extent=profile.extent)
 
 
 def with_scales(design: Design, measured: Encoding) -> Design:
@@ -115,7 +121,7 @@ def with_scales(design: Design, measured: Encoding) -> Design:
     network, recipe = design.network, design.recipe
     if design.may_be_skewed and defaults.is_skewed(target) and (sizes := ensemble.settings_of(network)):
         network = replace(sizes, activation="softplus").architecture(design.rows)
-        recipe = replace(recipe, loss=Call("poisson_deviance"))
+        recipe = _at_base_rates(replace(recipe, loss=Call("poisson_deviance")), target, (), network)
     target = target_kind_of(target).in_reach(target, topology.outputs(network)[0], recipe.loss)
     return Design(network, replace(measured, targets=[target]), recipe, design.rows)
 
@@ -127,6 +133,11 @@ def target_profile(session: Session, options: Options, source: Source, choice: s
     if task is None and choice is None:
         task = indicators.implied_task(session, source, loss)
     return choose_target(session, source, task, choice)
+
+
+def _at_base_rates(recipe: Recipe, target: Target, class_rows: Sequence[int], network: Architecture) -> Recipe:
+    bias = target_kind_of(target).output_bias(target, class_rows, topology.outputs(network)[0])
+    return replace(recipe, output_bias=bias)
 
 
 def _columns_for(network: Architecture | None, options: Options, selection: Selection) -> tuple[list[Column], set[str]]:

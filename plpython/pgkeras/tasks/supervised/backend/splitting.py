@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from pgkeras.columns.backend.kinds import is_named_like_a_key, target_kind_of
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation, identifier
+from pgkeras.engine.driver.cluster import Cluster
+from pgkeras.engine.driver.streaming import stream, waves
 from pgkeras.engine.packing.holdout import held_out_sql
 from pgkeras.engine.packing.pack import TRAINING, VALIDATION, Packed
-from pgkeras.engine.packing.rows import record_sql
+from pgkeras.engine.packing.rows import field_sqls, joined_fields, record_sql
+from pgkeras.engine.packing.strata import StratifiedSplit
 from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.targets import count_rows, plural
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
+from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.messages.grouping import BeginGrouping, Grouped, Key
 from pgkeras.tasks.supervised.backend.plan import Plan
 
+_SAMPLE_ROWS = 10_000
+_MANY_GROUPS = 100
+_FEWEST_GROUPS = 20
 
-def pack_source(packed: Packed, plan: Plan, source: Source, by: Column | None) -> None:
-    """`by` is the column that validation_by names."""
+
+def pack_source(cluster: Cluster, packed: Packed, plan: Plan, source: Source, by: Column | None) -> bool:
+    """Pack the rows, and return whether whole groups or periods were held out. validation_by names the column `by`."""
     session, encoding, rows, share = packed.session, plan.design.encoding, plan.design.rows, plan.validation_share
-    records = f"SELECT {record_sql(session, encoding, source.steady, with_targets=True)} AS record {source.labelled}"
+    record = record_sql(session, encoding, source.steady, with_targets=True)
+    records = f"SELECT {record} AS record {source.labelled}"
+    is_grouped = bool(by and share)
     if by and share:
         held_out = held_out_sql(session, source, by, share, plan.seed)
         held = int(session.value(f"SELECT count(*) {source.labelled} AND {held_out}"))
@@ -24,12 +38,15 @@ def pack_source(packed: Packed, plan: Plan, source: Source, by: Column | None) -
         packed.add_records(f"{records} AND {held_out}", held, plan.buffer_rows, plan.seed, 1)
         which = "the latest" if by.kind == "time" else "whole groups"
         session.notice(f'held out {plural(held, "row")}, {which} by "{by.name}"')
+    elif share:
+        is_grouped = _pack_at_random(cluster, packed, plan, source, record)
     else:
-        packed.add_records(records, rows, plan.buffer_rows, plan.seed, share)
+        packed.add_records(records, rows, plan.buffer_rows, plan.seed, 0)
     if not packed.total(TRAINING):
         raise PgKerasError(DATA_EXCEPTION, "no rows are left to train on", hint="Lower validation_split.")
     if share and not packed.total(VALIDATION):
         session.notice("no row fell to the validation split, so every row is used for training")
+    return is_grouped
 
 
 def pack_validation_table(packed: Packed, plan: Plan, table: Relation, target: str) -> None:
@@ -37,3 +54,39 @@ def pack_validation_table(packed: Packed, plan: Plan, table: Relation, target: s
     rows = count_rows(packed.session, table, table, target)
     records = f"SELECT {record} AS record FROM {table.sql} WHERE {identifier(target)} IS NOT NULL"
     packed.add_records(records, rows, plan.buffer_rows, plan.seed, 1)
+
+
+def _pack_at_random(cluster: Cluster, packed: Packed, plan: Plan, source: Source, record: str) -> bool:
+    """Packed rows are the cheapest random sample. If they show groups, they are packed again with those kept whole."""
+    session, design = packed.session, plan.design
+    (target,) = design.encoding.targets
+    stratum = target_kind_of(target).stratum_sql(session, target, source.target, design.extent)
+    split = StratifiedSplit(session, source.labelled, record, stratum, plan.validation_share, plan.seed)
+    packed.add_hashed(split.rows(), design.rows, plan.buffer_rows)
+    # With a lone feature, the model has nothing to learn but the groups themselves.
+    key = _coarsest_key(cluster, packed, plan) if packed.total(TRAINING) and design.encoding.features[1:] else None
+    if key is None:
+        return False
+    features = [design.encoding.features[number] for number in key.features]
+    group = joined_fields(field_sqls(session, features, source.steady))
+    packed.clear(TRAINING, VALIDATION)
+    packed.add_hashed(replace(split, group=group).rows(), design.rows, plan.buffer_rows)
+    same = f'"{features[0].name}"' if len(features) == 1 else "features"
+    session.notice(f'rows with the same {same} have the same "{target.name}", so they are held out together')
+    return True
+
+
+def _coarsest_key(cluster: Cluster, packed: Packed, plan: Plan) -> Key | None:
+    encoding, rows = plan.design.encoding, plan.design.rows
+    shards = next(waves(cluster, packed.shards_of(TRAINING)[:1]))
+    cluster.ask(list(shards), BeginGrouping(encoding, rows))
+    found = stream(cluster, packed, shards, Grouped, TRAINING, sample=plan.buffer_rows >= _SAMPLE_ROWS)
+    keys = [key for grouped in found.values() for key in grouped.keys if _names_individuals(key, encoding, rows)]
+    return min(keys, key=lambda key: key.values, default=None)
+
+
+def _names_individuals(key: Key, encoding: Encoding, rows: int) -> bool:
+    """A few large groups are categories, which new rows will have too, and which the model must therefore learn."""
+    is_id = len(key.features) == 1 and is_named_like_a_key(encoding.features[key.features[0]].name)
+    are_small = key.values**2 >= 4 * rows
+    return key.values >= (_FEWEST_GROUPS if is_id or are_small else _MANY_GROUPS)

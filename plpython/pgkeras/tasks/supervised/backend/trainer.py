@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 
@@ -15,10 +15,11 @@ from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.driver import Driver, Run
 from pgkeras.engine.driver.epochs import ordinary_run, outcome_of
-from pgkeras.engine.driver.learner import Learner
+from pgkeras.engine.driver.learner import Learner, State
 from pgkeras.engine.driver.measuring import measured
 from pgkeras.engine.driver.parallelism import likely_shard_count
-from pgkeras.engine.driver.profiling import profiled
+from pgkeras.engine.driver.profiling import Sample
+from pgkeras.engine.driver.stopping import FixedEpochs
 from pgkeras.engine.embedding.packed import embed_buffers
 from pgkeras.engine.fitting.trainer import Fitted, Trainer
 from pgkeras.engine.packing.pack import TRAINING, VALIDATION, Packed
@@ -94,7 +95,7 @@ class SupervisedTrainer(Trainer):
             self._driver.start(self._learner, plan.threads)
             if design.rows * record_bytes(design.encoding) > _SLOW_TO_PACK_BYTES:
                 self._driver.enrol(self._learner)  # A faulty network should fail before a slow packing.
-        splitting.pack_source(packed, plan, self._source, self._by)
+        self._held_out_groups = splitting.pack_source(self._cluster, packed, plan, self._source, self._by)
         if self._validation:
             splitting.pack_validation_table(packed, plan, self._validation, self._source.target.name)
 
@@ -110,6 +111,7 @@ class SupervisedTrainer(Trainer):
 
     def runs(self) -> Iterator[Run]:
         driver, options, learner = self._driver, self.options, self._learner
+        chosen, start = [learner], learner.state if self._previous else None
         encoding, rows = self._plan.design.encoding, self._plan.design.rows
         self._rows = {"rows": driver.packed.total(TRAINING), "validation_rows": driver.packed.total(VALIDATION)}
         if options.trial_count > 1:
@@ -127,11 +129,16 @@ class SupervisedTrainer(Trainer):
             yield ordinary_run(driver, learner, self._plan.stopping)
             self._outcome = outcome_of(learner)
 
-        will_train_on_all = bool(self._trials) and options.validation_split is None and options.validation_table is None
-        self._found = profiled(driver.ready_passes(), learner, encoding, will_train_on_all)
-        self._encoding = self.final_encoding(encoding, self._found)
-        if will_train_on_all:
-            learner = pooling.pooled(driver, (yield from trials.again_on_every_row(driver, self._plan, chosen)), rows)
+        sample = Sample(driver.packed, encoding)
+        found = sample.profiled(driver.ready_passes(), learner, encoding)
+        if self._retrains_on_all_rows():
+            learner = pooling.pooled(driver, (yield from self._retrained(chosen, start)), rows)
+            encoding = self._plan.design.encoding
+            again = sample.profiled(driver.ready_passes(), learner, encoding, trained_on_all=True)
+            # Only the first model has rows that it never saw, so the intervals and the warnings stay its own.
+            profile = replace(again.profile, intervals=found.profile.intervals)
+            found = replace(found, profile=profile, output_landmarks=again.output_landmarks)
+        self._found, self._encoding = found, self.final_encoding(encoding, found)
         self._learner = learner
 
     def finish(self) -> Fitted:
@@ -168,8 +175,39 @@ class SupervisedTrainer(Trainer):
         warn_about_fit(self.session, encoding, found, "validation" if self._rows["validation_rows"] else "training")
         return encoding
 
+    def _retrains_on_all_rows(self) -> bool:
+        """Return whether the validation rows only find the stopping point, and are then trained on too."""
+        options = self.options
+        if not self._rows["validation_rows"] or options.validation_table is not None:
+            return False
+        if options.validation_by is not None:
+            return True
+        return options.validation_split is None and (bool(self._trials) or self._held_out_groups)
+
+    def _retrained(self, chosen: Sequence[Learner], start: State | None) -> Generator[Run, None, list[Learner]]:
+        """Train each learner again on all the rows, up to its best epoch. A warm start goes from the state `start`."""
+        driver, design = self._driver, self._plan.design
+        self.session.notice("training once more, on the validation rows too")
+        driver.packed.train_on_validation_rows()
+        if self._previous is None:  # The validation rows may have new categories and later dates.
+            with self.session.settings(client_min_messages="warning"):
+                features = measured(driver.cluster, driver.packed, self._unmeasured).features
+            design = replace(design, encoding=replace(design.encoding, features=features))
+            self._plan = replace(self._plan, design=design)
+        driver.use_encoding(design.encoding)
+        learners = []
+        for first in chosen:
+            assert first.kept is not None
+            before = first.epochs - len(first.history)
+            learner = Learner(first.architecture, first.recipe, start or State(), before, first.is_brief, first.draw)
+            yield ordinary_run(driver, learner, FixedEpochs(first.kept.number - before))
+            learner.epochs = first.epochs  # A warm start numbers its epochs on from the history, which is the first's.
+            learners.append(learner)
+        return learners
+
     def _measure_scales(self) -> None:
         driver, plan, learner = self._driver, self._plan, self._learner
+        self._unmeasured = plan.design.encoding
         design = with_scales(plan.design, measured(driver.cluster, driver.packed, plan.design.encoding))
         driver.use_encoding(design.encoding)
         if plan.design.may_be_skewed:

@@ -8,10 +8,8 @@ from dataclasses import replace
 
 from pgkeras.db.session import Row
 from pgkeras.engine.driver.driver import Driver, Run
-from pgkeras.engine.driver.epochs import ordinary_run
 from pgkeras.engine.driver.learner import Learner
 from pgkeras.engine.driver.search import best_in_turn
-from pgkeras.engine.driver.stopping import FixedEpochs
 from pgkeras.engine.packing.pack import VALIDATION
 from pgkeras.errors import DATA_EXCEPTION, INVALID_PARAMETER, PgKerasError
 from pgkeras.networks import ensemble
@@ -65,20 +63,6 @@ def best_of_trials(
     best = yield from best_in_turn(driver, learners, plan.stopping, grace, note, pooling.MOST_TRIALS if pools else 1)
     chosen = pooling.worth_pooling(best)
     return chosen, [{**row, "chosen": learner in chosen} for row, learner in zip(rows, learners)]
-
-
-def again_on_every_row(driver: Driver, plan: Plan, chosen: list[Learner]) -> Generator[Run, None, list[Learner]]:
-    """Refit the chosen trials on the training and validation rows together, each for its best epoch count."""
-    which = "trial's" if len(chosen) == 1 else f"{len(chosen)} trials'"
-    driver.cluster.session.notice(f"training the best {which} settings once more, on the validation rows too")
-    driver.packed.train_on_validation_rows()
-    driver.use_encoding(plan.design.encoding)  # The workers drop the buffers that they have kept.
-    learners = [Learner(each.architecture, each.recipe, is_brief=each.is_brief, draw=each.draw) for each in chosen]
-    for learner, trial in zip(learners, chosen):
-        assert trial.kept is not None
-        yield ordinary_run(driver, learner, FixedEpochs(trial.kept.number))
-        learner.epochs = trial.epochs  # A warm start numbers its epochs on from the history, which is the trial's.
-    return learners
 
 
 def _settings_of(learner: Learner) -> Settings:
