@@ -39,6 +39,7 @@ from pgkeras.tasks.supervised.backend.selection import Selection, select_columns
 
 _EXISTS_HINT = "Pass replace := true to overwrite the model, or warm_start := true to train it further."
 _SLOW_TO_PACK_BYTES = 1024**3
+_SHIFTED_LOSS = 1.5
 
 
 class SupervisedTrainer(Trainer):
@@ -197,13 +198,19 @@ class SupervisedTrainer(Trainer):
         driver.use_encoding(design.encoding)
         learners = []
         for first in chosen:
-            assert first.kept is not None
             before = first.epochs - len(first.history)
             learner = Learner(first.architecture, first.recipe, start or State(), before, first.is_brief, first.draw)
-            yield ordinary_run(driver, learner, FixedEpochs(first.kept.number - before))
+            yield ordinary_run(driver, learner, FixedEpochs(self._stopping_point(first) - before))
             learner.epochs = first.epochs  # A warm start numbers its epochs on from the history, which is the first's.
             learners.append(learner)
         return learners
+
+    def _stopping_point(self, learner: Learner) -> int:
+        """Return the best epoch. Latest rows that are unlike the others stop a fit too soon, so then take the last."""
+        best = learner.kept
+        assert best is not None
+        has_shifted = self._by is not None and self._by.kind == "time" and best.loss > _SHIFTED_LOSS * best.trained.loss
+        return learner.epochs if has_shifted else best.number
 
     def _measure_scales(self) -> None:
         driver, plan, learner = self._driver, self._plan, self._learner
