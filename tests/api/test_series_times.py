@@ -153,8 +153,11 @@ def test_a_holiday_is_a_gap_among_working_days(db):
     table(db, f"SELECT t, {WEEKLY} AS y FROM ({days}) days")
     assert fit(db, "s", horizon=5)["seasons"] == [5]
     assert column(db, "forecast") == pytest.approx(WEEK[:5], rel=0.03)
-    db.run("INSERT INTO s VALUES ('2024-01-06', 1)")
-    assert "has a row for 2024-01-06" in db.error("SELECT * FROM madlib_forecast('m', 's')").message_primary
+    expected = column(db, "forecast")
+    db.run("INSERT INTO s VALUES ('2024-03-09', 1)")
+    assert column(db, "forecast") == expected and fits.notices(db, "skips the values")
+    db.run("CREATE VIEW weekend AS SELECT * FROM s WHERE t = '2024-03-09'")
+    assert "only for closed times" in db.error("SELECT * FROM madlib_forecast('m', 'weekend')").message_primary
 
 
 def test_irregular_times_and_lone_rows_have_no_step(db):

@@ -9,13 +9,14 @@ from pgkeras.engine.serving.scoring import Scorer
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.serving import Question
 from pgkeras.tasks.forecast.backend.packing import batches, series_records
-from pgkeras.tasks.forecast.spec.clock import INTEGER
+from pgkeras.tasks.forecast.spec.clock import HOUR, INTEGER, TIME
 from pgkeras.tasks.forecast.spec.encoding import forecast_of
 from pgkeras.tasks.forecast.spec.forecast import Forecast
 from pgkeras.tasks.forecast.spec.messages import Backtest
 
 USUAL_COVERAGE = 0.8
 
+_TIME = "(timestamp '2000-01-01' + numbers[1 + step] * interval '1 microsecond')"
 _METRICS = ("mase", "smape", "mae", "coverage", "seasonal_naive_mase", "seasonal_naive_smape", "seasonal_naive_mae")
 
 
@@ -39,7 +40,7 @@ def forecast_query(scorer: Scorer, source: Relation, zoneless: str = "timestampt
                         FROM ({source_batches(scorer, source)}) batches OFFSET 0
                     ) answered OFFSET 0
                 ) each_series OFFSET 0
-            ) parsed, generate_series(1, {forecast.horizon}) step
+            ) parsed, generate_series(1, {forecast.horizon}) step WHERE {_exists(forecast, zoneless)}
         ) placed"""
 
 
@@ -65,14 +66,24 @@ def _moment(forecast: Forecast, zoneless: str) -> tuple[str, str]:
     assert clock is not None
     if clock.unit == INTEGER:
         return "NULL::timestamptz", "step"
-    time = "(timestamp '2000-01-01' + numbers[1 + step] * interval '1 microsecond')"
     if clock.zone is None:
-        return f"{time}::{zoneless}", "step"
+        return f"{_TIME}::{zoneless}", "step"
     if not clock.hour_steps:
-        return f"{time} AT TIME ZONE {literal(clock.zone)}", "step"
-    at = f"({time} AT TIME ZONE 'UTC')"
+        return f"{_TIME} AT TIME ZONE {literal(clock.zone)}", "step"
+    at = f"({_TIME} AT TIME ZONE 'UTC')"
     wall = f"date_part('epoch', ({at} AT TIME ZONE {literal(clock.zone)}) - timestamp '2000-01-01') * 1e6"
     return at, f"least(greatest(round(({wall} - numbers[1]) / {clock.size})::int, 1), {forecast.steps})"
+
+
+def _exists(forecast: Forecast, zoneless: str) -> str:
+    """Return the condition that a step is open, and is not in the hour that a change to summer time skips."""
+    clock = forecast.clock
+    assert clock is not None
+    if clock.unit != TIME or clock.size > HOUR or clock.hour_steps:
+        return "numbers[1 + step] IS NOT NULL"
+    at, _ = _moment(forecast, zoneless)
+    wall = f"{at}::timestamp" if clock.zone is None else f"({at}) AT TIME ZONE {literal(clock.zone)}"
+    return f"{wall} = {_TIME}"
 
 
 def _total(parts: Sequence[Backtest]) -> Backtest:

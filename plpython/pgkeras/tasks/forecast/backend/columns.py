@@ -1,4 +1,4 @@
-"""From the columns that madlib_fit_series names to a forecast that nothing has measured yet."""
+"""Turns the columns that madlib_fit_series names into a forecaster that has not been measured yet."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from pgkeras.db.session import Session
 from pgkeras.db.spelling import label_sql
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.rounding import rounded_range
+from pgkeras.tasks.forecast.backend import zones
 from pgkeras.tasks.forecast.backend.options import Options
 from pgkeras.tasks.forecast.backend.packing import time_type_of
 from pgkeras.tasks.forecast.spec.forecast import MAX_SIGNALS, Forecast, Known
@@ -27,8 +28,8 @@ _CODED_DATES = {
 }
 
 
-def first_forecast(session: Session, options: Options, source: Relation) -> tuple[Forecast, int]:
-    """Also the number of rows that have a time."""
+def first_forecast(session: Session, options: Options, source: Relation) -> tuple[Forecast, int, str | None]:
+    """Also return the number of rows that have a time, and the zone of a timestamptz."""
     columns = catalog.columns(session, source)
     target = catalog.pick(columns, options.target, source, "target")
     keys = [catalog.pick(columns, name, source, "series") for name in options.series or []]
@@ -45,7 +46,8 @@ def first_forecast(session: Session, options: Options, source: Relation) -> tupl
     if target.kind != "number":
         raise _wrong_type(target, source, "a number", casts.to_number(target))
 
-    rows = _count_rows(session, source, time, target)
+    rows, hours = _count_rows(session, source, time, target)
+    zone = zones.found_zone(session, source, time.sql, hours) if time_type == "timestamptz" else None
     if time_type == "integer" and options.step is None:
         _refuse_coded_dates(session, source, time)
     known = [_known(session, column, source) for column in features]
@@ -55,7 +57,7 @@ def first_forecast(session: Session, options: Options, source: Relation) -> tupl
     if forecast.signals > MAX_SIGNALS:
         message = f"the features have {forecast.signals} numbers and categories, and the limit is {MAX_SIGNALS}"
         raise PgKerasError(errors.LIMIT_EXCEEDED, message)
-    return forecast, rows
+    return forecast, rows, zone
 
 
 def _only_time(columns: list[Column], source: Relation) -> str:
@@ -71,9 +73,11 @@ def _only_time(columns: list[Column], source: Relation) -> str:
     return times[0]
 
 
-def _count_rows(session: Session, source: Relation, time: Column, target: Column) -> int:
+def _count_rows(session: Session, source: Relation, time: Column, target: Column) -> tuple[int, int]:
+    """Return the number of rows that have a time, and the hours of the day that a timestamptz uses."""
+    hours = zones.hours_sql(time.sql) if time.base == "timestamptz" else "0"
     (row,) = session.rows(
-        f"""SELECT count(*) AS total, count({time.sql}) AS timed,
+        f"""SELECT count(*) AS total, count({time.sql}) AS timed, {hours} AS hours,
                    count(CASE WHEN {time.sql} IS NOT NULL THEN {target.sql} END) AS whole FROM {source.sql}"""
     )
     if not row["total"]:
@@ -82,16 +86,16 @@ def _count_rows(session: Session, source: Relation, time: Column, target: Column
         raise PgKerasError(errors.DATA_EXCEPTION, f'no row of {source} has both "{time.name}" and "{target.name}"')
     if skipped := row["total"] - row["timed"]:
         session.notice(f'skipped {skipped} row{"s" * (skipped > 1)} of {source} where "{time.name}" is NULL')
-    return int(row["timed"])
+    return int(row["timed"]), int(row["hours"] or 0)
 
 
 def _refuse_coded_dates(session: Session, source: Relation, time: Column) -> None:
-    """As a count, 202412 would be followed by 88 missing steps."""
+    """Refuse integers that spell dates. As a count, 202412 would be followed by 88 missing steps."""
     digits = f"{time.sql}::text"
     (row,) = session.rows(f"SELECT min({time.sql})::text AS low, max({time.sql})::text AS high FROM {source.sql}")
     for form, (pattern, cast) in _CODED_DATES.items():
         whole = f"^(18|19|20|21)[0-9][0-9]{pattern}$"
-        period = 6 if form == "YYYYMMDD" else 4  # The digits that change at a jump.
+        period = 6 if form == "YYYYMMDD" else 4  # These digits change at a jump.
         if not all(re.match(whole, end) for end in row.values()) or row["low"][:period] == row["high"][:period]:
             continue
         (found,) = session.rows(
@@ -109,7 +113,7 @@ def _refuse_coded_dates(session: Session, source: Relation, time: Column) -> Non
 
 
 def _known(session: Session, column: Column, source: Relation) -> Known:
-    """By the extremes of a number and the counts of a category, which do not depend on the order of the rows."""
+    """Describe a feature by its extremes or its counts, which do not depend on the order of the rows."""
     if column.kind == "number":
         value = f"{column.sql}::float8"
         (row,) = session.rows(f"SELECT min({value}) AS low, max({value}) AS high FROM {source.sql}")

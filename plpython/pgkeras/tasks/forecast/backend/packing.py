@@ -20,7 +20,7 @@ BUFFER_BYTES = 4 * 1024**2
 
 _BATCH_BYTES = 1024**2
 _BYTES_PER_STEP = 32
-"""What each step of a series' answer counts for in a batch."""
+"""Each step of a series' answer adds this to the size of a batch."""
 _BUCKETS_PER_SITE = 16
 
 
@@ -31,7 +31,7 @@ def time_type_of(column: Column) -> str | None:
 
 
 def series_records(session: Session, forecast: Forecast, source: Relation, zone: str | None) -> str:
-    """A query with each series' `key` as JSON, its `record` and its `row_count`. Rows with no time are left out."""
+    """Return a query with each series' `key` as JSON, its `record` and its `row_count`. A row needs a time."""
     columns = catalog.columns(session, source)
 
     def column(name: str) -> Column:
@@ -50,15 +50,18 @@ def series_records(session: Session, forecast: Forecast, source: Relation, zone:
     parts = ["int4send(length(bytes))", "int4send(row_count)", "bytes", "packed"]
     if forecast.shared_end:
         parts.insert(3, _end_field(forecast, time, target, rows, zone))
+    # A timestamp may come twice when the clocks go back, and those two rows need an order too.
+    packed = " || ".join(row)
+    order = f"{time.sql}, {packed}" if forecast.time_type == "timestamp" else time.sql
     return f"""SELECT key, row_count, {" || ".join(parts)} AS record FROM (
             SELECT {key} AS key, convert_to({key}::jsonb::text, 'UTF8') AS bytes, count(*)::int AS row_count,
-                   string_agg({" || ".join(row)}, '' ORDER BY {time.sql}) AS packed
+                   string_agg({packed}, '' ORDER BY {order}) AS packed
             FROM {rows} WHERE {time.sql} IS NOT NULL {grouping} OFFSET 0
         ) grouped"""
 
 
 def dealt_series(session: Session, records: str, shards: int, buffers: int, seed: int) -> str:
-    """For Packed.add_buffers. A record holds its key, so no two are equal."""
+    """Return the query for Packed.add_buffers. A record holds its key, so no two hash alike."""
     hashed = hash_sql(session, f"record || int8send({seed})")
     return f"""SELECT {TRAINING} AS split, shard, n, sum(row_count) AS row_count,
                       string_agg(record, '' ORDER BY hash) AS buffer
@@ -70,7 +73,7 @@ def dealt_series(session: Session, records: str, shards: int, buffers: int, seed
 
 
 def batches(session: Session, forecast: Forecast, records: str, sites: int) -> str:
-    """A query with the `keys` and the `buffer` of some series at a time, which it does not gather in one place."""
+    """Return a query with the `keys` and the `buffer` of each batch of series. The batches stay on their sites."""
     bucket, window = "0", ""
     if sites > 1:
         bucket = f"{slice_sql(hash_sql(session, 'record'))} % {_BUCKETS_PER_SITE * sites}"

@@ -45,22 +45,12 @@ _LEAST_GAIN = 0.002
 _VALIDATED_BUFFERS = 2
 """Validation reads so many buffers of each shard."""
 _EXISTS_HINT = "Pass replace := true to overwrite the model."
-_ZONES_OF_ABBREVIATIONS = {
-    "CET": "Europe/Brussels",
-    "EET": "Europe/Athens",
-    "MET": "Europe/Brussels",
-    "WET": "Europe/Lisbon",
-    **dict.fromkeys(["Etc/UTC", "GMT", "Etc/GMT"], "UTC"),
-}
-"""As a TimeZone, the first four have summer time. After AT TIME ZONE they do not."""
 
 
 class ForecastTrainer(Trainer):
     def __init__(self, session: Session, options: Options, source: Relation) -> None:
         self._session, self._options, self._source = session, options, source
         self._seed = options.seed or 0
-        zone = session.value("SELECT current_setting('TimeZone')")
-        self._zone = _ZONES_OF_ABBREVIATIONS.get(zone, zone)
 
     def claim(self) -> Destination:
         options = self._options
@@ -68,7 +58,7 @@ class ForecastTrainer(Trainer):
 
     def survey(self, cluster: Cluster, until_packed: ExitStack) -> int:
         session, options = self._session, self._options
-        forecast, self._rows = first_forecast(session, options, self._source)
+        forecast, self._rows, self._zone = first_forecast(session, options, self._source)
         self._stated = None if options.step is None else steps.stated_clock(session, options.step, forecast.time_type)
         self._forecast = replace(forecast, seasons=None if options.seasons is None else sorted(set(options.seasons)))
         self._cluster, shards = cluster, options.shards or default_shards(self._rows)
@@ -77,8 +67,7 @@ class ForecastTrainer(Trainer):
 
     def pack(self, packed: Packed) -> None:
         forecast, self._packed = self._forecast, packed
-        zone = self._zone if forecast.time_type == "timestamptz" else None
-        records = series_records(self._session, forecast, self._source, zone)
+        records = series_records(self._session, forecast, self._source, self._zone)
         buffers = math.ceil(self._rows * forecast.row_bytes / packed.shards / BUFFER_BYTES) if forecast.series else 1
         packed.add_buffers(dealt_series(self._session, records, packed.shards, buffers, self._seed))
 
@@ -87,6 +76,8 @@ class ForecastTrainer(Trainer):
         if extent.gaps_may_be_zeros and self._options.fill is None:
             raise fill.missing_argument(forecast.name, extent.gaps, extent.steps)
         self._session.notice(wording.overview(forecast, extent))
+        if extent.strays:
+            self._session.notice(wording.strays(extent))
         if extent.gaps:
             self._session.notice(wording.gaps(extent))
         if extent.outliers:

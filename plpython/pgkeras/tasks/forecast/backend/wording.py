@@ -24,6 +24,10 @@ def gaps(extent: Extent) -> str:
     return f"{extent.gaps} steps have no value ({share:.1%}), and count as gaps; if they mean zero, pass fill := 'zero'"
 
 
+def strays(extent: Extent) -> str:
+    return f"skipped {_counted(extent.strays, 'value')} at times that are nearly always closed; to keep them, pass step"
+
+
 def outliers(extent: Extent) -> str:
     return (
         f"found {_counted(extent.outliers, 'outlier')}, as in {extent.outlier_series}; "

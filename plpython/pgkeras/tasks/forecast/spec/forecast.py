@@ -72,6 +72,8 @@ class Forecast(Target):
     zero_fill: bool = False
     shared_end: bool = False
     """Whether every series is filled with zeros up to the source's last value, and continues from there."""
+    omits_closed: bool = False
+    """Whether a series gets no forecast for a time at which it is always closed, although other series are open."""
     clock: Optional[Clock] = None
     """None until the times have been surveyed."""
     seasons: Optional[list[int]] = None
@@ -108,7 +110,10 @@ class Forecast(Target):
     @property
     def memory(self) -> int:
         """The most steps of a series that are read."""
-        return max(2048, 12 * self.horizon, 5 * max(self.seasons or [1]))
+        seasons = self.seasons
+        if seasons is None:  # The survey must see several cycles of each season that it tests.
+            seasons = [each for each in self.clock.calendar_seasons if each <= MAX_SEASON] if self.clock else []
+        return max(2048, 12 * self.horizon, 5 * max(seasons, default=1))
 
     @property
     def signals(self) -> int:

@@ -32,37 +32,58 @@ class Backtest(Message):
 
 @dataclass
 class Gaps(Message):
-    """Between successive rows of a series, by one reading of the times."""
+    """The gaps between successive rows of each series, on the wall clock or in UTC."""
 
     counts: dict[str, int]
-    """Of the commonest."""
+    """How often each of the commonest gaps occurs."""
     total: int
     divisor: int
-    """The greatest that they have in common."""
+    """The greatest common divisor of the gaps."""
     months: dict[str, int]
-    """Of those that are about a whole number of months, by that number."""
+    """The counts of the gaps that are about a whole number of months, by that number."""
     same_day: int
     """How many of those keep the day and the time, or go from one month's end to another's."""
-    weekdays: list[int]
     midnights: int
-    """These two count rows."""
+    """The number of rows at midnight."""
+    last: int
+    """The time of the last row."""
+    dates: list[int]
+    """The latest distinct dates, in days since 2000, if the rows are usually several days apart."""
 
 
 @dataclass
 class TimeSurvey(Message):
     series: int
     values: int
-    """The rows that have a target."""
+    """The number of rows that have a target."""
     negatives: int
     latest: list[int]
     """The time of the last value, if there is one."""
     levels: list[float]
     """The means of some series."""
     readings: list[Gaps]
-    """On the wall clock, and then in UTC if the times have a zone."""
+    """The gaps on the wall clock, and then those in UTC if the times have a zone."""
     counts: int
     """The number of values that are whole numbers other than 0."""
     small_counts: int
+
+
+@dataclass
+class Slot(Message):
+    """How the series use one slot of the week."""
+
+    values: int
+    chances: int
+    """How often the slot came between a series' first value and its last, summed over the series."""
+    cycles: int
+    """The greatest such number of any one series."""
+    is_regular: bool
+    """Whether some series has a value there about as often as in its other slots, or has had lately."""
+
+
+@dataclass
+class SlotSurvey(Message):
+    slots: list[Slot]
 
 
 @dataclass

@@ -1,13 +1,14 @@
-"""Rows placed on the grid of a clock, from which panels are made."""
+"""Places rows on the grid of a clock, and makes panels of them."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
 
 from pgkeras.tasks.forecast.spec.clock import MONTH
-from pgkeras.tasks.forecast.worker import grid
+from pgkeras.tasks.forecast.worker import closed_times, grid
 from pgkeras.tasks.forecast.worker.checks import Checks
 from pgkeras.tasks.forecast.worker.outliers import clipped
 from pgkeras.tasks.forecast.worker.panel import Panel
@@ -45,10 +46,10 @@ class Aligned:
         first = np.minimum.reduceat(np.where(is_read, self._steps, 0), rows.starts)
         self._first = np.maximum(first, 1 - self._forecast.memory)
         self.lengths = np.where(self.is_empty, 0, 1 - self._first)
-        """From the first value to the last, as far back as a forecaster reads."""
+        """The steps from each series' first value to its end, as far back as a forecaster reads."""
 
     def panels(self, held: np.ndarray, chosen: np.ndarray) -> Iterator[Panel]:
-        """Of the chosen series, as if their last `held` steps had not yet come.
+        """Yield panels of the chosen series, as if their last `held` steps had not yet come.
 
         A panel's width follows from each series' own length, so that its sums round alike whatever lies beside it.
         """
@@ -65,15 +66,26 @@ class Aligned:
                 yield self._panel(some, ends[some], lengths[some], width)
 
     def times_ahead(self) -> np.ndarray:
-        """(series, 1 + horizon): the anchor on the wall clock, then each step ahead.
+        """Return a row for each series, with its end on the wall clock and then the time of each step ahead.
 
-        Those are on the wall clock too, unless a change of the clocks would skip or repeat some.
+        Those are on the wall clock too, unless a change of the clocks would skip or repeat some. A closed step is NaN.
         """
         walls, clock = self.rows.walls[self._anchors], self._clock
         anchors = self.rows.times[self._anchors] if clock.hour_steps else walls
         steps = np.arange(1, self._forecast.horizon + 1) + self._elapsed_lags[:, None]
         ahead = grid.times_after(clock, anchors, self._month_days(), steps)
-        return np.column_stack([walls + self._lags * clock.size * bool(clock.hour_steps), ahead])
+        end = walls + self._lags * clock.size * bool(clock.hour_steps)
+        return np.column_stack([end, np.where(self.is_closed_ahead, np.nan, ahead)])
+
+    @functools.cached_property
+    def is_closed_ahead(self) -> np.ndarray:
+        """For each series and step ahead, whether the series is closed then although the clock is open."""
+        forecast, known = self._forecast, self._has_value
+        if not (forecast.omits_closed and self._clock.can_close):
+            return np.zeros((len(self.rows), forecast.horizon), bool)
+        return closed_times.closed_ahead(
+            self._clock, self.rows.owners[known], self._steps[known], self.lengths, forecast.horizon
+        )
 
     def _steps_to_end(self, times: np.ndarray, end: np.ndarray) -> np.ndarray:
         """Count the steps from each anchor to its series' end. A step that lies after the source's end has not come."""

@@ -1,4 +1,4 @@
-"""Rows that do not suit a forecaster's clock, and what to tell their owner."""
+"""Checks that rows suit a forecaster's clock, and words the errors and warnings for those that do not."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
-from pgkeras.tasks.forecast.spec.clock import INTEGER, WORKING_DAY, YEAR, Clock
+from pgkeras.tasks.forecast.spec.clock import INTEGER, YEAR, Clock
 from pgkeras.tasks.forecast.worker import grid
 from pgkeras.tasks.forecast.worker.reading import Rows
 
@@ -22,17 +22,15 @@ class Checks:
     has_value: np.ndarray
     anchors: np.ndarray
     steps: np.ndarray
-    """Of each row from its series' anchor. The hour that comes twice in autumn counts twice."""
+    """The steps from its series' end to each row. The hour that comes twice in autumn counts twice."""
 
     def require_own_steps(self) -> None:
         rows, clock = self.rows, self.clock
-        if clock.unit == WORKING_DAY:
-            for row in np.flatnonzero(~np.isin(grid.weekdays(rows.walls), clock.days))[:1]:
-                message = f"{rows.named(row)} has a row for {rows.spelt(row)}, and the step is {clock}"
-                hint = "Leave such rows out with a view, or fit with step := '1 day'."
-                raise PgKerasError(DATA_EXCEPTION, message, hint=hint)
-        steps = self.steps
-        for row in rows.follows[steps[rows.follows] == steps[rows.follows - 1]][:1]:
+        repeats = rows.follows[self.steps[rows.follows] == self.steps[rows.follows - 1]]
+        if clock.hours:  # An opening hour comes twice if the clocks go back during it.
+            offsets = rows.walls - rows.times
+            repeats = repeats[offsets[repeats] == offsets[repeats - 1]]
+        for row in repeats[:1]:
             raise PgKerasError(
                 DATA_EXCEPTION,
                 f"{rows.named(row)} has several rows in one step of {clock}",
@@ -62,23 +60,30 @@ class Checks:
                 "Correct that time, or leave the row out with a view.",
             )
 
-    def require_future_rows(self, source: str) -> None:
+    def require_future_rows(self, source: str, is_closed: np.ndarray) -> None:
+        """`is_closed` has the shape (series, horizon), and marks the steps that need no row."""
         forecast, rows = self.rows.forecast, self.rows
         is_ahead = (self.steps >= 1) & (self.steps <= forecast.horizon)
-        counts = np.bincount(rows.owners[is_ahead], minlength=len(rows))
-        for series in np.flatnonzero(counts < forecast.horizon)[:1]:
+        is_ahead[is_ahead] = ~is_closed[rows.owners[is_ahead], self.steps[is_ahead] - 1]
+        counts, wanted = np.bincount(rows.owners[is_ahead], minlength=len(rows)), (~is_closed).sum(axis=1)
+        for series in np.flatnonzero(counts < wanted)[:1]:
             anchor, names = self.anchors[series], ", ".join(f'"{column.name}"' for column in forecast.known)
             end = grid.spelt(int(max([rows.times[anchor], *rows.end_time])), forecast.time_type)
             raise PgKerasError(
                 DATA_EXCEPTION,
                 f"the model needs future values of {names}, and {source} lacks them",
-                f"There are rows for {counts[series]} of the {forecast.horizon} steps of {self.clock} that follow "
+                f"There are rows for {counts[series]} of the {wanted[series]} steps of {self.clock} that follow "
                 f"{end} in {rows.named(anchor)}.",
                 f'Add a row for each series and step ahead, with those columns and with NULL for "{forecast.name}".',
             )
         self._require_future_numbers(is_ahead, source)
 
-    def warning_of_coarseness(self, source: str) -> str | None:
+    def warning(self, source: str) -> str | None:
+        if self.rows.has_strays:
+            return f"the model's step is {self.clock}, so it skips the values that {source} has for other times"
+        return self._warning_of_coarseness(source)
+
+    def _warning_of_coarseness(self, source: str) -> str | None:
         """Weekly totals would pass for daily values with gaps between them."""
         later = self.rows.follows[self.has_value[self.rows.follows]]
         spaces = self.steps[later] - self.steps[later - 1]
@@ -109,5 +114,5 @@ class Checks:
         clock = self.clock
         if clock.unit == INTEGER:
             return f"{{}} / {clock.size} * {clock.size}"
-        unit = "day" if clock.unit == WORKING_DAY else {**_TRUNCATIONS, "3 months": "quarter"}.get(str(clock))
-        return f"date_trunc('{unit}', {{}})" if unit else f"date_bin('{clock}', {{}}, '2000-01-01')"
+        unit = "month" if clock.month_days else {**_TRUNCATIONS, "3 months": "quarter"}.get(clock.spacing)
+        return f"date_trunc('{unit}', {{}})" if unit else f"date_bin('{clock.spacing}', {{}}, '2000-01-01')"

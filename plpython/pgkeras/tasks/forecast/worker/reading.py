@@ -1,4 +1,4 @@
-"""Reading a buffer of whole series.
+"""Reads a buffer of whole series.
 
 A record is the length of a series' key and the number of its rows as int32, the key as JSON, the source's last time if
 the series share their end, and the rows in order. A time is an int64, followed by the same on the wall clock if it has
@@ -15,8 +15,10 @@ import numpy as np
 from pgkeras.columns.spec import NULL_NUMBER
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError, excerpt, not_finite
 from pgkeras.protocol import Payload
+from pgkeras.tasks.forecast.spec.clock import HOUR, Clock
 from pgkeras.tasks.forecast.spec.forecast import Forecast, Known
 from pgkeras.tasks.forecast.worker import grid
+from pgkeras.tasks.forecast.worker.summer_time import comes_twice
 
 _HEADER = struct.Struct(">II")
 _LATEST_TIME = 2**62
@@ -56,11 +58,7 @@ class Rows:
         self._keys = [records.keys[number] for number in chosen]
         table = np.frombuffer(b"".join([records.rows[number] for number in chosen]), records.row_type)
         counts = np.array([len(records.rows[number]) for number in chosen]) // records.row_type.itemsize
-        self.starts = np.cumsum(counts) - counts
         self.owners = np.repeat(np.arange(len(counts)), counts)
-        self.follows = np.flatnonzero(self.owners[1:] == self.owners[:-1]) + 1
-        """The rows that are not the first of their series."""
-
         self.times = table["time"].astype(np.int64)
         if any(((each > _LATEST_TIME) | (each < -_LATEST_TIME)).any() for each in (self.times, records.source_end)):
             message = f'column "{forecast.time_column}" holds a time that is infinite or out of range'
@@ -72,34 +70,26 @@ class Rows:
         self.values = _numbers(table["value"], forecast.name)
         blocks = [_signals(table[f"known{number}"], column) for number, column in enumerate(forecast.known)]
         self.signals = np.hstack([np.empty((len(table), 0)), *blocks], dtype=np.float32)
-        self._require_one_row_at_a_time()
+        self._index()
+        self._merge_repeated_hours()
+        self.has_strays = False
+        """Whether values were left out, since they lie in closed slots."""
+        if forecast.clock and forecast.clock.open_slots:
+            self._leave_out_closed(forecast.clock)
 
     def __len__(self) -> int:
         return len(self._keys)
 
     def named(self, row: int) -> str:
-        """The series of a row, for a message."""
+        """Name the series of a row, for a message."""
         key = excerpt(str(self._keys[self.owners[row]], "utf-8", "replace"))
         return f"the series {key}" if self.forecast.series else "the series"
 
     def spelt(self, row: int) -> str:
         return grid.spelt(int(self.times[row]), self.forecast.time_type)
 
-    def _require_one_row_at_a_time(self) -> None:
-        repeats = self.follows[self.times[self.follows] == self.times[self.follows - 1]]
-        if len(repeats):
-            row = int(repeats[0])
-            values = self.values[(self.owners == self.owners[row]) & (self.times == self.times[row])]
-            agreement = "the same value" if len(np.unique(values)) == 1 else "different values"
-            raise PgKerasError(
-                DATA_EXCEPTION,
-                f"{self.named(row)} has {len(values)} rows for {self.spelt(row)}",
-                f'They have {agreement} of "{self.forecast.name}".',
-                f"Name every column that tells series apart in series, or sum the rows in a view: {self.grouping()}",
-            )
-
     def grouping(self, time_sql: str = "{}") -> str:
-        """The query that leaves one row for each series and time."""
+        """Return the query that leaves one row for each series and time."""
         forecast = self.forecast
         keys, time, target = [*map(_quoted, forecast.series)], _quoted(forecast.time_column), _quoted(forecast.name)
         moment = time_sql.replace("{}", time)
@@ -109,6 +99,57 @@ class Rows:
         ]
         columns = [*keys, time if moment == time else f"{moment} AS {time}", f"sum({target}) AS {target}", *known]
         return f"SELECT {', '.join(columns)} FROM ... GROUP BY {', '.join([*keys, moment])}"
+
+    def _index(self) -> None:
+        is_first = np.diff(self.owners, prepend=-1) > 0
+        self.starts = np.flatnonzero(is_first)
+        self.follows = np.flatnonzero(~is_first)
+        """The rows that are not the first of their series."""
+
+    def _keep(self, is_kept: np.ndarray) -> None:
+        self.owners, self.times, self.walls = self.owners[is_kept], self.times[is_kept], self.walls[is_kept]
+        self.values, self.signals = self.values[is_kept], self.signals[is_kept]
+        self._index()
+
+    def _merge_repeated_hours(self) -> None:
+        """Refuse two rows for one time, unless it came twice as the clocks went back. Those rows get their mean."""
+        repeats = self.follows[self.times[self.follows] == self.times[self.follows - 1]]
+        if not len(repeats):
+            return
+        for row in repeats.tolist():
+            if not self._is_repeated_hour(row):
+                raise self._several_rows(row)
+        first, second = self.values[repeats - 1], self.values[repeats]
+        self.values[repeats] = np.fmin(first, second) / 2 + np.fmax(first, second) / 2
+        self._keep(~np.isin(np.arange(len(self.times)), repeats - 1))
+
+    def _is_repeated_hour(self, row: int) -> bool:
+        """The row must be the second of just two, among others that are at most an hour apart."""
+        near = slice(max(row - 2, 0), row + 2)
+        distances = np.abs(self.times[near] - self.times[row])[self.owners[near] == self.owners[row]]
+        is_pair = (distances == 0).sum() == 2 < (distances <= HOUR).sum()
+        return bool(self.forecast.time_type == "timestamp" and is_pair and comes_twice(int(self.times[row])))
+
+    def _several_rows(self, row: int) -> PgKerasError:
+        values = self.values[(self.owners == self.owners[row]) & (self.times == self.times[row])]
+        agreement = "the same value" if len(np.unique(values)) == 1 else "different values"
+        return PgKerasError(
+            DATA_EXCEPTION,
+            f"{self.named(row)} has {len(values)} rows for {self.spelt(row)}",
+            f'They have {agreement} of "{self.forecast.name}".',
+            f"Name every column that tells series apart in series, or sum the rows in a view: {self.grouping()}",
+        )
+
+    def _leave_out_closed(self, clock: Clock) -> None:
+        is_open = grid.is_open(clock, self.walls)
+        if is_open.all():
+            return
+        for row in self.starts[~np.logical_or.reduceat(is_open, self.starts)][:1]:
+            message = f"{self.named(row)} has rows only for closed times, such as {self.spelt(row)}"
+            hint = f"Leave it out with a view, or fit with step := '{clock.spacing}'."
+            raise PgKerasError(DATA_EXCEPTION, message, f"The step is {clock}.", hint)
+        self.has_strays = not np.isnan(self.values[~is_open]).all()
+        self._keep(is_open)
 
 
 def _quoted(name: str) -> str:

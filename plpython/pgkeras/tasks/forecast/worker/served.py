@@ -51,14 +51,14 @@ class ServedForecaster(ServedModel):
             raise requests.malformed("The coverage or the number of series is out of range.")
         aligned = Aligned(Rows(self._forecast, series))
         answer = self._forecasts(aligned, question) if question.purpose == "forecast" else self._test(aligned, question)
-        warning = None if question.purpose == "validate" else aligned.checks.warning_of_coarseness(question.source)
+        warning = None if question.purpose == "validate" else aligned.checks.warning(question.source)
         return Applied(found=True, payload=answer, warning=warning)
 
     def _forecasts(self, aligned: Aligned, question: Question) -> bytes:
         """Each text is a float8[]: the times of Aligned.times_ahead, the forecasts, the lower bounds, the upper."""
         forecast, count = self._forecast, len(aligned.rows)
         if forecast.known:
-            aligned.checks.require_future_rows(question.source)
+            aligned.checks.require_future_rows(question.source, aligned.is_closed_ahead)
         values = np.empty((count, 3 * forecast.steps))
         for panel in aligned.panels(np.zeros(count, np.int64), np.ones(count, bool)):
             methods = self._methods(panel)

@@ -3,62 +3,38 @@
 from __future__ import annotations
 
 import itertools
-import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import numpy as np
 
 from pgkeras.protocol import Payload
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.passes import Measured
-from pgkeras.tasks.forecast.spec.clock import DAY, INTEGER, SECOND, YEAR
+from pgkeras.tasks.forecast.spec.clock import INTEGER
 from pgkeras.tasks.forecast.spec.forecast import MAX_SEASON, Forecast
-from pgkeras.tasks.forecast.spec.messages import Gaps, Likeness, TimeSurvey, ValueSurvey
-from pgkeras.tasks.forecast.worker import grid
+from pgkeras.tasks.forecast.spec.messages import Likeness, ValueSurvey
 from pgkeras.tasks.forecast.worker.aligned import Aligned
 from pgkeras.tasks.forecast.worker.effects import Regression
-from pgkeras.tasks.forecast.worker.panel import Panel, centred_mean, mean_known, or_zero, ratio
+from pgkeras.tasks.forecast.worker.panel import Panel, centred_mean, mean_known, ratio
 from pgkeras.tasks.forecast.worker.reading import Records, Rows
+from pgkeras.tasks.forecast.worker.time_survey import SlotsPass, TimesPass
 
-_COMMONEST_GAPS = 100
-_LEVELS = 101
-_SMALL_COUNT = 10
 _LONGEST_GAP_PATTERN = 14
-_MONTH_SLACK = 5 * DAY
 _SAMPLE_STEPS = 60_000
-"""Of a shard, in which seasons are looked for."""
+"""Seasons are sought in about this many steps of a shard."""
 _CHANCE = {2: 0.2, 4: 0.025}
 """The likeness that the moving average gives to white noise."""
+_SHORTEST_SMOOTH = 30
 _SEARCHED = (*range(2, 62), 96, 144, 168, 288, 336, 365)
 _LONGER = {5: 261, 7: 365, 24: 168, 48: 336, 96: 672, 144: 1008, 288: 2016}
-"""What may come with a season, when the times are integers."""
+"""The longer season that may come with a shorter one, when the times are integers."""
 
 
-def survey_pass(forecast: Forecast) -> TimesPass | ValuesPass:
-    return TimesPass(forecast) if forecast.clock is None else ValuesPass(forecast)
-
-
-class TimesPass:
-    def __init__(self, forecast: Forecast) -> None:
-        self._forecast = forecast
-        self._reports: list[TimeSurvey] = []
-
-    def feed(self, buffer: Payload, name: str | None) -> None:
-        rows = Rows(self._forecast, Records(self._forecast, buffer))
-        known = ~np.isnan(rows.values)
-        counts = np.bincount(rows.owners, known)
-        means = np.bincount(rows.owners, or_zero(rows.values) / np.maximum(counts, 1)[rows.owners])[counts > 0]
-        readings = [rows.walls, rows.times] if self._forecast.time_type == "timestamptz" else [rows.times]
-        gaps = [_gaps(times, rows.follows, self._forecast.time_type) for times in readings]
-        negatives = int((rows.values < 0).sum())
-        latest, levels = [int(rows.times[known].max())] if known.any() else [], means[:_LEVELS].tolist()
-        whole = rows.values[(rows.values == np.round(rows.values)) & (rows.values != 0)]
-        tallies = len(whole), int((whole <= _SMALL_COUNT).sum())
-        self._reports.append(TimeSurvey(len(rows), int(known.sum()), negatives, latest, levels, gaps, *tallies))
-
-    def finish(self) -> Measured:
-        """A report for each buffer."""
-        return Measured([codec.to_header(report) for report in self._reports])
+def survey_pass(forecast: Forecast) -> TimesPass | SlotsPass | ValuesPass:
+    """Return the pass that measures the first thing that the forecaster still lacks."""
+    if forecast.clock is None:
+        return TimesPass(forecast)
+    return SlotsPass(forecast) if forecast.latest is None else ValuesPass(forecast)
 
 
 class ValuesPass:
@@ -81,7 +57,7 @@ class ValuesPass:
                 self._irregular_gaps += _irregular_gaps(panel)
             self._outliers += int(panel.is_outlier.sum())
             for series in panel.members[panel.is_outlier.any(axis=1)][:1]:
-                self._outlier_series = aligned.rows.named(aligned.rows.starts[series])
+                self._outlier_series = aligned.rows.named(int(aligned.rows.starts[series]))
             if forecast.known and forecast.seasons is not None:
                 slopes, precisions = Regression(panel, forecast.season).own
                 sums = [precisions > 0, *(precisions * slopes**power for power in range(3))]
@@ -110,7 +86,7 @@ class ValuesPass:
 
 
 def _likeness(values: np.ndarray, period: int, within: int) -> np.ndarray:
-    """The sums of Likeness. A mean over the shorter season removes that season."""
+    """Return the sums of Likeness. A mean over the shorter season removes that season."""
     smooth = centred_mean(values, within) if within > 1 else values
     departures = smooth - centred_mean(values, period)
     departures -= mean_known(departures)[:, None]
@@ -124,7 +100,10 @@ def _likeness(values: np.ndarray, period: int, within: int) -> np.ndarray:
     neighbours = np.clip(correlation(1), 0, max(0, 1 - 16 / period)) ** 2
     pairs = (~np.isnan(departures[:, period:] + departures[:, :-period])).sum(axis=1)
     independent = pairs * (1 - neighbours) / (1 + neighbours)
-    return np.array([((correlation(period) - _CHANCE.get(period, 0)) * independent).sum(), independent.sum()])
+    likeness = correlation(period) - _CHANCE.get(period, 0)
+    if period >= _SHORTEST_SMOOTH:  # A slow wave is more like itself after a part of the period, and a cycle is not.
+        likeness[(likeness > 0) & (np.minimum(correlation(period // 4), correlation(period // 2)) > likeness)] = 0
+    return np.array([(likeness * independent).sum(), independent.sum()])
 
 
 def _irregular_gaps(panel: Panel) -> int:
@@ -136,39 +115,3 @@ def _irregular_gaps(panel: Panel) -> int:
         for cycle in range(1, _LONGEST_GAP_PATTERN + 1)
     ]
     return int(np.min(breaks, axis=0).sum())
-
-
-def _gaps(times: np.ndarray, follows: np.ndarray, time_type: str) -> Gaps:
-    later, earlier = times[follows], times[follows - 1]
-    gaps = later - earlier
-    divisor = math.gcd(*np.unique(gaps).tolist())
-    if time_type == "integer":
-        return Gaps(_commonest(gaps), len(gaps), divisor, {}, 0, [0] * 7, 0)
-
-    far = gaps >= 24 * DAY
-    later, earlier, is_zoned = later[far], earlier[far], time_type == "timestamptz"
-    months = grid.months(later, is_zoned) - grid.months(earlier, is_zoned)
-    is_monthly = (months > 0) & (np.abs(gaps[far] - months * (YEAR // 12)) <= _MONTH_SLACK)
-    same_day = (
-        (grid.days_of_month(later) == grid.days_of_month(earlier))
-        | grid.is_month_end(later)
-        | grid.is_month_end(earlier)
-    )
-    same_day &= is_monthly & (gaps[far] % DAY == 0)
-    rounded = np.where(gaps > 10 * SECOND, (gaps + SECOND // 2) // SECOND * SECOND, gaps)
-    return Gaps(
-        counts=_commonest(rounded[rounded > 0]),
-        total=len(gaps),
-        divisor=divisor,
-        months=_commonest(months[is_monthly]),
-        same_day=int(same_day.sum()),
-        weekdays=np.bincount(grid.weekdays(times), minlength=7).tolist(),
-        midnights=int((times % DAY == 0).sum()),
-    )
-
-
-def _commonest(numbers: np.ndarray) -> dict[str, int]:
-    values, counts = np.unique_counts(numbers)
-    return dict(
-        Counter(dict(zip(map(str, values.tolist()), counts.tolist(), strict=True))).most_common(_COMMONEST_GAPS)
-    )
