@@ -39,15 +39,16 @@ END
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_forecasts(text, text) IS 'Internal: runs the query that forecasts a table.';
 
-CREATE FUNCTION @extschema@.madlib_forecast(model text, source text, coverage float8 DEFAULT 0.8)
-RETURNS TABLE (series jsonb, at timestamptz, step integer, forecast float8, lower float8, upper float8)
+CREATE FUNCTION @extschema@.madlib_forecast(
+    model text, source text, coverage float8 DEFAULT 0.8, statistic text DEFAULT NULL
+) RETURNS TABLE (series jsonb, at timestamptz, step integer, forecast float8, lower float8, upper float8)
 LANGUAGE plpgsql AS $$
 DECLARE
     outcome @extschema@._pgkeras_outcome;
     optimizer text;
 BEGIN
     FOR attempts_left IN REVERSE 29..0 LOOP
-        outcome := @extschema@._pgkeras_call('api.forecast.forecast_query', pg_catalog.json_build_array($1, $2, $3));
+        outcome := @extschema@._pgkeras_call('api.forecast.forecast_query', pg_catalog.json_build_array($1, $2, $3, $4));
         @raise_failure@
         BEGIN
             optimizer := @extschema@._pgkeras_swap_optimizer('off');
@@ -65,20 +66,23 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION @extschema@.madlib_forecast(text, text, float8) IS
+COMMENT ON FUNCTION @extschema@.madlib_forecast(text, text, float8, text) IS
     'Continues each series of source from its end, with an interval. It writes nothing.';
 
 CREATE FUNCTION @extschema@.madlib_forecast_table(
-    model text, source text, output text, coverage float8 DEFAULT 0.8, replace boolean DEFAULT false
+    model text, source text, output text, coverage float8 DEFAULT 0.8, replace boolean DEFAULT false,
+    statistic text DEFAULT NULL
 ) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
-    outcome := @extschema@._pgkeras_call('api.forecast.forecast_table', pg_catalog.json_build_array($1, $2, $3, $4, $5));
+    outcome := @extschema@._pgkeras_call(
+        'api.forecast.forecast_table', pg_catalog.json_build_array($1, $2, $3, $4, $5, $6)
+    );
     @raise_failure@
     RETURN outcome.value::bigint;
 END
 $$;
-COMMENT ON FUNCTION @extschema@.madlib_forecast_table(text, text, text, float8, boolean) IS
+COMMENT ON FUNCTION @extschema@.madlib_forecast_table(text, text, text, float8, boolean, text) IS
     'Creates output with the rows of madlib_forecast, and returns their number.';
 
 -- Compiling the query would take longer than running it.

@@ -110,11 +110,18 @@ def test_a_backtest_scores_what_a_forecast_would_have_said(db):
     fit(db, "early", horizon=9, series=["k"])
     values = np.array(db.column("SELECT y FROM s ORDER BY k, t")).reshape(3, 42)
     past, truth = values[:, :33], values[:, 33:]
-    forecast, lower, upper = np.array([rows for _, rows in sorted(by_series(db, "early").items())]).transpose(2, 0, 1)
-    expected = {"coverage": ((lower <= truth) & (truth <= upper)).mean()}
-    for prefix, guess in ("", forecast), ("seasonal_naive_", np.tile(past[:, -7:], 2)[:, :9]):
-        errors = np.abs(guess - truth)
-        expected[f"{prefix}mase"] = (errors.mean(axis=1) / np.abs(past[:, 7:] - past[:, :-7]).mean(axis=1)).mean()
+    (mean, lower, upper), (median, _, _) = (
+        np.array([rows for _, rows in sorted(by_series(db, "early", statistic=each).items())]).transpose(2, 0, 1)
+        for each in ("mean", "median")
+    )
+    naive, changes = np.tile(past[:, -7:], 2)[:, :9], past[:, 7:] - past[:, :-7]
+    inside = ((lower <= truth) & (truth <= upper)).mean()
+    expected = {"coverage": inside, "actual_total": truth.sum(), "forecast_total": mean.sum()}
+    for prefix, guess, average in ("", median, mean), ("seasonal_naive_", naive, naive):
+        errors, squares = np.abs(guess - truth), (average - truth) ** 2
+        expected[f"{prefix}mase"] = (errors.mean(axis=1) / np.abs(changes).mean(axis=1)).mean()
+        expected[f"{prefix}rmsse"] = np.sqrt(squares.mean(axis=1) / (changes**2).mean(axis=1)).mean()
+        expected[f"{prefix}bias"] = average.sum() / truth.sum() - 1
         expected[f"{prefix}smape"] = (200 * errors / (guess + truth)).mean()
         expected[f"{prefix}mae"] = errors.mean()
     assert fits.evaluate(db, "m", "s") == pytest.approx(expected)

@@ -89,6 +89,13 @@ def test_text_anomaly_and_forecast_models_answer_as_they_did(db, query):
     assert db.column(query) == close_to(EXPECTED_OF_KINDS[query])
 
 
+def test_a_forecaster_in_format_2_gives_the_median_and_says_how_to_get_the_mean(db):
+    query = "SELECT forecast FROM madlib_forecast('demand', 'notes', statistic := %s) ORDER BY step"
+    assert db.column(query, ["median"]) == db.column(query, [None])
+    error = db.error(query, ["mean"])
+    assert error.sqlstate == "55000" and "madlib_fit_series" in error.message_hint
+
+
 @pytest.mark.parametrize("query", EXPECTED_3)
 def test_masks_and_targets_of_0_and_1_answer_as_they_did(db, query):
     assert db.column(query) == close_to(EXPECTED_3[query])

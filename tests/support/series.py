@@ -39,11 +39,11 @@ def column(db, expression, source="s", model="m"):
     return db.column(f"SELECT {expression} FROM madlib_forecast('{model}', '{source}') ORDER BY step")
 
 
-def by_series(db, source="s", model="m", coverage=0.8):
+def by_series(db, source="s", model="m", coverage=0.8, statistic=None):
     """Each series' rows of (forecast, lower, upper), under the value of its one key or else its JSON."""
     found = defaultdict(list)
-    query = "SELECT series, forecast, lower, upper FROM madlib_forecast(%s, %s, %s) ORDER BY step"
-    for key, *values in db.rows(query, [model, source, coverage]):
+    query = "SELECT series, forecast, lower, upper FROM madlib_forecast(%s, %s, %s, %s) ORDER BY step"
+    for key, *values in db.rows(query, [model, source, coverage, statistic]):
         found[next(iter(key.values())) if len(key) == 1 else json.dumps(key, sort_keys=True)].append(values)
     return dict(found)
 

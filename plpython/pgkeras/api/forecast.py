@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from pgkeras import errors
 from pgkeras.db import models, names, ownership
 from pgkeras.db.dialect import dialect
@@ -24,11 +26,16 @@ _STORED_TIMES = {"date": "date", "timestamp": "timestamp without time zone"}
 
 
 @entry
-def forecast_query(session: Session, model: str | None, source: str | None, coverage: float | None) -> list[str]:
-    """The query that gives the forecasts, and its parameter."""
+def forecast_query(
+    session: Session, model: str | None, source: str | None, coverage: float | None, statistic: str | None
+) -> list[str]:
+    """Return the query that gives the forecasts, and its parameter."""
     dialect(session).require_whole_view(session, "madlib_forecast")
     stored, relation = _forecaster(session, model), stream_source(session, source)
-    question, scorer = _question(coverage, relation), Scorer(Cluster(session, use_gpus=False), stored)
+    question, scorer = (
+        _question(stored, coverage, statistic, relation),
+        Scorer(Cluster(session, use_gpus=False), stored),
+    )
     return [applying.forecast_query(scorer, relation), scorer.request(question)]
 
 
@@ -40,9 +47,13 @@ def forecast_table(
     output: str | None,
     coverage: float | None,
     replace: bool | None,
+    statistic: str | None,
 ) -> int:
     stored, relation = _forecaster(session, model), open_source(session, source)
-    question, table = _question(coverage, relation), names.destination(session, output, replace=bool(replace))
+    question, table = (
+        _question(stored, coverage, statistic, relation),
+        names.destination(session, output, replace=bool(replace)),
+    )
     at = _STORED_TIMES.get(forecast_of(stored.encoding).time_type, "timestamp with time zone")
     columns = {
         "series": "jsonb",
@@ -65,9 +76,23 @@ def _forecaster(session: Session, model: str | None) -> StoredModel:
     return stored
 
 
-def _question(coverage: float | None, source: Relation) -> Question:
+def _question(stored: StoredModel, coverage: float | None, statistic: str | None, source: Relation) -> Question:
     coverage = applying.USUAL_COVERAGE if coverage is None else coverage
     if isinstance(coverage, str) or not 0 < coverage < 1:
         hint = "For a 95% interval, pass coverage := 0.95."
         raise PgKerasError(errors.INVALID_PARAMETER, f"coverage must be above 0 and below 1, not {coverage}", hint=hint)
-    return Question("forecast", coverage, str(source))
+    return Question("forecast", coverage, str(source), _statistic(stored, statistic))
+
+
+def _statistic(stored: StoredModel, given: str | None) -> Literal["mean", "median"]:
+    has_mean = not forecast_of(stored.encoding).is_legacy
+    word = ("mean" if has_mean else "median") if given is None else given.strip().lower()
+    if word == "median":
+        return "median"
+    if word != "mean":
+        message = f"statistic must be 'mean' or 'median', not '{errors.excerpt(word)}'"
+        raise PgKerasError(errors.INVALID_PARAMETER, message)
+    if not has_mean:
+        message = f"model {stored.table} was trained by pgkeras 0.2.0, and gives only the median"
+        raise PgKerasError(errors.PREREQUISITE_STATE, message, hint="Train it again with madlib_fit_series.")
+    return "mean"

@@ -47,6 +47,7 @@ class Question(Message):
     coverage: float
     source: str
     """The table's name, for errors."""
+    statistic: Literal["mean", "median"] = "mean"
 
 
 TableForm = Union[RowForm, TopClasses, LabelProbability]

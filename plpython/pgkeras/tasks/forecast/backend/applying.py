@@ -17,7 +17,9 @@ from pgkeras.tasks.forecast.spec.messages import Backtest
 USUAL_COVERAGE = 0.8
 
 _TIME = "(timestamp '2000-01-01' + numbers[1 + step] * interval '1 microsecond')"
-_METRICS = ("mase", "smape", "mae", "coverage", "seasonal_naive_mase", "seasonal_naive_smape", "seasonal_naive_mae")
+_ERRORS = ("mase", "rmsse", "smape", "mae", "bias")
+_MEANS = (*_ERRORS, "coverage", *(f"seasonal_naive_{name}" for name in _ERRORS))
+_TOTALS = ("actual_total", "forecast_total")
 
 
 def source_batches(scorer: Scorer, source: Relation) -> str:
@@ -53,7 +55,8 @@ def backtest(scorer: Scorer, buffers: str, question: Question) -> Backtest:
 
 
 def metrics(test: Backtest) -> dict[str, float | None]:
-    return {name: test.sums[name] / test.counts[name] if test.counts.get(name) else None for name in _METRICS}
+    means = {name: test.sums[name] / test.counts[name] if test.counts.get(name) else None for name in _MEANS}
+    return {**means, **{name: test.sums.get(name) for name in _TOTALS}}
 
 
 def _answer(scorer: Scorer) -> str:
@@ -99,4 +102,4 @@ def _total(parts: Sequence[Backtest]) -> Backtest:
 
 
 def _added(parts: Sequence[dict[str, float]]) -> dict[str, float]:
-    return {name: sum(part.get(name, 0) for part in parts) for name in _METRICS}
+    return {name: sum(part.get(name, 0) for part in parts) for name in (*_MEANS, *_TOTALS)}

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from pgkeras.tasks.forecast.spec.clock import INTEGER, Clock
-from pgkeras.tasks.forecast.spec.forecast import MAX_SEASON, MAX_SEASONS, Effect
-from pgkeras.tasks.forecast.spec.messages import Likeness, ValueSurvey
+from pgkeras.tasks.forecast.spec.forecast import MAX_SEASON, MAX_SEASONS, UNKNOWN_EFFECT, Effect
+from pgkeras.tasks.forecast.spec.messages import LEAST_RISES, Likeness, ValueSurvey, is_closure
 
 _ON_CALENDAR = (0.02, 2.5)
 _ELSEWHERE = (0.1, 4.5)
@@ -15,7 +16,7 @@ _ELSEWHERE = (0.1, 4.5)
 _LIKELY = 0.3
 _UNTESTABLE_CYCLES = 2.75
 _NEARLY_AS_STRONG = 0.6
-_UNKNOWN_SPREAD = 0.5
+_LEAST_TOTAL_STEPS = 12
 
 
 def seasons_of(clock: Clock, surveys: Sequence[ValueSurvey]) -> list[int]:
@@ -38,18 +39,30 @@ def seasons_of(clock: Clock, surveys: Sequence[ValueSurvey]) -> list[int]:
 
 
 def effects_of(surveys: Sequence[ValueSurvey]) -> list[Effect]:
-    """The series' own slopes, weighted by their precision. What their noise does not explain is their spread."""
+    """Average the series' own slopes, weighted by their precision. Their spread is what noise does not explain."""
     effects = []
     for shards in zip(*(survey.moments for survey in surveys)):
         series, precision, first, second = map(sum, zip(*shards))
         if not precision:
-            effects.append(Effect(0, _UNKNOWN_SPREAD))
+            effects.append(UNKNOWN_EFFECT)
             continue
         mean = first / precision
         between = max(0, second - first * mean - (series - 1)) / precision
         trusted = mean * max(0, 1 - 1 / max(mean**2 * precision, 1))
         effects.append(Effect(trusted, math.sqrt(between + (mean / 10) ** 2 + 1 / precision)))
     return effects
+
+
+def never_falls(surveys: Sequence[ValueSurvey]) -> bool:
+    """Return whether the series are running totals: they have often risen, and none has ever fallen."""
+    rises, steps = sum(each.rises for each in surveys), sum(each.steps for each in surveys)
+    return rises >= LEAST_RISES and steps >= _LEAST_TOTAL_STEPS and not any(each.falls for each in surveys)
+
+
+def closures_of(surveys: Sequence[ValueSurvey]) -> list[int]:
+    """Return the states of the signals in which all the series together have been zero."""
+    states = zip_longest(*(survey.state_tallies for survey in surveys), fillvalue=[0.0] * 6)
+    return [number for number, shards in enumerate(states) if is_closure(*map(sum, zip(*shards)))]
 
 
 class _Evidence:

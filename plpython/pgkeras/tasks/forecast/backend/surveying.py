@@ -55,6 +55,9 @@ def surveyed(
         typical=two_digits(statistics.median_low(level for each in times for level in each.levels)),
     )
     values = _survey(cluster, packed, forecast, ValueSurvey)
+    forecast = replace(forecast, never_falls=estimates.never_falls(values), closures=estimates.closures_of(values))
+    if forecast.never_falls or forecast.closures:  # These change what the seasons and the effects are measured on.
+        values = _survey(cluster, packed, forecast, ValueSurvey)
     if forecast.seasons is None:
         forecast = replace(forecast, seasons=estimates.seasons_of(clock, values))
         if forecast.known:

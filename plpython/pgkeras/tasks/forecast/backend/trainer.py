@@ -36,14 +36,14 @@ from pgkeras.tasks.forecast.backend.plan import PATIENCE, default_shards, is_eno
 from pgkeras.tasks.forecast.backend.surveying import surveyed
 from pgkeras.tasks.forecast.spec import network
 from pgkeras.tasks.forecast.spec.encoding import encoding_of
-from pgkeras.tasks.forecast.spec.forecast import Forecast
+from pgkeras.tasks.forecast.spec.forecast import METHOD_VERSION, Forecast
 from pgkeras.tasks.forecast.spec.messages import Backtest
 
 _LAST_EPOCHS = 0.4
 """The second run, on the whole series, has this share of the first run's epochs."""
 _LEAST_GAIN = 0.002
 _VALIDATED_BUFFERS = 2
-"""Validation reads so many buffers of each shard."""
+"""Validation reads this many buffers of each shard."""
 _EXISTS_HINT = "Pass replace := true to overwrite the model."
 
 
@@ -60,7 +60,8 @@ class ForecastTrainer(Trainer):
         session, options = self._session, self._options
         forecast, self._rows, self._zone = first_forecast(session, options, self._source)
         self._stated = None if options.step is None else steps.stated_clock(session, options.step, forecast.time_type)
-        self._forecast = replace(forecast, seasons=None if options.seasons is None else sorted(set(options.seasons)))
+        seasons = None if options.seasons is None else sorted(set(options.seasons))
+        self._forecast = replace(forecast, seasons=seasons, method_version=METHOD_VERSION)
         self._cluster, shards = cluster, options.shards or default_shards(self._rows)
         cluster.open(shards, import_keras=is_enough(self._rows, forecast.horizon))  # The workers import it meanwhile.
         return shards

@@ -61,7 +61,7 @@ def described_forecaster(model: Model) -> list[Row]:
 
 def _described_target(forecast: Forecast) -> Row:
     facts = [blend(forecast), "missing steps are " + ("zeros" if forecast.zero_fill else "gaps")]
-    details = "; ".join(facts + ["never negative"] * forecast.never_negative)
+    details = "; ".join(facts + ["never negative"] * forecast.never_negative + ["never falls"] * forecast.never_falls)
     shape = f"[{forecast.horizon}]"
     return {"part": "target", "name": forecast.name, "type": forecast.KIND, "shape": shape, "details": details}
 

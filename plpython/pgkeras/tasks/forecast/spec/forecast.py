@@ -10,7 +10,7 @@ from pgkeras.columns.spec import Feature, Target
 from pgkeras.errors import WRONG_OBJECT_TYPE, PgKerasError
 from pgkeras.networks.inputs.group import InputGroup
 from pgkeras.networks.inputs.values import Values
-from pgkeras.tasks.forecast.spec.clock import INTEGER, Clock
+from pgkeras.tasks.forecast.spec.clock import DAY, INTEGER, TIME, Clock
 
 FORECASTING = "forecasting"
 QUANTILES = (0.1, 0.5, 0.9)
@@ -19,6 +19,7 @@ METHODS = ("network", "smoothing", "seasonal naive")
 COVERAGES = (0.0, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
 """Those at which intervals are calibrated."""
 
+METHOD_VERSION = 2
 MAX_HORIZON = 1000
 MAX_SEASON = 10_080
 MAX_SEASONS = 2
@@ -58,6 +59,9 @@ class Effect:
     spread: float
 
 
+UNKNOWN_EFFECT = Effect(0, 0.5)
+
+
 @dataclass
 class Forecast(Target):
     KIND: ClassVar[str] = "forecast"
@@ -92,6 +96,24 @@ class Forecast(Target):
     """The share of each of METHODS."""
     stretches: list[list[float]] = field(default_factory=list)
     """By how much to stretch a raw interval for each of COVERAGES: one that is clear of zero, and one that is not."""
+    method_version: int = 1
+    """Version 1 gives only the median, adjusts no series, and has only linear effects."""
+    never_falls: bool = False
+    """This is true if all the training series were running totals."""
+    closures: list[int] = field(default_factory=list)
+    """These number the states of the signals in which the training series were zero (worker/closures.py)."""
+
+    @property
+    def is_legacy(self) -> bool:
+        return self.method_version < METHOD_VERSION
+
+    @property
+    def year(self) -> int:
+        """The number of steps between yearly peaks, which is 0 if the forecaster looks for none."""
+        clock = self.clock
+        if self.is_legacy or clock is None or (clock.unit == TIME and clock.size < DAY):
+            return 0
+        return max(clock.calendar_seasons, default=0)
 
     @property
     def steps(self) -> int:
@@ -163,6 +185,7 @@ class Forecast(Target):
             and self.signals <= MAX_SIGNALS
             and all(effect.spread > 0 for effect in self.effects)
             and 0 <= self.units <= MAX_UNITS
+            and 1 <= self.method_version <= METHOD_VERSION
             and 1 <= self.folds <= MAX_FOLDS
             and len(self.blend) == len(METHODS)
             and min(self.blend) >= 0

@@ -1,6 +1,7 @@
 """The totals that come back from a forecaster's passes. All of them add up across shards."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from pgkeras.spec.messages.codec import Message
 
@@ -9,25 +10,40 @@ BLENDS = [
     for naive in (0, 1, 3, 5, 7, 10)
     for network in range(11 - naive)
 ]
-"""The shares of the three methods that validation compares."""
+"""Validation compares these shares of the three methods."""
 STRETCH_EDGES = [0.02 * 1.04**step for step in range(200)]
-"""The upper ends of the bins in which validation counts the stretch that each true value needed."""
+"""Validation counts the stretch that each true value needed, in bins that end at these edges."""
+LEAST_RISES = 4
+"""A series with fewer rises is a level that has been changed, and no running total."""
+
+_MOST_CLOSED_SHARE = 0.02
+_MOST_CHANCE = 0.002
+
+
+def is_closure(steps: Any, zeros: Any, amount: Any, other_steps: Any, other_zeros: Any, other_amount: Any) -> Any:
+    """Return whether values are zero in some state, or nearly so, more often than chance explains.
+
+    The arguments count the steps and their zeros and add up their sizes, first in the state and then outside it. They
+    may be numbers or numpy arrays.
+    """
+    is_idle = amount * other_steps < _MOST_CLOSED_SHARE * other_amount * steps
+    return is_idle & (((other_zeros + 1) / (other_steps + 2)) ** zeros < _MOST_CHANCE)
 
 
 @dataclass
 class Backtest(Message):
     series: int
     skipped: int
-    """Those that are too short."""
+    """This counts the series that are too short."""
     seen: int
-    """Those that end no later than the values of the fit did."""
+    """This counts the series that end no later than the values of the fit did."""
     sums: dict[str, float]
     counts: dict[str, float]
     """A metric is its sum over its count."""
     blend_errors: list[float]
-    """In validation, the sum of the windows' scaled errors for each of BLENDS."""
+    """Validation adds up the windows' scaled errors for each of BLENDS."""
     stretches: list[list[int]]
-    """In validation, the counts in the bins of STRETCH_EDGES and beyond, for both rows of Forecast.stretches."""
+    """Validation fills the bins of STRETCH_EDGES, and one beyond them, for both rows of Forecast.stretches."""
 
 
 @dataclass
@@ -113,3 +129,8 @@ class ValueSurvey(Message):
     """One that has an outlier, as a message names it."""
     irregular_gaps: int = 0
     """The number of steps that break the pattern in which a series has values and gaps."""
+    rises: int = 0
+    falls: int = 0
+    """These two count the changes from one value to the next."""
+    state_tallies: list[list[float]] = field(default_factory=list)
+    """Each state of the signals has a row with the arguments of `is_closure`."""

@@ -129,7 +129,7 @@ class Aligned:
             offsets = np.arange(values.shape[1]) - end + 1
             values[np.isnan(values) & (offsets > -lengths[:, None]) & (offsets <= -ends[:, None])] = 0
         values[self.is_empty[members], end - 1] = forecast.typical
-        values[:, :end], is_outlier = clipped(values[:, :end])
+        values[:, :end], is_outlier = clipped(values[:, :end], forecast.year)
         magnitude = np.fmax.reduce(np.abs(values[:, :end]), axis=1)
         magnitude[~(magnitude > 0)] = 1
         with np.errstate(over="ignore"):

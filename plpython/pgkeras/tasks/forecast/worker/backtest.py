@@ -36,17 +36,24 @@ class Totals:
             return np.asarray(mean_known(np.abs(values - truth))[is_scaled] / unit[is_scaled])
 
         blended = methods.blended(forecast.blend)
-        for prefix, values in ("", blended.middle), ("seasonal_naive_", _naive(forecast, panel)):
-            errors = np.abs(values - truth)
-            shares = np.where(known, 2 * ratio(errors, np.abs(values) + np.abs(truth)), np.nan)
-            self._count(f"{prefix}mase", scaled_errors(values))
+        naive, squared_unit = _naive(forecast, panel), panel.naive_error(forecast.season, power=2)
+        actual = (truth * panel.magnitude[:, None])[known]
+        for prefix, median, mean in ("", blended.median, blended.mean), ("seasonal_naive_", naive, naive):
+            errors, expected = np.abs(median - truth), (mean * panel.magnitude[:, None])[known]
+            shares = np.where(known, 2 * ratio(errors, np.abs(median) + np.abs(truth)), np.nan)
+            self._count(f"{prefix}mase", scaled_errors(median))
+            self._count(f"{prefix}rmsse", np.sqrt(ratio(mean_known((mean - truth) ** 2), squared_unit)[is_scaled]))
+            self._sums[f"{prefix}bias"] += float((expected - actual).sum())
+            self._counts[f"{prefix}bias"] += float(np.abs(actual).sum())
             self._count(f"{prefix}smape", 100 * mean_known(shares)[is_scored])
             self._count(f"{prefix}mae", (errors * panel.magnitude[:, None])[known])
+        self._count("actual_total", actual)
+        self._count("forecast_total", (blended.mean * panel.magnitude[:, None])[known])
         lower, upper = blended.bounds(forecast, self._coverage)
         self._count("coverage", ((lower - _ROUNDING <= truth) & (truth <= upper + _ROUNDING))[known])
         if self._validates:
             for number, blend in enumerate(BLENDS):
-                self._blend_errors[number] += np.minimum(scaled_errors(methods.middle(blend)), _WORST_ERROR).sum()
+                self._blend_errors[number] += np.minimum(scaled_errors(methods.median(blend)), _WORST_ERROR).sum()
             self._count_stretches(blended, truth)
 
     def result(self, series: int, skipped: int, seen: int) -> Backtest:
@@ -58,10 +65,10 @@ class Totals:
         self._counts[name] += len(values)
 
     def _count_stretches(self, blended: Blended, truth: np.ndarray) -> None:
-        """A constant series has no interval to stretch."""
+        """Count the stretches that the true values needed. A constant series has no interval to stretch."""
         needed = np.where(
-            truth > blended.middle,
-            *(ratio(np.abs(truth - blended.middle), reach, np.nan) for reach in (blended.above, blended.below)),
+            truth > blended.median,
+            *(ratio(np.abs(truth - blended.median), reach, np.nan) for reach in (blended.above, blended.below)),
         )
         for counts, group in zip(self._stretches, (~blended.meets_zero, blended.meets_zero), strict=True):
             bins = np.searchsorted(STRETCH_EDGES, needed[group & ~np.isnan(needed)])
@@ -69,7 +76,7 @@ class Totals:
 
 
 def _naive(forecast: Forecast, panel: Panel) -> np.ndarray:
-    """Of the values themselves. A series that is shorter than a season repeats its last."""
+    """Repeat the last cycle of the unadjusted values. A series that is shorter than a season repeats its last value."""
     rows = np.arange(len(panel.members))
     filled = last_in_phase(panel.past, forecast.season)
     values = seasonal_naive(filled, rows, np.full_like(rows, panel.end), forecast.season, forecast.steps)

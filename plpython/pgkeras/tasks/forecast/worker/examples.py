@@ -13,6 +13,7 @@ from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.training import Sampling
 from pgkeras.tasks.forecast.spec.encoding import forecast_of
 from pgkeras.tasks.forecast.spec.forecast import Forecast
+from pgkeras.tasks.forecast.worker.adjustments import Adjusted
 from pgkeras.tasks.forecast.worker.aligned import Aligned
 from pgkeras.tasks.forecast.worker.reading import Records, Rows
 from pgkeras.tasks.forecast.worker.windows import Windows
@@ -25,7 +26,7 @@ _MAX_EXAMPLE_VALUES = 64 * 1024**2
 
 
 class SeriesDecoder:
-    """Gives each series' held-out end. It keeps buffers as they came, since every epoch cuts other windows."""
+    """This decoder gives each series' held-out end. It keeps raw buffers, since every epoch cuts other windows."""
 
     def __init__(self, encoding: Encoding, sampling: Sampling) -> None:
         self.encoding = encoding
@@ -42,8 +43,9 @@ class SeriesDecoder:
         parts = []
         for held, chosen in folds(self.forecast, aligned.lengths):
             for panel in aligned.panels(held, chosen):
+                windows = Windows(self.forecast, Adjusted(self.forecast, panel).panel)
                 rows = np.arange(len(panel.members))
-                parts.append(_examples(Windows(self.forecast, panel), rows, np.full_like(rows, panel.end), True))
+                parts.append(_examples(windows, rows, np.full_like(rows, panel.end), True))
         return _joined(self.forecast, parts)
 
     def records(self, buffer: Payload, name: str | None) -> Records:
@@ -58,7 +60,7 @@ class SeriesDecoder:
 
 
 class _Sampler:
-    """Every series is as likely as any other, as it counts as much in MASE."""
+    """The sampler draws every series equally often, since all count equally in MASE."""
 
     def __init__(self, decoder: SeriesDecoder, random: np.random.Generator) -> None:
         self.encoding = decoder.encoding
@@ -74,7 +76,8 @@ class _Sampler:
         if sampling.holds_out:
             held = np.max([each * chosen for each, chosen in folds(forecast, aligned.lengths)], axis=0)
         parts = []
-        for panel in aligned.panels(held, ~aligned.is_empty):
+        for unadjusted in aligned.panels(held, ~aligned.is_empty):
+            panel = Adjusted(forecast, unadjusted).panel
             rows, cuts = self._cuts(panel.past, max(1, round(wanted * len(panel.members) / count)))
             windows, at_once = Windows(forecast, panel), max(1, _VALUES_AT_ONCE // (forecast.window + forecast.steps))
             for start in range(0, len(rows), at_once):
@@ -82,7 +85,7 @@ class _Sampler:
         return _joined(forecast, parts)
 
     def _cuts(self, past: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each follows a value, as a forecast does."""
+        """Draw the series and the cuts of some windows. Each cut follows a value, as a forecast does."""
         first = max(0, past.shape[1] - 1 - self._decoder.sampling.reach)
         lines, columns = np.nonzero(~np.isnan(past[:, first:-1]))
         sizes = np.unique_counts(lines).counts
@@ -95,7 +98,7 @@ class _Sampler:
 
 
 def folds(forecast: Forecast, lengths: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The steps to hold out of each series, and the series that can spare them."""
+    """Yield for each fold the number of steps to hold out of each series, and the series that can spare them."""
     last = np.minimum(forecast.horizon, lengths // 2)
     for fold in range(forecast.folds):
         held = last + fold * forecast.horizon

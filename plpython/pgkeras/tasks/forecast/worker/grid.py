@@ -55,6 +55,12 @@ def is_open(clock: Clock, times: np.ndarray) -> np.ndarray:
     return np.isin(slots(clock, times) % (WEEK // clock.slot_size), clock.open_slots)
 
 
+def dates_of(clock: Clock, numbers: np.ndarray) -> np.ndarray:
+    """Return the dates, as datetime64, of some `places` of a clock whose step is a day or a working day."""
+    epochs = np.zeros(len(numbers), np.int64)
+    return np.asarray(_EPOCH_DAY + (times_after(clock, epochs, epochs, numbers) // DAY).astype("m8[D]"))
+
+
 def slack(clock: Clock) -> int:
     """Return how much later than another's a series' row may come within the same step."""
     return 0 if clock.unit == INTEGER else clock.size // 8 if clock.unit == TIME else DAY // 2

@@ -1,4 +1,4 @@
-"""The three forecasts of a panel, and their blend with its interval."""
+"""The three forecasts of a panel, and their blend: its median, its mean and its interval."""
 
 from __future__ import annotations
 
@@ -10,50 +10,107 @@ import numpy as np
 
 from pgkeras.errors import unusable_output
 from pgkeras.tasks.forecast.spec.forecast import COVERAGES, QUANTILES, Forecast, normal_stretch
-from pgkeras.tasks.forecast.worker import short_series, smoothing
+from pgkeras.tasks.forecast.worker import intermittent, short_series, smoothing
+from pgkeras.tasks.forecast.worker.adjustments import Adjusted
 from pgkeras.tasks.forecast.worker.numpy_network import NumpyNetwork
 from pgkeras.tasks.forecast.worker.panel import Panel
-from pgkeras.tasks.forecast.worker.windows import Windows
+from pgkeras.tasks.forecast.worker.skew import Skew, skew_of
+from pgkeras.tasks.forecast.worker.windows import Cut, Windows
 
 _DEVIATIONS = NormalDist().inv_cdf(QUANTILES[-1])
 _LEAST_REACH = 0.02
-"""Of an interval on either side, as a share of the window's scale."""
+"""An interval reaches at least this share of the window's scale to either side."""
 _FEW_VALUES = 4
+_LEAST_OPEN_FACTOR = 0.3
 _PROOF_OF_SIGN = 20
-"""So many values with none negative show that a series stays so, even if other series do not."""
+"""A series with this many values and none negative is taken to stay so, even if other series do not."""
 
 
 class Blended(NamedTuple):
-    """Each has the shape (series, steps), in the panel's units."""
+    """The arrays have the shape (series, steps) or (series, 1), in the panel's units."""
 
-    middle: np.ndarray
+    median: np.ndarray
+    mean: np.ndarray
     below: np.ndarray
     above: np.ndarray
-    """How far the raw interval reaches on either side."""
+    """These two say how far the interval reaches from the median, before it is calibrated."""
     meets_zero: np.ndarray
+    floor: np.ndarray
+    is_total: np.ndarray
 
     def bounds(self, forecast: Forecast, coverage: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the interval, widened where necessary to contain the mean."""
         clear, at_zero = (_stretch(row, coverage) for row in forecast.stretches or [[], []])
         stretch = np.where(self.meets_zero, at_zero, clear)
-        return self.middle - stretch * self.below, self.middle + stretch * self.above
+        lower = np.maximum(np.minimum(self.median - stretch * self.below, self.mean), self.floor)
+        lower = np.where(self.is_total, np.maximum.accumulate(lower, axis=1), lower)
+        return lower, np.maximum(self.median + stretch * self.above, self.mean)
 
 
 class Methods:
+    """The methods forecast the adjusted series. `median` and `blended` answer for the series themselves."""
+
     def __init__(self, forecast: Forecast, network: NumpyNetwork | None, panel: Panel) -> None:
+        self._adjusted, self._last = Adjusted(forecast, panel), panel.past[:, -1:]
+        is_proven = forecast.never_negative | ((~np.isnan(panel.past)).sum(axis=1) >= _PROOF_OF_SIGN)
+        self._floor = np.where((is_proven & panel.is_unsigned)[:, None] | self._adjusted.is_total, 0, -np.inf)
+
+        panel = self._adjusted.panel
         windows, rows = Windows(forecast, panel), np.arange(len(panel.members))
         cuts = np.full_like(rows, panel.end)
         cut = windows.cut(rows, cuts)
-        is_proven = forecast.never_negative | ((~np.isnan(panel.past)).sum(axis=1) >= _PROOF_OF_SIGN)
-        self.floor = np.where(is_proven & panel.is_unsigned, 0, -np.inf)[:, None]
-        """No forecast lies below it."""
-        self._least_reach = _LEAST_REACH * cut.scale
+        self._least_reach, self._is_sparse = _LEAST_REACH * cut.scale, panel.is_sparse
+        values, history = windows.history(rows, cuts, min(smoothing.LENGTH, panel.end))
+        history = np.where(np.isnan(history).all(axis=1, keepdims=True), values, history)
+        smooth, naive, self._reach = self._classical(forecast, windows, cut, values, history)
 
-        values, adjusted = windows.history(rows, cuts, min(smoothing.LENGTH, panel.end))
-        is_blank = np.isnan(adjusted).all(axis=1, keepdims=True)
-        self._is_sparse = panel.is_sparse
-        levels, deviations = smoothing.smoothed(np.where(is_blank, values, adjusted), forecast.steps, self._is_sparse)
-        smooth = levels + windows.seasons.amounts(rows, levels, cut.profile) + cut.effect
-        deviations += np.where(self.floor == 0, deviations * np.maximum(cut.profile, -1), 0)
+        low, middle, high = smooth - self._reach, smooth, smooth + self._reach
+        if network:
+            outputs = np.sort(network(cut.inputs).mean(axis=1), axis=1)
+            if not np.isfinite(outputs).all():
+                raise unusable_output("output")
+            low, middle, high = (cut.base + cut.scale * outputs[:, number] for number in range(len(QUANTILES)))
+        self._network_reach = middle - low, high - middle
+
+        # The network predicts the median and the other methods predict the mean. The skew turns one into the other.
+        skew = Skew(*np.zeros((2, len(rows), 1))) if forecast.is_legacy else skew_of(history)
+        factors = np.where(panel.is_unsigned[:, None], np.maximum(1 + cut.profile, 0), 1)
+        self._medians = np.maximum([middle, smooth - skew.proven * factors, naive - skew.proven * factors], self._floor)
+        self._means = np.maximum([middle + skew.measured * factors, smooth, naive], self._floor)
+        self._is_median_zero = np.zeros(smooth.shape, bool)
+        if not forecast.is_legacy:
+            self._forecast_intermittent(windows, cut)
+
+    def median(self, shares: Sequence[float]) -> np.ndarray:
+        """Medians do not add up, so the median of a running total is taken to be its mean."""
+        median = np.where(self._is_median_zero, 0, _blend(self._medians, shares))
+        if self._adjusted.is_total.any():
+            median = np.where(self._adjusted.is_total, _blend(self._means, shares), median)
+        return self._adjusted.restored(median, self._floor)
+
+    def blended(self, shares: Sequence[float]) -> Blended:
+        adjusted, is_total = self._adjusted, self._adjusted.is_total
+        median, mean = self.median(shares), adjusted.restored(_blend(self._means, shares), self._floor)
+        below, above = (
+            adjusted.restored_reach(
+                np.maximum(shares[0] * reach + (1 - shares[0]) * self._reach, self._least_reach), mean
+            )
+            for reach in self._network_reach
+        )
+        # The interval of a series that is mostly zero must reach down to zero.
+        below = np.where(self._is_sparse[:, None] & ~is_total, np.maximum(below, 2 * median), below)
+        above += np.where(self._is_median_zero, (1 - shares[0]) * (mean - median), 0)
+        floor = np.where(is_total, self._last, self._floor)
+        return Blended(median, mean, below, above, median - below <= floor + self._least_reach, floor, is_total)
+
+    def _classical(
+        self, forecast: Forecast, windows: Windows, cut: Cut, values: np.ndarray, history: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the smoothers' forecast, the seasonal naive forecast, and the reach of their interval."""
+        is_blank = np.isnan(history).all(axis=1, keepdims=True)  # The series has been closed for the whole window.
+        levels, deviations = smoothing.smoothed(np.where(is_blank, cut.level, history), forecast.steps, self._is_sparse)
+        smooth = levels + windows.seasons.amounts(np.arange(len(levels)), levels, cut.profile) + cut.effect
+        deviations += np.where(self._floor == 0, deviations * np.maximum(cut.profile, -1), 0)
         naive = cut.seasonal_naive + cut.effect
         if forecast.seasons:
             share, deviation = short_series.repetition(windows, forecast.season)
@@ -64,31 +121,31 @@ class Methods:
             naive = np.where(self._is_sparse[:, None], np.minimum(naive, smooth), naive)
         is_short = (~np.isnan(values)).sum(axis=1, keepdims=True) < _FEW_VALUES
         least = is_short * cut.scale * np.sqrt(np.arange(1, forecast.steps + 1))
-        self._reach = _DEVIATIONS * np.maximum(deviations, least)
+        return smooth, naive, _DEVIATIONS * np.maximum(deviations, least)
 
-        low, middle, high = smooth - self._reach, smooth, smooth + self._reach
-        if network:
-            outputs = np.sort(network(cut.inputs).mean(axis=1), axis=1)
-            if not np.isfinite(outputs).all():
-                raise unusable_output("output")
-            low, middle, high = (cut.base + cut.scale * outputs[:, number] for number in range(len(QUANTILES)))
-        self._network_reach = middle - low, high - middle
-        self.middles = np.maximum([middle, smooth, naive], self.floor)
-        """(methods, series, steps)"""
+    def _forecast_intermittent(self, windows: Windows, cut: Cut) -> None:
+        """Give intermittent series the mean of their own method, and a median of zero where zero is more likely."""
+        panel, length = windows.panel, min(intermittent.LENGTH, windows.panel.end)
+        rows = np.flatnonzero(panel.is_unsigned & (panel.past == 0).any(axis=1))
+        if not len(rows):
+            return
+        factors = np.maximum(1 + windows.profile(rows, np.full_like(rows, panel.end), length), 0)
+        # Zeros that the season explains, such as those of a weekly closed day, do not make a series intermittent.
+        sales = np.where(factors > _LEAST_OPEN_FACTOR, panel.past[rows, -length:], np.nan)
+        chosen = intermittent.is_intermittent(sales)
+        rows, sales = rows[chosen], sales[chosen]
+        if not len(rows):
+            return
+        rate = intermittent.rate(windows.plain[rows, -length:], factors[chosen])[:, None]
+        mean = np.maximum(rate * (1 + cut.profile[rows]) + cut.effect[rows], 0) * intermittent.survival(sales)[:, None]
+        self._means[:, rows] = mean
+        self._is_median_zero[rows] = mean < intermittent.mean_sale(sales)[:, None] / 2
 
-    def middle(self, shares: Sequence[float]) -> np.ndarray:
-        """In this form, methods that agree give their value to the last bit."""
-        network, smooth, naive = self.middles
-        return np.maximum(smooth + shares[0] * (network - smooth) + shares[2] * (naive - smooth), self.floor)
 
-    def blended(self, shares: Sequence[float]) -> Blended:
-        middle = self.middle(shares)
-        below, above = (
-            np.maximum(shares[0] * reach + (1 - shares[0]) * self._reach, self._least_reach)
-            for reach in self._network_reach
-        )
-        below = np.where(self._is_sparse[:, None], np.maximum(below, 2 * middle), below)  # So that it reaches 0.
-        return Blended(middle, below, above, middle - below <= self.floor + self._least_reach)
+def _blend(forecasts: np.ndarray, shares: Sequence[float]) -> np.ndarray:
+    """The sum is written so that methods that agree give their common value to the last bit."""
+    network, smooth, naive = forecasts
+    return np.asarray(smooth + shares[0] * (network - smooth) + shares[2] * (naive - smooth))
 
 
 def _stretch(table: Sequence[float], coverage: float) -> float:

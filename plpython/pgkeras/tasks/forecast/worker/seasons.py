@@ -14,7 +14,7 @@ _INNER_DECAY = 0.96
 """The same for a season inside a longer one, which it must average out."""
 _UNTESTED_TRUST = 0.4
 """In a profile from one cycle, whose noise cannot be told."""
-_SMOOTHED_RATIO = 30
+SMOOTHED_RATIO = 30
 """A season so many times as long as the first, such as a year of days, is too noisy to be taken step by step."""
 _LEAST_FACTOR = 0.15
 """A step with less than this share of the level, as when a shop is shut, says nothing about the level."""
@@ -30,7 +30,7 @@ class Seasons:
         for number, period in enumerate(periods):
             if number:
                 values = _removed(values, self._profiles[-1].in_hindsight, proportional[:, None])
-                if period >= _SMOOTHED_RATIO * periods[0]:
+                if period >= SMOOTHED_RATIO * periods[0]:
                     values, delay = centred_mean(values, periods[0]), delay + periods[0] // 2
             delay += period // 2
             decay = _INNER_DECAY if number < len(periods) - 1 else _DECAY

@@ -28,7 +28,7 @@ _LARGEST = np.finfo(np.float64).max
 
 
 class ServedForecaster(ServedModel):
-    """It answers only for buffers of series."""
+    """A forecaster answers only for buffers of series."""
 
     def __init__(self, architecture: Architecture, encoding: Encoding) -> None:
         self._forecast = forecast_of(encoding)
@@ -55,17 +55,16 @@ class ServedForecaster(ServedModel):
         return Applied(found=True, payload=answer, warning=warning)
 
     def _forecasts(self, aligned: Aligned, question: Question) -> bytes:
-        """Each text is a float8[]: the times of Aligned.times_ahead, the forecasts, the lower bounds, the upper."""
+        """Each text is a float8[] of Aligned.times_ahead, the forecasts, the lower bounds and the upper bounds."""
         forecast, count = self._forecast, len(aligned.rows)
         if forecast.known:
             aligned.checks.require_future_rows(question.source, aligned.is_closed_ahead)
         values = np.empty((count, 3 * forecast.steps))
         for panel in aligned.panels(np.zeros(count, np.int64), np.ones(count, bool)):
-            methods = self._methods(panel)
-            blended = methods.blended(forecast.blend)
-            lower, upper = blended.bounds(forecast, question.coverage)
+            blended = self._methods(panel).blended(forecast.blend)
+            middle = blended.median if question.statistic == "median" else blended.mean
             with np.errstate(over="ignore"):
-                found = np.hstack([blended.middle, np.maximum(lower, methods.floor), upper]) * panel.magnitude[:, None]
+                found = np.hstack([middle, *blended.bounds(forecast, question.coverage)]) * panel.magnitude[:, None]
             values[panel.members] = np.clip(found, -_LARGEST, _LARGEST) + 0.0  # The sum has no negative zero.
         values[np.abs(values) < np.finfo(np.float64).tiny] = 0  # Older servers refuse to read these.
         text = orjson.dumps(np.hstack([aligned.times_ahead(), values]), option=orjson.OPT_SERIALIZE_NUMPY)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgkeras.tasks.forecast.worker.panel import mean_known, or_zero, ratio, row_products
+from pgkeras.tasks.forecast.worker.panel import mean_known, or_zero, ratio, row_products, softmax, total
 
 LENGTH = 120
 """The most steps that it reads."""
@@ -53,13 +53,13 @@ def smoothed(history: np.ndarray, steps: int, is_sparse: np.ndarray) -> Smoothed
     # Tempered, since the best smoother for the next step is often not the best for the tenth.
     evidence = (fit - _PARAMETERS * count / np.maximum(count - 4, 0.5)) / 2
     evidence[((_ALPHA > _SLOW_RATE) | (_PHI > 0)) & is_sparse] = -np.inf
-    weights, flat_weights = _softmax(evidence), _softmax(evidence[_FLAT])
+    weights, flat_weights = softmax(evidence), softmax(evidence[_FLAT])
 
     ahead = np.arange(1, steps + 1)
     lasting = np.cumsum(_PHI**ahead, axis=1)  # (smoothers, steps)
-    bank = _total(weights * level)[:, None] + row_products((weights * trend).T, lasting)
-    lag = _total(flat_weights * _LAGS[:, count])
-    theta = _total(flat_weights * level[_FLAT])[:, None] + slope[:, None] / 2 * (ahead - 1 + lag[:, None])
+    bank = total(weights * level)[:, None] + row_products((weights * trend).T, lasting)
+    lag = total(flat_weights * _LAGS[:, count])
+    theta = total(flat_weights * level[_FLAT])[:, None] + slope[:, None] / 2 * (ahead - 1 + lag[:, None])
 
     carried = (_ALPHA * (1 + _BETA * lasting)) ** 2
     growth = 1 + np.cumsum(carried, axis=1) - carried
@@ -68,7 +68,7 @@ def smoothed(history: np.ndarray, steps: int, is_sparse: np.ndarray) -> Smoothed
         row_products((weights * recent_variance).T, growth) * (1 + ahead / np.maximum(count, 1)[:, None])
     )
     # Theta halves a trend, which is wrong for one that is beyond doubt.
-    doubt = 1 - np.clip(_total(weights[len(_LEVEL_RATES) :]) * 10 - 9, 0, 1)[:, None] / 2
+    doubt = 1 - np.clip(total(weights[len(_LEVEL_RATES) :]) * 10 - 9, 0, 1)[:, None] / 2
     inexactness = np.minimum(100 * ratio(squares.min(axis=0), squares[_FLAT].min(axis=0), 1), 1)[:, None]
     deviations = np.hypot(deviations, _TREND_DOUBT * inexactness * slope[:, None] * ahead)
     return Smoothed(centre + bank + (theta - bank) * (doubt * inexactness) / 2, deviations)
@@ -107,13 +107,3 @@ def _run(
         level += _ALPHA * error
         trend += trend_rate * error
     return level, trend, squares, ratio(sizes, recency.sum(axis=1))
-
-
-def _softmax(evidence: np.ndarray) -> np.ndarray:
-    weights = np.exp(evidence - evidence.max(axis=0))
-    return np.asarray(weights / _total(weights))
-
-
-def _total(values: np.ndarray) -> np.ndarray:
-    """Over the smoothers. numpy's own sum adds in another order when there is only one series."""
-    return np.asarray(sum(values))

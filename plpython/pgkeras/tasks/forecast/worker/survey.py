@@ -13,6 +13,8 @@ from pgkeras.spec.messages.passes import Measured
 from pgkeras.tasks.forecast.spec.clock import INTEGER
 from pgkeras.tasks.forecast.spec.forecast import MAX_SEASON, Forecast
 from pgkeras.tasks.forecast.spec.messages import Likeness, ValueSurvey
+from pgkeras.tasks.forecast.worker import closures, running_totals
+from pgkeras.tasks.forecast.worker.adjustments import Adjusted
 from pgkeras.tasks.forecast.worker.aligned import Aligned
 from pgkeras.tasks.forecast.worker.effects import Regression
 from pgkeras.tasks.forecast.worker.panel import Panel, centred_mean, mean_known, ratio
@@ -44,6 +46,7 @@ class ValuesPass:
         self._outlier_series = ""
         self._likenesses: dict[tuple[int, int], np.ndarray] = defaultdict(lambda: np.zeros(2))
         self._moments = np.zeros((forecast.signals, 4))
+        self._changes, self._state_tallies = np.zeros(2, np.int64), np.zeros((1, 6))
 
     def feed(self, buffer: Payload, name: str | None) -> None:
         forecast = self._forecast
@@ -58,21 +61,25 @@ class ValuesPass:
             self._outliers += int(panel.is_outlier.sum())
             for series in panel.members[panel.is_outlier.any(axis=1)][:1]:
                 self._outlier_series = aligned.rows.named(int(aligned.rows.starts[series]))
+            self._changes += np.sum(running_totals.changes(panel.past), axis=1)
+            if forecast.known:
+                self._state_tallies = self._state_tallies + closures.tallies(forecast, panel).sum(axis=1).T
             if forecast.known and forecast.seasons is not None:
-                slopes, precisions = Regression(panel, forecast.season).own
+                slopes, precisions = Regression(forecast, Adjusted(forecast, panel).panel).own
                 sums = [precisions > 0, *(precisions * slopes**power for power in range(3))]
                 self._moments += np.stack([each.sum(axis=0) for each in sums], axis=1)
         if forecast.seasons is None:
             sample = (lengths > 3) & (self._sampled + np.cumsum(lengths) - lengths < _SAMPLE_STEPS)
             self._sampled += int(lengths[sample].sum())
             for panel in aligned.panels(np.zeros_like(lengths), sample):
-                self._compare_cycles(panel.past[:, -panel.lengths.max() :])
+                self._compare_cycles(Adjusted(forecast, panel).panel.past[:, -panel.lengths.max() :])
 
     def finish(self) -> Measured:
         likenesses = [Likeness(*periods, *sums.tolist()) for periods, sums in self._likenesses.items()]
         moments, outliers = self._moments.tolist(), (self._outliers, self._outlier_series)
         report = ValueSurvey(self._steps, self._gaps, self._longest, likenesses, moments, *outliers)
         report.irregular_gaps = self._irregular_gaps
+        (report.rises, report.falls), report.state_tallies = self._changes.tolist(), self._state_tallies.tolist()
         return Measured([codec.to_header(report)])
 
     def _compare_cycles(self, values: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""Cutting a panel into the network's inputs. Training and every forecast come through here."""
+"""Cutting a panel into the network's inputs, both for training and for every forecast."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pgkeras.tasks.forecast.spec.forecast import Forecast
 from pgkeras.tasks.forecast.worker.effects import Regression
-from pgkeras.tasks.forecast.worker.panel import Panel, mean_known, or_zero, ratio, shifted, trailing_mean
+from pgkeras.tasks.forecast.worker.panel import Panel, last_known, mean_known, or_zero, ratio, shifted, trailing_mean
 from pgkeras.tasks.forecast.worker.seasons import Seasons
 
 _LIMIT = 12
-"""Of an input, in units of its window's scale."""
+"""An input is clipped at this many times its window's scale."""
 _HEAVIEST = 8
 _FEW_VALUES = 4
 _SPREAD_OF_FEW = 0.1
-"""The least scale of a window with so few values, as a share of its level."""
+"""A window with so few values has a scale of at least this share of its level."""
 
 
 @dataclass
@@ -26,13 +26,14 @@ class Cut:
 
     inputs: list[np.ndarray]
     base: np.ndarray
-    """(windows, steps): the level, the seasons and the effects."""
+    """This is the sum of the level, the seasons and the effects, in the shape (windows, steps)."""
+    level: np.ndarray
     scale: np.ndarray
-    """(windows, 1)"""
+    """These two have the shape (windows, 1)."""
     profile: np.ndarray
     effect: np.ndarray
     seasonal_naive: np.ndarray
-    """Of the values less their effects."""
+    """This repeats the last cycle of the values less their effects."""
 
 
 class Windows:
@@ -40,12 +41,13 @@ class Windows:
 
     def __init__(self, forecast: Forecast, panel: Panel) -> None:
         self._forecast, self.panel = forecast, panel
-        self._regression = Regression(panel, forecast.season) if forecast.known else None
+        self._regression = Regression(forecast, panel) if forecast.known else None
         self.plain = panel.past
-        """The values less their effects."""
+        """These are the values less the effects of the known features."""
         if self._regression:
-            self._shares = self._regression.shares(forecast.effects)
-            self.plain = panel.past - self._regression.unit * self._shares[:, : panel.end]
+            self._shares = self._regression.shares()
+            self.plain = self._regression.removed(self._shares)
+        self._latest = last_known(self.plain)
         self._is_unsigned = panel.is_unsigned
         self.seasons = Seasons(self.plain, forecast.seasons or [], self._is_unsigned)
         self._same_phase = last_in_phase(self.plain, forecast.season)
@@ -58,17 +60,21 @@ class Windows:
         self._long_level = or_zero(trailing_mean(self.plain, far))
 
     def history(self, rows: np.ndarray, cuts: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
-        """The values before the cuts less their effects, and the same less their seasons."""
+        """Return the values before the cuts less their effects, and the same less their seasons."""
         values = _slices(self.plain, rows, cuts - length, length)
         if not self._forecast.seasons:
             return values, values
-        profile = self.seasons.joined(rows, self.seasons.at(rows, cuts, np.arange(-length, 0)))
-        return values, self.seasons.removed(rows, values, profile)
+        return values, self.seasons.removed(rows, values, self.profile(rows, cuts, length))
+
+    def profile(self, rows: np.ndarray, cuts: np.ndarray, length: int) -> np.ndarray:
+        """Return the seasonal profile of the steps before the cuts."""
+        profiles = self.seasons.at(rows, cuts, np.arange(-length, 0)) or [np.zeros((len(rows), length))]
+        return self.seasons.joined(rows, profiles)
 
     def cut(self, rows: np.ndarray, cuts: np.ndarray) -> Cut:
         forecast, steps, last = self._forecast, self._forecast.steps, (rows, cuts - 1)
         values, adjusted = self.history(rows, cuts, forecast.window)
-        level = _recent_level(adjusted, values, forecast.season)
+        level = _recent_level(adjusted, self._latest[last], forecast.season)
         scale = self._scale(values, adjusted, level, last)
 
         profiles = self.seasons.at(rows, cuts, np.arange(steps)) or [np.zeros((len(rows), steps))]
@@ -78,7 +84,7 @@ class Windows:
         if self._regression:
             effect = self._regression.unit[last][:, None] * _slices(self._shares, rows, cuts, steps)
         naive = seasonal_naive(self._same_phase, rows, cuts, forecast.season, steps)
-        naive = np.where(np.isnan(naive), self.plain[last][:, None], naive)
+        naive = np.where(np.isnan(naive), self._latest[last][:, None], naive)
         base = level + seasonal + effect
 
         per_scale = ratio(np.ones_like(scale), scale)
@@ -113,10 +119,10 @@ class Windows:
             _input(np.stack(facts, axis=1)),
             _stacked(channels, len(rows), steps),
         ]
-        return Cut(inputs, base, scale, profile, effect, naive)
+        return Cut(inputs, base, level, scale, profile, effect, naive)
 
     def truths(self, rows: np.ndarray, cuts: np.ndarray, cut: Cut, with_future: bool) -> np.ndarray:
-        """The values ahead as the network should give them, then weights that make the loss a scaled error, as MASE."""
+        """Return the outputs that the network should give, and then weights that make its loss a scaled error."""
         panel = self.panel
         known = np.hstack([panel.past, panel.future]) if with_future else panel.past
         ahead = _slices(known, rows, cuts, self._forecast.steps)
@@ -133,14 +139,14 @@ class Windows:
         return np.where(scale > 1e-13, scale, 0)[:, None]
 
     def _phases(self, rows: np.ndarray, cuts: np.ndarray) -> list[np.ndarray]:
-        """Where each cut lies in each season, from which a short series gets the profile of the others."""
+        """Say where each cut lies in each season, so that a short series can get the profile of the others."""
         place = self.panel.origin[rows] + (cuts - self.panel.end)
         angles = [2 * np.pi * (place % season) / season for season in self._forecast.seasons or []]
         return [wave(harmonic * angle) / 2 for angle in angles for harmonic in (1, 2) for wave in (np.sin, np.cos)]
 
 
 def last_in_phase(values: np.ndarray, season: int) -> np.ndarray:
-    """Each gap filled from the latest cycle that has a value there."""
+    """Fill each gap from the latest cycle that has a value there."""
     filled = values.copy()
     for start in range(season, values.shape[1], season):
         cycle = filled[:, start : start + season]
@@ -153,17 +159,17 @@ def seasonal_naive(filled: np.ndarray, rows: np.ndarray, cuts: np.ndarray, seaso
 
 
 def _slices(values: np.ndarray, rows: np.ndarray, starts: np.ndarray, length: int) -> np.ndarray:
-    """With NaN beyond either end, and time as the last axis."""
+    """Cut a slice from each of the rows. It has NaN beyond either end, and time as its last axis."""
     before, after = max(0, -int(starts.min())), max(0, int(starts.max()) + length - values.shape[1])
     if before or after:
         values = np.pad(values, [(0, 0), (before, after), (0, 0)][: values.ndim], constant_values=np.nan)
     return np.asarray(sliding_window_view(values, length, axis=1)[rows, starts + before])
 
 
-def _recent_level(adjusted: np.ndarray, values: np.ndarray, season: int) -> np.ndarray:
+def _recent_level(adjusted: np.ndarray, latest: np.ndarray, season: int) -> np.ndarray:
     weights = (1 - 1 / np.clip(season / 3, 1.2, 8)) ** np.arange(adjusted.shape[1])[::-1]
     level = ratio((or_zero(adjusted) * weights).sum(axis=1), (~np.isnan(adjusted) * weights).sum(axis=1), np.nan)
-    return np.where(np.isnan(level), values[:, -1], level)[:, None]
+    return np.where(np.isnan(level), latest, level)[:, None]
 
 
 def _input(values: np.ndarray) -> np.ndarray:
