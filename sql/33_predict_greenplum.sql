@@ -25,6 +25,17 @@ END
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_token(text) IS 'Internal: the token of a model that the coordinator holds.';
 
+-- Python cannot query there at all, so it hands back the query that applies a model's readings to the row.
+CREATE FUNCTION @extschema@._pgkeras_deferred(query text) RETURNS bytea
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
+DECLARE result record;
+BEGIN
+    EXECUTE $1 INTO result;
+    RETURN @extschema@._pgkeras_utf8(row_to_json(result)::text) || decode('00', 'hex');
+END
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_deferred(text) IS 'Internal: the row of a query as JSON, and a zero byte.';
+
 -- The planner evaluates the default on the coordinator. A segment does not see a calling function's search_path.
 CREATE FUNCTION @extschema@._pgkeras_answer(
     model text, input bytea, form text, token text, schemas name[] DEFAULT pg_catalog.current_schemas(true),
@@ -33,6 +44,10 @@ CREATE FUNCTION @extschema@._pgkeras_answer(
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
     outcome := @extschema@._pgkeras_predict($1, $2, $3, $4, $5, $6);
+    IF outcome.bytes IS NOT NULL THEN
+        input := @extschema@._pgkeras_deferred(outcome.value) OPERATOR(pg_catalog.||) input;
+        outcome := @extschema@._pgkeras_predict($1, input, $3, $4, $5, $6);
+    END IF;
     @raise_failure@
     RETURN outcome;
 END

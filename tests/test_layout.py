@@ -28,13 +28,14 @@ LAYERS = {
 """What each may import, besides itself and the shared modules at the top of the package, which import no layer."""
 ENGINE_LAYERS = {
     "fitting": {"driver", "packing"},
-    "serving": {"embedding", "driver", "site", "packing", "columns", "profile"},
+    "serving": {"embedding", "driver", "site", "packing", "columns", "readings", "profile"},
     "driver": {"site", "packing", "columns", "profile"},
     "embedding": {"site", "packing"},
     "blocks": {"site"},
     "site": set(),
-    "packing": {"columns", "profile"},
-    "columns": {"profile"},
+    "packing": {"columns", "readings", "profile"},
+    "columns": {"readings", "profile"},
+    "readings": {"profile"},
     "profile": set(),
 }
 
@@ -50,6 +51,8 @@ def part(module, depth):
         in_backend = "engine" if names[1] == "columns" else "tasks"
         layer = in_backend if "backend" in names else "worker" if "worker" in names else "spec"
         names.insert(1, layer)
+    elif names[:3] == ["pgkeras", "sources", "readings"]:
+        names[1] = "engine" if "backend" in names else "spec"
     return [*names, None, None][depth]
 
 
@@ -79,6 +82,7 @@ def modules_run_by(importer, tree):
     """What it imports from pgkeras, and the packages round those, unless it is inside them already."""
     found = set(imports(tree)) & TREES.keys()
     packages = {package for package in TREES for module in found if module.startswith(f"{package}.")}
+    packages -= {"pgkeras.sources"}  # It holds only a docstring, and its folder readings/ has layers of its own.
     return found | {package for package in packages if not f"{importer}.".startswith(f"{package}.")}
 
 

@@ -28,7 +28,7 @@ COLUMNS = {
     "padded": "(ARRAY['ab', 'abcd'])[i % 2 + 1]::char(5)",
     "mood": "(ARRAY['sad', 'ok', 'glad'])[i / 2 % 3 + 1]::mood",
     "town": "'town ' || CASE WHEN i <= 100 THEN i ELSE i % 30 + 1 END || CASE WHEN i > 290 THEN 'b' ELSE '' END",
-    "grade": "(i % 4)::text",
+    "grade": "'0' || i % 4",
     "accent": "(ARRAY['\u00e9', 'e\u0301'])[i % 2 + 1]",
     "pixels": "ARRAY[[i % 2, i % 3], [i % 5, 255]]::real[]",
     "doubles": "ARRAY[cos(i), i % 4]",
@@ -44,14 +44,8 @@ USELESS = {
     "remark": "'r' || md5(i::text)",
     "document": "'{}'::json",
     "tags": "ARRAY['a']",
-    "fee": "(i % 5 * 2)::numeric::money",
-    "wait": "i % 5 * interval '1 minute'",
-    "opens": "time '01:00' + i % 5 * interval '1 minute'",
     "token": "md5((i % 5)::text)::uuid",
     "switches": "ARRAY[i % 2 = 0, true]",
-    "price": "CASE WHEN i % 10 = 0 THEN 'NA' ELSE (i % 150 / 2.0)::numeric(5, 1)::text END",
-    "spelt": "to_char(date '2020-01-01' + i % 40, 'DD Mon YYYY')",
-    "written": "to_char(date '2020-01-01' + i % 40, 'YYYY-MM-DD')",
 }
 
 
@@ -124,16 +118,13 @@ def test_useless_columns_are_left_out_with_their_reasons(db, zoo):
         '"remark" (text that is nearly unique per row)',
         '"document" (of the unsupported type json)',
         '"tags" (of the unsupported type text[])',
-        '"price" (text that holds numbers',
-        '"spelt" (text that holds dates',
-        '"written" (text that holds dates',
     ]:
         assert part in notice
 
 
 @pytest.mark.parametrize(
     ("name", "reason"),
-    [("nothing", "NULL in every row"), ("remark", "nearly unique"), ("document", "json"), ("price", "::float8")],
+    [("nothing", "NULL in every row"), ("remark", "nearly unique"), ("document", "json")],
 )
 def test_a_named_feature_that_cannot_be_used_is_refused_with_the_reason(db, zoo, name, reason):
     error = fits.refusal(db, "zoo", "y", features=["small", name])
@@ -144,9 +135,6 @@ def test_a_named_feature_that_cannot_be_used_is_refused_with_the_reason(db, zoo,
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("fee", 2),
-        ("wait", 60),
-        ("opens", 3660),
         ("token", "c4ca4238-a0b9-2382-0dcc-509a6f75849b"),
         ("switches", [0, 1]),
     ],
@@ -160,13 +148,13 @@ def test_a_feature_of_an_unsupported_type_gets_a_cast_that_reads_it(db, zoo, nam
 
 @pytest.mark.parametrize(
     ("name", "task", "value"),
-    [("fee", None, 2), ("fee", "regression", 2), ("wait", None, 60), ("flag", "regression", 1),
-     ("grade", "regression", 1), ("day", "regression", 1577923200)],
+    [("wait", None, 60), ("flag", "regression", 1), ("day", "regression", 1577923200)],
 )  # fmt: skip
 def test_a_target_that_is_not_a_number_gets_a_cast_that_reads_it(db, zoo, name, task, value):
-    error = fits.refusal(db, "zoo", name, task=task)
+    timed = "SELECT *, id * interval '1 minute' AS wait FROM zoo"
+    error = fits.refusal(db, timed, name, task=task)
     cast = error.message_hint.removeprefix("Cast it in a view: ").partition(". For classes")[0]
-    assert error.sqlstate == "42804" and db.value(f"SELECT {cast} FROM zoo WHERE id = 1") == value
+    assert error.sqlstate == "42804" and db.value(f"SELECT {cast} FROM ({timed}) z WHERE id = 1") == value
 
 
 def test_a_target_with_too_many_values_is_told_which_rule_it_breaks(db, zoo):
@@ -205,11 +193,6 @@ def test_rare_categories_beyond_the_cap_share_one(db, zoo):
     assert len(town["values"]) == 100 and town["has_other"]
     assert {f"town {number}" for number in range(1, 31)} <= set(town["values"])
     assert 'column "town" has 110 values; all but the commonest 100 share one category' in zoo
-
-
-def test_a_few_numbers_as_text_are_categories_with_a_notice(db, zoo):
-    assert fits.features(db, "zoo_model")["grade"]["values"] == ["0", "1", "2", "3"]
-    assert any('"grade"' in text and "::float8" in text for text in zoo)
 
 
 def arrays(elements, *shape):
@@ -262,7 +245,7 @@ def test_any_value_gives_the_same_numbers_in_every_form(db, zoo, values):
     [
         {"whole": "whole::bigint", "pixels": "pixels::int[]", "mood": "mood::text", "flag": "flag::integer"},
         {"whole": "whole::numeric(9, 2)", "pixels": "pixels::smallint[]", "day": '"day"::timestamp'},
-        {"whole": "whole::float8", "pixels": "pixels::float8[]", "single": "single::numeric", "grade": "grade::int"},
+        {"whole": "whole::float8", "pixels": "pixels::float8[]", "single": "single::numeric"},
         {"pixels": "pixels::numeric[]", "flag": "left(flag::text, 1)", "doubles": "doubles::numeric[]"},
         {"pixels": "('[0:1][-3:-2]=' || pixels::text)::real[]", "word": "word::varchar"},
     ],
@@ -270,6 +253,12 @@ def test_any_value_gives_the_same_numbers_in_every_form(db, zoo, values):
 def test_another_type_for_the_same_values_gives_the_same_prediction(db, zoo, replacements):
     view_with(db, **replacements)
     assert_forms_agree(db, "changed", first_rows(db))
+
+
+def test_nan_is_null_in_every_form(db, zoo):
+    view_with(db, double="'NaN'::float8", exact="'NaN'::numeric", single="'NaN'::real")
+    missing = dict.fromkeys(["double", "exact", "single"])
+    assert_forms_agree(db, "changed", [{**row, **missing} for row in first_rows(db)])
 
 
 def test_an_element_too_small_for_real_is_zero(db, zoo):
@@ -324,8 +313,6 @@ def test_json_that_cannot_be_read_is_an_error_that_names_the_column(db, row, nam
 @pytest.mark.parametrize(
     ("name", "sql", "words"),
     [
-        ("double", "'NaN'::float8", "NaN"),
-        ("exact", "'NaN'::numeric", "NaN"),
         ("single", "'-Infinity'::real", "infinity"),
         ("day", "'infinity'::date", "infinity"),
         ("instant", "'-infinity'::timestamptz", "infinity"),
@@ -352,7 +339,6 @@ def test_one_bad_value_is_an_error_that_names_its_column_in_every_form(db, zoo, 
 @pytest.mark.parametrize(
     ("name", "sql", "words"),
     [
-        ("double", "'NaN'::float8", "NaN"),
         ("day", "'infinity'::date", "infinity"),
         ("pixels", "'{{1,2},{3,Infinity}}'::real[]", "infinity"),
         ("pixels", "'{1,2,3}'", "shape [2, 2], but a row has an array of shape [3]"),

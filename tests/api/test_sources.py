@@ -144,33 +144,3 @@ def test_a_stray_row_that_makes_a_class_is_named(db):
     copy_csv(db, "loaded", "x float8, y text", "1.5,a\n2.5,b\n" * 15 + "60,Total\n")
     fits.fit(db, "loaded", "stray", "y", **QUICK)
     assert "\"y\" has classes with only one row: 'Total'" in fits.notices(db)
-
-
-@pytest.mark.parametrize(
-    ("spell", "value"),
-    [
-        (lambda n: f"{n}.5", lambda n: n + 0.5),
-        (lambda n: f" {n}e2 ", lambda n: n * 100),
-        (lambda n: f"{n},5", lambda n: n + 0.5),
-        (lambda n: f"${n * 1000:,}.25", lambda n: n * 1000 + 0.25),
-        (lambda n: f"{n}.000,25 €", lambda n: n * 1000 + 0.25),
-        (lambda n: f"{n}%", lambda n: n),
-        (lambda n: f"({n}.5)" if n % 2 else f"−{n}.5", lambda n: -n - 0.5),
-    ],
-    ids=["plain", "exponent", "decimal comma", "dollars", "euros", "percent", "negative"],
-)
-def test_numbers_loaded_as_text_get_a_cast_that_reads_them(db, spell, value):
-    cells = [spell(n) for n in range(1, 151)] + ["NA", "", "n/a"] * 5
-    copy_csv(
-        db, "loaded", 'n serial, "order" text, y text', "".join(f'{n},"{x}",{n % 2}\n' for n, x in enumerate(cells))
-    )
-    error = fits.refusal(db, "loaded", "y", features=["order"])
-    cast = error.message_primary.partition("cast it in a view: ")[2]
-    assert db.column(f"SELECT {cast} FROM loaded ORDER BY n") == [value(n) for n in range(1, 151)] + [None] * 15
-
-
-def test_dates_in_an_ambiguous_order_get_no_plain_cast(db):
-    copy_csv(db, "loaded", "born text, y text", "".join(f"{n % 12 + 1}/{n % 11 + 1}/2024,{n % 2}\n" for n in range(90)))
-    error = fits.refusal(db, "loaded", "y")
-    assert '"born" (text that holds dates' in error.message_detail
-    assert "'DD/MM/YYYY'" in error.message_detail and "'MM/DD/YYYY'" in error.message_detail

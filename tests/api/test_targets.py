@@ -144,8 +144,7 @@ def test_nothing_to_predict_and_nothing_to_evaluate(db, odd):
         ("'n' || md5(i::text)", 200, "54000",
          '"y" has 200 distinct values in 200 rows; classes must repeat, and the limit is 1000'),
         ("'c' || i % 1500", 6000, "54000", '"y" has more than 1000 distinct values'),
-        ("(i % 40 / 2.0)::text", 200, "42804", '"y" holds numbers as text'),
-        ("CASE i WHEN 3 THEN 'NaN' ELSE i::float8 END", 9, "22000", '"y" holds NaN or infinity'),
+        ("CASE i WHEN 3 THEN 'Infinity' ELSE i::float8 END", 9, "22000", '"y" holds NaN or infinity'),
         ("ARRAY[i % 2 = 0, true]", 9, "42804", '"y" has type boolean[]'),
     ],
 )  # fmt: skip

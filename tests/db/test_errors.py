@@ -28,7 +28,7 @@ def _model(db):
     ],
 )
 def test_the_context_names_at_most_the_function_called(db, call):
-    db.run("BEGIN; CREATE VIEW unfinite AS SELECT id, x + 'NaN' AS x, colour, side FROM points")
+    db.run("BEGIN; CREATE VIEW unfinite AS SELECT id, x + 'Infinity' AS x, colour, side FROM points")
     context = db.error(f"SELECT {call}").context or ""
     function = call.partition("(")[0]
     assert context == "" or re.fullmatch(rf".*\b{function}\b.*", context)

@@ -240,8 +240,8 @@ def test_a_savepoint_undoes_a_fit_and_a_failure(db):
 def test_a_failure_in_mid_evaluation_does_not_spoil_the_next(db):
     evaluate = "SELECT * FROM madlib_evaluate('m', '{}')"
     expected = db.rows(evaluate.format("points"))
-    db.run("CREATE VIEW spoilt AS SELECT CASE WHEN id = 77 THEN 'NaN' ELSE x END AS x, colour, side FROM points")
-    assert "NaN" in db.error(evaluate.format("spoilt")).message_primary
+    db.run("CREATE VIEW spoilt AS SELECT CASE WHEN id = 77 THEN 'Infinity' ELSE x END AS x, colour, side FROM points")
+    assert "infinity" in db.error(evaluate.format("spoilt")).message_primary
     assert dict(db.rows(evaluate.format("points"))) == pytest.approx(dict(expected))
 
 

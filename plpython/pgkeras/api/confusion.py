@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 
 from pgkeras import errors
 from pgkeras.columns.backend.kinds import target_kind_of
 from pgkeras.columns.classes.backend import class_label_sql
 from pgkeras.db import catalog, models
 from pgkeras.db.session import Row, Session
+from pgkeras.engine.packing.rows import target_column
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving.scoring import scorer
 from pgkeras.entry import entry
@@ -24,13 +26,12 @@ def confusion(session: Session, model: str | None, source: str | None) -> list[R
     if not target.IS_CLASS:
         message = f"{stored.table} does not predict one label for each row, so it has no confusion matrix"
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_evaluate.")
-    columns = catalog.columns(session, relation)
-    column = next((column for column in columns if column.name == target.name), None)
-    if column is None:
-        raise catalog.missing_column(columns, target.name, relation, "The model was trained to predict it.")
-    count_rows(session, relation, relation, target.name)
+    column = target_column(session, stored.encoding, relation)
+    count_rows(session, relation, relation, column)
     with scorer(session, stored) as applied:
-        counted = applied.count_answers(relation, class_label_sql(session, column, target.texts))
+        counted = applied.count_answers(
+            relation, class_label_sql(session, replace(column, expression=column.value_sql), target.texts)
+        )
 
     value = catalog.label_key(column, target.label_type.base)
     positions = {value(label): position for position, label in enumerate(target.texts) if label is not None}

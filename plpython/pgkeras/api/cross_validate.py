@@ -16,16 +16,19 @@ from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver import progress
 from pgkeras.engine.fitting.fit import Fit
 from pgkeras.engine.packing.folds import Dealer, Folds, dealt_folds
-from pgkeras.engine.packing.rows import record_sql
+from pgkeras.engine.packing.rows import record_sql, target_column
 from pgkeras.engine.profile.source import steady_source
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving.scoring import require_target, scorer
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.limits import MAX_FOLDS
+from pgkeras.sources.readings.backend.expressions import read_column
+from pgkeras.sources.readings.backend.finding import find_reading
 from pgkeras.sources.source import open_source
 from pgkeras.spec import records
 from pgkeras.tasks.supervised.backend.options import Options
+from pgkeras.tasks.supervised.backend.selection import Selection, select_columns
 from pgkeras.tasks.supervised.backend.trainer import SupervisedTrainer
 
 _READ_ONLY_TRANSACTION = "25006"
@@ -44,7 +47,7 @@ def cross_validate(session: Session, model: str | None, source: str | None, fold
     record_sql(session, stored.encoding, relation, with_targets=True)  # Says what is missing, or has another type.
     present = catalog.columns(session, relation)
     features, (target,) = (
-        [catalog.pick(present, part.name, relation) for part in parts]
+        [catalog.pick(present, name, relation) for name in stored.encoding.columns_of(parts)]
         for parts in (stored.encoding.features, stored.encoding.targets)
     )
     by = options.validation_column(present, relation, target)
@@ -53,7 +56,9 @@ def cross_validate(session: Session, model: str | None, source: str | None, fold
 
     results: list[Row] = []
     with engine_settings(session), steady_source(session, relation, target, others) as steady:
-        rows = count_rows(session, relation, steady.steady, target.name)
+        steady = replace(steady, target=target_column(session, stored.encoding, steady.steady))
+        rows = count_rows(session, relation, steady.steady, steady.target)
+        by = by and _as_read(session, steady.steady, by, select_columns(session, options, relation))
         dealer = Dealer(session, steady, folds, options.seed or 0)
         with dealt_folds(dealer, [*others, target], stored.encoding, rows, by) as dealt:
             for number in range(1, folds + 1):
@@ -81,6 +86,12 @@ def _stored_options(session: Session, model: StoredModel) -> Options:
         raise records.damaged("Its summary has an argument that madlib_fit does not take.")
     options = requests.apply(Options, **given)
     return replace(options, target=model.encoding.targets[0].name, task=model.encoding.targets[0].TASK)
+
+
+def _as_read(session: Session, rows: Relation, column: Column, selection: Selection) -> Column:
+    """Dates that are written as text split the rows by time, as they do in a fit."""
+    reading = find_reading(session, rows, column, selection.choices.get(column.name))
+    return column if reading is None else read_column(session, reading, {column.name: column}) or column
 
 
 def _for_these_columns(options: Options, features: list[Column], by: Column | None) -> Options:

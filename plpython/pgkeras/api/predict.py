@@ -12,6 +12,7 @@ from pgkeras.db import names, pinning
 from pgkeras.db.session import Session
 from pgkeras.engine.serving import answers, applying, cache, unused
 from pgkeras.errors import PgKerasError
+from pgkeras.sources.readings.backend.one_row import Deferred
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import RowForm
 
@@ -45,17 +46,20 @@ def unused_columns(session: Session, model: str | None, row_type: int | None) ->
 
 def predict_row(
     session: Session, model: str | None, row: bytes | None, form: str, argument: str | None, token: str | None
-) -> str | list[float] | None:
+) -> str | list[float] | Deferred | None:
     """`form` tells which SQL function calls. `argument` is an explanation's label, or an interval's coverage."""
     pinned = cache.pinned(token)
 
     def read() -> cache.Served:
         return cache.served(session, names.existing(session, model, "model"))
 
-    def answer(served: cache.Served) -> str | list[float] | None:
+    def answer(served: cache.Served) -> str | list[float] | Deferred | None:
         served.model.encoding.targets[0].require_row_predictions(served.model.table)
         try:
-            return _in_form(session, served, row, form, argument, pinned.spelt_labels if pinned else ())
+            given = served.readings.applied(session, row) if row and served.model.encoding.readings else row
+            if isinstance(given, Deferred):
+                return given
+            return _in_form(session, served, given, form, argument, pinned.spelt_labels if pinned else ())
         except PgKerasError as error:
             if error.sqlstate == errors.UNDEFINED_COLUMN and row and row.startswith(b'{"f1":'):
                 raise _unnamed_fields(served.model.encoding) from None
@@ -65,7 +69,7 @@ def predict_row(
 
 
 def _unnamed_fields(encoding: Encoding) -> PgKerasError:
-    features = [feature.name for feature in encoding.features]
+    features = encoding.columns_of(encoding.features)
     columns = ", ".join(names.shown(name) for name in features[:_MAX_HINTED_COLUMNS])
     if len(features) > _MAX_HINTED_COLUMNS:
         columns += ", ..."

@@ -53,7 +53,7 @@ def predict_table(
     with filling as empty, _on_the_sites(session, stored, relation, key, kept) as rows:
         with predictor(session, stored, bool(use_gpus)) as applied:
             written = applied.predict(rows, key.sql, results.form, statement, [column.sql for column in kept])
-        note_unseen_categories(session, stored.encoding.features, rows)
+        note_unseen_categories(session, stored.encoding, stored.encoding.features, rows)
     return written
 
 
@@ -66,7 +66,8 @@ def _on_the_sites(
         yield source
         return
     record_sql(session, model.encoding, source, with_targets=False)  # Errors must name the user's table.
-    wanted = {each.name for each in model.encoding.features} | {each.name for each in kept}
+    features = model.encoding.features
+    wanted = {*model.encoding.columns_of(features), *(each.name for each in features), *(each.name for each in kept)}
     columns = [each for each in catalog.columns(session, source) if each.name in wanted - {key.name}]
     with steady_source(session, source, key, columns) as copy:
         yield copy.steady

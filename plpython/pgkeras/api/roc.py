@@ -11,7 +11,7 @@ from pgkeras.db import models
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, identifier
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.packing.rows import field_sqls
+from pgkeras.engine.packing.rows import target_column
 from pgkeras.engine.profile.targets import count_rows, plural
 from pgkeras.engine.serving import answers
 from pgkeras.engine.serving.scoring import predictor
@@ -33,16 +33,17 @@ def roc(session: Session, model: str | None, source: str | None, label: str | No
         message = f"{stored.table} is not a model of two classes, so label must say which to judge"
         raise PgKerasError(errors.INVALID_PARAMETER, message, f"Its labels are {listed(labels)}.")
     position = None if label is None else answers.label_position(stored, labels, label)
-    (field,) = field_sqls(session, [target], relation)
+    column = target_column(session, stored.encoding, relation)
+    field = target_kind_of(target).field_sql(session, target, column)
     with session.showing("pgkeras scoring"):
-        rows = count_rows(session, relation, relation, target.name)
-        is_scored = f"{identifier(target.name)} IS NOT NULL"
+        rows = count_rows(session, relation, relation, column)
+        is_scored = f"{column.value_sql} IS NOT NULL"
         if target.IS_CLASS:
             is_known = f"{field} <> int2send(({UNKNOWN})::int2)"
             _note_unknown_labels(session, relation, target.name, f"{is_scored} AND NOT {is_known}", rows, labels)
             is_scored += f" AND {is_known}"
         if position is None:
-            position = _rarer_class(session, stored, relation, field)
+            position = _rarer_class(session, stored, f"{relation.sql} WHERE {is_scored}", field)
         with predictor(session, stored, use_gpus=False) as applied:
             found = thresholds(applied, relation, position, _has_label(stored, field, position), is_scored)
     return [_row(each, found[-1], labels[position]) for each in found]
@@ -71,10 +72,9 @@ def _has_label(model: StoredModel, field: str, position: int) -> str:
     return f"{field} = int2send({position}::int2)"
 
 
-def _rarer_class(session: Session, model: StoredModel, source: Relation, field: str) -> int:
+def _rarer_class(session: Session, model: StoredModel, labelled: str, field: str) -> int:
     """The second, if they are as common."""
     first, second = (f"count(CASE WHEN {_has_label(model, field, position)} THEN 1 END)" for position in (0, 1))
-    labelled = f"{source.sql} WHERE {identifier(model.encoding.targets[0].name)} IS NOT NULL"
     return int(session.value(f"SELECT {second} <= {first} FROM {labelled}"))
 
 

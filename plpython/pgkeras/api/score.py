@@ -23,7 +23,7 @@ def score_query(
     relation = stream_source(session, source)
     key = catalog.pick(catalog.columns(session, relation), id_column, relation, "id_column")
     scorer = Scorer(Cluster(session, use_gpus=False), stored)
-    note_unseen_categories(session, stored.encoding.features, relation)
+    note_unseen_categories(session, stored.encoding, stored.encoding.features, relation)
     results = answers.table_answers(session, stored, bool(probabilities))
     scores = results.query(scorer.predictions(relation, f"{key.sql}::text", results.form))
     query = f"SELECT id, prediction::text, probability, probabilities FROM ({scores}) scores"

@@ -16,7 +16,7 @@ from pgkeras.spec.encoders import EncoderName
 CLASSIFICATION, REGRESSION = "classification", "regression"
 
 NULL_NUMBER = 0x7FF8_0000_4E55_4C4C
-"""The bits of NULL in a record: a NaN that arithmetic never makes, so that a real NaN can be refused."""
+"""The bits of NULL in a record: a NaN that arithmetic never makes."""
 UNKNOWN = -1
 """In a record, the code of a category or a class that training did not see."""
 MAX_CODES = 2**15
@@ -185,6 +185,10 @@ class Target(Part):
     def variation(self) -> float:
         """The coefficient of variation if the target is one number with a positive mean, and otherwise 0."""
         return 0
+
+    def with_label_type(self, label_type: LabelType) -> Target:
+        """Return a copy of this target whose classes have another SQL type."""
+        return self
 
     def keeping_outliers(self) -> Target:
         """Return a copy of this target with outlier removal turned off."""

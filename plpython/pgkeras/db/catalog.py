@@ -68,10 +68,18 @@ class Column:
     is_array: bool
     in_primary_key: bool
     readable: bool
+    expression: str | None = None
+    """If set, this SQL computes the column from others."""
 
     @property
     def sql(self) -> str:
-        return identifier(self.name)
+        return self.expression or identifier(self.name)
+
+    @property
+    def value_sql(self) -> str:
+        """SQL for the value, in which NaN is NULL."""
+        may_be_nan = self.kind == "number" and self.base not in INTEGER_TYPES
+        return f"nullif({self.sql}, 'NaN'::{self.base})" if may_be_nan else self.sql
 
 
 @dataclass(frozen=True)
@@ -115,7 +123,7 @@ def _described(session: Session, attributes: str, *arguments: Any) -> list[Colum
             row["type_sql"],
             TypeName(row["nspname"], row["typname"], row["atttypmod"]),
             row["base"],
-            _kind(row["base"], row["category"], row["is_array"]),
+            kind_of_type(row["base"], row["category"], row["is_array"]),
             row["is_array"],
             row["key"],
             row["readable"],
@@ -197,7 +205,11 @@ def spelt_type(sql_type: str) -> str:
     return _LONG_SPELLINGS.get(element, element) + bracket + rest
 
 
-def _kind(base: str, category: str, is_array: bool) -> str:
+def is_text(column: Column) -> bool:
+    return column.base in (*TEXT_TYPES, "citext") and not column.is_array
+
+
+def kind_of_type(base: str, category: str, is_array: bool) -> str:
     if is_array:
         return "array" if base in NUMBER_TYPES else "other"
     if base in _VECTOR_TYPES:

@@ -38,6 +38,10 @@ def is_needed(session: Session) -> bool:
     return dialect(session).is_coordinator(session)
 
 
+def may_query() -> bool:
+    return not coordinator.is_busy()
+
+
 def on_sites(session: Session) -> AbstractContextManager[None]:
     """Wrap a statement of the engine's own that applies what has been pinned."""
     return unpolled(is_needed(session))

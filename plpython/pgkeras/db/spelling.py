@@ -7,9 +7,9 @@ from pgkeras.db.names import literal
 
 
 def number_sql(column: Column) -> str:
-    """A float8. A moment is its seconds since 1970."""
+    """Return SQL for a float8, in which NaN is NULL. A moment is its seconds since 1970."""
     if column.kind == "number":
-        return f"{column.sql}::float8"
+        return f"{column.value_sql}::float8"
     # Greenplum 6 gives 0 as the epoch of an infinite date.
     moment = f"{column.sql}::{'timestamptz' if column.base == 'timestamptz' else 'timestamp'}"
     return f"CASE isfinite({moment}) WHEN true THEN date_part('epoch', {moment}) WHEN false THEN 'Infinity' END"

@@ -7,7 +7,7 @@ import functools
 import importlib
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pgkeras import limits
 from pgkeras.columns.registry import FEATURE_KINDS, TARGET_KINDS
@@ -16,6 +16,7 @@ from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.networks.inputs import registry
 from pgkeras.networks.inputs.group import InputGroup
 from pgkeras.networks.inputs.values import Values
+from pgkeras.sources.readings.spec import Reading
 from pgkeras.spec.encoders import EncoderName
 from pgkeras.spec.records import damaged
 from pgkeras.tasks.registry import task_specs
@@ -32,6 +33,8 @@ class Encoding:
     """One for each of the network's outputs."""
     joined: bool = True
     """Whether the features are flattened and joined. If not, each is an input with its own shape."""
+    readings: list[Reading] = field(default_factory=list)
+    """A part without a reading takes the column of its name as it is."""
 
     def __post_init__(self) -> None:
         if not self.features or not self.targets:
@@ -40,6 +43,9 @@ class Encoding:
         for part in self.parts:
             if not part.is_sound():
                 raise damaged(f'The encoding of "{part.name}" is impossible.')
+        for reading in self.readings:
+            if not reading.format.is_sound():
+                raise damaged(f'The reading of "{reading.name}" is impossible.')
         if not self.joined and self.inputs != [Values(self.width)]:
             raise damaged("The default network's inputs need joined features.")
         _check_limit("values in a row", self.width, limits.MAX_ROW_VALUES)
@@ -49,6 +55,14 @@ class Encoding:
     def parts(self) -> list[Part]:
         """In the order of a record."""
         return [*self.features, *self.targets]
+
+    def reading_of(self, part: Part) -> Reading | None:
+        return next((reading for reading in self.readings if reading.name == part.name), None)
+
+    def columns_of(self, parts: Sequence[Part]) -> list[str]:
+        """Return the names of the columns that the parts were trained on."""
+        origins = {reading.name: reading.columns for reading in self.readings}
+        return list(dict.fromkeys(name for part in parts for name in origins.get(part.name, [part.name])))
 
     @property
     def width(self) -> int:

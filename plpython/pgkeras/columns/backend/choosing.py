@@ -38,7 +38,7 @@ _NAME_OF_A_KEY = re.compile(
 def choose_target(session: Session, source: Source, task: str | None, choice: str | None) -> TargetProfile:
     """The only `choice` for a target is `number`, which asks for a regression that keeps outliers."""
     column = source.target
-    rows = count_rows(session, source.relation, source.steady, column.name)
+    rows = count_rows(session, source.relation, source.steady, column)
     for kind in target_kinds():
         if profile := kind.profile(session, source, task or (choice and REGRESSION), rows):
             return replace(profile, target=profile.target.keeping_outliers()) if choice else profile

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pgkeras import errors, limits
 from pgkeras.columns.spec import NULL_NUMBER, UNKNOWN
 from pgkeras.db import casts
-from pgkeras.db.catalog import TEXT_TYPES, Column
+from pgkeras.db.catalog import Column, is_text
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import number_sql
@@ -92,10 +92,6 @@ def utf8_sql(session: Session, column: Column, truncation_side: str = "right") -
     most = limits.MAX_TEXT_CHARACTERS * (4 if counts_bytes else 1)
     kept_end = "right" if truncation_side == "left" else "left"
     return f"{session.internal('utf8')}({kept_end}({column.sql}::text, {most}))"
-
-
-def is_text(column: Column) -> bool:
-    return column.base in (*TEXT_TYPES, "citext") and not column.is_array
 
 
 def require_text(column: Column, relation: Relation) -> None:

@@ -42,14 +42,9 @@ class CategoryKind(FeatureKind[Category]):
         kept = list(filter(is_usable, counts))[: limits.MAX_CATEGORIES]
         capped = len(kept) < census.distinct + bool(census.nulls)
         unique = texts.is_nearly_unique(census.distinct, candidate.rows - census.nulls)
-        disguise = None if candidate.choice else texts.disguise(column, counts)
-        if disguise and (capped or unique or (census.distinct > texts.FEW_VALUES and not candidate.named)):
-            return Verdict(None, f"text that holds {disguise.kind}; cast it in a view: {disguise.cast}")
         if unique or not kept:
             what = UNIQUE_TEXT if column.kind == "category" else "nearly unique per row"
             return Verdict(None, what if unique else "long text")
-        if disguise and census.distinct > 1:
-            texts.note_disguise(session, column, disguise)
         note_kept_values(session, column, census, kept)
         feature = Category(column.name, in_order(kept), capped, reading_of(session, column))
         return Verdict(feature, CONSTANT if census.distinct + bool(census.nulls) == 1 else None)

@@ -38,7 +38,7 @@ class ClassesKind(TargetKind[Classes]):
         if column.is_array or column.kind == "array":
             return self._one_hot_profile(session, source, rows) if task == CLASSIFICATION else None
         counts = class_counts(session, source)
-        _check_classes(column, counts, rows, chosen=task is not None)
+        _check_classes(column, counts, rows)
         texts.note_near_twins(session, column, counts)
         labels = sorted(counts, key=Decimal) if column.kind == "number" else sorted(counts)
         session.notice(f'classification of "{column.name}" into {len(labels)} classes, with {plural(rows, "row")}')
@@ -181,29 +181,22 @@ def class_counts(session: Session, source: Source, known: Sequence[str | None] =
     return merged
 
 
-def _check_classes(column: Column, counts: dict[str, int], rows: int, chosen: bool) -> None:
+def _check_classes(column: Column, counts: dict[str, int], rows: int) -> None:
     if len(counts) == 1:
         raise only_one_value(column, f"'{next(iter(counts))[:60]}'")
-    disguise = texts.disguise(column, counts)
-    hint = f"For regression, cast it in a view: {disguise.cast}" if disguise and disguise.kind == "numbers" else None
     if len(counts) > limits.MAX_CLASSES:
         raise PgKerasError(
             errors.LIMIT_EXCEEDED,
             f'too many classes: the target "{column.name}" has more than {limits.MAX_CLASSES} distinct values '
             f"in {rows} rows, and the limit is {limits.MAX_CLASSES} classes",
-            hint=hint or "Choose a column with fewer values, or group them in a view.",
+            hint="Choose a column with fewer values, or group them in a view.",
         )
     if texts.is_nearly_unique(len(counts), rows):
         raise PgKerasError(
             errors.LIMIT_EXCEEDED,
             f'too few rows for each class: the target "{column.name}" has {len(counts)} distinct values '
             f"in {rows} rows; classes must repeat, and the limit is {limits.MAX_CLASSES} classes even when they do",
-            hint=hint or "Choose a column whose values repeat.",
-        )
-    if hint and len(counts) > texts.FEW_VALUES and not chosen:
-        message = f'the target "{column.name}" holds numbers as text'
-        raise PgKerasError(
-            errors.DATATYPE_MISMATCH, message, hint=f"{hint}. For classes, pass task := 'classification'."
+            hint="Choose a column whose values repeat.",
         )
     if max(map(len, counts)) > limits.MAX_LABEL_CHARACTERS:
         message = f'the target "{column.name}" has a label above the limit of {limits.MAX_LABEL_CHARACTERS} characters'

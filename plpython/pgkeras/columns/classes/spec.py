@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Optional
 
 from pgkeras.columns.spec import CLASSIFICATION, MAX_CODES, LabelType, Target, TypeName, listed
@@ -45,6 +45,9 @@ class Classes(Target):
     @property
     def label_type(self) -> LabelType:
         return LabelType(self.type, self.base_type)
+
+    def with_label_type(self, label_type: LabelType) -> Classes:
+        return replace(self, type=label_type.declared, base_type=label_type.base)
 
     def is_sound(self) -> bool:
         return 1 <= self.width <= MAX_CODES

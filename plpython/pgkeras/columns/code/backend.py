@@ -10,7 +10,6 @@ from pgkeras.columns.backend.kinds import Candidate, Report, Verdict
 from pgkeras.columns.category.backend import (
     CategoryKind,
     common_values,
-    do_repeat,
     in_order,
     is_usable,
     least_rows,
@@ -37,13 +36,9 @@ class CodeKind(CategoryKind):
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         column = candidate.column
         kept = list(filter(is_usable, common_values(census)))
-        disguise = None if candidate.choice else texts.disguise(column, census.counts)
-        are_ids = texts.are_digits(census.counts) and do_repeat(census, candidate.rows)
         is_unique = texts.is_nearly_unique(census.distinct, candidate.rows - census.nulls)
-        if len(kept) <= _MOST_ONE_HOT or is_unique or (disguise and not are_ids):
+        if len(kept) <= _MOST_ONE_HOT or is_unique:
             return super().propose(session, candidate, facts, census)
-        if disguise and not (candidate.is_named_like_a_key or texts.are_padded(census.counts)):
-            texts.note_disguise(session, column, disguise)
         has_other = len(kept) < census.distinct + bool(census.nulls)
         note_kept_values(session, column, census, kept)
         return Verdict(Code(column.name, in_order(kept), has_other, reading_of(session, column)))

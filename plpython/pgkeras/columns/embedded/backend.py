@@ -10,7 +10,7 @@ from pgkeras.columns.backend import fields
 from pgkeras.columns.backend.kinds import NO_TEXT, Candidate, FeatureKind, Report, Verdict
 from pgkeras.columns.embedded.spec import Embedded
 from pgkeras.db import encoders
-from pgkeras.db.catalog import Column
+from pgkeras.db.catalog import Column, is_text
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.profile import prose
@@ -21,7 +21,7 @@ class EmbeddedKind(FeatureKind[Embedded]):
     CHOICES = ("encoder",)
 
     def takes(self, candidate: Candidate) -> bool:
-        return candidate.choice is not None and fields.is_text(candidate.column)
+        return candidate.choice is not None and is_text(candidate.column)
 
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         column, encoder = candidate.column, encoders.named(session, candidate.encoder)

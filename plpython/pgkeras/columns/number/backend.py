@@ -29,7 +29,7 @@ class NumberKind(FeatureKind[Number]):
 
     def aggregates(self, candidate: Candidate) -> dict[str, str]:
         number = number_sql(candidate.column)
-        return {"count": f"count({candidate.column.sql})", "low": f"min({number})", "high": f"max({number})"}
+        return {"count": f"count({candidate.column.value_sql})", "low": f"min({number})", "high": f"max({number})"}
 
     def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest | None:
         return CensusRequest(f"{candidate.column.sql}::text", 1) if _may_number_the_rows(candidate, facts) else None

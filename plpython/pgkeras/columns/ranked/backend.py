@@ -48,7 +48,7 @@ class RankedKind(FeatureKind[AnyRanked]):
     def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest | None:
         if not _may_be_ids(candidate, facts):
             return NUMBER_KIND.census(session, candidate, facts)
-        return CensusRequest(f"{candidate.column.sql}::int8::text", limits.MAX_EMBEDDINGS + 1)
+        return CensusRequest(f"{candidate.column.value_sql}::int8::text", limits.MAX_EMBEDDINGS + 1)
 
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         verdict = NUMBER_KIND.propose(session, candidate, facts, census)

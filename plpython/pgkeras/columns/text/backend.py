@@ -16,7 +16,7 @@ from pgkeras.columns.category.backend import KIND as CATEGORY_KIND
 from pgkeras.columns.category.backend import CategoryKind
 from pgkeras.columns.code.backend import KIND as CODE_KIND
 from pgkeras.columns.text.spec import HASHES, MOST_TERMS, Text
-from pgkeras.db.catalog import Column
+from pgkeras.db.catalog import Column, is_text
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.profile import prose
@@ -34,7 +34,7 @@ class TextKind(FeatureKind[Text]):
     CHOICES = ("text",)
 
     def takes(self, candidate: Candidate) -> bool:
-        return fields.is_text(candidate.column)
+        return is_text(candidate.column)
 
     def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest | None:
         return None if candidate.choice else _as_categories(candidate).census(session, candidate, facts)
@@ -42,7 +42,7 @@ class TextKind(FeatureKind[Text]):
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         column = candidate.column
         if not candidate.choice:
-            if not prose.is_prose(column, census, candidate.rows):
+            if not prose.is_prose(census, candidate.rows):
                 return _as_categories(candidate).propose(session, candidate, facts, census)
             if candidate.has_stated_inputs:  # The text's terms would not fit those inputs.
                 verdict = CATEGORY_KIND.propose(session, candidate, facts, census)

@@ -44,7 +44,7 @@ def as_free_text(name: str, value: Any) -> str:
 
 
 def as_number(name: str, value: Any, is_time: bool) -> float:
-    """null becomes NaN."""
+    """Return NaN for a missing value, which is null or NaN."""
     if value is None:
         return math.nan
     try:
@@ -54,7 +54,7 @@ def as_number(name: str, value: Any, is_time: bool) -> float:
     except (TypeError, ValueError, AttributeError):
         expected = "a date such as 2024-01-31 or 2024-01-31T09:30:00Z" if is_time else "a number"
         raise wrong_type(name, expected, value) from None
-    if not math.isfinite(number):
+    if math.isinf(number):
         raise not_finite(name)
     return number
 

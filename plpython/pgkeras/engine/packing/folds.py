@@ -57,7 +57,7 @@ class Dealer:
         """Each fold gets its share of each class. Each method gives an expression for a row's fold."""
         session, steady = self.session, self.source.steady
         digest = hash_sql(session, f"{record_sql(session, encoding, steady, True)} || int8send({self.seed})")
-        order = field_sqls(session, [each for each in encoding.targets if each.IS_CLASS], steady)
+        order = field_sqls(session, encoding, [each for each in encoding.targets if each.IS_CLASS], steady)
         parts = math.ceil(rows / _ROWS_DEALT_AT_ONCE)
         partition = f"PARTITION BY {slice_sql(digest)} % {parts}" if parts > 1 else ""
         window = f"{partition} ORDER BY {', '.join([*order, f'{digest}::uuid'])}"

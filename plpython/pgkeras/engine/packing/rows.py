@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from pgkeras import errors
 from pgkeras.columns.backend.kinds import kind_of
@@ -12,17 +12,32 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
+from pgkeras.sources.readings.backend.expressions import read_column
+from pgkeras.sources.readings.spec import Reading
 from pgkeras.spec.encoding import Encoding
 
 
 def record_sql(session: Session, encoding: Encoding, relation: Relation, with_targets: bool) -> str:
     """Finds each of the model's columns by name, whatever their order and whichever others there are."""
-    return joined_fields(field_sqls(session, encoding.parts if with_targets else encoding.features, relation))
+    return joined_fields(field_sqls(session, encoding, encoding.parts if with_targets else encoding.features, relation))
 
 
-def field_sqls(session: Session, parts: Sequence[Part], relation: Relation) -> list[str]:
-    columns = catalog.columns(session, relation)
-    return [kind_of(part).field_sql(session, part, _column_for(part, columns, relation)) for part in parts]
+def field_sqls(session: Session, encoding: Encoding, parts: Sequence[Part], relation: Relation) -> list[str]:
+    columns = part_columns(session, encoding, parts, relation)
+    return [kind_of(part).field_sql(session, part, column) for part, column in zip(parts, columns)]
+
+
+def part_columns(session: Session, encoding: Encoding, parts: Sequence[Part], relation: Relation) -> list[Column]:
+    """Return the column of each of the model's parts, with its reading applied."""
+    columns = {column.name: column for column in catalog.columns(session, relation)}
+    found = [_column_for(session, part, encoding.reading_of(part), columns, relation) for part in parts]
+    for part, column in zip(parts, found):
+        kind_of(part).check_type(part, column, relation)
+    return found
+
+
+def target_column(session: Session, encoding: Encoding, relation: Relation) -> Column:
+    return part_columns(session, encoding, encoding.targets[:1], relation)[0]
 
 
 def record_bytes(encoding: Encoding) -> int:
@@ -30,15 +45,30 @@ def record_bytes(encoding: Encoding) -> int:
     return sum(part.row_bytes for part in encoding.parts)
 
 
-def _column_for(part: Part, columns: Sequence[Column], relation: Relation) -> Column:
-    column = next((column for column in columns if column.name == part.name), None)
-    if column is None:
-        raise catalog.missing_column(columns, part.name, relation, "The model was trained with it.")
-    if not column.readable:
-        message = f'permission denied for column "{column.name}" of table {relation}'
+def _column_for(
+    session: Session, part: Part, reading: Reading | None, columns: Mapping[str, Column], relation: Relation
+) -> Column:
+    """A column with the name of a derived part, such as "order.total", holds that part's values."""
+    if reading is None or (part.name != reading.column and part.name in columns):
+        return _readable(part.name, columns, relation)
+    stored, *_ = [_readable(name, columns, relation) for name in reading.columns]
+    column = read_column(session, reading, columns)
+    if column is None and part.name != reading.column:
+        raise PgKerasError(
+            errors.DATATYPE_MISMATCH,
+            f'column "{stored.name}" of {relation} has type {stored.type_sql}, which does not hold "{part.name}"',
+            hint="Give it the type that it had in training, in a view.",
+        )
+    return column or stored
+
+
+def _readable(name: str, columns: Mapping[str, Column], relation: Relation) -> Column:
+    if name not in columns:
+        raise catalog.missing_column([*columns.values()], name, relation, "The model was trained with it.")
+    if not columns[name].readable:
+        message = f'permission denied for column "{name}" of table {relation}'
         raise PgKerasError(errors.INSUFFICIENT_PRIVILEGE, message, "The model was trained with it.")
-    kind_of(part).check_type(part, column, relation)
-    return column
+    return columns[name]
 
 
 def joined_fields(fields: Sequence[str]) -> str:

@@ -30,7 +30,7 @@ class Lengths(NamedTuple):
     """Few values are longer."""
 
 
-def is_prose(column: Column, census: Census, rows: int) -> bool:
+def is_prose(census: Census, rows: int) -> bool:
     """Phrases that repeat, such as the titles of films, are categories. So are a few sentences."""
     values = [value for value in census.counts if value and value.strip()]
     present = rows - sum(count for value, count in census.counts.items() if not (value and value.strip()))
@@ -38,7 +38,7 @@ def is_prose(column: Column, census: Census, rows: int) -> bool:
         return False
     words = sum(len(_WORD.findall(value)) for value in values) / len(values)
     least = _PHRASE_WORDS if census.distinct > present / 5 else _SENTENCE_WORDS
-    return words >= least and texts.disguise(column, values) is None
+    return words >= least
 
 
 def measure_lengths(session: Session, source: Source, column: Column) -> Lengths:

@@ -25,7 +25,7 @@ class Source:
     @property
     def labelled(self) -> str:
         """The FROM and WHERE clauses of the rows that have a target."""
-        return f"FROM {self.steady.sql} WHERE {self.target.sql} IS NOT NULL"
+        return f"FROM {self.steady.sql} WHERE {self.target.value_sql} IS NOT NULL"
 
 
 @contextmanager

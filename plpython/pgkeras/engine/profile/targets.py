@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from pgkeras import errors
 from pgkeras.db.catalog import Column
-from pgkeras.db.names import Relation, identifier
+from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 
 
-def count_rows(session: Session, relation: Relation, steady: Relation, name: str) -> int:
-    """The rows of `steady`, known to the user as `relation`, that have the target `name`. There must be some."""
-    row = session.rows(f"SELECT count(*) AS total, count({identifier(name)}) AS labelled FROM {steady.sql}")[0]
+def count_rows(session: Session, relation: Relation, steady: Relation, target: Column) -> int:
+    """Count the rows of `steady`, known to the user as `relation`, that have a target. There must be some."""
+    name = target.name
+    row = session.rows(f"SELECT count(*) AS total, count({target.value_sql}) AS labelled FROM {steady.sql}")[0]
     if row["total"] == 0:
         raise errors.empty_table(relation)
     if row["labelled"] == 0:

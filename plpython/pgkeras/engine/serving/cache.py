@@ -15,6 +15,7 @@ from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.protocol import PART_BYTES
+from pgkeras.sources.readings.backend.one_row import RowReadings
 from pgkeras.spec import records
 
 _MAX_CACHED_BYTES = 32 * 1024**2
@@ -49,6 +50,11 @@ class Served:
     @functools.cached_property
     def encoding_json(self) -> str:
         return self.model.encoding_json or records.to_json(self.model.encoding)
+
+    @functools.cached_property
+    def readings(self) -> RowReadings:
+        encoding = self.model.encoding
+        return RowReadings([reading for reading in map(encoding.reading_of, encoding.features) if reading])
 
     @functools.cached_property
     def memory_bytes(self) -> int:

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from pgkeras.columns.backend.kinds import kind_of
 from pgkeras.columns.label_set.spec import LabelSet
 from pgkeras.db import citus
-from pgkeras.db.names import Relation, identifier
+from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
-from pgkeras.engine.packing.rows import field_sqls, joined_fields
+from pgkeras.engine.packing.rows import joined_fields, part_columns
 from pgkeras.spec.encoding import Encoding
 
 _VERDICTS = (("drifted", 0.25), ("shifted", 0.1))
@@ -69,8 +70,8 @@ def with_null_flags(encoding: Encoding) -> Encoding:
 def records_sql(session: Session, encoding: Encoding, source: Relation) -> str:
     """A query with the columns record and id."""
     fields, flags = [], []
-    for feature, field in zip(encoding.features, field_sqls(session, encoding.features, source)):
-        is_null = f"{identifier(feature.name)} IS NULL"
+    for feature, column in zip(encoding.features, part_columns(session, encoding, encoding.features, source)):
+        field, is_null = kind_of(feature).field_sql(session, feature, column), f"{column.value_sql} IS NULL"
         if feature.IS_ARRAY:  # An array's usual field refuses NULL.
             field = f"CASE WHEN {is_null} THEN decode(repeat('00', {4 * feature.width}), 'hex') ELSE {field} END"
         fields.append(field)

@@ -7,6 +7,7 @@ import math
 from pgkeras.db.names import Relation
 from pgkeras.engine.driver.passes import derived_seed
 from pgkeras.engine.packing.pack import dealt_buffers, split_by_hash
+from pgkeras.engine.packing.rows import target_column
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving.scoring import Scorer
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
@@ -23,7 +24,7 @@ def loss_rises(applied: Scorer, source: Relation, seed: int, repeats: int) -> li
     """Return the rise in the mean loss for each feature and repeat. The rows' physical order has no effect."""
     session, encoding = applied.cluster.session, applied.model.encoding
     records = applied.labelled_records(source)
-    rows = count_rows(session, source, source, encoding.targets[0].name)
+    rows = count_rows(session, source, source, target_column(session, encoding, source))
     buffers = math.ceil(rows / max(applied.buffer_rows, _LEAST_BUFFER_ROWS))
     dealt = dealt_buffers(split_by_hash(session, records, seed, 0), 1, buffers)
     query = f"SELECT n AS bucket, buffer FROM ({dealt}) dealt_buffers"

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pgkeras.db import citus, hashing, models, pinning, store
 from pgkeras.db.dialect import dialect, engine_settings
 from pgkeras.db.models import StoredModel
-from pgkeras.db.names import Relation, identifier
+from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import Cluster, cluster_job
 from pgkeras.engine.driver.parallelism import threads_for
 from pgkeras.engine.driver.passes import summarise
 from pgkeras.engine.packing.pack import grouping_by_sort, rows_per_buffer
-from pgkeras.engine.packing.rows import record_sql
+from pgkeras.engine.packing.rows import part_columns, record_sql, target_column
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving import cache
 from pgkeras.engine.serving.answers import numbers_in_row
@@ -53,7 +53,7 @@ class Scorer:
         scores = self.evaluate_buffers(buffers, "records")
         session = self.cluster.session
         if not (scores.rows and dialect(session).may_stream(session, source)):
-            count_rows(session, source, source, self.model.encoding.targets[0].name)
+            count_rows(session, source, source, target_column(session, self.model.encoding, source))
         return scores
 
     def labelled_records(self, source: Relation) -> str:
@@ -61,7 +61,8 @@ class Scorer:
         require_target(self.model)
         encoding = self.model.encoding
         record = record_sql(self.cluster.session, encoding, source, with_targets=True)
-        labelled = " AND ".join(f"{identifier(target.name)} IS NOT NULL" for target in encoding.targets)
+        targets = part_columns(self.cluster.session, encoding, encoding.targets, source)
+        labelled = " AND ".join(f"{target.value_sql} IS NOT NULL" for target in targets)
         rows = citus.rows_here(self.cluster.session, source, record)
         return f"SELECT {record} AS record, 0 AS id FROM {rows} WHERE {labelled}"
 

@@ -6,20 +6,19 @@ from collections.abc import Sequence
 
 from pgkeras.columns.backend.kinds import kind_of
 from pgkeras.columns.spec import Part
-from pgkeras.db import catalog
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
+from pgkeras.engine.packing.rows import part_columns
+from pgkeras.spec.encoding import Encoding
 
 _SAMPLE_ROWS = 1000
 
 
-def note_unseen_categories(session: Session, parts: Sequence[Part], relation: Relation) -> None:
+def note_unseen_categories(session: Session, encoding: Encoding, parts: Sequence[Part], relation: Relation) -> None:
     """Looks at the first rows only, so that a large table is still read once."""
-    columns = catalog.columns(session, relation)
     unseen_texts = {}
-    for part in parts:
-        column = catalog.pick(columns, part.name, relation)
+    for part, column in zip(parts, part_columns(session, encoding, parts, relation)):
         if condition := kind_of(part).unseen_sql(part, column):
             unseen_texts[part.name] = f'CASE WHEN {condition} THEN substr({column.sql}::text, 1, 60) COLLATE "C" END'
     if not unseen_texts or dialect(session).may_stream(session, relation):

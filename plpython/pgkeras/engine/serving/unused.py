@@ -26,8 +26,8 @@ def as_nulls(session: Session, model: str | None, row_type: int) -> str | None:
         return None
     unused = {row["attname"] for row in session.rows(_COLUMNS, row_type, keep_plan=True)}
     if unused:
-        entry = cache.served(session, names.existing(session, model, "model"))
-        unused -= {feature.name for feature in entry.model.encoding.features}
+        encoding = cache.served(session, names.existing(session, model, "model")).model.encoding
+        unused -= {*encoding.columns_of(encoding.features), *(feature.name for feature in encoding.features)}
     if unused:
         return json.dumps(dict.fromkeys(unused), ensure_ascii=False)
     if len(_with_none) >= _MAX_REMEMBERED:

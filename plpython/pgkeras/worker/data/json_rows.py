@@ -55,7 +55,7 @@ class RowReader:
         row = dict.fromkeys(members)
         for name in members.keys() & self._names:
             try:
-                row[name] = json_values.parse(members[name])
+                row[name] = None if members[name].strip() == b"NaN" else json_values.parse(members[name])
             except PgKerasError as error:
                 error.hint = f'The fault is in the column "{name}".'
                 raise

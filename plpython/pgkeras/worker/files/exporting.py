@@ -42,7 +42,7 @@ def export_file(weights: Payload, architecture: Architecture, manifest: JsonObje
     compatibility.for_older_keras(config)
     target = encoding.targets[0]
     guide = {
-        "inputs": [portable.input_guide(*each) for each in zip(encoding.features, names, strict=True)],
+        "inputs": [portable.input_guide(encoding, *each) for each in zip(encoding.features, names, strict=True)],
         "labels": target.texts or None,
     }
     return archive.write_archive(

@@ -19,9 +19,11 @@ def raw_input(feature: Feature, name: str) -> Tensor:
     return keras.Input(guide.get("shape", (1,)), dtype=guide["dtype"], name=name)
 
 
-def input_guide(feature: Feature, name: str) -> dict[str, Any]:
+def input_guide(encoding: Encoding, feature: Feature, name: str) -> dict[str, Any]:
     """Describe how a user of plain Keras feeds one column."""
-    return {"name": name, "column": feature.name, **feature_codec(feature).export_guide}
+    guide = {"name": name, "column": feature.name, **feature_codec(feature).export_guide}
+    reading = encoding.reading_of(feature)
+    return {**guide, "reading": reading.details} if reading and reading.details else guide
 
 
 def encoder(encoding: Encoding, ports: Sequence[Tensor], name: str) -> keras.Model:

@@ -49,7 +49,7 @@ class AnomalyTrainer(SupervisedTrainer):
         return replace(source, relation=self.relation)
 
     def target_profile(self, source: Source) -> TargetProfile:
-        rows = count_rows(self.session, source.relation, source.steady, source.target.name)
+        rows = count_rows(self.session, source.relation, source.steady, source.target)
         profile = KIND.profile_again(self.session, source, Anomaly(source.target.name), rows)
         self.session.notice(f"anomaly detection, with {plural(rows, 'row')}")
         return profile

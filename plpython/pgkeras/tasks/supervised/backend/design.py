@@ -59,7 +59,7 @@ def new_design(
             column,
             source,
             profile.rows,
-            named=options.features is not None or column.name in asked_for,
+            named=(options.features is not None and column.name not in selection.pieces) or column.name in asked_for,
             choice=selection.choices.get(column.name),
             for_ensemble=for_ensemble,
             peers=len(columns),

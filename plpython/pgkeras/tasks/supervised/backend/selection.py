@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pgkeras.columns.backend.choosing import choices, is_taken
@@ -14,6 +14,7 @@ from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.engine.profile.source import Source
 from pgkeras.errors import INVALID_PARAMETER, UNDEFINED_COLUMN, PgKerasError, did_you_mean, excerpt
+from pgkeras.sources.readings.backend.finding import WORDS, may_be_read
 from pgkeras.tasks.supervised.backend.options import Options
 
 _ENCODER = "encoder"
@@ -32,11 +33,15 @@ class Selection:
     """This maps a column to the name of the encoder that the argument `encoding` chose for it."""
     shows_any_null: bool = False
     """Whether the network must be able to tell a NULL, even in a column that has none."""
+    pieces: Collection[str] = ()
+    """These columns are pieces of others, such as the keys of a JSON column. Naming the whole does not ask for each."""
 
     def worth_copying(self, relation: Relation) -> list[Column]:
-        """Return the columns to copy. A type that no kind reads, such as json, may be large and is left out."""
+        """Return the columns to copy. A type that no kind reads, such as bytea, may be large and is left out."""
         source = Source(relation, relation, self.target)
-        return [each for each in self.columns if is_taken(each, source, self.choices.get(each.name))]
+        return [
+            each for each in self.columns if may_be_read(each) or is_taken(each, source, self.choices.get(each.name))
+        ]
 
 
 def select_columns(session: Session, options: Options, relation: Relation, target: Column | None = None) -> Selection:
@@ -59,13 +64,13 @@ def select_columns(session: Session, options: Options, relation: Relation, targe
     chosen, encoders = {}, {}
     for name, (choice, encoder) in _parse_encoding(options.encoding).items():
         column = catalog.pick(columns, name, relation)
-        if column == target and choice != "number":
+        if column == target and choice not in ("number", *WORDS):
             message = f'the target "{target.name}" cannot have the encoding "{choice}"'
             raise PgKerasError(INVALID_PARAMETER, message, hint="The argument task chooses classes or regression.")
         if column == target and options.stated_task == CLASSIFICATION:
-            message = f'the target "{target.name}" cannot have the encoding "number" in a classification'
+            message = f'the target "{target.name}" cannot have the encoding "{choice}" in a classification'
             raise PgKerasError(INVALID_PARAMETER, message, hint="Leave out either it or task.")
-        if column != target and column not in offered:
+        if column != target and column not in offered and choice not in WORDS:
             raise PgKerasError(
                 INVALID_PARAMETER, f'encoding names "{column.name}", which features or exclude leaves out'
             )
@@ -96,11 +101,12 @@ def _parse_choice(column: str, value: object) -> tuple[str, str | None]:
     if word is None:
         detail = f'The value for column "{excerpt(column)}" is neither a word nor {{"encoder": name}}.'
         raise PgKerasError(INVALID_PARAMETER, _NOT_WORDS, detail, _ENCODING_HINT)
-    if word not in choices():
+    words = [*choices(), *WORDS]
+    if word not in words:
         raise PgKerasError(
             INVALID_PARAMETER,
             f'unknown encoding "{excerpt(word)}" for column "{excerpt(column)}"',
-            f"The encodings are: {', '.join(choices())}.",
-            did_you_mean(word, choices()) or _ENCODING_HINT,
+            f"The encodings are: {', '.join(words)}.",
+            did_you_mean(word, words) or _ENCODING_HINT,
         )
     return word, None

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from pgkeras.columns.backend.kinds import is_named_like_a_key, target_kind_of
 from pgkeras.db.catalog import Column
-from pgkeras.db.names import Relation, identifier
+from pgkeras.db.names import Relation
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.streaming import stream, waves
 from pgkeras.engine.packing.holdout import held_out_sql
 from pgkeras.engine.packing.pack import TRAINING, VALIDATION, Packed
-from pgkeras.engine.packing.rows import field_sqls, joined_fields, record_sql
+from pgkeras.engine.packing.rows import field_sqls, joined_fields, record_sql, target_column
 from pgkeras.engine.packing.strata import StratifiedSplit
 from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.targets import count_rows, plural
@@ -49,10 +49,11 @@ def pack_source(cluster: Cluster, packed: Packed, plan: Plan, source: Source, by
     return is_grouped
 
 
-def pack_validation_table(packed: Packed, plan: Plan, table: Relation, target: str) -> None:
+def pack_validation_table(packed: Packed, plan: Plan, table: Relation) -> None:
     record = record_sql(packed.session, plan.design.encoding, table, with_targets=True)
+    target = target_column(packed.session, plan.design.encoding, table)
     rows = count_rows(packed.session, table, table, target)
-    records = f"SELECT {record} AS record FROM {table.sql} WHERE {identifier(target)} IS NOT NULL"
+    records = f"SELECT {record} AS record FROM {table.sql} WHERE {target.value_sql} IS NOT NULL"
     packed.add_records(records, rows, plan.buffer_rows, plan.seed, 1)
 
 
@@ -68,7 +69,7 @@ def _pack_at_random(cluster: Cluster, packed: Packed, plan: Plan, source: Source
     if key is None:
         return False
     features = [design.encoding.features[number] for number in key.features]
-    group = joined_fields(field_sqls(session, features, source.steady))
+    group = joined_fields(field_sqls(session, design.encoding, features, source.steady))
     packed.clear(TRAINING, VALIDATION)
     packed.add_hashed(replace(split, group=group).rows(), design.rows, plan.buffer_rows)
     same = f'"{features[0].name}"' if len(features) == 1 else "features"

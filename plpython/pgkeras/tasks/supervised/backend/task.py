@@ -14,7 +14,7 @@ from pgkeras.engine.profile.targets import note_unknown_labels
 from pgkeras.engine.serving.scoring import scorer
 from pgkeras.engine.serving.unseen import note_unseen_categories
 from pgkeras.sources.source import open_source
-from pgkeras.spec.encoding import shape_text
+from pgkeras.spec.encoding import Encoding, shape_text
 from pgkeras.spec.messages.passes import Scores
 from pgkeras.spec.messages.tools import DescribeLayers
 from pgkeras.tasks.backend import Task
@@ -37,9 +37,9 @@ class SupervisedTask(Task):
         with cluster_job(session) as cluster:
             layers = cluster.ask_here(DescribeLayers(model.architecture)).rows
         return [
-            *(_column("feature", feature) for feature in model.encoding.features),
+            *(_column("feature", feature, model.encoding) for feature in model.encoding.features),
             *({"part": "layer", **layer} for layer in layers),
-            *(_column("target", target) for target in model.encoding.targets),
+            *(_column("target", target, model.encoding) for target in model.encoding.targets),
         ]
 
 
@@ -47,18 +47,19 @@ def scores_on(session: Session, model: StoredModel, source: str | None) -> Score
     relation = open_source(session, source)
     with scorer(session, model) as applied:
         scores = applied.evaluate(relation)
-    note_unseen_categories(session, model.encoding.parts, relation)
+    note_unseen_categories(session, model.encoding, model.encoding.parts, relation)
     note_unknown_labels(session, scores.unknown_rows, "row")
     return scores
 
 
-def _column(role: str, part: Part) -> Row:
+def _column(role: str, part: Part, encoding: Encoding) -> Row:
+    reading = encoding.reading_of(part)
     return {
         "part": role,
         "name": part.name,
         "type": part.shown_type,
         "shape": shape_text(part.row_shape),
-        "details": part.details,
+        "details": "; ".join(filter(None, [reading.details if reading else None, part.details])) or None,
     }
 
 

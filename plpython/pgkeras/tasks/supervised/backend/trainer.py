@@ -28,7 +28,7 @@ from pgkeras.engine.profile.source import Source, steady_source
 from pgkeras.sources.source import open_source
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.profiling import Profiled
-from pgkeras.tasks.supervised.backend import pooling, splitting, trials, warm_start
+from pgkeras.tasks.supervised.backend import pooling, reading, splitting, trials, warm_start
 from pgkeras.tasks.supervised.backend.class_weights import SKEWED_PROBABILITIES
 from pgkeras.tasks.supervised.backend.defaults import Stop
 from pgkeras.tasks.supervised.backend.design import new_design, target_profile, with_scales
@@ -73,15 +73,18 @@ class SupervisedTrainer(Trainer):
         self._by = options.validation_column(catalog.columns(session, relation), relation, selection.target)
         cluster.open(likely_shard_count(session, options.shards, relation), threads=threads)  # Workers import Keras.
         columns = selection.columns if previous else selection.worth_copying(relation)
-        self._source = source = self.steady_source(
-            [*dict.fromkeys([*columns, *filter(None, [self._by])])], until_packed
-        )
+        columns = [*dict.fromkeys([*columns, *filter(None, [self._by])])]
+        source = self.steady_source(columns, until_packed)
+        read = until_packed.enter_context(reading.read(session, options, source, selection, columns, previous))
+        self._source, self.selection, self._by = read.source, read.selection, read.column(self._by)
+        source, selection = read.source, read.selection
         if previous:
             design = warm_start.resumed_design(session, options, source, previous)
             self._plan = make_plan(cluster, options, design, warm_start.previous_seed(session, previous), self.STOP)
             self._learner = warm_start.resumed_learner(session, previous, design.recipe)
         else:
             design = new_design(session, options, source, selection, self.target_profile(source))
+            design = replace(design, encoding=read.completed(design.encoding))
             self._plan = make_plan(cluster, options, design, None, self.STOP)
             self._learner = Learner(design.network, design.recipe)
         self._learner.is_brief = self._plan.is_brief
@@ -98,7 +101,7 @@ class SupervisedTrainer(Trainer):
                 self._driver.enrol(self._learner)  # A faulty network should fail before a slow packing.
         self._held_out_groups = splitting.pack_source(self._cluster, packed, plan, self._source, self._by)
         if self._validation:
-            splitting.pack_validation_table(packed, plan, self._validation, self._source.target.name)
+            splitting.pack_validation_table(packed, plan, self._validation)
 
     def measure(self) -> None:
         embed_buffers(self._driver.packed, self._plan.design.encoding)

@@ -48,7 +48,7 @@ def previous_model(session: Session, options: Options, selection: Selection) -> 
         if model.training.epochs:
             raise _unchangeable(f'a warm start cannot change the target from "{known.name}" to "{target.name}"')
         known.name = target.name  # An imported model has not met a table yet.
-    used = [feature.name for feature in model.encoding.features]
+    used = model.encoding.columns_of(model.encoding.features)
     offered = [column.name for column in selection.columns]
     if (options.features is not None and set(used) != set(offered)) or set(used).intersection(options.exclude or []):
         raise _unchangeable(f"a warm start cannot change the features, which are: {', '.join(used)}")
@@ -63,7 +63,8 @@ def previous_model(session: Session, options: Options, selection: Selection) -> 
 def model_columns(session: Session, model: StoredModel, relation: Relation, selection: Selection) -> Selection:
     """Select the model's features, which must all be there with types that it can read."""
     record_sql(session, model.encoding, relation, with_targets=True)
-    used = {feature.name for feature in model.encoding.features}
+    features = model.encoding.features
+    used = {*model.encoding.columns_of(features), *(feature.name for feature in features)}
     return replace(selection, columns=[column for column in catalog.columns(session, relation) if column.name in used])
 
 
@@ -86,7 +87,7 @@ def with_earlier_split(options: Options, earlier: Row) -> Options:
 
 def resumed_design(session: Session, options: Options, source: Source, model: StoredModel) -> Design:
     (target,) = model.encoding.targets
-    rows = count_rows(session, source.relation, source.steady, target.name)
+    rows = count_rows(session, source.relation, source.steady, source.target)
     profile = target_kind_of(target).profile_again(session, source, target, rows)
     if profile.new_labels:
         listed = ", ".join(profile.new_labels[:10])

@@ -1,0 +1,46 @@
+"""Finding the keys of a json or jsonb column that are worth a feature each."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pgkeras.db.catalog import Column
+from pgkeras.db.names import Relation
+from pgkeras.db.session import Session
+
+_MOST_DEPTH = 8
+_MOST_KEYS = 200
+_LEAST_ROWS = 2
+
+
+class Key(NamedTuple):
+    path: list[str]
+    is_number: bool
+    """Whether every value at the path is a JSON number or null."""
+
+
+def common_keys(session: Session, table: Relation, column: Column) -> list[Key]:
+    """Return the paths to numbers, strings and booleans, in their order by code point. Each depth takes one scan."""
+    level = f"SELECT ARRAY[]::text[] AS path, {column.sql}::jsonb AS value FROM {table.sql}"
+    found = []
+    for _ in range(_MOST_DEPTH):
+        counted = session.rows(
+            f"""SELECT * FROM (
+                    SELECT path, bool_or(type = 'object') AS nests, bool_or(type IN ('string', 'boolean')) AS worded,
+                           count(CASE WHEN type IN ('number', 'string', 'boolean') THEN 1 END) AS scalars,
+                           count(*) AS total
+                    FROM (SELECT path, jsonb_typeof(value) AS type FROM ({level}) members) types GROUP BY path
+                ) paths WHERE total >= {_LEAST_ROWS}
+                ORDER BY total DESC, convert_to(array_to_string(path, chr(1)), 'UTF8') LIMIT {2 * _MOST_KEYS}"""
+        )
+        found += [row for row in counted if row["scalars"] >= _LEAST_ROWS]
+        if not any(row["nests"] for row in counted):
+            break
+        level = f"""SELECT path || (member).key AS path, (member).value FROM (
+                SELECT path, jsonb_each(value) AS member FROM ({level}) above
+                WHERE jsonb_typeof(value) = 'object' OFFSET 0
+            ) below"""
+    found.sort(key=lambda row: (-row["scalars"], row["path"]))
+    if len(found) > _MOST_KEYS:
+        session.notice(f'column "{column.name}" has over {_MOST_KEYS} keys; only the commonest {_MOST_KEYS} are used')
+    return sorted(Key(row["path"], not row["worded"]) for row in found[:_MOST_KEYS])

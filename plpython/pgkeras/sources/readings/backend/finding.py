@@ -1,0 +1,148 @@
+"""Choosing the readings of a table's columns, from their types and from all of their values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from pgkeras.db import catalog
+from pgkeras.db.catalog import Column
+from pgkeras.db.names import Relation
+from pgkeras.db.session import Session
+from pgkeras.db.spelling import number_sql
+from pgkeras.engine.profile import survey
+from pgkeras.engine.profile.source import Source
+from pgkeras.engine.profile.targets import plural
+from pgkeras.sources.readings import spec
+from pgkeras.sources.readings.backend import documents, names, texts
+from pgkeras.sources.readings.backend.expressions import DURATION_TYPES, JSON_TYPES, computed, text_at_sql
+from pgkeras.sources.readings.backend.texts import Finding
+from pgkeras.sources.readings.spec import Format, Reading
+
+WORDS = tuple(texts.EXAMPLES)
+"""These words of the argument `encoding` choose a format."""
+
+_READ_WORDS = (None, "number", "raw", *WORDS)
+_EPOCH_TYPES = ("int4", "int8", "float8", "numeric")
+_SAMPLE_ROWS = 100
+_MOST_NAME_BYTES = 63
+
+
+@dataclass(frozen=True)
+class Found:
+    reading: Reading
+    text: Finding | None = None
+    """These are the facts about the values, if they are written as text."""
+
+
+def may_be_read(column: Column) -> bool:
+    """Return whether the column's type can become another through a reading."""
+    types = ("money", "point", *DURATION_TYPES, *JSON_TYPES)
+    return catalog.is_text(column) or (column.base in types and not column.is_array)
+
+
+def find_reading(session: Session, table: Relation, column: Column, word: str | None = None) -> Reading | None:
+    """Return the reading of a column that holds one value, if it has one. `expressions.read_column` gives its SQL."""
+    found = find_readings(session, table, [column], {column.name: word} if word else {})
+    return next((each.reading for each in found if each.reading.name == column.name), None)
+
+
+def find_readings(
+    session: Session, table: Relation, columns: Sequence[Column], words: Mapping[str, str]
+) -> list[Found]:
+    """Return the readings in the order of the columns. `words` has the columns' words in the argument `encoding`."""
+    taken = {*catalog.column_names(session, table)}
+    drafts: dict[str, Reading] = {}
+    values: list[Column] = []
+    for column in columns:
+        if column.readable and not column.is_array and words.get(column.name) in _READ_WORDS:
+            for draft, value in _drafts(session, table, column, taken):
+                drafts[draft.name] = draft
+                values += [value] if value else []
+
+    are_texts = [each for each in values if catalog.is_text(each)]
+    numbers = [each for each in values if each.base in _EPOCH_TYPES and drafts[each.name].column not in words]
+    wanted = {each.name: {"holds": texts.may_hold_values_sql(each)} for each in are_texts}
+    for each in _may_be_epochs(session, table, numbers):
+        number = f"CASE WHEN {number_sql(each)} NOT IN (0, -1) THEN {number_sql(each)} END"
+        wanted[each.name] = {"low": f"min({number})", "high": f"max({number})", "rows": f"count({number})"}
+    every_row = Source(table, table, computed("", "int4", "1"))
+    facts = survey.aggregate(session, every_row, wanted)
+
+    found = {name: Found(draft) for name, draft in drafts.items()}
+    for value in values:
+        draft, known = drafts[value.name], facts.get(value.name, {})
+        word = words.get(draft.column)
+        if known.get("holds") and (text := texts.find_format(session, table, value, word, draft.column)):
+            found[value.name] = Found(_from_text(draft, text, word), text)
+        elif known.get("rows") and (unit := names.epoch_unit(value.name, known["low"], known["high"], known["rows"])):
+            found[value.name] = Found(replace(draft, format=spec.Epoch(unit)))
+        elif value.expression is None:
+            del found[value.name]
+    return list(found.values())
+
+
+def note_readings(session: Session, found: Sequence[Found]) -> None:
+    """Tell the user of the readings that the values decided, since the types do not show them."""
+    notes = []
+    for each in found:
+        if each.text or isinstance(each.reading.format, spec.Epoch):
+            strays = each.text.strays if each.text else 0
+            unreadable = f" ({plural(strays, 'other value')} taken as missing)" if strays else ""
+            notes.append(f'"{each.reading.name}" as {each.reading.format.details}{unreadable}')
+    if notes:
+        session.notice(f"read {'; '.join(notes)}")
+
+
+def unused_name(name: str, taken: set[str]) -> str:
+    """Return a name that SQL can give a new column, and add it to `taken`."""
+    number, unused = 1, name
+    while unused in taken or len(unused.encode()) > _MOST_NAME_BYTES:
+        number += 1
+        unused = f"{name.encode()[: _MOST_NAME_BYTES - 6].decode(errors='ignore')} {number}"
+    taken.add(unused)
+    return unused
+
+
+def _drafts(
+    session: Session, table: Relation, column: Column, taken: set[str]
+) -> Iterator[tuple[Reading, Column | None]]:
+    """Yield the readings that the type gives. One that the values may overrule comes with a column of those values."""
+    name = column.name
+    if column.base in JSON_TYPES:
+        for key in documents.common_keys(session, table, column):
+            part, text = unused_name(".".join([name, *key.path]), taken), text_at_sql(f"{column.sql}::jsonb", key.path)
+            if key.is_number:
+                number = f"CASE WHEN {text} ~ '^-?[0-9]' THEN {text}::float8 END"
+                yield Reading(part, name, spec.Numeral(), key.path, is_lenient=True), computed(part, "float8", number)
+            else:
+                yield Reading(part, name, spec.Verbatim(), key.path), computed(part, "text", text)
+    elif column.base == "point":
+        for written in spec.Coordinate("x"), spec.Coordinate("y"):
+            yield Reading(unused_name(f"{name}.{written.axis}", taken), name, written), None
+    elif column.base == "money":
+        yield Reading(name, name, spec.Money()), None
+    elif column.base in DURATION_TYPES:
+        yield Reading(name, name, spec.Duration("interval" if column.base == "interval" else "time")), None
+    elif column.kind == "time":
+        yield Reading(name, name, spec.Moment(has_zone=column.base == "timestamptz")), None
+    else:
+        yield Reading(name, name, spec.Verbatim()), column
+
+
+def _from_text(draft: Reading, text: Finding, word: str | None) -> Reading:
+    written: Format = text.format
+    if written == spec.Numeral() and word is None:
+        unit = names.epoch_unit(draft.name, text.low, text.high, text.rows)
+        written = spec.Epoch(unit) if unit else written
+    return replace(draft, format=written, is_lenient=text.strays > 0)
+
+
+def _may_be_epochs(session: Session, table: Relation, numbers: Sequence[Column]) -> list[Column]:
+    """One value outside the range rules a column out, so the first rows spare most tables a scan."""
+    if not numbers:
+        return []
+    listed = ", ".join(f"{number_sql(each)} AS value{place}" for place, each in enumerate(numbers))
+    rows = session.rows(f"SELECT {listed} FROM {table.sql} LIMIT {_SAMPLE_ROWS}")
+    samples = ({row[f"value{place}"] for row in rows} - {None, 0, -1} for place in range(len(numbers)))
+    return [each for each, seen in zip(numbers, samples) if not seen or names.possible_epoch_unit(min(seen), max(seen))]

@@ -1,0 +1,95 @@
+"""Applying a model's readings to one row that was given as JSON."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pgkeras import errors
+from pgkeras.db import pinning
+from pgkeras.db.names import literal
+from pgkeras.db.session import Session
+from pgkeras.errors import PgKerasError
+from pgkeras.sources.readings.spec import Reading
+
+
+class Deferred(NamedTuple):
+    """Python can run no query on Greenplum's coordinator while another runs, but PL/pgSQL can run one without tables.
+
+    So `_pgkeras_answer` runs this one, and calls again with its result, a zero byte and the row.
+    """
+
+    query: str
+    marker: bytes = b""
+
+
+class RowReadings:
+    """A row whose values already have their proper types costs no query."""
+
+    def __init__(self, readings: Sequence[Reading]) -> None:
+        self._readings = readings
+        self._select_list: str | None = None
+
+    def applied(self, session: Session, text: bytes) -> bytes | Deferred:
+        """Return the row with each reading's value at its end. Of two equal keys, a worker takes the last."""
+        result, _, text = text.rpartition(b"\0")
+        text, row = _as_object(text)
+        pending = {number: each for number, each in enumerate(self._readings) if row and _is_pending(each, row)}
+        if not pending:
+            return text
+        given = {name: _finite(row[name]) for reading in pending.values() for name in reading.columns}
+        document = json.dumps(given, ensure_ascii=False).encode(errors="replace").decode()
+        if result:
+            values = json.loads(result)
+        elif pinning.may_query():
+            (values,) = session.rows(self._query(session, "$1"), document, keep_plan=True)
+        else:
+            return Deferred(self._query(session, literal(document)))
+        members = {reading.name: _finite(values[f"value{number}"]) for number, reading in pending.items()}
+        return text.rstrip()[:-1] + b"," + json.dumps(members)[1:].encode()
+
+    def _query(self, session: Session, document: str) -> str:
+        if self._select_list is None:
+            from pgkeras.sources.readings.backend.expressions import row_sql  # A late import saves memory.
+
+            values = []
+            for number, reading in enumerate(self._readings):
+                value = row_sql(session, reading, "given")
+                if reading.format.base.startswith("timestamp"):  # JSON's spelling does not depend on DateStyle.
+                    value = f"to_json({value}) #>> '{{}}'"
+                values.append(f"{value} AS value{number}")
+            self._select_list = ", ".join(values)
+        return f"SELECT {self._select_list} FROM (SELECT {document}::jsonb AS given OFFSET 0) one_row"
+
+
+def _as_object(text: bytes) -> tuple[bytes, dict[str, Any]]:
+    """Return the text and the members of a JSON object. The worker reports any other input."""
+    try:
+        row = json.loads(text.decode(errors="replace"))
+        if isinstance(row, str):  # A varchar that holds JSON arrives as a string.
+            text, row = row.encode(), json.loads(row)
+    except (ValueError, RecursionError):
+        return text, {}
+    return text, row if isinstance(row, dict) else {}
+
+
+def _is_pending(reading: Reading, row: dict[str, Any]) -> bool:
+    if reading.name == reading.column:
+        return not reading.format.is_read(row.get(reading.name))
+    if reading.name in row:
+        return False
+    for name in reading.columns:
+        if name not in row:
+            message, hint = f'the input has no column "{name}"', "For a missing value, pass null."
+            raise PgKerasError(errors.UNDEFINED_COLUMN, message, "The model was trained with it.", hint)
+    if reading.path and isinstance(row[reading.column], str):
+        message = f'column "{reading.column}" should be a JSON object, not a string'
+        raise PgKerasError(errors.DATATYPE_MISMATCH, message, hint="Cast it to jsonb.")
+    return True
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they travel as strings."""
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

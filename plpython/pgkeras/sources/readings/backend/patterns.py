@@ -1,0 +1,123 @@
+"""For each format, a pattern that admits only the texts that the server's own cast then reads rightly.
+
+No locale or DateStyle changes the result: a number reaches its cast with a decimal point, and a date year first.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pgkeras.db.names import literal
+from pgkeras.sources.readings.spec import ASCII_SIGNS, Moment, Numeral
+
+MISSING = (
+    *("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", r"\n", "none", "nil", "missing", "unknown"),
+    *("?", "-", "--", "."),
+)
+MOST_CHARACTERS = 48
+MONTHS = (
+    *("jan(?:uary)?", "feb(?:ruary)?", "mar(?:ch)?", "apr(?:il)?", "may", "june?", "july?", "aug(?:ust)?"),
+    *("sep(?:t|tember)?", "oct(?:ober)?", "nov(?:ember)?", "dec(?:ember)?"),
+)
+MINUTES = r":[0-5][0-9](?::[0-5][0-9](?:[.][0-9]{1,9})?)?"
+OFFSET = r"(?:z|utc|gmt|[-+](?:0[0-9]|1[0-5])(?::?[0-5][0-9])?)"
+
+_BLANKS = literal(" \t\r\n")
+_UNIT = "_"
+"""This stands in for a currency or a unit while a text is matched."""
+_EXPONENT = r"(?:[eE][-+]?(?:2[0-5]|[01]?[0-9])?[0-9])?"
+"""No number of MOST_CHARACTERS with such an exponent is beyond a float8."""
+_TWELVE_HOURS = rf"(?:0?[1-9]|1[0-2]){MINUTES} ?[ap]m"
+_DAY, _MONTH, _YEAR = "([0-9]{1,2})", "([0-9]{1,2}|[A-Za-z]{3,9})", "([0-9]{4}|[0-9]{2})"
+_MARK, _END = "[-/., ]+", "(?![0-9])[,T]?"
+_TO_YEAR_FIRST = {
+    "year_first": (f"^{_YEAR}{_MARK}{_MONTH}{_MARK}{_DAY}{_END}", r"\1-\2-\3 "),
+    "day_first": (f"^{_DAY}{_MARK}{_MONTH}{_MARK}{_YEAR}{_END}", r"\3-\2-\1 "),
+    "month_first": (f"^{_MONTH}{_MARK}{_DAY}{_MARK}{_YEAR}{_END}", r"\3-\1-\2 "),
+    "year_and_month": ("^([0-9]{4})[-/]([0-9]{2})$", r"\1-\2-01"),
+    "eight_digits": ("^([0-9]{4})([0-9]{2})([0-9]{2})$", r"\1-\2-\3"),
+}
+_CENTURIES = (("^(?=[0-6][0-9]-)", "20"), ("^(?=[7-9][0-9]-)", "19"))
+"""The server also takes a year of two digits to be the one nearest to 2020."""
+
+
+class Parsed(NamedTuple):
+    fits: str
+    """This SQL condition holds if the text has the format."""
+    value: str
+    """This SQL may be evaluated only if it does."""
+
+
+def trimmed_sql(text: str) -> str:
+    return f'btrim(({text}) COLLATE "C", {_BLANKS})'
+
+
+def is_missing_sql(text: str) -> str:
+    return f"lower({trimmed_sql(text)}) IN ({', '.join(map(literal, MISSING))})"
+
+
+def numeral(written: Numeral, text: str) -> Parsed:
+    point, group = (".", ",") if written.decimal == "decimal_point" else (",", ".")
+    for sign in written.signs:
+        text = f"replace({text}, {literal(sign)}, {literal(ASCII_SIGNS[sign])})"
+    text = trimmed_sql(text)
+    for currency in _longest_first(written.currency):
+        text = f"replace({text}, {literal(currency)}, '{_UNIT}')"
+    units = _longest_first([*written.units])
+    factors = " ".join(f"WHEN strpos({text}, {literal(unit)}) > 0 THEN {written.units[unit]!r}" for unit in units)
+    for unit in units:
+        text = f"replace({text}, {literal(unit)}, '{_UNIT}')"
+
+    indian = rf"[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}}"
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} '][0-9]{{3}})+|{indian}"
+    number = rf"(?:(?:{whole})(?:[{point}][0-9]*)?|[{point}][0-9]+){_EXPONENT}"
+    before, after = f"(?:{_UNIT} ?)?", f"(?: ?{_UNIT})?" * (bool(written.currency) + bool(units))
+    pattern = rf"^(?:(?:[-+]?{before}|{before}[-+]){number}|{before}[(]{before}{number}{after}[)]){after}$"
+    dropped = f"){_UNIT} '{group}"
+    value = f"translate({text}, '({point}' || {literal(dropped)}, '-.')"
+    if any(factor != 1 for factor in written.units.values()):
+        value = f"({value}::numeric * CASE {factors} ELSE 1 END)"
+    return Parsed(f"(length({text}) <= {MOST_CHARACTERS} AND {text} ~ {literal(pattern)})", f"{value}::float8")
+
+
+def moment(written: Moment, text: str) -> Parsed:
+    """Every layout also admits ISO 8601, which is how JSON gives a column that has since become a date."""
+    date = trimmed_sql(text)
+    rewritings = [_TO_YEAR_FIRST[written.layout]] if written.layout else []
+    for pattern, replacement in [*rewritings, *(_CENTURIES if written.has_short_years else ())]:
+        date = f"regexp_replace({date}, {literal(pattern)}, {literal(replacement)})"
+    value = f"{date}::timestamptz"
+    if not written.has_zone:
+        has_offset = f"{trimmed_sql(text)} ~* {literal(f':[0-9.]+ ?(?:[ap]m ?)?{OFFSET}$')}"
+        value = f"CASE WHEN {has_offset} THEN {value}::timestamp ELSE {date}::timestamp END"
+    time = rf"(?:[ t]+(?:(?:[01]?[0-9]|2[0-3]){MINUTES}|{_TWELVE_HOURS}) ?{OFFSET}?)?"
+    return Parsed(f"{date} ~* {literal(f'^{_real_dates()}{time} ?$')}", value)
+
+
+def clock(text: str) -> Parsed:
+    """Read hours and minutes, and perhaps seconds, as a number of seconds."""
+    text = trimmed_sql(text)
+    span = f"CASE WHEN {text} ~* 'm$' THEN {text}::time::interval ELSE {text}::interval END"
+    return Parsed(f"{text} ~* {literal(f'^(?:-?[0-9]{{1,5}}{MINUTES}|{_TWELVE_HOURS})$')}", seconds_sql(span))
+
+
+def seconds_sql(span: str) -> str:
+    return f"date_part('epoch', {span})"
+
+
+def _real_dates() -> str:
+    """Return a pattern for the days that exist, since the cast would fail on the 30th of February."""
+
+    def months(*numbers: int) -> str:
+        return "(?:" + "|".join(f"{'0?' * (each < 10)}{each}|{MONTHS[each - 1]}" for each in numbers) + ")"
+
+    days = (
+        f"{months(*range(1, 13))}-(?:0?[1-9]|1[0-9]|2[0-8])"
+        f"|{months(1, *range(3, 13))}-(?:29|30)|{months(1, 3, 5, 7, 8, 10, 12)}-31"
+    )
+    fourth = "(?:0[48]|[2468][048]|[13579][26])"
+    return f"(?:(?:[1-9][0-9]{{3}}|0001)-(?:{days})|(?:[1-9][0-9]{fourth}|{fourth}00)-{months(2)}-29)"
+
+
+def _longest_first(texts: list[str]) -> list[str]:
+    return sorted(texts, key=lambda text: (-len(text), text))

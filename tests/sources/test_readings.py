@@ -1,0 +1,218 @@
+"""Columns that need reading: each gives the result of its clean twin, in every function and form of input."""
+
+import json
+
+import pytest
+
+from tests.support import fits
+
+QUICK = {"architecture": [], "epochs": 1, "shards": 1}
+DAY = "date '2023-12-20' + i"
+MOMENT = "timestamp '2024-02-27 00:00:00' + i * interval '311 minutes'"
+CENTS = "(i * 7919 % 300000 / 100.0)::numeric(9, 2)"
+GRAMS = "25 * (i * 37 % 200 + 4)"
+
+
+def grouped(number, marks=",."):
+    return f"translate(to_char({number}, 'FM999,999,990.00'), ',.', '{marks}')"
+
+
+# Each name has its untidy and its clean value.
+TWINS = {
+    "plain": ("CASE WHEN i % 9 = 0 THEN 'NA' WHEN i % 9 = 1 THEN '' ELSE ' ' || i % 41 / 8.0 END",
+              "CASE WHEN i % 9 > 1 THEN i % 41 / 8.0 END"),
+    "few": ("(i % 4)::text", "i % 4"),
+    "euros": (grouped(CENTS, ".,") + " || ' €'", CENTS),
+    "french": ("replace(" + grouped(CENTS, " ,") + ", ' ', '\N{NARROW NO-BREAK SPACE}')", CENTS),
+    "ledger": (f"CASE i % 3 WHEN 0 THEN '($' || {grouped(CENTS)} || ')' WHEN 1 THEN '-$' || {grouped(CENTS)} "
+               f"ELSE '$' || {grouped(CENTS)} END", f"{CENTS} * CASE i % 3 WHEN 2 THEN 1 ELSE -1 END"),
+    "grams": (f"to_char({GRAMS}, 'FM9,990') || ' g'", GRAMS),
+    "mass": (f"CASE WHEN i % 4 = 0 THEN ({GRAMS} / 1000.0)::float8 || 'kg' ELSE {GRAMS} || 'g' END", GRAMS),
+    "typed": ("CASE i WHEN 5 THEN '12..5' WHEN 6 THEN 'not asked' ELSE i % 50 || '%' END",
+              "CASE WHEN i NOT IN (5, 6) THEN i % 50 END"),
+    "nan": ("CASE WHEN i % 7 = 0 THEN 'NaN'::float8 ELSE i % 11 END", "CASE WHEN i % 7 > 0 THEN i % 11 END::float8"),
+    "british": (f"to_char({DAY}, 'DD/MM/YYYY')", DAY),
+    "american": (f"to_char({MOMENT}, 'FMMM/FMDD/YY FMHH12:MI AM')", MOMENT),
+    "spelt": (f"to_char({DAY}, 'FMMonth FMDD, YYYY')", DAY),
+    "iso": (f"""to_char({MOMENT}, 'YYYY-MM-DD"T"HH24:MI:SS+02:00')""",
+            f"({MOMENT} - interval '2 hours') AT TIME ZONE 'UTC'"),
+    "seen_at": (f"extract(epoch FROM {MOMENT})::int8", f"({MOMENT}) AT TIME ZONE 'UTC'"),
+    "x": (f"(extract(epoch FROM {MOMENT})::int8 * 1000)::text", f"({MOMENT}) AT TIME ZONE 'UTC'"),
+    "fee": (f"{CENTS}::money", CENTS),
+    "wait": ("i % 30 * interval '5 hours'", "i % 30 * 18000"),
+    "opens": ("time '06:00' + i % 40 * interval '10 minutes'", "21600 + i % 40 * 600"),
+    "lap": ("i % 3 || ':' || 10 + i % 50", "i % 3 * 3600 + (10 + i % 50) * 60"),
+}  # fmt: skip
+WHOLES = {
+    "place": "point(i % 13 / 4.0, -i % 7)",
+    "car": """('{"fuel": "' || (ARRAY['gas', 'oil'])[i % 2 + 1] || '", "one": 1, "list": []'
+        || CASE WHEN i % 5 > 0 THEN ', "engine": {"kw": ' || i % 90 || ', "size": "' || i % 30 || ',5 l"}' ELSE '' END
+        || '}')::json""",
+}
+PIECES = {
+    "place.x": "i % 13 / 4.0",
+    "place.y": "-i % 7",
+    "car.engine.kw": "CASE WHEN i % 5 > 0 THEN i % 90 END",
+    "car.engine.size": "CASE WHEN i % 5 > 0 THEN i % 30 + 0.5 END",
+    "car.fuel": "(ARRAY['gas', 'oil'])[i % 2 + 1]",
+}
+# These only look like numbers or times.
+UNREAD = {
+    "postal": "lpad((i % 25 * 401)::text, 5, '0')",
+    "zip": "(10115 + i % 25)::text",
+    "contact": "(4155550100 + i % 25 * 1013)::text",
+    "rooms": "(ARRAY['1', '2', '3 or more'])[i % 3 + 1]",
+    "seat": "i % 5 + 1 || (ARRAY['A', 'C', 'F'])[i % 3 + 1]",
+    "release": "'1.' || i % 3 || '.1' || i % 4",
+    "revenue": "1200000000 + i * 7919 % 1000 * 400000",
+    "order_id": "1700000000 + i * 7919 % 1000 * 4000",
+}
+TARGET = "i * 31 % 2000 + 0.5"
+
+
+def make(db, table, columns, target):
+    listed = ", ".join(f'{sql} AS "{name}"' for name, sql in columns.items())
+    db.run(f"CREATE TABLE {table} AS SELECT i AS id, {listed}, {target} AS y FROM generate_series(1, 120) i")
+
+
+@pytest.fixture(scope="module")
+def twins(db):
+    untidy, clean = ({name: pair[side] for name, pair in TWINS.items()} for side in (0, 1))
+    written = f"CASE WHEN i = 3 THEN 'n/a' ELSE {grouped(TARGET, '.,')} || ' kr' END"
+    make(db, "untidy", {**untidy, **WHOLES, **UNREAD}, written)
+    make(db, "clean", {**clean, **PIECES, **UNREAD}, f"CASE WHEN i = 3 THEN 'NaN' ELSE {TARGET} END")
+    db.run("BEGIN; SET LOCAL DateStyle = 'SQL, DMY'; SET LOCAL TimeZone = 'Asia/Kathmandu'")
+    fits.fit(db, "untidy", "m", "y", **QUICK)
+    db.run("COMMIT")
+    fits.fit(db, "clean", "clean_model", "y", **QUICK)
+
+
+def details(db, model):
+    return dict(db.rows("SELECT name, details FROM madlib_describe(%s) WHERE part <> 'layer'", [model]))
+
+
+def by_row(db, source, form="r"):
+    return db.column(f"SELECT madlib_predict('m', {form})::float8 FROM {source} r ORDER BY id")
+
+
+def test_an_untidy_table_gives_the_model_of_the_clean_one(db, twins):
+    assert list(fits.features(db, "m")) == [*TWINS, *PIECES, *UNREAD]
+    assert fits.features(db, "m") == fits.features(db, "clean_model")
+    assert fits.weights(db, "m") == fits.weights(db, "clean_model")
+
+
+def test_describe_shows_each_reading_and_codes_have_none(db, twins):
+    shown = details(db, "m")
+    for name, phrase in {
+        "euros": "read as a number with a decimal comma, in €;",
+        "mass": "read as a number with a decimal point, in g;",
+        "british": "read as a date, day first;",
+        "american": "read as a date, month first;",
+        "x": "read as milliseconds since 1970;",
+        "opens": "read as seconds since midnight;",
+        "place.y": """read from "place" as a point's y;""",
+        "y": "read as a number with a decimal comma, in kr;",
+    }.items():
+        assert shown[name].startswith(phrase)
+    assert [name for name in UNREAD if shown[name].startswith("read")] == []
+
+
+@pytest.mark.parametrize("source", ["untidy", "clean"])
+def test_a_row_and_a_table_are_read_alike_before_and_after_the_columns_get_their_types(db, twins, source):
+    expected = pytest.approx(fits.predicted_table(db, "clean_model", "clean"), abs=0.01)
+    db.run("BEGIN; SET LOCAL DateStyle = 'German'; SET LOCAL TimeZone = 'America/Lima'")
+    forms = by_row(db, source), by_row(db, source, "row_to_json(r)"), fits.predicted_table(db, "m", source)
+    # Above a LIMIT, Greenplum predicts on its coordinator.
+    first = db.column(f"SELECT madlib_predict('m', r)::float8 FROM (SELECT * FROM {source} ORDER BY id LIMIT 3) r")
+    db.run("ROLLBACK")
+    assert all(answers == expected for answers in forms)
+    assert first == forms[0][:3]
+
+
+def test_the_functions_that_judge_a_model_read_its_columns(db, twins):
+    for call in "madlib_evaluate(%s, %s)", "madlib_drift(%s, %s)", "madlib_importance(%s, %s, 1)":
+        untidy, clean = (db.rows(f"SELECT * FROM {call}", each) for each in (["m", "untidy"], ["clean_model", "clean"]))
+        assert [row[0] for row in untidy] == [row[0] for row in clean]
+        assert [row[1] for row in untidy] == pytest.approx([row[1] for row in clean], rel=1e-4, abs=1e-6)
+    explained = "SELECT * FROM madlib_explain(%s, (SELECT r FROM {} r WHERE id = 1))"
+    assert db.rows(explained.format("untidy"), ["m"]) == db.rows(explained.format("clean"), ["clean_model"])
+
+
+def test_a_warm_start_and_an_import_keep_the_readings(db, twins):
+    for source, model in ("untidy", "m"), ("clean", "clean_model"):
+        db.run("SELECT madlib_copy(%s, %s)", [model, f"{source}_again"])
+        fits.fit(db, source, f"{source}_again", "y", epochs=1, warm_start=True, shards=1)
+    assert fits.weights(db, "untidy_again") == fits.weights(db, "clean_again")
+    db.run("SELECT madlib_import('imported', madlib_export('m'))")
+    assert details(db, "imported") == details(db, "m")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("euros", "12.50 €"), ("euros", "12,50 $"), ("grams", "2 kg"), ("plain", "1,5"), ("british", "02/13/2024"),
+     ("british", "29/02/2023"), ("seen_at", 1709000000000)],
+)  # fmt: skip
+def test_a_value_written_another_way_is_an_error_and_never_another_number(db, twins, name, value):
+    row = json.dumps({**db.value("SELECT row_to_json(r) FROM untidy r WHERE id = 1"), name: value})
+    for query in (
+        "SELECT madlib_predict('m', %s)",
+        "SELECT * FROM madlib_score('m', format('SELECT * FROM json_populate_record(NULL::untidy, %%L)', %s), 'id')",
+    ):
+        error = db.error(query, [row])
+        assert error.sqlstate == "42804" and f'column "{name}" has a value that cannot' in error.message_primary
+
+
+def test_nan_in_a_row_is_a_missing_value(db, twins):
+    row = db.value("SELECT row_to_json(r) FROM untidy r WHERE id = 1")
+    rows = [json.dumps({**row, "nan": each, "plain": each}) for each in (None, "NaN", float("nan"))]
+    assert len({db.value("SELECT madlib_predict('m', %s)", [each]) for each in rows}) == 1
+
+
+@pytest.mark.parametrize(
+    ("sql", "words"),
+    [
+        ("i % 9 + 1 || '.' || 100 + i", ["decimal_point", "decimal_comma"]),
+        ("i % 12 + 1 || '/' || i % 11 + 1 || '/2024'", ["day_first", "month_first"]),
+    ],
+)
+def test_two_readings_that_fit_and_disagree_are_an_error_until_one_is_chosen(db, sql, words):
+    source = f"SELECT {sql} AS v, sin(i) AS y FROM generate_series(1, 60) i"
+    error = fits.refusal(db, source, "y")
+    assert error.sqlstate == "22000" and 'column "v" is ambiguous' in error.message_primary
+    assert all(word in error.message_detail for word in words) and words[0] in error.message_hint
+    fits.fit(db, source, "chosen", "y", encoding=json.dumps({"v": words[1]}), replace=True, **QUICK)
+    assert words[1].replace("_", " ") in details(db, "chosen")["v"]
+
+
+@pytest.mark.parametrize(
+    ("sql", "words"),
+    [
+        ("i || (ARRAY['.5', ',5'])[i % 2 + 1]", "decimal point and decimal comma"),
+        ("(ARRAY['$', '$', '€'])[i % 3 + 1] || i", "the currencies $ and €"),
+    ],
+)
+def test_a_column_that_no_one_reading_fits_is_an_error(db, sql, words):
+    error = fits.refusal(db, f"SELECT {sql} AS v, sin(i) AS y FROM generate_series(1, 60) i", "y")
+    assert error.message_primary == f'column "v" mixes {words}'
+
+
+def test_dates_in_a_text_hold_out_the_latest_rows_and_classes_stay_text(db):
+    db.run(f"""CREATE TABLE dated AS SELECT i AS id, to_char({DAY}, 'DD.MM.YYYY') AS day, (i % 5)::text || ',5' AS v,
+                   CASE WHEN i = 9 THEN 'NA' ELSE (i % 2)::text END AS y FROM generate_series(1, 60) i""")
+    fits.fit(db, "dated", "dated_model", "y", validation_by="day", validation_split=0.2, **QUICK)
+    assert fits.notices(db, 'the latest by "day"')
+    assert set(fits.predicted_table(db, "dated_model", "dated")) <= {"0", "1"}
+    assert db.value("SELECT sum(rows) FROM madlib_confusion('dated_model', 'dated')") == 59
+    assert db.column("SELECT DISTINCT fold FROM madlib_cross_validate('dated_model', 'dated', 2) ORDER BY 1") == [1, 2]
+
+
+def test_a_time_with_or_without_a_zone_is_cast_as_the_server_would(db, twins):
+    """The column american was a timestamp in training, and iso a timestamptz."""
+    others = ", ".join(f'"{name}"' for name in [*TWINS, *PIECES, *UNREAD] if name not in ("american", "iso"))
+    db.run(f"""BEGIN; SET LOCAL TimeZone = 'America/Lima';
+               CREATE TABLE swapped AS SELECT id, american::timestamptz, iso::timestamp, {others} FROM clean""")
+    expected = pytest.approx(fits.predicted_table(db, "clean_model", "clean"), abs=0.001)
+    rows = db.column("SELECT madlib_predict('clean_model', r)::float8 FROM swapped r ORDER BY id")
+    table = fits.predicted_table(db, "clean_model", "swapped")
+    db.run("ROLLBACK")
+    assert rows == expected and table == expected
