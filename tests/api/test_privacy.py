@@ -107,18 +107,9 @@ def test_a_rounded_moment_keeps_its_weekday_and_its_hour(random):
     assert not any(stand_ins % 3600) and np.mean(stand_ins // DAY == moments // DAY) < 0.5
 
 
-@pytest.mark.parametrize(
-    ("spelling", "expected"),
-    [("i || '.5'", 40.5), ("'$' || i || '.50'", 40.5), ("(1900 + i) || '-02-03'", "1940-02-03 00:00:00")],
-)
-def test_an_error_s_cast_quotes_no_stray_text_and_still_reads_the_column(db, spelling, expected):
-    db.run(
-        f"""DROP TABLE IF EXISTS typed; CREATE TABLE typed AS SELECT i, mod(i, 2) = 0 AS y,
-            CASE i WHEN 1 THEN 'ask Ms Smith' WHEN 2 THEN 'NA' ELSE {spelling} END AS x FROM generate_series(1, 60) i"""
-    )
-    error = fits.refusal(db, "typed", "y", features=["x"])
-    assert "Smith" not in error.message_primary
-    cast = error.message_primary.partition("cast it in a view: ")[2]
-    assert db.rows(f"SELECT count({cast}), min(CASE i WHEN 40 THEN {cast} END)::text FROM typed") == [
-        (58, str(expected))
-    ]
+def test_a_stray_text_among_numbers_is_neither_quoted_nor_stored(db):
+    db.run("""CREATE TABLE typed AS SELECT mod(i, 2) = 0 AS y, CASE i WHEN 1 THEN 'ask Ms Smith'
+                  WHEN 2 THEN '5 Smith' ELSE '$' || i || '.50' END AS x FROM generate_series(1, 60) i""")
+    fits.fit(db, "typed", "from_typed", "y", epochs=1, architecture=[])
+    assert fits.notices(db, "2 other values taken as missing") and not fits.notices(db, "Smith")
+    assert "Smith" not in db.value("SELECT encoding::text FROM from_typed")

@@ -12,6 +12,7 @@ from pgkeras import errors
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
+from pgkeras.engine.profile.survey import start_sql
 from pgkeras.engine.profile.texts import FEW_VALUES
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.readings.backend import names, patterns, proposing
@@ -66,7 +67,7 @@ def may_hold_values_sql(column: Column) -> str:
 def find_format(session: Session, table: Relation, column: Column, word: str | None, subject: str) -> Finding | None:
     """Return the column's format, or None if it is to stay text. `encoding` gave `word` for the column `subject`."""
     values = f"""(SELECT left({patterns.trimmed_sql("text")}, {patterns.MOST_CHARACTERS + 1}) AS value, total FROM (
-            SELECT {column.sql}::text COLLATE "C" AS text, count(*) AS total FROM {table.sql} GROUP BY 1
+            SELECT {start_sql(f"{column.sql}::text")} COLLATE "C" AS text, count(*) AS total FROM {table.sql} GROUP BY 1
         ) counted WHERE NOT {patterns.is_missing_sql("text")} OFFSET 0) different"""
     shapes = _shapes(session, values)
     with_digits = [shape for shape in shapes if re.search("[0-9]", shape.least)]
