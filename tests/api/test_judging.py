@@ -114,7 +114,8 @@ def test_a_long_curve_is_thinned_and_stays_exact(db):
 
 def test_contributions_are_exact_shapley_values(db):
     """With the stored references turned back into rows, and every subset of the columns put to madlib_predict_proba."""
-    stored, references = fits.features(db, "grades"), db.value("SELECT training FROM grades")["profile"]["references"]
+    stored, profile = fits.features(db, "grades"), db.value("SELECT training FROM grades")["profile"]
+    references = profile["references"]
     inputs = np.frombuffer(bytes(db.value("SELECT decode(%s, 'base64')", [references])), "<f4").reshape(-1, 3).tolist()
 
     def unscaled(name, value):
@@ -125,8 +126,8 @@ def test_contributions_are_exact_shapley_values(db):
 
     def worth(taken):
         mixed = [json.dumps({**start, **{name: row[name] for name in taken}}) for start in starts]
-        query = "SELECT avg((madlib_predict_proba('grades', r) ->> 'c')::float8) FROM unnest(%s) r"
-        return db.value(query, [mixed])
+        query = "SELECT (madlib_predict_proba('grades', r) ->> 'c')::float8 FROM unnest(%s) r"
+        return np.average(db.column(query, [mixed]), weights=profile["reference_weights"])
 
     expected = dict.fromkeys(row, 0)
     for order in itertools.permutations(row):

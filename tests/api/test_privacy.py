@@ -17,7 +17,7 @@ from pgkeras.columns.worker.codecs import feature_codec
 from pgkeras.engine.profile.spread import Spread
 from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.profile import histograms, noise, references
-from tests.support import fits
+from tests.support import fits, in_process
 
 WILDEST = 987_654_321.125
 
@@ -37,9 +37,13 @@ def numbers_in(text):
 
 
 def made_up(features, pool):
+    return weighted(features, pool)[0]
+
+
+def weighted(features, pool):
     encoding = Encoding(features, [Quantity("y")])
-    text = references.make_references(encoding, pool, lambda inputs: inputs[0].sum(axis=1, keepdims=True))
-    return np.frombuffer(base64.b64decode(text), "<f4").reshape(-1, sum(each.width for each in features))
+    text, weights = in_process.references_for(encoding, pool, lambda inputs: inputs[0].sum(axis=1, keepdims=True))
+    return np.frombuffer(base64.b64decode(text), "<f4").reshape(-1, sum(each.width for each in features)), weights
 
 
 @pytest.mark.parametrize("network", [{}, fits.LINEAR], ids=["default", "own"])
@@ -77,9 +81,9 @@ def test_the_profile_has_no_number_of_a_row_even_if_the_row_repeats(random):
         (histogram,) = histograms.profile_column(Number("x"), values, None).histograms
         errors = np.abs(random.normal(size=len(values))) * values
         thresholds = noise.learn_noise(np.c_[values, values], np.arange(1), errors).thresholds
-        made = made_up([Number("x")], [values])[:, 0]
-        assert thresholds and copies([*histogram.cuts, *thresholds, *made], values) == []
-        assert made.mean() == pytest.approx(values.mean(), rel=0.1)
+        made, weights = weighted([Number("x")], [values])
+        assert thresholds and copies([*histogram.cuts, *thresholds, *made[:, 0]], values) == []
+        assert weights @ made[:, 0] == pytest.approx(values.mean(), rel=0.1)
 
 
 @pytest.mark.parametrize("people", [1, 2, 5, 12, 100])

@@ -11,7 +11,10 @@ from pgkeras.spec.calls import parse_call
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network.architecture import normalise
 from pgkeras.spec.recipe import Recipe
+from pgkeras.worker.data.buffers import Columns
+from pgkeras.worker.data.vectorizer import Vectorizer
 from pgkeras.worker.model.network import Network
+from pgkeras.worker.profile import references
 from pgkeras.worker.train.loop import TrainingLoop
 from pgkeras.worker.train.passes import TrainingPass
 from tests.support.networks import assign_flat, flatten
@@ -94,3 +97,9 @@ def plain_keras(fit, optimizer, loss, labels, epochs, **more):
     model.compile(optimizer, loss, run_eagerly=not SOAK)
     history = model.fit(fit.rows.inputs, labels, BATCH_SIZE, epochs, verbose=0, shuffle=False, **more)
     return flatten(model.get_weights()), history.history["loss"]
+
+
+def references_for(encoding, pool, answers):
+    """Return the stored references and weights for these columns, under the model `answers`."""
+    inputs = Vectorizer(encoding).inputs(Columns(list(pool), []))
+    return references.make_references(encoding, pool, inputs, answers(inputs), answers)

@@ -8,7 +8,7 @@ from pgkeras import errors
 from pgkeras.db import models
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.serving import answers
-from pgkeras.engine.serving.drift import compare, records_sql, verdict
+from pgkeras.engine.serving.drift import records_sql, shifts_of, verdict
 from pgkeras.engine.serving.scoring import scorer
 from pgkeras.entry import entry
 from pgkeras.sources.source import open_source
@@ -32,7 +32,7 @@ def drift(session: Session, model: str | None, source: str | None) -> list[Row]:
     for number, (feature, column) in enumerate(zip(features, columns)):
         then = [histogram.counts for histogram in column.histograms]
         now = [[*map(sum, zip(*parts))] for parts in zip(*(result.counts[number] for result in results))]
-        shifts = list(map(compare, then, now))
+        shifts = [shift for pair in zip(column.histograms, now) for shift in shifts_of(*pair)]
         rows.append(
             {
                 "feature": feature.name,

@@ -19,8 +19,8 @@ def explain_row(
 ) -> str | None:
     """`labels` are the model's. The elements of an array of numbers go by their subscripts."""
     model, target = served.model, served.model.encoding.targets[0]
-    references = answers.profile_of(model, "madlib_explain").references
-    if not references:
+    profile = answers.profile_of(model, "madlib_explain")
+    if not profile.references:
         message = f"the rows of {model.table} are too wide to explain"
         raise PgKerasError(errors.LIMIT_EXCEEDED, message, hint="Use madlib_importance.")
     if target.IS_ARRAY and not labels:
@@ -28,7 +28,9 @@ def explain_row(
     position = None if label is None else answers.label_position(model, labels, label)
     if row is None:
         return None
-    request = partial(ExplainRow, references=references, label=position, payload=row)
+    request = partial(
+        ExplainRow, references=profile.references, weights=profile.reference_weights, label=position, payload=row
+    )
     chosen, baseline, prediction, *contributions = applying.apply_to_row(session, served, request, is_quick=False)
     names = [feature.name for feature in model.encoding.features]
     explanation = {"baseline": baseline, "prediction": prediction, "contributions": dict(zip(names, contributions))}

@@ -14,12 +14,14 @@ class Histogram:
 
     cuts: list[float]
     counts: list[float]
+    by_value: bool = False
+    """Whether each of the feature's categories or ids has its own bin. There are then no cuts."""
 
 
 @dataclass
 class ColumnProfile:
     histograms: list[Histogram]
-    """One, unless a value is many numbers, as an array is."""
+    """A column has several if its value is many numbers, as an array is, or is both a number and an id."""
 
     def is_sound(self) -> bool:
         """Stored models are untrusted."""
@@ -58,6 +60,8 @@ class Profile:
     """Made-up rows that explanations start from: the network's inputs, as little-endian float32 in base64."""
     intervals: Optional[Intervals] = None
     """Only for a regression on one number that had validation rows."""
+    reference_weights: list[float] = field(default_factory=list)
+    """The share of the training rows that each reference stands for. Without these, the shares are equal."""
 
     @property
     def memory_bytes(self) -> int:

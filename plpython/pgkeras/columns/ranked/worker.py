@@ -51,6 +51,9 @@ class RankedCodec(FeatureCodec[AnyRanked]):
         positions = np.minimum(np.searchsorted(self._ids, ids), len(self._ids) - 1)
         return np.where(self._ids[positions] == ids, positions, UNKNOWN)
 
+    def id_codes(self, column: np.ndarray) -> np.ndarray | None:
+        return self._codes[self.id_positions(column)] if self.part.ids else None
+
     @np.errstate(over="ignore")
     def encode(self, column: np.ndarray, out: Slots) -> None:
         part, missing = self.part, np.isnan(column)

@@ -89,6 +89,10 @@ class FeatureCodec(Codec[AnyFeature]):
         """Return the column, with a few numbers in the place of each text, and NaN for a missing text."""
         return column
 
+    def id_codes(self, column: np.ndarray) -> np.ndarray | None:
+        """If the column's numbers are also ids, return each row's code, which is 0 for an id that training lacked."""
+        return None
+
     def stand_in(self, value: float, rounded: float) -> float:
         """Return the number that a model stores in a reference row, in the place of a real row's `value`."""
         return rounded

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.engine.packing.rows import joined_fields, part_columns
 from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.profile import UNSEEN, Histogram
 
 _VERDICTS = (("drifted", 0.25), ("shifted", 0.1))
 """The customary lines for the population stability index."""
@@ -21,6 +23,9 @@ _FALSE_ALARMS = 0.001
 """The chance that a table of unchanged data has any column that is not stable."""
 _LEAST_SHARE = 1e-4
 _LEAST_ROWS = 30
+_COMMONEST = 20
+_NOTABLE_SHARE = 0.02
+_LEAST_EXPECTED_ROWS = 10
 
 
 class Shift(NamedTuple):
@@ -30,6 +35,35 @@ class Shift(NamedTuple):
     """The p-value: the chance that two samples of the same data would differ as much."""
     rows: float
     """The number of rows in the smaller sample."""
+
+
+def shifts_of(histogram: Histogram, after: Sequence[float]) -> list[Shift]:
+    """Compare a stored histogram with today's counts.
+
+    Many categories are compared twice: the few commonest, and all that have enough rows. The others share a bin. Both
+    samples together decide which are common, so a category that has grown gets its own bin.
+    """
+    before = histogram.counts
+    values = range(len(before) + UNSEEN)
+    if not histogram.by_value or len(values) <= _COMMONEST + 1:
+        return [compare(before, after)]
+    sizes, pooled = (sum(before), sum(after)), [*map(sum, zip(before, after))]
+
+    def with_bins_for(kept: set[int]) -> Shift:
+        def merged(counts: Sequence[float]) -> list[float]:
+            others = sum(counts[each] for each in values if each not in kept)
+            return [*(counts[each] for each in sorted(kept)), others, *counts[UNSEEN:]]
+
+        return compare(merged(before), merged(after))
+
+    few = {*heapq.nlargest(_COMMONEST, values, key=pooled.__getitem__)}
+    few |= {each for each in values if before[each] >= max(_LEAST_EXPECTED_ROWS, _NOTABLE_SHARE * sizes[0])}
+    many = {each for each in values if pooled[each] * min(sizes) / sum(sizes) >= _LEAST_EXPECTED_ROWS / 2}
+    if many <= few:
+        return [with_bins_for(few)]
+    fine = with_bins_for(many)
+    sampling_noise = len(many) * sum(1 / size for size in sizes)  # Chance alone gives this many bins such an index.
+    return [with_bins_for(few), fine._replace(distance=max(0.0, fine.distance - sampling_noise))]
 
 
 def compare(before: Sequence[float], after: Sequence[float]) -> Shift:

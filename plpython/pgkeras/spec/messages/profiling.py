@@ -55,6 +55,7 @@ class ExplainRow(ModelRequest):
     """Turns a JSON row into float64 numbers: the label's position, the baseline, the prediction, the contributions."""
 
     references: str
+    weights: list[float]
     label: Optional[int]
     """The position of the label to explain. None stands for the likeliest, or for the first of several numbers."""
     payload: Payload

@@ -25,7 +25,9 @@ def explain_row(context: Context, request: ExplainRow) -> Applied:
     model = context.served.find(request.model)
     if model is None:
         return Applied(found=False)
-    return Applied(found=True, payload=model.explain_row(request.payload, request.references, request.label))
+    return Applied(
+        found=True, payload=model.explain_row(request.payload, request.references, request.weights, request.label)
+    )
 
 
 def gauge_row(context: Context, request: GaugeRow) -> Applied:

@@ -59,7 +59,7 @@ class ServedModel(ABC):
     def predict_row(self, row: Payload, form: RowForm) -> bytes:
         raise _not_for_rows()
 
-    def explain_row(self, row: Payload, references: str, label: int | None) -> bytes:
+    def explain_row(self, row: Payload, references: str, weights: list[float], label: int | None) -> bytes:
         raise _not_for_rows()
 
     def gauge_row(self, row: Payload, noise: Noise) -> bytes:

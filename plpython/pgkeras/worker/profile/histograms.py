@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from pgkeras.columns.spec import Feature
-from pgkeras.columns.worker.codecs import feature_codec
+from pgkeras.columns.worker.codecs import FeatureCodec, feature_codec
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.profiling import Binned
@@ -17,23 +18,29 @@ from pgkeras.spec.rounding import DOWN, UP, rounded, tolerances
 from pgkeras.worker.data.buffers import BufferReader
 
 _BINS = 10
-_OWN_BINS_FOR_CATEGORIES = 20
+_RARE_ROWS = 2
+"""A value that has this many rows or fewer might have been left out of the vocabulary."""
 _MEASURES = 8
 """An array has at most this many histograms. A wider one has them of its norm, its sum and sums with mixed signs."""
 
 
-def profile_column(feature: Feature, training: np.ndarray, held_out: np.ndarray | None) -> ColumnProfile:
-    """A text's column is what its codec's `as_numbers` gives."""
-    if feature.IS_CATEGORICAL:
-        return ColumnProfile([_of_categories(feature, training, held_out)])
-    return ColumnProfile([_of_numbers(numbers) for numbers in _measures(training)])
+def profile_column(
+    feature: Feature, training: np.ndarray, held_out: np.ndarray | None, is_sample: bool = True
+) -> ColumnProfile:
+    """A text's column is what its codec's `as_numbers` gives. `is_sample` is false if these are all the rows."""
+    codec = feature_codec(feature)
+    histograms = [] if feature.IS_CATEGORICAL else [_of_numbers(numbers) for numbers in _measures(training)]
+    counts = _count_values(codec, training)
+    if counts is not None:
+        histograms.append(_of_values(counts, None if held_out is None else _count_values(codec, held_out), is_sample))
+    return ColumnProfile(histograms)
 
 
 class BinningPass:
     def __init__(self, encoding: Encoding, columns: Sequence[ColumnProfile]) -> None:
         self._reader = BufferReader(encoding, "records")
         self._codecs = [feature_codec(feature) for feature in encoding.features]
-        self._cuts = [[np.array(each.cuts) for each in column.histograms] for column in columns]
+        self._histograms = [column.histograms for column in columns]
         self._counts = [[np.zeros(len(each.counts), np.int64) for each in column.histograms] for column in columns]
 
     def feed(self, buffer: Payload, name: str | None) -> None:
@@ -41,35 +48,54 @@ class BinningPass:
         try:
             for number, (column, nulls) in enumerate(zip(columns.features, columns.targets[0].T, strict=True)):
                 self._add(number, self._codecs[number].as_numbers(column[nulls == 0]), int(nulls.sum()))
-        except (ValueError, IndexError):
+        except (ValueError, IndexError, TypeError):
             raise damaged("Its profile does not fit its features.") from None
 
     def finish(self) -> Binned:
         return Binned([[counts.tolist() for counts in column] for column in self._counts])
 
     def _add(self, number: int, column: np.ndarray, nulls: int) -> None:
-        feature, cuts = self._codecs[number].part, self._cuts[number]
-        if feature.IS_CATEGORICAL:
-            found = [_count_categories(feature, cuts[0], column)]
+        codec, histograms = self._codecs[number], self._histograms[number]
+        each_cuts = [np.array(each.cuts) for each in histograms if not each.by_value]
+        found: list[Any]
+        if codec.part.IS_CATEGORICAL:
+            found = [_count_categories(codec.part, cuts, column) for cuts in each_cuts]
         else:
-            found = [_count_numbers(*pair) for pair in zip(cuts, _measures(column), strict=True)]
+            found = [_count_numbers(*pair) for pair in zip(each_cuts, _measures(column), strict=True)]
+        found += [_count_values(codec, column) for each in histograms if each.by_value]
         for total, counts in zip(self._counts[number], found, strict=True):
             total += counts
             total[MISSING] += nulls
 
 
-def _of_categories(feature: Feature, training: np.ndarray, held_out: np.ndarray | None) -> Histogram:
-    """The cuts are the positions of the commonest values, each of which has a bin. The others share one."""
-    rows = np.bincount(training[training >= 0], minlength=len(feature.texts))
-    commonest = np.argsort(-rows, kind="stable")[:_OWN_BINS_FOR_CATEGORIES]
-    counts = _count_categories(feature, commonest, training).astype(float)
-    if held_out is not None:  # Training rows understate how often a fresh one has a value that training lacked.
-        unseen = _count_categories(feature, commonest, held_out)[UNSEEN] / (len(held_out) + 1)
-        counts[UNSEEN] = max(counts[UNSEEN], round(unseen / (1 - unseen) * (len(training) - counts[UNSEEN]), 2))
-    return Histogram(commonest.astype(float).tolist(), counts.tolist())
+def _of_values(training: np.ndarray, held_out: np.ndarray | None, is_sample: bool) -> Histogram:
+    """The training rows understate how often a fresh row has a value that they lacked, so that count is raised."""
+    counts, rows = training.astype(float), training.sum()
+    if held_out is not None:
+        unseen = held_out[UNSEEN] / (held_out.sum() + 1)
+    else:  # This is the leave-one-out estimate: without one of its rows, a value of the rarest sort would be unseen.
+        known = training[:UNSEEN]
+        rarest = known[known > 0].min(initial=_RARE_ROWS)
+        unseen = 0 if is_sample else (training[UNSEEN] + known[known == rarest].sum()) / (rows + 1)
+    counts[UNSEEN] = max(counts[UNSEEN], round(unseen / (1 - unseen) * (rows - counts[UNSEEN]), 2))
+    return Histogram([], counts.tolist(), by_value=True)
+
+
+def _count_values(codec: FeatureCodec[Any], column: np.ndarray) -> np.ndarray | None:
+    """Count the rows of each category or id. The result is None for a feature that has neither."""
+    feature = codec.part
+    if feature.IS_CATEGORICAL:
+        return _count_categories(feature, np.arange(len(feature.texts)), column)
+    codes = codec.id_codes(column)
+    if codes is None:
+        return None
+    missing = np.isnan(column)
+    counts = np.bincount(codes[~missing], minlength=feature.vocabularies[0])
+    return np.append(counts[1:], [counts[0], missing.sum()])
 
 
 def _count_categories(feature: Feature, commonest: np.ndarray, column: np.ndarray) -> np.ndarray:
+    """The categories at the positions `commonest` each have a bin, and the others share one."""
     size = len(commonest) + 3
     bins = np.full(len(feature.texts) + 1, len(commonest))
     bins[commonest.astype(np.intp)] = np.arange(len(commonest))

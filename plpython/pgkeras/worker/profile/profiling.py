@@ -53,16 +53,19 @@ class ProfilingPass:
             for place, codec in enumerate(self._vectorizer.features)
         ]
         answered = self._answered(training)
-        pool = [column[: min(references.POOL_ROWS, len(answered.outputs))] for column in training.features]
-        made_up = references.make_references(
-            self._encoding, pool, lambda inputs: self._target.values(self._outputs(inputs, answered.truths))
+        made_up, weights = references.make_references(
+            self._encoding,
+            [column[: len(answered.outputs)] for column in training.features],
+            answered.inputs,
+            self._target.values(answered.outputs),
+            lambda inputs: self._target.values(self._outputs(inputs, answered.truths)),
         )
         intervals = self._intervals(answered, training, held_out) if held_out else None
         giveaways = [place for place, each in enumerate(numbers) if fit_warnings.gives_away(each, training.targets[0])]
         output_quantiles = (
             np.quantile(answered.outputs, [0.5, 0.99]).tolist() if answered.outputs.shape[1] == 1 else None
         )
-        profile = Profile(len(training), columns, made_up, intervals)
+        profile = Profile(len(training), columns, made_up, intervals, weights)
         return Profiled(profile, self._is_like_baseline(training, held_out or training), giveaways, output_quantiles)
 
     def _profile_column(
@@ -71,7 +74,7 @@ class ProfilingPass:
         later = round(self._request.later_rows * len(training))
         if later and held_out is not None:
             training = np.concatenate([training, codec.as_numbers(held_out[:later])])
-        return histograms.profile_column(codec.part, training, held_out)
+        return histograms.profile_column(codec.part, training, held_out, len(training) >= self._request.most_rows)
 
     def _answered(self, columns: Columns) -> _Answered:
         columns = _first_rows([columns], rows_for_outputs(sum(self._network.units)))

@@ -15,8 +15,8 @@ from pgkeras.spec.records import damaged
 from pgkeras.spec.rounding import DOWN, FEW_ROWS, NEAREST, rounded, tolerances
 from pgkeras.worker.data.buffers import Columns
 from pgkeras.worker.data.vectorizer import FlatRows, Vectorizer
+from pgkeras.worker.profile import strata
 
-POOL_ROWS = 1024
 _MOST_REFERENCES = 32
 _MOST_VALUES = 64 * 1024
 _MOST_CELLS = 2048
@@ -24,22 +24,34 @@ _MOST_CELLS = 2048
 _DRAWS = 8
 _LEAST_MEMBERS = 4
 """A reference's array or text comes from at least this many distinct ones."""
+_LEAST_SHARE = 0.002
+"""A smaller stratum could be one person's rows."""
+_MOST_MEMBERS = 64
 _GROUPING_POSITIONS = 128
+_MOST_RARE_VALUES = 2
+"""A column may lend this many of its rare values to references that would otherwise lack them."""
 _STORED = np.dtype("<f4")
 
 Answers = Callable[[list[np.ndarray]], np.ndarray]
 """A function from a network's inputs to its probabilities or numbers, of the shape (rows, width)."""
 
 
-def make_references(encoding: Encoding, pool: Sequence[np.ndarray], answers: Answers) -> str:
-    """`pool` has a column for each feature. Of several draws, the one with the nearest mean answer is kept."""
+def make_references(
+    encoding: Encoding, pool: Sequence[np.ndarray], inputs: list[np.ndarray], pool_answers: np.ndarray, answers: Answers
+) -> tuple[str, list[float]]:
+    """Return the references and their weights. `pool` has a column for each feature, which `inputs` encode.
+
+    Each reference stands for one stratum of similar rows. Of several draws, the one with the nearest mean answer is
+    kept, and its weights are then calibrated to the rows' means.
+    """
     vectorizer, flat, rows = Vectorizer(encoding), FlatRows(encoding), len(pool[0])
     count = min(_MOST_REFERENCES, _MOST_VALUES // flat.width, _MOST_CELLS // len(pool), max(1, rows // _LEAST_MEMBERS))
     if not count:
-        return ""
-    inputs = vectorizer.inputs(Columns(list(pool), []))
-    pool_answers = answers(inputs)
-    groups = _groups(flat.join(inputs)[:, flat.narrowest(_GROUPING_POSITIONS)], pool_answers, count)
+        return "", []
+    positions = flat.narrowest(_GROUPING_POSITIONS)
+    space = strata.Space(flat.join(inputs)[:, positions], pool_answers[:, :_GROUPING_POSITIONS])
+    groups = strata.stratified(space.points, count, max(_LEAST_MEMBERS, round(_LEAST_SHARE * rows)))
+    shares = np.array([len(group) / rows for group in groups])
     random = np.random.default_rng(0)
     columns = [_drawn(*each, groups, random) for each in zip(vectorizer.features, pool, strict=True)]
     drawn = vectorizer.inputs(Columns(columns, []))
@@ -48,10 +60,19 @@ def make_references(encoding: Encoding, pool: Sequence[np.ndarray], answers: Ans
         if column.dtype.hasobject:
             for number, members in enumerate(_distinct_members(column, groups)):
                 if len(members):
-                    codec.put_mean(given, members, made, slice(number, None, len(groups)))
-    misses = answers(drawn).reshape(_DRAWS, len(groups), -1).mean(axis=1) - pool_answers.mean(axis=0)
-    best = flat.join(drawn).reshape(_DRAWS, len(groups), -1)[np.abs(misses).sum(axis=1).argmin()]
-    return base64.b64encode(best.astype(_STORED).tobytes()).decode()
+                    codec.put_mean(given, members[:_MOST_MEMBERS], made, slice(number, None, len(groups)))
+    draws = flat.join(drawn).reshape(_DRAWS, len(groups), -1)
+    each_answers = answers(drawn).reshape(_DRAWS, len(groups), -1)
+    best = np.abs(shares @ each_answers - pool_answers.mean(axis=0)).sum(axis=1).argmin()
+    weights = space.calibrated(shares, draws[best][:, positions], each_answers[best][:, :_GROUPING_POSITIONS])
+    return base64.b64encode(draws[best].astype(_STORED).tobytes()).decode(), [float(f"{each:.4g}") for each in weights]
+
+
+def read_weights(weights: Sequence[float], references: int) -> np.ndarray:
+    given = np.array(weights or [1.0] * references)
+    if len(given) != references or not 0 < given.sum() < np.inf or given.min() < 0:
+        raise damaged("Its references do not fit their weights.")
+    return np.asarray(given / given.sum())
 
 
 def read_references(text: str, width: int) -> np.ndarray:
@@ -64,50 +85,50 @@ def read_references(text: str, width: int) -> np.ndarray:
     return rows
 
 
-def _groups(rows: np.ndarray, answers: np.ndarray, count: int) -> list[np.ndarray]:
-    """Split the rows into equal groups of similar rows, by halving along the principal axis.
-
-    The answer has half the weight.
-    """
-    blocks = [_standardised(block) for block in (rows, answers[:, :_GROUPING_POSITIONS])]
-    points = np.hstack([block / np.sqrt(block.shape[1]) for block in blocks])
-    groups = [np.arange(len(points))]
-    while 2 * len(groups) <= count:
-        groups = [half for group in groups for half in np.array_split(group[_along_longest_axis(points[group])], 2)]
-    return groups
-
-
-def _standardised(block: np.ndarray) -> np.ndarray:
-    centred = np.nan_to_num(block - block.mean(axis=0, dtype=np.float64))
-    return np.asarray(centred / np.where(centred.any(axis=0), centred.std(axis=0) + 1e-30, 1))
-
-
-def _along_longest_axis(points: np.ndarray) -> np.ndarray:
-    centred = points - points.mean(axis=0)
-    places = centred[:, -1] + centred[:, 0] / 2
-    for _ in range(5):
-        places = centred @ (places @ centred)
-        places /= np.abs(places).max() + 1e-30
-    return np.argsort(places, kind="stable")
-
-
 def _drawn(
     codec: FeatureCodec[Any], column: np.ndarray, groups: Sequence[np.ndarray], random: np.random.Generator
 ) -> np.ndarray:
     """A value for each group, in each draw. Each column draws its own member, so a reference mixes several rows."""
     if column.dtype.hasobject:  # Texts get their terms once they are encoded.
         return np.full(_DRAWS * len(groups), "", object)
-    if column.ndim == 1:  # The members' values are replaced by the column's quantiles, in the same order.
-        quantiles = np.sort(column)[((np.arange(len(groups)) + 0.5) * len(column) / len(groups)).astype(int)]
-        if column.dtype.kind == "f":
-            quantiles = _rounded_quantiles(codec, column, quantiles)
-        draws = (column[[group[random.integers(len(group))] for group in groups]] for _ in range(_DRAWS))
-        return np.concatenate([quantiles[np.argsort(np.argsort(members, kind="stable"))] for members in draws])
+    if column.ndim == 1:
+        return _drawn_quantiles(codec, column, groups, random)
     alike = [column[rows] if len(rows) else np.zeros_like(column[:1]) for rows in _distinct_members(column, groups)]
     if column.dtype.kind == "f" and not _may_be_ids(codec.part, column):
         return np.array([members.mean(axis=0) for members in alike] * _DRAWS)
     places = np.arange(column.shape[1])
     return np.array([members[random.integers(len(members), size=len(places)), places] for members in alike * _DRAWS])
+
+
+def _drawn_quantiles(
+    codec: FeatureCodec[Any], column: np.ndarray, groups: Sequence[np.ndarray], random: np.random.Generator
+) -> np.ndarray:
+    """Replace the members' values by the column's quantiles in the same order, so that its spread is kept."""
+    in_order, sizes = np.sort(column), np.array([len(group) for group in groups])
+    rare = _rare_values(column, groups)
+    draws = np.empty((_DRAWS, len(groups)), column.dtype)
+    for draw in draws:
+        ranking = np.argsort(column[[group[random.integers(len(group))] for group in groups]], kind="stable")
+        draw[ranking] = in_order[np.cumsum(sizes[ranking]) - (sizes[ranking] + 1) // 2]
+        for value, group in rare:
+            if not _equal(draw, value).any():
+                draw[group] = value
+        if column.dtype.kind == "f":
+            draw[:] = _rounded_quantiles(codec, column, draw)
+    return draws.ravel()
+
+
+def _rare_values(column: np.ndarray, groups: Sequence[np.ndarray]) -> list[tuple[Any, int]]:
+    """List the values that quantiles may miss in a column such as a flag, each with the group that has it most."""
+    values, rows = np.unique(column, return_counts=True)
+    if len(values) > _MOST_RARE_VALUES + 1 or len(groups) < 2 * len(values):
+        return []
+    rare = values[(rows >= _LEAST_MEMBERS) & (rows * len(groups) < 2 * len(column))]
+    return [(value, int(np.argmax([_equal(column[group], value).mean() for group in groups]))) for value in rare]
+
+
+def _equal(values: np.ndarray, value: Any) -> np.ndarray:
+    return np.asarray(np.isnan(values) if np.isnan(value) else values == value)
 
 
 def _may_be_ids(feature: Feature, column: np.ndarray) -> bool:
@@ -118,7 +139,9 @@ def _may_be_ids(feature: Feature, column: np.ndarray) -> bool:
 def _rounded_quantiles(codec: FeatureCodec[Any], column: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
     """A quantile is a real row's value. One that the encoding holds already, as a constant or an id, stays exact."""
     present = column[~np.isnan(column)]
-    marks = sorted({*quantiles[~np.isnan(quantiles)].tolist(), *np.sort(present)[:1], *np.sort(present)[-1:]})
+    marks = sorted(
+        {*quantiles[~np.isnan(quantiles)].tolist(), *([present.min(), present.max()] if len(present) else [])}
+    )
     if not marks or (len(marks) == 1 and len(present) >= FEW_ROWS):
         return quantiles
     direction = DOWN if _may_be_ids(codec.part, column) else NEAREST

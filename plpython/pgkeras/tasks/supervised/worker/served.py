@@ -28,7 +28,7 @@ from pgkeras.worker.model.numpy_graph import for_rows
 from pgkeras.worker.model.served import ServedModel
 from pgkeras.worker.model.shapley import shapley_values
 from pgkeras.worker.profile.noise import noise_of
-from pgkeras.worker.profile.references import read_references
+from pgkeras.worker.profile.references import read_references, read_weights
 
 if TYPE_CHECKING:
     from pgkeras.worker.metrics.importance import ImportancePass
@@ -93,7 +93,7 @@ class ServedPredictor(ServedModel):
         numbers = self._predict(self._vectorizer.inputs(self._buffers.read(buffer)), form).ravel()
         return Applied(found=True, payload=b"{%b}" % orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1])
 
-    def explain_row(self, row: Payload, references: str, label: int | None) -> bytes:
+    def explain_row(self, row: Payload, references: str, weights: list[float], label: int | None) -> bytes:
         inputs = self._vectorizer.inputs_of_row(self._rows.read(row))
         (values,) = self._predict(inputs, "probabilities")
         if label is None:
@@ -104,7 +104,9 @@ class ServedPredictor(ServedModel):
             return self._predict(flat.split(rows), "probabilities")[:, label]
 
         starts = read_references(references, flat.width)
-        baseline, shares = shapley_values(answer, flat.join(inputs)[0], starts, flat.owners, values[label])
+        baseline, shares = shapley_values(
+            answer, flat.join(inputs)[0], starts, read_weights(weights, len(starts)), flat.owners, values[label]
+        )
         return bytes(np.r_[label, baseline, values[label], shares])
 
     def gauge_row(self, row: Payload, noise: Noise) -> bytes:
