@@ -8,14 +8,15 @@ COMMENT ON FUNCTION @extschema@._pgkeras_on_greenplum() IS 'Internal: whether th
 
 CREATE FUNCTION @extschema@._pgkeras_predict(
     model text, input bytea, form text, token text, schemas name[] DEFAULT pg_catalog.current_schemas(true),
-    argument text DEFAULT NULL
+    argument text DEFAULT NULL, trigger_depth integer DEFAULT pg_catalog.pg_trigger_depth()
 ) RETURNS @extschema@._pgkeras_outcome
 LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
 from pgkeras.entry import Session, run
-return run(Session(plpy, '@extschema@', schemas), "predict_row", model, input, form, argument, token, version="@version@")
+session = Session(plpy, '@extschema@', schemas)
+return run(session, "predict_row", model, input, form, argument, token, trigger_depth, version="@version@")
 $$;
-COMMENT ON FUNCTION @extschema@._pgkeras_predict(text, bytea, text, text, name[], text) IS
+COMMENT ON FUNCTION @extschema@._pgkeras_predict(text, bytea, text, text, name[], text, integer) IS
     'Internal: predicts one row given as JSON.';
 
 -- As text, a SQL_ASCII database's bytes would have to be UTF-8 in every column to reach Python at all.

@@ -62,3 +62,17 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_rename(text, text) IS 'Renames or moves all of a model''s tables, and returns the new name.';
+
+-- Leaving the block by an exception releases the table's lock, so a long fit does not block another model's swap.
+CREATE FUNCTION @extschema@._pgkeras_encoding_of(model regclass) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
+DECLARE encoding text;
+BEGIN
+    EXECUTE pg_catalog.format('SELECT encoding::text FROM ONLY %s LIMIT 1', $1) INTO encoding;
+    RAISE EXCEPTION 'The read is undone.';
+EXCEPTION WHEN OTHERS THEN
+    RETURN encoding;
+END
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_encoding_of(regclass) IS
+    'Internal: the encoding of a model, or NULL if it cannot be read at once.';

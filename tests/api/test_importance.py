@@ -20,10 +20,10 @@ def importance(db, source="sums", more=""):
 
 
 def assert_as_in_theory(db, rows):
-    # Another row's value adds twice the term's variance to the squared error, in units of the target's variance.
-    a, b = db.rows("SELECT 2 * var_pop(3 * a) / var_pop(y), 2 * var_pop(b) / var_pop(y) FROM sums")[0]
+    # Another row's value adds twice the term's variance to the squared error.
+    a, b = db.rows("SELECT 2 * var_pop(3 * a), 2 * var_pop(b) FROM sums")[0]
     assert [name for name, _, _ in rows] == ["a", "b", "c"]
-    assert [value for _, value, _ in rows] == pytest.approx([a, b, 0], rel=0.04, abs=1e-4)
+    assert [value for _, value, _ in rows] == pytest.approx([a, b, 0], rel=0.04, abs=1e-4 * (a + b) / 2)
 
 
 def test_the_number_is_the_rise_in_loss_and_nothing_is_written(db):

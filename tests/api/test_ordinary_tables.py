@@ -68,7 +68,7 @@ def test_describe_shows_what_each_column_became(db, sales):
 def test_importance_speaks_of_the_tables_columns(db, sales):
     importance = dict(db.rows("SELECT feature, importance FROM madlib_importance('prices', 'later')"))
     assert sorted(importance) == sorted(EFFECTS)
-    assert min(importance.values()) > 0.1
+    assert min(importance.values()) > 0.1 * db.value("SELECT encoding FROM prices")["targets"][0]["scale"] ** 2
 
 
 def test_unseen_codes_share_one_embedding(db, sales):

@@ -46,7 +46,7 @@ def test_shards_of_90_and_10_rows_weigh_nine_tenths_and_one(db, lopsided):
     steps = [-0.1 * np.sign([np.mean(error[rows] * x[rows]), np.mean(error[rows])]) for rows in np.s_[:90, 90:]]
     assert not np.allclose(*steps)
     np.testing.assert_allclose(weights(db, "moved"), start + 0.9 * steps[0] + 0.1 * steps[1], atol=1e-4)
-    assert result["metrics"]["loss"] == pytest.approx(np.mean(error**2), rel=1e-5)
+    assert result["metrics"]["loss"] == pytest.approx(np.mean(error**2) * lopsided[1].var(), rel=1e-5)
 
 
 def test_metrics_that_are_not_means_are_those_of_the_whole_table(db, lopsided):

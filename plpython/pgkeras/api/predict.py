@@ -45,7 +45,13 @@ def unused_columns(session: Session, model: str | None, row_type: int | None) ->
 
 
 def predict_row(
-    session: Session, model: str | None, row: bytes | None, form: str, argument: str | None, token: str | None
+    session: Session,
+    model: str | None,
+    row: bytes | None,
+    form: str,
+    argument: str | None,
+    token: str | None,
+    trigger_depth: int | None,
 ) -> str | list[float] | Deferred | None:
     """`form` tells which SQL function calls. `argument` is an explanation's label, or an interval's coverage."""
     pinned = cache.pinned(token)
@@ -55,8 +61,13 @@ def predict_row(
 
     def answer(served: cache.Served) -> str | list[float] | Deferred | None:
         served.model.encoding.targets[0].require_row_predictions(served.model.table)
+        whole = row
+        if row and trigger_depth:
+            from pgkeras.engine.serving.generated import completed  # A late import saves memory.
+
+            whole = completed(session, row, served.model.encoding.columns_of(served.model.encoding.features))
         try:
-            given = served.readings.applied(session, row) if row and served.model.encoding.readings else row
+            given = served.readings.applied(session, whole) if whole and served.model.encoding.readings else whole
             if isinstance(given, Deferred):
                 return given
             return _in_form(session, served, given, form, argument, pinned.spelt_labels if pinned else ())

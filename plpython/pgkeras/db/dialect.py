@@ -47,6 +47,9 @@ class Dialect:
     rows_have_versions = True
     """If this is false, `row_version` changes with every statement."""
     has_publications = True
+    has_generated_columns = True
+    is_generated = "attgenerated <> ''"
+    """Whether a row of pg_attribute is a generated column."""
     is_outside = "relkind = 'f'"
     """Whether a row of pg_class is a table whose rows no snapshot holds still."""
     is_output_of_0_2 = "relreplident = 'f'"
@@ -146,6 +149,8 @@ class Greenplum(Dialect):
     row_version = "statement_timestamp()::text"  # Replicated tables hide their system columns.
     rows_have_versions = False
     has_publications = False
+    has_generated_columns = False
+    is_generated = "false"
     is_outside = "relkind = 'f' OR relstorage = 'x'"
     is_output_of_0_2 = """EXISTS (
         SELECT 1 FROM gp_distribution_policy WHERE localoid = c.oid AND policytype = 'p' AND distkey::text = ''

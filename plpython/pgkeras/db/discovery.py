@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from pgkeras.db import catalog
@@ -40,8 +41,21 @@ def is_model(session: Session, relation: Relation) -> bool:
 
 def readable_models(session: Session) -> list[Relation]:
     """List the model tables that the caller may read, in every schema."""
-    found = [Relation(row["nspname"], row["relname"], row["oid"], row["kind"]) for row in session.rows(_CANDIDATES)]
-    return [table for table in found if is_model(session, table)]
+    return [table for table in _candidates(session) if is_model(session, table)]
+
+
+def neighbouring_models(session: Session, schemas: Sequence[str]) -> list[Relation]:
+    """List the tables in these schemas that look like models, and that the caller may read."""
+    return [table for table in _candidates(session) if table.schema in schemas and table.kind == "r"]
+
+
+def encoding_text(session: Session, table: Relation) -> str | None:
+    """Read a model's encoding without keeping a lock on it. The result is None if it cannot be read at once."""
+    if not is_safe_to_read(session, table):
+        return None
+    with without_policies(session):
+        text: str | None = session.value(f"SELECT {session.internal('encoding_of')}($1::oid)", table.oid)
+    return text
 
 
 def is_safe_to_read(session: Session, table: Relation) -> bool:
@@ -51,3 +65,7 @@ def is_safe_to_read(session: Session, table: Relation) -> bool:
 def without_policies(session: Session) -> AbstractContextManager[None]:
     """A row security policy is its owner's code too. In this block it is an error instead."""
     return session.settings(row_security="off")
+
+
+def _candidates(session: Session) -> list[Relation]:
+    return [Relation(row["nspname"], row["relname"], row["oid"], row["kind"]) for row in session.rows(_CANDIDATES)]

@@ -35,6 +35,8 @@ class Encoding:
     """Whether the features are flattened and joined. If not, each is an input with its own shape."""
     readings: list[Reading] = field(default_factory=list)
     """A part without a reading takes the column of its name as it is."""
+    stored_predictions: list[str] = field(default_factory=list)
+    """The columns that the fit left out because they hold predictions of the target. Later fits leave them out too."""
 
     def __post_init__(self) -> None:
         if not self.features or not self.targets:

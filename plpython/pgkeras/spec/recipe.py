@@ -27,3 +27,5 @@ class Recipe:
     """The qualified name of the table of custom functions, if the loss or a metric may be one."""
     output_bias: Optional[list[float]] = None
     """The output layer's bias starts at these values, so that a new network predicts the base rates."""
+    loss_is_automatic: bool = False
+    """Whether the fit chose the loss from the target's values, in the place of the squared error."""

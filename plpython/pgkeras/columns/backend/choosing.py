@@ -10,6 +10,7 @@ from typing import Any
 
 from pgkeras import errors, limits
 from pgkeras.columns.backend.kinds import (
+    PRIMARY_KEY,
     ROW_NUMBER,
     UNIQUE_TEXT,
     Candidate,
@@ -50,9 +51,15 @@ def choose_target(session: Session, source: Source, task: str | None, choice: st
     )
 
 
-def choose_features(session: Session, source: Source, candidates: Sequence[Candidate]) -> list[Feature]:
-    """Return the features, still without statistics. A named column is used or refused, and others may be left out."""
-    verdicts = _verdicts(session, source, candidates)
+def choose_features(
+    session: Session, source: Source, candidates: Sequence[Candidate], screened_out: Mapping[str, str]
+) -> list[Feature]:
+    """Return the features, still without statistics. A named column is used or refused; others may be left out.
+
+    `screened_out` has the columns that were left out already, each with the reason.
+    """
+    verdicts = {name: Verdict(None, reason) for name, reason in screened_out.items()}
+    verdicts.update(_verdicts(session, source, candidates))
     chosen = {}
     for candidate in candidates:
         name = candidate.column.name
@@ -142,7 +149,7 @@ def _objection_from_catalog(candidate: Candidate, kind: FeatureKind[Any] | None)
         return f'of the type {column.type_sql}, which cannot have the encoding "{candidate.choice}"{remedy}'
     if not column.readable:
         return _UNREADABLE
-    return "the primary key" if column.in_primary_key and not candidate.named else None
+    return PRIMARY_KEY if column.in_primary_key and not candidate.named else None
 
 
 def _counting_columns(

@@ -31,6 +31,7 @@ Report = Mapping[str, Any]
 ALL_NULL = "NULL in every row"
 NO_TEXT = "NULL or empty in every row"
 CONSTANT = "constant"
+PRIMARY_KEY = "the primary key"
 ROW_NUMBER = "a row number"
 UNIQUE_TEXT = "text that is nearly unique per row"
 

@@ -51,8 +51,11 @@ class RankedCodec(FeatureCodec[AnyRanked]):
         positions = np.minimum(np.searchsorted(self._ids, ids), len(self._ids) - 1)
         return np.where(self._ids[positions] == ids, positions, UNKNOWN)
 
-    def id_codes(self, column: np.ndarray) -> np.ndarray | None:
-        return self._codes[self.id_positions(column)] if self.part.ids else None
+    def id_counts(self, column: np.ndarray) -> np.ndarray | None:
+        if not self.part.ids:
+            return None
+        codes = self._codes[self.id_positions(column[~np.isnan(column)])]
+        return np.roll(np.bincount(codes, minlength=len(self._codes)), -1)
 
     @np.errstate(over="ignore")
     def encode(self, column: np.ndarray, out: Slots) -> None:

@@ -89,8 +89,8 @@ class FeatureCodec(Codec[AnyFeature]):
         """Return the column, with a few numbers in the place of each text, and NaN for a missing text."""
         return column
 
-    def id_codes(self, column: np.ndarray) -> np.ndarray | None:
-        """If the column's numbers are also ids, return each row's code, which is 0 for an id that training lacked."""
+    def id_counts(self, column: np.ndarray) -> np.ndarray | None:
+        """If the column's numbers are also ids, count the rows of each, and then those of all unknown ids."""
         return None
 
     def stand_in(self, value: float, rounded: float) -> float:

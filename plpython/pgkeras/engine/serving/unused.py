@@ -5,14 +5,19 @@ from __future__ import annotations
 import json
 
 from pgkeras.db import names
+from pgkeras.db.dialect import dialect
 from pgkeras.db.session import Session
 from pgkeras.engine.serving import cache
 
 # Only values of no fixed length can be large. A domain might refuse NULL.
+# In a trigger, a generated column may have to be computed from any of the others.
 _COLUMNS = """
 SELECT attname FROM pg_type row_type JOIN pg_attribute ON attrelid = row_type.typrelid
 JOIN pg_type t ON t.oid = atttypid
 WHERE row_type.oid = $1::oid AND attnum > 0 AND NOT attisdropped AND attlen < 0 AND t.typtype <> 'd'
+      AND NOT (pg_trigger_depth() > 0 AND EXISTS (
+          SELECT 1 FROM pg_attribute WHERE attrelid = row_type.typrelid AND {}
+      ))
 """
 _MAX_REMEMBERED = 1000
 
@@ -24,7 +29,9 @@ def as_nulls(session: Session, model: str | None, row_type: int) -> str | None:
     """A JSON object with null for each, or None if there are none."""
     if (model, row_type) in _with_none:
         return None
-    unused = {row["attname"] for row in session.rows(_COLUMNS, row_type, keep_plan=True)}
+    unused = {
+        row["attname"] for row in session.rows(_COLUMNS.format(dialect(session).is_generated), row_type, keep_plan=True)
+    }
     if unused:
         encoding = cache.served(session, names.existing(session, model, "model")).model.encoding
         unused -= {*encoding.columns_of(encoding.features), *(feature.name for feature in encoding.features)}

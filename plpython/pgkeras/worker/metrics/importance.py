@@ -13,6 +13,7 @@ from pgkeras.spec.messages.serving import Rises, Shuffles
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.buffers import BufferReader
 from pgkeras.worker.data.vectorizer import Vectorizer
+from pgkeras.worker.metrics.units import loss_factor
 from pgkeras.worker.model.network import Network
 from pgkeras.worker.train.passes import known_rows
 
@@ -53,7 +54,8 @@ class ImportancePass:
                     codecs[feature].encode(columns.features[feature][share], _part(slots[feature], share))
 
     def finish(self) -> Rises:
-        return Rises(self._rows, self._rises.T.tolist())
+        factor = loss_factor(self._recipe.loss, self._vectorizer.targets[0].scales)
+        return Rises(self._rows, (factor * self._rises.T).tolist())
 
     def _trials(self, rows: int, repeat: int) -> Iterator[list[tuple[int, slice]]]:
         """For each pass, the features to shuffle and the rows of each. Every repeat gives a feature other rows."""

@@ -12,6 +12,7 @@ from pgkeras.spec.messages.passes import Scores, Totals
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker import runtime
 from pgkeras.worker.metrics.baseline import baseline_metrics
+from pgkeras.worker.metrics.units import loss_as_metrics, loss_factor, restated_loss
 
 _SAME_NUMBER = 1e-6
 
@@ -22,10 +23,16 @@ def summarise(recipe: Recipe, totals: Sequence[Totals]) -> Scores:
     first = outputs[0] if outputs else ()
     unknown = sum(shard["counts"].get("unknown", 0) for shard in first)
     extremes = [answer for shard in first for answer in shard["extreme_answers"]]
+    scales = first[0]["counts"].get("scales") if first else None
+    mean_loss = sum(each["loss"] for each in totals) / (rows - unknown) if rows > unknown else math.nan
+    loss = mean_loss * loss_factor(recipe.loss, scales)
+    metrics = [_metrics(recipe, shards, rows) for shards in outputs]
+    if scales and len(outputs) == 1 and any(scale != 1 for scale in scales):
+        metrics[0].update(restated_loss(recipe.loss, recipe.loss_is_automatic, loss, metrics[0]))
     return Scores(
         rows=rows,
-        loss=sum(each["loss"] for each in totals) / (rows - unknown) if rows > unknown else math.nan,
-        outputs=[_metrics(recipe, shards, rows) for shards in outputs],
+        loss=loss,
+        outputs=metrics,
         varied=bool(extremes and np.ptp(extremes, axis=0).max() > _SAME_NUMBER),
         unknown_rows=unknown,
     )
@@ -34,11 +41,13 @@ def summarise(recipe: Recipe, totals: Sequence[Totals]) -> Scores:
 def _metrics(recipe: Recipe, shards: Sequence[Totals], rows: int) -> Metrics:
     codec = target_codec_class(shards[0]["kind"])
     metrics, details = codec.summarise([shard["counts"] for shard in shards], rows)
-    for number, call in enumerate(recipe.metrics):
+    named = [(str(call), call) for call in recipe.metrics]
+    named += [("loss", call) for call in loss_as_metrics(recipe.loss, shards[0]["counts"].get("scales"))]
+    for number, (name, call) in enumerate(named):
         runtime.require_keras()
         from pgkeras.worker.metrics.keras_metric import KerasMetric
 
         metric = KerasMetric(call, shards[0]["units"], codec.HOLDS_CLASS_NUMBERS, recipe.function_table)
-        metrics[str(call)] = metric.value_of([shard["metrics"][number] for shard in shards])
+        metrics[name] = metric.value_of([shard["metrics"][number] for shard in shards])
     baseline = baseline_metrics([shard["guess"] for shard in shards], rows) if shards[0]["guess"] else {}
     return {**metrics, **details, **baseline}

@@ -13,6 +13,7 @@ from pgkeras.spec.messages.passes import Totals
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.metrics.baseline import Guess
 from pgkeras.worker.metrics.keras_metric import KerasMetric
+from pgkeras.worker.metrics.units import loss_as_metrics
 from pgkeras.worker.model.network import Network
 
 
@@ -56,9 +57,8 @@ class _OutputTally:
         codec = target_codec(target)
         self._kind = target.KIND
         self._units = units
-        self._metrics = [
-            KerasMetric(call, units, codec.HOLDS_CLASS_NUMBERS, recipe.function_table) for call in recipe.metrics
-        ]
+        calls = [*recipe.metrics, *loss_as_metrics(recipe.loss, codec.scales)]
+        self._metrics = [KerasMetric(call, units, codec.HOLDS_CLASS_NUMBERS, recipe.function_table) for call in calls]
         self._counts = codec.counts(self._metrics, activation, detailed)
         self._guess = Guess(codec, units, recipe.loss) if detailed else None
         self._lowest = self._highest = np.empty((0, 0))

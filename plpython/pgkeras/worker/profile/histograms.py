@@ -86,12 +86,8 @@ def _count_values(codec: FeatureCodec[Any], column: np.ndarray) -> np.ndarray | 
     feature = codec.part
     if feature.IS_CATEGORICAL:
         return _count_categories(feature, np.arange(len(feature.texts)), column)
-    codes = codec.id_codes(column)
-    if codes is None:
-        return None
-    missing = np.isnan(column)
-    counts = np.bincount(codes[~missing], minlength=feature.vocabularies[0])
-    return np.append(counts[1:], [counts[0], missing.sum()])
+    counts = codec.id_counts(column)
+    return None if counts is None else np.append(counts, np.isnan(column).sum())
 
 
 def _count_categories(feature: Feature, commonest: np.ndarray, column: np.ndarray) -> np.ndarray:

@@ -64,7 +64,10 @@ def make_references(
     draws = flat.join(drawn).reshape(_DRAWS, len(groups), -1)
     each_answers = answers(drawn).reshape(_DRAWS, len(groups), -1)
     best = np.abs(shares @ each_answers - pool_answers.mean(axis=0)).sum(axis=1).argmin()
-    weights = space.calibrated(shares, draws[best][:, positions], each_answers[best][:, :_GROUPING_POSITIONS])
+    is_scalar = np.array([column.ndim == 1 and not column.dtype.hasobject for column in pool])[flat.owners[positions]]
+    weights = space.calibrated(
+        shares, draws[best][:, positions], each_answers[best, :, :_GROUPING_POSITIONS], is_scalar
+    )
     return base64.b64encode(draws[best].astype(_STORED).tobytes()).decode(), [float(f"{each:.4g}") for each in weights]
 
 

@@ -6,8 +6,10 @@ import numpy as np
 
 _LEAST_IMPORTANCE = 0.1
 """An input with no linear effect may still have another, so it keeps this share of the greatest importance."""
-_ANSWER_EMPHASIS = 10
-_RIDGE = 1e-4
+_ANSWER_RIDGE = 1e-6
+_RIDGES = (1e-4, 1e-3, 1e-2, 1e-1, 1, 10)
+_MOST_DIVERGENCE = 0.1
+"""Calibrated weights stay this near to the strata's shares, in nats."""
 _STEPS = 30
 
 
@@ -28,31 +30,42 @@ class Space:
         self._scale *= factors
         self.points = standard * factors
 
-    def calibrated(self, shares: np.ndarray, inputs: np.ndarray, answers: np.ndarray) -> np.ndarray:
-        """Rake the representatives' shares, so that their weighted mean input and answer are those of the rows.
+    def calibrated(self, shares: np.ndarray, inputs: np.ndarray, answers: np.ndarray, used: np.ndarray) -> np.ndarray:
+        """Rake the representatives' shares, so that their weighted means are those of the rows.
 
-        This is entropy balancing. A small ridge lets it settle where the means cannot all be met.
+        The mask `used` chooses the inputs. Their means are met only as closely as a small change of the shares allows.
         """
         points = np.nan_to_num((np.hstack([inputs, answers], dtype=np.float64) - self._mean) * self._scale)
-        points[:, self._width :] *= _ANSWER_EMPHASIS
+        of_inputs, of_answers = np.hsplit(points, [self._width])
+        for ridge in _RIDGES:
+            weights = _raked(shares, np.hstack([of_inputs[:, used] / ridge**0.5, of_answers / _ANSWER_RIDGE**0.5]))
+            if weights @ np.log(weights / shares + 1e-300) <= _MOST_DIVERGENCE:
+                return weights
+        return shares
 
-        def tilted(multipliers: np.ndarray) -> tuple[np.ndarray, float]:
-            logits = np.log(shares) + points @ multipliers
-            total = np.logaddexp.reduce(logits)
-            return np.exp(logits - total), total + _RIDGE * multipliers @ multipliers / 2
 
-        multipliers = np.zeros(points.shape[1])
-        weights, objective = tilted(multipliers)
-        for _ in range(_STEPS):  # Newton's method minimises the dual objective.
-            mean = weights @ points
-            hessian = (points - mean).T * weights @ (points - mean) + _RIDGE * np.eye(len(mean))
-            step = np.linalg.lstsq(hessian, mean + _RIDGE * multipliers)[0]
-            trials = (multipliers - step / 2**halvings for halvings in range(20))
-            better = next((each for each in trials if tilted(each)[1] < objective - 1e-9), None)
-            if better is None:
-                break
-            multipliers, (weights, objective) = better, tilted(better)
-        return weights
+def _raked(shares: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Minimise the weights' divergence from the shares, plus half of the squared length of the points' weighted mean.
+
+    This is entropy balancing, solved by Newton's method on its dual.
+    """
+
+    def tilted(multipliers: np.ndarray) -> tuple[np.ndarray, float]:
+        logits = np.log(shares) + points @ multipliers
+        total = np.logaddexp.reduce(logits)
+        return np.exp(logits - total), total + multipliers @ multipliers / 2
+
+    multipliers = np.zeros(points.shape[1])
+    weights, objective = tilted(multipliers)
+    for _ in range(_STEPS):
+        mean = weights @ points
+        step = np.linalg.solve((points - mean).T * weights @ (points - mean) + np.eye(len(mean)), mean + multipliers)
+        trials = (multipliers - step / 2**halvings for halvings in range(20))
+        better = next((each for each in trials if tilted(each)[1] < objective - 1e-9), None)
+        if better is None:
+            break
+        multipliers, (weights, objective) = better, tilted(better)
+    return weights
 
 
 def stratified(points: np.ndarray, count: int, least_rows: int) -> list[np.ndarray]:

@@ -69,9 +69,11 @@ def new_design(
         )
         for column in columns
     ]
-    features = choose_features(session, source, candidates)
+    features = choose_features(session, source, candidates, selection.left_out)
     lone_array = len(features) == 1 and features[0].IS_ARRAY
-    encoding = Encoding(features, [profile.target], joined=not lone_array)
+    encoding = Encoding(
+        features, [profile.target], joined=not lone_array, stored_predictions=[*selection.stored_predictions]
+    )
 
     if copied or (for_ensemble and not lone_array):
         sizes = copied or defaults.ensemble(sum(group.dense_width for group in encoding.inputs), profile)
@@ -103,6 +105,7 @@ def with_options(session: Session, options: Options, base: Design, profile: Targ
         recipe.optimizer = parse_call(options.optimizer, "optimizer")
     if options.loss is not None:
         recipe.loss = kind.checked_loss(target, output, parse_call(options.loss, "loss"))
+        recipe.loss_is_automatic = False
     if options.metrics is not None:
         calls = [parse_call(text, "metric") for text in options.metrics]
         distinct = {str(call): call for call in calls}
@@ -121,7 +124,8 @@ def with_scales(design: Design, measured: Encoding) -> Design:
     network, recipe = design.network, design.recipe
     if design.may_be_skewed and defaults.is_skewed(target) and (sizes := ensemble.settings_of(network)):
         network = replace(sizes, activation="softplus").architecture(design.rows)
-        recipe = _at_base_rates(replace(recipe, loss=Call("poisson_deviance")), target, (), network)
+        recipe = replace(recipe, loss=Call("poisson_deviance"), loss_is_automatic=True)
+        recipe = _at_base_rates(recipe, target, (), network)
     target = target_kind_of(target).in_reach(target, topology.outputs(network)[0], recipe.loss)
     return Design(network, replace(measured, targets=[target]), recipe, design.rows)
 

@@ -31,6 +31,9 @@ class Selection:
     """This maps a column to the kind that the argument `encoding` chose for it."""
     encoders: Mapping[str, str] = field(default_factory=dict)
     """This maps a column to the name of the encoder that the argument `encoding` chose for it."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """This maps a column that screening took out of `columns` to the reason."""
+    stored_predictions: Sequence[str] = ()
     shows_any_null: bool = False
     """Whether the network must be able to tell a NULL, even in a column that has none."""
     pieces: Collection[str] = ()

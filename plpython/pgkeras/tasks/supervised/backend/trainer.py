@@ -35,6 +35,7 @@ from pgkeras.tasks.supervised.backend.design import new_design, target_profile, 
 from pgkeras.tasks.supervised.backend.fit_warnings import warn_about_fit
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.plan import make_plan
+from pgkeras.tasks.supervised.backend.screening import screened
 from pgkeras.tasks.supervised.backend.selection import Selection, select_columns
 
 _EXISTS_HINT = "Pass replace := true to overwrite the model, or warm_start := true to train it further."
@@ -75,6 +76,9 @@ class SupervisedTrainer(Trainer):
         columns = selection.columns if previous else selection.worth_copying(relation)
         columns = [*dict.fromkeys([*columns, *filter(None, [self._by])])]
         source = self.steady_source(columns, until_packed)
+        if not previous:
+            selection = screened(cluster, options, source, selection)
+            columns = [each for each in columns if each.name not in selection.left_out or each == self._by]
         read = until_packed.enter_context(reading.read(session, options, source, selection, columns, previous))
         self._source, self.selection, self._by = read.source, read.selection, read.column(self._by)
         source, selection = read.source, read.selection
