@@ -10,16 +10,14 @@ from pgkeras.db import casts, catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
-from pgkeras.db.spelling import label_sql
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.rounding import rounded_range
 from pgkeras.tasks.forecast.backend import zones
+from pgkeras.tasks.forecast.backend.features import category_feature, number_feature
 from pgkeras.tasks.forecast.backend.options import Options
 from pgkeras.tasks.forecast.backend.packing import time_type_of
+from pgkeras.tasks.forecast.spec.events import Holidays
 from pgkeras.tasks.forecast.spec.forecast import MAX_SIGNALS, Forecast, Known
 
-_MAX_CATEGORIES = 16
-_LONGEST_CATEGORY = 1000
 _CODED_DATES = {
     "YYYYMMDD": ("(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])", "to_date({0}, 'YYYYMMDD')"),
     "YYYYMM": ("(0[1-9]|1[0-2])", "to_date({0}, 'YYYYMM')"),
@@ -50,10 +48,15 @@ def first_forecast(session: Session, options: Options, source: Relation) -> tupl
     zone = zones.found_zone(session, source, time.sql, hours) if time_type == "timestamptz" else None
     if time_type == "integer" and options.step is None:
         _refuse_coded_dates(session, source, time)
-    known = [_known(session, column, source) for column in features]
+    known = [_known(session, column, source, target) for column in features]
     assert options.horizon is not None
     names, zero_fill = [key.name for key in keys], options.zero_fill
     forecast = Forecast(target.name, time.name, time_type, names, options.horizon, known, zero_fill, zero_fill)
+    if options.holidays is not None:
+        if time_type == "integer":
+            message = f'holidays need dates, and column "{time.name}" of {source} holds integers'
+            raise PgKerasError(errors.INVALID_PARAMETER, message)
+        forecast.holidays = Holidays(options.holidays.strip().upper())
     if forecast.signals > MAX_SIGNALS:
         message = f"the features have {forecast.signals} numbers and categories, and the limit is {MAX_SIGNALS}"
         raise PgKerasError(errors.LIMIT_EXCEEDED, message)
@@ -112,33 +115,12 @@ def _refuse_coded_dates(session: Session, source: Relation, time: Column) -> Non
             )
 
 
-def _known(session: Session, column: Column, source: Relation) -> Known:
-    """Describe a feature by its extremes or its counts, which do not depend on the order of the rows."""
+def _known(session: Session, column: Column, source: Relation, target: Column) -> Known:
     if column.kind == "number":
-        value = f"{column.sql}::float8"
-        (row,) = session.rows(f"SELECT min({value}) AS low, max({value}) AS high FROM {source.sql}")
-        return _number(column.name, row["low"] or 0, row["high"] or 0)
+        return number_feature(session, column, source)
     if column.kind != "category":
         raise _wrong_type(column, source, "a number, a boolean or text", casts.to_number(column))
-    rows = session.rows(
-        f"""SELECT label FROM (SELECT {label_sql(column)} AS label FROM {source.sql}) labels
-            WHERE label IS NULL OR length(label) <= {_LONGEST_CATEGORY}
-            GROUP BY label ORDER BY count(*) DESC, label LIMIT {_MAX_CATEGORIES + 2}"""
-    )
-    labels = [row["label"] for row in rows[1:] if row["label"] is not None]  # The commonest is the usual state.
-    if len(labels) > _MAX_CATEGORIES:
-        session.notice(f'column "{column.name}" has many values; all but the commonest count as the usual one')
-    categories = labels[:_MAX_CATEGORIES] or [row["label"] or "" for row in rows[:1]] or [""]
-    return Known(column.name, categories, boolean=column.base == "bool")
-
-
-def _number(name: str, low: float, high: float) -> Known:
-    if not float("-inf") < low <= high < float("inf"):
-        raise errors.not_finite(name)
-    if low > 0:
-        return Known(name, logarithm=True)
-    low, high = rounded_range(low, high)
-    return Known(name, centre=low, scale=min(high - low, 1e308) or 1)
+    return category_feature(session, column, source, target)
 
 
 def _wrong_type(column: Column, source: Relation, expected: str, cast: str | None) -> PgKerasError:

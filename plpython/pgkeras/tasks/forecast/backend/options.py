@@ -29,6 +29,7 @@ class Options:
     seed: int | None = None
     shards: int | None = None
     replace: bool | None = False
+    holidays: str | None = None
 
     def __post_init__(self) -> None:
         if self.horizon is None:

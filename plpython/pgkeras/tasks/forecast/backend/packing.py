@@ -11,10 +11,10 @@ from pgkeras.db.catalog import INTEGER_TYPES, TIME_TYPES, Column
 from pgkeras.db.hashing import hash_sql, slice_sql
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
-from pgkeras.db.spelling import label_sql
 from pgkeras.engine.packing.pack import TRAINING
 from pgkeras.errors import PgKerasError
-from pgkeras.tasks.forecast.spec.forecast import Forecast, Known
+from pgkeras.tasks.forecast.backend import features
+from pgkeras.tasks.forecast.spec.forecast import Forecast
 
 BUFFER_BYTES = 4 * 1024**2
 
@@ -41,7 +41,7 @@ def series_records(session: Session, forecast: Forecast, source: Relation, zone:
     fields.require_kind(target, "number", source)
     _require_time_type(forecast, time, source)
     row = [*_time_fields(forecast, time.sql, zone), fields.number_field(target)]
-    row += [_known_field(each, column(each.name), source) for each in forecast.known]
+    row += [features.field_sql(session, each, column(each.name), source) for each in forecast.known]
     # Greenplum 6 gives a column that was made from a bare literal the type unknown.
     values = {each.name: each.sql + "::text" * (each.base == "unknown") for each in keys}
     key = f"json_build_object({', '.join(f'{literal(name)}::text, {sql}' for name, sql in values.items())})::text"
@@ -116,19 +116,3 @@ def _end_field(forecast: Forecast, time: Column, target: Column, rows: str, zone
     """Return SQL for the time of the source's last value, or for its first time if it has no value."""
     end = f"coalesce(max(CASE WHEN {target.sql} IS NOT NULL THEN {time.sql} END), min({time.sql}))"
     return f"(SELECT {' || '.join(_time_fields(forecast, end, zone))} FROM {rows})"
-
-
-def _known_field(known: Known, column: Column, source: Relation) -> str:
-    if known.categories is not None:
-        if known.boolean != (column.base == "bool"):  # No value would match.
-            expected = "boolean" if known.boolean else "text"
-            raise PgKerasError(
-                errors.DATATYPE_MISMATCH,
-                f'column "{column.name}" of {source} has type {column.type_sql}, but the model expects {expected}',
-                hint=f"Cast it in a view: {column.sql}::boolean"
-                if known.boolean
-                else "Spell it as in the fit's source.",
-            )
-        return fields.code_field(fields.position_of_text(label_sql(column), known.categories))
-    fields.require_kind(column, "number", source)
-    return fields.number_field(column)

@@ -132,14 +132,15 @@ def _clock_of(gaps: Gaps, forecast: Forecast) -> Clock | None:
     if forecast.time_type == "integer":
         return Clock(INTEGER, gaps.divisor if gaps.divisor <= clock.MAX_SIZE else 1)
     commonest = min(counts, key=lambda gap: (-counts[gap], gap))
+    holidays = forecast.holidays.all_dates if forecast.holidays else []
     is_uneven = counts[commonest] < _MOST_EVEN * gaps.total
     is_monthly = sum(gaps.months.values()) >= 0.97 * gaps.total
     if is_monthly and (is_uneven or gaps.same_day >= _NEARLY_ALL * gaps.total):
         months = min(math.gcd(*map(int, gaps.months)), clock.MAX_MONTHS)
-        rule = month_days.found_rule(gaps.dates, months, [])
+        rule = month_days.found_rule(gaps.dates, months, holidays)
         return Clock(MONTH, months, month_days=rule if rule and rule.roll and len(rule.days) == 1 else None)
     months = min(max(round(commonest / DAY / month_days.DAYS_IN_MONTH), 1), clock.MAX_MONTHS)
-    if is_uneven and (rule := month_days.found_rule(gaps.dates, months, [])):
+    if is_uneven and (rule := month_days.found_rule(gaps.dates, months, holidays)):
         return Clock(MONTH, months, month_days=rule)
     size = _size(counts, commonest, gaps.divisor)
     return None if size is None else Clock(TIME, size)

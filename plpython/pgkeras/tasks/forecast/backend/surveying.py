@@ -45,6 +45,8 @@ def surveyed(
     times = _survey(cluster, packed, forecast, TimeSurvey)
     if not any(each.values for each in times):
         raise PgKerasError(DATA_EXCEPTION, "the source lost its values while the fit read it")
+    holidays = max(times, key=lambda each: (each.latest, each.holidays is not None)).holidays
+    forecast = replace(forecast, holidays=holidays)
     clock, strays = _clock(cluster, packed, forecast, times, zone, stated)
     forecast = replace(
         forecast,

@@ -11,6 +11,7 @@ from pgkeras.errors import WRONG_OBJECT_TYPE, PgKerasError
 from pgkeras.networks.inputs.group import InputGroup
 from pgkeras.networks.inputs.values import Values
 from pgkeras.tasks.forecast.spec.clock import DAY, INTEGER, TIME, Clock
+from pgkeras.tasks.forecast.spec.events import MAX_EVENTS, Event, Holidays
 
 FORECASTING = "forecasting"
 QUANTILES = (0.1, 0.5, 0.9)
@@ -45,6 +46,10 @@ class Known:
     centre: float = 0
     scale: float = 1
     boolean: bool = False
+    normalised: bool = False
+    """Whether texts are compared by the normal form of their spelling."""
+    usual: Optional[list[str]] = None
+    """The other texts that training saw, which have no effect. If it is None, any text counts as one of those."""
 
     @property
     def signals(self) -> int:
@@ -78,6 +83,9 @@ class Forecast(Target):
     """Whether every series is filled with zeros up to the source's last value, and continues from there."""
     omits_closed: bool = False
     """Whether a series gets no forecast for a time at which it is always closed, although other series are open."""
+    holidays: Optional[Holidays] = None
+    events: Optional[list[Event]] = field(default_factory=list)
+    """The holidays and the days of the month that have an effect. It is None while the survey looks for them."""
     clock: Optional[Clock] = None
     """None until the times have been surveyed."""
     seasons: Optional[list[int]] = None
@@ -177,6 +185,9 @@ class Forecast(Target):
         return (
             clock_fits
             and self.time_type in _TIME_TYPES
+            and (self.holidays is None or (self.time_type != "integer" and self.holidays.is_sound()))
+            and len(self.events or []) <= MAX_EVENTS
+            and all(event.is_sound(self.holidays) for event in self.events or [])
             and self.zero_fill >= self.shared_end
             and 1 <= self.horizon <= MAX_HORIZON
             and len(seasons) <= MAX_SEASONS

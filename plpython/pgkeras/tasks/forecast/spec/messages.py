@@ -1,9 +1,11 @@
 """The totals that come back from a forecaster's passes. All of them add up across shards."""
 
+# ruff: noqa: FA100 - Python 3.9 evaluates these annotations to read a message, and lacks `X | None`.
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Optional
 
 from pgkeras.spec.messages.codec import Message
+from pgkeras.tasks.forecast.spec.events import Holidays
 
 BLENDS = [
     [network / 10, (10 - network - naive) / 10, naive / 10]
@@ -82,6 +84,8 @@ class TimeSurvey(Message):
     counts: int
     """The number of values that are whole numbers other than 0."""
     small_counts: int
+    holidays: Optional[Holidays] = None
+    """The holidays around the shard's last value. Only the report that has that value carries them."""
 
 
 @dataclass

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pgkeras.tasks.forecast.spec.clock import MONTH
+from pgkeras.tasks.forecast.spec.clock import DAY, MONTH
 from pgkeras.tasks.forecast.worker import closed_times, grid
 from pgkeras.tasks.forecast.worker.checks import Checks
 from pgkeras.tasks.forecast.worker.outliers import clipped
@@ -74,18 +74,27 @@ class Aligned:
         anchors = self.rows.times[self._anchors] if clock.hour_steps else walls
         steps = np.arange(1, self._forecast.horizon + 1) + self._elapsed_lags[:, None]
         ahead = grid.times_after(clock, anchors, self._month_days(), steps)
+        self.checks.require_holidays(ahead[:, -1])
         end = walls + self._lags * clock.size * bool(clock.hour_steps)
         return np.column_stack([end, np.where(self.is_closed_ahead, np.nan, ahead)])
 
     @functools.cached_property
     def is_closed_ahead(self) -> np.ndarray:
         """For each series and step ahead, whether the series is closed then although the clock is open."""
-        forecast, known = self._forecast, self._has_value
-        if not (forecast.omits_closed and self._clock.can_close):
-            return np.zeros((len(self.rows), forecast.horizon), bool)
-        return closed_times.closed_ahead(
-            self._clock, self.rows.owners[known], self._steps[known], self.lengths, forecast.horizon
-        )
+        forecast, clock, known, rows = self._forecast, self._clock, self._has_value, self.rows
+        if not (forecast.omits_closed and clock.can_close):
+            return np.zeros((len(rows), forecast.horizon), bool)
+        habits = closed_times.Habits(clock, rows.owners[known], self._steps[known], self.lengths)
+        is_closed = habits.closed_slots(forecast.horizon)
+        if forecast.holidays:
+            ahead = self._dates(np.arange(len(rows)), np.arange(1, forecast.horizon + 1))
+            is_closed |= habits.closed_holidays(forecast.holidays, rows.walls[known] // DAY, ahead)
+        return is_closed
+
+    def _dates(self, members: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """Return the dates of some steps of some series, for a clock that does not count months."""
+        anchors = self.rows.walls[self._anchors[members]] + grid.slack(self._clock) * (self._clock.slot_size < DAY)
+        return grid.times_after(self._clock, anchors, anchors, steps + self._lags[members, None]) // DAY
 
     def _steps_to_end(self, times: np.ndarray, end: np.ndarray) -> np.ndarray:
         """Count the steps from each anchor to its series' end. A step that lies after the source's end has not come."""

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pgkeras.columns.spec import listed
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.tasks.forecast.spec.clock import INTEGER, YEAR, Clock
+from pgkeras.tasks.forecast.spec.month_days import EPOCH
 from pgkeras.tasks.forecast.worker import grid
 from pgkeras.tasks.forecast.worker.reading import Rows
 
@@ -77,6 +79,26 @@ class Checks:
                 f'Add a row for each series and step ahead, with those columns and with NULL for "{forecast.name}".',
             )
         self._require_future_numbers(is_ahead, source)
+        for row in np.flatnonzero(is_ahead & (rows.unknown >= 0))[:1]:
+            column = forecast.known[rows.unknown[row]]
+            values = listed([label for label in [*(column.usual or [])[:1], *(column.categories or [])] if label])
+            raise PgKerasError(
+                DATA_EXCEPTION,
+                f'{source} plans a value of "{column.name}" that the model never saw with a value of "{forecast.name}"',
+                f"It is for {rows.spelt(row)} in {rows.named(row)}. The model knows {values or 'only NULL'}.",
+                "Use the known value that is most like it, or NULL for the usual state.",
+            )
+
+    def require_holidays(self, times: np.ndarray) -> None:
+        """Refuse to forecast times for which the model does not know the holidays."""
+        holidays = self.rows.forecast.holidays
+        if holidays and grid.months(times).max() // 12 + EPOCH.year > holidays.last_year:
+            raise PgKerasError(
+                DATA_EXCEPTION,
+                f"the forecast goes beyond the holidays of {holidays.place} that the model has",
+                f"They end in {holidays.last_year}." if holidays.last_year else "None are known for its years.",
+                "Fit the model again on newer rows, with a shorter horizon, or without holidays.",
+            )
 
     def warning(self, source: str) -> str | None:
         if self.rows.has_strays:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pgkeras.columns.spec import NULL_NUMBER
+from pgkeras.columns.spec import NULL_NUMBER, UNKNOWN
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError, excerpt, not_finite
 from pgkeras.protocol import Payload
 from pgkeras.tasks.forecast.spec.clock import HOUR, Clock
@@ -70,6 +70,11 @@ class Rows:
         self.values = _numbers(table["value"], forecast.name)
         blocks = [_signals(table[f"known{number}"], column) for number, column in enumerate(forecast.known)]
         self.signals = np.hstack([np.empty((len(table), 0)), *blocks], dtype=np.float32)
+        self.unknown = np.full(len(table), -1, np.int8)
+        """The number of a feature whose text in this row training never saw, or -1."""
+        for number, column in enumerate(forecast.known):
+            if column.usual is not None:
+                self.unknown[table[f"known{number}"] == UNKNOWN] = number
         self._index()
         self._merge_repeated_hours()
         self.has_strays = False
@@ -108,7 +113,7 @@ class Rows:
 
     def _keep(self, is_kept: np.ndarray) -> None:
         self.owners, self.times, self.walls = self.owners[is_kept], self.times[is_kept], self.walls[is_kept]
-        self.values, self.signals = self.values[is_kept], self.signals[is_kept]
+        self.values, self.signals, self.unknown = self.values[is_kept], self.signals[is_kept], self.unknown[is_kept]
         self._index()
 
     def _merge_repeated_hours(self) -> None:

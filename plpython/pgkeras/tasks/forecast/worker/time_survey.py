@@ -13,7 +13,7 @@ from pgkeras.spec.messages.passes import Measured
 from pgkeras.tasks.forecast.spec.clock import DAY, SECOND, WEEK, YEAR
 from pgkeras.tasks.forecast.spec.forecast import Forecast
 from pgkeras.tasks.forecast.spec.messages import Gaps, Slot, SlotSurvey, TimeSurvey
-from pgkeras.tasks.forecast.worker import grid
+from pgkeras.tasks.forecast.worker import grid, holiday_dates
 from pgkeras.tasks.forecast.worker.panel import or_zero
 from pgkeras.tasks.forecast.worker.reading import Records, Rows
 
@@ -49,6 +49,9 @@ class TimesPass:
 
     def finish(self) -> Measured:
         """Return a report for each buffer."""
+        last = max(self._reports, key=lambda report: report.latest, default=None)
+        if self._forecast.holidays and last and last.latest:
+            last.holidays = holiday_dates.looked_up(self._forecast.holidays.place, last.latest[0])
         return Measured([codec.to_header(report) for report in self._reports])
 
 
