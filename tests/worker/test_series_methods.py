@@ -29,7 +29,7 @@ def panel_of(values, signals=None, horizon=14):
     signals = np.empty((*values.shape, 0)) if signals is None else np.atleast_3d(signals)
     past, future = np.hsplit(values, [-horizon])
     count, origin = len(values), np.full(len(values), past.shape[1])
-    return Panel(np.arange(count), past, future, signals.astype(np.float32), np.ones(count), origin, past != past)
+    return Panel(np.arange(count), past, future, signals.astype(np.float32), np.ones(count), origin, past != past, origin)
 
 
 def predicted(values, signals=None, **settings):

@@ -38,10 +38,10 @@ def seasons_of(clock: Clock, surveys: Sequence[ValueSurvey]) -> list[int]:
     return found[-MAX_SEASONS:] if len(found) > MAX_SEASONS else found
 
 
-def effects_of(surveys: Sequence[ValueSurvey]) -> list[Effect]:
+def effects_of(moments: Sequence[list[list[float]]]) -> list[Effect]:
     """Average the series' own slopes, weighted by their precision. Their spread is what noise does not explain."""
     effects = []
-    for shards in zip(*(survey.moments for survey in surveys)):
+    for shards in zip(*moments):
         series, precision, first, second = map(sum, zip(*shards))
         if not precision:
             effects.append(UNKNOWN_EFFECT)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pgkeras.tasks.forecast.spec.clock import DAY, YEAR
-from pgkeras.tasks.forecast.spec.month_days import FOLLOWING, LAST_DAY, MAX_DAYS, PRECEDING, MonthDays
+from pgkeras.tasks.forecast.spec.month_days import FOLLOWING, MAX_DAYS, PRECEDING, USUAL_DAYS_FIRST, MonthDays
 
 DAYS_IN_MONTH = YEAR / 12 / DAY
 
@@ -18,8 +18,6 @@ _LEAST_MONTHS = 0.6
 """A day of the rule must have a row in this share of the months."""
 _FARTHEST_MOVE = 4
 _WORKING_WEEKS = ([0, 1, 2, 3, 4], [0, 1, 2, 3, 4, 5], [0, 1, 2, 3, 6])
-_DAYS = sorted(range(1, LAST_DAY + 1), key=lambda day: day not in (1, 15, LAST_DAY))
-"""Of days that explain the same dates, the usual ones win."""
 
 
 def found_rule(dates: Sequence[int], months_in_step: int, holidays: Sequence[int]) -> MonthDays | None:
@@ -49,7 +47,7 @@ def _rollings(holidays: Sequence[int]) -> Iterator[MonthDays]:
 
 def _with_days(rule: MonthDays, dates: set[int], months: Sequence[int], least: float) -> tuple[MonthDays, int]:
     """Add days to the rule while one explains at least `least` more dates. Also return how many they explain."""
-    hits = {day: dates & {rule.date(month, day) for month in months} for day in _DAYS}
+    hits = {day: dates & {rule.date(month, day) for month in months} for day in USUAL_DAYS_FIRST}
     days: list[int] = []
     explained: set[int] = set()
     while len(days) <= MAX_DAYS:

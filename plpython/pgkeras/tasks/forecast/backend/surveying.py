@@ -14,7 +14,7 @@ from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.codec import SomeMessage
 from pgkeras.spec.messages.passes import BeginMeasuring, Measured
 from pgkeras.spec.rounding import two_digits
-from pgkeras.tasks.forecast.backend import closed_times, estimates, fill, steps
+from pgkeras.tasks.forecast.backend import closed_times, estimates, events, fill, steps
 from pgkeras.tasks.forecast.spec.clock import DAY, MINUTE, SHORTEST_LOCAL_STEP, WEEK, Clock
 from pgkeras.tasks.forecast.spec.encoding import encoding_of
 from pgkeras.tasks.forecast.spec.forecast import Forecast
@@ -51,6 +51,7 @@ def surveyed(
     forecast = replace(
         forecast,
         clock=clock,
+        events=None if clock.week_steps else [],
         omits_closed=stated is None and not forecast.zero_fill,
         never_negative=not any(each.negatives for each in times),
         latest=max(time for each in times for time in each.latest),
@@ -58,8 +59,11 @@ def surveyed(
     )
     values = _survey(cluster, packed, forecast, ValueSurvey)
     forecast = replace(forecast, never_falls=estimates.never_falls(values), closures=estimates.closures_of(values))
-    if forecast.never_falls or forecast.closures:  # These change what the seasons and the effects are measured on.
+    forecast = replace(forecast, events=events.candidates(forecast, values))
+    # These change what the seasons and the effects are measured on.
+    if forecast.never_falls or forecast.closures or forecast.events:
         values = _survey(cluster, packed, forecast, ValueSurvey)
+        forecast = replace(forecast, events=events.with_effects(forecast.events or [], values))
     if forecast.seasons is None:
         forecast = replace(forecast, seasons=estimates.seasons_of(clock, values))
         if forecast.known:
@@ -75,7 +79,7 @@ def surveyed(
         strays=strays,
         gaps_may_be_zeros=fill.is_ambiguous(times, values),
     )
-    return replace(forecast, effects=estimates.effects_of(values)), extent
+    return replace(forecast, effects=estimates.effects_of([each.moments for each in values])), extent
 
 
 def _clock(

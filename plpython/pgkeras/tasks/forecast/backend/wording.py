@@ -82,7 +82,9 @@ def _calendar(forecast: Forecast) -> str:
     zone = f" in {clock.zone}" if clock and clock.zone else ""
     lengths = " and ".join(map(str, seasons))
     found = {0: "no season", 1: f"a season of {lengths} steps"}.get(len(seasons), f"seasons of {lengths} steps")
-    return f"a step of {clock}{zone}, and {found}"
+    effects = [str(event) for event in forecast.events or [] if event.month_day]
+    effects += [f"the holidays of {forecast.holidays.place}"] if forecast.holidays else []
+    return f"a step of {clock}{zone}, and {found}" + (f"; it allows for {'; '.join(effects)}" if effects else "")
 
 
 def _counted(count: int, noun: str) -> str:

@@ -72,6 +72,13 @@ class Clock:
         return sorted(self.days) or [slot for start, stop in self.hours for slot in range(start, stop)]
 
     @property
+    def week_steps(self) -> int:
+        """The number of steps in a week. It is 0 unless the steps are days, parts of a day or weeks."""
+        if self.can_close or (self.unit, self.size) == (TIME, WEEK):
+            return len(self.open_slots) or WEEK // self.size
+        return 0
+
+    @property
     def hour_steps(self) -> int:
         """The steps that a change of the clocks skips or repeats. Other clocks just keep their times of day."""
         changes = self.unit == TIME and not self.hours and self.zone not in (None, "UTC") and HOUR % self.size == 0

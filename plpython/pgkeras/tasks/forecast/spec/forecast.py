@@ -32,6 +32,8 @@ OWN_FACTS = 6
 PHASE_FACTS = 4
 
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 12, 336
+_HOLIDAY_MEMORY, _MONTH_EVENT_MEMORY = (60, 45_000), (22, 8000)
+"""Each has the weeks to read, and the most steps that those may have."""
 _TIME_TYPES = ("integer", "date", "timestamp", "timestamptz")
 
 
@@ -143,7 +145,18 @@ class Forecast(Target):
         seasons = self.seasons
         if seasons is None:  # The survey must see several cycles of each season that it tests.
             seasons = [each for each in self.clock.calendar_seasons if each <= MAX_SEASON] if self.clock else []
-        return max(2048, 12 * self.horizon, 5 * max(seasons, default=1))
+        # A holiday must be seen a year earlier, and a day of the month several times.
+        weeks, most = _HOLIDAY_MEMORY if self.holidays else _MONTH_EVENT_MEMORY
+        for_events = weeks * self.clock.week_steps if self.clock and self.events != [] else 0
+        return max(2048, 12 * self.horizon, 5 * max(seasons, default=1), for_events if for_events <= most else 0)
+
+    @property
+    def holiday_events(self) -> list[Event]:
+        """The events of the holidays, and of the days next to them if the steps are short enough to tell those."""
+        if not (self.holidays and self.clock and self.clock.week_steps):
+            return []
+        shifts = (0, -1, 1) if self.clock.can_close else (0,)
+        return [Event(name, shift=shift) for shift in shifts for name in sorted(self.holidays.dates)][:MAX_EVENTS]
 
     @property
     def signals(self) -> int:
@@ -186,6 +199,7 @@ class Forecast(Target):
             clock_fits
             and self.time_type in _TIME_TYPES
             and (self.holidays is None or (self.time_type != "integer" and self.holidays.is_sound()))
+            and not (self.events and not (self.clock and self.clock.week_steps))
             and len(self.events or []) <= MAX_EVENTS
             and all(event.is_sound(self.holidays) for event in self.events or [])
             and self.zero_fill >= self.shared_end

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Optional
 
 from pgkeras.spec.messages.codec import Message
-from pgkeras.tasks.forecast.spec.events import Holidays
+from pgkeras.tasks.forecast.spec.events import Event, Holidays
 
 BLENDS = [
     [network / 10, (10 - network - naive) / 10, naive / 10]
@@ -131,6 +131,9 @@ class ValueSurvey(Message):
     outliers: int = 0
     outlier_series: str = ""
     """One that has an outlier, as a message names it."""
+    month_events: list[Event] = field(default_factory=list)
+    event_moments: list[list[float]] = field(default_factory=list)
+    """These are the same sums as `moments`, for each event."""
     irregular_gaps: int = 0
     """The number of steps that break the pattern in which a series has values and gaps."""
     rises: int = 0

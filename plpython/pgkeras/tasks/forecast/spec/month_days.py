@@ -14,6 +14,8 @@ EPOCH = datetime.date(2000, 1, 1)
 LAST_DAY = 31
 MAX_DAYS = 3
 PRECEDING, FOLLOWING = -1, 1
+USUAL_DAYS_FIRST = sorted(range(1, LAST_DAY + 1), key=lambda day: day not in (1, 15, LAST_DAY))
+"""Where two days of the month explain the same dates, the one that comes first here is chosen."""
 
 _LONGEST_ROLL = 14
 _CYCLE_MONTHS, _CYCLE_DAYS = 4800, 146_097

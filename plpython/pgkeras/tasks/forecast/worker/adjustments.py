@@ -1,7 +1,7 @@
 """Adjusting series before they are forecast, and undoing that on the forecasts.
 
-A running total becomes its increments, closed steps become gaps, yearly peaks are taken out, and the values before a
-level shift are moved to the new level. The network is trained on series that are adjusted in the same way.
+A running total becomes its increments, closed steps become gaps, events and yearly peaks are taken out, and the values
+before a level shift are moved to the new level. The network is trained on series that are adjusted in the same way.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import numpy as np
 
 from pgkeras.tasks.forecast.spec.clock import DAY, TIME, WORKING_DAY
 from pgkeras.tasks.forecast.spec.forecast import Forecast
-from pgkeras.tasks.forecast.worker import closures, grid, level_shifts, running_totals, yearly_peaks
+from pgkeras.tasks.forecast.worker import closures, events, grid, level_shifts, running_totals, yearly_peaks
 from pgkeras.tasks.forecast.worker.effects import Regression
 from pgkeras.tasks.forecast.worker.outliers import clipped
 from pgkeras.tasks.forecast.worker.panel import Panel
@@ -36,8 +36,10 @@ class Adjusted:
         self._take_increments()
         if panel.signals.shape[2]:
             self._skip_closures()
+        if forecast.events:
+            self._remove_events()
         self._remove_yearly_peaks()
-        past = level_shifts.rebased(self.panel.past, self._plain(), forecast.seasons or [])
+        past = level_shifts.rebased(self.panel.past, self.plain(), forecast.seasons or [])
         self.panel = replace(self.panel, past=past)
 
     def restored(self, values: np.ndarray, floor: np.ndarray) -> np.ndarray:
@@ -71,6 +73,16 @@ class Adjusted:
             panel, past=np.where(so_far, np.nan, panel.past), future=np.where(ahead, np.nan, panel.future)
         )
 
+    def _remove_events(self) -> None:
+        panel, known_events, plain = self.panel, self._forecast.events or [], self.plain()
+        self.departures = events.Departures(self._forecast, known_events, panel, plain)
+        so_far, ahead = np.hsplit(self.departures.shares(known_events), [panel.end])
+        is_unsigned = panel.is_unsigned[:, None]
+        self._amounts = np.where(is_unsigned, 0, ahead * self.departures.size) * self.factors
+        self.factors *= np.where(is_unsigned, np.maximum(1 + ahead, 0), 1)
+        past = events.removed(self.departures, so_far, panel, plain)
+        self.panel = replace(panel, past=past, future=np.where(ahead != 0, np.nan, panel.future))
+
     def _remove_yearly_peaks(self) -> None:
         panel, clock = self.panel, self._forecast.clock
         assert clock is not None
@@ -78,10 +90,10 @@ class Adjusted:
         if not is_daily or panel.lengths.max() < self._forecast.year - 2:
             return
         places = panel.origin[:, None] + np.arange(-panel.end, self._forecast.steps)
-        peaks = yearly_peaks.found(self._plain(), grid.dates_of(clock, places), len(clock.open_slots) or 7)
+        peaks = yearly_peaks.found(self.plain(), grid.dates_of(clock, places), len(clock.open_slots) or 7)
         past = panel.past - peaks.excess
         is_peak = (peaks.factors != 1) | (peaks.amounts != 0)
-        self._amounts = peaks.amounts * self.factors
+        self._amounts += peaks.amounts * self.factors
         self.factors *= peaks.factors
         self.panel = replace(
             panel,
@@ -89,7 +101,7 @@ class Adjusted:
             future=np.where(is_peak, np.nan, panel.future),
         )
 
-    def _plain(self) -> np.ndarray:
+    def plain(self) -> np.ndarray:
         """Return the values less the effects of the known features, which explain some peaks and some shifts."""
         if not self.panel.signals.shape[2]:
             return self.panel.past

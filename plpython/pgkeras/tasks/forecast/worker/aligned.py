@@ -87,14 +87,10 @@ class Aligned:
         habits = closed_times.Habits(clock, rows.owners[known], self._steps[known], self.lengths)
         is_closed = habits.closed_slots(forecast.horizon)
         if forecast.holidays:
-            ahead = self._dates(np.arange(len(rows)), np.arange(1, forecast.horizon + 1))
+            steps = np.arange(1, forecast.horizon + 1) + self._lags[:, None]
+            ahead = grid.dates_after(clock, rows.walls[self._anchors], steps)
             is_closed |= habits.closed_holidays(forecast.holidays, rows.walls[known] // DAY, ahead)
         return is_closed
-
-    def _dates(self, members: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """Return the dates of some steps of some series, for a clock that does not count months."""
-        anchors = self.rows.walls[self._anchors[members]] + grid.slack(self._clock) * (self._clock.slot_size < DAY)
-        return grid.times_after(self._clock, anchors, anchors, steps + self._lags[members, None]) // DAY
 
     def _steps_to_end(self, times: np.ndarray, end: np.ndarray) -> np.ndarray:
         """Count the steps from each anchor to its series' end. A step that lies after the source's end has not come."""
@@ -143,5 +139,7 @@ class Aligned:
         magnitude[~(magnitude > 0)] = 1
         with np.errstate(over="ignore"):
             values = np.clip(values / magnitude[:, None], -1e30, 1e30)
-        anchor = grid.places(self._clock, rows.walls[self._anchors[members]]) + self._lags[members]
-        return Panel(members, values[:, :end], values[:, end:], signals, magnitude, anchor + ends + 1, is_outlier)
+        walls, to_last = rows.walls[self._anchors[members]], self._lags[members] + ends
+        origin = grid.places(self._clock, walls) + to_last + 1
+        last_times = grid.times_after(self._clock, walls, grid.days_of_month(walls), to_last[:, None])[:, 0]
+        return Panel(members, values[:, :end], values[:, end:], signals, magnitude, origin, is_outlier, last_times)

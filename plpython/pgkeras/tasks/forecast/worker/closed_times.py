@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pgkeras.tasks.forecast.spec.clock import WEEK, Clock
+from pgkeras.tasks.forecast.spec.clock import Clock
 from pgkeras.tasks.forecast.spec.events import Holidays
 
 _LEAST_WEEKS, _MOST_WEEKS = 3, 8
@@ -20,7 +20,7 @@ class Habits:
     """`owners` and `steps` have the series and the step of each value, where a series ends at step 0."""
 
     def __init__(self, clock: Clock, owners: np.ndarray, steps: np.ndarray, lengths: np.ndarray) -> None:
-        week, count = len(clock.open_slots) or WEEK // clock.slot_size, len(lengths)
+        week, count = clock.week_steps, len(lengths)
         weeks = np.minimum(lengths // week, _MOST_WEEKS)
         is_recent = steps > -week * weeks[owners]
         used, values = np.unique_counts(owners[is_recent] * week + steps[is_recent] % week)
@@ -50,7 +50,8 @@ class Habits:
             before, has_value, after = (np.isin(wanted + shift, keys) for shift in (-7, 0, 7))
             after |= np.isin(wanted + 14, keys)
             before |= np.isin(wanted - 14, keys)
-            return (before & after).sum(axis=1, keepdims=True), (before & after & ~has_value).sum(axis=1, keepdims=True)
+            met = before & after
+            return met.sum(axis=1, keepdims=True), (met & ~has_value).sum(axis=1, keepdims=True)
 
         met, missed = tally(holidays.all_dates)
         usually = (met >= _LEAST_HOLIDAYS) & (missed >= _LEAST_CLOSED * met)

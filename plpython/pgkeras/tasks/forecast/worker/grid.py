@@ -61,6 +61,12 @@ def dates_of(clock: Clock, numbers: np.ndarray) -> np.ndarray:
     return np.asarray(_EPOCH_DAY + (times_after(clock, epochs, epochs, numbers) // DAY).astype("m8[D]"))
 
 
+def dates_after(clock: Clock, anchors: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Return the dates of `times_after`, in days since 2000, for a clock that does not count months."""
+    early = slack(clock) if clock.slot_size < DAY else 0  # The reading for midnight may come just before it.
+    return np.asarray((times_after(clock, anchors, anchors, steps) + early) // DAY)
+
+
 def slack(clock: Clock) -> int:
     """Return how much later than another's a series' row may come within the same step."""
     return 0 if clock.unit == INTEGER else clock.size // 8 if clock.unit == TIME else DAY // 2

@@ -26,6 +26,8 @@ class Panel:
     """This is the place on the calendar of the first step ahead, counted in steps."""
     is_outlier: np.ndarray
     """This marks the values of `past` that replace an outlier."""
+    last_times: np.ndarray
+    """This is the time of the last step so far, on the wall clock."""
 
     @property
     def end(self) -> int:

@@ -16,7 +16,9 @@ from pgkeras.tasks.forecast.spec.messages import Likeness, ValueSurvey
 from pgkeras.tasks.forecast.worker import closures, running_totals
 from pgkeras.tasks.forecast.worker.adjustments import Adjusted
 from pgkeras.tasks.forecast.worker.aligned import Aligned
-from pgkeras.tasks.forecast.worker.effects import Regression
+from pgkeras.tasks.forecast.worker.effects import Estimates, Regression
+from pgkeras.tasks.forecast.worker.event_search import month_events
+from pgkeras.tasks.forecast.worker.events import Departures
 from pgkeras.tasks.forecast.worker.panel import Panel, centred_mean, mean_known, ratio
 from pgkeras.tasks.forecast.worker.reading import Records, Rows
 from pgkeras.tasks.forecast.worker.time_survey import SlotsPass, TimesPass
@@ -46,6 +48,8 @@ class ValuesPass:
         self._outlier_series = ""
         self._likenesses: dict[tuple[int, int], np.ndarray] = defaultdict(lambda: np.zeros(2))
         self._moments = np.zeros((forecast.signals, 4))
+        self._event_moments = np.zeros((len(forecast.events or []), 4))
+        self._departures: list[Departures] = []
         self._changes, self._state_tallies = np.zeros(2, np.int64), np.zeros((1, 6))
 
     def feed(self, buffer: Payload, name: str | None) -> None:
@@ -65,19 +69,27 @@ class ValuesPass:
             if forecast.known:
                 self._state_tallies = self._state_tallies + closures.tallies(forecast, panel).sum(axis=1).T
             if forecast.known and forecast.seasons is not None:
-                slopes, precisions = Regression(forecast, Adjusted(forecast, panel).panel).own
-                sums = [precisions > 0, *(precisions * slopes**power for power in range(3))]
-                self._moments += np.stack([each.sum(axis=0) for each in sums], axis=1)
-        if forecast.seasons is None:
+                self._moments += _moments(Regression(forecast, Adjusted(forecast, panel).panel).own)
+            if forecast.events:
+                self._event_moments += _moments(Adjusted(forecast, panel).departures.estimates(len(forecast.events)))
+        if forecast.seasons is None or forecast.events is None:
             sample = (lengths > 3) & (self._sampled + np.cumsum(lengths) - lengths < _SAMPLE_STEPS)
             self._sampled += int(lengths[sample].sum())
             for panel in aligned.panels(np.zeros_like(lengths), sample):
-                self._compare_cycles(Adjusted(forecast, panel).panel.past[:, -panel.lengths.max() :])
+                adjusted = Adjusted(forecast, panel)
+                if forecast.seasons is None:
+                    self._compare_cycles(adjusted.panel.past[:, -panel.lengths.max() :])
+                if forecast.events is None and forecast.clock and forecast.clock.can_close:
+                    self._departures.append(
+                        Departures(forecast, forecast.holiday_events, adjusted.panel, adjusted.plain())
+                    )
 
     def finish(self) -> Measured:
         likenesses = [Likeness(*periods, *sums.tolist()) for periods, sums in self._likenesses.items()]
         moments, outliers = self._moments.tolist(), (self._outliers, self._outlier_series)
         report = ValueSurvey(self._steps, self._gaps, self._longest, likenesses, moments, *outliers)
+        report.month_events = month_events(self._departures, self._forecast.holidays)
+        report.event_moments = self._event_moments.tolist()
         report.irregular_gaps = self._irregular_gaps
         (report.rises, report.falls), report.state_tallies = self._changes.tolist(), self._state_tallies.tolist()
         return Measured([codec.to_header(report)])
@@ -90,6 +102,12 @@ class ValuesPass:
         for period, within in [*((each, 1) for each in sorted({*_SEARCHED, *calendar})), *((b, a) for a, b in nested)]:
             if 2 * period + within < values.shape[1]:
                 self._likenesses[period, within] += _likeness(values, period, within)
+
+
+def _moments(estimates: Estimates) -> np.ndarray:
+    slopes, precisions = estimates
+    sums = [precisions > 0, *(precisions * slopes**power for power in range(3))]
+    return np.stack([each.sum(axis=0) for each in sums], axis=1)
 
 
 def _likeness(values: np.ndarray, period: int, within: int) -> np.ndarray:
