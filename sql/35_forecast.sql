@@ -5,21 +5,21 @@ CREATE FUNCTION @extschema@.madlib_fit_series(
     time_column text DEFAULT NULL, series text[] DEFAULT NULL, horizon integer DEFAULT NULL,
     features text[] DEFAULT NULL, step text DEFAULT NULL, seasons integer[] DEFAULT NULL, fill text DEFAULT NULL,
     epochs integer DEFAULT NULL, seed integer DEFAULT NULL, shards integer DEFAULT NULL, replace boolean DEFAULT false,
-    holidays text DEFAULT NULL
+    holidays text DEFAULT NULL, encoding json DEFAULT NULL
 ) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
     outcome := @extschema@._pgkeras_call('api.fit_series.fit_series', pg_catalog.json_build_object(
         'source', $1, 'model', $2, 'target', $3, 'time_column', $4, 'series', $5, 'horizon', $6, 'features', $7,
         'step', $8, 'seasons', $9, 'fill', $10, 'epochs', $11, 'seed', $12, 'shards', $13, 'replace', $14,
-        'holidays', $15
+        'holidays', $15, 'encoding', $16::pg_catalog.text
     ));
     @raise_failure@
     RETURN outcome.value::pg_catalog.jsonb;
 END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_fit_series(
-    text, text, text, text, text[], integer, text[], text, integer[], text, integer, integer, integer, boolean, text
+    text, text, text, text, text[], integer, text[], text, integer[], text, integer, integer, integer, boolean, text, json
 ) IS 'Trains one model to forecast the column target of every series in source. Pass the rest by name.';
 
 -- A hash aggregate would hold every series in memory at once.

@@ -90,9 +90,7 @@ def test_a_day_of_the_month_adds_an_amount_to_a_series_with_negative_values(db):
 
 
 def test_a_day_of_the_month_lifts_each_of_its_hours(db):
-    hours = (
-        "generate_series(timestamp '2024-03-10', '2024-08-03', '1 hour') t WHERE date_part('hour', t) IN (9, 10)"
-    )
+    hours = "generate_series(timestamp '2024-03-10', '2024-08-03', '1 hour') t WHERE date_part('hour', t) IN (9, 10)"
     mean = f"10 * date_part('hour', t) * (1 + ({DAY_OF_MONTH} = 1)::int)"
     assert assert_follows(db, hours, mean, "2024-07-31") == "day 1"
 

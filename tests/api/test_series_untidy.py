@@ -171,14 +171,18 @@ def test_features_are_read_from_future_rows(db):
         ({"time_column": "k"}, "42804", "a date, a timestamp or an integer"),
         ({"time_column": "never"}, "22000", "infinite"),
         ({"target": "k"}, "42804", "should be a number"),
-        ({"target": "nan"}, "22000", "NaN or infinity"),
+        ({"target": "nan"}, "22000", "no row"),
+        ({"target": "endless"}, "22000", "infinity"),
+        ({"encoding": '{"t": "soon"}'}, "22023", "encoding must be"),
+        ({"encoding": '{"k": "number"}'}, "22023", 'encoding names "k"'),
         ({"target": "nothing"}, "22000", "no row"),
-        ({"features": ["nan"]}, "22000", "NaN or infinity"),
+        ({"features": ["endless"]}, "22000", "infinity"),
         ({"features": ["never"]}, "42804", "a number, a boolean or text"),
     ],
 )
 def test_bad_arguments_are_refused(db, arguments, sqlstate, words):
     others = "'a'::text AS k, 'NaN'::float8 AS nan, NULL::int AS nothing, timestamp 'infinity' AS never"
+    others += ", 'Infinity'::float8 AS endless"
     table(db, f"SELECT {DAY} AS t, i AS y, {others} FROM generate_series(0, 9) i")
     error = refusal(db, "s", **{"horizon": 2, "time_column": "t", **arguments})
     assert error.sqlstate == sqlstate and words in error.message_primary

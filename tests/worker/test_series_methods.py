@@ -29,7 +29,8 @@ def panel_of(values, signals=None, horizon=14):
     signals = np.empty((*values.shape, 0)) if signals is None else np.atleast_3d(signals)
     past, future = np.hsplit(values, [-horizon])
     count, origin = len(values), np.full(len(values), past.shape[1])
-    return Panel(np.arange(count), past, future, signals.astype(np.float32), np.ones(count), origin, past != past, origin)
+    last_times, signals = (origin - 1) * DAY, signals.astype(np.float32)
+    return Panel(np.arange(count), past, future, signals, np.ones(count), origin, past != past, last_times)
 
 
 def predicted(values, signals=None, **settings):

@@ -86,6 +86,8 @@ def forecast_chart(axes: Axes, drawn: Drawn) -> None:
 
 def _past(extension: Extension, source: Table, parts: Sequence[Row], key: str, horizon: int) -> list[Row]:
     time, target = (next(part for part in parts if part["part"] == role) for role in ("time", "target"))
+    if any(part["details"].startswith("read as") for part in (time, target)):
+        return []  # Only the extension can read such a column.
     pairs = [
         SQL("{}::text, {}").format(Literal(p["name"]), Identifier(p["name"])) for p in parts if p["part"] == "series"
     ]

@@ -11,7 +11,7 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
-from pgkeras.tasks.forecast.backend import zones
+from pgkeras.tasks.forecast.backend import readings, zones
 from pgkeras.tasks.forecast.backend.features import category_feature, number_feature
 from pgkeras.tasks.forecast.backend.options import Options
 from pgkeras.tasks.forecast.backend.packing import time_type_of
@@ -32,11 +32,20 @@ def first_forecast(session: Session, options: Options, source: Relation) -> tupl
     target = catalog.pick(columns, options.target, source, "target")
     keys = [catalog.pick(columns, name, source, "series") for name in options.series or []]
     features = [catalog.pick(columns, name, source, "features") for name in options.features or []]
-    time = catalog.pick(columns, options.time_column or _only_time(columns, source), source, "time_column")
+    others = [column for column in columns if column not in [target, *keys, *features]]
+    time_name = options.time_column or _only_time(session, source, columns, others, options.words)
+    time = catalog.pick(columns, time_name, source, "time_column")
     for name, count in Counter(column.name for column in [target, time, *keys, *features]).items():
         if count > 1:
             message = f'column "{name}" is named more than once among target, time_column, series and features'
             raise PgKerasError(errors.INVALID_PARAMETER, message)
+    for name in sorted(options.words.keys() - {column.name for column in [target, time, *features]}):
+        message = f'encoding names "{errors.excerpt(name)}", which is not the target, the time column or a feature'
+        raise PgKerasError(errors.INVALID_PARAMETER, message)
+    found = readings.found_readings(session, source, time, [target, *features], options.words)
+    if found:
+        source = readings.read_source(session, source, [time, target, *features], found)
+        time, target, *features = catalog.columns(session, source)
     time_type = time_type_of(time)
     if time_type is None:
         cast = f"{time.sql}::bigint" if time.kind == "number" else casts.to_time(time)
@@ -52,6 +61,7 @@ def first_forecast(session: Session, options: Options, source: Relation) -> tupl
     assert options.horizon is not None
     names, zero_fill = [key.name for key in keys], options.zero_fill
     forecast = Forecast(target.name, time.name, time_type, names, options.horizon, known, zero_fill, zero_fill)
+    forecast.readings = found
     if options.holidays is not None:
         if time_type == "integer":
             message = f'holidays need dates, and column "{time.name}" of {source} holds integers'
@@ -63,15 +73,15 @@ def first_forecast(session: Session, options: Options, source: Relation) -> tupl
     return forecast, rows, zone
 
 
-def _only_time(columns: list[Column], source: Relation) -> str:
+def _only_time(
+    session: Session, source: Relation, columns: list[Column], unused: list[Column], words: dict[str, str]
+) -> str:
     times = [column.name for column in columns if column.kind == "time"]
+    times = times or readings.written_dates(session, source, unused, words)
     if len(times) != 1:
         message = f"time_column is missing, and {source} has {'several columns' if times else 'no column'} of dates"
         example = times[0] if times else "period"
         hint = f"Name it, as in time_column := '{example}'."
-        hint += (
-            "" if times else " If it holds text, first make it a date in a view, as with to_date(..., 'DD/MM/YYYY')."
-        )
         raise PgKerasError(errors.INVALID_PARAMETER, message, hint=hint)
     return times[0]
 
@@ -81,7 +91,7 @@ def _count_rows(session: Session, source: Relation, time: Column, target: Column
     hours = zones.hours_sql(time.sql) if time.base == "timestamptz" else "0"
     (row,) = session.rows(
         f"""SELECT count(*) AS total, count({time.sql}) AS timed, {hours} AS hours,
-                   count(CASE WHEN {time.sql} IS NOT NULL THEN {target.sql} END) AS whole FROM {source.sql}"""
+                   count(CASE WHEN {time.sql} IS NOT NULL THEN {target.value_sql} END) AS whole FROM {source.sql}"""
     )
     if not row["total"]:
         raise errors.empty_table(source)

@@ -9,7 +9,7 @@ from pgkeras.columns.backend import fields
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
-from pgkeras.db.spelling import label_sql
+from pgkeras.db.spelling import label_sql, number_sql
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.rounding import rounded_range
 from pgkeras.spec.spellings import normal_form
@@ -24,7 +24,7 @@ _LONGEST_CATEGORY = 1000
 
 def number_feature(session: Session, column: Column, source: Relation) -> Known:
     """Describe a number by its extremes, which do not depend on the order of the rows."""
-    value = f"{column.sql}::float8"
+    value = number_sql(column)
     (row,) = session.rows(f"SELECT min({value}) AS low, max({value}) AS high FROM {source.sql}")
     low, high = row["low"] or 0, row["high"] or 0
     if not float("-inf") < low <= high < float("inf"):
@@ -38,7 +38,7 @@ def number_feature(session: Session, column: Column, source: Relation) -> Known:
 def category_feature(session: Session, column: Column, source: Relation, target: Column) -> Known:
     """The commonest value is the usual state. A text that occurs only in planned rows has no known effect."""
     is_boolean = column.base == "bool"
-    rows = source.sql if is_boolean else f"{source.sql} WHERE {target.sql} IS NOT NULL"
+    rows = source.sql if is_boolean else f"{source.sql} WHERE {target.value_sql} IS NOT NULL"
     spellings: dict[str, str] = {}
     counts: Counter[str] = Counter()
     for label, count in _labels(session, column, rows).items():

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import functools
+import json
 from dataclasses import dataclass
 
 from pgkeras import limits
 from pgkeras.errors import INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError, excerpt
+from pgkeras.sources.readings.backend.finding import WORDS
 from pgkeras.tasks.forecast.spec.forecast import MAX_HORIZON, MAX_SEASON, MAX_SEASONS
 
 _MAX_SERIES_COLUMNS = 32
+_WORDS = (*WORDS, "number", "category")
 
 
 @dataclass(frozen=True)
 class Options:
-    """None means the default."""
+    """An argument that is None takes its default."""
 
     source: str | None = None
     model: str | None = None
@@ -30,6 +34,7 @@ class Options:
     shards: int | None = None
     replace: bool | None = False
     holidays: str | None = None
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         if self.horizon is None:
@@ -52,6 +57,16 @@ class Options:
         if len(seasons) > MAX_SEASONS or not all(type(each) is int and 1 < each <= MAX_SEASON for each in seasons):
             message = f"seasons must list at most {MAX_SEASONS} lengths, each of 2 to {MAX_SEASON} steps"
             raise PgKerasError(INVALID_PARAMETER, message, hint="For no season, pass '{}'.")
+
+    @functools.cached_property
+    def words(self) -> dict[str, str]:
+        """The word of `encoding` for each column that it names."""
+        words = json.loads(self.encoding or "{}")
+        if not isinstance(words, dict) or not all(word in _WORDS for word in words.values()):
+            message = f"encoding must be a JSON object that gives columns one of {', '.join(_WORDS)}"
+            hint = """Write it as in encoding := '{"day": "day_first"}'."""
+            raise PgKerasError(INVALID_PARAMETER, message, hint=hint)
+        return words
 
     @property
     def zero_fill(self) -> bool:

@@ -13,7 +13,7 @@ from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
 from pgkeras.engine.packing.pack import TRAINING
 from pgkeras.errors import PgKerasError
-from pgkeras.tasks.forecast.backend import features
+from pgkeras.tasks.forecast.backend import features, readings
 from pgkeras.tasks.forecast.spec.forecast import Forecast
 
 BUFFER_BYTES = 4 * 1024**2
@@ -33,6 +33,10 @@ def time_type_of(column: Column) -> str | None:
 def series_records(session: Session, forecast: Forecast, source: Relation, zone: str | None) -> str:
     """Return a query with each series' `key` as JSON, its `record` and its `row_count`. A row needs a time."""
     columns = catalog.columns(session, source)
+    if forecast.readings:
+        used = [_column(columns, name, source) for name in forecast.columns]
+        source = readings.read_source(session, source, used, forecast.readings)
+        columns = catalog.columns(session, source)
 
     def column(name: str) -> Column:
         return _column(columns, name, source)
@@ -114,5 +118,5 @@ def _time_fields(forecast: Forecast, time_sql: str, zone: str | None) -> list[st
 
 def _end_field(forecast: Forecast, time: Column, target: Column, rows: str, zone: str | None) -> str:
     """Return SQL for the time of the source's last value, or for its first time if it has no value."""
-    end = f"coalesce(max(CASE WHEN {target.sql} IS NOT NULL THEN {time.sql} END), min({time.sql}))"
+    end = f"coalesce(max(CASE WHEN {target.value_sql} IS NOT NULL THEN {time.sql} END), min({time.sql}))"
     return f"(SELECT {' || '.join(_time_fields(forecast, end, zone))} FROM {rows})"

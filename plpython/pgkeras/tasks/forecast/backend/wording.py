@@ -56,7 +56,12 @@ def described_forecaster(model: Model) -> list[Row]:
         for name, (inputs, units) in dense_shapes(forecast).items()
         if model.training.epochs
     ]
-    return [*keys, time, *map(_described_feature, forecast.known), *layers, _described_target(forecast)]
+    parts: list[Row] = [time, *map(_described_feature, forecast.known), _described_target(forecast)]
+    for reading in forecast.readings:
+        for part in parts:
+            if part["name"] == reading.name:
+                part["details"] = "; ".join(filter(None, [reading.details, part["details"]]))
+    return [*keys, *parts[:-1], *layers, parts[-1]]
 
 
 def _described_target(forecast: Forecast) -> Row:

@@ -10,6 +10,7 @@ from pgkeras.columns.spec import Feature, Target
 from pgkeras.errors import WRONG_OBJECT_TYPE, PgKerasError
 from pgkeras.networks.inputs.group import InputGroup
 from pgkeras.networks.inputs.values import Values
+from pgkeras.sources.readings.spec import Reading
 from pgkeras.tasks.forecast.spec.clock import DAY, INTEGER, TIME, Clock
 from pgkeras.tasks.forecast.spec.events import MAX_EVENTS, Event, Holidays
 
@@ -85,6 +86,8 @@ class Forecast(Target):
     """Whether every series is filled with zeros up to the source's last value, and continues from there."""
     omits_closed: bool = False
     """Whether a series gets no forecast for a time at which it is always closed, although other series are open."""
+    readings: list[Reading] = field(default_factory=list)
+    """These say how the time, the target or a feature is written, if its column holds text or money."""
     holidays: Optional[Holidays] = None
     events: Optional[list[Event]] = field(default_factory=list)
     """The holidays and the days of the month that have an effect. It is None while the survey looks for them."""
@@ -112,6 +115,10 @@ class Forecast(Target):
     """This is true if all the training series were running totals."""
     closures: list[int] = field(default_factory=list)
     """These number the states of the signals in which the training series were zero (worker/closures.py)."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.series, self.time_column, self.name, *(column.name for column in self.known)]
 
     @property
     def is_legacy(self) -> bool:
@@ -198,6 +205,8 @@ class Forecast(Target):
         return (
             clock_fits
             and self.time_type in _TIME_TYPES
+            and all(each.columns == [each.name] and each.name in self.columns for each in self.readings)
+            and all(each.format.is_sound() for each in self.readings)
             and (self.holidays is None or (self.time_type != "integer" and self.holidays.is_sound()))
             and not (self.events and not (self.clock and self.clock.week_steps))
             and len(self.events or []) <= MAX_EVENTS

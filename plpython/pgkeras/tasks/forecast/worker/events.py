@@ -47,7 +47,8 @@ class Departures:
         days = np.cumsum(np.diff(dates[:, :end], prepend=dates[:, :1]) > 0, axis=1)
 
         def by_date(amounts: np.ndarray) -> np.ndarray:
-            return np.bincount((rows * end + days)[known], amounts[known], values.size).reshape(values.shape)
+            sums = np.bincount((rows * end + days)[known], amounts[known], values.size)
+            return sums.reshape(values.shape).astype(np.float64)
 
         units = by_date(np.where(panel.is_unsigned[:, None], np.maximum(self.usual, 0), self.size))
         typical = mean_known(np.where(units > 0, units, np.nan))[:, None]
