@@ -61,7 +61,7 @@ def test_describe_shows_what_each_column_became(db, sales):
     details = dict(db.rows("SELECT name, details FROM madlib_describe('prices') WHERE part = 'feature'"))
     assert re.search(r"an embedding for each of (39\d|400) values", details["shop"])
     assert details["zip"].startswith("an embedding for each of '00000', '00331'")
-    assert details["sold_at"].startswith("weekday, hour, day of the year, trend")
+    assert details["sold_at"].startswith("weekday, hour, day of the year, day of the month, trend")
     assert details["weight"].endswith("16 bins")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from dataclasses import replace
 
 from pgkeras import limits
@@ -18,6 +19,8 @@ from pgkeras.networks.inputs.ranks import RANK_BINS
 
 _NEARLY_A_YEAR = 350 * DAY
 _LEAST_ROWS_IN_DAY = 10
+_LEAST_ROWS_FOR_MONTH = 150
+_TWO_MONTHS_IN_DAYS = 58
 
 
 class CalendarKind(RankedKind[Calendar]):
@@ -47,11 +50,19 @@ class CalendarKind(RankedKind[Calendar]):
             has_weekday=span >= (WEEKDAYS - 1) * DAY,
             has_hour=span >= DAY and not facts["whole"],
             has_season=span >= _NEARLY_A_YEAR,
+            has_month=facts["count"] >= _LEAST_ROWS_FOR_MONTH and _fills_months(census),
         )
         # Each day gets an embedding, which can learn a holiday or a storm.
         if RANK_BINS < census.distinct <= facts["count"] / _LEAST_ROWS_IN_DAY:
             feature.ids = numbers_among(common_values(census))
         return replace(verdict, feature=feature)
+
+
+def _fills_months(census: Census) -> bool:
+    """Return whether the days span two months, and are mostly within a week of each other, as birthdays are not."""
+    days = numbers_among([*census.counts])
+    gaps = [later - earlier for earlier, later in zip(days, days[1:])]
+    return sum(gaps) >= _TWO_MONTHS_IN_DAYS and statistics.median(gaps) <= WEEKDAYS
 
 
 KIND = CalendarKind()

@@ -1,4 +1,4 @@
-"""A date or a moment as the default network reads it: its trend, and its place in the week, the day and the year."""
+"""A date or a moment as the default network reads it: its trend, and its place in the day, week, month and year."""
 
 from __future__ import annotations
 
@@ -42,6 +42,8 @@ class Calendar(Ranked):
     """If set, each weekday has an input, starting from Thursday."""
     has_hour: bool = False
     has_season: bool = False
+    has_month: bool = False
+    """If set, the last two ranks are the days since the month's first, and the days until its last."""
 
     @property
     def cycles(self) -> list[Cycle]:
@@ -50,7 +52,8 @@ class Calendar(Ranked):
     @property
     def inputs(self) -> list[InputGroup]:
         values = Values(WEEKDAYS * self.has_weekday + 2 * len(self.cycles))
-        return [*super().inputs, values, Ranks(sum(len(cycle.rank_starts) for cycle in self.cycles))]
+        ranks = Ranks(sum(len(cycle.rank_starts) for cycle in self.cycles) + 2 * self.has_month)
+        return [*super().inputs, values, ranks]
 
     @property
     def shown_type(self) -> str:
@@ -59,4 +62,5 @@ class Calendar(Ranked):
     @property
     def details(self) -> str:
         calendar = ["weekday"] * self.has_weekday + [cycle.name for cycle in self.cycles]
+        calendar += ["day of the month"] * self.has_month
         return ", ".join([*calendar, "trend", *self._extras("days")])

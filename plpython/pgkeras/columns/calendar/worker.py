@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from pgkeras.columns.ranked.worker import RankedCodec
 from pgkeras.columns.worker.codecs import Slots, Tensor
 
 _HOUR, _WEEK = DAY // 24, WEEKDAYS * DAY
+_DAYS_IN_5_MONTHS, _DAYS_IN_4_YEARS, _DAYS_IN_400_YEARS = 153, 1461, 146_097
+_DAYS_SINCE_MARCH_OF_YEAR_0 = 719_468
 
 
 class CalendarCodec(RankedCodec[Calendar]):
@@ -34,6 +37,8 @@ class CalendarCodec(RankedCodec[Calendar]):
             phase = seconds / cycle.seconds % 1
             values += [np.sin(math.tau * phase), np.cos(math.tau * phase)]
             ranks += [phase * cycle.steps - start for start in cycle.rank_starts]
+        if self.part.has_month:
+            ranks += _place_in_month((seconds // DAY).astype(np.int64))
         for slot, value in enumerate(values, 1 + self.part.flagged):
             out.values[:, slot] = value * present
         for slot, rank in enumerate(ranks, self.part.has_rank):
@@ -57,6 +62,8 @@ class CalendarCodec(RankedCodec[Calendar]):
             for start in cycle.rank_starts:
                 out.ranks[0, rank_slot] = phase * cycle.steps - start
                 rank_slot += 1
+        if self.part.has_month:
+            out.ranks[0, rank_slot:] = _place_in_month(int(entry // DAY))
 
     def stand_in(self, value: float, rounded: float) -> float:
         """If the network reads the hour or the weekday, a moment moves only by whole weeks."""
@@ -71,15 +78,36 @@ class CalendarCodec(RankedCodec[Calendar]):
         trend, missing = super().export(column), ops.isnan(column)
         present, seconds = 1 - ops.cast(missing, "float32"), ops.where(missing, exact(0), column)
         values, ranks = [trend.values], [trend.ranks] * self.part.has_rank
+        days = ops.cast(ops.floor(seconds / exact(DAY)), "int32")
         if self.part.has_weekday:
-            weekdays = ops.mod(ops.cast(ops.floor(seconds / exact(DAY)), "int32"), WEEKDAYS)
+            weekdays = ops.mod(days, WEEKDAYS)
             values.append(ops.cast(ops.equal(weekdays, np.arange(WEEKDAYS, dtype=np.int32)), "float32") * present)
         for cycle in self._cycles:
             turns = seconds / exact(cycle.seconds)
             phase = ops.cast(turns - ops.floor(turns), "float32")
             values += [ops.sin(math.tau * phase) * present, ops.cos(math.tau * phase) * present]
             ranks += [(phase * cycle.steps - start) * present for start in cycle.rank_starts]
+        if self.part.has_month:
+            ranks += [ops.cast(each, "float32") * present for each in _place_in_month(days)]
         return Slots(ops.concatenate(values, 1), ops.concatenate(ranks, 1) if ranks else None, trend.codes)
+
+
+def _place_in_month(days: Any) -> list[Any]:
+    """Return the days since the first of the month and until its last, from the days since 1970.
+
+    It uses only integer arithmetic, so that it serves a number, an array and an export's tensor alike.
+    """
+    since_first = _days_into_month(days)
+    length = 31 - _days_into_month(days - since_first + 31)
+    return [since_first, length - 1 - since_first]
+
+
+def _days_into_month(days: Any) -> Any:
+    """Years count from March here, so that a leap day ends its year. The calendar repeats every 400 years."""
+    day = (days + _DAYS_SINCE_MARCH_OF_YEAR_0) % _DAYS_IN_400_YEARS
+    day = day - (4 * day + 3) // _DAYS_IN_400_YEARS * _DAYS_IN_400_YEARS // 4  # This is the day of the century.
+    day = day - (4 * day + 3) // _DAYS_IN_4_YEARS * _DAYS_IN_4_YEARS // 4  # This is the day of the year.
+    return (5 * day + 2) % _DAYS_IN_5_MONTHS // 5
 
 
 CODEC = CalendarCodec
