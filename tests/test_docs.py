@@ -6,7 +6,7 @@ import pytest
 
 from pgkeras.columns.backend.choosing import choices
 from pgkeras.db.models import FORMAT_VERSION
-from tests.support import datasets, fits
+from tests.support import datasets
 from tests.support.command import CHECKOUT
 from tests.support.pages import only, run_page
 from tests.support.roles import acting_as, ordinary_role
@@ -39,7 +39,6 @@ def test_the_guide(db, guide):
     assert float(only(guide, '"area": 75')[0][0]) == pytest.approx(400 + 12 * 75 + 150, rel=0.08)
     assert only(guide, '"shop": 12') == [(["abroad", "insured"],)]
     assert any(row[0] == "shop" and "'47'" in row[2] for row in only(guide, "madlib_describe"))
-    assert "::float8" in fits.refusal(db, "flats_csv", "rent").message_hint
 
 
 def test_the_guides_query_needs_only_the_granted_columns(db, guide):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support import fits
+from tests.support.networks import layer, sequential
 
 QUICK = {"architecture": [], "epochs": 1, "shards": 1}
 DAY = "date '2023-12-20' + i"
@@ -34,6 +35,9 @@ TWINS = {
     "british": (f"to_char({DAY}, 'DD/MM/YYYY')", DAY),
     "american": (f"to_char({MOMENT}, 'FMMM/FMDD/YY FMHH12:MI AM')", MOMENT),
     "spelt": (f"to_char({DAY}, 'FMMonth FMDD, YYYY')", DAY),
+    "mailed": (f"""to_char({MOMENT}, 'Dy, DD Mon YYYY HH24:MI:SS "GMT"')""", f"({MOMENT}) AT TIME ZONE 'UTC'"),
+    "merged": (f"to_char({DAY}, CASE i % 4 WHEN 0 THEN 'FMDDth Month YYYY' ELSE 'YYYY-MM-DD' END)", DAY),
+    "delay": ("(i % 30 * interval '1 day' + i % 4 * interval '5 hours')::text", "i % 30 * 86400 + i % 4 * 18000"),
     "iso": (f"""to_char({MOMENT}, 'YYYY-MM-DD"T"HH24:MI:SS+02:00')""",
             f"({MOMENT} - interval '2 hours') AT TIME ZONE 'UTC'"),
     "seen_at": (f"extract(epoch FROM {MOMENT})::int8", f"({MOMENT}) AT TIME ZONE 'UTC'"),
@@ -64,6 +68,7 @@ UNREAD = {
     "rooms": "(ARRAY['1', '2', '3 or more'])[i % 3 + 1]",
     "seat": "i % 5 + 1 || (ARRAY['A', 'C', 'F'])[i % 3 + 1]",
     "release": "'1.' || i % 3 || '.1' || i % 4",
+    "exported": "CASE WHEN i % 2 = 0 THEN '01/02/2024' END",
     "revenue": "1200000000 + i * 7919 % 1000 * 400000",
     "order_id": "1700000000 + i * 7919 % 1000 * 4000",
 }
@@ -194,6 +199,17 @@ def test_two_readings_that_fit_and_disagree_are_an_error_until_one_is_chosen(db,
 def test_a_column_that_no_one_reading_fits_is_an_error(db, sql, words):
     error = fits.refusal(db, f"SELECT {sql} AS v, sin(i) AS y FROM generate_series(1, 60) i", "y")
     assert error.message_primary == f'column "v" mixes {words}'
+
+
+def test_an_encoding_that_does_not_fit_the_values_is_refused(db, twins):
+    error = fits.refusal(db, "untidy", "y", features=["british"], encoding='{"british": "month_first"}')
+    assert error.sqlstate == "22023" and '"british" cannot have the encoding "month_first"' in error.message_primary
+
+
+def test_a_network_that_states_its_inputs_gets_no_column_that_it_did_not_ask_for(db, twins):
+    network = sequential([1], layer("Dense", units=1))
+    result = fits.fit(db, "SELECT euros, fee, car, y FROM untidy", "narrow", "y", architecture=network, epochs=1)
+    assert result["features"] == ["euros"]
 
 
 def test_dates_in_a_text_hold_out_the_latest_rows_and_classes_stay_text(db):

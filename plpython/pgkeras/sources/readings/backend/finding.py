@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from pgkeras import errors
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
@@ -13,6 +14,7 @@ from pgkeras.db.spelling import number_sql
 from pgkeras.engine.profile import survey
 from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.targets import plural
+from pgkeras.errors import PgKerasError
 from pgkeras.sources.readings import spec
 from pgkeras.sources.readings.backend import documents, names, texts
 from pgkeras.sources.readings.backend.expressions import DURATION_TYPES, JSON_TYPES, computed, text_at_sql
@@ -48,7 +50,7 @@ def find_reading(session: Session, table: Relation, column: Column, word: str | 
 
 
 def find_readings(
-    session: Session, table: Relation, columns: Sequence[Column], words: Mapping[str, str]
+    session: Session, table: Relation, columns: Sequence[Column], words: Mapping[str, str], finds_times: bool = True
 ) -> list[Found]:
     """Return the readings in the order of the columns. `words` has the columns' words in the argument `encoding`."""
     taken = {*catalog.column_names(session, table)}
@@ -73,8 +75,14 @@ def find_readings(
     for value in values:
         draft, known = drafts[value.name], facts.get(value.name, {})
         word = words.get(draft.column)
-        if known.get("holds") and (text := texts.find_format(session, table, value, word, draft.column)):
-            found[value.name] = Found(_from_text(draft, text, word), text)
+        if known.get("holds") and (text := texts.find_format(session, table, value, word, draft.column, finds_times)):
+            found[value.name] = Found(_from_text(draft, text, may_be_epoch=finds_times and word is None), text)
+        elif word in WORDS and not draft.path and catalog.is_text(value):
+            raise PgKerasError(
+                errors.INVALID_PARAMETER,
+                f'column "{value.name}" cannot have the encoding "{word}": too many of its values are not written so',
+                hint="Choose another encoding, or mend those values in a view.",
+            )
         elif known.get("rows") and (unit := names.epoch_unit(value.name, known["low"], known["high"], known["rows"])):
             found[value.name] = Found(replace(draft, format=spec.Epoch(unit)))
         elif value.expression is None:
@@ -130,9 +138,9 @@ def _drafts(
         yield Reading(name, name, spec.Verbatim()), column
 
 
-def _from_text(draft: Reading, text: Finding, word: str | None) -> Reading:
+def _from_text(draft: Reading, text: Finding, may_be_epoch: bool) -> Reading:
     written: Format = text.format
-    if written == spec.Numeral() and word is None:
+    if written == spec.Numeral() and may_be_epoch:
         unit = names.epoch_unit(draft.name, text.low, text.high, text.rows)
         written = spec.Epoch(unit) if unit else written
     return replace(draft, format=written, is_lenient=text.strays > 0)

@@ -19,6 +19,8 @@ MONTHS = (
     *("jan(?:uary)?", "feb(?:ruary)?", "mar(?:ch)?", "apr(?:il)?", "may", "june?", "july?", "aug(?:ust)?"),
     *("sep(?:t|tember)?", "oct(?:ober)?", "nov(?:ember)?", "dec(?:ember)?"),
 )
+WEEKDAY = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+DAYS = "-?[0-9]{1,6} days?"
 MINUTES = r":[0-5][0-9](?::[0-5][0-9](?:[.][0-9]{1,9})?)?"
 OFFSET = r"(?:z|utc|gmt|[-+](?:0[0-9]|1[0-5])(?::?[0-5][0-9])?)"
 
@@ -28,12 +30,12 @@ _UNIT = "_"
 _EXPONENT = r"(?:[eE][-+]?(?:2[0-5]|[01]?[0-9])?[0-9])?"
 """No number of MOST_CHARACTERS with such an exponent is beyond a float8."""
 _TWELVE_HOURS = rf"(?:0?[1-9]|1[0-2]){MINUTES} ?[ap]m"
-_DAY, _MONTH, _YEAR = "([0-9]{1,2})", "([0-9]{1,2}|[A-Za-z]{3,9})", "([0-9]{4}|[0-9]{2})"
+_DAY, _MONTH, _YEAR = "([0-9]{1,2})(?:st|nd|rd|th)?", "([0-9]{1,2}|[A-Za-z]{3,9})", "([0-9]{4}|[0-9]{2})"
 _MARK, _END = "[-/., ]+", "(?![0-9])[,T]?"
 _TO_YEAR_FIRST = {
     "year_first": (f"^{_YEAR}{_MARK}{_MONTH}{_MARK}{_DAY}{_END}", r"\1-\2-\3 "),
-    "day_first": (f"^{_DAY}{_MARK}{_MONTH}{_MARK}{_YEAR}{_END}", r"\3-\2-\1 "),
-    "month_first": (f"^{_MONTH}{_MARK}{_DAY}{_MARK}{_YEAR}{_END}", r"\3-\1-\2 "),
+    "day_first": (f"^{WEEKDAY}{_DAY}{_MARK}{_MONTH}{_MARK}{_YEAR}{_END}", r"\3-\2-\1 "),
+    "month_first": (f"^{WEEKDAY}{_MONTH}{_MARK}{_DAY}{_MARK}{_YEAR}{_END}", r"\3-\1-\2 "),
     "year_and_month": ("^([0-9]{4})[-/]([0-9]{2})$", r"\1-\2-01"),
     "eight_digits": ("^([0-9]{4})([0-9]{2})([0-9]{2})$", r"\1-\2-\3"),
 }
@@ -85,7 +87,7 @@ def moment(written: Moment, text: str) -> Parsed:
     date = trimmed_sql(text)
     rewritings = [_TO_YEAR_FIRST[written.layout]] if written.layout else []
     for pattern, replacement in [*rewritings, *(_CENTURIES if written.has_short_years else ())]:
-        date = f"regexp_replace({date}, {literal(pattern)}, {literal(replacement)})"
+        date = f"regexp_replace({date}, {literal(pattern)}, {literal(replacement)}, 'i')"
     value = f"{date}::timestamptz"
     if not written.has_zone:
         has_offset = f"{trimmed_sql(text)} ~* {literal(f':[0-9.]+ ?(?:[ap]m ?)?{OFFSET}$')}"
@@ -95,10 +97,11 @@ def moment(written: Moment, text: str) -> Parsed:
 
 
 def clock(text: str) -> Parsed:
-    """Read hours and minutes, and perhaps seconds, as a number of seconds."""
+    """Read a time of day or a duration as a number of seconds."""
     text = trimmed_sql(text)
     span = f"CASE WHEN {text} ~* 'm$' THEN {text}::time::interval ELSE {text}::interval END"
-    return Parsed(f"{text} ~* {literal(f'^(?:-?[0-9]{{1,5}}{MINUTES}|{_TWELVE_HOURS})$')}", seconds_sql(span))
+    pattern = f"^(?:(?:{DAYS} )?[-+]?[0-9]{{1,5}}{MINUTES}|{DAYS}|{_TWELVE_HOURS})$"
+    return Parsed(f"{text} ~* {literal(pattern)}", seconds_sql(span))
 
 
 def seconds_sql(span: str) -> str:

@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pgkeras.sources.readings.backend.patterns import MINUTES, MONTHS, OFFSET
+from pgkeras.sources.readings.backend.patterns import DAYS, MINUTES, MONTHS, OFFSET, WEEKDAY
 from pgkeras.sources.readings.spec import ASCII_SIGNS, DateLayout, Duration, Format, Moment, Numeral
 
 _CURRENCIES = "usd|eur|gbp|jpy|cny|rmb|inr|chf|cad|aud|nzd|sek|nok|dkk|pln|czk|huf|brl|mxn|zar|rub|krw|sgd|hkd|kr|rs|rp"
 _MONTH = f"(?:{'|'.join(MONTHS)})"
-START_OF_A_VALUE = rf"^[^a-z0-9]*(?:(?:{_CURRENCIES}|{_MONTH}|[a-z]{{1,2}}[$])[^a-z0-9]*)?[0-9]"
+START_OF_A_VALUE = rf"^[^a-z0-9]*{WEEKDAY}(?:(?:{_CURRENCIES}|{_MONTH}|[a-z]{{1,2}}[$])[^a-z0-9]*)?[0-9]"
 """Every number, date and time of day matches this, whatever its case, and few other texts do."""
 
 _NUMERAL = re.compile(
@@ -23,16 +23,22 @@ _NUMERAL = re.compile(
 _CURRENCY_CODE = re.compile(rf"(?:{_CURRENCIES})\.?", re.IGNORECASE)
 _UNIT = re.compile(r"[%‰°/]?(?:[^\W\d_][\w./ ]{0,15})?")
 _TIME = r"(?:[, T]+\d\d?:.*)?"
+_DAY_OR_MONTH = rf"(?:\d\d?(?:st|nd|rd|th)?|{_MONTH})"
 _DATES: list[tuple[str, list[DateLayout], bool]] = [
-    (rf"\d{{4}}[-/. ](?:\d\d?|{_MONTH})[-/. ]\d\d?{_TIME}", ["year_first"], False),
-    (rf"(?:\d\d?|{_MONTH})[-/. ]+(?:\d\d?|{_MONTH})[-/., ]+\d{{4}}{_TIME}", ["day_first", "month_first"], False),
     (rf"\d\d([-/.])(?:\d\d|{_MONTH})\1\d\d{_TIME}", ["day_first", "month_first", "year_first"], True),
     (rf"(?:\d\d?/\d\d?/|\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?,? )\d\d{_TIME}", ["day_first", "month_first"], True),
+    (rf"{WEEKDAY}{_DAY_OR_MONTH}[-/. ]+{_DAY_OR_MONTH}[-/., ]+\d{{4}}{_TIME}", ["day_first", "month_first"], False),
     (r"(?:19|20)\d\d[-/]\d\d", ["year_and_month"], False),
     (r"(?:19|20)\d{6}", ["eight_digits"], False),
+    (rf"\d{{4}}[-/. ](?:\d\d?|{_MONTH})[-/. ]\d\d?{_TIME}", ["year_first"], False),
 ]
-"""Each has a pattern, the layouts that it may stand for, and whether its years have two digits."""
-_CLOCK = re.compile(rf"-?\d+{MINUTES}(?: ?[ap]m)?", re.IGNORECASE)
+"""Each has a pattern, the layouts that it may stand for, and whether its years have two digits.
+
+A layout also reads years of four digits and ISO 8601, so the first that is not rare in a column serves it best.
+"""
+MOST_STRAYS = 0.02
+"""This share of a column's values may have digits and still be unreadable."""
+_CLOCK = rf"(?:{DAYS} )?[-+]?\d+{MINUTES}(?: ?[ap]m)?"
 _ENDS_IN_OFFSET = re.compile(rf":[\d.]+ ?(?:[ap]m ?)?{OFFSET}$", re.IGNORECASE)
 _MAGNITUDES = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
 _CONVERSIONS: list[dict[str, float]] = [
@@ -57,13 +63,17 @@ class Shape(NamedTuple):
 
 
 def date_formats(shapes: Sequence[Shape]) -> list[Format]:
-    """Return the ways to read the commonest shape as a date or as a time of day."""
-    commonest = shapes[0].greatest
+    """Return the ways to read the column as dates, or as times of day."""
+
+    def is_common(pattern: str) -> bool:
+        matching = (shape.rows for shape in shapes if re.fullmatch(pattern, shape.least, re.IGNORECASE))
+        return sum(matching) > MOST_STRAYS * sum(shape.rows for shape in shapes)
+
     for pattern, layouts, has_short_years in _DATES:
-        if re.fullmatch(pattern, commonest, re.IGNORECASE):
+        if is_common(pattern):
             has_zone = any(_ENDS_IN_OFFSET.search(shape.least) for shape in shapes)
             return [Moment(has_zone, layout, has_short_years) for layout in layouts]
-    return [Duration("text")] if _CLOCK.fullmatch(commonest) else []
+    return [Duration("text")] if is_common(_CLOCK) else []
 
 
 def number_formats(shapes: Sequence[Shape]) -> list[Format]:

@@ -32,8 +32,6 @@ EXAMPLES = {
 _MOST_SHAPES = 500
 _MOST_WORDS = 5
 """A column of numbers may have this many texts without a digit, such as 'not asked' or its own heading."""
-_MOST_STRAYS = 0.02
-"""This share of its values may have digits and still be unreadable."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +39,10 @@ class Finding:
     format: Format
     rows: int
     """This many rows have the format."""
+    markers: int
+    """This many have a usual marker of a missing value, such as NA."""
     strays: int
-    """This many have neither the format nor a usual marker of a missing value."""
+    """This many have neither."""
     low: float
     high: float
     is_whole: bool
@@ -64,11 +64,14 @@ def may_hold_values_sql(column: Column) -> str:
     return f"""bool_or(octet_length({text}) <= {patterns.MOST_CHARACTERS} AND {text} COLLATE "C" ~* {start})"""
 
 
-def find_format(session: Session, table: Relation, column: Column, word: str | None, subject: str) -> Finding | None:
-    """Return the column's format, or None if it is to stay text. `encoding` gave `word` for the column `subject`."""
-    values = f"""(SELECT left({patterns.trimmed_sql("text")}, {patterns.MOST_CHARACTERS + 1}) AS value, total FROM (
-            SELECT {start_sql(f"{column.sql}::text")} COLLATE "C" AS text, count(*) AS total FROM {table.sql} GROUP BY 1
-        ) counted WHERE NOT {patterns.is_missing_sql("text")} OFFSET 0) different"""
+def find_format(
+    session: Session, table: Relation, column: Column, word: str | None, subject: str, may_be_time: bool
+) -> Finding | None:
+    """Return the column's format, or None if it is to stay text.
+
+    `subject` names the user's column, of which this one may be a piece, and `word` is what `encoding` says of that.
+    """
+    values = _values_sql(table, column)
     shapes = _shapes(session, values)
     with_digits = [shape for shape in shapes if re.search("[0-9]", shape.least)]
     rows, digit_rows = (sum(shape.rows for shape in each) for each in (shapes, with_digits))
@@ -76,7 +79,7 @@ def find_format(session: Session, table: Relation, column: Column, word: str | N
         return None
     is_asked_for = word is not None and subject == column.name
     is_key = names.is_like_a_code(column.name) and not is_asked_for
-    for formats in proposing.date_formats(with_digits), proposing.number_formats(with_digits):
+    for formats in proposing.date_formats(with_digits) if may_be_time else [], proposing.number_formats(with_digits):
         formats = [each for each in formats if _word_of(each) == word] or formats
         trial = _tried(session, values, formats) if formats else None
         if trial is None or not trial.best[0].rows:
@@ -91,15 +94,25 @@ def find_format(session: Session, table: Relation, column: Column, word: str | N
                 return None
         if found.strays and not (found.has_many_values or is_asked_for):
             continue  # A few values such as 1, 2 and '3 or more' are categories.
-        most_strays = max(1, _MOST_STRAYS * rows)
+        most_strays = max(1, proposing.MOST_STRAYS * rows)
         if found.strays - (rows - digit_rows) <= most_strays:
             return _chosen(trial, with_digits, column.name, subject)
         currencies, _ = proposing.affixes(with_digits)
         if digit_rows - trial.rows_of_any <= most_strays:
-            raise _mixed(column.name, subject, " and ".join(_word_of(each) for each in formats[:2]).replace("_", " "))
+            raise _mixed(column.name, subject, " and ".join(map(_word_of, formats[:2])).replace("_", " "))
         if len(currencies) > 1 and digit_rows - sum(currencies.values()) <= most_strays:
             raise _mixed(column.name, subject, "the currencies " + " and ".join([*currencies][:2]))
     return None
+
+
+def _values_sql(table: Relation, column: Column) -> str:
+    """Return a FROM item with each `value` that is not missing, its `total` of rows, and the rows that are not NULL."""
+    text = start_sql(f"{column.sql}::text")
+    return f"""(SELECT left({patterns.trimmed_sql("text")}, {patterns.MOST_CHARACTERS + 1}) AS value, total, written
+        FROM (
+            SELECT text, count(*) AS total, sum(count(text)) OVER () AS written
+            FROM (SELECT {text} COLLATE "C" AS text FROM {table.sql}) texts GROUP BY text
+        ) counted WHERE NOT {patterns.is_missing_sql("text")} OFFSET 0) different"""
 
 
 def _shapes(session: Session, values: str) -> list[Shape]:
@@ -129,14 +142,15 @@ def _tried(session: Session, values: str, formats: Sequence[Format]) -> _Trial:
         f"""SELECT {", ".join(facts)}, sum(total)::bigint AS rows,
                    bool_or(least({every}) < greatest({every})) AS differ,
                    sum(CASE WHEN coalesce({every}) IS NOT NULL THEN total ELSE 0 END)::bigint AS rows_of_any,
-                   bool_and(value ~ '^(0|-?[1-9][0-9]*)$') AS bare
-            FROM (SELECT value, total, {", ".join(numbers)} FROM {values} OFFSET 0) read"""
+                   bool_and(value ~ '^(0|-?[1-9][0-9]*)$') AS bare, max(written)::bigint AS written
+            FROM (SELECT value, total, written, {", ".join(numbers)} FROM {values} OFFSET 0) read"""
     )
     most = max(row[f"rows{place}"] for place in range(len(formats)))
     best = [
         Finding(
             written,
             rows=most,
+            markers=row["written"] - row["rows"],
             strays=row["rows"] - most,
             low=row[f"low{place}"],
             high=row[f"high{place}"],
@@ -150,11 +164,13 @@ def _tried(session: Session, values: str, formats: Sequence[Format]) -> _Trial:
     return _Trial(best, bool(row["differ"]), row["rows_of_any"])
 
 
-def _chosen(trial: _Trial, shapes: Sequence[Shape], name: str, subject: str) -> Finding:
+def _chosen(trial: _Trial, shapes: Sequence[Shape], name: str, subject: str) -> Finding | None:
     """Choose among the formats that fit equally, or refuse to."""
     first, *others = best = trial.best
     if not others or not trial.disagree:
         return first
+    if first.low == first.high:  # A constant needs no reading.
+        return None
     if isinstance(first.format, Numeral) and proposing.marks_thousands(shapes, first.has_many_values):
         return max(best, key=lambda each: abs(each.low) + abs(each.high))
     if len(best) == 2 and _word_of(best[1].format) == "year_first":

@@ -52,7 +52,7 @@ def new_design(
     stated = families.read(document) if isinstance(document, dict) else None
     copied = ensemble.settings_of(stated) if stated else None
     for_ensemble = document is None or copied is not None
-    has_stated_inputs = isinstance(document, dict) and not for_ensemble
+    has_stated_inputs = states_inputs(options)
     columns, asked_for = _columns_for(stated if has_stated_inputs else None, options, selection)
     candidates = [
         Candidate(
@@ -93,6 +93,13 @@ def new_design(
             design, recipe=_at_base_rates(design.recipe, profile.target, profile.class_rows, design.network)
         )
     return with_options(session, options, design, profile)
+
+
+def states_inputs(options: Options) -> bool:
+    """Return whether the caller's network says how wide its inputs are."""
+    document = None if options.architecture is None else architecture.parse(options.architecture)
+    stated = families.read(document) if isinstance(document, dict) else None
+    return isinstance(document, dict) and not (stated and ensemble.settings_of(stated))
 
 
 def with_options(session: Session, options: Options, base: Design, profile: TargetProfile) -> Design:

@@ -14,8 +14,10 @@ from pgkeras.engine.profile.source import Source
 from pgkeras.sources.readings import spec
 from pgkeras.sources.readings.backend.copying import read_source
 from pgkeras.sources.readings.backend.finding import WORDS, Found, find_readings, note_readings
+from pgkeras.sources.readings.backend.texts import Finding
 from pgkeras.sources.readings.spec import Reading
 from pgkeras.spec.encoding import Encoding
+from pgkeras.tasks.supervised.backend.design import states_inputs
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.selection import Selection
 
@@ -29,8 +31,8 @@ class ReadSource:
     readings: Sequence[Reading]
     became: Mapping[str, Sequence[Column]]
     stored_target: Column
-    marks_missing_targets: bool
-    """Whether the target is a text in which some rows have a marker such as NA."""
+    target_text: Finding | None
+    """These are the facts about a target that is read from text."""
 
     def column(self, stored: Column | None) -> Column | None:
         """Return a column of the user's table as it is in `source`."""
@@ -40,9 +42,9 @@ class ReadSource:
         """Return a new model's encoding with the readings of its parts. Its classes keep the type that they had."""
         (target,), stored = encoding.targets, self.stored_target
         used = {part.name for part in encoding.parts}
-        if target.IS_CLASS and is_text(stored):
+        if target.IS_CLASS and self.target_text and self.target_text.is_bare:
             target = target.with_label_type(LabelType(stored.type, stored.base))
-            used -= set() if self.marks_missing_targets else {target.name}
+            used -= set() if self.target_text.markers else {target.name}
         readings = [*encoding.readings, *(each for each in self.readings if each.name in used)]
         return replace(encoding, targets=[target], readings=readings)
 
@@ -58,27 +60,14 @@ def read(
 ) -> Iterator[ReadSource]:
     """`columns` are all those that the fit uses, but for the target. A warm start keeps the readings of `previous`."""
     target, kept = source.target, previous.encoding.readings if previous else []
-    settled = [column.name for column in [*selection.columns, target]] if previous else []
-    words = dict(selection.choices)
-    if options.task_for(replace(target, kind="number")) == REGRESSION:
-        words.setdefault(target.name, "number")
-    may_read_target = options.stated_task != CLASSIFICATION and (is_text(target) or target.base == "money")
-    if options.features is None:  # The primary key will be left out, however it is written.
-        settled += [each.name for each in selection.columns if each.in_primary_key and each.name not in words]
-    undecided = [each for each in [*columns, *[target] * may_read_target] if each.name not in settled]
-    found = [
-        each
-        for each in find_readings(session, source.steady, undecided, words)
-        if each.reading.column != target.name or _is_quantity(each, target.name in words)
-    ]
+    settled = selection.columns if previous else _unwanted(options, selection)
+    undecided = [each for each in columns if each not in settled]
+    found = find_readings(session, source.steady, undecided, selection.choices)
+    of_target = None if previous else _target_reading(session, options, source, selection)
+    found += [of_target] if of_target else []
     note_readings(session, found)
     readings = [*kept, *(each.reading for each in found)]
     whole = {each.reading.name for each in found if _is_integer(each)}
-    marks_missing_targets = any(
-        each.text and each.text.rows < session.value(f"SELECT count({target.sql}) FROM {source.steady.sql}")
-        for each in found
-        if each.reading.name == target.name
-    )
     with read_source(session, source, columns, readings, whole) as (source, became):
         selection = replace(
             selection,
@@ -87,15 +76,34 @@ def read(
             choices={name: word for name, word in selection.choices.items() if word not in WORDS},
             pieces={each.name for each in readings if each.name != each.column},
         )
-        yield ReadSource(source, selection, readings, became, target, marks_missing_targets)
+        yield ReadSource(source, selection, readings, became, target, of_target.text if of_target else None)
 
 
-def _is_quantity(target: Found, is_asked_for: bool) -> bool:
+def _unwanted(options: Options, selection: Selection) -> list[Column]:
+    """Return the columns that are left out however they are written, unless an argument names them."""
+    if options.features is not None:
+        return []
+    named, has_fixed_width = {*selection.choices, options.validation_by}, states_inputs(options)
+    return [
+        each
+        for each in selection.columns
+        if each.name not in named and (each.in_primary_key or (has_fixed_width and each.kind == "other"))
+    ]
+
+
+def _target_reading(session: Session, options: Options, source: Source, selection: Selection) -> Found | None:
     """A few labels such as '3 stars' stay text, so that predictions are spelt as they are."""
-    if target.text is None:
-        return True
-    is_label = target.text.is_whole and not (target.text.has_many_values or target.text.is_bare or is_asked_for)
-    return isinstance(target.reading.format, spec.Numeral) and not is_label
+    target, words = source.target, dict(selection.choices)
+    if options.stated_task == CLASSIFICATION or not (is_text(target) or target.base == "money"):
+        return None
+    if options.task_for(replace(target, kind="number")) == REGRESSION:
+        words.setdefault(target.name, "number")
+    for found in find_readings(session, source.steady, [target], words, finds_times=False):
+        text = found.text
+        may_be_labels = text and text.is_whole and not (text.has_many_values or text.is_bare or text.markers)
+        if target.name in words or not may_be_labels:
+            return found
+    return None
 
 
 def _is_integer(found: Found) -> bool:
