@@ -119,7 +119,8 @@ def _drafts(
     name = column.name
     if column.base in JSON_TYPES:
         for key in documents.common_keys(session, table, column):
-            part, text = unused_name(".".join([name, *key.path]), taken), text_at_sql(f"{column.sql}::jsonb", key.path)
+            part = unused_name(".".join([name, *key.path]), taken) if key.path else name
+            text = text_at_sql(f"{column.sql}::jsonb", key.path)
             if key.is_number:
                 number = f"CASE WHEN {text} ~ '^-?[0-9]' THEN {text}::float8 END"
                 yield Reading(part, name, spec.Numeral(), key.path, is_lenient=True), computed(part, "float8", number)

@@ -12,7 +12,7 @@ from pgkeras.sources.readings.spec import ASCII_SIGNS, Moment, Numeral
 
 MISSING = (
     *("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", r"\n", "none", "nil", "missing", "unknown"),
-    *("?", "-", "--", "."),
+    *("?", "-", "--", ".", "0000-00-00", "0000-00-00 00:00:00"),
 )
 MOST_CHARACTERS = 48
 MONTHS = (
@@ -39,8 +39,8 @@ _TO_YEAR_FIRST = {
     "year_and_month": ("^([0-9]{4})[-/]([0-9]{2})$", r"\1-\2-01"),
     "eight_digits": ("^([0-9]{4})([0-9]{2})([0-9]{2})$", r"\1-\2-\3"),
 }
-_CENTURIES = (("^(?=[0-6][0-9]-)", "20"), ("^(?=[7-9][0-9]-)", "19"))
-"""The server also takes a year of two digits to be the one nearest to 2020."""
+_CENTURIES = [("^#(?=[0-6][0-9]-)", "20"), ("^#(?=[7-9][0-9]-)", "19"), ("^#", "")]
+"""A rewritten date starts with #. The server also takes a year of two digits to be the one nearest to 2020."""
 
 
 class Parsed(NamedTuple):
@@ -86,7 +86,9 @@ def moment(written: Moment, text: str) -> Parsed:
     """Every layout also admits ISO 8601, which is how JSON gives a column that has since become a date."""
     date = trimmed_sql(text)
     rewritings = [_TO_YEAR_FIRST[written.layout]] if written.layout else []
-    for pattern, replacement in [*rewritings, *(_CENTURIES if written.has_short_years else ())]:
+    if written.has_short_years:
+        rewritings = [(pattern, f"#{replacement}") for pattern, replacement in rewritings] + _CENTURIES
+    for pattern, replacement in rewritings:
         date = f"regexp_replace({date}, {literal(pattern)}, {literal(replacement)}, 'i')"
     value = f"{date}::timestamptz"
     if not written.has_zone:

@@ -25,8 +25,8 @@ _UNIT = re.compile(r"[%‰°/]?(?:[^\W\d_][\w./ ]{0,15})?")
 _TIME = r"(?:[, T]+\d\d?:.*)?"
 _DAY_OR_MONTH = rf"(?:\d\d?(?:st|nd|rd|th)?|{_MONTH})"
 _DATES: list[tuple[str, list[DateLayout], bool]] = [
-    (rf"\d\d([-/.])(?:\d\d|{_MONTH})\1\d\d{_TIME}", ["day_first", "month_first", "year_first"], True),
-    (rf"(?:\d\d?/\d\d?/|\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?,? )\d\d{_TIME}", ["day_first", "month_first"], True),
+    (rf"\d\d([-/.])\d\d\1\d\d{_TIME}", ["day_first", "month_first", "year_first"], True),
+    (rf"(?:\d\d?/\d\d?/|\d\d?[-/ ]{_MONTH}[-/ ]|{_MONTH} \d\d?,? )\d\d{_TIME}", ["day_first", "month_first"], True),
     (rf"{WEEKDAY}{_DAY_OR_MONTH}[-/. ]+{_DAY_OR_MONTH}[-/., ]+\d{{4}}{_TIME}", ["day_first", "month_first"], False),
     (r"(?:19|20)\d\d[-/]\d\d", ["year_and_month"], False),
     (r"(?:19|20)\d{6}", ["eight_digits"], False),
@@ -40,6 +40,7 @@ MOST_STRAYS = 0.02
 """This share of a column's values may have digits and still be unreadable."""
 _CLOCK = rf"(?:{DAYS} )?[-+]?\d+{MINUTES}(?: ?[ap]m)?"
 _ENDS_IN_OFFSET = re.compile(rf":[\d.]+ ?(?:[ap]m ?)?{OFFSET}$", re.IGNORECASE)
+_IP_ADDRESS = re.compile(r"[12]?\d?\d(?:\.[12]?\d?\d){3}")
 _MAGNITUDES = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
 _CONVERSIONS: list[dict[str, float]] = [
     {"mg": 1e-3, "g": 1, "kg": 1e3, "t": 1e6, "oz": 28.349523125, "lb": 453.59237},
@@ -101,6 +102,8 @@ def affixes(shapes: Sequence[Shape]) -> tuple[dict[str, int], dict[str, int]]:
 
 def are_codes(shapes: Sequence[Shape]) -> bool:
     """Return whether the values are digits that name something, as postal codes and telephone numbers do."""
+    if all(_IP_ADDRESS.fullmatch(shape.greatest) for shape in shapes):
+        return True
     rows = sum(shape.rows for shape in shapes)
     shapes = [shape for shape in shapes if re.fullmatch(r"\+?[\d ]+", shape.least)]
     if sum(shape.rows for shape in shapes) < 0.9 * rows:
