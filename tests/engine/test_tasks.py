@@ -33,7 +33,6 @@ FIT_IN_PIECES = """
 CREATE FUNCTION fit_in_pieces(sql_function text, arguments text, steps integer) RETURNS bytea LANGUAGE plpython3u AS $$
 plpy.execute("SELECT madlib._pgkeras_exchange(0, NULL, NULL)")
 import json
-from contextlib import ExitStack
 from pgkeras.db.session import Session
 from pgkeras.engine.fitting.fit import Fit
 from pgkeras.engine.fitting.state import FitState
@@ -42,13 +41,16 @@ from pgkeras.tasks.backend import task_for
 session = Session(plpy, "madlib", [plpy.execute("SELECT current_schema() AS name")[0]["name"]])
 given, state = json.loads(arguments), None
 while True:
-    with ExitStack() as held:
-        fit = Fit(session, task_for(sql_function, given.get("task")).trainer(session, given), held)
-        fit.start(state)
+    fit = Fit(session, task_for(sql_function, given.get("task")).trainer(session, given))
+    with fit.working():
+        fit.start()
+        if state:
+            fit.resume(state)
         if state or not all(fit.step() for _ in range(steps)):
             assert state, "the fit ended before it could be stopped"
             return b"".join(fit.finish().state.weights)
         state = FitState(fit.state.document, [bytes(bytearray(part)) for part in fit.state.parts])
+    fit.abandon()
 $$"""
 
 

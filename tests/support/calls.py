@@ -47,6 +47,7 @@ READERS = [
     "madlib_trials('m')",
     "madlib_describe('m')",
     "madlib_models()",
+    "madlib_fits()",
     "madlib_version()",
     "madlib.version()",
     "madlib_export('m')",

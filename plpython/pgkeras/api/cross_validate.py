@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
 from dataclasses import replace
 
 from pgkeras import errors, requests
@@ -105,8 +104,8 @@ def _scores_of_fold(
 ) -> dict[str, float]:
     with session.settings(client_min_messages="error"), folds.split(number) as (training, scored):
         try:
-            with ExitStack() as held:
-                fit = Fit(session, SupervisedTrainer(session, options, training), held)
+            fit = Fit(session, SupervisedTrainer(session, options, training))
+            with fit.working():
                 fit.start()
                 fitted = fit.finish()
             with (

@@ -21,6 +21,7 @@ COMMANDS = {
     "uninstall": ("uninstall", "remove the extension from an existing server"),
     "doctor": ("doctor", "report a server's versions, and name what is broken with its fix"),
     "relink": ("relink", "point a database's functions at this server's library, after pg_upgrade"),
+    "fit": ("fit", "train a model with a progress bar and checkpoints, or go on from the last one"),
     "export": ("export_model", "write a model to a .keras file"),
     "import": ("import_model", "store a .keras or .h5 file as a model"),
     "encoder": ("encoder", "store a pretrained text encoder, from the Hugging Face Hub or a folder"),

@@ -17,6 +17,14 @@ WHERE attname = 'model_weights' AND NOT pg_is_other_temp_schema(n.oid)
 ORDER BY 1, 2
 """
 
+_MARKED = """
+SELECT nspname, relname, c.oid::bigint AS oid, relkind::text AS kind
+FROM pg_constraint JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace n ON n.oid = relnamespace
+WHERE conname = $1 AND NOT convalidated AND NOT pg_is_other_temp_schema(n.oid)
+      AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+ORDER BY 1, 2
+"""
+
 # Reading another role's view, or its table with its own type in a column or function in an index, can run its code.
 _IS_SAFE_TO_READ = """
 SELECT rolsuper OR rolname = current_user OR relkind = 'r' AND NOT relhassubclass AND NOT EXISTS (
@@ -56,6 +64,11 @@ def encoding_text(session: Session, table: Relation) -> str | None:
     with without_policies(session):
         text: str | None = session.value(f"SELECT {session.internal('encoding_of')}($1::oid)", table.oid)
     return text
+
+
+def marked_tables(session: Session, mark: str) -> list[Relation]:
+    """List the tables with this mark of ownership.py that the caller may read, in every schema."""
+    return [Relation(row["nspname"], row["relname"], row["oid"], row["kind"]) for row in session.rows(_MARKED, mark)]
 
 
 def is_safe_to_read(session: Session, table: Relation) -> bool:

@@ -114,6 +114,7 @@ SUMMARY = Purpose(
     holds_one_row=True,
 )
 STATE = Purpose("state", "a model's state", ["fit_id section part bytes"], key=["fit_id", "section", "part"])
+CHECKPOINT = Purpose("checkpoint", "the checkpoint of a fit", [], "section part bytes", key=["section", "part"])
 INFO = Purpose(
     "info",
     "the results of a search",

@@ -55,7 +55,9 @@ def rolled_back(session: Session) -> AbstractContextManager[None]:
 
 
 def drop_scratch(session: Session, table: Table) -> None:
-    write(session, f"DROP TABLE {table.sql}")
+    """The table may be gone already, if a long fit is abandoned after the rollback of its first step."""
+    if find(session, table):
+        write(session, f"DROP TABLE {table.sql}")
 
 
 def _created(session: Session, table: Table) -> Relation:

@@ -165,10 +165,25 @@ def lock_name(session: Session, table: Table, to_copy: bool = False) -> None:
     Several transactions can claim it `to_copy` the table.
     """
     lock = "pg_try_advisory_xact_lock_shared" if to_copy else "pg_try_advisory_xact_lock"
-    key = zlib.crc32(Table(table.schema, table.name).sql.encode()) - 2**31
+    key = _lock_key(table)
     if table.schema != "pg_temp" and not session.value(f"SELECT {lock}($1::int, $2::int)", _LOCK_CLASS, key):
         hint = "Wait for it to end, or choose another name."
         raise PgKerasError(errors.OBJECT_IN_USE, f"another transaction is writing or copying {table}", hint=hint)
+
+
+def writer_of(session: Session, table: Table) -> int | None:
+    """Return the process id of the backend that has claimed this name, if one has."""
+    pid: int | None = session.value(
+        """SELECT min(pid) FROM pg_locks WHERE locktype = 'advisory' AND classid = $1::oid AND objid = $2::oid
+           AND database = (SELECT oid FROM pg_database WHERE datname = current_database())""",
+        _LOCK_CLASS,
+        _lock_key(table) % 2**32,
+    )
+    return pid
+
+
+def _lock_key(table: Table) -> int:
+    return zlib.crc32(Table(table.schema, table.name).sql.encode()) - 2**31
 
 
 def require_ours(session: Session, table: Relation, purpose: Purpose, fate: str) -> None:

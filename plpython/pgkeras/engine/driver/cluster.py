@@ -111,6 +111,20 @@ class Cluster:
             custom.hand_over(self.session, worker, functions_of)
         return worker.ask(self.session, request)
 
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """The block lies within one transaction. If it fails, the workers are released or ended on every site."""
+        try:
+            with self.messengers.in_use():
+                yield
+        except BaseException as error:
+            refused = isinstance(error, PgKerasError) and (
+                error.blames_input or error.sqlstate == SERIALIZATION_FAILURE
+            )
+            with suppress(PgKerasError):  # The first error is the one to report.
+                self.close("refused" if refused else "failed")
+            raise
+
     def close(self, ending: Ending) -> None:
         lifecycle.release(self.session, self.job, ending, every_worker=self.use_gpus)
         if not dialect(self.session).local_sites:
@@ -143,14 +157,6 @@ def cluster_job(session: Session, use_gpus: bool = False) -> Iterator[Cluster]:
     """Workers for the length of the block, released or ended on every site however it ends."""
     with engine_settings(session):
         cluster = Cluster(session, use_gpus)
-        try:
-            with cluster.messengers.in_use():
-                yield cluster
-        except BaseException as error:
-            refused = isinstance(error, PgKerasError) and (
-                error.blames_input or error.sqlstate == SERIALIZATION_FAILURE
-            )
-            with suppress(PgKerasError):  # The first error is the one to report.
-                cluster.close("refused" if refused else "failed")
-            raise
+        with cluster.in_use():
+            yield cluster
         cluster.close("done")

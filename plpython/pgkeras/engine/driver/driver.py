@@ -55,7 +55,7 @@ class Driver:
         """No batch is made larger than `most_rows`."""
         self.cluster = cluster
         self.packed = packed
-        self._encoding = encoding
+        self.encoding = encoding
         self._seed = seed
         self._most_rows = most_rows
         self._layout = layout
@@ -72,7 +72,7 @@ class Driver:
 
     def use_encoding(self, encoding: Encoding) -> None:
         """The new encoding must give the networks inputs and outputs of the same shapes as before."""
-        self._encoding = encoding
+        self.encoding = encoding
         self._passes = None
 
     def enrol(self, learner: Learner) -> None:
@@ -127,8 +127,8 @@ class Driver:
     def ready_passes(self) -> Passes:
         """The workers hear of the encoding only now, since `start` may have replaced them."""
         if self._passes is None:
-            self.cluster.ask(self.cluster.places, UseEncoding(self._encoding, self._layout))
-            keeper = Keeper(self.packed, record_bytes(self._encoding))
+            self.cluster.ask(self.cluster.places, UseEncoding(self.encoding, self._layout))
+            keeper = Keeper(self.packed, record_bytes(self.encoding))
             buffers = Buffers(self.packed)
             self._passes = Passes(self.cluster, self.packed, self._seed, self._keys, self._transfer, keeper, buffers)
         return self._passes
@@ -145,7 +145,7 @@ class Driver:
         )
         seed = derived_seed(self._seed, learner.draw) if learner.draw else self._seed
         return Definition(
-            learner.architecture, learner.recipe, self._encoding, seed, batch_size, learner.is_brief, round_plan
+            learner.architecture, learner.recipe, self.encoding, seed, batch_size, learner.is_brief, round_plan
         )
 
 
@@ -164,6 +164,10 @@ class Run:
     epochs: int = 0
     is_over: bool = False
 
+    @property
+    def status(self) -> str:
+        return progress.status(self.learners, self.epochs, self.strategy.stopping, self.stage)
+
     def begin(self) -> None:
         self.driver.prepare(self.learners, self.strategy.schedule)
 
@@ -176,7 +180,7 @@ class Run:
             if stopping.best_epoch(learner) is learner.history[-1]:
                 learner.best_state = learner.state
         self.is_over = stopping.should_stop(learners) or self.epochs == stopping.most_epochs
-        progress.publish(self.driver.cluster.session, learners, self.epochs, stopping, self.stage)
+        progress.publish(self.driver.cluster.session, self.status)
         self.strategy.report(learners, self.is_over)
         if self.is_over:
             self._conclude()

@@ -32,6 +32,7 @@ class Messengers:
     def in_use(self) -> Iterator[None]:
         with self._to_all.forcing(), self._scratch:
             yield
+        self._table, self._to_some = None, {}
 
     def reach(self, wanted: Collection[int], site_count: int, payload_bytes: int) -> Sequence[int]:
         """The sites to send a payload to: those that want it, or all, where little is wasted."""

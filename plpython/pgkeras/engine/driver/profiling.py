@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pgkeras.engine.driver.learner import Learner
+from pgkeras.engine.driver.learner import Learner, State
 from pgkeras.engine.driver.passes import Passes
 from pgkeras.engine.driver.streaming import stream
 from pgkeras.engine.packing.pack import SAMPLE, TRAINING, VALIDATION, Packed
@@ -31,11 +31,19 @@ class Sample:
         self._training_buffers = len(training)
         self._validation_ratio = packed.total(VALIDATION) / packed.total(TRAINING)
 
-    def profiled(self, passes: Passes, learner: Learner, encoding: Encoding, trained_on_all: bool = False) -> Profiled:
+    def profiled(
+        self,
+        passes: Passes,
+        learner: Learner,
+        encoding: Encoding,
+        trained_on_all: bool = False,
+        state: State | None = None,
+    ) -> Profiled:
+        """`state` is an earlier one of the learner's, if it is not the present one that is wanted."""
         place, later_rows = passes.cluster.places[0], self._validation_ratio if trained_on_all else 0.0
         request = BeginProfiling(passes.keys[learner], encoding, self._training_buffers, self._most_rows, later_rows)
         passes.cluster.ask([place], request)
-        passes.transfer.give([place], learner.state, ["weights"])
+        passes.transfer.give([place], state or learner.state, ["weights"])
         return stream(passes.cluster, passes.packed, {place: 0}, Profiled, SAMPLE)[place]
 
 

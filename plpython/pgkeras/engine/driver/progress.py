@@ -26,7 +26,7 @@ def watched(session: Session) -> Iterator[None]:
 
 @contextmanager
 def stage(name: str) -> Iterator[None]:
-    """Says which of several fits is running, such as `fold 2/5`."""
+    """Name the one of several fits that is running, as in `fold 2/5`."""
     _stages.append(name)
     try:
         yield
@@ -34,15 +34,28 @@ def stage(name: str) -> Iterator[None]:
         _stages.pop()
 
 
-def publish(session: Session, learners: Sequence[Learner], epoch: int, stopping: Stopping, run: str | None) -> None:
-    """pg_stat_activity shows application_name at once, with no commit."""
+def status(learners: Sequence[Learner], epoch: int, stopping: Stopping, run: str | None) -> str:
     loss = min(learner.history[-1].loss for learner in learners)
     seconds_left = round(learners[0].history[-1].seconds * (stopping.most_epochs - epoch))
     bound = "<" if stopping.may_stop_early else ""
     stages = [*_stages, *filter(None, [run])]
     left = [] if stages else [f"{bound}{seconds_left}s left"]
-    status = ", ".join([*stages, f"epoch {epoch}/{stopping.most_epochs}", f"loss {loss:.4g}", *left])
-    session.set_local("application_name", f"pgkeras {status}"[:_LONGEST_STATUS])
+    return ", ".join([*stages, f"epoch {epoch}/{stopping.most_epochs}", f"loss {loss:.4g}", *left])
+
+
+def publish(session: Session, text: str) -> None:
+    """pg_stat_activity shows application_name at once, with no commit."""
+    session.set_local("application_name", f"pgkeras {text}"[:_LONGEST_STATUS])
+
+
+def of_running_fits(session: Session) -> dict[int, str]:
+    """Return what each fit in this database has published, by its backend's process id."""
+    session.run("SELECT pg_stat_clear_snapshot()")
+    rows = session.rows(
+        """SELECT pid, application_name FROM pg_stat_activity
+           WHERE datname = current_database() AND application_name ~ '^pgkeras (preparing|.*epoch )' ORDER BY pid"""
+    )
+    return {row["pid"]: row["application_name"].removeprefix("pgkeras ") for row in rows}
 
 
 def metrics_of(epoch: Epoch) -> dict[str, dict[str, float]]:

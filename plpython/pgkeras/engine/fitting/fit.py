@@ -2,54 +2,90 @@
 
 from __future__ import annotations
 
+import hashlib
+import math
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 from pgkeras.db import history, store
+from pgkeras.db.dialect import engine_settings
 from pgkeras.db.names import Destination
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.driver.cluster import cluster_job
+from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.driver import Run
 from pgkeras.engine.driver.progress import watched
 from pgkeras.engine.fitting.state import FitState, Restorer, saved
-from pgkeras.engine.fitting.trainer import Fitted, Trainer
+from pgkeras.engine.fitting.trainer import Fitted, Snapshot, Trainer
 from pgkeras.engine.packing.pack import packed_table
+from pgkeras.spec.records import to_json
 
 
 class Fit:
-    """`held` keeps the workers and the settings, and releases whatever a failed fit leaves."""
+    """Every step runs inside `working`, which a fit enters once in each of its transactions."""
 
-    def __init__(self, session: Session, trainer: Trainer, held: ExitStack) -> None:
-        self._session, self._trainer, self._held = session, trainer, held
+    def __init__(self, session: Session, trainer: Trainer) -> None:
+        self._session, self._trainer = session, trainer
+        self._cluster: Cluster | None = None
         self._until_trained = ExitStack()
-        self._waiting: Iterator[Run] = iter(())
         self._begun: list[Run] = []
         self._restorer = Restorer(None)
+        self._is_finished = False
+        self.best: Snapshot | None = None
+        """This is the best epoch that `step` has trained."""
 
-    def start(self, resumed: FitState | None = None) -> None:
-        """Survey, pack and measure the rows. With the state of the same fit, the steps then go on from there."""
-        session, trainer = self._session, self._trainer
-        self._held.enter_context(watched(session))
-        cluster = self._held.enter_context(cluster_job(session, trainer.use_gpus))
-        self._held.enter_context(self._until_trained)
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Apply the fit's settings. The workers are released if the block fails, or finishes the fit."""
+        with watched(self._session), engine_settings(self._session):
+            self._cluster = self._cluster or Cluster(self._session, self._trainer.use_gpus)
+            with self._cluster.in_use():
+                yield
+            if self._is_finished:
+                self._cluster.close("done")
+
+    def start(self) -> None:
+        """Survey, pack and measure the rows."""
+        assert self._cluster is not None
         with ExitStack() as until_packed:
-            shards = trainer.survey(cluster, until_packed)
-            trainer.pack(self._until_trained.enter_context(packed_table(session, shards)))
-        trainer.measure()
-        self._waiting, self._restorer = trainer.runs(), Restorer(resumed)
+            shards = self._trainer.survey(self._cluster, until_packed)
+            self._packed = self._until_trained.enter_context(packed_table(self._session, shards))
+            self._trainer.pack(self._packed)
+        self._trainer.measure()
+        self._waiting = self._trainer.runs()
+        self._begin_next_run()
+
+    def digest(self) -> str:
+        """Hash the packed rows and the network that training starts from. Call this before the first step."""
+        digest = hashlib.sha256(self._packed.digest())
+        for run in self._begun:
+            for learner in run.learners:
+                digest.update(to_json([run.driver.encoding, learner.architecture, learner.recipe]).encode())
+                for part in learner.state.weights:
+                    digest.update(part)
+        return digest.hexdigest()
+
+    def resume(self, state: FitState) -> None:
+        """Go on from the state of a fit with the same digest. Call this before the first step."""
+        self._restorer = Restorer(state)
+        self._restorer.restore(self.current_run)
 
     def step(self) -> bool:
         """Train for one epoch. Return False instead if training is over."""
-        while not self._begun or self._begun[-1].is_over:
-            run = next(self._waiting, None)
-            if run is None:
+        while not self._begun or self.current_run.is_over:
+            if not self._begin_next_run():
                 return False
-            run.begin()
-            self._restorer.restore(run)
-            self._begun.append(run)
-        self._begun[-1].step()
+        self.current_run.step()
+        self._note_best()
         return True
+
+    @property
+    def current_run(self) -> Run:
+        return self._begun[-1]
+
+    @property
+    def epoch_seconds(self) -> float:
+        return self.current_run.learners[0].history[-1].seconds
 
     @property
     def state(self) -> FitState:
@@ -61,14 +97,36 @@ class Fit:
             pass
         fitted = self._trainer.finish()
         self._until_trained.close()
+        self._is_finished = True
         return fitted
+
+    def abandon(self) -> None:
+        if self._cluster:
+            self._cluster.close("failed")
+        self._until_trained.close()
+
+    def _begin_next_run(self) -> bool:
+        run = next(self._waiting, None)
+        if run:
+            run.begin()
+            self._restorer.restore(run)
+            self._begun.append(run)
+        return run is not None
+
+    def _note_best(self) -> None:
+        """A loss on the training rows cannot be compared with one on the validation rows."""
+        run, splits = self.current_run, self._begun[0].learners[0].history[0].evaluated.keys()
+        for learner in run.learners:
+            epoch = learner.history[-1]
+            is_better = epoch.loss < (self.best.epoch.loss if self.best else math.inf)
+            if is_better and epoch is learner.kept and epoch.evaluated.keys() == splits:
+                self.best = Snapshot(learner, epoch, learner.state, run.driver.encoding)
 
 
 def fit_and_store(session: Session, trainer: Trainer) -> Row:
     """Return the result of the SQL function."""
-    started, table = time.monotonic(), trainer.claim()
-    with ExitStack() as held:
-        fit = Fit(session, trainer, held)
+    started, table, fit = time.monotonic(), trainer.claim(), Fit(session, trainer)
+    with fit.working():
         fit.start()
         return store_fitted(session, table, fit.finish(), time.monotonic() - started)
 

@@ -12,8 +12,9 @@ from pgkeras.db.names import Destination
 from pgkeras.db.session import Row
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.driver import Run
-from pgkeras.engine.driver.learner import State
+from pgkeras.engine.driver.learner import Epoch, Learner, State
 from pgkeras.engine.packing.pack import Packed
+from pgkeras.spec.encoding import Encoding
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,18 @@ class Fitted:
     history: list[Row]
 
 
+@dataclass(frozen=True)
+class Snapshot:
+    """A learner as it was after one epoch."""
+
+    learner: Learner
+    epoch: Epoch
+    state: State
+    encoding: Encoding
+
+
 class Trainer(ABC):
-    """The pipeline calls these methods once each, in this order."""
+    """The pipeline calls the abstract methods once each, in this order."""
 
     use_gpus = False
 
@@ -59,3 +70,7 @@ class Trainer(ABC):
 
     @abstractmethod
     def finish(self) -> Fitted: ...
+
+    def interim(self, snapshot: Snapshot) -> Fitted:
+        """Return a usable model from an epoch of the unfinished fit. Only a task of madlib_train needs this."""
+        raise NotImplementedError

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from pgkeras import limits
 from pgkeras.db.dialect import dialect
-from pgkeras.db.hashing import hash_sql, slice_sql
+from pgkeras.db.hashing import hash_bytes, hash_sql, slice_sql
 from pgkeras.db.names import Relation
 from pgkeras.db.scratch import scratch_table
 from pgkeras.db.session import Session
@@ -65,6 +65,10 @@ class Packed:
             f"UPDATE {self.table.sql} SET split = {TRAINING}, n = n + {last + 1} WHERE split = {VALIDATION}"
         )
         self._count()
+
+    def digest(self) -> bytes:
+        hashes = f"SELECT split, shard, n, {hash_sql(self.session, 'buffer')} FROM {self.table.sql} ORDER BY 1, 2, 3"
+        return hash_bytes(self.session, repr([[*row.values()] for row in self.session.rows(hashes)]).encode())
 
     def shards_of(self, split: int) -> list[int]:
         return sorted(shard for part, shard in self.rows if part == split)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
+from functools import cached_property
 
 from pgkeras.columns.backend.kinds import TargetProfile
 from pgkeras.db import catalog, history, store
@@ -14,14 +15,14 @@ from pgkeras.db.names import Destination, Relation
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.driver import Driver, Run
-from pgkeras.engine.driver.epochs import ordinary_run, outcome_of
+from pgkeras.engine.driver.epochs import Outcome, ordinary_run, outcome_of
 from pgkeras.engine.driver.learner import Learner, State
 from pgkeras.engine.driver.measuring import measured
 from pgkeras.engine.driver.parallelism import likely_shard_count
 from pgkeras.engine.driver.profiling import Sample
 from pgkeras.engine.driver.stopping import FixedEpochs
 from pgkeras.engine.embedding.packed import embed_buffers
-from pgkeras.engine.fitting.trainer import Fitted, Trainer
+from pgkeras.engine.fitting.trainer import Fitted, Snapshot, Trainer
 from pgkeras.engine.packing.pack import TRAINING, VALIDATION, Packed
 from pgkeras.engine.packing.rows import record_bytes
 from pgkeras.engine.profile.source import Source, steady_source
@@ -137,7 +138,7 @@ class SupervisedTrainer(Trainer):
             yield ordinary_run(driver, learner, self._plan.stopping)
             self._outcome = outcome_of(learner)
 
-        sample = Sample(driver.packed, encoding)
+        sample = self._sample
         found = sample.profiled(driver.ready_passes(), learner, encoding)
         if self._retrains_on_all_rows():
             learner = pooling.pooled(driver, (yield from self._retrained(chosen, start)), rows)
@@ -150,9 +151,24 @@ class SupervisedTrainer(Trainer):
         self._learner = learner
 
     def finish(self) -> Fitted:
-        learner, outcome, previous = self._learner, self._outcome, self._previous
-        encoding = replace(self._encoding, targets=[target.as_stored() for target in self._encoding.targets])
-        training = Training(learner.recipe, learner.epochs, learner.state.iterations, profile=self._found.profile)
+        return self._fitted(self._learner, self._outcome, self._encoding, self._found)
+
+    def interim(self, snapshot: Snapshot) -> Fitted:
+        learner, passes = snapshot.learner, self._driver.ready_passes()
+        found = self._sample.profiled(passes, learner, snapshot.encoding, state=snapshot.state)
+        with self.session.settings(client_min_messages="error"):  # The warnings wait for the finished model.
+            encoding = self.final_encoding(snapshot.encoding, found)
+        learner = replace(learner, state=snapshot.state, kept=snapshot.epoch)
+        return self._fitted(learner, outcome_of(learner), encoding, found)
+
+    @cached_property
+    def _sample(self) -> Sample:
+        return Sample(self._driver.packed, self._plan.design.encoding)
+
+    def _fitted(self, learner: Learner, outcome: Outcome, encoding: Encoding, found: Profiled) -> Fitted:
+        previous = self._previous
+        encoding = replace(encoding, targets=[target.as_stored() for target in encoding.targets])
+        training = Training(learner.recipe, learner.epochs, learner.state.iterations, profile=found.profile)
         model = Model(previous.architecture_json if previous else learner.keras_json, encoding, training)
         result = {
             "features": [feature.name for feature in encoding.features],
