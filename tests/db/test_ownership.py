@@ -228,17 +228,20 @@ def test_audit_triggers_with_unqualified_names_fire(db, call):
 @pytest.mark.parametrize("call", calls.REMOVERS, ids=calls.name_of)
 @pytest.mark.parametrize("change", ["swapped", "written"])
 def test_nothing_committed_after_the_snapshot_is_dropped(db, connect, call, change):
-    table, other = db.value(f"SELECT {calls.aimed(calls.REMOVERS[call], '')}"), connect()
+    name, other = db.value(f"SELECT {calls.aimed(calls.REMOVERS[call], '')}"), connect()
+    table = name + "_checkpoint" * ("discard" in call)
     db.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM points")
     if change == "swapped":
         other.run(f"ALTER TABLE {table} RENAME TO {table.split('.')[1]}_old; CREATE TABLE {table} AS {USERS_TABLES[0]}")
     elif "madlib_drop" in call:
         other.run(f"SELECT madlib_copy('amount', '{table}', replace := true)")
+    elif "discard" in call:
+        other.run(f"DELETE FROM {table}; INSERT INTO {table} VALUES ('header', 0, '')")
     elif "keras" in call:
         other.run(f"SELECT load_keras_model('{table}', network())")
     else:
         other.run(f"INSERT INTO {table} (name, object) VALUES ('another', pickled())")
-    attempt(db, refresh(call, table))
+    attempt(db, refresh(call, name))
     db.run("COMMIT")
     assert count(db, table) == 1
 

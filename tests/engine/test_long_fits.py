@@ -10,6 +10,7 @@ import pytest
 
 from tests.support import fits
 from tests.support.command import pgkeras
+from tests.support.pages import run_page
 from tests.support.soak import soak_only
 from tests.support.throwaway import throwaway_server
 from tests.support.watching import PATIENCE, Processes, require_local, running, wait_until
@@ -106,8 +107,8 @@ def test_other_rows_or_arguments_are_named_and_the_best_epoch_can_be_kept(db, co
     result = db.value("SELECT madlib_keep_fit('kept')")
     assert result["best_epoch"] == 3 and result["validation_metrics"]["loss"] == best_loss
     assert fits.history(db, "kept", "validation") == fits.history(db, "whole", "validation")[:3]
-    low, high = db.rows("""SELECT lower, upper FROM madlib_predict_interval('kept', '{"x": 0, "c": "c1"}')""")[0]
-    assert low < high and db.error("SELECT madlib_keep_fit('kept')").sqlstate == "42P01"
+    interval = db.value("""SELECT madlib_predict_interval('kept', '{"x": 0, "c": "c1"}')""")
+    assert interval.lower < interval.upper and db.error("SELECT madlib_keep_fit('kept')").sqlstate == "42P01"
 
 
 def test_a_user_s_table_with_a_checkpoint_s_name_is_left_alone(db, whole):
@@ -124,6 +125,12 @@ def test_a_failed_call_leaves_no_temporary_table_and_a_transaction_block_is_refu
     assert fits.relations(db) == before
     db.run("BEGIN")
     assert db.error(train("failed")).sqlstate == "2D000"
+
+
+@needs_procedures
+def test_the_page(db):
+    run_page(db, "docs/long-fits.md")
+    assert fits.evaluate(db, "fares", "trips")["r2"] > 0.95
 
 
 @soak_only

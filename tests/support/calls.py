@@ -61,6 +61,7 @@ REPLACERS = {
     "madlib_fit_series('days', {out}, 'units', horizon := 2, replace := true)": "model",
     "madlib_import({out}, file_of_m(), replace := true)": "model",
     "madlib_copy('m', {out}, replace := true)": "model",
+    "madlib_keep_fit(unfinished({out}), replace := true)": "model",
     "madlib_predict_table('m', 'points', {out}, 'id', replace := true)": "output",
     "madlib_forecast_table('forecaster', 'days', {out}, replace := true)": "output",
     "madlib_embed_table('encoder', 'points', {out}, 'id', 'colour', replace := true)": "output",
@@ -99,6 +100,7 @@ CREATORS = [
 
 REMOVERS = {
     "madlib_drop({out})": "madlib_copy('m', {new})",
+    "madlib_discard_fit({out})": "unfinished({new})",
     "delete_keras_model({out}, 1)": "new_architectures({new})",
     "delete_custom_function({out}, 1)": "new_functions({new})",
     "delete_custom_function({out}, 'top_2_accuracy')": "new_functions({new})",
@@ -124,10 +126,12 @@ def name_of(call):
 
 
 def public_functions(db, condition="true"):
+    """No query can hold a procedure, so tests/engine/test_long_fits.py covers madlib_train."""
     return set(
         db.column(
             f"""SELECT p.oid::regprocedure::text FROM pg_proc p JOIN pg_extension e ON extnamespace = pronamespace
-                WHERE extname = 'pgkeras' AND left(proname, 1) <> '_' AND {condition}"""
+                WHERE extname = 'pgkeras' AND left(proname, 1) <> '_' AND pg_get_function_result(p.oid) <> ''
+                      AND {condition}"""
         )
     )
 
@@ -168,6 +172,17 @@ def prepare(db):
             SELECT load_model_selection_table('archs', 'choices', ARRAY[3], ARRAY[{_COMPILE}], ARRAY['batch_size=32']);
             SELECT load_top_k_accuracy_function('{db.schema}.functions', 2)""",
         [madlib.mlp(), madlib.some_weights(), json.dumps({"class_name": "Sequential", "config": layers})],
+    )
+    db.run(
+        f"""SELECT _pgkeras_train(_pgkeras_fit_arguments('points', 'begun', 'side', {_QUICK}), 0, 0);
+            SELECT _pgkeras_call('api.train.abandon', '[]');
+            GRANT SELECT ON begun_checkpoint TO PUBLIC;
+            CREATE FUNCTION unfinished(text) RETURNS text LANGUAGE plpgsql AS $$ BEGIN
+                EXECUTE format('CREATE TABLE %1$s (LIKE %2$s); INSERT INTO %1$s TABLE %2$s;
+                                ALTER TABLE %1$s ADD CONSTRAINT pgkeras_checkpoint CHECK (true) NOT VALID',
+                               $1 || '_checkpoint', '{db.schema}.begun_checkpoint');
+                RETURN $1;
+            END $$"""
     )
     constants = {
         "file_of_m() RETURNS bytea": db.value("SELECT madlib_export('m')"),
