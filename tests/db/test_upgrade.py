@@ -33,7 +33,8 @@ SELECT pg_describe_object(classid, objid, 0) FROM pg_depend JOIN pg_extension e 
 WHERE extname = 'pgkeras' AND deptype = 'e'
 """
 OBJECTS = """
-SELECT CASE WHEN oid IN (SELECT aggfnoid FROM pg_aggregate) THEN 'AGGREGATE' ELSE 'FUNCTION' END,
+SELECT CASE WHEN oid IN (SELECT aggfnoid FROM pg_aggregate) THEN 'AGGREGATE'
+            WHEN pg_get_function_result(oid) IS NULL THEN 'PROCEDURE' ELSE 'FUNCTION' END,
        oid::regprocedure::text
 FROM pg_proc WHERE pronamespace = (SELECT oid FROM pg_namespace WHERE nspname = 'madlib')
 UNION ALL
