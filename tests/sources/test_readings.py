@@ -36,6 +36,8 @@ TWINS = {
     "american": (f"to_char({MOMENT}, 'FMMM/FMDD/YY FMHH12:MI AM')", MOMENT),
     "oracle": (f"to_char({DAY}, 'DD-MON-YY')", DAY),
     "short": (f"to_char({DAY}, 'YY-MM-DD')", DAY),
+    "compact": (f"to_char({DAY}, 'YYYYMMDD')", DAY),
+    "period": (f"to_char({DAY}, 'YYYY-MM')", f"date_trunc('month', ({DAY})::timestamp)"),
     "spelt": (f"to_char({DAY}, 'FMMonth FMDD, YYYY')", DAY),
     "mailed": (f"""to_char({MOMENT}, 'Dy, DD Mon YYYY HH24:MI:SS "GMT"')""", f"({MOMENT}) AT TIME ZONE 'UTC'"),
     "merged": (f"to_char({DAY}, CASE i % 4 WHEN 0 THEN 'FMDDth Month YYYY' ELSE 'YYYY-MM-DD' END)", DAY),

@@ -19,7 +19,7 @@ MONTHS = (
     *("jan(?:uary)?", "feb(?:ruary)?", "mar(?:ch)?", "apr(?:il)?", "may", "june?", "july?", "aug(?:ust)?"),
     *("sep(?:t|tember)?", "oct(?:ober)?", "nov(?:ember)?", "dec(?:ember)?"),
 )
-WEEKDAY = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+WEEKDAY = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[, ]+)"
 DAYS = "-?[0-9]{1,6} days?"
 MINUTES = r":[0-5][0-9](?::[0-5][0-9](?:[.][0-9]{1,9})?)?"
 OFFSET = r"(?:z|utc|gmt|[-+](?:0[0-9]|1[0-5])(?::?[0-5][0-9])?)"
@@ -30,17 +30,8 @@ _UNIT = "_"
 _EXPONENT = r"(?:[eE][-+]?(?:2[0-5]|[01]?[0-9])?[0-9])?"
 """No number of MOST_CHARACTERS with such an exponent is beyond a float8."""
 _TWELVE_HOURS = rf"(?:0?[1-9]|1[0-2]){MINUTES} ?[ap]m"
-_DAY, _MONTH, _YEAR = "([0-9]{1,2})(?:st|nd|rd|th)?", "([0-9]{1,2}|[A-Za-z]{3,9})", "([0-9]{4}|[0-9]{2})"
-_MARK, _END = "[-/., ]+", "(?![0-9])[,T]?"
-_TO_YEAR_FIRST = {
-    "year_first": (f"^{_YEAR}{_MARK}{_MONTH}{_MARK}{_DAY}{_END}", r"\1-\2-\3 "),
-    "day_first": (f"^{WEEKDAY}{_DAY}{_MARK}{_MONTH}{_MARK}{_YEAR}{_END}", r"\3-\2-\1 "),
-    "month_first": (f"^{WEEKDAY}{_MONTH}{_MARK}{_DAY}{_MARK}{_YEAR}{_END}", r"\3-\1-\2 "),
-    "year_and_month": ("^([0-9]{4})[-/]([0-9]{2})$", r"\1-\2-01"),
-    "eight_digits": ("^([0-9]{4})([0-9]{2})([0-9]{2})$", r"\1-\2-\3"),
-}
-_CENTURIES = [("^#(?=[0-6][0-9]-)", "20"), ("^#(?=[7-9][0-9]-)", "19"), ("^#", "")]
-"""A rewritten date starts with #. The server also takes a year of two digits to be the one nearest to 2020."""
+_FIELDS = {"y": "(?:[0-9]{2}){1,2}", "m": "(?:[0-9]{1,2}|[a-z]{3,9})", "d": "[0-9]{1,2}(?:st|nd|rd|th)?"}
+_ORDERS = {"year_first": "ymd", "day_first": "dmy", "month_first": "mdy"}
 
 
 class Parsed(NamedTuple):
@@ -84,12 +75,7 @@ def numeral(written: Numeral, text: str) -> Parsed:
 
 def moment(written: Moment, text: str) -> Parsed:
     """Every layout also admits ISO 8601, which is how JSON gives a column that has since become a date."""
-    date = trimmed_sql(text)
-    rewritings = [_TO_YEAR_FIRST[written.layout]] if written.layout else []
-    if written.has_short_years:
-        rewritings = [(pattern, f"#{replacement}") for pattern, replacement in rewritings] + _CENTURIES
-    for pattern, replacement in rewritings:
-        date = f"regexp_replace({date}, {literal(pattern)}, {literal(replacement)}, 'i')"
+    date = _year_first(written, trimmed_sql(text))
     value = f"{date}::timestamptz"
     if not written.has_zone:
         has_offset = f"{trimmed_sql(text)} ~* {literal(f':[0-9.]+ ?(?:[ap]m ?)?{OFFSET}$')}"
@@ -108,6 +94,27 @@ def clock(text: str) -> Parsed:
 
 def seconds_sql(span: str) -> str:
     return f"date_part('epoch', {span})"
+
+
+def _year_first(written: Moment, text: str) -> str:
+    """Put a date's fields in the order of ISO 8601. The server is many times slower at a pattern that captures."""
+    if written.layout is None:
+        return text
+    if written.layout == "year_and_month":
+        date = f"translate({text}, '/', '-') || '-01'"
+        return f"CASE WHEN {text} ~ '^[0-9]{{4}}[-/][0-9]{{2}}$' THEN {date} ELSE {text} END"
+    if written.layout == "eight_digits":
+        date = f"left({text}, 4) || '-' || substr({text}, 5, 2) || '-' || right({text}, 2)"
+        return f"CASE WHEN {text} ~ '^[0-9]{{8}}$' THEN {date} ELSE {text} END"
+    order, text = _ORDERS[written.layout], f"ltrim(regexp_replace({text}, '^{WEEKDAY}|  +', ' ', 'gi'))"
+    start = literal("^" + "[-/., ]{1,2}".join(_FIELDS[each] for each in order) + "(?:[, ]+|$)")
+    dashed = f"replace(translate({text}, '/., ', '----'), '--', '-')"
+    year, month, day = (f"split_part({dashed}, '-', {order.index(each) + 1})" for each in "ymd")
+    if written.has_short_years:  # The server also takes such a year to be the one nearest to 2020.
+        year = f"lpad({year}, 4, CASE WHEN {year} < '70' THEN '20' ELSE '19' END)"
+    time = f"regexp_replace({text}, {start}, '', 'i')"
+    date = f"{year} || '-' || {month} || '-' || rtrim({day}, 'stndrhSTNDRH') || ' ' || {time}"
+    return f"CASE WHEN {text} ~* {start} THEN {date} ELSE {text} END"
 
 
 def _real_dates() -> str:

@@ -13,7 +13,7 @@ from pgkeras.sources.readings.spec import ASCII_SIGNS, DateLayout, Duration, For
 
 _CURRENCIES = "usd|eur|gbp|jpy|cny|rmb|inr|chf|cad|aud|nzd|sek|nok|dkk|pln|czk|huf|brl|mxn|zar|rub|krw|sgd|hkd|kr|rs|rp"
 _MONTH = f"(?:{'|'.join(MONTHS)})"
-START_OF_A_VALUE = rf"^[^a-z0-9]*{WEEKDAY}(?:(?:{_CURRENCIES}|{_MONTH}|[a-z]{{1,2}}[$])[^a-z0-9]*)?[0-9]"
+START_OF_A_VALUE = rf"^[^a-z0-9]*{WEEKDAY}?(?:(?:{_CURRENCIES}|{_MONTH}|[a-z]{{1,2}}[$])[^a-z0-9]*)?[0-9]"
 """Every number, date and time of day matches this, whatever its case, and few other texts do."""
 
 _NUMERAL = re.compile(
@@ -27,7 +27,7 @@ _DAY_OR_MONTH = rf"(?:\d\d?(?:st|nd|rd|th)?|{_MONTH})"
 _DATES: list[tuple[str, list[DateLayout], bool]] = [
     (rf"\d\d([-/.])\d\d\1\d\d{_TIME}", ["day_first", "month_first", "year_first"], True),
     (rf"(?:\d\d?/\d\d?/|\d\d?[-/ ]{_MONTH}[-/ ]|{_MONTH} \d\d?,? )\d\d{_TIME}", ["day_first", "month_first"], True),
-    (rf"{WEEKDAY}{_DAY_OR_MONTH}[-/. ]+{_DAY_OR_MONTH}[-/., ]+\d{{4}}{_TIME}", ["day_first", "month_first"], False),
+    (rf"{WEEKDAY}?{_DAY_OR_MONTH}[-/. ]+{_DAY_OR_MONTH}[-/., ]+\d{{4}}{_TIME}", ["day_first", "month_first"], False),
     (r"(?:19|20)\d\d[-/]\d\d", ["year_and_month"], False),
     (r"(?:19|20)\d{6}", ["eight_digits"], False),
     (rf"\d{{4}}[-/. ](?:\d\d?|{_MONTH})[-/. ]\d\d?{_TIME}", ["year_first"], False),
