@@ -231,10 +231,10 @@ def test_dates_in_a_text_hold_out_the_latest_rows_and_classes_stay_text(db):
 def test_a_time_with_or_without_a_zone_is_cast_as_the_server_would(db, twins):
     """The column american was a timestamp in training, and iso a timestamptz."""
     others = ", ".join(f'"{name}"' for name in [*TWINS, *PIECES, *UNREAD] if name not in ("american", "iso"))
-    db.run(f"""BEGIN; SET LOCAL TimeZone = 'America/Lima';
-               CREATE TABLE swapped AS SELECT id, american::timestamptz, iso::timestamp, {others} FROM clean""")
+    db.run("SET TimeZone = 'America/Lima'")  # SET LOCAL does not reach all of Greenplum's processes.
+    db.run(f"CREATE TABLE swapped AS SELECT id, american::timestamptz, iso::timestamp, {others} FROM clean")
     expected = pytest.approx(fits.predicted_table(db, "clean_model", "clean"), abs=0.001)
     rows = db.column("SELECT madlib_predict('clean_model', r)::float8 FROM swapped r ORDER BY id")
     table = fits.predicted_table(db, "clean_model", "swapped")
-    db.run("ROLLBACK")
+    db.run("RESET TimeZone")
     assert rows == expected and table == expected
