@@ -67,3 +67,13 @@ def test_small_counts_with_irregular_gaps_need_fill(db):
 def test_other_gaps_are_unknown_values(db, value, kept):
     table(db, f"SELECT {DAY} AS t, {value} AS y FROM generate_series(0, 149) i WHERE {kept}")
     assert fit(db, "s", horizon=2)["rows"] == db.value("SELECT count(*) FROM s")
+
+
+def test_a_mistyped_year_does_not_become_the_end_of_every_series(db):
+    table(db, f"SELECT 1 AS k, {DAY} AS t, 5 AS y FROM generate_series(0, 59) i")
+    fit(db, "s", horizon=1, series=["k"], fill="zero")
+    db.run("INSERT INTO s VALUES (2, '2025-02-20', 1)")
+    errors = refusal(db, "s", horizon=1, series=["k"], fill="zero"), db.error(FIRST_DAYS)
+    assert all("a stray time" in each.message_primary and "357 days" in each.message_detail for each in errors)
+    db.run("UPDATE s SET t = '2024-04-20' WHERE k = 2")
+    assert dict(db.rows(FIRST_DAYS)) == {"1": "2024-04-21", "2": "2024-04-21"}

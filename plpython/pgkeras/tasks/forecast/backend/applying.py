@@ -8,6 +8,7 @@ from pgkeras.db.names import Relation, literal
 from pgkeras.engine.serving.scoring import Scorer
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.serving import Question
+from pgkeras.tasks.forecast.backend import fill
 from pgkeras.tasks.forecast.backend.packing import batches, series_records
 from pgkeras.tasks.forecast.spec.clock import HOUR, INTEGER, TIME
 from pgkeras.tasks.forecast.spec.encoding import forecast_of
@@ -25,6 +26,7 @@ _TOTALS = ("actual_total", "forecast_total")
 def source_batches(scorer: Scorer, source: Relation) -> str:
     session, forecast = scorer.cluster.session, forecast_of(scorer.model.encoding)
     records = series_records(session, forecast, source, forecast.clock.zone if forecast.clock else None)
+    fill.refuse_stray_end(session, forecast, source)
     return batches(session, forecast, records, scorer.cluster.site_count)
 
 

@@ -1,10 +1,16 @@
-"""Whether the argument `fill` can be left out. A missing row may mean that nothing was sold, or nothing recorded."""
+"""Checks for the argument `fill`. A missing row may mean that nothing was sold, or nothing recorded."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
-from pgkeras.errors import INVALID_PARAMETER, PgKerasError
+from pgkeras.errors import DATA_EXCEPTION, INVALID_PARAMETER, PgKerasError
+from pgkeras.db.names import Relation
+from pgkeras.db.session import Session
+from pgkeras.tasks.forecast.backend.packing import latest_times
+from pgkeras.tasks.forecast.spec.clock import DAY, SECOND, TIME, WORKING_DAY
+from pgkeras.tasks.forecast.spec.forecast import Forecast
 from pgkeras.tasks.forecast.spec.messages import TimeSurvey, ValueSurvey
 
 _LEAST_COUNTS = 0.99
@@ -13,6 +19,8 @@ _MOST_NEGATIVES = 0.05
 """A table of sales may have a few returns."""
 _LEAST_IRREGULAR_GAPS = 10
 _LEAST_IRREGULAR_SHARE = 0.1
+_LATEST_VALUES, _MOST_STRAYS = 24, 3
+_LEAST_SILENCE_DAYS, _LEAST_SILENCE_STEPS = 300, 40
 
 
 def is_ambiguous(times: Sequence[TimeSurvey], values: Sequence[ValueSurvey]) -> bool:
@@ -33,3 +41,23 @@ def missing_argument(target: str, gaps: int, steps: int) -> PgKerasError:
         f"The values are small counts without zeros, and {gaps / (gaps + steps):.0%} of the steps have none.",
         "If nothing happened at those times, pass fill := 'zero'. If nothing was recorded, pass fill := 'gap'.",
     )
+
+
+def refuse_stray_end(session: Session, forecast: Forecast, source: Relation) -> None:
+    """If the series share their end, one mistyped year would fill all of them with zeros."""
+    clock = forecast.clock
+    if not (forecast.shared_end and clock and clock.unit in (TIME, WORKING_DAY)):
+        return
+    times = latest_times(session, forecast, source, _LATEST_VALUES)
+    if len(times) < _LATEST_VALUES or not math.isfinite(times[0] - times[-1]):
+        return
+    least = max(_LEAST_SILENCE_DAYS * DAY, _LEAST_SILENCE_STEPS * clock.slot_size) / SECOND
+    for strays in range(1, _MOST_STRAYS + 1):
+        silence = times[strays - 1] - times[strays]
+        if silence > max(least, 2 * (times[strays] - times[-1])):
+            raise PgKerasError(
+                DATA_EXCEPTION,
+                f'{source} ends with a stray time in column "{forecast.time_column}"',
+                f"No series has a value in the {silence * SECOND // DAY:.0f} days before it, which would all be zeros.",
+                "Correct the latest times, or leave those rows out with a view.",
+            )

@@ -11,6 +11,7 @@ from pgkeras.db.catalog import INTEGER_TYPES, TIME_TYPES, Column
 from pgkeras.db.hashing import hash_sql, slice_sql
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
+from pgkeras.db.spelling import number_sql
 from pgkeras.engine.packing.pack import TRAINING
 from pgkeras.errors import PgKerasError
 from pgkeras.tasks.forecast.backend import features, readings
@@ -32,11 +33,8 @@ def time_type_of(column: Column) -> str | None:
 
 def series_records(session: Session, forecast: Forecast, source: Relation, zone: str | None) -> str:
     """Return a query with each series' `key` as JSON, its `record` and its `row_count`. A row needs a time."""
+    source = _with_readings(session, forecast, source)
     columns = catalog.columns(session, source)
-    if forecast.readings:
-        used = [_column(columns, name, source) for name in forecast.columns]
-        source = readings.read_source(session, source, used, forecast.readings)
-        columns = catalog.columns(session, source)
 
     def column(name: str) -> Column:
         return _column(columns, name, source)
@@ -64,6 +62,20 @@ def series_records(session: Session, forecast: Forecast, source: Relation, zone:
         ) grouped"""
 
 
+def latest_times(session: Session, forecast: Forecast, source: Relation, count: int) -> list[float]:
+    """Return the times of the source's last values, in seconds since 1970 and from the latest back."""
+    source = _with_readings(session, forecast, source)
+    columns = catalog.columns(session, source)
+    time, target = (_column(columns, name, source) for name in (forecast.time_column, forecast.name))
+    rows = session.rows(
+        f"""SELECT {number_sql(time)} AS second FROM (
+                SELECT {time.sql} FROM {source.sql} WHERE {time.sql} IS NOT NULL AND {target.value_sql} IS NOT NULL
+                ORDER BY 1 DESC LIMIT {count}
+            ) latest"""
+    )
+    return sorted((row["second"] for row in rows), reverse=True)
+
+
 def dealt_series(session: Session, records: str, shards: int, buffers: int, seed: int) -> str:
     """Return the query for Packed.add_buffers. A record holds its key, so no two hash alike."""
     hashed = hash_sql(session, f"record || int8send({seed})")
@@ -87,6 +99,14 @@ def batches(session: Session, forecast: Forecast, records: str, sites: int) -> s
             SELECT *, sum({weight}) OVER ({window} ROWS UNBOUNDED PRECEDING) / {_BATCH_BYTES} AS n
             FROM (SELECT key, record, {bucket} AS bucket FROM ({records} OFFSET 0) records) dealt
         ) numbered GROUP BY bucket, n"""
+
+
+def _with_readings(session: Session, forecast: Forecast, source: Relation) -> Relation:
+    if not forecast.readings:
+        return source
+    columns = catalog.columns(session, source)
+    used = [_column(columns, name, source) for name in forecast.columns]
+    return readings.read_source(session, source, used, forecast.readings)
 
 
 def _column(columns: Sequence[Column], name: str, source: Relation) -> Column:
