@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from pgkeras.errors import DATA_EXCEPTION, INVALID_PARAMETER, PgKerasError
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
+from pgkeras.errors import DATA_EXCEPTION, INVALID_PARAMETER, PgKerasError
 from pgkeras.tasks.forecast.backend.packing import latest_times
 from pgkeras.tasks.forecast.spec.clock import DAY, SECOND, TIME, WORKING_DAY
 from pgkeras.tasks.forecast.spec.forecast import Forecast
