@@ -32,6 +32,7 @@ ENGINE_LAYERS = {
     "driver": {"site", "packing", "columns", "profile"},
     "embedding": {"site", "packing"},
     "blocks": {"site"},
+    "spellings": set(),
     "site": set(),
     "packing": {"columns", "readings", "profile"},
     "columns": {"readings", "profile"},

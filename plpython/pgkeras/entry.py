@@ -36,6 +36,8 @@ _MODULES = {
     "finish_pass": "engine.site.steps",
     "evaluate_buffer": "engine.serving.applying",
     "predict_buffer": "engine.serving.applying",
+    "normal_key": "engine.spellings",
+    "spelt_flags": "engine.spellings",
     "as_blocks": "engine.blocks",
     "hold_encoder": "engine.embedding.steps",
     "embed_text": "engine.embedding.steps",

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pgkeras.spec.spellings import normal_form
 from tests.support import fits
 
 COLUMNS = {
@@ -29,7 +30,7 @@ COLUMNS = {
     "mood": "(ARRAY['sad', 'ok', 'glad'])[i / 2 % 3 + 1]::mood",
     "town": "'town ' || CASE WHEN i <= 100 THEN i ELSE i % 30 + 1 END || CASE WHEN i > 290 THEN 'b' ELSE '' END",
     "grade": "'0' || i % 4",
-    "accent": "(ARRAY['\u00e9', 'e\u0301'])[i % 2 + 1]",
+    "accent": "(ARRAY['\u00e9', 'e\u0301', 'e'])[i % 3 + 1]",
     "pixels": "ARRAY[[i % 2, i % 3], [i % 5, 255]]::real[]",
     "doubles": "ARRAY[cos(i), i % 4]",
 }
@@ -44,6 +45,7 @@ USELESS = {
     "remark": "'r' || md5(i::text)",
     "document": "'{}'::json",
     "tags": "ARRAY['a']",
+    "blobs": "ARRAY['a'::bytea]",
     "token": "md5((i % 5)::text)::uuid",
     "switches": "ARRAY[i % 2 = 0, true]",
 }
@@ -70,6 +72,9 @@ def encoded(feature, value):
     if feature["kind"] == "category":
         value = str(value).lower() if isinstance(value, bool) else value
         value = value.rstrip(" ") if feature["name"] == "padded" and value else value
+        if feature["merges_spellings"] and value is not None:
+            alike = [each for each in feature["values"] if each is not None and normal_form(each) == normal_form(value)]
+            value = alike[0] if len(alike) == 1 else value
         return [value == each for each in feature["values"]] + [value not in feature["values"]] * feature["has_other"]
     if feature["kind"] == "array":
         channels = feature["channels"] or {"means": feature["mean"], "scales": feature["scale"]}
@@ -113,11 +118,11 @@ def test_useless_columns_are_left_out_with_their_reasons(db, zoo):
     for part in [
         '"id" (the primary key)',
         '"line" (a row number)',
-        *(f'"{name}" (constant)' for name in ("same", "same_text", "same_array")),
+        *(f'"{name}" (constant)' for name in ("same", "same_text", "same_array", "tags")),
         *(f'"{name}" (NULL in every row)' for name in ("nothing", "no_text")),
         '"remark" (text that is nearly unique per row)',
         '"document" (of the unsupported type json)',
-        '"tags" (of the unsupported type text[])',
+        '"blobs" (of the unsupported type bytea[])',
     ]:
         assert part in notice
 
@@ -179,12 +184,12 @@ def test_numbers_are_standardised_over_the_whole_table(db, zoo):
     assert (features["doubles"]["mean"], features["doubles"]["scale"]) == pytest.approx((doubles.mean(), doubles.std()))
 
 
-def test_categories_are_kept_apart_as_sql_keeps_them(db, zoo):
+def test_only_spellings_of_one_value_share_a_category(db, zoo):
     features = fits.features(db, "zoo_model")
-    assert features["word"]["values"] == [None, "", "Male", "NULL", "\\", "it's", "male ", "猫"]
+    assert features["word"]["values"] == [None, "", "Male", "NULL", "\\", "it's", "猫"]
     assert features["flag"]["values"] == [None, "false", "true"]
     assert features["padded"]["values"] == ["ab", "abcd"]
-    assert len([text for text in zoo if '"word"' in text and "'Male' and 'male '" in text]) == 1
+    assert len([text for text in zoo if '"word"' in text and "'male ' counts as 'Male'" in text]) == 1
     assert len([text for text in zoo if '"accent"' in text and "Unicode form" in text]) == 1
 
 

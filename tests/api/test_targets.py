@@ -92,7 +92,7 @@ def test_evaluation_of_a_table_with_fewer_classes_and_other_columns(db, odd):
     fits.load(db, "fewer", "y varchar(9), extra integer, x text", rows)
     actual, predicted, probabilities = by_hand(db, "fewer")
     scores = fits.evaluate(db, "odd_model", "fewer")
-    assert fits.notices(db) == ["column \"x\" has values that training never saw, such as 'unseen'"]
+    assert fits.notices(db) == ["column \"x\" has values that training never saw, such as 'unseen', in 1 row"]
     assert list(scores) == [
         "loss",
         "accuracy",
@@ -108,7 +108,7 @@ def test_evaluation_of_a_table_with_fewer_classes_and_other_columns(db, odd):
 
 
 def test_a_label_that_training_never_saw_counts_as_wrong(db, odd):
-    fits.load(db, "unseen", "x text, y text", [("key 0", "NULL"), ("key 1", "new"), ("key 6", "é"), ("key 2", "none")])
+    fits.load(db, "unseen", "x text, y text", [("key 0", "NULL"), ("key 1", "new"), ("key 6", "é"), ("key 2", "nil")])
     scores = fits.evaluate(db, "odd_model", "unseen")
     assert scores["accuracy"] == 0.5
     assert scores["loss"] == pytest.approx(-np.log(by_hand(db, "unseen")[2]).mean(), rel=1e-4)

@@ -7,12 +7,10 @@ import unicodedata
 import numpy as np
 import pytest
 
-from pgkeras import limits
 from pgkeras.cli.extension import Extension
 from pgkeras.cli.report.data import gather
 from pgkeras.cli.report.page import render
 from pgkeras.columns.text.worker import term_hashes
-from pgkeras.db.catalog import Column
 from pgkeras.engine.profile import prose
 from pgkeras.engine.profile.survey import Census
 from tests.support import fits
@@ -46,7 +44,7 @@ def test_the_worked_example(page):
 
 @pytest.mark.usefixtures("page")
 def test_a_text_means_the_same_however_it_was_typed_or_sent(db):
-    plain, limit = "café: I forgot my password", limits.MAX_TEXT_CHARACTERS
+    plain, limit = "café: I forgot my password", fits.features(db, "router")["body"]["characters"]
     longest = ("é my invoice " * limit)[:limit]
     alike = [
         [plain, plain.upper(), unicodedata.normalize("NFD", plain), " café:\u00a0Ｉ forgot\r\nmy  password\t"],
@@ -87,8 +85,9 @@ def test_the_documented_lines_feed_an_export_which_imports_again(db, tmp_path, m
     exec(lines, names)
     assert capsys.readouterr().out == "shipping\n"
     bodies = [TICKET, None, "ＬOCKED  out 密码", " ".join(db.column("SELECT body FROM tickets WHERE id < 40"))]
+    bodies += [f"<html><style>{'p {} ' * 300}</style><p>{TICKET} &amp; more", f"{TICKET} 密码 😡 " * 200]
     inputs = np.array([names["text_input"](body, names["guide"]) for body in bodies])
-    exported = names["model"].predict_on_batch({"body": inputs, "channel": np.array(["chat"] * 4, object)})
+    exported = names["model"].predict_on_batch({"body": inputs, "channel": np.array(["chat"] * len(bodies), object)})
     expected = [[probabilities(db, body)[label] for label in names["about"]["labels"]] for body in bodies]
     np.testing.assert_allclose(exported, expected, atol=1e-5)
     db.run("SELECT madlib_import('again', %s)", [file])
@@ -128,7 +127,7 @@ def test_several_texts_in_any_script_beside_a_number_in_any_order_of_rows(db):
         first, second = random.integers(0, 2, 2).tolist()
         chinese, thai = ("".join(random.choice(list(letters), 12)) for letters in scripts)
         title = chinese[:5] + "退款发票"[2 * first :][:2] + chinese[5:]
-        body = (thai[:7] + ["ช้า", "ดีมาก"][second] + thai[7:]) * (1000 if number < 2 else 1)
+        body = (thai[:7] + ["ช้า", "ดีมาก"][second] + thai[7:]) * (70_000 if number < 2 else 1)
         rows.append((title, number % 5, None if number % 50 == 9 else body, 10.0 * first + 5 * second + number % 5))
     columns = "title text, level float8, body text, price float8"
     fits.load(db, "reviews", columns, rows)
@@ -149,7 +148,7 @@ def test_several_texts_in_any_script_beside_a_number_in_any_order_of_rows(db):
     assert result["features"] == ["title", "level", "body"] and fits.evaluate(db, "of_reviews", "reviews")["r2"] > 0.8
     assert len(fits.notices(db, "is free text")) == 2
     assert fits.notices(db, "cut") == [
-        'column "body" has 2 values of more than 10000 characters; the rest of each is cut'
+        'column "body" has 2 values of more than 1000000 characters; the rest of each is cut'
     ]
     assert fits.weights(db, "of_reviews") == fits.weights(db, "of_backwards")
 
@@ -165,6 +164,7 @@ def test_several_texts_in_any_script_beside_a_number_in_any_order_of_rows(db):
         ("we are sorry that your order {} was so late", 60, 5000, True),
         ("we are sorry that your order {} was so late", 10, 5000, False),
         ("The Long Goodbye {}", 500, 50_000, False),
+        ("👍🎉📦{}", 500, 500, True),
         ("Ann Lee{}", 500, 500, False),
         ("customer{}@example.com", 500, 500, False),
         ("3f2a-bc{}-ffee-9abd", 500, 500, False),
@@ -172,9 +172,8 @@ def test_several_texts_in_any_script_beside_a_number_in_any_order_of_rows(db):
     ],
 )
 def test_which_values_are_sentences(template, distinct, rows, expected):
-    column = Column("c", "text", None, "text", "category", False, False, True)
     census = Census({template.format(number): rows // distinct for number in range(distinct)}, distinct)
-    assert prose.is_prose(column, census, rows) == expected
+    assert prose.is_prose(census, rows) == expected
 
 
 def test_the_hashes_that_stored_models_hold_do_not_change():

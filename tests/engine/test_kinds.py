@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import pytest
 
+from pgkeras.columns.match.spec import similarities
 from pgkeras.columns.quantity.spec import Quantity
 from pgkeras.columns.registry import FEATURE_KINDS, TARGET_KINDS
 from pgkeras.columns.spec import Feature, Target
@@ -28,13 +29,16 @@ CREATE TABLE zoo AS SELECT
     (ARRAY['España', '日本', 'NULL', NULL, ''])[i % 5 + 1] AS country, (ARRAY[true, false, NULL])[i % 3 + 1] AS flag,
     (ARRAY['my card is lost', 'the invoice is late', NULL])[i % 3 + 1] || repeat(' please', i % 4) AS note,
     (ARRAY['my parcel never came', '', 'refund the card'])[i % 3 + 1] AS letter,
+    ARRAY['a' || i % 3, 'B' || i % 4] AS badges, ARRAY[i % 120, i % 7] AS item_ids,
+    (ARRAY['red', 'Red ', 'red', 'blue'])[i % 29 % 4 + 1] AS paint,
+    md5(i::text) AS serial, md5((i + i % 3 * 1000)::text) AS scanned,
     'shop ' || i % 130 AS shop, ARRAY[[i % 5, 20], [4, i % 9]]::real[] AS pixels,
     ARRAY[1e5 + 9e3 * cos(i), 0.01 * sin(i)]::real[] AS sensors,
     1e6 + i % 23 * 2.5 AS price, 'c' || i % 3 AS label, ARRAY[i % 7 + 0.5, i % 2 * 1e3]::real[] AS place,
     ARRAY['t' || i % 2, 'u' || i % 3] AS tags
 FROM generate_series(1, 780) i;
 
-CREATE TABLE fresh AS SELECT * FROM zoo WHERE id <= 40;
+CREATE TABLE fresh AS SELECT *, serial || chr(31) || scanned AS "serial ~ scanned" FROM zoo WHERE id <= 40;
 UPDATE fresh SET huge = NULL, small = NULL, day = NULL, moment = NULL, shop = NULL, floor = NULL WHERE id % 10 = 0;
 UPDATE fresh SET wild = -1e12, gappy = 500, day = '1931-05-17', country = 'new', shop = 'new', floor = 7
 WHERE id % 10 = 1
@@ -82,12 +86,16 @@ def exported_column(db, feature):
     """As docs/models.md says to feed an export."""
     guide = feature_codec(feature).export_guide
     values = []
-    for value in db.column(f"SELECT {feature.name} FROM fresh ORDER BY id"):
+    for value in db.column(f'SELECT "{feature.name}" FROM fresh ORDER BY id'):
         if isinstance(value, date):
             moment = value if isinstance(value, datetime) else datetime.combine(value, datetime.min.time(), UTC)
             value = moment.timestamp()
         if "terms" in guide:
             value = np.isin(guide["terms"], term_hashes(value or ""))
+        elif "measures" in guide:
+            value = similarities(*value.split(chr(31)))
+        elif "tags" in guide:
+            value = np.isin(guide["tags"], [*map(str, value)])
         elif "encoder" in guide:
             value = encoders.expected(value) * bool(value)
         values.append(guide["null"] if value is None else value)

@@ -10,9 +10,11 @@ import pytest
 from pgkeras.networks import families
 from pgkeras.networks.ensemble import FAMILY, Ensemble, settings_of, side_by_side
 from pgkeras.networks.ensemble_weights import interleaved
+from pgkeras.networks.inputs.bags import Bag
 from pgkeras.networks.inputs.codes import Codes
 from pgkeras.networks.inputs.ranks import Ranks
-from pgkeras.networks.inputs.terms import Bag, Terms
+from pgkeras.networks.inputs.sets import Sets
+from pgkeras.networks.inputs.terms import Terms
 from pgkeras.networks.inputs.values import Values
 from pgkeras.networks.inputs.vectors import Vectors
 from pgkeras.worker.files.compatibility import for_older_keras
@@ -20,14 +22,21 @@ from pgkeras.worker.model import building
 from pgkeras.worker.model.numpy_graph import NumpyGraph, for_rows
 from tests.support.networks import assign_flat
 
-EVERY_GROUP = [Values(3), Ranks(2), Codes([5]), Terms([Bag(4, 9), Bag(3, 20)]), Vectors(5)]
+EVERY_GROUP = [
+    Values(3),
+    Ranks(2),
+    Codes([5]),
+    Sets([Bag(2, 6), Bag(3, 4)]),
+    Terms([Bag(4, 9), Bag(3, 20)]),
+    Vectors(5),
+]
 WHOLE = Ensemble(members=3, units=5, outputs=4, activation="softmax", inputs=[Values(2), Ranks(3), Codes([4, 7])])
 
 
 def random_input(group, random, rows):
     if group.KIND == "codes":
         return random.integers(0, group.vocabularies, (rows, group.width))
-    if group.KIND == "terms":
+    if group.KIND in ("sets", "terms"):
         shapes = [(bag.size, (rows, bag.slots)) for bag in group.bags]
         return np.hstack([np.c_[random.integers(0, size + 1, shape), random.random(shape)] for size, shape in shapes])
     return random.uniform(-2, 18 if group.KIND == "ranks" else 2, (rows, group.width))

@@ -38,7 +38,7 @@ def confusion(session: Session, model: str | None, source: str | None) -> list[R
     texts = target_kind_of(target).labels(session, target)
     cells: Counter[tuple[int, str | None, int]] = Counter()
     for row in counted:
-        position = positions.get(value(row["label"]), target.width)  # Unseen labels come last.
+        position = positions.get(value(target.label_for(row["label"])), target.width)  # Unseen labels come last.
         cells[position, texts[position] if position < target.width else row["label"], row["answer"]] += row["total"]
     return [
         {"actual": actual, "predicted": texts[answer], "rows": total}

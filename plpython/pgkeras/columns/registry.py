@@ -8,7 +8,7 @@ from types import ModuleType
 from pgkeras.tasks.registry import TASKS
 
 # A column becomes the first kind that takes it.
-FEATURE_KINDS = ("ranked", "calendar", "number", "embedded", "text", "code", "category", "array")
+FEATURE_KINDS = ("ranked", "calendar", "number", "embedded", "tags", "text", "code", "category", "array", "match")
 TARGET_KINDS = ("quantity", "classes", "quantities", "label_set", "vector")
 
 

@@ -5,6 +5,7 @@ Python 3.9 evaluates the fields' annotations to load a model, so they say `Optio
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import ClassVar, NamedTuple
 
 from pgkeras.networks.inputs.group import InputGroup
 from pgkeras.spec.encoders import EncoderName
+from pgkeras.spec.spellings import Spellings
 
 CLASSIFICATION, REGRESSION = "classification", "regression"
 
@@ -189,6 +191,19 @@ class Target(Part):
     def with_label_type(self, label_type: LabelType) -> Target:
         """Return a copy of this target whose classes have another SQL type."""
         return self
+
+    def label_for(self, text: str) -> str:
+        """Return the label that the text is a spelling of, or else the text itself."""
+        position = self._spellings.position(text) if self.has_merged_labels else None
+        return text if position is None else str(self.texts[position])
+
+    @property
+    def has_merged_labels(self) -> bool:
+        return False
+
+    @functools.cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self.texts)
 
     def keeping_outliers(self) -> Target:
         """Return a copy of this target with outlier removal turned off."""

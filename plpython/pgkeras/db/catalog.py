@@ -70,6 +70,8 @@ class Column:
     readable: bool
     expression: str | None = None
     """If set, this SQL computes the column from others."""
+    has_names: bool = False
+    """Whether the values, or an array's elements, are strings or the labels of an enum."""
 
     @property
     def sql(self) -> str:
@@ -92,6 +94,9 @@ class Subquery(Relation):
     @classmethod
     def of(cls, query: str, columns: Iterable[Column], shown_as: str) -> Subquery:
         return cls("", shown_as, 0, "v", query=query, columns=tuple(columns))
+
+    has_names: bool = False
+    """Whether the values, or an array's elements, are strings or the labels of an enum."""
 
     @property
     def sql(self) -> str:
@@ -127,6 +132,7 @@ def _described(session: Session, attributes: str, *arguments: Any) -> list[Colum
             row["is_array"],
             row["key"],
             row["readable"],
+            has_names=row["category"] in "ES",
         )
         for row in session.rows(_COLUMNS.format(attributes=attributes), *arguments)
     ]

@@ -20,6 +20,7 @@ from pgkeras.columns.backend.kinds import (
     feature_kinds,
     target_kinds,
 )
+from pgkeras.columns.match.backend import find_matches
 from pgkeras.columns.spec import REGRESSION, Feature
 from pgkeras.db import casts
 from pgkeras.db.catalog import Column
@@ -29,6 +30,7 @@ from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.profile.texts import FEW_VALUES
 from pgkeras.errors import PgKerasError
+from pgkeras.sources.readings.spec import Reading
 
 _UNREADABLE = "not readable by this role"
 _NAME_OF_A_KEY = re.compile(
@@ -53,25 +55,30 @@ def choose_target(session: Session, source: Source, task: str | None, choice: st
 
 def choose_features(
     session: Session, source: Source, candidates: Sequence[Candidate], screened_out: Mapping[str, str]
-) -> list[Feature]:
-    """Return the features, still without statistics. A named column is used or refused; others may be left out.
+) -> tuple[list[Feature], list[Reading]]:
+    """Return the features, still without statistics, and the readings of those that pair two columns.
 
-    `screened_out` has the columns that were left out already, each with the reason.
+    A named column is used or refused, and others may be left out. `screened_out` has the columns that were left out
+    already, each with the reason.
     """
     verdicts = {name: Verdict(None, reason) for name, reason in screened_out.items()}
     verdicts.update(_verdicts(session, source, candidates))
-    chosen = {}
+    proposed = [verdict.feature for verdict in verdicts.values() if verdict.feature]
+    matches = find_matches(session, source, [each.column for each in candidates if each.may_be_paired], proposed)
+    paired = {name for _, reading in matches for name in reading.columns}
+    chosen: dict[str, Feature] = {}
     for candidate in candidates:
         name = candidate.column.name
         verdict = verdicts[name]
         if verdict.feature and (candidate.named or verdict.objection is None):
             chosen[name] = verdict.feature
-        elif candidate.named:
+        elif candidate.named and name not in paired:
             raise PgKerasError(
                 errors.INSUFFICIENT_PRIVILEGE if verdict.objection == _UNREADABLE else errors.INVALID_PARAMETER,
                 f'column "{name}" cannot be a feature: it is {verdict.objection}',
                 hint=_text_hint({name: verdict}) if candidate.choice is None else None,
             )
+    chosen.update((match.name, match) for match, _ in matches)
     chosen = chosen or _counting_columns(session, candidates, verdicts)
     if len(chosen) > limits.MAX_FEATURES:
         raise PgKerasError(
@@ -79,7 +86,8 @@ def choose_features(
             f"{len(chosen)} feature columns are above the limit of {limits.MAX_FEATURES}",
             hint="Name fewer in features, or gather numbers in an array column.",
         )
-    left_out = "; ".join(f'"{name}" ({each.objection})' for name, each in verdicts.items() if name not in chosen)
+    used = {*chosen, *paired}
+    left_out = "; ".join(f'"{name}" ({each.objection})' for name, each in verdicts.items() if name not in used)
     if not chosen:
         raise PgKerasError(
             errors.DATA_EXCEPTION,
@@ -90,7 +98,7 @@ def choose_features(
         )
     if left_out:
         session.notice(f"left out {left_out}")
-    return list(chosen.values())
+    return list(chosen.values()), [reading for _, reading in matches]
 
 
 def is_taken(column: Column, source: Source, choice: str | None) -> bool:

@@ -31,8 +31,8 @@ def number_field(column: Column) -> str:
     return f"coalesce(float8send({number_sql(column)}), {_bytes(struct.pack('>Q', NULL_NUMBER))})"
 
 
-def code_field(position_sql: str) -> str:
-    return f"int2send(({position_sql})::int2)"
+def code_field(position_sql: str, size: int = 2) -> str:
+    return f"int{size}send(({position_sql})::int{size})"
 
 
 def position_by_case(expression: str, positions: Mapping[str, int]) -> str:
@@ -42,7 +42,10 @@ def position_by_case(expression: str, positions: Mapping[str, int]) -> str:
 
 
 def position_of_text(text_sql: str, values: Sequence[str | None]) -> str:
-    positions = {value: position for position, value in enumerate(values) if value is not None}
+    return position_by_key(text_sql, {value: position for position, value in enumerate(values) if value is not None})
+
+
+def position_by_key(text_sql: str, positions: Mapping[str, int]) -> str:
     if len(positions) > _MOST_CASES:
         table = literal(json.dumps(positions, ensure_ascii=False))
         return f"coalesce(({table}::jsonb ->> ({text_sql}))::int, {UNKNOWN})"
@@ -82,16 +85,24 @@ def doubles_sql(column: Column) -> str:
 
 
 def text_field(session: Session, column: Column, truncation_side: str = "right") -> str:
+    return varying_field(session, f"{column.sql}::text", limits.MAX_TEXT_CHARACTERS, truncation_side)
+
+
+def varying_field(session: Session, text_sql: str, characters: int, truncation_side: str = "right") -> str:
     """The text lies between a T and a zero byte, which no SQL text holds. NULL is the empty text."""
-    return f"({_bytes(b'T')} || coalesce({utf8_sql(session, column, truncation_side)}, '') || {_bytes(bytes(1))})"
+    text = _utf8_sql(session, text_sql, characters, truncation_side)
+    return f"({_bytes(b'T')} || coalesce({text}, '') || {_bytes(bytes(1))})"
 
 
 def utf8_sql(session: Session, column: Column, truncation_side: str = "right") -> str:
-    """Return SQL for the text in UTF-8, cut to no less than a worker reads."""
+    return _utf8_sql(session, f"{column.sql}::text", limits.MAX_TEXT_CHARACTERS, truncation_side)
+
+
+def _utf8_sql(session: Session, text_sql: str, characters: int, truncation_side: str) -> str:
+    """Return SQL for the text in UTF-8, cut to no less than the characters that a worker reads."""
     counts_bytes = session.value("SELECT getdatabaseencoding() = 'SQL_ASCII'")
-    most = limits.MAX_TEXT_CHARACTERS * (4 if counts_bytes else 1)
     kept_end = "right" if truncation_side == "left" else "left"
-    return f"{session.internal('utf8')}({kept_end}({column.sql}::text, {most}))"
+    return f"{session.internal('utf8')}({kept_end}({text_sql}, {characters * (4 if counts_bytes else 1)}))"
 
 
 def require_text(column: Column, relation: Relation) -> None:

@@ -59,6 +59,13 @@ class Candidate:
     """Whether the network must be able to tell a NULL, though the table has none."""
     encoder: str | None = None
     """The pretrained encoder that the argument `encoding` names for the column."""
+    is_piece: bool = False
+    """Whether the column is a piece of another, such as a key of a JSON column."""
+
+    @property
+    def may_be_paired(self) -> bool:
+        """Whether the column may be compared with another, for a further feature."""
+        return self.choice in (None, "text", "encoder") and not (self.has_stated_inputs or self.is_piece)
 
     @property
     def is_named_like_a_key(self) -> bool:
@@ -107,8 +114,8 @@ class Kind(ABC, Generic[AnyPart]):
         """Return the part with the statistics of the training rows, such as its scale."""
         return part
 
-    def unseen_sql(self, part: AnyPart, column: Column) -> str | None:
-        """A condition for the values that training never saw, if they are worth a notice."""
+    def unseen_sql(self, session: Session, part: AnyPart, column: Column) -> str | None:
+        """Return a condition for the values that training never saw, if they are worth a notice."""
         return None
 
 

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 
 from pgkeras import limits
-from pgkeras.columns.backend import fields
+from pgkeras.columns.backend import fields, spellings
 from pgkeras.columns.backend.kinds import ALL_NULL, CONSTANT, UNIQUE_TEXT, Candidate, FeatureKind, Report, Verdict
 from pgkeras.columns.category.spec import Category
 from pgkeras.columns.spec import UNKNOWN
-from pgkeras.db.catalog import FLOAT_TYPES, Column
+from pgkeras.db.catalog import FLOAT_TYPES, Column, is_text
 from pgkeras.db.session import Row, Session
 from pgkeras.db.spelling import caseless_sql, label_sql
 from pgkeras.engine.profile import texts
-from pgkeras.engine.profile.survey import Census, CensusRequest, start_sql
+from pgkeras.engine.profile.survey import REPEATS, Census, CensusRequest, start_sql, take_census
+from pgkeras.spec.spellings import Spellings
 
-_LEAST_ROWS = 5
-"""In a column of many values, a value needs this many rows to get an embedding of its own."""
+LISTED_VALUES = 10_000
+"""A census for embeddings lists this many values, and beyond those only the ones that repeat."""
 
 
 class CategoryKind(FeatureKind[Category]):
-    CHOICES = ("category",)
+    CHOICES = ("category", spellings.EXACT)
 
     def takes(self, candidate: Candidate) -> bool:
         column = candidate.column
@@ -36,6 +39,30 @@ class CategoryKind(FeatureKind[Category]):
         )
 
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+        column, present = candidate.column, candidate.rows - census.nulls
+        is_exact = candidate.choice == spellings.EXACT or not is_text(column)
+        if is_exact or texts.is_nearly_unique(census.distinct, present):
+            return self.verdict(session, candidate, census)
+        request = self.census(session, candidate, facts)
+        if len(census.counts) < census.distinct and spellings.has_variants([*census.counts]):
+            # The spellings of a common value may each be too rare for the first census.
+            longer = replace(request, most=max(LISTED_VALUES, 2 * request.most_repeated))
+            census = take_census(session, candidate.source, {column.name: longer})[column.name]
+        listed = {value: rows for value, rows in census.counts.items() if value is not None and is_usable(value)}
+        merged = spellings.merge(session, candidate.source, column, request.text_sql, listed)
+        if merged.variants:
+            counts = [*(pair for pair in census.counts.items() if pair[0] not in listed), *merged.counts.items()]
+            commonest_first = dict(sorted(counts, key=lambda pair: -pair[1]))
+            census = Census(commonest_first, census.distinct - len(merged.variants), census.nulls)
+        verdict = self.verdict(session, candidate, census)
+        if not isinstance(feature := verdict.feature, Category):
+            return verdict
+        known = Spellings(feature.values)
+        variants = [text for text in merged.variants if known.position(text) is not None]
+        return replace(verdict, feature=replace(feature, merges_spellings=merged.merges_spellings, variants=variants))
+
+    def verdict(self, session: Session, candidate: Candidate, census: Census) -> Verdict:
+        """Propose a feature from a census whose spellings are already merged."""
         column, counts = candidate.column, census.counts
         if not census.distinct:
             return Verdict(None, ALL_NULL)
@@ -50,16 +77,16 @@ class CategoryKind(FeatureKind[Category]):
         return Verdict(feature, CONSTANT if census.distinct + bool(census.nulls) == 1 else None)
 
     def field_sql(self, session: Session, part: Category, column: Column) -> str:
-        return fields.code_field(_position_sql(part, column))
+        return fields.code_field(_position_sql(session, part, column), part.code_bytes)
 
     def with_statistics(self, session: Session, part: Category, reports: Sequence[Report]) -> Category:
         return replace(part, untrained=rarer_than(1, reports))
 
-    def unseen_sql(self, part: Category, column: Column) -> str | None:
+    def unseen_sql(self, session: Session, part: Category, column: Column) -> str | None:
         if part.has_other:
             return None
         positions = ", ".join(map(str, [UNKNOWN, *part.untrained]))
-        return f"{column.sql} IS NOT NULL AND {_position_sql(part, column)} IN ({positions})"
+        return f"{column.sql} IS NOT NULL AND {_position_sql(session, part, column)} IN ({positions})"
 
 
 def is_usable(value: str | None) -> bool:
@@ -71,7 +98,12 @@ def note_kept_values(session: Session, column: Column, census: Census, kept: Seq
         session.notice(
             f'column "{column.name}" has {census.distinct} values; all but the commonest {len(kept)} share one category'
         )
-    texts.note_near_twins(session, column, kept)
+
+
+def note_full_embeddings(session: Session, column: Column, census: Census) -> None:
+    """Tell the user if the limit on embeddings, and not their rarity, leaves some values without one."""
+    if len(census.counts) < census.distinct and min(census.counts.values()) >= REPEATS:
+        note_kept_values(session, column, census, common_values(census))
 
 
 def in_order(values: Sequence[str | None]) -> list[str | None]:
@@ -86,7 +118,13 @@ def rarer_than(least: int, reports: Sequence[Report]) -> list[int]:
 
 def least_rows(values: int) -> int:
     """Return the rows that a value needs for an embedding. In a column of few values, even the rarest gets one."""
-    return 1 if values <= limits.MAX_CATEGORIES else _LEAST_ROWS
+    return 1 if values <= limits.MAX_CATEGORIES else REPEATS
+
+
+def embeddings_request(text_sql: str, candidate: Candidate) -> CensusRequest:
+    """Every value that repeats gets an embedding, as far as the column's share of the memory allows."""
+    most = min(limits.MAX_EMBEDDINGS, limits.MAX_EMBEDDINGS_IN_ALL // candidate.peers)
+    return CensusRequest(text_sql, LISTED_VALUES + 1, most + 1)
 
 
 def common_values(census: Census) -> list[str | None]:
@@ -95,9 +133,10 @@ def common_values(census: Census) -> list[str | None]:
     return [value for value, rows in census.counts.items() if rows >= least][: limits.MAX_EMBEDDINGS]
 
 
-def do_repeat(census: Census, rows: int) -> bool:
-    """Whether most rows have a value that several others share."""
-    repeated = sum(count for value, count in census.counts.items() if value is not None and count >= _LEAST_ROWS)
+def do_repeat(census: Census, rows: int, most: int | None = None) -> bool:
+    """Return whether most rows have a value that several others share. Only the `most` commonest values count."""
+    listed = islice(census.counts.items(), most)
+    repeated = sum(count for value, count in listed if value is not None and count >= REPEATS)
     return 2 * repeated >= rows - census.nulls
 
 
@@ -125,12 +164,13 @@ def _text_sql(reading: str, column: Column) -> str:
     return f'({text}) COLLATE "C"'
 
 
-def _position_sql(feature: Category, column: Column) -> str:
+def _position_sql(session: Session, feature: Category, column: Column) -> str:
     if column.kind == "number" and feature.reading != "boolean":
         position = _position_of_number(feature, column)
     else:
         reading = "padded" if feature.ignores_padding else feature.reading
-        position = fields.position_of_text(_text_sql(reading, column), feature.values)
+        search = partial(spellings.position_sql, session) if feature.merges_spellings else fields.position_of_text
+        position = search(_text_sql(reading, column), feature.values)
     return fields.with_null(position, feature.values, column)
 
 
@@ -140,11 +180,11 @@ def _position_of_number(feature: Category, column: Column) -> str:
     if column.base in FLOAT_TYPES:
         floats = positions if column.base == "float8" else feature.positions_by_real()
         return fields.position_by_case(column.sql, {f"'{value}'::float8": place for value, place in floats.items()})
-    spellings: list[str | None] = [None] * len(feature.values)
+    numerals: list[str | None] = [None] * len(feature.values)
     for value, position in positions.items():
         plain = f"{value:f}" if value else "0"
-        spellings[position] = plain.rstrip("0").rstrip(".") if "." in plain else plain
-    return fields.position_of_text(_text_sql("text", column), spellings)
+        numerals[position] = plain.rstrip("0").rstrip(".") if "." in plain else plain
+    return fields.position_of_text(_text_sql("text", column), numerals)
 
 
 KIND = CategoryKind()

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import ClassVar, Optional
 
+from pgkeras import limits
 from pgkeras.columns.spec import MAX_CODES, Feature, listed
 from pgkeras.networks.inputs.group import InputGroup
 from pgkeras.networks.inputs.values import Values
@@ -31,6 +32,15 @@ class Category(Feature):
     """`boolean` has the values false and true. See `spelling` for the others."""
     untrained: list[int] = field(default_factory=list)
     """The positions of values that count as unknown, since the training rows lacked them."""
+    merges_spellings: bool = False
+    """Whether a text is the value that differs from it only in case, outer spaces or Unicode form."""
+    variants: list[str] = field(default_factory=list)
+    """These are the other spellings that the table had. An export needs them, since Keras cannot merge any."""
+
+    @property
+    def code_bytes(self) -> int:
+        """The size of a position in a record."""
+        return 2 if len(self.values) <= MAX_CODES else 4
 
     @property
     def inputs(self) -> list[InputGroup]:
@@ -59,7 +69,7 @@ class Category(Feature):
 
     def is_sound(self) -> bool:
         in_range = all(0 <= position < len(self.values) for position in self.untrained)
-        return self.width >= 1 and len(self.values) <= MAX_CODES and in_range
+        return self.width >= 1 and len(self.values) <= limits.MAX_EMBEDDINGS and in_range
 
     @functools.cached_property
     def ignores_padding(self) -> bool:

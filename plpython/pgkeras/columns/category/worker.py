@@ -9,9 +9,10 @@ import numpy as np
 
 from pgkeras.columns.category.spec import Category
 from pgkeras.columns.spec import UNKNOWN
-from pgkeras.columns.worker import fields, json_values
+from pgkeras.columns.worker import json_values
 from pgkeras.columns.worker.codecs import FeatureCodec, Measurer, Slots, Tensor
 from pgkeras.columns.worker.measurers import CountMeasurer
+from pgkeras.spec.spellings import Spellings
 
 _BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), "true"),
@@ -21,14 +22,16 @@ _EXPORTED_BOOLEANS: dict[str | None, float] = {"false": 0, "true": 1, None: -1}
 
 
 class CategoryCodec(FeatureCodec[Category]):
-    field_type = fields.CODE
-
     def __init__(self, part: Category) -> None:
         super().__init__(part)
         count = len(part.values)
         self.slots = np.arange(count + 1)
         """Each position has a slot. Unknown and untrained values share the last, which the index UNKNOWN reaches."""
         self.slots[part.untrained] = count
+
+    @property
+    def field_type(self) -> np.dtype:
+        return np.dtype(f">i{self.part.code_bytes}")
 
     def read(self, field: np.ndarray) -> np.ndarray:
         column = field.astype(np.int32)
@@ -46,7 +49,11 @@ class CategoryCodec(FeatureCodec[Category]):
             return self._by_text.get(text, UNKNOWN)
         if type(value) in (int, float):
             return self._by_number[value] if value in self._by_number else self._position_of_real(value)
-        return self._by_text.get(category.spelling(json_values.as_text(value)), UNKNOWN)
+        text = category.spelling(json_values.as_text(value))
+        position = self._by_text.get(text)
+        if position is None and category.merges_spellings:
+            position = self._spellings.position(text)
+        return UNKNOWN if position is None else position
 
     def measurer(self) -> Measurer:
         return CountMeasurer(len(self.part.values))
@@ -79,17 +86,25 @@ class CategoryCodec(FeatureCodec[Category]):
             found = ops.where(ops.isnan(column), float(_EXPORTED_BOOLEANS[None]), column)
             wanted = np.array([_EXPORTED_BOOLEANS[value] for value in category.values], np.float32)
         else:
-            found, wanted = self.exported_lookup(column, category.values), np.arange(1, len(category.values) + 1)
+            found, wanted = self.exported_lookup(column), np.arange(1, len(category.values) + 1)
         wanted[category.untrained] = -2  # No input equals -2.
         slots = ops.cast(ops.equal(found, wanted), "float32")
         return Slots(ops.concatenate([slots, 1 - ops.sum(slots, 1, keepdims=True)], 1) if category.has_other else slots)
 
-    def exported_lookup(self, column: Tensor, values: list[str | None]) -> Tensor:
-        """Each text's position among the values, from 1, or else 0."""
+    def exported_lookup(self, column: Tensor) -> Tensor:
+        """Return each text's position among the values, from 1, or else 0."""
         import keras
 
-        vocabulary = [self._spare_text("\\N") if value is None else value for value in values]
-        return keras.layers.StringLookup(vocabulary=vocabulary, oov_token=self._spare_text("[UNK]"))(column)
+        values = [self._spare_text("\\N") if value is None else value for value in self.part.values]
+        variants = [text for text in self.part.variants if text not in self._by_text]
+        found = keras.layers.StringLookup(vocabulary=values + variants, oov_token=self._spare_text("[UNK]"))(column)
+        if not variants:
+            return found
+        return keras.ops.take(np.array([*range(len(values) + 1), *(self.parse(text) + 1 for text in variants)]), found)
+
+    @functools.cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self.part.values)
 
     @functools.cached_property
     def _by_text(self) -> dict[str | None, int]:
@@ -114,7 +129,7 @@ class CategoryCodec(FeatureCodec[Category]):
 
     def _spare_text(self, text: str) -> str:
         """Put backslashes before `text` until it differs from every value."""
-        while text in self._by_text:
+        while text in self._by_text or text in self.part.variants:
             text = "\\" + text
         return text
 

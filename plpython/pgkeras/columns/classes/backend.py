@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from pgkeras import errors, limits
-from pgkeras.columns.backend import fields, indicators
+from pgkeras.columns.backend import fields, indicators, joined_tags, spellings
 from pgkeras.columns.backend.kinds import Answer, TargetKind, TargetProfile
 from pgkeras.columns.backend.regression import is_cross_entropy
+from pgkeras.columns.backend.spellings import MOST_SPELLINGS
 from pgkeras.columns.classes.spec import Classes
 from pgkeras.columns.spec import CLASSIFICATION, Bounds, TypeName
 from pgkeras.db import catalog
-from pgkeras.db.catalog import Column
+from pgkeras.db.catalog import Column, is_text
 from pgkeras.db.names import literal
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import caseless_sql, decimal_sql, label_sql
@@ -37,9 +39,15 @@ class ClassesKind(TargetKind[Classes]):
         column = source.target
         if column.is_array or column.kind == "array":
             return self._one_hot_profile(session, source, rows) if task == CLASSIFICATION else None
-        counts = class_counts(session, source)
+        counts, merges_spellings = class_counts(session, source), False
+        if is_text(column) and not source.has_exact_target:
+            if joined_tags.separator_of([*counts]):
+                return None
+            if len(counts) > limits.MAX_CLASSES and spellings.has_variants([*counts]):
+                counts = class_counts(session, source, most=MOST_SPELLINGS)
+            merged = spellings.merge(session, source, column, label_sql(column), counts)
+            counts, merges_spellings = merged.counts, merged.merges_spellings
         _check_classes(column, counts, rows)
-        texts.note_near_twins(session, column, counts)
         labels = sorted(counts, key=Decimal) if column.kind == "number" else sorted(counts)
         session.notice(f'classification of "{column.name}" into {len(labels)} classes, with {plural(rows, "row")}')
         if task is None and column.kind == "number" and len(labels) > 2:
@@ -47,7 +55,7 @@ class ClassesKind(TargetKind[Classes]):
         lone = [f"'{label[:60]}'" for label in labels if counts[label] == 1]
         if lone and rows > texts.FEW_VALUES:  # A header, a total or a typo often leaves such a class.
             session.notice(f'"{column.name}" has classes with only one row: {", ".join(lone[:5])}')
-        target = Classes(column.name, [*labels], column.type, column.base)
+        target = Classes(column.name, [*labels], column.type, column.base, merges_spellings=merges_spellings)
         return TargetProfile(target, rows, [counts[label] for label in labels])
 
     def _one_hot_profile(self, session: Session, source: Source, rows: int) -> TargetProfile | None:
@@ -69,7 +77,9 @@ class ClassesKind(TargetKind[Classes]):
 
     def profile_again(self, session: Session, source: Source, target: Classes, rows: int) -> TargetProfile:
         key = catalog.label_key(source.target, target.base_type)
-        counts = {key(label): count for label, count in class_counts(session, source, target.labels).items()}
+        counts: Counter[Decimal | str] = Counter()
+        for label, count in class_counts(session, source, target.labels, MOST_SPELLINGS).items():
+            counts[key(target.label_for(label))] += count
         known = [None if label is None else key(label) for label in target.labels]
         class_rows = [0 if label is None else counts.get(label, 0) for label in known]
         return TargetProfile(target, rows, class_rows, new_labels=sorted(map(str, counts.keys() - set(known))))
@@ -82,6 +92,8 @@ class ClassesKind(TargetKind[Classes]):
         if column.kind == "number" and part.base_type in catalog.NUMBER_TYPES:
             numbers = {f"{constant}::numeric": position for constant, position in constants.items()}
             position = fields.position_by_case(decimal_sql(column), numbers)
+        elif part.merges_spellings:
+            position = spellings.position_sql(session, label_sql(column), part.labels)
         # An exact match comes first, since a model may have a class for each spelling.
         elif part.base_type == "citext":
             lowered = {caseless_sql(f"{constant}::text"): position for constant, position in constants.items()}
@@ -164,19 +176,21 @@ def class_label_sql(session: Session, column: Column, labels: Sequence[str | Non
     return f'coalesce((ARRAY[{known}]::text[])[{position} + 1], {label_sql(column)}) COLLATE "C"'
 
 
-def class_counts(session: Session, source: Source, known: Sequence[str | None] = ()) -> dict[str, int]:
-    """Count the rows of each label, up to one class over the limit. Equal labels take their commonest spelling."""
+def class_counts(
+    session: Session, source: Source, known: Sequence[str | None] = (), most: int = limits.MAX_CLASSES
+) -> dict[str, int]:
+    """Count the rows of each label, up to one more than `most`. Equal labels take their commonest spelling."""
     column = source.target
-    request = CensusRequest(class_label_sql(session, column, known), limits.MAX_CLASSES + 1)
+    request = CensusRequest(class_label_sql(session, column, known), most + 1)
     counts = take_census(session, source, {column.name: request})[column.name].counts
     labels = [label for label in counts if label is not None]
     keys: list[object] = [Decimal(label) if column.kind == "number" else label for label in labels]
     if column.base == "citext":
         keys = session.value("SELECT ARRAY(SELECT lower(label) FROM unnest($1) label)", labels)
     merged: dict[str, int] = {}
-    spellings: dict[object, str] = {}
+    commonest: dict[object, str] = {}
     for label, key in zip(labels, keys):
-        spelling = spellings.setdefault(key, label)
+        spelling = commonest.setdefault(key, label)
         merged[spelling] = merged.get(spelling, 0) + counts[label]
     return merged
 

@@ -25,6 +25,8 @@ class Classes(Target):
     link: str = "none"
     """`softmax` or `sigmoid` if the network gives logits. With a sigmoid for each class, `shares` divides them by
     their sum, and `odds` does that to their odds."""
+    merges_spellings: bool = False
+    """Whether a text is the label that differs from it only in case, outer spaces or Unicode form."""
 
     @property
     def width(self) -> int:
@@ -48,6 +50,10 @@ class Classes(Target):
 
     def with_label_type(self, label_type: LabelType) -> Classes:
         return replace(self, type=label_type.declared, base_type=label_type.base)
+
+    @property
+    def has_merged_labels(self) -> bool:
+        return self.merges_spellings
 
     def is_sound(self) -> bool:
         return 1 <= self.width <= MAX_CODES

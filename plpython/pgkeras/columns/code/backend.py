@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pgkeras import limits
 from pgkeras.columns.backend.kinds import Candidate, Report, Verdict
 from pgkeras.columns.category.backend import (
     CategoryKind,
     common_values,
+    embeddings_request,
     in_order,
     is_usable,
     least_rows,
@@ -31,14 +31,14 @@ class CodeKind(CategoryKind):
         return candidate.for_ensemble and super().takes(candidate)
 
     def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest:
-        return replace(super().census(session, candidate, facts), most=limits.MAX_EMBEDDINGS + 1)
+        return embeddings_request(super().census(session, candidate, facts).text_sql, candidate)
 
-    def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
+    def verdict(self, session: Session, candidate: Candidate, census: Census) -> Verdict:
         column = candidate.column
         kept = list(filter(is_usable, common_values(census)))
         is_unique = texts.is_nearly_unique(census.distinct, candidate.rows - census.nulls)
         if len(kept) <= _MOST_ONE_HOT or is_unique:
-            return super().propose(session, candidate, facts, census)
+            return super().verdict(session, candidate, census)
         has_other = len(kept) < census.distinct + bool(census.nulls)
         note_kept_values(session, column, census, kept)
         return Verdict(Code(column.name, in_order(kept), has_other, reading_of(session, column)))

@@ -24,7 +24,7 @@ class CodeCodec(CategoryCodec):
     def export(self, column: Tensor) -> Slots:
         from keras import ops
 
-        return Slots(None, codes=ops.take(np.roll(self._codes, 1), self.exported_lookup(column, self.part.values)))
+        return Slots(None, codes=ops.take(np.roll(self._codes, 1), self.exported_lookup(column)))
 
 
 CODEC = CodeCodec

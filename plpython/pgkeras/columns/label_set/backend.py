@@ -1,4 +1,4 @@
-"""An array of labels to predict, such as tags. Their order and their repeats mean nothing."""
+"""Labels to predict, in an array or joined in a text. Their order and their repeats mean nothing."""
 
 from __future__ import annotations
 
@@ -8,17 +8,16 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pgkeras import errors, limits
-from pgkeras.columns.backend import fields, indicators
+from pgkeras.columns.backend import fields, indicators, joined_tags, spellings
 from pgkeras.columns.backend.kinds import Answer, TargetKind, TargetProfile
 from pgkeras.columns.backend.regression import is_cross_entropy
-from pgkeras.columns.classes.backend import stored_type_sql
+from pgkeras.columns.classes.backend import class_counts, stored_type_sql
 from pgkeras.columns.label_set.spec import THRESHOLD, LabelSet
 from pgkeras.columns.spec import CLASSIFICATION, REGRESSION, TypeName
 from pgkeras.db import catalog
-from pgkeras.db.catalog import Column
+from pgkeras.db.catalog import Column, is_text
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
-from pgkeras.engine.profile import texts
 from pgkeras.engine.profile.targets import plural
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call, plain_name
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
 _NEEDS_QUOTES = re.compile(r'^$|^null$|[{},"\\ \t\n\r\v\f]', re.IGNORECASE)
 # The text of these types changes with the settings, or their order in an array matters.
 _NOT_LABELS = (*catalog.FLOAT_TYPES, *catalog.TIME_TYPES, "numeric", "bool", "bytea", "interval", "money")
+_SPELT_FREELY = (*catalog.TEXT_TYPES, "citext")
 
 
 class LabelSetKind(TargetKind[LabelSet]):
@@ -39,10 +39,19 @@ class LabelSetKind(TargetKind[LabelSet]):
         column = source.target
         if task == CLASSIFICATION and (found := indicators.survey(session, source)):
             return _multi_hot_profile(session, column, found, rows)
+        separator = None
         of_numbers = column.kind == "array" and task != CLASSIFICATION
-        if not column.is_array or column.base in _NOT_LABELS or of_numbers or task == REGRESSION:
+        if column.base in _NOT_LABELS or of_numbers or task == REGRESSION:
             return None
-        labels = _labels(session, source)
+        if not column.is_array:
+            separator = joined_tags.separator_of([*class_counts(session, source)]) if is_text(column) else None
+            if separator is None:
+                return None
+        items = _texts_sql(column, separator)
+        merged = spellings.Merged(_label_counts(session, source, separator))
+        if column.base in _SPELT_FREELY and not source.has_exact_target:
+            merged = spellings.merge(session, source, column, f"unnest({items})", merged.counts)
+        labels = sorted(merged.counts)
         if not labels:
             raise PgKerasError(errors.DATA_EXCEPTION, f'the target "{column.name}" has no label in any row')
         if len(labels) > limits.MAX_CLASSES or max(map(len, labels)) > limits.MAX_LABEL_CHARACTERS:
@@ -52,16 +61,17 @@ class LabelSetKind(TargetKind[LabelSet]):
                 f"The limits are {limits.MAX_CLASSES} labels and {limits.MAX_LABEL_CHARACTERS} characters.",
                 "Keep the common labels in a view.",
             )
-        texts.note_near_twins(session, column, labels)
         session.notice(
             f'classification of "{column.name}" into sets of {plural(len(labels), "label")}, with {plural(rows, "row")}'
         )
-        return TargetProfile(LabelSet(column.name, labels, column.type), rows)
+        target = LabelSet(column.name, labels, column.type, merges_spellings=merged.merges_spellings)
+        return TargetProfile(replace(target, type=TypeName(), separator=separator) if separator else target, rows)
 
     def profile_again(self, session: Session, source: Source, target: LabelSet, rows: int) -> TargetProfile:
         if target.multi_hot:
             return TargetProfile(target, rows)
-        return TargetProfile(target, rows, new_labels=sorted(set(_labels(session, source)) - set(target.labels)))
+        found = set(map(target.label_for, _label_counts(session, source, target.separator)))
+        return TargetProfile(target, rows, new_labels=sorted(found - set(target.labels)))
 
     def field_sql(self, session: Session, part: LabelSet, column: Column) -> str:
         """The field has a byte for each label."""
@@ -69,15 +79,20 @@ class LabelSetKind(TargetKind[LabelSet]):
             digits = f"replace(replace({indicators.digits_sql(column)}, '0', '00'), '1', '01')"
             field = f"decode(coalesce({digits}, repeat('ff', {part.width})), 'hex')"
             return indicators.shape_checked(session, column, part.width, field)
-        flags = [
-            f"CASE WHEN {literal(label)} = ANY({_texts_sql(column)}) THEN '01' ELSE '00' END" for label in part.labels
-        ]
-        return f"decode(array_to_string(ARRAY[{', '.join(flags)}], ''), 'hex')"
+        items = _texts_sql(column, part.separator)
+        in_python = (
+            f"substr({spellings.flags_sql(session, items, part.labels, part.merges_spellings)}, 1, {part.width})"
+        )
+        if not column.is_array:  # The test of each label would split the text again.
+            return in_python
+        flags = [f"CASE WHEN {literal(label)} = ANY({items}) THEN '01' ELSE '00' END" for label in part.labels]
+        in_sql = f"decode(array_to_string(ARRAY[{', '.join(flags)}], ''), 'hex')"
+        return f"CASE WHEN NOT {spellings.all_known_sql(items, part.labels)} THEN {in_python} ELSE {in_sql} END"
 
     def check_type(self, part: LabelSet, column: Column, relation: Relation) -> None:
         if part.multi_hot:
             fields.require_kind(column, "array", relation)
-        elif not column.is_array:
+        elif not (column.is_array or (part.separator and is_text(column))):
             raise PgKerasError(
                 errors.DATATYPE_MISMATCH,
                 f'column "{column.name}" of {relation} has type {column.type_sql}, '
@@ -85,11 +100,11 @@ class LabelSetKind(TargetKind[LabelSet]):
                 hint=f"Cast it in a view: {column.sql}::text[], or string_to_array({column.sql}, ',')",
             )
 
-    def unseen_sql(self, part: LabelSet, column: Column) -> str | None:
+    def unseen_sql(self, session: Session, part: LabelSet, column: Column) -> str | None:
         if part.multi_hot:
             return None
-        known = f"ARRAY[{', '.join(map(literal, part.labels))}]::text[]"
-        return f"NOT (array_remove({_texts_sql(column)}, NULL) <@ {known})"
+        items = _texts_sql(column, part.separator)
+        return spellings.has_unknown_sql(session, items, part.labels, part.merges_spellings)
 
     def output_layer(self, target: LabelSet, loss: Call | None) -> tuple[int, str]:
         return target.width, "linear" if loss and loss.arguments.get("from_logits") else "sigmoid"
@@ -122,12 +137,16 @@ class LabelSetKind(TargetKind[LabelSet]):
             f"CASE WHEN answer[{number}] > {THRESHOLD} THEN {literal(label)} END"
             for number, label in enumerate(target.labels, 1)
         ]
+        if target.separator:
+            return Answer("text", f"array_to_string(ARRAY[{', '.join(chosen)}]::text[], {literal(target.separator)})")
         return Answer(sql_type, f"array_remove(ARRAY[{', '.join(chosen)}]::text[], NULL)::{sql_type}")
 
     def answer_text(self, target: LabelSet, numbers: Sequence[float], labels: Sequence[str | None]) -> str:
         if target.multi_hot:
             return "{" + ",".join(str(int(probability > THRESHOLD)) for probability in numbers) + "}"
         chosen = [label for label, probability in zip(target.labels, numbers) if probability > THRESHOLD]
+        if target.separator:
+            return target.separator.join(chosen)
         return "{" + ",".join(map(_as_element, chosen)) + "}"
 
 
@@ -143,18 +162,12 @@ def _multi_hot_profile(session: Session, column: Column, found: indicators.Indic
     return TargetProfile(LabelSet(column.name, found.labels, answer_type, multi_hot=True), rows)
 
 
-def _texts_sql(column: Column) -> str:
-    return f'({column.sql}::text[] COLLATE "C")'
+def _texts_sql(column: Column, separator: str | None) -> str:
+    return joined_tags.tags_sql(column, separator or ",")
 
 
-def _labels(session: Session, source: Source) -> list[str]:
-    """Return the distinct labels, up to one more than the limit."""
-    rows = session.rows(
-        f"""SELECT left(label, {limits.MAX_LABEL_CHARACTERS + 1}) AS label
-            FROM (SELECT unnest({_texts_sql(source.target)}) AS label {source.labelled}) labels
-            WHERE label IS NOT NULL GROUP BY labels.label LIMIT {limits.MAX_CLASSES + 1}"""
-    )
-    return sorted(row["label"] for row in rows)
+def _label_counts(session: Session, source: Source, separator: str | None) -> dict[str, int]:
+    return joined_tags.count_tags(session, source, _texts_sql(source.target, separator), spellings.MOST_SPELLINGS)
 
 
 def _as_element(label: str) -> str:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Optional
 
 from pgkeras import limits
 from pgkeras.columns.spec import CLASSIFICATION, Target, TypeName, listed
+from pgkeras.spec.tags import SEPARATORS
 
 _TEXT_ARRAY = TypeName(name="_text")
 THRESHOLD = 0.5
@@ -29,6 +30,10 @@ class LabelSet(Target):
     """This is `sigmoid` if the network gives logits."""
     multi_hot: bool = False
     """If set, the column and the answers have a 0 or a 1 for each label."""
+    merges_spellings: bool = False
+    """Whether a text is the label that differs from it only in case, outer spaces or Unicode form."""
+    separator: Optional[str] = None
+    """If this is set, the column and the answers are texts in which it joins the labels."""
 
     @property
     def width(self) -> int:
@@ -48,7 +53,12 @@ class LabelSet(Target):
 
     @property
     def lists_labels(self) -> bool:
-        return not self.multi_hot
+        return not self.multi_hot and self.separator is None
+
+    @property
+    def has_merged_labels(self) -> bool:
+        return self.merges_spellings
 
     def is_sound(self) -> bool:
-        return 1 <= self.width <= limits.MAX_CLASSES
+        has_known_separator = self.separator is None or self.separator.removesuffix(" ") in SEPARATORS
+        return 1 <= self.width <= limits.MAX_CLASSES and has_known_separator

@@ -6,10 +6,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from pgkeras import limits
 from pgkeras.columns.backend import fields
 from pgkeras.columns.backend.kinds import Candidate, FeatureKind, Report, Verdict
-from pgkeras.columns.category.backend import common_values, do_repeat, least_rows, rarer_than
+from pgkeras.columns.category.backend import (
+    LISTED_VALUES,
+    common_values,
+    do_repeat,
+    embeddings_request,
+    least_rows,
+    note_full_embeddings,
+    rarer_than,
+)
 from pgkeras.columns.number.backend import KIND as NUMBER_KIND
 from pgkeras.columns.number.backend import plain_number
 from pgkeras.columns.ranked.spec import Ranked
@@ -48,7 +55,7 @@ class RankedKind(FeatureKind[AnyRanked]):
     def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest | None:
         if not _may_be_ids(candidate, facts):
             return NUMBER_KIND.census(session, candidate, facts)
-        return CensusRequest(f"{candidate.column.value_sql}::int8::text", limits.MAX_EMBEDDINGS + 1)
+        return embeddings_request(f"{candidate.column.value_sql}::int8::text", candidate)
 
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         verdict = NUMBER_KIND.propose(session, candidate, facts, census)
@@ -60,6 +67,7 @@ class RankedKind(FeatureKind[AnyRanked]):
         feature.has_rank = candidate.peers <= _MOST_RANKED_COLUMNS and not has_two_values
         if _are_ids(candidate, census):
             feature.ids = numbers_among(common_values(census))
+            note_full_embeddings(session, candidate.column, census)
         return replace(verdict, feature=feature)
 
     def field_sql(self, session: Session, part: AnyRanked, column: Column) -> str:
@@ -91,7 +99,9 @@ def _fewest_ids(candidate: Candidate) -> int:
 
 
 def _are_ids(candidate: Candidate, census: Census) -> bool:
-    if census.distinct <= _fewest_ids(candidate) or not do_repeat(census, candidate.rows):
+    # In a large table, amounts repeat too. Only its name tells that a column of very many values holds ids.
+    counted = None if candidate.is_named_like_a_key else LISTED_VALUES + 1
+    if census.distinct <= _fewest_ids(candidate) or not do_repeat(census, candidate.rows, counted):
         return False
     is_doubtful = candidate.rows < _MANY_ROWS and not candidate.is_named_like_a_key
     return not is_doubtful or candidate.rows >= _ROWS_FOR_DOUBTFUL_ID * census.distinct

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Optional
 
-from pgkeras.columns.spec import MAX_CODES, Bounds, Feature
+from pgkeras import limits
+from pgkeras.columns.spec import Bounds, Feature
 from pgkeras.networks.inputs.codes import Codes
 from pgkeras.networks.inputs.group import InputGroup
 from pgkeras.networks.inputs.ranks import RANK_BINS, Ranks
@@ -59,7 +60,7 @@ class Ranked(Feature):
 
     def is_sound(self) -> bool:
         in_range = all(0 <= position < len(self.ids) for position in self.untrained)
-        in_bounds = len(self.knots) <= RANK_BINS + 1 and len(self.ids) <= MAX_CODES
+        in_bounds = len(self.knots) <= RANK_BINS + 1 and len(self.ids) <= limits.MAX_EMBEDDINGS
         return self.scale > 0 and in_range and in_bounds and _rises(self.knots) and _rises(self.ids)
 
     def _extras(self, ids_are: str) -> list[str]:

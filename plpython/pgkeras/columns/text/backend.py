@@ -10,22 +10,29 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pgkeras.columns.backend import fields
+from pgkeras import limits
+from pgkeras.columns.backend import fields, joined_tags, short_texts
 from pgkeras.columns.backend.kinds import NO_TEXT, Candidate, FeatureKind, Report, Verdict
 from pgkeras.columns.category.backend import KIND as CATEGORY_KIND
-from pgkeras.columns.category.backend import CategoryKind
+from pgkeras.columns.category.backend import CategoryKind, do_repeat
 from pgkeras.columns.code.backend import KIND as CODE_KIND
+from pgkeras.columns.tags.backend import KIND as TAGS_KIND
 from pgkeras.columns.text.spec import HASHES, MOST_TERMS, Text
 from pgkeras.db.catalog import Column, is_text
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.profile import prose
+from pgkeras.engine.profile import prose, texts
 from pgkeras.engine.profile.survey import Census, CensusRequest
 
 _TERMS_FOR_CHARACTER = 3
 _MOST_SLOTS = 2048
 _MOST_TERM_INPUTS = 4096
+_JUDGED_VALUES = 2000
+_LEAST_CHARACTERS = 32_000
+"""A model reads this much of a text even if its training texts were all short."""
 _LEAST_ROWS = 2
+_BOILERPLATE_SHARE, _LEAST_TEXTS_FOR_BOILERPLATE = 0.98, 50
+"""A word that this share of the texts have belongs to a template or a footer, and would only drown the others."""
 _WORD_WEIGHT = 2
 """Words weigh more, since a text has far fewer of them than runs of characters."""
 
@@ -37,30 +44,38 @@ class TextKind(FeatureKind[Text]):
         return is_text(candidate.column)
 
     def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest | None:
-        return None if candidate.choice else _as_categories(candidate).census(session, candidate, facts)
+        if candidate.choice:
+            return None
+        request = _as_categories(candidate).census(session, candidate, facts)
+        text_sql = prose.census_sql(session, candidate.column, request.text_sql)
+        return replace(request, text_sql=text_sql, most=max(request.most, _JUDGED_VALUES))
 
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         column = candidate.column
         if not candidate.choice:
-            if not prose.is_prose(census, candidate.rows):
+            if not candidate.has_stated_inputs and (separator := joined_tags.separator_of([*census.counts])):
+                return TAGS_KIND.verdict(session, candidate, separator[0])
+            if not (prose.is_prose(census, candidate.rows) or _is_short_text(session, candidate, census)):
                 return _as_categories(candidate).propose(session, candidate, facts, census)
             if candidate.has_stated_inputs:  # The text's terms would not fit those inputs.
                 verdict = CATEGORY_KIND.propose(session, candidate, facts, census)
                 objection = 'free text, which a network with stated inputs reads only with the encoding "text"'
                 return verdict if verdict.feature else Verdict(None, objection)
             session.notice(f'column "{column.name}" is free text, read as its words and runs of characters')
-        lengths = prose.measure_lengths(session, candidate.source, column)
+        lengths = prose.measure_lengths(session, candidate.source, column, limits.MAX_DOCUMENT_CHARACTERS)
         if not lengths.total:
             return Verdict(None, NO_TEXT)
         size = min(MOST_TERMS, math.ceil(32 * math.sqrt(lengths.total)))  # This follows Heaps' law.
+        characters = min(limits.MAX_DOCUMENT_CHARACTERS, max(_LEAST_CHARACTERS, 4 * lengths.longest))
+        text = Text(column.name, size, characters=characters, reads_documents=True)
         if not candidate.for_ensemble:
-            return Verdict(Text(column.name, min(size, _MOST_TERM_INPUTS)))
+            return Verdict(replace(text, size=min(size, _MOST_TERM_INPUTS)))
         return Verdict(
-            Text(column.name, size, min(size, _MOST_SLOTS, math.ceil(_TERMS_FOR_CHARACTER * (lengths.long + 4))))
+            replace(text, slots=min(size, _MOST_SLOTS, math.ceil(_TERMS_FOR_CHARACTER * (lengths.long + 4))))
         )
 
     def field_sql(self, session: Session, part: Text, column: Column) -> str:
-        return fields.text_field(session, column)
+        return fields.varying_field(session, f"{column.sql}::text", part.characters)
 
     def check_type(self, part: Text, column: Column, relation: Relation) -> None:
         fields.require_text(column, relation)
@@ -70,11 +85,20 @@ class TextKind(FeatureKind[Text]):
         for report in reports:
             for term, rows in struct.iter_unpack("<II", base64.b64decode(report["terms"])):
                 counts[term] += rows
-        common = (term for term, rows in counts.items() if rows >= _LEAST_ROWS)
+        total = sum(report["texts"] for report in reports)
+        most = _BOILERPLATE_SHARE * total if total >= _LEAST_TEXTS_FOR_BOILERPLATE else total
+        common = (term for term, rows in counts.items() if rows >= _LEAST_ROWS and (rows <= most or term < HASHES))
         kept = heapq.nsmallest(part.size, common, key=lambda term: (-counts[term], term))
-        texts = sum(report["texts"] for report in reports)
-        weights = [(1 + math.log(texts / counts[term])) * (_WORD_WEIGHT if term >= HASHES else 1) for term in kept]
+        weights = [(1 + math.log(total / counts[term])) * (_WORD_WEIGHT if term >= HASHES else 1) for term in kept]
         return replace(part, hashes=_packed("I", kept), weights=_packed("f", weights))
+
+
+def _is_short_text(session: Session, candidate: Candidate, census: Census) -> bool:
+    """Values that hardly repeat make poor categories, but their words may still predict the target."""
+    if candidate.has_stated_inputs or census.distinct <= texts.FEW_VALUES or do_repeat(census, candidate.rows):
+        return False
+    text_sql = CATEGORY_KIND.census(session, candidate, {}).text_sql
+    return short_texts.predict_target(session, candidate.source, text_sql, census)
 
 
 def _as_categories(candidate: Candidate) -> CategoryKind:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
+from pgkeras import limits
 from pgkeras.columns.spec import Feature
+from pgkeras.networks.inputs.bags import Bag
 from pgkeras.networks.inputs.group import InputGroup
-from pgkeras.networks.inputs.terms import Bag, Terms
+from pgkeras.networks.inputs.terms import Terms
 from pgkeras.networks.inputs.values import Values
 
 HASHES = 2**21
@@ -29,6 +31,15 @@ class Text(Feature):
     """The terms' hashes, as little-endian uint32 in base64."""
     weights: str = ""
     """The terms' weights, as little-endian float32 in base64."""
+    characters: int = limits.MAX_TEXT_CHARACTERS
+    """The model reads this much of a text."""
+    reads_documents: bool = False
+    """Whether a long text is read without its HTML, and a very long one by its words alone."""
+
+    @property
+    def row_bytes(self) -> int:
+        """A buffer stays within its limit even if all its texts are as long as the model reads."""
+        return max(super().row_bytes, self.characters // 32)
 
     @property
     def inputs(self) -> list[InputGroup]:
@@ -39,4 +50,6 @@ class Text(Feature):
         return f"{len(self.hashes) * 3 // 16} words, pairs of words and runs of characters"
 
     def is_sound(self) -> bool:
-        return 0 <= self.slots <= self.size <= MOST_TERMS and self.size >= 1 and len(self.hashes) == len(self.weights)
+        has_terms = 0 <= self.slots <= self.size <= MOST_TERMS and self.size >= 1
+        is_bounded = 1 <= self.characters <= limits.MAX_DOCUMENT_CHARACTERS
+        return has_terms and is_bounded and len(self.hashes) == len(self.weights)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import base64
 import functools
+import html
 import re
 import unicodedata
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 from zlib import crc32
@@ -14,49 +16,58 @@ import numpy as np
 
 from pgkeras import limits
 from pgkeras.columns.text.spec import HASHES, Text
-from pgkeras.columns.worker import fields, json_values
-from pgkeras.columns.worker.codecs import FeatureCodec, Measurer, Slots, Tensor
+from pgkeras.columns.worker import bags
+from pgkeras.columns.worker.codecs import Measurer, Slots, Tensor
+from pgkeras.columns.worker.texts import TextFieldCodec
 from pgkeras.spec.records import damaged
+from pgkeras.spec.words import EMOJI, MARKUP, UNSPACED
 
 _WORD = re.compile(r"\w+")
+_SPACED_WORD = re.compile(rf"[^\W{UNSPACED}]+")
+_UNSPACED_RUN = re.compile(rf"(?=([{UNSPACED}]{{2}}|[{EMOJI}]))")
+_IS_HTML = re.compile(MARKUP, re.IGNORECASE)
+_INVISIBLE = re.compile(r"<(style|script)\b.*?(?:</\1\s*>|\Z)|<!--.*?(?:-->|\Z)|<[a-z/!?][^<>]*>", re.I | re.DOTALL)
+_LONGEST_WITH_MARKUP = 1000
+"""A shorter text keeps its markup, which hides nothing there and may be the very thing to learn."""
+_LONGEST_WITH_RUNS = 4000
+"""A longer text has most runs of characters, so they tell little, and they would take most of a fit's time."""
 _RUN_LENGTHS = (1, 2, 3, 4)
 _MIXERS = np.array([0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F, 0x165667B1, 0xCC9E2D51])
 _BUCKETS = 16
-_LEAST_SHARERS = 2
 _LEAST_SPREAD = 0.05
 _KNOWN_FOR_COMMON = 8
 _REPORTED_FOR_KEPT = 4
 """A shard reports this many of its commonest terms for each term that the model can keep."""
 
 
-def term_hashes(text: str) -> np.ndarray:
+def term_hashes(text: str, characters: int = limits.MAX_TEXT_CHARACTERS, reads_documents: bool = False) -> np.ndarray:
     """Hash a text's terms, perhaps with repeats. Stored models depend on every detail, which docs/text.md repeats."""
-    pieces = unicodedata.normalize("NFKC", text[: limits.MAX_TEXT_CHARACTERS]).casefold().split()
+    text = text[:characters]
+    if reads_documents and len(text) > _LONGEST_WITH_MARKUP and _IS_HTML.search(text):
+        text = html.unescape(_INVISIBLE.sub(" ", text))
+    pieces = unicodedata.normalize("NFKC", text).casefold().split()
     if not pieces:
         return np.empty(0, np.int64)
     spaced = f" {' '.join(pieces)} "
-    words = _WORD.findall(spaced)
-    runs = {spaced[start : start + length] for length in _RUN_LENGTHS for start in range(len(spaced) - length + 1)}
-    terms = [*runs, *words, *map(" ".join, pairwise(words))]
+    if reads_documents and len(spaced) > _LONGEST_WITH_RUNS:
+        distinct = " ".join(set(pieces))
+        runs, words = set(_UNSPACED_RUN.findall(distinct)), [*set(_SPACED_WORD.findall(distinct))]
+    else:
+        runs = {spaced[start : start + length] for length in _RUN_LENGTHS for start in range(len(spaced) - length + 1)}
+        words = _WORD.findall(spaced)
+        words += [*map(" ".join, pairwise(words))]
+    terms = [*runs, *words]
     hashes = np.fromiter(map(crc32, map(str.encode, terms)), np.int64, len(terms)) % HASHES
     hashes[len(runs) :] += HASHES
     return hashes
 
 
-class TextCodec(FeatureCodec[Text]):
-    field_type = fields.VARYING
-
-    def field_end(self, buffer: bytes, start: int) -> int:
-        return fields.text_end(buffer, start)
-
-    def read(self, field: np.ndarray) -> np.ndarray:
-        return np.array([fields.read_text(each) for each in field], object)
-
-    def parse(self, value: Any) -> str:
-        return json_values.as_free_text(self.part.name, value)
+class TextCodec(TextFieldCodec[Text]):
+    def hashes(self, text: str) -> np.ndarray:
+        return term_hashes(text, self.part.characters, self.part.reads_documents)
 
     def measurer(self) -> Measurer:
-        return _TermMeasurer(_REPORTED_FOR_KEPT * self.part.size)
+        return _TermMeasurer(self.hashes, _REPORTED_FOR_KEPT * self.part.size)
 
     def encode(self, column: np.ndarray, out: Slots) -> None:
         slots, vocabulary = self.part.slots, self.vocabulary
@@ -64,7 +75,7 @@ class TextCodec(FeatureCodec[Text]):
         if slots:
             out.terms.fill(0)
         for row, text in enumerate(column):
-            numbers = vocabulary.numbers(term_hashes(text))[: slots or None]
+            numbers = vocabulary.numbers(self.hashes(text))[: slots or None]
             weights = vocabulary.weights[numbers]
             weights /= np.sqrt(weights @ weights)
             out.values[row, 0] = not len(numbers)
@@ -73,18 +84,15 @@ class TextCodec(FeatureCodec[Text]):
             else:
                 out.values[row, numbers] = weights
 
-    def encode_one(self, entry: str, out: Slots) -> None:
-        self.encode(np.array([entry], object), out)
-
     def as_numbers(self, column: np.ndarray) -> np.ndarray:
-        """How many terms it has, the share of common ones, and the buckets of some words, each picked as by MinHash.
+        """A text is described by its count of terms, its share of common ones, and some words picked as by MinHash.
 
         Rare terms are not counted, since a training row has helped to make its own known, and a later row has not.
         """
         vocabulary, described = self.vocabulary, np.full((len(column), 2 + len(_MIXERS)), np.nan, np.float32)
         last_common = len(vocabulary.hashes) // _KNOWN_FOR_COMMON
         for row, text in zip(described, column, strict=True):
-            if count := len(hashes := np.unique(term_hashes(text))):
+            if count := len(hashes := np.unique(self.hashes(text))):
                 words = hashes[hashes >= HASHES] if hashes[-1] >= HASHES else hashes
                 picked = words[(words[:, None] * _MIXERS % 2**32).argmin(axis=0)]
                 common = np.count_nonzero(vocabulary.numbers(hashes) <= last_common)
@@ -92,15 +100,9 @@ class TextCodec(FeatureCodec[Text]):
         return described
 
     def put_mean(self, given: Slots, group: np.ndarray, made: Slots, rows: slice) -> None:
-        """The mean leaves out the terms that only one of the texts has."""
-        text, values = self.part, given.values[group]
-        made.values[rows] = values.mean(axis=0) * (np.count_nonzero(values, axis=0) >= _LEAST_SHARERS)
-        if text.slots:
-            numbers, weights = (half.ravel() for half in np.hsplit(given.terms[group], 2))
-            sharers, sums = (np.bincount(numbers.astype(np.intp), each, text.size + 1) for each in (None, weights))
-            means = sums / len(group) * (sharers >= _LEAST_SHARERS)
-            heaviest = np.argsort(-means, kind="stable")[: text.slots]
-            made.terms[rows] = np.r_[heaviest * (means[heaviest] > 0), means[heaviest]]
+        made.values[rows] = bags.mean_values(given.values[group])
+        if self.part.slots:
+            made.terms[rows] = bags.mean_bag(given.terms[group], self.part.size)
 
     def corrupted(self, values: np.ndarray, random: np.random.Generator) -> np.ndarray:
         return np.array([_garbled(text, random) for text in values], object)
@@ -110,7 +112,7 @@ class TextCodec(FeatureCodec[Text]):
         weights, rarities = self.vocabulary.weights, np.full(len(column), np.nan)
         of_unknown = weights.max()
         for row, text in enumerate(column):
-            if count := len(hashes := np.unique(term_hashes(text))):
+            if count := len(hashes := np.unique(self.hashes(text))):
                 known = weights[self.vocabulary.numbers(hashes)]
                 rarities[row] = (known.sum() + (count - len(known)) * of_unknown) / count
         usual = rarities[:real_rows][rarities[:real_rows] > 0]
@@ -129,6 +131,8 @@ class TextCodec(FeatureCodec[Text]):
             "dtype": "float32",
             "shape": [self.part.size],
             "takes": "1 for each of the terms that the text has, and else 0; docs/text.md of pgkeras has the code",
+            "characters": self.part.characters,
+            "reads_documents": self.part.reads_documents,
             "terms": hashes + [-1] * (self.part.size - len(hashes)),
         }
 
@@ -182,14 +186,15 @@ class _Vocabulary:
 class _TermMeasurer:
     """Counts the texts that have each term."""
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, hashes: Callable[[str], np.ndarray], most: int) -> None:
+        self._hashes = hashes
         self._most = most
         self._texts = 0
         self._counts = np.zeros(2 * HASHES, np.uint32)
 
     def add(self, column: np.ndarray) -> None:
         for text in column:
-            hashes = term_hashes(text)
+            hashes = self._hashes(text)
             self._counts[hashes] += 1  # numpy adds 1 only once to an index that repeats.
             self._texts += bool(len(hashes))
 

@@ -21,6 +21,10 @@ class Source:
     steady: Relation
     """The same rows on every scan."""
     target: Column
+    features: Sequence[Column] = ()
+    """These columns may become features. They are known only while the target is chosen."""
+    has_exact_target: bool = False
+    """Whether the argument `encoding` asks for the target's labels just as they are written."""
 
     @property
     def labelled(self) -> str:

@@ -12,6 +12,8 @@ from pgkeras.db.session import Row, Session
 if TYPE_CHECKING:
     from pgkeras.engine.profile.source import Source
 
+REPEATS = 5
+"""In a column of many values, a value needs this many rows to get an embedding of its own."""
 _AGGREGATES_PER_SCAN = 1600
 """A select list holds 1,664."""
 
@@ -21,6 +23,8 @@ class CensusRequest:
     text_sql: str
     most: int
     """How many of the commonest values to list."""
+    most_repeated: int = 0
+    """The list goes on to this length, for as long as the values have REPEATS rows each."""
 
 
 @dataclass
@@ -56,6 +60,7 @@ def take_census(session: Session, source: Source, requests: Mapping[str, CensusR
         return {}
     texts = ", ".join(f'{start_sql(request.text_sql)} COLLATE "C"' for request in requests.values())
     most = [request.most for request in requests.values()]
+    most_repeated = [request.most_repeated for request in requests.values()]
     start = f"left(value, {limits.MAX_LABEL_CHARACTERS + 1})"
     order = f"total DESC, convert_to({start}, 'UTF8')"
     rows = session.rows(
@@ -70,7 +75,9 @@ def take_census(session: Session, source: Source, requests: Mapping[str, CensusR
                         {source.labelled}
                     ) cells GROUP BY 1, 2
                 ) counted
-            ) ranked WHERE rank <= (ARRAY{most})[place] ORDER BY place, rank"""
+            ) ranked
+            WHERE rank <= (ARRAY{most})[place] OR (total >= {REPEATS} AND rank <= (ARRAY{most_repeated})[place])
+            ORDER BY place, rank"""
     )
     results = [Census() for _ in requests]
     for row in rows:

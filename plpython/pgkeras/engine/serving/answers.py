@@ -48,8 +48,8 @@ def form_for(target: Target) -> RowForm:
 
 
 def label_position(model: StoredModel, labels: Sequence[str | None], label: str) -> int:
-    if label in labels:
-        return labels.index(label)
+    if (known := model.encoding.targets[0].label_for(label)) in labels:
+        return labels.index(known)
     raise PgKerasError(
         errors.INVALID_PARAMETER,
         f"{model.table} has no label '{errors.excerpt(label)}'",

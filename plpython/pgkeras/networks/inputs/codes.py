@@ -15,6 +15,11 @@ CODE_WIDTH = 8
 _EMBEDDING_PRIOR = 10
 
 
+def embedding_penalty(rows: float) -> Config | None:
+    penalty = _EMBEDDING_PRIOR / rows
+    return {"class_name": "L2", "config": {"l2": penalty}} if penalty else None
+
+
 @dataclass(frozen=True)
 class Codes(InputGroup):
     KIND: ClassVar[str] = "codes"
@@ -35,7 +40,7 @@ class Codes(InputGroup):
 
     def embed(self, layers: Layers, rows: float) -> list[Config]:
         """All columns share one table. Vectors start at zero and are penalised, so rare values count little."""
-        offsets, penalty = [0, *itertools.accumulate(self.vocabularies[:-1])], _EMBEDDING_PRIOR / rows
+        offsets = [0, *itertools.accumulate(self.vocabularies[:-1])]
         embedded = layers.add(
             "Embedding",
             "code_embeddings",
@@ -43,7 +48,7 @@ class Codes(InputGroup):
             input_dim=sum(self.vocabularies),
             output_dim=CODE_WIDTH,
             embeddings_initializer=ZEROS,
-            embeddings_regularizer={"class_name": "L2", "config": {"l2": penalty}} if penalty else None,
+            embeddings_regularizer=embedding_penalty(rows),
         )  # (width, CODE_WIDTH)
         return [layers.add("Reshape", "codes_flat", embedded, target_shape=[self.embedded_width])]
 

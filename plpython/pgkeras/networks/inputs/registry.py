@@ -6,10 +6,17 @@ import functools
 import operator
 from collections.abc import Iterable
 
-from pgkeras.networks.inputs import codes, ranks, terms, values, vectors
+from pgkeras.networks.inputs import codes, ranks, sets, terms, values, vectors
 from pgkeras.networks.inputs.group import InputGroup
 
-GROUPS: tuple[type[InputGroup], ...] = (values.Values, ranks.Ranks, codes.Codes, terms.Terms, vectors.Vectors)
+GROUPS: tuple[type[InputGroup], ...] = (
+    values.Values,
+    ranks.Ranks,
+    codes.Codes,
+    sets.Sets,
+    terms.Terms,
+    vectors.Vectors,
+)
 """The network takes its inputs in this order, on which stored models depend. A new group may go anywhere."""
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 
-from pgkeras import errors
+from pgkeras import errors, limits
 from pgkeras.columns.spec import TypeName
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
@@ -148,7 +148,8 @@ def _coordinate_sql(written: spec.Coordinate, point: str) -> str:
 
 def _pair_sql(*texts: str) -> str:
     separator = f"chr({ord(spec.PAIR_SEPARATOR)})"
-    cleaned = [f"""replace(coalesce({each}, '') COLLATE "C", {separator}, ' ')""" for each in texts]
+    starts = [f"left({each}, {limits.MAX_TEXT_CHARACTERS})" for each in texts]
+    cleaned = [f"""replace(coalesce({each}, '') COLLATE "C", {separator}, ' ')""" for each in starts]
     return f" || {separator} || ".join(cleaned)
 
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
 
 from pgkeras.columns.backend.kinds import TargetProfile
-from pgkeras.columns.spec import REGRESSION
+from pgkeras.columns.spec import REGRESSION, Target
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError, did_you_mean
 
 SKEWED_PROBABILITIES = (
@@ -22,10 +21,11 @@ def class_weights(text: str, profile: TargetProfile) -> list[float]:
     if text.strip().lower() == "balanced":
         present = sum(count > 0 for count in profile.class_rows)
         return [profile.rows / (present * count) if count else 1.0 for count in profile.class_rows]
-    return _named_weights(text, [label or "" for label in profile.target.texts])
+    return _named_weights(text, profile.target)
 
 
-def _named_weights(text: str, labels: Sequence[str]) -> list[float]:
+def _named_weights(text: str, target: Target) -> list[float]:
+    labels = [label or "" for label in target.texts]
     try:
         weights = json.loads(text)
     except (ValueError, RecursionError):
@@ -33,6 +33,7 @@ def _named_weights(text: str, labels: Sequence[str]) -> list[float]:
     if not isinstance(weights, dict) or not all(map(_is_weight, weights.values())):
         message = "class_weight must be 'balanced', or a JSON object from labels to weights of 0 or more"
         raise PgKerasError(INVALID_PARAMETER, message, hint="""For example: '{"fraud": 10}'.""")
+    weights = {target.label_for(label): weight for label, weight in weights.items()}
     for label in weights.keys() - set(labels):
         message = f"class_weight names '{label}', which is not a class"
         raise PgKerasError(INVALID_PARAMETER, message, hint=did_you_mean(label, labels))

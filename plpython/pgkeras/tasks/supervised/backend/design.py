@@ -10,6 +10,7 @@ from typing import Any
 from pgkeras.columns.backend import indicators
 from pgkeras.columns.backend.choosing import choose_features, choose_target
 from pgkeras.columns.backend.kinds import Candidate, TargetProfile, target_kind_of
+from pgkeras.columns.backend.spellings import EXACT
 from pgkeras.columns.spec import REGRESSION, Bounds, Target
 from pgkeras.db.catalog import Column
 from pgkeras.db.session import Session
@@ -66,13 +67,18 @@ def new_design(
             has_stated_inputs=has_stated_inputs,
             shows_any_null=selection.shows_any_null and not has_stated_inputs,
             encoder=selection.encoders.get(column.name),
+            is_piece=column.name in selection.pieces,
         )
         for column in columns
     ]
-    features = choose_features(session, source, candidates, selection.left_out)
+    features, readings = choose_features(session, source, candidates, selection.left_out)
     lone_array = len(features) == 1 and features[0].IS_ARRAY
     encoding = Encoding(
-        features, [profile.target], joined=not lone_array, stored_predictions=[*selection.stored_predictions]
+        features,
+        [profile.target],
+        joined=not lone_array,
+        readings=readings,
+        stored_predictions=[*selection.stored_predictions],
     )
 
     if copied or (for_ensemble and not lone_array):
@@ -137,7 +143,11 @@ def with_scales(design: Design, measured: Encoding) -> Design:
     return Design(network, replace(measured, targets=[target]), recipe, design.rows)
 
 
-def target_profile(session: Session, options: Options, source: Source, choice: str | None) -> TargetProfile:
+def target_profile(session: Session, options: Options, source: Source, selection: Selection) -> TargetProfile:
+    word = selection.choices.get(source.target.name)
+    features = [column for column in selection.worth_copying(source.relation) if column.readable]
+    source = replace(source, features=features, has_exact_target=word == EXACT)
+    choice = None if word == EXACT else word
     task, loss = options.task_for(source.target), _given_loss(options)
     if loss and "categorical" in plain_name(loss.name) and task != REGRESSION:
         indicators.require_one_hot(session, source)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pgkeras.columns.backend.choosing import choices, is_taken
+from pgkeras.columns.backend.spellings import EXACT
 from pgkeras.columns.spec import CLASSIFICATION
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
@@ -67,10 +68,10 @@ def select_columns(session: Session, options: Options, relation: Relation, targe
     chosen, encoders = {}, {}
     for name, (choice, encoder) in _parse_encoding(options.encoding).items():
         column = catalog.pick(columns, name, relation)
-        if column == target and choice not in ("number", *WORDS):
+        if column == target and choice not in ("number", EXACT, *WORDS):
             message = f'the target "{target.name}" cannot have the encoding "{choice}"'
             raise PgKerasError(INVALID_PARAMETER, message, hint="The argument task chooses classes or regression.")
-        if column == target and options.stated_task == CLASSIFICATION:
+        if column == target and choice != EXACT and options.stated_task == CLASSIFICATION:
             message = f'the target "{target.name}" cannot have the encoding "{choice}" in a classification'
             raise PgKerasError(INVALID_PARAMETER, message, hint="Leave out either it or task.")
         if column != target and column not in offered and choice not in WORDS:

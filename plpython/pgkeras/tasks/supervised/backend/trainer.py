@@ -192,7 +192,7 @@ class SupervisedTrainer(Trainer):
         return until_packed.enter_context(steady_source(self.session, self.relation, self.selection.target, columns))
 
     def target_profile(self, source: Source) -> TargetProfile:
-        return target_profile(self.session, self.options, source, self.selection.choices.get(source.target.name))
+        return target_profile(self.session, self.options, source, self.selection)
 
     def final_encoding(self, encoding: Encoding, found: Profiled) -> Encoding:
         """Return the encoding to store, given the trained model's outputs on a sample."""
