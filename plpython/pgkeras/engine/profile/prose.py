@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[{EMOJI}]|[^\W\d_][^\s{UNSPACED}{EMOJI}]*")
 _IS_HTML = re.compile(MARKUP, re.IGNORECASE)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_NAMES_OF_A_ZONE = 2
 _PHRASE_WORDS = 2.5
 """A person's name has fewer."""
 _SENTENCE_WORDS = 6
@@ -51,6 +53,8 @@ def is_prose(census: Census, rows: int) -> bool:
         return False
     if 2 * sum(1 for value in documents if _IS_HTML.search(value)) > len(values):
         return True
+    if all(map(_DATE.match, values)) and len({tuple(_WORD.findall(value)) for value in values}) <= _NAMES_OF_A_ZONE:
+        return False  # These are times with the name of their zone, and not the lines of a log.
     words = sum(len(_WORD.findall(value)) for value in values) / len(values)
     least = _PHRASE_WORDS if census.distinct > present / 5 else _SENTENCE_WORDS
     return words >= least
