@@ -135,6 +135,7 @@ def store_fitted(session: Session, table: Destination, fitted: Fitted, seconds: 
     target, state = fitted.model.encoding.targets[0], fitted.state
     result = {"model": str(table), "task": target.TASK, **fitted.result, "seconds": round(seconds, 3)}
     store.clear(session, table)
-    store.add(session, table, fitted.model, state.weights, state.optimizer, previous_mean=state.previous_mean)
+    optimizer = state.optimizer if fitted.can_train_on else None
+    store.add(session, table, fitted.model, state.weights, optimizer, previous_mean=state.previous_mean)
     history.write_summary(session, table, fitted.source, target.name, result, fitted.arguments, fitted.history)
     return result

@@ -29,6 +29,8 @@ class Fitted:
     arguments: Row
     """The summary's record of how the model was trained."""
     history: list[Row]
+    can_train_on: bool = True
+    """Only a model that a warm start can train further gets a table for its optimizer's state."""
 
 
 @dataclass(frozen=True)

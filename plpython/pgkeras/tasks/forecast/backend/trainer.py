@@ -130,7 +130,15 @@ class ForecastTrainer(Trainer):
         }
         arguments = {**asdict(self._options), "seed": self._seed, "shards": self._packed.shards}
         history = history_rows([*first.history, *last.history])
-        return Fitted(_model(forecast, last), State(last.state.weights), str(self._source), result, arguments, history)
+        return Fitted(
+            _model(forecast, last),
+            State(last.state.weights),
+            str(self._source),
+            result,
+            arguments,
+            history,
+            can_train_on=False,
+        )
 
     def _run(self, forecast: Forecast, learner: Learner, stopping: Stopping, holds_out: bool) -> Run:
         batch_size, layout = self._plan.recipe.batch_size, self._plan.sampling(holds_out)
