@@ -8,7 +8,8 @@ CREATE FUNCTION @extschema@.madlib_fit(
     validation_table text DEFAULT NULL, validation_split float8 DEFAULT NULL,
     seed integer DEFAULT NULL, shards integer DEFAULT NULL, threads integer DEFAULT NULL, buffer_size integer DEFAULT NULL,
     warm_start boolean DEFAULT false, replace boolean DEFAULT false, use_gpus boolean DEFAULT false,
-    encoding json DEFAULT NULL, validation_by text DEFAULT NULL, trials integer DEFAULT NULL, search json DEFAULT NULL
+    encoding json DEFAULT NULL, validation_by text DEFAULT NULL, trials integer DEFAULT NULL, search json DEFAULT NULL,
+    weights text DEFAULT NULL
 ) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
@@ -17,7 +18,8 @@ BEGIN
         'architecture', $7::pg_catalog.text, 'optimizer', $8, 'loss', $9, 'metrics', $10, 'class_weight', $11,
         'epochs', $12, 'patience', $13, 'batch_size', $14, 'validation_table', $15, 'validation_split', $16::numeric,
         'seed', $17, 'shards', $18, 'threads', $19, 'buffer_size', $20, 'warm_start', $21, 'replace', $22, 'use_gpus', $23,
-        'encoding', $24::pg_catalog.text, 'validation_by', $25, 'trials', $26, 'search', $27::pg_catalog.text
+        'encoding', $24::pg_catalog.text, 'validation_by', $25, 'trials', $26, 'search', $27::pg_catalog.text,
+        'weights', $28
     ));
     @raise_failure@
     RETURN outcome.value::pg_catalog.jsonb;
@@ -25,7 +27,7 @@ END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_fit(
     text, text, text, text[], text[], text, json, text, text, text[], text, integer, integer, integer, text, float8,
-    integer, integer, integer, integer, boolean, boolean, boolean, json, text, integer, json
+    integer, integer, integer, integer, boolean, boolean, boolean, json, text, integer, json, text
 ) IS 'Trains a network to predict the column target of source, and stores it as the table model. Pass the rest by name.';
 
 CREATE FUNCTION @extschema@.madlib_evaluate(model text, source text)

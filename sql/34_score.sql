@@ -2,18 +2,18 @@
 
 CREATE FUNCTION @extschema@.madlib_predict_table(
     model text, source text, output text, id_column text, use_gpus boolean DEFAULT false,
-    replace boolean DEFAULT false, keep text[] DEFAULT NULL, probabilities boolean DEFAULT false
+    replace boolean DEFAULT false, keep text[] DEFAULT NULL, probabilities boolean DEFAULT false, label text DEFAULT NULL
 ) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
     outcome := @extschema@._pgkeras_call(
-        'api.predict_table.predict_table', pg_catalog.json_build_array($1, $2, $3, $4, $5, $6, $7, $8)
+        'api.predict_table.predict_table', pg_catalog.json_build_array($1, $2, $3, $4, $5, $6, $7, $8, $9)
     );
     @raise_failure@
     RETURN outcome.value::bigint;
 END
 $$;
-COMMENT ON FUNCTION @extschema@.madlib_predict_table(text, text, text, text, boolean, boolean, text[], boolean) IS
+COMMENT ON FUNCTION @extschema@.madlib_predict_table(text, text, text, text, boolean, boolean, text[], boolean, text) IS
     'Creates output(id_column, prediction, probability) with a row for each row of source, and returns their number.';
 
 -- A hash aggregate would hold every batch in memory at once.
@@ -29,11 +29,11 @@ COMMENT ON FUNCTION @extschema@._pgkeras_scores(text, text) IS 'Internal: runs t
 -- The rows are gathered, on disk if need be, before the first is returned. A PL/Python function that returned them as
 -- they came would keep a cursor between calls, and crash the server when the outer query ended early.
 CREATE FUNCTION @extschema@.madlib_score(
-    model text, source text, id_column text, with_probabilities boolean DEFAULT true
+    model text, source text, id_column text, with_probabilities boolean DEFAULT true, label text DEFAULT NULL
 ) RETURNS TABLE (id text, prediction text, probability float8, probabilities jsonb) LANGUAGE plpgsql STABLE AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
-    outcome := @extschema@._pgkeras_read('api.score.score_query', pg_catalog.json_build_array($1, $2, $3, $4));
+    outcome := @extschema@._pgkeras_read('api.score.score_query', pg_catalog.json_build_array($1, $2, $3, $4, $5));
     @raise_failure@
     RETURN QUERY SELECT * FROM @extschema@._pgkeras_scores(
         pg_catalog.json_array_element_text(outcome.value::pg_catalog.json, 0),
@@ -41,7 +41,7 @@ BEGIN
     );
 END
 $$;
-COMMENT ON FUNCTION @extschema@.madlib_score(text, text, text, boolean) IS
+COMMENT ON FUNCTION @extschema@.madlib_score(text, text, text, boolean, text) IS
     'The prediction for each row of source. It writes nothing.';
 
 -- A function's SET clause would fail where optimizer_control is off.
@@ -67,14 +67,14 @@ DO $greenplum$
 BEGIN
     IF @extschema@._pgkeras_on_greenplum() THEN
         CREATE OR REPLACE FUNCTION @extschema@.madlib_score(
-            model text, source text, id_column text, with_probabilities boolean DEFAULT true
+            model text, source text, id_column text, with_probabilities boolean DEFAULT true, label text DEFAULT NULL
         ) RETURNS TABLE (id text, prediction text, probability float8, probabilities jsonb) LANGUAGE plpgsql AS $$
         DECLARE
             outcome @extschema@._pgkeras_outcome;
             optimizer text;
         BEGIN
             FOR attempts_left IN REVERSE 29..0 LOOP
-                outcome := @extschema@._pgkeras_call('api.score.score_query', pg_catalog.json_build_array($1, $2, $3, $4));
+                outcome := @extschema@._pgkeras_call('api.score.score_query', pg_catalog.json_build_array($1, $2, $3, $4, $5));
                 @raise_failure@
                 BEGIN
                     optimizer := @extschema@._pgkeras_swap_optimizer('off');

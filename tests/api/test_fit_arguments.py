@@ -135,31 +135,32 @@ def test_a_validation_table_with_other_labels_is_refused(db):
 
 
 def test_sgd_takes_the_steps_that_its_arguments_say(db):
-    """Two steps over the whole table, by hand: class weights, momentum without Nesterov, and a named loss."""
+    """Two steps over the whole table, by hand: row weights, momentum without Nesterov, and a named loss."""
     zeros = sequential([2], layer("Dense", units=1, activation="sigmoid", kernel_initializer="zeros"))
     optimizer = "SGD(learning_rate=0.5, momentum=0.9, nesterov=False)"
+    db.run("CREATE VIEW weighted AS SELECT a, b, y, 1 + 2 * y::int AS w FROM signs")
     result = fits.fit(
-        db, "signs", "by_hand", "y", architecture=zeros, optimizer=optimizer, loss="binary_crossentropy",
-        metrics=["accuracy", "Recall"], class_weight='{"true": 3}', batch_size=1000, epochs=2, shards=1,
+        db, "weighted", "by_hand", "y", architecture=zeros, optimizer=optimizer, loss="binary_crossentropy",
+        metrics=["accuracy", "Recall"], weights="w", batch_size=1000, epochs=2, shards=1,
     )  # fmt: skip
     rows = np.array(db.rows("SELECT a, b, y::int FROM signs"))
     inputs, truth = np.c_[(rows[:, :2] - rows[:, :2].mean(0)) / rows[:, :2].std(0), np.ones(200)], rows[:, 2]
     expected = velocity = np.zeros(3)
     for _ in range(2):
-        errors = (1 / (1 + np.exp(-inputs @ expected)) - truth) * (1 + 2 * truth)
+        errors = (1 / (1 + np.exp(-inputs @ expected)) - truth) * (1 + 2 * truth) / np.mean(1 + 2 * truth)
         velocity = 0.9 * velocity - 0.5 * inputs.T @ errors / 200
         expected = expected + velocity
     assert np.frombuffer(fits.weights(db, "by_hand"), "f4") == pytest.approx(expected, abs=1e-5)
     assert set(result["metrics"]) == {"loss", "accuracy", "Recall"}
-    scores = fits.evaluate(db, "by_hand", "signs")
-    assert scores["accuracy"] == pytest.approx(np.mean((inputs @ expected > 0) == truth))
+    scores = fits.evaluate(db, "by_hand", "weighted")
+    assert scores["accuracy"] == pytest.approx(np.average((inputs @ expected > 0) == truth, weights=1 + 2 * truth))
     assert scores["Recall"] == pytest.approx(np.mean((inputs @ expected)[truth == 1] > 0))
 
 
 def test_balanced_class_weights_and_numbers_as_classes(db):
     db.run("CREATE VIEW halves AS SELECT a, least(c, 1) + 0.5 AS y FROM points")
     fits.fit(db, "halves", "balanced", "y", task="Classification", class_weight="balanced", epochs=1, architecture=[])
-    assert db.value("SELECT training FROM balanced")["recipe"]["class_weights"] == pytest.approx([2, 2 / 3])
+    assert db.value("SELECT encoding FROM balanced")["targets"][0]["weights"] == pytest.approx([2, 2 / 3])
 
 
 KERAS_2 = {

@@ -89,8 +89,8 @@ def test_balanced_means_rows_over_classes_times_the_class_rows(db):
     weights = db.value("""SELECT json_object_agg(rare::text, 1000 / 2.0 / total)::text
                           FROM (SELECT rare, count(*) AS total FROM cases GROUP BY 1) counts""")
     fit(db, "by_hand", "rare", weights)
-    assert db.value("SELECT a.model_weights = b.model_weights FROM by_hand a, balanced b")
-    assert len(fits.notices(db, "class_weight raises the probabilities")) == 1
+    by_hand, balanced = (db.value(f"SELECT encoding FROM {model}")["targets"][0] for model in ("by_hand", "balanced"))
+    assert by_hand["weights"] == pytest.approx(balanced["weights"])
 
 
 def probabilities(db, model, labels):

@@ -142,6 +142,7 @@ def test_text_that_has_become_padded_keeps_its_categories(db, visits):
     assert fits.raw(db, "callers", "padded").tolist() == fits.raw(db, "callers", "visits").tolist()
 
 
-def test_a_count_that_is_taken_for_classes_is_told_the_other_way(db, visits):
-    fits.fit(db, "visits", "as_classes", "calls", architecture=[], features=["zip"], epochs=1)
-    assert fits.notices(db, """if "calls" is a count or an amount, pass task := 'regression'""")
+def test_numbers_that_are_taken_for_classes_are_told_the_other_way(db, visits):
+    db.run("CREATE VIEW graded AS SELECT zip, calls AS grade FROM visits")
+    fits.fit(db, "graded", "as_classes", "grade", architecture=[], epochs=1)
+    assert fits.notices(db, """if "grade" is a count or an amount, pass task := 'regression'""")

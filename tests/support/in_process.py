@@ -12,6 +12,7 @@ from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network.architecture import normalise
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.buffers import Columns
+from pgkeras.worker.data.examples import Examples
 from pgkeras.worker.data.vectorizer import Vectorizer
 from pgkeras.worker.model.network import Network
 from pgkeras.worker.profile import references
@@ -32,7 +33,7 @@ class Rows:
         self.encoding = Encoding([Array("x", list(inputs.shape[1:]))], [target], joined=False)
 
     def decode(self, buffer, name):
-        return [self.inputs[buffer]], [self.truths[buffer]]
+        return Examples([self.inputs[buffer]], [self.truths[buffer]])
 
 
 def recipe(optimizer="sgd", loss="mse", metrics=(), **more):

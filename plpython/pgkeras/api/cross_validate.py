@@ -45,13 +45,13 @@ def cross_validate(session: Session, model: str | None, source: str | None, fold
         raise PgKerasError(_READ_ONLY_TRANSACTION, message, "Like any fit, it packs the rows in temporary tables.")
     record_sql(session, stored.encoding, relation, with_targets=True)  # Says what is missing, or has another type.
     present = catalog.columns(session, relation)
-    features, (target,) = (
+    features, (target,), extras = (
         [catalog.pick(present, name, relation) for name in stored.encoding.columns_of(parts)]
-        for parts in (stored.encoding.features, stored.encoding.targets)
+        for parts in (stored.encoding.features, stored.encoding.targets, stored.encoding.extras)
     )
     by = options.validation_column(present, relation, target)
     options = _for_these_columns(options, features, by)
-    others = list(dict.fromkeys([*features, *filter(None, [by])]))
+    others = list(dict.fromkeys([*features, *extras, *filter(None, [by])]))
 
     results: list[Row] = []
     with engine_settings(session), steady_source(session, relation, target, others) as steady:

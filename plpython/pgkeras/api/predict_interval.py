@@ -15,6 +15,8 @@ from pgkeras.spec.messages.profiling import GaugeRow
 
 _DIGITS = 5
 """An interval's ends are rounded outwards, to this many significant digits of its width."""
+_TREND_MARGIN = 1.5
+"""Outside the training range, an interval covers a trend that carries on this many times as steeply."""
 
 
 def predict_interval(session: Session, served: Served, row: bytes | None, coverage: str | None) -> str | None:
@@ -24,7 +26,8 @@ def predict_interval(session: Session, served: Served, row: bytes | None, covera
         message = f"{model.table} is not a regression on one number, so it has no intervals"
         hint = "Use madlib_predict_proba." if target.texts else "Use madlib_predict."
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint=hint)
-    intervals = answers.profile_of(model, "madlib_predict_interval").intervals
+    profile = answers.profile_of(model, "madlib_predict_interval")
+    intervals, trends = profile.intervals, profile.trends
     if intervals is None:
         raise PgKerasError(
             errors.PREREQUISITE_STATE,
@@ -37,14 +40,25 @@ def predict_interval(session: Session, served: Served, row: bytes | None, covera
     # A fresh row's error is as likely to take any one place among the held-out ones as another.
     rank = math.ceil(_checked(coverage) * (len(intervals.errors) + 1))
     noise = intervals.noise
-    request = partial(GaugeRow, positions=noise.positions, thresholds=noise.thresholds, rises=noise.rises, payload=row)
-    prediction, size = applying.apply_to_row(session, served, request, is_quick=len(row) <= applying.QUICK_ROW_BYTES)
-    never_negative = intervals.never_negative and prediction >= 0
+    request = partial(
+        GaugeRow,
+        positions=noise.positions,
+        thresholds=noise.thresholds,
+        rises=noise.rises,
+        features=[trend.feature for trend in trends],
+        payload=row,
+    )
+    prediction, size, *values = applying.apply_to_row(
+        session, served, request, is_quick=len(row) <= applying.QUICK_ROW_BYTES
+    )
+    floor = max(target.limits.low, 0 if intervals.never_negative and prediction >= 0 else -math.inf)
     reach = intervals.errors[rank - 1] * size * target.interval_scale if rank <= len(intervals.errors) else math.inf
-    if not math.isfinite(abs(prediction) + reach):
-        return "[0,)" if never_negative else "(,)"
-    low, high = _rounded_outwards(prediction, abs(reach))
-    return f"[{max(low, Decimal(0)) if never_negative else low:f},{high:f}]"
+    reach += _TREND_MARGIN * sum(trend.change_at(value) for trend, value in zip(trends, values))
+    low, high = Decimal(repr(floor)).normalize(), Decimal(repr(target.limits.high)).normalize()
+    if math.isfinite(abs(prediction) + reach):
+        below, above = _rounded_outwards(prediction, abs(reach))
+        low, high = max(low, below), min(high, above)
+    return (f"[{low:f}," if low.is_finite() else "(,") + (f"{high:f}]" if high.is_finite() else ")")
 
 
 def _checked(coverage: str) -> Decimal:

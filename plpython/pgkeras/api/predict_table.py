@@ -33,10 +33,11 @@ def predict_table(
     replace: bool | None,
     keep: list[str | None] | None,
     probabilities: bool | None,
+    label: str | None,
 ) -> int:
     stored = models.read_model(session, models.model_table(session, model))
     relation = open_source(session, source)
-    results = answers.table_answers(session, stored, bool(probabilities))
+    results = answers.table_answers(session, stored, bool(probabilities), label)
     added = {"prediction": results.sql_type, "probability": "float8"}
     if probabilities:
         added["probabilities"] = "jsonb"

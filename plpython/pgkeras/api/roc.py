@@ -16,6 +16,7 @@ from pgkeras.engine.profile.targets import count_rows, plural
 from pgkeras.engine.serving import answers
 from pgkeras.engine.serving.scoring import predictor
 from pgkeras.engine.serving.thresholds import Threshold, thresholds
+from pgkeras.engine.serving.weights import checked_weight_sql
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.source import open_source
@@ -42,10 +43,12 @@ def roc(session: Session, model: str | None, source: str | None, label: str | No
             is_known = f"{field} <> int2send(({UNKNOWN})::int2)"
             _note_unknown_labels(session, relation, target.name, f"{is_scored} AND NOT {is_known}", rows, labels)
             is_scored += f" AND {is_known}"
+        weight = checked_weight_sql(session, stored.encoding, relation, is_scored)
+        is_scored += f" AND {weight} > 0"
         if position is None:
             position = _rarer_class(session, stored, f"{relation.sql} WHERE {is_scored}", field)
         with predictor(session, stored, use_gpus=False) as applied:
-            found = thresholds(applied, relation, position, _has_label(stored, field, position), is_scored)
+            found = thresholds(applied, relation, position, _has_label(stored, field, position), is_scored, weight)
     return [_row(each, found[-1], labels[position]) for each in found]
 
 
@@ -80,15 +83,14 @@ def _rarer_class(session: Session, model: StoredModel, labelled: str, field: str
 
 def _row(at: Threshold, lowest: Threshold, label: str | None) -> Row:
     """At the lowest threshold every row is chosen."""
-    positives, negatives = lowest.true_positives, lowest.false_positives
-    chosen = at.true_positives + at.false_positives
+    positives, negatives, chosen = lowest.true_weight, lowest.false_weight, at.true_weight + at.false_weight
     return {
         **at._asdict(),
-        "precision": at.true_positives / chosen,
-        "recall": at.true_positives / positives if positives else None,
-        "false_positive_rate": at.false_positives / negatives if negatives else None,
-        "f1": 2 * at.true_positives / (chosen + positives),
-        "false_negatives": positives - at.true_positives,
-        "true_negatives": negatives - at.false_positives,
+        "precision": at.true_weight / chosen,
+        "recall": at.true_weight / positives if positives else None,
+        "false_positive_rate": at.false_weight / negatives if negatives else None,
+        "f1": 2 * at.true_weight / (chosen + positives),
+        "false_negatives": lowest.true_positives - at.true_positives,
+        "true_negatives": lowest.false_positives - at.false_positives,
         "positive_label": label,
     }

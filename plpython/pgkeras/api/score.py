@@ -15,7 +15,12 @@ from pgkeras.sources.source import stream_source
 
 @entry
 def score_query(
-    session: Session, model: str | None, source: str | None, id_column: str | None, probabilities: bool | None
+    session: Session,
+    model: str | None,
+    source: str | None,
+    id_column: str | None,
+    probabilities: bool | None,
+    label: str | None,
 ) -> list[str]:
     """The query that gives the rows of madlib_score, and its parameter."""
     dialect(session).require_whole_view(session, "madlib_score")
@@ -24,7 +29,7 @@ def score_query(
     key = catalog.pick(catalog.columns(session, relation), id_column, relation, "id_column")
     scorer = Scorer(Cluster(session, use_gpus=False), stored)
     note_unseen_categories(session, stored.encoding, stored.encoding.features, relation)
-    results = answers.table_answers(session, stored, bool(probabilities))
+    results = answers.table_answers(session, stored, bool(probabilities), label)
     scores = results.query(scorer.predictions(relation, f"{key.sql}::text", results.form))
     query = f"SELECT id, prediction::text, probability, probabilities FROM ({scores}) scores"
     return [query, scorer.request(results.form)]

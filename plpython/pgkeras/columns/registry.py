@@ -10,6 +10,7 @@ from pgkeras.tasks.registry import TASKS
 # A column becomes the first kind that takes it.
 FEATURE_KINDS = ("ranked", "calendar", "number", "embedded", "tags", "text", "code", "category", "array", "match")
 TARGET_KINDS = ("quantity", "classes", "quantities", "label_set", "vector")
+EXTRA_KINDS = ("weight",)
 
 
 def kind_module(kind: str, process: str) -> ModuleType:

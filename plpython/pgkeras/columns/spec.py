@@ -6,6 +6,7 @@ Python 3.9 evaluates the fields' annotations to load a model, so they say `Optio
 from __future__ import annotations
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ _LEAST_TEXT_BYTES = 1024
 
 @dataclass
 class Part(ABC):
-    """A feature or a target."""
+    """A feature, a target or an extra."""
 
     KIND: ClassVar[str]
     IS_ARRAY: ClassVar[bool] = False
@@ -175,6 +176,11 @@ class Target(Part):
         return None
 
     @property
+    def limits(self) -> Bounds:
+        """The range that a regression's predictions and intervals stay in."""
+        return Bounds(-math.inf, math.inf)
+
+    @property
     def examples_per_row(self) -> int:
         return 1
 
@@ -209,6 +215,10 @@ class Target(Part):
         """Return a copy of this target with outlier removal turned off."""
         return self
 
+    def with_class_weights(self, weights: Sequence[float]) -> Target:
+        """Return a copy of this target whose choice of a label leans towards the heavier classes."""
+        return self
+
     def require_row_predictions(self, model: object) -> None:
         """Refuse a call that predicts from one row, if this target needs more. The error names `model`."""
 
@@ -222,6 +232,16 @@ class Target(Part):
     def suits(self, shape: Sequence[int | None]) -> bool:
         """Return whether an output whose rows have this shape fits the target."""
         return [*shape] == [self.width]
+
+
+@dataclass
+class Extra(Part):
+    """A field that a record has beside its target, such as the row's weight. No prediction reads it."""
+
+    @property
+    def mean_weight(self) -> float:
+        """The mean of the factors by which this field weights the training rows."""
+        return 1.0
 
 
 def listed(values: Sequence[str | None]) -> str:

@@ -205,6 +205,13 @@ def type_sql(session: Session, name: TypeName) -> str | None:
     return None if spelling is None else str(spelling)
 
 
+def is_foreign_key(session: Session, relation: Relation, name: str) -> bool:
+    """Return whether the column by itself refers to another table's key."""
+    query = """SELECT count(*) > 0 FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid
+               WHERE conkey = ARRAY[attnum] AND conrelid = $1::oid AND contype = 'f' AND attname = $2"""
+    return bool(session.value(query, relation.oid, name))
+
+
 def spelt_type(sql_type: str) -> str:
     """Spell a type's name as the catalogue does."""
     element, bracket, rest = sql_type.partition("[")

@@ -6,12 +6,13 @@ import bisect
 import functools
 import importlib
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pgkeras import limits
-from pgkeras.columns.registry import FEATURE_KINDS, TARGET_KINDS
-from pgkeras.columns.spec import Feature, Part, Target
+from pgkeras.columns.registry import EXTRA_KINDS, FEATURE_KINDS, TARGET_KINDS
+from pgkeras.columns.spec import Extra, Feature, Part, Target
 from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.networks.inputs import registry
 from pgkeras.networks.inputs.group import InputGroup
@@ -21,7 +22,11 @@ from pgkeras.spec.encoders import EncoderName
 from pgkeras.spec.records import damaged
 from pgkeras.tasks.registry import task_specs
 
-for _kind in (*FEATURE_KINDS, *TARGET_KINDS):  # A stored kind is looked for among the subclasses that exist.
+for _kind in (
+    *FEATURE_KINDS,
+    *TARGET_KINDS,
+    *EXTRA_KINDS,
+):  # A stored kind is looked for among the subclasses that exist.
     importlib.import_module(f"pgkeras.columns.{_kind}.spec")
 task_specs()
 
@@ -37,6 +42,8 @@ class Encoding:
     """A part without a reading takes the column of its name as it is."""
     stored_predictions: list[str] = field(default_factory=list)
     """The columns that the fit left out because they hold predictions of the target. Later fits leave them out too."""
+    extras: list[Extra] = field(default_factory=list)
+    """A record has these whenever it has the targets. There is at most one of each kind."""
 
     def __post_init__(self) -> None:
         if not self.features or not self.targets:
@@ -56,7 +63,11 @@ class Encoding:
     @property
     def parts(self) -> list[Part]:
         """In the order of a record."""
-        return [*self.features, *self.targets]
+        return [*self.features, *self.targets, *self.extras]
+
+    @property
+    def mean_weight(self) -> float:
+        return math.prod(extra.mean_weight for extra in self.extras)
 
     def reading_of(self, part: Part) -> Reading | None:
         return next((reading for reading in self.readings if reading.name == part.name), None)

@@ -52,6 +52,22 @@ class Intervals:
 
 
 @dataclass
+class Trend:
+    """How fast a regression's target changes at each end of a feature's training range, in the units of both."""
+
+    feature: int
+    low: float
+    high: float
+    slope_below: float
+    slope_above: float
+
+    def change_at(self, value: float) -> float:
+        """Return how far the target would move if it kept changing so, from the range's end to this value."""
+        below, above = self.low - value, value - self.high
+        return abs(below * self.slope_below if below > 0 else above * self.slope_above if above > 0 else 0.0)
+
+
+@dataclass
 class Profile:
     rows: int
     """In the sample of the training rows that it describes."""
@@ -62,6 +78,8 @@ class Profile:
     """Only for a regression on one number that had validation rows."""
     reference_weights: list[float] = field(default_factory=list)
     """The share of the training rows that each reference stands for. Without these, the shares are equal."""
+    trends: list[Trend] = field(default_factory=list)
+    """These widen the intervals of rows that lie outside the training range."""
 
     @property
     def memory_bytes(self) -> int:

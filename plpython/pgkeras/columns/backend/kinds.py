@@ -179,6 +179,10 @@ class TargetKind(Kind[AnyTarget]):
         """Return the target on a scale that the output's activation can reach and the loss accepts."""
         return target
 
+    def adding_up(self, target: AnyTarget, means: Sequence[Sequence[float]], output: Output) -> AnyTarget:
+        """Return the target with a scaling under which the predictions have the truths' mean, given Scores.means."""
+        return target
+
     def check_reach(self, session: Session, target: AnyTarget, extent: Bounds, output: Output, loss: Call) -> None:
         """Refuse values that the loss does not accept, and warn of values that the output cannot reach."""
 

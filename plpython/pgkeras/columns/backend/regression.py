@@ -58,6 +58,17 @@ def scaling_in_reach(mean: float, scale: float, output: Output, loss: Call) -> t
     return mean, scale
 
 
+def scaling_that_adds_up(
+    mean: float, scale: float, truth: float, predicted: float, output: Output
+) -> tuple[float, float]:
+    """Return the scaling that moves the mean output `predicted` to `truth`. A positive output gets a factor."""
+    if output.activation in _BOUNDED_ACTIVATIONS:
+        return mean, scale
+    if output.activation in _POSITIVE_ACTIVATIONS:
+        return mean, scale * truth / predicted if truth > 0 and predicted > 0 else scale
+    return mean + scale * (truth - predicted), scale
+
+
 def check_reach(session: Session, name: str, extent: Bounds, is_centred: bool, output: Output, loss: Call) -> None:
     """`extent` has the least and the greatest value of the target `name`."""
     if extent.low < 0 and refuses_negative_targets(loss):

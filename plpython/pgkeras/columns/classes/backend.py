@@ -198,19 +198,20 @@ def class_counts(
 def _check_classes(column: Column, counts: dict[str, int], rows: int) -> None:
     if len(counts) == 1:
         raise only_one_value(column, f"'{next(iter(counts))[:60]}'")
+    hint = "If it is an amount, and not an id, pass task := 'regression'." if column.kind == "number" else None
     if len(counts) > limits.MAX_CLASSES:
         raise PgKerasError(
             errors.LIMIT_EXCEEDED,
             f'too many classes: the target "{column.name}" has more than {limits.MAX_CLASSES} distinct values '
             f"in {rows} rows, and the limit is {limits.MAX_CLASSES} classes",
-            hint="Choose a column with fewer values, or group them in a view.",
+            hint=hint or "Choose a column with fewer values, or group them in a view.",
         )
     if texts.is_nearly_unique(len(counts), rows):
         raise PgKerasError(
             errors.LIMIT_EXCEEDED,
             f'too few rows for each class: the target "{column.name}" has {len(counts)} distinct values '
             f"in {rows} rows; classes must repeat, and the limit is {limits.MAX_CLASSES} classes even when they do",
-            hint="Choose a column whose values repeat.",
+            hint=hint or "Choose a column whose values repeat.",
         )
     if max(map(len, counts)) > limits.MAX_LABEL_CHARACTERS:
         message = f'the target "{column.name}" has a label above the limit of {limits.MAX_LABEL_CHARACTERS} characters'

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Optional
 
 from pgkeras.columns.spec import CLASSIFICATION, MAX_CODES, LabelType, Target, TypeName, listed
@@ -27,6 +27,8 @@ class Classes(Target):
     their sum, and `odds` does that to their odds."""
     merges_spellings: bool = False
     """Whether a text is the label that differs from it only in case, outer spaces or Unicode form."""
+    weights: list[float] = field(default_factory=list)
+    """If there are class weights, the answer is the class whose probability times its weight is the largest."""
 
     @property
     def width(self) -> int:
@@ -55,8 +57,12 @@ class Classes(Target):
     def has_merged_labels(self) -> bool:
         return self.merges_spellings
 
+    def with_class_weights(self, weights: Sequence[float]) -> Classes:
+        return replace(self, weights=[*weights])
+
     def is_sound(self) -> bool:
-        return 1 <= self.width <= MAX_CODES
+        has_sound_weights = len(self.weights) in (0, self.width) and min(self.weights, default=0) >= 0
+        return 1 <= self.width <= MAX_CODES and has_sound_weights
 
     def suits(self, shape: Sequence[int | None]) -> bool:
         return super().suits(shape) or (self.width == 2 and [*shape] == [1])

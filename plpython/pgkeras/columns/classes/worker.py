@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from types import ModuleType
@@ -18,6 +18,9 @@ _MAX_SCORES = 50_000
 _TINY = 1e-30
 _BELOW_ONE = 2**-25
 """This is half of the gap between 1 and the float32 below it."""
+
+_Confusion = defaultdict[tuple[int, int], float]
+"""This has the weight of the rows with each true and predicted class."""
 
 
 class ClassesCodec(TargetCodec[Classes]):
@@ -39,6 +42,16 @@ class ClassesCodec(TargetCodec[Classes]):
             output = _sigmoid_shares(output, link, np)
         return np.concatenate([1 - output, output], axis=1) if output.shape[1] < self.part.width else output
 
+    def leaning(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return the probabilities as they would be if each class were as much more common as its weight says."""
+        if not self.part.weights:
+            return probabilities
+        scores = probabilities * np.array(self.part.weights)
+        return np.asarray(scores / np.maximum(scores.sum(axis=1, keepdims=True), _TINY))
+
+    def chosen(self, probabilities: np.ndarray) -> np.ndarray:
+        return np.asarray(self.leaning(probabilities).argmax(axis=1))
+
     def export(self, output: Tensor) -> Tensor:
         from keras import layers, ops
 
@@ -52,11 +65,12 @@ class ClassesCodec(TargetCodec[Classes]):
         return _Counts(self, metrics, activation, detailed)
 
     @staticmethod
-    def summarise(shards: Sequence[dict[str, Any]], rows: int) -> tuple[Metrics, Metrics]:
-        confusion: Counter[tuple[int, int]] = Counter()
+    def summarise(shards: Sequence[dict[str, Any]], rows: float) -> tuple[Metrics, Metrics]:
+        confusion: _Confusion = defaultdict(float)
         scores = ScoreCounts()
         for shard in shards:
-            confusion.update({(actual, predicted): count for actual, predicted, count in shard["confusion"]})
+            for actual, predicted, count in shard["confusion"]:
+                confusion[actual, predicted] += count
             if shard["scores"]:
                 scores.merge(shard["scores"])
         details = _macro_averages(confusion) if confusion else {}
@@ -71,29 +85,32 @@ class _Counts:
         self._metrics = metrics
         self._activation = activation
         self._detailed = detailed
-        self._correct = self._unknown = 0
-        self._confusion: Counter[tuple[int, int]] = Counter()
+        self._correct, self._unknown = 0.0, 0
+        self._confusion: _Confusion = defaultdict(float)
         self._scores = ScoreCounts() if detailed and codec.part.width == 2 else None
 
-    def add(self, truth: np.ndarray, output: np.ndarray) -> np.ndarray:
+    def add(self, truth: np.ndarray, output: np.ndarray, weights: np.ndarray) -> np.ndarray:
         probabilities = self._codec.values(output)
-        predicted: np.ndarray = probabilities.argmax(axis=1)
+        predicted = self._codec.chosen(probabilities)
         known = truth >= 0
-        self._correct += int((predicted == truth).sum())
+        self._correct += float(weights @ (predicted == truth))
         self._unknown += int((~known).sum())
         if self._detailed:
-            self._confusion.update(zip(truth.tolist(), predicted.tolist(), strict=True))
+            for actual, answer, weight in zip(truth.tolist(), predicted.tolist(), weights.tolist(), strict=True):
+                self._confusion[actual, answer] += weight
         if self._scores is not None:
-            self._scores.add(probabilities[known, 1], truth[known] == 1)
+            self._scores.add(probabilities[known, 1], truth[known] == 1, weights[known])
         for metric in self._metrics if known.any() else []:
-            metric.add_classes(truth[known], self._as_read_by(metric, output.shape[1]).values(output[known]))
-        return predicted
+            as_read = self._as_read_by(metric, output.shape[1]).values(output[known])
+            as_read = self._codec.leaning(as_read) if metric.form.judges_labels else as_read
+            metric.add_classes(truth[known], as_read, weights[known])
+        return probabilities
 
     def totals(self) -> dict[str, Any]:
         return {
             "correct": self._correct,
             "unknown": self._unknown,
-            "confusion": [[*pair, count] for pair, count in self._confusion.items()],
+            "confusion": [[*pair, count] for pair, count in self._confusion.items() if count],
             "scores": self._scores and self._scores.to_json(),
         }
 
@@ -110,13 +127,13 @@ class ScoreCounts:
     def __init__(self) -> None:
         self._dropped_bits = 0
         self._keys = np.empty(0, np.int64)
-        self._counts = np.empty((2, 0), np.int64)
+        self._counts = np.empty((2, 0))
 
-    def add(self, scores: np.ndarray, positive: np.ndarray) -> None:
+    def add(self, scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> None:
         # The bits of a float that is not negative sort as it does. Those above a half count down from 1, as finely.
         clipped = np.clip(scores, 0, 1).astype(np.float32)
         near_end = np.abs(np.minimum(clipped, 1 - clipped)).view(np.int32).astype(np.int64)
-        self.merge([0, np.where(clipped > 0.5, 2**31 - near_end, near_end), [~positive, positive]])
+        self.merge([0, np.where(clipped > 0.5, 2**31 - near_end, near_end), [~positive * weights, positive * weights]])
 
     def merge(self, other: list[Any]) -> None:
         dropped, keys, counts = other
@@ -124,18 +141,18 @@ class ScoreCounts:
         keys = np.concatenate(
             [self._keys >> (most - self._dropped_bits), np.asarray(keys, np.int64) >> (most - dropped)]
         )
-        counts = np.hstack([self._counts, np.asarray(counts, np.int64)])
+        counts = np.hstack([self._counts, np.asarray(counts, np.float64)])
         while len(np.unique(keys)) > _MAX_SCORES:
             keys, most = keys >> 1, most + 1
         self._keys, positions = np.unique(keys, return_inverse=True)
-        self._counts = np.array([np.bincount(positions, row, len(self._keys)) for row in counts], np.int64)
+        self._counts = np.array([np.bincount(positions, row, len(self._keys)) for row in counts], np.float64)
         self._dropped_bits = most
 
     def to_json(self) -> list[Any]:
         return [self._dropped_bits, self._keys.tolist(), self._counts.tolist()]
 
     def area(self) -> float:
-        negatives, positives = self._counts.astype(np.float64)
+        negatives, positives = self._counts
         beaten = np.cumsum(negatives) - negatives / 2
         return float(positives @ beaten / (positives.sum() * negatives.sum()))
 
@@ -148,10 +165,10 @@ def _sigmoid_shares(output: Any, link: str, library: ModuleType) -> Any:
     return scores / library.sum(scores, axis=1, keepdims=True)
 
 
-def _macro_averages(confusion: Counter[tuple[int, int]]) -> Metrics:
+def _macro_averages(confusion: _Confusion) -> Metrics:
     """Average over the classes that occur or are predicted, as scikit-learn does. Unseen labels are one class."""
-    actual: Counter[int] = Counter()
-    predicted: Counter[int] = Counter()
+    actual: defaultdict[int, float] = defaultdict(float)
+    predicted: defaultdict[int, float] = defaultdict(float)
     for (truth, answer), rows in confusion.items():
         actual[truth] += rows
         predicted[answer] += rows
@@ -163,9 +180,9 @@ def macro_averages(counts: np.ndarray) -> Metrics:
     """`counts` has a column for each label, and rows for its hits, its true rows and its predicted rows."""
     hits, actual, predicted = counts
     return {
-        "macro_precision": float(np.mean(hits / np.maximum(1, predicted))),
-        "macro_recall": float(np.mean(hits / np.maximum(1, actual))),
-        "macro_f1": float(np.mean(2 * hits / np.maximum(1, actual + predicted))),
+        "macro_precision": float(np.mean(hits / np.maximum(_TINY, predicted))),
+        "macro_recall": float(np.mean(hits / np.maximum(_TINY, actual))),
+        "macro_f1": float(np.mean(2 * hits / np.maximum(_TINY, actual + predicted))),
     }
 
 

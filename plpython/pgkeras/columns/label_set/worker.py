@@ -36,14 +36,14 @@ class LabelSetCodec(TargetCodec[LabelSet]):
         return _Counts(self, metrics, detailed)
 
     @staticmethod
-    def summarise(shards: Sequence[dict[str, Any]], rows: int) -> tuple[Metrics, Metrics]:
+    def summarise(shards: Sequence[dict[str, Any]], rows: float) -> tuple[Metrics, Metrics]:
         """`accuracy` is the share of the rows whose whole set is right."""
         accuracy = {"accuracy": sum(shard["correct"] for shard in shards) / rows}
         if not shards[0]["detailed"]:
             return accuracy, {}
         counts = np.sum([shard["labels"] for shard in shards], axis=0)
         hits, actual, predicted = counts.sum(axis=1)
-        return accuracy, {**macro_averages(counts), "micro_f1": float(2 * hits / max(1, actual + predicted))}
+        return accuracy, {**macro_averages(counts), "micro_f1": float(2 * hits / (actual + predicted or 1))}
 
 
 class _Counts:
@@ -51,17 +51,17 @@ class _Counts:
         self._codec = codec
         self._metrics = metrics
         self._detailed = detailed
-        self._correct = 0
-        self._labels = np.zeros((3, codec.part.width), np.int64)
+        self._correct = 0.0
+        self._labels = np.zeros((3, codec.part.width))
 
-    def add(self, truth: np.ndarray, output: np.ndarray) -> np.ndarray:
+    def add(self, truth: np.ndarray, output: np.ndarray, weights: np.ndarray) -> np.ndarray:
         probabilities = self._codec.values(output)
         actual, predicted = truth > 0, probabilities > THRESHOLD
-        self._correct += int((actual == predicted).all(axis=1).sum())
-        self._labels += [rows.sum(axis=0) for rows in (actual & predicted, actual, predicted)]
+        self._correct += float(weights @ (actual == predicted).all(axis=1))
+        self._labels += [weights @ rows for rows in (actual & predicted, actual, predicted)]
         for metric in self._metrics:
-            metric.add_label_sets(truth, probabilities, predicted)
-        return predicted
+            metric.add_label_sets(truth, probabilities, predicted, weights)
+        return probabilities
 
     def totals(self) -> dict[str, Any]:
         return {"correct": self._correct, "labels": self._labels.tolist(), "detailed": self._detailed}

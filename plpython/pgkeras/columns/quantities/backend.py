@@ -68,6 +68,13 @@ class QuantitiesKind(regression.RegressionKind[Quantities]):
         elements = [regression.scaling_in_reach(*each, output, loss) for each in zip(target.means, target.scales)]
         return replace(target, means=[mean for mean, _ in elements], scales=[scale for _, scale in elements])
 
+    def adding_up(self, target: Quantities, means: Sequence[Sequence[float]], output: Output) -> Quantities:
+        elements = [
+            regression.scaling_that_adds_up(*each, output)
+            for each in zip(target.means, target.scales, means[0], means[1])
+        ]
+        return replace(target, means=[mean for mean, _ in elements], scales=[scale for _, scale in elements])
+
     def check_reach(self, session: Session, target: Quantities, extent: Bounds, output: Output, loss: Call) -> None:
         regression.check_reach(session, target.name, extent, any(target.means), output, loss)
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pgkeras import errors
-from pgkeras.columns.backend import fields, regression
+from pgkeras.columns.backend import fields, numbered, regression
 from pgkeras.columns.backend.kinds import Answer, Report, TargetProfile
 from pgkeras.columns.quantity.spec import Quantity
 from pgkeras.columns.spec import CLASSIFICATION, REGRESSION, Bounds
@@ -18,9 +18,9 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import number_sql
+from pgkeras.engine.profile import ends
 from pgkeras.engine.profile.spread import Spread
 from pgkeras.engine.profile.targets import only_one_value, plural
-from pgkeras.engine.profile.texts import FEW_VALUES
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call
 
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from pgkeras.engine.profile.source import Source
     from pgkeras.spec.network.topology import Output
 
-_LEAST_ROWS_IN_CLASS = 1.5
 _STRATA = (1 / 32, 1 / 4, 3 / 4, 31 / 32)
 
 
@@ -42,7 +41,7 @@ class QuantityKind(regression.RegressionKind[Quantity]):
                 raise _not_a_number(column)
             return None
         extent, all_whole = _extent(session, source)
-        if task == CLASSIFICATION or (task is None and all_whole and _few_values_repeat(session, source, rows)):
+        if task == CLASSIFICATION or (task is None and all_whole and numbered.names_classes(session, source, rows)):
             return None
         if extent.low == extent.high:
             raise only_one_value(column, f"{extent.low:.15g}")
@@ -53,10 +52,16 @@ class QuantityKind(regression.RegressionKind[Quantity]):
         extent, _ = _extent(session, source)
         bounds = target.bounds
         if bounds and (extent.low < bounds.low or extent.high > bounds.high):
+            beyond = [f"below {bounds.low:.6g}"] * (extent.low < bounds.low)
+            beyond += [f"above {bounds.high:.6g}"] * (extent.high > bounds.high)
             session.notice(
-                f'passing over the rows where "{target.name}" is below {bounds.low:.6g} or above {bounds.high:.6g}, '
-                "as the first fit did"
+                f'passing over the rows where "{target.name}" is {" or ".join(beyond)}, as the first fit did'
             )
+        # A value beyond a pile shows that it was no bound, unless that value is an outlier.
+        if extent.low < target.limits.low and not (bounds and extent.low < bounds.low):
+            target = replace(target, floor=None)
+        if extent.high > target.limits.high and not (bounds and extent.high > bounds.high):
+            target = replace(target, ceiling=None)
         return TargetProfile(target, rows, extent=extent)
 
     def field_sql(self, session: Session, part: Quantity, column: Column) -> str:
@@ -73,14 +78,20 @@ class QuantityKind(regression.RegressionKind[Quantity]):
         fields.require_kind(column, "number", relation)
 
     def with_statistics(self, session: Session, part: Quantity, reports: Sequence[Report]) -> Quantity:
-        spread = Spread(reports, part.bounds)
-        outliers = spread.outliers if part.bounds else None
-        bounds = outliers.bounds if outliers and outliers.is_rare else None
-        if outliers:
-            remedy = f"""their rows are passed over, unless encoding := '{json.dumps({part.name: "number"})}'"""
-            session.notice(f"{outliers.text(part.name)}; {remedy if bounds else 'they count in full'}")
+        spread, bounds, floor, ceiling = Spread(reports), None, None, None
+        if part.bounds:
+            points, outliers, bounds = ends.split_outliers(ends.with_ends(spread.points, part.bounds))
+            floor, ceiling = ends.piles(points)
+            if outliers:
+                remedy = f"""their rows are passed over, unless encoding := '{json.dumps({part.name: "number"})}'"""
+                session.notice(f"{outliers.text(part.name)}; {remedy}")
         mean, scale = spread.mean_and_scale(bounds, drop=True)
-        return replace(part, mean=mean, scale=scale, bounds=bounds)
+        return replace(part, mean=mean, scale=scale, bounds=bounds, floor=floor, ceiling=ceiling)
+
+    def adding_up(self, target: Quantity, means: Sequence[Sequence[float]], output: Output) -> Quantity:
+        (truth,), (predicted,) = means
+        mean, scale = regression.scaling_that_adds_up(target.mean, target.scale, truth, predicted, output)
+        return replace(target, mean=mean, scale=scale)
 
     def in_reach(self, target: Quantity, output: Output, loss: Call) -> Quantity:
         mean, scale = regression.scaling_in_reach(target.mean, target.scale, output, loss)
@@ -111,12 +122,6 @@ def _extent(session: Session, source: Source) -> tuple[Bounds, bool]:
     if not math.isfinite(abs(facts["low"]) + abs(facts["high"])):
         raise errors.not_finite(column.name)
     return Bounds(facts["low"], facts["high"]), facts["whole"]
-
-
-def _few_values_repeat(session: Session, source: Source, rows: int) -> bool:
-    groups = f"SELECT 1 {source.labelled} GROUP BY {source.target.sql} LIMIT {FEW_VALUES + 1}"
-    distinct = int(session.value(f"SELECT count(*) FROM ({groups}) counted"))
-    return distinct <= FEW_VALUES and rows >= _LEAST_ROWS_IN_CLASS * distinct
 
 
 def _not_a_number(column: Column) -> PgKerasError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import ClassVar, Optional
 
@@ -17,7 +18,10 @@ class Quantity(Target):
     mean: float = 0.0
     scale: float = 1.0
     bounds: Optional[Bounds] = None
-    """A fit skips the rows outside these as outliers. Before `with_statistics`, they are the column's range."""
+    """A fit's loss skips the outliers beyond these. Before `with_statistics`, they are the column's range."""
+    floor: Optional[float] = None
+    ceiling: Optional[float] = None
+    """Values piled up at these ends of the range, so no answer passes them."""
 
     @property
     def width(self) -> int:
@@ -25,11 +29,22 @@ class Quantity(Target):
 
     @property
     def details(self) -> str:
-        return f"mean {self.mean:.6g}, scale {self.scale:.6g}"
+        ends = [
+            f", {words} {end:.6g}"
+            for words, end in (("at least", self.floor), ("at most", self.ceiling))
+            if end is not None
+        ]
+        return f"mean {self.mean:.6g}, scale {self.scale:.6g}{''.join(ends)}"
 
     @property
     def interval_scale(self) -> float:
         return self.scale
+
+    @property
+    def limits(self) -> Bounds:
+        return Bounds(
+            -math.inf if self.floor is None else self.floor, math.inf if self.ceiling is None else self.ceiling
+        )
 
     @property
     def variation(self) -> float:
@@ -39,4 +54,4 @@ class Quantity(Target):
         return replace(self, bounds=None)
 
     def is_sound(self) -> bool:
-        return self.scale > 0
+        return self.scale > 0 and self.limits.low <= self.limits.high

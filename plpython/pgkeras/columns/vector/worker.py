@@ -29,7 +29,7 @@ class VectorCodec(TargetCodec[Vector]):
         return _Counts(metrics)
 
     @staticmethod
-    def summarise(shards: Sequence[dict[str, Any]], rows: int) -> tuple[Metrics, Metrics]:
+    def summarise(shards: Sequence[dict[str, Any]], rows: float) -> tuple[Metrics, Metrics]:
         return {}, {}
 
 
@@ -37,9 +37,9 @@ class _Counts:
     def __init__(self, metrics: Sequence[Metric]) -> None:
         self._metrics = metrics
 
-    def add(self, truth: np.ndarray, output: np.ndarray) -> np.ndarray:
+    def add(self, truth: np.ndarray, output: np.ndarray, weights: np.ndarray) -> np.ndarray:
         for metric in self._metrics:
-            metric.add(truth, output)
+            metric.add(truth, output, weights)
         return output
 
     def totals(self) -> dict[str, Any]:

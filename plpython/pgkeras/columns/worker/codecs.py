@@ -15,7 +15,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 
 from pgkeras.columns.registry import kind_module
-from pgkeras.columns.spec import Feature, Part, Target
+from pgkeras.columns.spec import Extra, Feature, Part, Target
 from pgkeras.networks.inputs.registry import GROUPS
 
 AnyPart = TypeVar("AnyPart", bound=Part)
@@ -128,8 +128,8 @@ class FeatureCodec(Codec[AnyFeature]):
 class Counts(Protocol):
     """What the metrics of one output need, in a form that adds up across shards."""
 
-    def add(self, truth: np.ndarray, output: np.ndarray) -> np.ndarray:
-        """Returns each row's answer, in any form that tells different ones apart."""
+    def add(self, truth: np.ndarray, output: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Count rows with these weights. Return their predictions, in any form that tells different ones apart."""
 
     def totals(self) -> dict[str, Any]:
         """Return JSON for the codec's `summarise`. The key `unknown` counts the rows whose label training never saw."""
@@ -146,7 +146,7 @@ class TargetCodec(Codec[AnyTarget]):
         """What the loss compares the outputs with."""
         return column
 
-    def inliers(self, column: np.ndarray) -> np.ndarray | None:
+    def inliers(self, truth: np.ndarray) -> np.ndarray | None:
         """Return a mask of the rows that are not outliers, or None to keep every row."""
         return None
 
@@ -154,10 +154,19 @@ class TargetCodec(Codec[AnyTarget]):
         """The output as probabilities, or in the target's units."""
         return output
 
+    def limited(self, output: np.ndarray) -> np.ndarray:
+        """Return the output within the target's limits, still on the network's scale."""
+        return output
+
+    def chosen(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return the position of each row's label."""
+        return np.asarray(probabilities.argmax(axis=1))
+
     def answers(self, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """One number for each row, and its probability or NaN."""
         values = self.values(output)
-        return values.argmax(axis=1), values.max(axis=1)
+        chosen = self.chosen(values)
+        return chosen, values[np.arange(len(chosen)), chosen]
 
     @abstractmethod
     def export(self, output: Tensor) -> Tensor:
@@ -169,13 +178,18 @@ class TargetCodec(Codec[AnyTarget]):
 
     @staticmethod
     @abstractmethod
-    def summarise(shards: Sequence[dict[str, Any]], rows: int) -> tuple[Metrics, Metrics]:
-        """The metrics that come before Keras's, and those that come after."""
+    def summarise(shards: Sequence[dict[str, Any]], rows: float) -> tuple[Metrics, Metrics]:
+        """Return the metrics that come before Keras's, and those that come after. `rows` is the total weight."""
 
 
 def feature_codec(feature: Feature) -> FeatureCodec[Any]:
     codec_class: type[FeatureCodec[Any]] = kind_module(feature.KIND, "worker").CODEC
     return codec_class(feature)
+
+
+def extra_codec(extra: Extra) -> Codec[Any]:
+    codec_class: type[Codec[Any]] = kind_module(extra.KIND, "worker").CODEC
+    return codec_class(extra)
 
 
 def target_codec(target: Target) -> TargetCodec[Any]:

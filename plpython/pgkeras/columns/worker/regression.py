@@ -11,6 +11,9 @@ import numpy as np
 from pgkeras.columns.number.worker import exact
 from pgkeras.columns.worker.codecs import AnyTarget, Counts, Metric, Metrics, TargetCodec, Tensor
 
+_FARTHEST = 1e15
+"""An outlier's loss must stay finite in float32, so that a weight of 0 cancels it."""
+
 
 class RegressionCodec(TargetCodec[AnyTarget]):
     TAKES_CLASS_METRICS = False
@@ -21,7 +24,12 @@ class RegressionCodec(TargetCodec[AnyTarget]):
         self.means, self.scales = exact(means), exact(scales)
 
     def truths(self, column: np.ndarray) -> np.ndarray:
-        return ((column.reshape(len(column), -1) - self.means) / self.scales).astype(np.float32)
+        scaled = (column.reshape(len(column), -1) - self.means) / self.scales
+        return np.clip(scaled, -_FARTHEST, _FARTHEST).astype(np.float32)
+
+    def limited(self, output: np.ndarray) -> np.ndarray:
+        limits = self.part.limits
+        return np.clip(output, (limits.low - self.means) / self.scales, (limits.high - self.means) / self.scales)
 
     def values(self, output: np.ndarray) -> np.ndarray:
         return np.asarray(output * self.scales + self.means)
@@ -35,7 +43,7 @@ class RegressionCodec(TargetCodec[AnyTarget]):
         return _Counts(self, metrics)
 
     @staticmethod
-    def summarise(shards: Sequence[dict[str, Any]], rows: int) -> tuple[Metrics, Metrics]:
+    def summarise(shards: Sequence[dict[str, Any]], rows: float) -> tuple[Metrics, Metrics]:
         """With several elements, mae and rmse are over them all, and r2 weights each by its variance."""
         absolute, squared, actual, actual_squared = np.apply_along_axis(math.fsum, 0, [each["sums"] for each in shards])
         scales = np.array(shards[0]["scales"])
@@ -55,14 +63,14 @@ class _Counts:
         self._metrics = metrics
         self._sums = np.zeros((4, len(codec.scales)))
 
-    def add(self, truth: np.ndarray, output: np.ndarray) -> np.ndarray:
-        actual = truth.astype(np.float64)
+    def add(self, truth: np.ndarray, output: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        actual, output = truth.astype(np.float64), self._codec.limited(output)
         error = actual - output
-        self._sums += [terms.sum(axis=0) for terms in (np.abs(error), error**2, actual, actual**2)]
+        self._sums += [weights @ terms for terms in (np.abs(error), error**2, actual, actual**2)]
         for metric in self._metrics:
             # Keras counts in float32, in which a large mean would swallow a small spread.
             means = 0 if metric.form.ignores_a_shift else self._codec.means
-            metric.add(truth * self._codec.scales + means, output * self._codec.scales + means)
+            metric.add(truth * self._codec.scales + means, output * self._codec.scales + means, weights)
         return output
 
     def totals(self) -> dict[str, Any]:

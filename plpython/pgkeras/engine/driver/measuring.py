@@ -23,5 +23,5 @@ def measured(cluster: Cluster, packed: Packed, encoding: Encoding) -> Encoding:
         kind_of(part).with_statistics(cluster.session, part, reports)
         for part, reports in zip(encoding.parts, zip(*by_shard))
     ]
-    split = len(encoding.features)
-    return replace(encoding, features=parts[:split], targets=parts[split:])
+    start, end = len(encoding.features), len(encoding.features) + len(encoding.targets)
+    return replace(encoding, features=parts[:start], targets=parts[start:end], extras=parts[end:])

@@ -15,7 +15,7 @@ from pgkeras.spec.rounding import FEW_ROWS, rounded, rounded_edges, rounded_rang
 
 _TAILS = (0.1, 0.01)
 """The share of the rows at each end that can be outliers; the second if the rest are all the same."""
-_OUTLIER_GAP = 10
+OUTLIER_GAP = 10
 """A value is an outlier if this many ranges of the other values lie between it and them."""
 _RARE_SHARE = 0.01
 _FINEST_STEPS = 64
@@ -81,6 +81,12 @@ class Spread:
         self._rows_so_far = list(itertools.accumulate(self._rows))
         self.outliers = self._find_outliers(extent or Bounds(self._values[0], self._values[-1]))
 
+    @property
+    def points(self) -> list[tuple[float, float]]:
+        """Distinct values in rising order, each with the rows that it stands for. Those near the ends are exact."""
+        runs = itertools.groupby(zip(self._values, self._rows), key=lambda point: point[0])
+        return [(value, sum(rows for _, rows in run)) for value, run in runs]
+
     def quantile(self, share: float) -> float:
         return self._values[self._position(share)]
 
@@ -138,7 +144,7 @@ class Spread:
     def _find_outliers(self, extent: Bounds) -> Outliers | None:
         rest = self._inlier_range()
         below, above = rest.low - extent.low, extent.high - rest.high
-        if rest.low == rest.high or max(below, above) < _OUTLIER_GAP * (rest.high - rest.low):
+        if rest.low == rest.high or max(below, above) < OUTLIER_GAP * (rest.high - rest.low):
             return None
         outside = [(value, rows) for value, rows in zip(self._values, self._rows) if not rest.low <= value <= rest.high]
         is_rare = sum(rows for _, rows in outside) <= max(1, _RARE_SHARE * self._rows_so_far[-1])
@@ -156,7 +162,7 @@ class Spread:
         while True:
             below = values[first] - values[first - 1] if first else math.inf
             above = values[last + 1] - values[last] if last + 1 < len(values) else math.inf
-            if min(below, above) >= _OUTLIER_GAP * (values[last] - values[first]):
+            if min(below, above) >= OUTLIER_GAP * (values[last] - values[first]):
                 return Bounds(values[first], values[last])
             first, last = (first - 1, last) if below < above else (first, last + 1)
 

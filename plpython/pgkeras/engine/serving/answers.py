@@ -87,6 +87,8 @@ class TableAnswers:
     _width: int
     _json_template: str | None
     """SQL's format() fills one row's probabilities into this. It is None if they are not wanted."""
+    _label: int | None
+    """The position of the label whose probability is wanted, in the place of the prediction's own."""
 
     def query(self, predictions: str, carried: Sequence[Column] = ()) -> str:
         """The columns id, prediction, probability and probabilities, from each buffer's `ids` and `numbers`.
@@ -99,27 +101,31 @@ class TableAnswers:
             lists[0] += f" AS ({', '.join(f'{name} {column.type_sql}' for name, column in zip(ids, carried))})"
         if self.form == "probabilities":
             values = f"numbers[(place - 1) * {self._width} + 1:place * {self._width}]"
-            fields, answer = [*ids], f"{values} AS answer, NULL::float8 AS probability"
+            fields, answer, probability = [*ids], values, "NULL::float8"
         else:
             values = f"numbers[2 * {rows} + (place - 1) * {self._width} + 1:2 * {rows} + place * {self._width}]"
             lists += [f"unnest(numbers[1:{rows}])", f"unnest(numbers[{rows} + 1:2 * {rows}])"]
-            fields, answer = [*ids, "answer", "probability"], "answer, probability"
+            fields, answer, probability = [*ids, "answer", "probability"], "answer", "probability"
+        if self._label is not None:
+            probability = f"({values})[{self._label + 1}]"
         as_json = f"format({literal(self._json_template)}, VARIADIC {values})" if self._json_template else "NULL"
         return f"""SELECT {", ".join(ids)}, {self._answer_sql} AS prediction, probability, probabilities FROM (
-                SELECT {", ".join(ids)}, {answer}, {as_json}::jsonb AS probabilities
+                SELECT {", ".join(ids)}, {answer} AS answer, {probability} AS probability,
+                       {as_json}::jsonb AS probabilities
                 FROM {predictions}, ROWS FROM ({", ".join(lists)}) WITH ORDINALITY each_row({", ".join(fields)}, place)
                 OFFSET 0
             ) answers"""
 
 
-def table_answers(session: Session, model: Model, probabilities: bool) -> TableAnswers:
+def table_answers(session: Session, model: StoredModel, probabilities: bool, label: str | None) -> TableAnswers:
     target = answering_target(model)
     kind, form = target_kind_of(target), form_for(target)
     answer = kind.answer(session, target)
     template = _json_template(kind.labels(session, target)) if probabilities else None
-    if template and form == "answers":
+    position = None if label is None else label_position(model, kind.labels(session, target), label)
+    if (template or label is not None) and form == "answers":
         form = "answers_and_probabilities"
-    return TableAnswers(answer.sql_type, form, answer.sql, target.width, template)
+    return TableAnswers(answer.sql_type, form, answer.sql, target.width, template, position)
 
 
 def _json_template(labels: Sequence[str | None]) -> str | None:

@@ -98,7 +98,7 @@ def _chi_square_tail(statistic: float, degrees: int) -> float:
 
 def with_null_flags(encoding: Encoding) -> Encoding:
     """In the place of a target, these records say which features are NULL."""
-    return replace(encoding, targets=[LabelSet("nulls", [feature.name for feature in encoding.features])])
+    return replace(encoding, targets=[LabelSet("nulls", [feature.name for feature in encoding.features])], extras=[])
 
 
 def records_sql(session: Session, encoding: Encoding, source: Relation) -> str:

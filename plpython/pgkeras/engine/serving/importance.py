@@ -34,8 +34,11 @@ def loss_rises(applied: Scorer, source: Relation, seed: int, repeats: int) -> li
     if scored < 2:
         message = f"importance needs at least 2 rows with a target that the model knows, and {source} has {scored}"
         raise PgKerasError(DATA_EXCEPTION, message)
+    weight = sum(result.weight for result in results)
+    if not weight:
+        raise PgKerasError(DATA_EXCEPTION, f"every row of {source} has the weight 0")
     mean_rises = []
     for feature in range(len(encoding.features)):
         by_buffer = [result.rises[feature] for result in results]
-        mean_rises.append([sum(in_repeat) / scored for in_repeat in zip(*by_buffer)])
+        mean_rises.append([sum(in_repeat) / weight for in_repeat in zip(*by_buffer)])
     return mean_rises

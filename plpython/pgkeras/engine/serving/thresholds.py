@@ -16,11 +16,16 @@ class Threshold(NamedTuple):
     threshold: float
     true_positives: int
     false_positives: int
+    true_weight: float
+    false_weight: float
 
 
-def thresholds(applied: Scorer, source: Relation, position: int, has_label: str, is_scored: str) -> list[Threshold]:
-    """Thresholds come highest first. `has_label` and `is_scored` are conditions on a row of `source`."""
+def thresholds(
+    applied: Scorer, source: Relation, position: int, has_label: str, is_scored: str, weight: str
+) -> list[Threshold]:
+    """Thresholds come highest first. `has_label` and `is_scored` are conditions on a row, whose `weight` is above 0."""
     form = LabelProbability(position)
+    signed_weight = f"CASE WHEN {has_label} THEN {weight} ELSE -({weight}) END"
     falling = "OVER (ORDER BY score DESC ROWS UNBOUNDED PRECEDING)"
 
     def step(hits: str, misses: str) -> str:
@@ -28,13 +33,16 @@ def thresholds(applied: Scorer, source: Relation, position: int, has_label: str,
         return f"floor(({rates}) * {_MOST_THRESHOLDS // 2 - 1})"
 
     rows = applied.cluster.session.rows(
-        f"""SELECT score, hits::bigint, misses::bigint FROM (
+        f"""SELECT score, hits::bigint, misses::bigint, hit_weight, miss_weight FROM (
                 SELECT *, sum(with_it) {falling} AS hits, sum(without) {falling} AS misses,
+                       sum(weight_with) {falling} AS hit_weight, sum(weight_without) {falling} AS miss_weight,
                        sum(with_it) OVER () AS positives, sum(without) OVER () AS negatives, count(*) OVER () AS scores
                 FROM (
-                    SELECT score, sum(has_label::int) AS with_it, sum(1 - has_label::int) AS without FROM (
-                        SELECT unnest(ids) AS has_label, unnest(numbers) AS score
-                        FROM {applied.predictions(source, has_label, form, is_scored)}
+                    SELECT score, sum((signed > 0)::int) AS with_it, sum((signed < 0)::int) AS without,
+                           sum(greatest(signed, 0)) AS weight_with, sum(greatest(-signed, 0)) AS weight_without
+                    FROM (
+                        SELECT unnest(ids) AS signed, unnest(numbers) AS score
+                        FROM {applied.predictions(source, signed_weight, form, is_scored)}
                     ) scored GROUP BY score
                 ) counted
             ) summed
@@ -43,4 +51,4 @@ def thresholds(applied: Scorer, source: Relation, position: int, has_label: str,
             ORDER BY score DESC""",
         applied.request(form),
     )
-    return [Threshold(row["score"], row["hits"], row["misses"]) for row in rows]
+    return [Threshold(row["score"], row["hits"], row["misses"], row["hit_weight"], row["miss_weight"]) for row in rows]

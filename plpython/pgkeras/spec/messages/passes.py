@@ -1,7 +1,7 @@
 """A pass: one request begins it, Feed brings each buffer, and Finish gives its result."""
 
 # ruff: noqa: FA100 - Python 3.9 evaluates these annotations to read a message, and lacks `X | None`.
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Optional
 
 from pgkeras.protocol import Payload
@@ -142,6 +142,8 @@ class Scores(Message):
     """Whether the rows got more than one answer."""
     unknown_rows: int
     """Rows whose label training never saw."""
+    means: list[list[float]] = field(default_factory=list)
+    """A regression's mean truths and then its mean predictions, on the network's scale and without outliers."""
 
 
 @dataclass

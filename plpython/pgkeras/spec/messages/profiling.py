@@ -63,9 +63,13 @@ class ExplainRow(ModelRequest):
 
 @dataclass
 class GaugeRow(ModelRequest):
-    """Turns a JSON row into two float64 numbers: the prediction and its noise. The lists are those of a Noise."""
+    """Turns a JSON row into float64 numbers: the prediction, its noise, and the value of each of the `features`.
+
+    The other lists are those of a Noise.
+    """
 
     positions: list[int]
     thresholds: list[float]
     rises: list[float]
+    features: list[int]
     payload: Payload

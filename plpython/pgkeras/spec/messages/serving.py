@@ -142,6 +142,7 @@ class BeginEvaluation(ModelRequest):
 @dataclass
 class Rises(Message):
     rows: int
+    weight: float
     rises: list[list[float]]
     """For each feature and repeat, how much shuffling that feature adds to the sum of the losses."""
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from pgkeras.columns.worker.codecs import Codec, feature_codec, target_codec
+from pgkeras.columns.weight.spec import Weight
+from pgkeras.columns.worker.codecs import Codec, extra_codec, feature_codec, target_codec
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
@@ -28,9 +30,19 @@ class Columns(NamedTuple):
     targets: list[np.ndarray]
     scaled: bool = False
     """Whether the features' scaling has been applied already."""
+    extras: Mapping[str, np.ndarray] = MappingProxyType({})
+    """The column of each of the encoding's extras, by its kind."""
 
     def __len__(self) -> int:
         return len(self.features[0])
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        return self.extras.get(Weight.KIND)
+
+    def taken(self, rows: np.ndarray | slice) -> Columns:
+        features, targets = ([column[rows] for column in side] for side in (self.features, self.targets))
+        return Columns(features, targets, self.scaled, {kind: column[rows] for kind, column in self.extras.items()})
 
 
 class BufferReader:
@@ -40,15 +52,17 @@ class BufferReader:
         self._holds_records = layout == "records"
         self._features = [feature_codec(feature) for feature in encoding.features]
         self._targets = [target_codec(target) for target in encoding.targets] if with_targets else []
-        self.codecs: list[Codec[Any]] = [*self._features, *self._targets]
+        self._extras = [extra_codec(extra) for extra in encoding.extras] if with_targets else []
+        self.codecs: list[Codec[Any]] = [*self._features, *self._targets, *self._extras]
         types = {f"f{number}": codec.field_type for number, codec in enumerate(self.codecs)}
         self._record = np.dtype([(name, each) for name, each in types.items() if not each.hasobject])
         self.varying = VaryingRecords(self.codecs)
 
     def read(self, buffer: Payload) -> Columns:
         columns = self._read_records(buffer) if self._holds_records else self._read_blocks(buffer)
-        split = len(self._features)
-        return Columns(columns[:split], columns[split:], scaled=not self._holds_records)
+        start, end = len(self._features), len(self._features) + len(self._targets)
+        extras = {codec.part.KIND: column for codec, column in zip(self._extras, columns[end:], strict=True)}
+        return Columns(columns[:start], columns[start:end], not self._holds_records, extras)
 
     def fields(self, buffer: Payload) -> list[np.ndarray]:
         """Return each field of a buffer's records, as it was packed."""

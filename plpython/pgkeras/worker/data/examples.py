@@ -18,6 +18,16 @@ from pgkeras.worker.data.vectorizer import Vectorizer
 class Examples(NamedTuple):
     inputs: list[np.ndarray]
     truths: list[np.ndarray]
+    weights: np.ndarray | None = None
+    """Without these, every row has the weight 1."""
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        return np.ones(len(self.truths[0])) if self.weights is None else self.weights
+
+    def taken(self, rows: np.ndarray | slice) -> Examples:
+        inputs, truths = ([array[rows] for array in arrays] for arrays in (self.inputs, self.truths))
+        return Examples(inputs, truths, None if self.weights is None else self.weights[rows])
 
 
 class ExampleSource(Protocol):
@@ -57,7 +67,7 @@ class Decoder:
         columns = self._reader.read(buffer)
         if self._for_fit:
             columns = self._for_fit(self._vectorizer, columns, buffer)
-        examples = Examples(self._vectorizer.inputs(columns), self._vectorizer.truths(columns))
+        examples = Examples(self._vectorizer.inputs(columns), self._vectorizer.truths(columns), columns.weights)
         if name is not None:
             self._kept_bytes += sum(array.nbytes for array in [*examples.inputs, *examples.truths])
             if self._kept_bytes > MAX_KEPT_BYTES:

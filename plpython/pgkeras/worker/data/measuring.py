@@ -15,7 +15,8 @@ class MeasuringPass:
 
     def feed(self, buffer: Payload, name: str | None) -> None:
         columns = self._reader.read(buffer)
-        for measurer, column in zip(self._measurers, [*columns.features, *columns.targets], strict=True):
+        in_order = [*columns.features, *columns.targets, *columns.extras.values()]
+        for measurer, column in zip(self._measurers, in_order, strict=True):
             if measurer:
                 measurer.add(column)
 

@@ -48,9 +48,9 @@ class Vectorizer:
     def without_outliers(self, columns: Columns) -> Columns:
         """Drop the rows whose target is an outlier, since they would dominate the loss."""
         for codec, column in zip(self.targets, columns.targets, strict=True):
-            kept = codec.inliers(column)
+            kept = codec.inliers(codec.truths(column))
             if kept is not None and kept.any() and not kept.all():
-                return Columns([each[kept] for each in columns.features], [each[kept] for each in columns.targets])
+                return columns.taken(kept)
         return columns
 
     def slots(self, inputs: Sequence[np.ndarray]) -> list[Slots]:

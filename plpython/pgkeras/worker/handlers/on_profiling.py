@@ -35,4 +35,4 @@ def gauge_row(context: Context, request: GaugeRow) -> Applied:
     if model is None:
         return Applied(found=False)
     noise = Noise(request.positions, request.thresholds, request.rises)
-    return Applied(found=True, payload=model.gauge_row(request.payload, noise))
+    return Applied(found=True, payload=model.gauge_row(request.payload, noise, request.features))

@@ -24,11 +24,11 @@ class Guess:
         one_for_each_label = plain_name(loss.name) == _LOG_LOSSES[0] and units > 1
         self._loss = None if not is_plain else "each label" if one_for_each_label or codec.part.IS_ARRAY else "classes"
 
-    def add(self, truth: np.ndarray) -> None:
+    def add(self, truth: np.ndarray, weights: np.ndarray) -> None:
         if self._codec.HOLDS_CLASS_NUMBERS:
-            self._sums[0] += np.bincount(truth[truth >= 0], minlength=self._codec.part.width)
+            self._sums[0] += np.bincount(truth[truth >= 0], weights[truth >= 0], minlength=self._codec.part.width)
         else:
-            self._sums += [truth.sum(axis=0, dtype=np.float64), np.square(truth, dtype=np.float64).sum(axis=0)]
+            self._sums += [weights @ truth, weights @ np.square(truth, dtype=np.float64)]
 
     def totals(self) -> dict[str, Any]:
         codec = self._codec
@@ -40,7 +40,7 @@ class Guess:
         }
 
 
-def baseline_metrics(shards: Sequence[dict[str, Any]], rows: int) -> Metrics:
+def baseline_metrics(shards: Sequence[dict[str, Any]], rows: float) -> Metrics:
     first, (sums, squares) = shards[0], np.sum([shard["sums"] for shard in shards], axis=0)
     if first["scales"]:
         deviations = np.sqrt(np.maximum(squares / rows - (sums / rows) ** 2, 0)) * first["scales"]
@@ -48,7 +48,7 @@ def baseline_metrics(shards: Sequence[dict[str, Any]], rows: int) -> Metrics:
     if first["are_classes"] and not sums.any():  # No label is known, so there is nothing to guess from.
         return {}
     metrics = {"baseline_accuracy": float(sums.max() / rows)} if first["are_classes"] else {}
-    shares = sums / max(1, sums.sum() if first["are_classes"] else rows)
+    shares = sums / (sums.sum() if first["are_classes"] else rows)
     if first["loss"] == "classes":
         metrics["baseline_loss"] = _entropy(shares)
     elif first["loss"]:

@@ -34,6 +34,10 @@ _MEMBERS = {
     Family.SPARSE: "SparseCategoricalAccuracy SparseCategoricalCrossentropy SparseTopKCategoricalAccuracy",
 }
 _ALSO_FOR_NUMBERS = {"binarycrossentropy", "binaryfocalcrossentropy", "cosinesimilarity", "kldivergence"}
+_OF_CHOSEN_LABELS = {
+    *("binaryaccuracy", "categoricalaccuracy", "sparsecategoricalaccuracy", "binaryiou", "precision", "recall"),
+    *("truepositives", "truenegatives", "falsepositives", "falsenegatives"),
+}
 _SAME_AFTER_A_SHIFT = {
     *("huber", "logcosh", "logcosherror", "meanabsoluteerror", "meansquarederror", "rootmeansquarederror"),
     "r2score",
@@ -48,6 +52,8 @@ class Form:
         self._arguments = call.arguments
         self._family = _family(self._name)
         self.needs_classes = self._family is not Family.DISTANCE and self._name not in _ALSO_FOR_NUMBERS
+        self.judges_labels = self._name in _OF_CHOSEN_LABELS or self._family in (Family.F_SCORE, Family.LABELS)
+        """Whether the metric counts right and wrong answers, which class weights change."""
         self.ignores_a_shift = self._name in _SAME_AFTER_A_SHIFT
 
     def of_classes(self, labels: np.ndarray, probabilities: np.ndarray, units: int) -> tuple[np.ndarray, np.ndarray]:

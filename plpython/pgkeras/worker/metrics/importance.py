@@ -13,9 +13,9 @@ from pgkeras.spec.messages.serving import Rises, Shuffles
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.buffers import BufferReader
 from pgkeras.worker.data.vectorizer import Vectorizer
+from pgkeras.worker.metrics.tally import known_rows
 from pgkeras.worker.metrics.units import loss_factor
 from pgkeras.worker.model.network import Network
-from pgkeras.worker.train.passes import known_rows
 
 
 class ImportancePass:
@@ -29,19 +29,21 @@ class ImportancePass:
         self._random = np.random.default_rng(shuffles.seed)
         self._at_once = shuffles.at_once
         self._rises = np.zeros((shuffles.repeats, len(encoding.features)))
-        self._rows = 0
+        self._rows, self._weight = 0, 0.0
 
     def feed(self, buffer: Payload, name: str | None) -> None:
         columns = self._vectorizer.without_outliers(self._reader.read(buffer))
         truths = self._vectorizer.truths(columns)
         known = known_rows(truths)
+        weights = known * (1.0 if columns.weights is None else columns.weights)
         inputs = self._vectorizer.inputs(columns)
 
         def losses() -> np.ndarray:
-            return np.where(known, self._network.score(self._recipe, inputs, truths)[0], 0).astype(np.float64)
+            return np.where(known, self._network.score(self._recipe, inputs, truths)[0], 0) * weights
 
         before, rows = losses(), len(columns)
         self._rows += int(known.sum())
+        self._weight += float(weights.sum())
         codecs, slots = self._vectorizer.features, self._vectorizer.slots(inputs)
         for repeat, rises in enumerate(self._rises):
             donors = self._other_rows(rows)
@@ -55,7 +57,7 @@ class ImportancePass:
 
     def finish(self) -> Rises:
         factor = loss_factor(self._recipe.loss, self._vectorizer.targets[0].scales)
-        return Rises(self._rows, (factor * self._rises.T).tolist())
+        return Rises(self._rows, self._weight, (factor * self._rises.T).tolist())
 
     def _trials(self, rows: int, repeat: int) -> Iterator[list[tuple[int, slice]]]:
         """For each pass, the features to shuffle and the rows of each. Every repeat gives a feature other rows."""

@@ -39,14 +39,17 @@ class KerasMetric:
         self._metric = self._create(found)
         self._rehearse()
 
-    def add_classes(self, labels: np.ndarray, probabilities: np.ndarray) -> None:
-        self.add(*self.form.of_classes(labels, probabilities, self._units))
+    def add_classes(self, labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> None:
+        self.add(*self.form.of_classes(labels, probabilities, self._units), weights)
 
-    def add_label_sets(self, truth: np.ndarray, probabilities: np.ndarray, chosen: np.ndarray) -> None:
-        self.add(*self.form.of_label_sets(truth, probabilities, chosen))
+    def add_label_sets(
+        self, truth: np.ndarray, probabilities: np.ndarray, chosen: np.ndarray, weights: np.ndarray
+    ) -> None:
+        self.add(*self.form.of_label_sets(truth, probabilities, chosen), weights)
 
-    def add(self, truth: np.ndarray, output: np.ndarray) -> None:
-        self._metric.update_state(truth.astype(np.float32), output.astype(np.float32))
+    def add(self, truth: np.ndarray, output: np.ndarray, weights: np.ndarray) -> None:
+        sample_weight = None if (weights == 1).all() else weights.astype(np.float32)
+        self._metric.update_state(truth.astype(np.float32), output.astype(np.float32), sample_weight)
 
     def state(self) -> list[Any]:
         return [variable.numpy().tolist() for variable in self._metric.variables]
@@ -83,9 +86,9 @@ class KerasMetric:
         output = np.full((2, width), 1 / width)
         try:
             if self._class_count:
-                self.add_classes(np.zeros(2, np.int32), output)
+                self.add_classes(np.zeros(2, np.int32), output, np.ones(2))
             else:
-                self.add(np.zeros_like(output), output)
+                self.add(np.zeros_like(output), output, np.ones(2))
             result = self._metric.result()
         except Exception as error:  # Keras checks few arguments, so a wrong one can raise anything.
             message = f'metric "{self.call}" does not fit an output of width {self._units}'

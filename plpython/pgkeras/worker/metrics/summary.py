@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pgkeras.columns.worker.codecs import Metrics, target_codec_class
+from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.spec.messages.passes import Scores, Totals
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker import runtime
@@ -18,15 +19,17 @@ _SAME_NUMBER = 1e-6
 
 
 def summarise(recipe: Recipe, totals: Sequence[Totals]) -> Scores:
-    rows = sum(each["rows"] for each in totals)
+    rows, weight, loss_weight = (sum(each[key] for each in totals) for key in ("rows", "weight", "loss_weight"))
+    if rows and not weight:
+        raise PgKerasError(DATA_EXCEPTION, "every row that was to be evaluated has the weight 0")
     outputs = list(zip(*(each["outputs"] for each in totals), strict=True))
     first = outputs[0] if outputs else ()
     unknown = sum(shard["counts"].get("unknown", 0) for shard in first)
     extremes = [answer for shard in first for answer in shard["extreme_answers"]]
     scales = first[0]["counts"].get("scales") if first else None
-    mean_loss = sum(each["loss"] for each in totals) / (rows - unknown) if rows > unknown else math.nan
+    mean_loss = sum(each["loss"] for each in totals) / loss_weight if loss_weight else math.nan
     loss = mean_loss * loss_factor(recipe.loss, scales)
-    metrics = [_metrics(recipe, shards, rows) for shards in outputs]
+    metrics = [_metrics(recipe, shards, weight) for shards in outputs]
     if scales and len(outputs) == 1 and any(scale != 1 for scale in scales):
         metrics[0].update(restated_loss(recipe.loss, recipe.loss_is_automatic, loss, metrics[0]))
     return Scores(
@@ -35,10 +38,11 @@ def summarise(recipe: Recipe, totals: Sequence[Totals]) -> Scores:
         outputs=metrics,
         varied=bool(extremes and np.ptp(extremes, axis=0).max() > _SAME_NUMBER),
         unknown_rows=unknown,
+        means=(np.sum([each["sums"] for each in totals], axis=0) / loss_weight).tolist() if loss_weight else [],
     )
 
 
-def _metrics(recipe: Recipe, shards: Sequence[Totals], rows: int) -> Metrics:
+def _metrics(recipe: Recipe, shards: Sequence[Totals], rows: float) -> Metrics:
     codec = target_codec_class(shards[0]["kind"])
     metrics, details = codec.summarise([shard["counts"] for shard in shards], rows)
     named = [(str(call), call) for call in recipe.metrics]

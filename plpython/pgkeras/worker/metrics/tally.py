@@ -39,17 +39,41 @@ class Tally:
             _OutputTally(target, units, activation, recipe, detailed)
             for target, units, activation in zip(targets, network.units, network.activations, strict=True)
         ]
+        self._codecs, self._detailed = [target_codec(target) for target in targets], detailed
         self._rows = 0
-        self._loss = 0.0
+        self._loss = self._weight = self._loss_weight = 0.0
+        self._sums = np.zeros((2, 0 if self._codecs[0].scales is None else targets[0].width))
+        """For a regression, these are the weighted sums of the truths and of the predictions in the loss."""
 
-    def add(self, loss_sum: float, truths: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
-        self._rows += len(outputs[0])
+    def in_loss(self, truths: Sequence[np.ndarray]) -> np.ndarray:
+        """Return a mask of the rows that the loss covers. In a fit, only the other metrics cover outliers."""
+        covered = known_rows(truths)
+        inliers = None if self._detailed else self._codecs[0].inliers(truths[0])
+        return covered if inliers is None else covered & inliers
+
+    def add(
+        self, loss_sum: float, truths: Sequence[np.ndarray], outputs: Sequence[np.ndarray], weights: np.ndarray
+    ) -> None:
+        """`loss_sum` is weighted, and covers the rows that are `in_loss`."""
+        loss_weights = weights * self.in_loss(truths)
+        self._rows += len(weights)
+        self._weight += float(weights.sum())
+        self._loss_weight += float(loss_weights.sum())
+        if self._sums.size:
+            self._sums += [loss_weights @ truths[0], loss_weights @ self._codecs[0].limited(outputs[0])]
         self._loss += loss_sum if all(np.isfinite(output).all() for output in outputs) else np.nan
         for tally, truth, output in zip(self._outputs, truths, outputs, strict=True):
-            tally.add(truth, output)
+            tally.add(truth, output, weights)
 
     def totals(self) -> Totals:
-        return {"rows": self._rows, "loss": self._loss, "outputs": [tally.totals() for tally in self._outputs]}
+        return {
+            "rows": self._rows,
+            "weight": self._weight,
+            "loss": self._loss,
+            "loss_weight": self._loss_weight,
+            "sums": self._sums.tolist(),
+            "outputs": [tally.totals() for tally in self._outputs],
+        }
 
 
 class _OutputTally:
@@ -63,10 +87,10 @@ class _OutputTally:
         self._guess = Guess(codec, units, recipe.loss) if detailed else None
         self._lowest = self._highest = np.empty((0, 0))
 
-    def add(self, truth: np.ndarray, output: np.ndarray) -> None:
+    def add(self, truth: np.ndarray, output: np.ndarray, weights: np.ndarray) -> None:
         if self._guess:
-            self._guess.add(truth)
-        answers = self._counts.add(truth, output).reshape(len(output), -1).astype(np.float64)
+            self._guess.add(truth, weights)
+        answers = self._counts.add(truth, output, weights).reshape(len(output), -1).astype(np.float64)
         self._lowest = np.min([answers.min(axis=0), *self._lowest], axis=0, keepdims=True)
         self._highest = np.max([answers.max(axis=0), *self._highest], axis=0, keepdims=True)
 
@@ -79,3 +103,12 @@ class _OutputTally:
             "extreme_answers": [*self._lowest.tolist(), *self._highest.tolist()],
             "metrics": [metric.state() for metric in self._metrics],
         }
+
+
+def known_rows(truths: Sequence[np.ndarray]) -> np.ndarray:
+    """Return a mask of the rows that have only classes that training saw."""
+    known = np.ones(len(truths[0]), bool)
+    for truth in truths:
+        if truth.ndim == 1:
+            known &= truth >= 0
+    return known

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 _LEAST_PROBABILITY = 1e-7
@@ -15,18 +13,15 @@ _GIVEAWAY = 0.05
 """A column leaks the target if its neighbouring rows keep less than this share of the target's spread."""
 
 
-def classes_guessed_as_well(
-    training: np.ndarray, truths: np.ndarray, probabilities: np.ndarray, class_weights: Sequence[float] | None
-) -> bool:
+def classes_guessed_as_well(training: np.ndarray, truths: np.ndarray, probabilities: np.ndarray) -> bool:
     """The baseline is each class's share of the `training` rows. The model may beat it in log loss or in accuracy."""
     width = probabilities.shape[1]
-    weights = np.array(class_weights or np.ones(width))
-    shares = np.bincount(training[training >= 0], minlength=width) * weights
+    shares = np.bincount(training[training >= 0], minlength=width)
     probabilities, truths = probabilities[truths >= 0], truths[truths >= 0]
 
     def errors(answers: np.ndarray) -> list[np.ndarray]:
         given = np.maximum(answers[np.arange(len(truths)), truths], _LEAST_PROBABILITY)
-        return [weights[truths] * each for each in (-np.log(given), answers.argmax(axis=1) != truths)]
+        return [-np.log(given), 1.0 * (answers.argmax(axis=1) != truths)]
 
     guess = np.broadcast_to(shares / max(shares.sum(), 1e-30), probabilities.shape)
     return not any(map(_beats, errors(probabilities), errors(guess)))

@@ -10,12 +10,12 @@ from pgkeras.columns.worker.codecs import FeatureCodec
 from pgkeras.protocol import Payload, rows_for_outputs
 from pgkeras.spec.calls import plain_name
 from pgkeras.spec.messages.profiling import BeginProfiling, Profiled
-from pgkeras.spec.profile import ColumnProfile, Intervals, Profile
+from pgkeras.spec.profile import ColumnProfile, Intervals, Profile, Trend
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.buffers import BufferReader, Columns
 from pgkeras.worker.data.vectorizer import FlatRows, Vectorizer
 from pgkeras.worker.model.network import Network
-from pgkeras.worker.profile import fit_warnings, histograms, noise, references
+from pgkeras.worker.profile import fit_warnings, histograms, noise, references, trends
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -66,6 +66,9 @@ class ProfilingPass:
             np.quantile(answered.outputs, [0.5, 0.99]).tolist() if answered.outputs.shape[1] == 1 else None
         )
         profile = Profile(len(training), columns, made_up, intervals, weights)
+        if intervals and held_out:
+            later = round(self._request.later_rows * len(training))
+            profile.trends = self._trends(_first_rows([training, held_out], len(training) + later))
         return Profiled(profile, self._is_like_baseline(training, held_out or training), giveaways, output_quantiles)
 
     def _profile_column(
@@ -89,13 +92,19 @@ class ProfilingPass:
     def _is_like_baseline(self, training: Columns, evaluated: Columns) -> bool:
         if plain_name(self._recipe.loss.name) == "quantile":  # A quantile is not meant to come near the values.
             return False
+        training, evaluated = _resampled(training), _resampled(evaluated)
         (known,) = self._vectorizer.truths(self._vectorizer.without_outliers(training))
         _, truths, outputs = self._answered(self._vectorizer.without_outliers(evaluated))
         if self._target.HOLDS_CLASS_NUMBERS:
             probabilities = self._target.values(outputs)
-            return fit_warnings.classes_guessed_as_well(known, truths, probabilities, self._recipe.class_weights)
+            return fit_warnings.classes_guessed_as_well(known, truths, probabilities)
         answers = self._target.values(outputs) if self._target.TAKES_CLASS_METRICS else outputs
         return fit_warnings.numbers_guessed_as_well(known, truths, answers)
+
+    def _trends(self, columns: Columns) -> list[Trend]:
+        columns = self._vectorizer.without_outliers(columns)
+        numbers = {place: each for place, each in enumerate(columns.features) if each.dtype == float and each.ndim == 1}
+        return trends.learn_trends(numbers, columns.targets[0])
 
     def _intervals(self, trained: _Answered, training: Columns, held_out: Columns) -> Intervals | None:
         if self._target.part.interval_scale is None:
@@ -117,4 +126,13 @@ def _first_rows(buffers: list[Columns], most: int) -> Columns:
         [np.concatenate([piece[:most] for piece in pieces])[:most] for pieces in zip(*side, strict=True)]
         for side in ([each.features for each in buffers], [each.targets for each in buffers])
     )
-    return Columns(features, targets)
+    extras = {kind: np.concatenate([each.extras[kind][:most] for each in buffers])[:most] for kind in buffers[0].extras}
+    return Columns(features, targets, extras=extras)
+
+
+def _resampled(columns: Columns) -> Columns:
+    """Return as many rows, in which each appears in proportion to its weight."""
+    if columns.weights is None or not columns.weights.any():
+        return columns
+    so_far = np.cumsum(columns.weights)
+    return columns.taken(np.searchsorted(so_far, (np.arange(len(so_far)) + 0.5) / len(so_far) * so_far[-1]))

@@ -13,7 +13,7 @@ from pgkeras.protocol import Payload, rows_for_outputs
 from pgkeras.spec.calls import refuses_negative_targets
 from pgkeras.spec.messages.passes import Cut, Scored, Trained
 from pgkeras.spec.recipe import Recipe
-from pgkeras.worker.data.examples import ExampleSource
+from pgkeras.worker.data.examples import Examples, ExampleSource
 from pgkeras.worker.metrics.tally import Tally
 from pgkeras.worker.model.network import Network
 from pgkeras.worker.train.loop import TrainingLoop
@@ -26,7 +26,8 @@ class _Running(NamedTuple):
 
     future: Future[tuple[float, list[np.ndarray]]]
     chunk: list[np.ndarray]
-    rows: int
+    weights: np.ndarray
+    """The rows' own weights, which the metrics use."""
 
 
 class ScoringPass:
@@ -37,14 +38,16 @@ class ScoringPass:
         self._tally = Tally(decoder.encoding.targets, network, recipe, detailed)
 
     def feed(self, buffer: Payload, name: str | None) -> None:
-        inputs, truths = self._decoder.decode(buffer, name)
+        examples = self._decoder.decode(buffer, name)
         step = rows_for_outputs(sum(self._network.units))
-        for start in range(0, len(truths[0]), step):
-            self._add(*([array[start : start + step] for array in arrays] for arrays in (inputs, truths)))
+        for start in range(0, len(examples.truths[0]), step):
+            self._add(examples.taken(slice(start, start + step)))
 
-    def _add(self, inputs: list[np.ndarray], truths: list[np.ndarray]) -> None:
-        losses, *outputs = self._network.score(self._recipe, inputs, truths)
-        self._tally.add(float(losses[known_rows(truths)].sum(dtype=np.float64)), truths, outputs)
+    def _add(self, examples: Examples) -> None:
+        losses, *outputs = self._network.score(self._recipe, examples.inputs, examples.truths)
+        truths, weights = examples.truths, examples.row_weights
+        in_loss = self._tally.in_loss(truths)
+        self._tally.add(float(weights[in_loss] @ losses[in_loss]), truths, outputs, weights)
 
     def finish(self) -> Scored:
         return Scored(self._tally.totals())
@@ -61,23 +64,23 @@ class TrainingPass:
         self._tally = Tally(decoder.encoding.targets, loop.network, recipe, detailed=False)
         self._chunk, self._spare = loop.two_chunks()
         self._filled = 0
+        self._filled_weights: list[np.ndarray] = []
         self._rows = 0
         self._has_stepped = False
         self._running: _Running | None = None
 
     def feed(self, buffer: Payload, name: str | None, cut: Cut | None = None) -> None:
         recipe = self._recipe
-        inputs, truths = self._decoder.decode(buffer, name)
+        examples = self._decoder.decode(buffer, name)
         if cut and not cut.is_whole:
-            self._feed_cut(inputs, truths, cut)
+            self._feed_cut(examples, cut)
             return
-        weights = self._checked_weights(inputs, truths)
-        rows = len(weights)
+        arrays, rows = self._checked_arrays(examples), len(examples.truths[0])
         self._rows += rows
         most_rows = recipe.buffer_steps * self._loop.batch_size if recipe.buffer_steps else rows
         for _ in range(recipe.buffer_repeats):
             order = self._random.permutation(rows) if recipe.shuffle else np.arange(rows)
-            self._append([*inputs, *truths, weights], order[:most_rows])
+            self._append(arrays, examples.row_weights, order[:most_rows])
             if recipe.buffer_repeats > 1:  # One batch could otherwise hold a row twice.
                 self._launch()
 
@@ -89,23 +92,25 @@ class TrainingPass:
             self._loop.state.after_steps()
         return Trained(self._tally.totals(), self._rows, self._loop.iterations)
 
-    def _feed_cut(self, inputs: list[np.ndarray], truths: list[np.ndarray], cut: Cut) -> None:
+    def _feed_cut(self, examples: Examples, cut: Cut) -> None:
         """Cuts fall between batches, so that only the end of a buffer makes a short one."""
-        rows, batch_size = len(truths[0]), self._loop.batch_size
+        rows, batch_size = len(examples.truths[0]), self._loop.batch_size
         start, stop = (
             rows if share == 1 else batch_size * round(share * rows / batch_size) for share in (cut.start, cut.stop)
         )
         order = np.random.default_rng(cut.seed).permutation(rows) if self._recipe.shuffle else np.arange(rows)
         if len(taken := order[start:stop]):
-            inputs, truths = ([array[taken] for array in arrays] for arrays in (inputs, truths))
+            examples = examples.taken(taken)
             self._rows += len(taken)
-            self._append([*inputs, *truths, self._checked_weights(inputs, truths)], np.arange(len(taken)))
+            self._append(self._checked_arrays(examples), examples.row_weights, np.arange(len(taken)))
 
-    def _checked_weights(self, inputs: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> np.ndarray:
+    def _checked_arrays(self, examples: Examples) -> list[np.ndarray]:
+        """Return the arrays that a chunk has: the inputs, the truths and each row's weight in the loss."""
+        inputs, truths = examples.inputs, examples.truths
         self._loop.network.ids.require_known(inputs)
         if refuses_negative_targets(self._recipe.loss):
             self._require_no_negatives(truths)
-        return self._row_weights(truths)
+        return [*inputs, *truths, self._loss_weights(truths, examples.row_weights)]
 
     def _require_no_negatives(self, truths: Sequence[np.ndarray]) -> None:
         """Check a table that MADlib's preprocessors packed, whose targets no survey has checked."""
@@ -113,20 +118,21 @@ class TrainingPass:
             if truth.ndim > 1 and truth.min() < 0:
                 raise negative_target(self._recipe.loss.name, target.name, float(truth.min()))
 
-    def _row_weights(self, truths: Sequence[np.ndarray]) -> np.ndarray:
-        weights = known_rows(truths).astype(np.float32)
+    def _loss_weights(self, truths: Sequence[np.ndarray], row_weights: np.ndarray) -> np.ndarray:
+        weights = (self._tally.in_loss(truths) * row_weights / self._decoder.encoding.mean_weight).astype(np.float32)
         if self._recipe.class_weights:
             classes = truths[0] if truths[0].ndim == 1 else truths[0].argmax(axis=1)
             weights *= np.array(self._recipe.class_weights, np.float32)[classes]
         return weights
 
-    def _append(self, arrays: Sequence[np.ndarray], order: np.ndarray) -> None:
+    def _append(self, arrays: Sequence[np.ndarray], weights: np.ndarray, order: np.ndarray) -> None:
         capacity = len(self._chunk[0])
         while len(order):
             taken, order = order[: capacity - self._filled], order[capacity - self._filled :]
             for array, room in zip(arrays, self._chunk, strict=True):
                 np.take(array, taken, axis=0, out=room[self._filled : self._filled + len(taken)], mode="clip")
             self._filled += len(taken)
+            self._filled_weights.append(weights[taken])
             if self._filled == capacity:
                 self._launch()
 
@@ -139,9 +145,9 @@ class TrainingPass:
                 self._has_stepped = True
             self._pad_last_batch()
             future = _trainer_thread.submit(self._loop.run, self._chunk, self._filled)
-            self._running = _Running(future, self._chunk, self._filled)
+            self._running = _Running(future, self._chunk, np.concatenate(self._filled_weights))
             self._chunk, self._spare = self._spare, self._chunk
-            self._filled = 0
+            self._filled, self._filled_weights = 0, []
         if before:
             self._count(before)
 
@@ -149,7 +155,8 @@ class TrainingPass:
         """Waits for the chunk to be trained."""
         loss, outputs = running.future.result()
         truths = running.chunk[-1 - len(outputs) : -1]  # A chunk is the inputs, the truths and the row weights.
-        self._tally.add(loss, [truth[: running.rows] for truth in truths], outputs)
+        truths = [truth[: len(running.weights)] for truth in truths]
+        self._tally.add(loss * self._decoder.encoding.mean_weight, truths, outputs, running.weights)
 
     def _pad_last_batch(self) -> None:
         """Fill the last batch with its own rows at zero weight, so that batch normalisation sees only real data."""
@@ -162,12 +169,3 @@ class TrainingPass:
         for room in self._chunk:
             room[padding] = room[repeated]
         self._chunk[-1][padding] = 0
-
-
-def known_rows(truths: Sequence[np.ndarray]) -> np.ndarray:
-    """Return a mask of the rows that have only classes that training saw."""
-    known = np.ones(len(truths[0]), bool)
-    for truth in truths:
-        if truth.ndim == 1:
-            known &= truth >= 0
-    return known

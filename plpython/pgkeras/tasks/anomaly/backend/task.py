@@ -23,7 +23,7 @@ from pgkeras.tasks.supervised.backend.selection import Selection, select_columns
 from pgkeras.tasks.supervised.backend.task import SupervisedTask
 from pgkeras.tasks.supervised.backend.trainer import SupervisedTrainer
 
-_NEED_A_TARGET = ("target", "loss", "metrics", "class_weight", "validation_table", "trials", "search")
+_NEED_A_TARGET = ("target", "loss", "metrics", "class_weight", "weights", "validation_table", "trials", "search")
 
 
 class AnomalyTrainer(SupervisedTrainer):

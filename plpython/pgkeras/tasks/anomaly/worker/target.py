@@ -39,12 +39,12 @@ class AnomalyCodec(TargetCodec[Anomaly]):
         return _NoCounts()
 
     @staticmethod
-    def summarise(shards: Sequence[dict[str, Any]], rows: int) -> tuple[Metrics, Metrics]:
+    def summarise(shards: Sequence[dict[str, Any]], rows: float) -> tuple[Metrics, Metrics]:
         return {}, {}
 
 
 class _NoCounts:
-    def add(self, truth: np.ndarray, output: np.ndarray) -> np.ndarray:
+    def add(self, truth: np.ndarray, output: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return output
 
     def totals(self) -> dict[str, Any]:

@@ -26,7 +26,7 @@ class ForecastCodec(TargetCodec[Forecast]):
         return _Counts()
 
     @staticmethod
-    def summarise(shards: Sequence[dict[str, Any]], rows: int) -> tuple[Metrics, Metrics]:
+    def summarise(shards: Sequence[dict[str, Any]], rows: float) -> tuple[Metrics, Metrics]:
         errors, values = (sum(shard[key] for shard in shards) for key in ("errors", "values"))
         return ({"mase": errors / values} if values else {}), {}
 
@@ -35,11 +35,11 @@ class _Counts:
     def __init__(self) -> None:
         self._errors, self._values = 0.0, 0
 
-    def add(self, truth: np.ndarray, output: np.ndarray) -> np.ndarray:
-        values, weights = np.hsplit(truth, 2)
+    def add(self, truth: np.ndarray, output: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        values, counted = np.hsplit(truth, 2)
         middle = output.reshape(len(output), MEMBERS, len(QUANTILES), -1)[:, :, 1].mean(axis=1)
-        self._errors += float((np.abs(middle - values) * weights).sum(dtype=np.float64))
-        self._values += int(np.count_nonzero(weights))
+        self._errors += float((np.abs(middle - values) * counted).sum(dtype=np.float64))
+        self._values += int(np.count_nonzero(counted))
         return np.asarray(middle[:, 0])
 
     def totals(self) -> dict[str, Any]:

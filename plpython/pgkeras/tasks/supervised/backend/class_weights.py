@@ -1,4 +1,4 @@
-"""The argument class_weight."""
+"""The argument class_weight, which changes the label that a model chooses, and leaves its probabilities alone."""
 
 from __future__ import annotations
 
@@ -7,10 +7,6 @@ import json
 from pgkeras.columns.backend.kinds import TargetProfile
 from pgkeras.columns.spec import REGRESSION, Target
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError, did_you_mean
-
-SKEWED_PROBABILITIES = (
-    "class_weight raises the probabilities of the heavier classes, so they rank rows but are not frequencies"
-)
 
 
 def class_weights(text: str, profile: TargetProfile) -> list[float]:
@@ -37,6 +33,8 @@ def _named_weights(text: str, target: Target) -> list[float]:
     for label in weights.keys() - set(labels):
         message = f"class_weight names '{label}', which is not a class"
         raise PgKerasError(INVALID_PARAMETER, message, hint=did_you_mean(label, labels))
+    if not any(weights.get(label, 1) for label in labels):
+        raise PgKerasError(INVALID_PARAMETER, "class_weight gives every class the weight 0")
     return [float(weights.get(label, 1)) for label in labels]
 
 

@@ -7,11 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pgkeras.columns.backend import indicators
+from pgkeras.columns.backend import indicators, numbered
 from pgkeras.columns.backend.choosing import choose_features, choose_target
 from pgkeras.columns.backend.kinds import Candidate, TargetProfile, target_kind_of
+from pgkeras.columns.backend.regression import is_for_classes
 from pgkeras.columns.backend.spellings import EXACT
-from pgkeras.columns.spec import REGRESSION, Bounds, Target
+from pgkeras.columns.spec import CLASSIFICATION, REGRESSION, Bounds, Target
+from pgkeras.columns.weight.spec import Weight
 from pgkeras.db.catalog import Column
 from pgkeras.db.session import Session
 from pgkeras.engine.driver.parallelism import shard_count
@@ -80,6 +82,7 @@ def new_design(
         readings=readings,
         stored_predictions=[*selection.stored_predictions],
     )
+    encoding.extras = [Weight(selection.weights.name)] if selection.weights else []
 
     if copied or (for_ensemble and not lone_array):
         sizes = copied or defaults.ensemble(sum(group.dense_width for group in encoding.inputs), profile)
@@ -123,8 +126,10 @@ def with_options(session: Session, options: Options, base: Design, profile: Targ
         calls = [parse_call(text, "metric") for text in options.metrics]
         distinct = {str(call): call for call in calls}
         recipe.metrics = [call for name, call in distinct.items() if name.lower() not in target.OWN_METRICS]
-    if options.class_weight is not None:
-        recipe.class_weights = class_weights(options.class_weight, profile)
+    # A model from 0.2.0 or from MADlib's functions has its class weights in its recipe.
+    leanings = recipe.class_weights if options.class_weight is None else class_weights(options.class_weight, profile)
+    if leanings and target.IS_CLASS:
+        target, recipe.class_weights = target.with_class_weights(leanings), None
     if profile.extent:
         kind.check_reach(session, target, profile.extent, output, recipe.loss)
     encoding = replace(base.encoding, targets=[kind.linked_to(target, output, recipe.loss)])
@@ -153,7 +158,26 @@ def target_profile(session: Session, options: Options, source: Source, selection
         indicators.require_one_hot(session, source)
     if task is None and choice is None:
         task = indicators.implied_task(session, source, loss)
+    may_be_count = task is None and choice is None and source.target.kind == "number"
+    if may_be_count and _asks_for_classes(options, loss):
+        rows = int(session.value(f"SELECT count(*) {source.labelled}"))
+        task = CLASSIFICATION if numbered.few_repeated_values(session, source, rows) else None
     return choose_target(session, source, task, choice)
+
+
+def _asks_for_classes(options: Options, loss: Call | None) -> bool:
+    """Return whether some argument makes sense only for classes."""
+    document = None if options.architecture is None else architecture.parse(options.architecture)
+    has_units_for_classes = (
+        isinstance(document, dict) and (topology.outputs(architecture.normalise(document))[0].units or 1) > 1
+    )
+    names_accuracy = any("acc" in metric.lower() for metric in options.metrics or [])
+    return (
+        bool(loss and is_for_classes(loss))
+        or options.class_weight is not None
+        or has_units_for_classes
+        or names_accuracy
+    )
 
 
 def _at_base_rates(recipe: Recipe, target: Target, class_rows: Sequence[int], network: Architecture) -> Recipe:

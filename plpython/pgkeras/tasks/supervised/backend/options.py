@@ -49,6 +49,7 @@ class Options:
     validation_by: str | None = None
     trials: int | None = None
     search: str | None = None
+    weights: str | None = None
 
     def __post_init__(self) -> None:
         self._check_counts()

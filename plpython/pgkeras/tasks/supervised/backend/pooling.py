@@ -41,8 +41,9 @@ def pooled(driver: Driver, learners: Sequence[Learner], rows: int) -> Learner:
 
 
 def metrics_by_split(driver: Driver, learner: Learner) -> dict[str, dict[str, float]]:
-    metrics = {}
-    for name, split in ("training", TRAINING), ("validation", VALIDATION):
-        (scores,) = driver.ready_passes().score([learner], split)
-        metrics[name] = {"loss": scores.loss, **scores.outputs[0]}
-    return metrics
+    return {"training": metrics_on(driver, learner, TRAINING), "validation": metrics_on(driver, learner, VALIDATION)}
+
+
+def metrics_on(driver: Driver, learner: Learner, split: int) -> dict[str, float]:
+    (scores,) = driver.ready_passes().score([learner], split)
+    return {"loss": scores.loss, **scores.outputs[0]}

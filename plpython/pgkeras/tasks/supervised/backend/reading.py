@@ -60,7 +60,7 @@ def read(
 ) -> Iterator[ReadSource]:
     """`columns` are all those that the fit uses, but for the target. A warm start keeps the readings of `previous`."""
     target, kept = source.target, previous.encoding.readings if previous else []
-    settled = selection.columns if previous else _unwanted(options, selection)
+    settled = [*selection.columns, selection.weights] if previous else _unwanted(options, selection)
     undecided = [each for each in columns if each not in settled]
     found = find_readings(session, source.steady, undecided, selection.choices)
     of_target = None if previous else _target_reading(session, options, source, selection)

@@ -14,7 +14,14 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.engine.profile.source import Source
-from pgkeras.errors import INVALID_PARAMETER, UNDEFINED_COLUMN, PgKerasError, did_you_mean, excerpt
+from pgkeras.errors import (
+    INSUFFICIENT_PRIVILEGE,
+    INVALID_PARAMETER,
+    UNDEFINED_COLUMN,
+    PgKerasError,
+    did_you_mean,
+    excerpt,
+)
 from pgkeras.sources.readings.backend.finding import WORDS, may_be_read
 from pgkeras.tasks.supervised.backend.options import Options
 
@@ -39,6 +46,7 @@ class Selection:
     """Whether the network must be able to tell a NULL, even in a column that has none."""
     pieces: Collection[str] = ()
     """These columns are pieces of others, such as the keys of a JSON column. Naming the whole does not ask for each."""
+    weights: Column | None = None
 
     def worth_copying(self, relation: Relation) -> list[Column]:
         """Return the columns to copy. A type that no kind reads, such as bytea, may be large and is left out."""
@@ -56,7 +64,8 @@ def select_columns(session: Session, options: Options, relation: Relation, targe
         raise PgKerasError(UNDEFINED_COLUMN, "the name given for target is NULL", hint=hint)
     target = target or catalog.pick(columns, options.target, relation, "target")
     excluded = {catalog.pick(columns, name, relation) for name in options.exclude or []}
-    offered = [column for column in columns if column != target]
+    weights = None if options.weights is None else _weight_column(columns, options.weights, relation, target)
+    offered = [column for column in columns if column not in (target, weights)]
     if options.features is not None:
         offered = list(dict.fromkeys(catalog.pick(columns, name, relation) for name in options.features))
         if target in offered:
@@ -81,7 +90,17 @@ def select_columns(session: Session, options: Options, relation: Relation, targe
         chosen[column.name] = choice
         if encoder is not None:
             encoders[column.name] = encoder
-    return Selection(target, offered, chosen, encoders)
+    return Selection(target, offered, chosen, encoders, weights=weights)
+
+
+def _weight_column(columns: Sequence[Column], name: str, relation: Relation, target: Column) -> Column:
+    column = catalog.pick(columns, name, relation, "weights")
+    if column == target:
+        raise PgKerasError(INVALID_PARAMETER, f'the target "{target.name}" cannot also be weights')
+    if not column.readable:
+        message = f'permission denied for column "{column.name}" of table {relation}'
+        raise PgKerasError(INSUFFICIENT_PRIVILEGE, message, "It is named in weights.")
+    return column
 
 
 def _parse_encoding(text: str | None) -> dict[str, tuple[str, str | None]]:

@@ -40,6 +40,7 @@ class SupervisedTask(Task):
             *(_column("feature", feature, model.encoding) for feature in model.encoding.features),
             *({"part": "layer", **layer} for layer in layers),
             *(_column("target", target, model.encoding) for target in model.encoding.targets),
+            *(_column(extra.KIND, extra, model.encoding) for extra in model.encoding.extras),
         ]
 
 

@@ -7,7 +7,8 @@ from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import cached_property
 
-from pgkeras.columns.backend.kinds import TargetProfile
+from pgkeras.columns.backend.kinds import TargetProfile, target_kind_of
+from pgkeras.columns.spec import REGRESSION
 from pgkeras.db import catalog, history, store
 from pgkeras.db.catalog import Column
 from pgkeras.db.models import Model, StoredModel, Training
@@ -27,10 +28,11 @@ from pgkeras.engine.packing.pack import TRAINING, VALIDATION, Packed
 from pgkeras.engine.packing.rows import record_bytes
 from pgkeras.engine.profile.source import Source, steady_source
 from pgkeras.sources.source import open_source
+from pgkeras.spec.calls import plain_name
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.profiling import Profiled
+from pgkeras.spec.network import topology
 from pgkeras.tasks.supervised.backend import pooling, reading, splitting, trials, warm_start
-from pgkeras.tasks.supervised.backend.class_weights import SKEWED_PROBABILITIES
 from pgkeras.tasks.supervised.backend.defaults import Stop
 from pgkeras.tasks.supervised.backend.design import new_design, target_profile, with_scales
 from pgkeras.tasks.supervised.backend.fit_warnings import warn_about_fit
@@ -42,6 +44,7 @@ from pgkeras.tasks.supervised.backend.selection import Selection, select_columns
 _EXISTS_HINT = "Pass replace := true to overwrite the model, or warm_start := true to train it further."
 _SLOW_TO_PACK_BYTES = 1024**3
 _SHIFTED_LOSS = 1.5
+_LOSSES_FOR_MEAN = ("mse", "meansquarederror", "poisson", "poissondeviance")
 
 
 class SupervisedTrainer(Trainer):
@@ -75,7 +78,7 @@ class SupervisedTrainer(Trainer):
         self._by = options.validation_column(catalog.columns(session, relation), relation, selection.target)
         cluster.open(likely_shard_count(session, options.shards, relation), threads=threads)  # Workers import Keras.
         columns = selection.columns if previous else selection.worth_copying(relation)
-        columns = [*dict.fromkeys([*columns, *filter(None, [self._by])])]
+        columns = [*dict.fromkeys([*columns, *filter(None, [self._by, selection.weights])])]
         source = self.steady_source(columns, until_packed)
         if not previous:
             selection = screened(cluster, options, source, selection)
@@ -115,8 +118,6 @@ class SupervisedTrainer(Trainer):
         self._driver.enrol(self._learner)
         if self._previous:
             warm_start.note_lost_state(self.session, self._previous, self._learner)
-        if self._learner.recipe.class_weights:
-            self.session.notice(SKEWED_PROBABILITIES)
 
     def runs(self) -> Iterator[Run]:
         driver, options, learner = self._driver, self.options, self._learner
@@ -138,10 +139,16 @@ class SupervisedTrainer(Trainer):
             yield ordinary_run(driver, learner, self._plan.stopping)
             self._outcome = outcome_of(learner)
 
+        retrains = self._retrains_on_all_rows()
+        if not retrains and self._make_add_up(learner):
+            encoding = self._plan.design.encoding
+            if self._rows["validation_rows"]:
+                self._outcome.metrics["validation"] = pooling.metrics_on(driver, learner, VALIDATION)
         sample = self._sample
         found = sample.profiled(driver.ready_passes(), learner, encoding)
-        if self._retrains_on_all_rows():
+        if retrains:
             learner = pooling.pooled(driver, (yield from self._retrained(chosen, start)), rows)
+            self._make_add_up(learner)
             encoding = self._plan.design.encoding
             again = sample.profiled(driver.ready_passes(), learner, encoding, trained_on_all=True)
             # Only the first model has rows that it never saw, so the intervals and the warnings stay its own.
@@ -198,6 +205,22 @@ class SupervisedTrainer(Trainer):
         """Return the encoding to store, given the trained model's outputs on a sample."""
         warn_about_fit(self.session, encoding, found, "validation" if self._rows["validation_rows"] else "training")
         return encoding
+
+    def _make_add_up(self, learner: Learner) -> bool:
+        """Rescale a default regression, so that its predictions for the training rows add up to their targets.
+
+        Return whether it did. A fit of so many epochs is left alone, so that a warm start continues it exactly.
+        """
+        options, driver, design = self.options, self._driver, self._plan.design
+        (target,) = design.encoding.targets
+        is_default = options.epochs is None and options.architecture is None
+        if not (is_default and target.TASK == REGRESSION and plain_name(learner.recipe.loss.name) in _LOSSES_FOR_MEAN):
+            return False
+        (scores,) = driver.ready_passes().score([learner], TRAINING)
+        target = target_kind_of(target).adding_up(target, scores.means, topology.outputs(learner.architecture)[0])
+        self._plan = replace(self._plan, design=replace(design, encoding=replace(design.encoding, targets=[target])))
+        driver.use_encoding(self._plan.design.encoding)
+        return True
 
     def _retrains_on_all_rows(self) -> bool:
         """Return whether the validation rows only find the stopping point, and are then trained on too."""

@@ -52,6 +52,8 @@ def previous_model(session: Session, options: Options, selection: Selection) -> 
     offered = [column.name for column in selection.columns]
     if (options.features is not None and set(used) != set(offered)) or set(used).intersection(options.exclude or []):
         raise _unchangeable(f"a warm start cannot change the features, which are: {', '.join(used)}")
+    if selection.weights and selection.weights.name not in [extra.name for extra in model.encoding.extras]:
+        raise _unchangeable("a warm start cannot change the column of weights")
     if options.architecture is not None:
         _require_same_frozen_layers(architecture.parse(options.architecture), model)
     for name, given in (("architecture", options.architecture), ("encoding", options.encoding)):
@@ -65,7 +67,9 @@ def model_columns(session: Session, model: StoredModel, relation: Relation, sele
     record_sql(session, model.encoding, relation, with_targets=True)
     features = model.encoding.features
     used = {*model.encoding.columns_of(features), *(feature.name for feature in features)}
-    return replace(selection, columns=[column for column in catalog.columns(session, relation) if column.name in used])
+    columns, extras = catalog.columns(session, relation), [extra.name for extra in model.encoding.extras]
+    weights = next((column for column in columns if column.name in extras), None)
+    return replace(selection, columns=[column for column in columns if column.name in used], weights=weights)
 
 
 def previous_seed(session: Session, model: StoredModel) -> int | None:

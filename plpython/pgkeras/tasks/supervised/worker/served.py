@@ -97,7 +97,7 @@ class ServedPredictor(ServedModel):
         inputs = self._vectorizer.inputs_of_row(self._rows.read(row))
         (values,) = self._predict(inputs, "probabilities")
         if label is None:
-            label = int(values.argmax()) if self._encoding.targets[0].texts else 0
+            label = int(self._vectorizer.targets[0].chosen(values[None])[0]) if self._encoding.targets[0].texts else 0
         flat = self._flat_rows
 
         def answer(rows: np.ndarray) -> np.ndarray:
@@ -109,11 +109,15 @@ class ServedPredictor(ServedModel):
         )
         return bytes(np.r_[label, baseline, values[label], shares])
 
-    def gauge_row(self, row: Payload, noise: Noise) -> bytes:
-        inputs = self._vectorizer.inputs_of_row(self._rows.read(row))
+    def gauge_row(self, row: Payload, noise: Noise, features: list[int]) -> bytes:
+        entries = self._rows.read(row)
+        if not all(0 <= place < len(entries) and isinstance(entries[place], (int, float)) for place in features):
+            raise records.damaged("Its trends do not fit its features.")
+        inputs = self._vectorizer.inputs_of_row(entries)
         outputs = self._outputs(inputs)
         prediction = answers.in_form("probabilities", self._vectorizer.targets, outputs)
-        return bytes(np.r_[prediction[0], noise_of(noise, self._flat_rows.join([*inputs, *outputs]))])
+        size = noise_of(noise, self._flat_rows.join([*inputs, *outputs]))
+        return bytes(np.r_[prediction[0], size, [entries[place] for place in features]])
 
     def scoring_pass(self, layout: RowLayout) -> ScoringPass:
         from pgkeras.worker.train.passes import ScoringPass

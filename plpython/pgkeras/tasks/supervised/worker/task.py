@@ -29,7 +29,7 @@ class SupervisedTask(Task):
 
     def examples(self, vectorizer: Vectorizer, columns: Columns, buffer: Payload) -> Columns:
         """Return the rows that a fit learns from, given those of one buffer."""
-        return vectorizer.without_outliers(columns)
+        return columns
 
     def loss_function(self, recipe: Recipe, units: Sequence[int]) -> RowLosses:
         from pgkeras.tasks.supervised.worker.loss import row_losses

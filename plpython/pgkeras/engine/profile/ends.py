@@ -1,0 +1,74 @@
+"""What lies at the two ends of a regression target's range: an outlier, a bound at which values pile up, or neither."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Sequence
+
+from pgkeras.columns.spec import Bounds
+from pgkeras.engine.profile.spread import OUTLIER_GAP, Outliers
+
+Point = tuple[float, float]
+"""A value, and the number of rows that have it."""
+
+_MARKER = re.compile(r"(\d)\1{2,}|9{2,}\d?|32767|32768|65535|214748364[78]|4294967295")
+_MOST_MARKED = 0.1
+_ABSURD_GAP = 10_000
+"""Any repeated value is a marker if this many ranges of the other values lie between it and them."""
+_LEAST_PILE_SHARE = 0.01
+_LEAST_PILE_ROWS = 10
+_PILE_HEIGHT = 3
+"""A pile has this many times the rows of the next value, unless it is at the natural end of a share."""
+
+
+def with_ends(points: Sequence[Point], extent: Bounds) -> list[Point]:
+    """Add the table's least and greatest value to the training rows' points, if only validation rows have them."""
+    below, above = extent.low < points[0][0], extent.high > points[-1][0]
+    return [*[(extent.low, 1.0)] * below, *points, *[(extent.high, 1.0)] * above]
+
+
+def split_outliers(points: Sequence[Point]) -> tuple[Sequence[Point], Outliers | None, Bounds | None]:
+    """Return the points without outliers, the outliers, and bounds that exclude them.
+
+    An outlier is a lone value or a repeated marker, far from all the others. Several different large values are a tail.
+    """
+    for below, above in ((2, 2), (1, 2), (2, 1), (1, 1), (0, 2), (2, 0), (0, 1), (1, 0)):
+        rest = points[below : len(points) - above]
+        if len(rest) < 2 or below + above >= len(points):
+            continue
+        usual, rows = Bounds(rest[0][0], rest[-1][0]), sum(rows for _, rows in points)
+        lows, highs = points[:below], points[len(points) - above :]
+        if _are_outliers(lows, usual, rows) and _are_outliers(highs, usual, rows):
+            found = Outliers(points[-1 if above else 0][0], usual, is_rare=True)
+            kept, far = found.rounded_rest, sys.float_info.max
+            reach = OUTLIER_GAP / 2 * (kept.high - kept.low)
+            return rest, found, Bounds(kept.low - reach if below else -far, kept.high + reach if above else far)
+    return points, None, None
+
+
+def piles(points: Sequence[Point]) -> tuple[float | None, float | None]:
+    """Return the least and the greatest value, each only if rows pile up at it."""
+    if len(points) < 2:
+        return None, None
+    least = max(_LEAST_PILE_ROWS, _LEAST_PILE_SHARE * sum(rows for _, rows in points))
+    natural = (0, 1, 100) if points[0][0] >= 0 else (0,)
+
+    def pile(end: Point, neighbour: Point, natural_ends: Sequence[float]) -> float | None:
+        value, rows = end
+        return value if rows >= least and (value in natural_ends or rows >= _PILE_HEIGHT * neighbour[1]) else None
+
+    return pile(points[0], points[1], (0,)), pile(points[-1], points[-2], natural)
+
+
+def _are_outliers(points: Sequence[Point], usual: Bounds, all_rows: float) -> bool:
+    """The points lie on one side of the usual range. Having none counts as true."""
+    for value, rows in points:
+        gap = max(usual.low - value, value - usual.high) / (usual.high - usual.low)
+        is_lone = rows == 1 and len(points) == 1
+        changes_sign = value < 0 <= usual.low or usual.high <= 0 < value
+        is_written_as_marker = _MARKER.fullmatch(re.sub(r"\D", "", f"{value:.15g}")) is not None
+        is_marker = is_written_as_marker or (rows > 1 and (changes_sign or gap >= _ABSURD_GAP))
+        if gap < OUTLIER_GAP or not (is_lone or (is_marker and rows <= _MOST_MARKED * all_rows)):
+            return False
+    return True
