@@ -9,7 +9,21 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bench import averaging, chart, large, operating, search, series, serving, tables, text, traffic, trees
+from bench import (
+    averaging,
+    chart,
+    large,
+    operating,
+    related,
+    related_scale,
+    search,
+    series,
+    serving,
+    tables,
+    text,
+    traffic,
+    trees,
+)
 from bench.database import Database, bench_database
 from bench.experiments import EXPERIMENTS, Experiment, Result
 
@@ -35,6 +49,8 @@ def _with_parts(run: Callable[[Database, Any], None], parts: Sequence[str], usua
 _SUITES = {
     "trees": Suite(trees.run, tables.named, "TABLE,TABLE or :unseen"),
     "text": Suite(text.run, str, "FOLDER"),
+    "related": Suite(related.run, str, f"FOLDER,WORD,WORD of early, {', '.join(related.QUESTIONS)}"),
+    "related_scale": Suite(related_scale.run, related_scale.parse, "EVENTS,EVENTS"),
     "embedding": Suite(search.run, lambda rows: int(rows or 1000), "ROWS"),
     "serving": _with_parts(serving.run, serving.PARTS),
     "operating": _with_parts(operating.run, operating.PARTS),

@@ -62,6 +62,16 @@ def test_the_serving_page(db):
     assert leavers == pytest.approx(sum(churned.values()), rel=0.05) and risk > 0.9
 
 
+def test_the_page_on_related_tables(db):
+    db.run("BEGIN; CREATE SCHEMA related_page; SET LOCAL search_path = related_page, madlib")
+    results = run_page(db, "docs/related.md")
+    assert only(results, "madlib_fit")[0][0]["validation_metrics"]["accuracy"] > 0.78
+    assert only(results, "madlib_importance")[0][0].startswith(("orders: ", "tickets: "))
+    likeliest = [int(customer) for customer, chance in only(results, "madlib_score") if chance > 0.75]
+    staying = "SELECT count(*) FROM habits WHERE id = ANY(%s) AND first_day + stay > current_date"
+    assert len(likeliest) == 10 and db.value(staying, [likeliest]) >= 8
+
+
 def test_the_replacing_page(db):
     db.run("BEGIN")
     for _ in range(2):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import small_model
+from tests.support import fits, small_model
 from tests.support.command import copy_of_checkout, pgkeras
 from tests.support.database import Database
 from tests.support.server import scratch_database, server_bin
@@ -39,6 +39,9 @@ def assert_same(restored, original):
 @pytest.fixture(scope="module", autouse=True)
 def _model(db):
     create_contents(db, "madlib")
+    db.run("CREATE TABLE visits AS SELECT id, date '2024-01-01' + id % n AS day FROM points, generate_series(5, 8) n")
+    source, related = "SELECT *, date '2024-01-05' AS as_of FROM points", '{"visits": {"on": "id"}}'
+    fits.fit(db, source, "visited", "side", related=related, epochs=1, **fits.LINEAR)
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -47,6 +50,8 @@ def test_a_restored_database_predicts_the_same(db, form, tmp_path):
         dump_and_restore(db.dsn, dsn, form, tmp_path / "dump", server_bin())
         with closing(Database(dsn, db.schema)) as restored:
             assert_same(restored, db)
+            scores = "SELECT * FROM madlib_score('visited', 'points', 'id') ORDER BY id"
+            assert restored.rows(scores) == db.rows(scores)
 
 
 def test_dropping_the_extension_keeps_the_models(db):

@@ -63,6 +63,9 @@ REPLACERS = {
     "madlib_copy('m', {out}, replace := true)": "model",
     "madlib_keep_fit(unfinished({out}), replace := true)": "model",
     "madlib_predict_table('m', 'points', {out}, 'id', replace := true)": "output",
+    """madlib_examples('points', {out}, '{"visits": {"on": "id"}}', 'any', '9 days', every := '1 year',
+        replace := true)""": "output",
+    "madlib_features('visited', 'points', {out}, replace := true)": "output",
     "madlib_forecast_table('forecaster', 'days', {out}, replace := true)": "output",
     "madlib_embed_table('encoder', 'points', {out}, 'id', 'colour', replace := true)": "output",
     "madlib_import_encoder({out}, graph(), tokenizer(), max_tokens := 8, replace := true)": "encoder",
@@ -166,6 +169,10 @@ def prepare(db):
             CREATE TABLE days AS
             SELECT date '2024-01-01' + i AS day, 10 + mod(i, 7) AS units FROM generate_series(1, 20) i;
             SELECT madlib_fit_series('days', 'forecaster', 'units', horizon := 2);
+            CREATE TABLE visits AS
+            SELECT 1 + mod(i, 7) AS id, date '2024-01-01' + i AS day FROM generate_series(1, 20) i;
+            SELECT madlib_fit('SELECT *, current_date AS as_of FROM points', 'visited', 'side', {_QUICK},
+                              related := '{{"visits": {{"on": "id"}}}}');
             SELECT madlib_fit('points', 'quick', 'side', {_QUICK});
             SELECT load_keras_model('archs', %s, %s), load_keras_model('archs', %s);
             SELECT madlib_keras_fit('packed', 'keras_model', 'archs', 1, {_COMPILE}, 'batch_size=32', 1);

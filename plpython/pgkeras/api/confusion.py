@@ -21,7 +21,7 @@ from pgkeras.sources.source import open_source
 @entry
 def confusion(session: Session, model: str | None, source: str | None) -> list[Row]:
     stored = models.read_model(session, models.model_table(session, model))
-    relation = open_source(session, source)
+    relation = open_source(session, source, stored.encoding.related)
     target = stored.encoding.targets[0]
     if not target.IS_CLASS:
         message = f"{stored.table} does not predict one label for each row, so it has no confusion matrix"

@@ -27,6 +27,7 @@ from pgkeras.sources.readings.backend.finding import find_reading
 from pgkeras.sources.source import open_source
 from pgkeras.spec import records
 from pgkeras.tasks.supervised.backend.options import Options
+from pgkeras.tasks.supervised.backend.related.fitting import with_time_split
 from pgkeras.tasks.supervised.backend.selection import Selection, select_columns
 from pgkeras.tasks.supervised.backend.trainer import SupervisedTrainer
 
@@ -39,7 +40,7 @@ def cross_validate(session: Session, model: str | None, source: str | None, fold
         raise PgKerasError(errors.INVALID_PARAMETER, f"folds must be from 2 to the limit of {MAX_FOLDS}")
     stored = models.read_model(session, models.model_table(session, model))
     require_target(stored)
-    relation, options = open_source(session, source), _stored_options(session, stored)
+    relation, options = open_source(session, source, stored.encoding.related), _stored_options(session, stored)
     if session.value("SELECT current_setting('transaction_read_only')") == "on":
         message = "madlib_cross_validate cannot run in a read-only transaction"
         raise PgKerasError(_READ_ONLY_TRANSACTION, message, "Like any fit, it packs the rows in temporary tables.")
@@ -49,6 +50,8 @@ def cross_validate(session: Session, model: str | None, source: str | None, fold
         [catalog.pick(present, name, relation) for name in stored.encoding.columns_of(parts)]
         for parts in (stored.encoding.features, stored.encoding.targets, stored.encoding.extras)
     )
+    as_of = (stored.encoding.related and stored.encoding.related.as_of) or options.as_of
+    options = with_time_split(session, options, relation, catalog.pick(present, as_of, relation) if as_of else None)
     by = options.validation_column(present, relation, target)
     options = _for_these_columns(options, features, by)
     others = list(dict.fromkeys([*features, *extras, *filter(None, [by])]))
@@ -96,13 +99,17 @@ def _as_read(session: Session, rows: Relation, column: Column, selection: Select
 def _for_these_columns(options: Options, features: list[Column], by: Column | None) -> Options:
     """A fold has only the columns that the model uses, and the one that splits it."""
     named = options.features and [feature.name for feature in features]
-    return replace(options, features=named, exclude=[by.name] if by and by not in features else None)
+    exclude = [by.name] if by and by not in features else None
+    as_of = options.as_of if by and by.name == options.as_of else None
+    return replace(
+        options, features=named, exclude=exclude, related=None, as_of=as_of, horizon=options.horizon if by else None
+    )
 
 
 def _scores_of_fold(
     session: Session, options: Options, source: Relation, folds: Folds, number: int
 ) -> dict[str, float]:
-    with session.settings(client_min_messages="error"), folds.split(number) as (training, scored):
+    with session.settings(client_min_messages="error"), folds.split(number, options.horizon) as (training, scored):
         try:
             fit = Fit(session, SupervisedTrainer(session, options, training))
             with fit.working():

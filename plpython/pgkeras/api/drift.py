@@ -19,7 +19,7 @@ from pgkeras.spec.profile import MISSING, UNSEEN
 @entry
 def drift(session: Session, model: str | None, source: str | None) -> list[Row]:
     stored = models.read_model(session, models.model_table(session, model))
-    relation, features = open_source(session, source), stored.encoding.features
+    relation, features = open_source(session, source, stored.encoding.related), stored.encoding.features
     columns = answers.profile_of(stored, "madlib_drift").columns
     if len(columns) != len(features) or not all(column.is_sound() for column in columns):
         raise records.damaged("Its profile does not fit its features.")

@@ -22,7 +22,7 @@ def importance(
     if repeats is None or not 1 <= repeats <= limits.MAX_REPEATS:
         raise PgKerasError(errors.INVALID_PARAMETER, f"repeats must be from 1 to the limit of {limits.MAX_REPEATS}")
     stored = models.read_model(session, models.model_table(session, model))
-    relation = open_source(session, source)
+    relation = open_source(session, source, stored.encoding.related)
     with scorer(session, stored) as applied:
         rises = loss_rises(applied, relation, seed or 0, repeats)
     if not all(math.isfinite(rise) for each in rises for rise in each):

@@ -67,6 +67,7 @@ def predict_row(
 
             whole = completed(session, row, served.model.encoding.columns_of(served.model.encoding.features))
         try:
+            whole = _with_related(session, served, whole)
             given = served.readings.applied(session, whole) if whole and served.model.encoding.readings else whole
             if isinstance(given, Deferred):
                 return given
@@ -77,6 +78,14 @@ def predict_row(
             raise
 
     return pinning.use(session, "model", model, token, pinned, read, answer)
+
+
+def _with_related(session: Session, served: cache.Served, row: bytes | None) -> bytes | None:
+    if row is None or served.model.encoding.related is None:
+        return row
+    from pgkeras.sources.related.row import with_related  # A late import saves memory.
+
+    return with_related(session, served.model.encoding.related, served.model.table, served.token, row)
 
 
 def _unnamed_fields(encoding: Encoding) -> PgKerasError:

@@ -36,7 +36,7 @@ def predict_table(
     label: str | None,
 ) -> int:
     stored = models.read_model(session, models.model_table(session, model))
-    relation = open_source(session, source)
+    relation = open_source(session, source, stored.encoding.related)
     results = answers.table_answers(session, stored, bool(probabilities), label)
     added = {"prediction": results.sql_type, "probability": "float8"}
     if probabilities:

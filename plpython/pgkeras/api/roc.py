@@ -25,7 +25,7 @@ from pgkeras.sources.source import open_source
 @entry
 def roc(session: Session, model: str | None, source: str | None, label: str | None) -> list[Row]:
     stored = models.read_model(session, models.model_table(session, model))
-    relation, target = open_source(session, source), stored.encoding.targets[0]
+    relation, target = open_source(session, source, stored.encoding.related), stored.encoding.targets[0]
     if not target.texts:
         message = f"{stored.table} does not predict labels, so it has no thresholds"
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_evaluate.")

@@ -25,7 +25,7 @@ def score_query(
     """The query that gives the rows of madlib_score, and its parameter."""
     dialect(session).require_whole_view(session, "madlib_score")
     stored = models.read_model(session, models.model_table(session, model))
-    relation = stream_source(session, source)
+    relation = stream_source(session, source, stored.encoding.related)
     key = catalog.pick(catalog.columns(session, relation), id_column, relation, "id_column")
     scorer = Scorer(Cluster(session, use_gpus=False), stored)
     note_unseen_categories(session, stored.encoding, stored.encoding.features, relation)

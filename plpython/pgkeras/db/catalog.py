@@ -106,6 +106,10 @@ class Subquery(Relation):
         return self.name
 
 
+class Stream(Subquery):
+    comes_once = True
+
+
 def columns(session: Session, relation: Relation) -> list[Column]:
     if isinstance(relation, Subquery):
         return list(relation.columns)

@@ -87,6 +87,18 @@ class OutputPurpose(Purpose):
         return bool((facts["is_of_0_2"] or is_of_0_1) and not facts["is_designed"])
 
 
+class MarkedOutputPurpose(OutputPurpose):
+    """No earlier release made such a table, so only its mark tells it from a user's."""
+
+    def recognises(self, session: Session, table: Relation) -> bool:
+        return False
+
+
+class FeaturesPurpose(MarkedOutputPurpose):
+    def has_its_columns(self, session: Session, table: Relation) -> bool:
+        return table.kind == "r" and any(": " in name for name in catalog.column_names(session, table))
+
+
 _METRIC_COLUMNS = """metrics_elapsed_time metrics_iters metrics_type loss_type model_size
     training_metrics_final training_loss_final training_metrics training_loss
     validation_metrics_final validation_loss_final validation_metrics validation_loss"""
@@ -133,6 +145,8 @@ ENCODER = Purpose("encoder", "an encoder", ["format_version digest settings part
 PREDICTIONS = OutputPurpose("predictions", "a table of predictions", ["prediction probability"])
 FORECASTS = OutputPurpose("forecasts", "a table of forecasts", ["series at step forecast lower upper"])
 EMBEDDINGS = OutputPurpose("embeddings", "a table of embeddings", ["embedding"])
+EXAMPLES = MarkedOutputPurpose("examples", "a table of examples", ["as_of outcome"])
+FEATURES = FeaturesPurpose("features", "a table of features", [""])
 
 
 def is_ours(session: Session, table: Relation, purpose: Purpose) -> bool:

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 
 from pgkeras import errors
 from pgkeras.db import catalog, names
-from pgkeras.db.catalog import Subquery
+from pgkeras.db.catalog import Stream, Subquery
 from pgkeras.db.dialect import dialect, write
 from pgkeras.db.names import Relation, identifier, literal
 from pgkeras.db.scratch import drop_scratch, scratch_name
 from pgkeras.db.session import SEARCH_PATH_HINT, Session
 from pgkeras.errors import THE_QUERY, PgKerasError
+from pgkeras.sources import holding
 
 _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
 _FIRST_WORD = re.compile(r"[\s(]*(select|with|values|table)\b", re.IGNORECASE)
@@ -31,10 +32,6 @@ class _Copy(Relation):
         return THE_QUERY
 
 
-class _Stream(Subquery):
-    comes_once = True
-
-
 def is_query(text: str) -> bool:
     return names.split_name(text) is None and bool(_FIRST_WORD.match(_COMMENT.sub(" ", text)))
 
@@ -42,7 +39,9 @@ def is_query(text: str) -> bool:
 def held(session: Session, text: str) -> Relation:
     """Run the query, and keep its rows until the call returns."""
     if not dialect(session).may_create_temporary(session):
-        return session.until_return.enter_context(_in_cursor(session, streamed(session, text)))
+        rows = _stream(session, text)
+        with _as_callers_error():
+            return session.until_return.enter_context(holding.in_cursor(session, rows))
     copy = _copied(session, text, "")
     session.until_return.enter_context(_dropping(session, copy))
     return copy
@@ -50,13 +49,16 @@ def held(session: Session, text: str) -> Relation:
 
 def streamed(session: Session, text: str) -> Relation:
     """Return a call of a function that runs the query. A segment cannot run one, so a cluster gets a copy."""
-    if not dialect(session).local_sites:
-        return _copied(session, text, "ON COMMIT DROP")
+    return _stream(session, text) if dialect(session).local_sites else _copied(session, text, "ON COMMIT DROP")
+
+
+def _stream(session: Session, text: str) -> Subquery:
     select = _checked(session, text)
     with _as_callers_error(), dialect(session).callers_search_path(session):
         result = session.execute(session.prepare(f"{select} LIMIT 0", []), [])
     columns = catalog.result_columns(session, result)
-    return _from_function(_Stream, f"{session.internal('query')}({literal(select)}, {_path(session)})", columns)
+    call = f"{session.internal('query')}({literal(select)}, {_path(session)})"
+    return Stream.of(holding.function_rows(call, columns), columns, THE_QUERY)
 
 
 def _checked(session: Session, text: str) -> str:
@@ -92,23 +94,6 @@ def _dropping(session: Session, copy: Relation) -> Iterator[None]:
     yield
     drop_scratch(session, copy)
     write(session, f"DROP VIEW {session.value('SELECT $1::oid::regclass::text', copy.oid)}")
-
-
-@contextmanager
-def _in_cursor(session: Session, stream: Relation) -> Iterator[Relation]:
-    """Keep the rows without writing. The server stores a function's rows, so a cursor rewinds with no second call."""
-    cursor = scratch_name().name
-    session.run(f"DECLARE {cursor} SCROLL CURSOR FOR SELECT * FROM {stream.sql}")
-    with _as_callers_error():
-        session.run(f"MOVE NEXT IN {cursor}")
-    call = f"{session.internal('replayed')}('{cursor}')"
-    yield _from_function(Subquery, call, catalog.columns(session, stream))
-    session.run(f"CLOSE {cursor}")
-
-
-def _from_function(sort: type[Subquery], call: str, columns: list[catalog.Column]) -> Subquery:
-    definitions = ", ".join(f"{column.sql} {column.type_sql}" for column in columns)
-    return sort.of(f"SELECT * FROM {call} result({definitions})", columns, THE_QUERY)
 
 
 def _run_as_caller(session: Session, statement: str) -> None:

@@ -9,6 +9,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Optional
 
 from pgkeras import limits
 from pgkeras.columns.registry import EXTRA_KINDS, FEATURE_KINDS, TARGET_KINDS
@@ -20,6 +21,7 @@ from pgkeras.networks.inputs.values import Values
 from pgkeras.sources.readings.spec import Reading
 from pgkeras.spec.encoders import EncoderName
 from pgkeras.spec.records import damaged
+from pgkeras.spec.related import Related
 from pgkeras.tasks.registry import task_specs
 
 for _kind in (
@@ -44,6 +46,8 @@ class Encoding:
     """The columns that the fit left out because they hold predictions of the target. Later fits leave them out too."""
     extras: list[Extra] = field(default_factory=list)
     """A record has these whenever it has the targets. There is at most one of each kind."""
+    related: Optional[Related] = None  # noqa: UP045 - Python 3.9 evaluates it.
+    """This says how some of the columns are computed from other tables."""
 
     def __post_init__(self) -> None:
         if not self.features or not self.targets:
@@ -55,6 +59,8 @@ class Encoding:
         for reading in self.readings:
             if not reading.format.is_sound():
                 raise damaged(f'The reading of "{reading.name}" is impossible.')
+        if self.related:
+            self.related.check()
         if not self.joined and self.inputs != [Values(self.width)]:
             raise damaged("The default network's inputs need joined features.")
         _check_limit("values in a row", self.width, limits.MAX_ROW_VALUES)

@@ -77,9 +77,7 @@ def _judge(extension: Extension, data: ReportData, model: str, source: str, targ
         curves = (extension.select("madlib_roc", model, source, label) for label in labels)
         data.curves = [curve for curve in curves if curve[-1]["true_positives"] and curve[-1]["false_positives"]]
     elif target["type"] == "quantity":
-        features = [part["name"] for part in data.parts if part["part"] == "feature"]
-        table = _table(extension, source)
-        data.predictions = _sample_predictions(extension, model, table, target["name"], features)
+        data.predictions = _sample_predictions(extension, model, source, target["name"])
 
 
 def _commonest_answers(confusion: list[Row]) -> list[str | None]:
@@ -111,18 +109,10 @@ def _table(extension: Extension, name: str) -> Table:
     return Table(row["nspname"], row["relname"])
 
 
-def _sample_predictions(extension: Extension, model: str, source: Table, target: str, features: list[str]) -> list[Row]:
-    """Chosen by hash, so that the same rows give the same picture."""
-    statement = SQL("""SELECT {target}::float8 AS actual, {prediction}::float8 AS predicted FROM (
-        SELECT {columns} FROM {source} WHERE {target} IS NOT NULL
-        ORDER BY hashtext(ROW({columns})::text), ROW({columns})::text LIMIT {rows}
-    ) pgkeras_row""")
+def _sample_predictions(extension: Extension, model: str, source: str, target: str) -> list[Row]:
+    """The target stands in for the id. A hash picks the sample, so that the same rows give the same picture."""
+    statement = SQL("""SELECT id::float8 AS actual, prediction::float8 AS predicted FROM {} WHERE id IS NOT NULL
+        ORDER BY hashtext(id || ' ' || prediction), id, prediction LIMIT {}""")
     return extension.rows(
-        statement.format(
-            target=Identifier(target),
-            prediction=extension.call("madlib_predict", model, SQL("pgkeras_row")),
-            columns=SQL(", ").join(map(Identifier, [*features, target])),
-            source=Identifier(source.schema, source.name),
-            rows=Literal(RESIDUAL_ROWS),
-        )
+        statement.format(extension.call("madlib_score", model, source, target), Literal(RESIDUAL_ROWS))
     )

@@ -10,6 +10,7 @@ from functools import partial
 
 from pgkeras.db.catalog import Column
 from pgkeras.db.hashing import hash_sql, slice_sql
+from pgkeras.db.intervals import interval_sql
 from pgkeras.db.names import Relation, Table
 from pgkeras.db.scratch import scratch_copy, scratch_name, scratch_view
 from pgkeras.db.session import Session
@@ -33,15 +34,20 @@ class Folds:
     """The name of the column that has each row's fold, from 1."""
     goes_forward: bool
     """If so, a fold trains only on those before it, and there is a fold 0 that is never scored."""
+    by: Column | None = None
 
     @contextmanager
-    def split(self, number: int) -> Iterator[tuple[Relation, Relation]]:
-        """Views of the rows to train on, and of those to score."""
+    def split(self, number: int, horizon: str | None = None) -> Iterator[tuple[Relation, Relation]]:
+        """Views of the rows to train on, and of those to score. No training row's `horizon` reaches the latter."""
         rows, others = f"SELECT {self.select_list} FROM {self.table.sql}", "<" if self.goes_forward else "<>"
         view = partial(scratch_view, self.session)
         trained_on, held_out = (
             f"{rows} WHERE {self.fold} OPERATOR(pg_catalog.{sign}) {number}" for sign in (others, "=")
         )
+        if horizon and self.by and self.goes_forward and self.by.value_sql == self.by.sql:
+            end = f"{self.by.sql} OPERATOR(pg_catalog.+) {interval_sql(horizon)}"
+            start = f"SELECT pg_catalog.min({self.by.sql}) FROM ({held_out}) scored"
+            trained_on += f" AND (({end}) OPERATOR(pg_catalog.<=) ({start})) IS NOT FALSE"
         with view(trained_on) as training, view(held_out) as scored:
             yield training, scored
 
@@ -90,4 +96,4 @@ def dealt_folds(
             what = "rows" if by is None else f'different values of "{by.name}"'
             message = f"{source.relation} has too few {what} for {dealer.count} folds"
             raise PgKerasError(DATA_EXCEPTION, message, hint="Ask for fewer folds.")
-        yield Folds(session, table, select_list, name, goes_forward)
+        yield Folds(session, table, select_list, name, goes_forward, by)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pgkeras.db import hashing
 from pgkeras.db.catalog import Column
+from pgkeras.db.intervals import interval_sql
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import caseless_sql, label_sql, number_sql
 from pgkeras.engine.profile.source import Source
@@ -26,6 +27,23 @@ def held_out_sql(session: Session, source: Source, column: Column, share: float,
         message = f'validation_by needs at least two different values, and "{column.name}" has fewer'
         raise PgKerasError(DATA_EXCEPTION, message)
     return f"coalesce({key} >= {moment_sql(first) if is_time else first}, false)"
+
+
+def gap_sql(session: Session, source: Source, column: Column, held_out: str, horizon: str | None) -> str:
+    """Return a condition for the rows whose outcome is not known yet when the held-out period begins.
+
+    An unknown horizon is taken to be as long as that period, but to leave at least half of the earlier time.
+    """
+    moment = number_sql(column)
+    (span,) = session.rows(
+        f"""SELECT min({moment}) AS first, min(CASE WHEN {held_out} THEN {moment} END) AS split, max({moment}) AS last
+            {source.labelled}"""
+    )
+    if horizon is None:
+        length = min(span["last"] - span["split"], (span["split"] - span["first"]) / 2)
+        return f"coalesce({moment} > {moment_sql(span['split'] - length)}, false)"
+    end = f"date_part('epoch', {column.value_sql} + {interval_sql(horizon)})"
+    return f"coalesce({end} > {moment_sql(span['split'])}, false)"
 
 
 def group_key_sql(session: Session, column: Column, seed: int) -> str:

@@ -20,6 +20,8 @@ from pgkeras.spec.encoding import Encoding
 TRAINING, VALIDATION = 0, 1
 SAMPLE = 2
 """Copies of some buffers of both splits, for the model's profile."""
+GAP = 3
+"""These rows wait for the last run, since their outcomes reach into the validation period."""
 
 _BUFFER_BYTES = 4 * 1024**2
 _COLUMNS = {"site_key": "int", "split": "int", "shard": "int", "n": "int", "row_count": "int", "buffer": "bytea"}
@@ -62,7 +64,8 @@ class Packed:
     def train_on_validation_rows(self) -> None:
         last = self.session.value(f"SELECT max(n) FROM {self.table.sql}")
         self.session.run(
-            f"UPDATE {self.table.sql} SET split = {TRAINING}, n = n + {last + 1} WHERE split = {VALIDATION}"
+            f"UPDATE {self.table.sql} SET split = {TRAINING}, n = n + split * {last + 1} "
+            f"WHERE split IN ({VALIDATION}, {GAP})"
         )
         self._count()
 

@@ -34,6 +34,7 @@ class Census:
     distinct: int = 0
     """All the values, but for NULL."""
     nulls: int = 0
+    total: int = 0
 
 
 def start_sql(text_sql: str, characters: int = limits.MAX_TEXT_CHARACTERS + 1) -> str:
@@ -64,10 +65,11 @@ def take_census(session: Session, source: Source, requests: Mapping[str, CensusR
     start = f"left(value, {limits.MAX_LABEL_CHARACTERS + 1})"
     order = f"total DESC, convert_to({start}, 'UTF8')"
     rows = session.rows(
-        f"""SELECT place, {start} AS value, total, different, nulls FROM (
+        f"""SELECT place, {start} AS value, total, different, nulls, everything FROM (
                 SELECT *,
                        row_number() OVER (PARTITION BY place ORDER BY {order}) AS rank,
                        count(value) OVER (PARTITION BY place) AS different,
+                       sum(total) OVER (PARTITION BY place)::int8 AS everything,
                        max(CASE WHEN value IS NULL THEN total ELSE 0 END) OVER (PARTITION BY place) AS nulls
                 FROM (
                     SELECT place, value, count(*) AS total FROM (
@@ -83,5 +85,5 @@ def take_census(session: Session, source: Source, requests: Mapping[str, CensusR
     for row in rows:
         census = results[row["place"] - 1]
         census.counts[row["value"]] = row["total"]
-        census.distinct, census.nulls = row["different"], row["nulls"]
+        census.distinct, census.nulls, census.total = row["different"], row["nulls"], row["everything"]
     return dict(zip(requests, results))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pgkeras import errors
-from pgkeras.db import catalog, names, ownership, tables
+from pgkeras.db import catalog, keys, names, ownership, tables
 from pgkeras.db.dialect import dialect, write
 from pgkeras.db.names import Destination, Relation, Table, identifier, shown
 from pgkeras.db.ownership import Purpose
@@ -19,12 +19,6 @@ _OBSTACLE_HINT = (
     "Pass the arguments of the call that made the table, or alter it to match. "
     "Keep columns of your own in a view or in another table."
 )
-_READ_THROUGH = """
-SELECT refobjid::bigint AS oid FROM pg_rewrite r JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid
-JOIN pg_class c ON c.oid = ev_class AND relkind = 'v'
-WHERE ev_class = ANY($1::oid[]) AND refclassid = 'pg_class'::regclass
-UNION SELECT inhrelid::bigint FROM pg_inherits WHERE inhparent = ANY($1::oid[])
-"""
 
 
 @contextmanager
@@ -59,8 +53,8 @@ def _require_compatible(
     if obstacle := _obstacle(session, table, purpose, columns):
         hint = _OBSTACLE_HINT if ownership.is_ours(session, table, purpose) else "Choose another name."
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, f"cannot replace the rows of {table}", obstacle, hint)
-    emptied = _tables_behind(session, table) if table.kind == "p" else {table.oid}
-    if emptied & _tables_behind(session, source):
+    emptied = keys.tables_behind(session, table) if table.kind == "p" else {table.oid}
+    if emptied & keys.tables_behind(session, source):
         message = f"cannot replace the rows of {table}, because the source {source} reads them"
         raise PgKerasError(errors.INVALID_PARAMETER, message, hint="Choose another name.")
 
@@ -97,13 +91,3 @@ def _require_arrival(session: Session, table: Relation, new_rows: Relation) -> N
         return
     if session.value(f"SELECT (SELECT count(*) FROM ONLY {table.sql}) < (SELECT count(*) FROM {new_rows.sql})"):
         raise tables.cannot_replace(table, "It passes new rows on to its child tables, where the old ones would stay.")
-
-
-def _tables_behind(session: Session, source: Relation) -> set[int]:
-    """The source, and all that it reads through views and inheritance."""
-    found: set[int] = set()
-    newest = {source.oid}
-    while newest:
-        found |= newest
-        newest = {row["oid"] for row in session.rows(_READ_THROUGH, [str(oid) for oid in newest])} - found
-    return found

@@ -35,6 +35,7 @@ def as_nulls(session: Session, model: str | None, row_type: int) -> str | None:
     if unused:
         encoding = cache.served(session, names.existing(session, model, "model")).model.encoding
         unused -= {*encoding.columns_of(encoding.features), *(feature.name for feature in encoding.features)}
+        unused -= {*(encoding.related.source_columns if encoding.related else ())}
     if unused:
         return json.dumps(dict.fromkeys(unused), ensure_ascii=False)
     if len(_with_none) >= _MAX_REMEMBERED:

@@ -6,15 +6,8 @@ from collections import Counter
 
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
+from pgkeras.db.zones import session_zone
 
-_ZONES_OF_ABBREVIATIONS = {
-    "CET": "Europe/Brussels",
-    "EET": "Europe/Athens",
-    "MET": "Europe/Brussels",
-    "WET": "Europe/Lisbon",
-    **dict.fromkeys(["Etc/UTC", "GMT", "Etc/GMT"], "UTC"),
-}
-"""As a TimeZone, the first four have summer time. After AT TIME ZONE they do not."""
 _FAMILIAR_ZONES = (
     *("Europe/Berlin", "Europe/London", "Europe/Athens", "Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
     *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles", "America/Halifax"),
@@ -24,11 +17,6 @@ _OPENINGS = 400
 _QUARTERS_IN_DAY = 96
 _LEAST_SHARE = 0.6
 _NEARLY_ALL = 0.97
-
-
-def session_zone(session: Session) -> str:
-    zone: str = session.value("SELECT current_setting('TimeZone')")
-    return _ZONES_OF_ABBREVIATIONS.get(zone, zone)
 
 
 def hours_sql(time_sql: str) -> str:

@@ -50,6 +50,9 @@ class Options:
     trials: int | None = None
     search: str | None = None
     weights: str | None = None
+    related: str | None = None
+    as_of: str | None = None
+    horizon: str | None = None
 
     def __post_init__(self) -> None:
         self._check_counts()

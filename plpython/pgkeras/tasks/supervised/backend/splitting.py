@@ -9,8 +9,8 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.streaming import stream, waves
-from pgkeras.engine.packing.holdout import held_out_sql
-from pgkeras.engine.packing.pack import TRAINING, VALIDATION, Packed
+from pgkeras.engine.packing.holdout import gap_sql, held_out_sql
+from pgkeras.engine.packing.pack import GAP, TRAINING, VALIDATION, Packed, hashed
 from pgkeras.engine.packing.rows import field_sqls, joined_fields, record_sql, target_column
 from pgkeras.engine.packing.strata import StratifiedSplit
 from pgkeras.engine.profile.source import Source
@@ -18,6 +18,7 @@ from pgkeras.engine.profile.targets import count_rows, plural
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.grouping import BeginGrouping, Grouped, Key
+from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.plan import Plan
 
 _SAMPLE_ROWS = 10_000
@@ -25,7 +26,9 @@ _MANY_GROUPS = 100
 _FEWEST_GROUPS = 20
 
 
-def pack_source(cluster: Cluster, packed: Packed, plan: Plan, source: Source, by: Column | None) -> bool:
+def pack_source(
+    cluster: Cluster, packed: Packed, plan: Plan, source: Source, by: Column | None, options: Options
+) -> bool:
     """Pack the rows, and return whether whole groups or periods were held out. validation_by names the column `by`."""
     session, encoding, rows, share = packed.session, plan.design.encoding, plan.design.rows, plan.validation_share
     record = record_sql(session, encoding, source.steady, with_targets=True)
@@ -34,7 +37,12 @@ def pack_source(cluster: Cluster, packed: Packed, plan: Plan, source: Source, by
     if by and share:
         held_out = held_out_sql(session, source, by, share, plan.seed)
         held = int(session.value(f"SELECT count(*) {source.labelled} AND {held_out}"))
-        packed.add_records(f"{records} AND NOT {held_out}", rows - held, plan.buffer_rows, plan.seed, 0)
+        earlier = f"NOT {held_out}"
+        if by.kind == "time" and (options.horizon or options.as_of == by.name):
+            gap = gap_sql(session, source, by, held_out, options.horizon)
+            _pack_gap(packed, plan, f"{records} AND {earlier} AND {gap}", rows - held, options.horizon)
+            earlier += f" AND NOT {gap}"
+        packed.add_records(f"{records} AND {earlier}", rows - held - packed.total(GAP), plan.buffer_rows, plan.seed, 0)
         packed.add_records(f"{records} AND {held_out}", held, plan.buffer_rows, plan.seed, 1)
         which = "the latest" if by.kind == "time" else "whole groups"
         session.notice(f'held out {plural(held, "row")}, {which} by "{by.name}"')
@@ -55,6 +63,21 @@ def pack_validation_table(packed: Packed, plan: Plan, table: Relation) -> None:
     rows = count_rows(packed.session, table, table, target)
     records = f"SELECT {record} AS record FROM {table.sql} WHERE {target.value_sql} IS NOT NULL"
     packed.add_records(records, rows, plan.buffer_rows, plan.seed, 1)
+
+
+def _pack_gap(packed: Packed, plan: Plan, records: str, earlier_rows: int, horizon: str | None) -> None:
+    session = packed.session
+    rows = int(session.value(f"SELECT count(*) FROM ({records}) gap"))
+    if rows == earlier_rows:
+        hint = "Add earlier dates. Or pass validation_split := 0 and a number of epochs, to train without validation."
+        message = "every earlier row's horizon reaches into the validation period, so no rows are left to train on"
+        raise PgKerasError(DATA_EXCEPTION, message, hint=hint)
+    if rows:
+        packed.add_hashed(
+            f"SELECT *, {GAP} AS split FROM ({hashed(session, records, plan.seed)}) gap", rows, plan.buffer_rows
+        )
+        reason = f"horizon of {horizon} reaches" if horizon else "horizon, which was not given, may reach"
+        session.notice(f"set aside {plural(rows, 'row')} whose {reason} into the validation period")
 
 
 def _pack_at_random(cluster: Cluster, packed: Packed, plan: Plan, source: Source, record: str) -> bool:

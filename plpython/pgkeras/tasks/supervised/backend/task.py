@@ -45,7 +45,7 @@ class SupervisedTask(Task):
 
 
 def scores_on(session: Session, model: StoredModel, source: str | None) -> Scores:
-    relation = open_source(session, source)
+    relation = open_source(session, source, model.encoding.related)
     with scorer(session, model) as applied:
         scores = applied.evaluate(relation)
     note_unseen_categories(session, model.encoding, model.encoding.parts, relation)

@@ -10,7 +10,7 @@ from functools import cached_property
 from pgkeras.columns.backend.kinds import TargetProfile, target_kind_of
 from pgkeras.columns.spec import REGRESSION
 from pgkeras.db import catalog, history, store
-from pgkeras.db.catalog import Column
+from pgkeras.db.catalog import Column, Subquery
 from pgkeras.db.models import Model, StoredModel, Training
 from pgkeras.db.names import Destination, Relation
 from pgkeras.db.session import Row, Session
@@ -27,6 +27,7 @@ from pgkeras.engine.fitting.trainer import Fitted, Snapshot, Trainer
 from pgkeras.engine.packing.pack import TRAINING, VALIDATION, Packed
 from pgkeras.engine.packing.rows import record_bytes
 from pgkeras.engine.profile.source import Source, steady_source
+from pgkeras.sources import holding
 from pgkeras.sources.source import open_source
 from pgkeras.spec.calls import plain_name
 from pgkeras.spec.encoding import Encoding
@@ -38,6 +39,7 @@ from pgkeras.tasks.supervised.backend.design import new_design, target_profile, 
 from pgkeras.tasks.supervised.backend.fit_warnings import warn_about_fit
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.plan import make_plan
+from pgkeras.tasks.supervised.backend.related import fitting
 from pgkeras.tasks.supervised.backend.screening import screened
 from pgkeras.tasks.supervised.backend.selection import Selection, select_columns
 
@@ -54,9 +56,11 @@ class SupervisedTrainer(Trainer):
     """The task's stopping rule, if it does not follow the number of rows."""
 
     def __init__(self, session: Session, options: Options, relation: Relation) -> None:
-        self.session, self.options, self.relation = session, options, relation
+        self._given, plain = options, fitting.prepared(session, options, relation)
+        self.session, self.options, self.relation, self._related = session, plain.options, plain.rows, plain.related
         self.use_gpus = bool(options.use_gpus)
-        self._validation = None if options.validation_table is None else open_source(session, options.validation_table)
+        table = options.validation_table
+        self._validation = None if table is None else open_source(session, table, self._related)
         self.selection = self.select_columns()
         self._previous: StoredModel | None = None
         self._trials: list[Row] = []
@@ -77,6 +81,8 @@ class SupervisedTrainer(Trainer):
         self._cluster = cluster
         self._by = options.validation_column(catalog.columns(session, relation), relation, selection.target)
         cluster.open(likely_shard_count(session, options.shards, relation), threads=threads)  # Workers import Keras.
+        if self._related and isinstance(relation, Subquery):
+            self.relation = until_packed.enter_context(holding.in_table(session, relation))
         columns = selection.columns if previous else selection.worth_copying(relation)
         columns = [*dict.fromkeys([*columns, *filter(None, [self._by, selection.weights])])]
         source = self.steady_source(columns, until_packed)
@@ -107,7 +113,7 @@ class SupervisedTrainer(Trainer):
             self._driver.start(self._learner, plan.threads)
             if design.rows * record_bytes(design.encoding) > _SLOW_TO_PACK_BYTES:
                 self._driver.enrol(self._learner)  # A faulty network should fail before a slow packing.
-        self._held_out_groups = splitting.pack_source(self._cluster, packed, plan, self._source, self._by)
+        self._held_out_groups = splitting.pack_source(self._cluster, packed, plan, self._source, self._by, self.options)
         if self._validation:
             splitting.pack_validation_table(packed, plan, self._validation)
 
@@ -175,6 +181,7 @@ class SupervisedTrainer(Trainer):
     def _fitted(self, learner: Learner, outcome: Outcome, encoding: Encoding, found: Profiled) -> Fitted:
         previous = self._previous
         encoding = replace(encoding, targets=[target.as_stored() for target in encoding.targets])
+        encoding.related = fitting.used_by(self._related, encoding.columns_of(encoding.features))
         training = Training(learner.recipe, learner.epochs, learner.state.iterations, profile=found.profile)
         model = Model(previous.architecture_json if previous else learner.keras_json, encoding, training)
         result = {
@@ -187,7 +194,7 @@ class SupervisedTrainer(Trainer):
         }
         if self._trials:
             result["best_trial"] = min((trial["loss"], trial["trial"]) for trial in self._trials if trial["chosen"])[1]
-        given = {name: value for name, value in asdict(self.options).items() if value is not None}
+        given = {name: value for name, value in asdict(self._given).items() if value is not None}
         arguments = {**self._plan.arguments(self.options), "given": given, "tried": self._trials}
         earlier = history.stored_history(self.session, previous.table) if previous else []
         return Fitted(model, learner.state, str(self.relation), result, arguments, [*earlier, *outcome.history])

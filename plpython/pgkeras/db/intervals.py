@@ -1,0 +1,25 @@
+"""Intervals that are given as arguments."""
+
+from __future__ import annotations
+
+from pgkeras.db.names import literal
+from pgkeras.db.session import Session
+from pgkeras.errors import INVALID_PARAMETER, PgKerasError
+
+_PARTS = """
+SELECT (12 * date_part('year', span) + date_part('month', span))::int AS months, date_part('day', span)::int AS days,
+       date_part('epoch', span - date_trunc('day', span))::numeric AS seconds
+FROM (SELECT $1::interval AS span) given
+"""
+
+
+def positive_interval(session: Session, text: str, argument: str) -> str:
+    """Return the interval in a spelling that no IntervalStyle changes."""
+    (parts,) = session.rows(_PARTS, str(text))
+    if None in parts.values() or min(parts.values()) < 0 or not any(parts.values()):
+        raise PgKerasError(INVALID_PARAMETER, f"{argument} must be a positive interval, not '{text}'")
+    return " ".join(f"{count} {unit}" for unit, count in parts.items() if count)
+
+
+def interval_sql(text: str) -> str:
+    return f"{literal(text)}::interval"

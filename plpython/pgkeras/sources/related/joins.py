@@ -1,0 +1,311 @@
+"""Working out how the related tables join the source and each other, and which column is each one's time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pgkeras import errors, limits
+from pgkeras.db import catalog, keys, names
+from pgkeras.db.catalog import Column
+from pgkeras.db.keys import ForeignKey
+from pgkeras.db.names import Relation
+from pgkeras.db.session import Session
+from pgkeras.db.zones import session_zone
+from pgkeras.errors import PgKerasError
+from pgkeras.sources.related import origin
+from pgkeras.sources.related.request import Request
+from pgkeras.sources.related.times import is_overwritten
+from pgkeras.spec.related import Related, RelatedTable
+
+
+@dataclass(frozen=True)
+class Known:
+    """A table, with what the user and the catalogue say of it."""
+
+    request: Request
+    relation: Relation
+    columns: list[Column]
+    foreign_keys: list[ForeignKey]
+
+    @classmethod
+    def of(cls, session: Session, request: Request, relation: Relation) -> Known:
+        return cls(request, relation, catalog.columns(session, relation), keys.foreign_keys(session, relation))
+
+    def pick(self, name: str) -> Column:
+        return catalog.pick(self.columns, name, self.relation)
+
+    def has(self, wanted: Sequence[str]) -> bool:
+        present = {column.name for column in self.columns}
+        return all(name in present or (names.split_name(name) or (None, ""))[1] in present for name in wanted)
+
+    @property
+    def primary_key(self) -> set[str]:
+        return {column.name for column in self.columns if column.in_primary_key}
+
+    @property
+    def offered(self) -> list[Column]:
+        """The columns that the caller can read, and has not excluded."""
+        excluded = [self.pick(name) for name in self.request.exclude]
+        return [column for column in self.columns if column.readable and column not in excluded]
+
+    @property
+    def dates(self) -> list[Column]:
+        return [column for column in self.offered if column.kind == "time"]
+
+
+class _Link(NamedTuple):
+    parent: int | None
+    keys: tuple[str, ...]
+    parent_keys: tuple[str, ...]
+    is_referenced: bool = False
+    """Whether the parent's rows refer to this table's, which therefore existed before them."""
+
+
+class Joins:
+    """The tables form a tree under the source. A lookup stands under every table of events that refers to it."""
+
+    def __init__(
+        self, session: Session, source: Relation, requests: Sequence[Request], events: Request | None = None
+    ) -> None:
+        """The table `events` counts as one of events even if it has one row for each key."""
+        self._session, self._events = session, events
+        self._source = Known.of(session, Request("", ""), source)
+        made_from = origin.origin_of(session, source)
+        entities = made_from and names.find(session, origin.entities_of(made_from))
+        self._entities = {source.oid, *([entities.oid] if entities else [])}
+        self._listed = [
+            Known.of(session, each, names.existing(session, each.table, "related table")) for each in requests
+        ]
+        self.tables: list[RelatedTable] = []
+        self.known: list[Known] = []
+        """This has an item for each of `tables`."""
+
+    def described(self, as_of: str | None) -> Related:
+        """Return the description, still without summaries."""
+        self._related = Related(self.tables, [], as_of, session_zone(self._session))
+        self._join_listed_tables()
+        self._repeat_lookups()
+        if len(self.tables) > limits.MAX_RELATED_TABLES:
+            message = f"{len(self.tables)} joins are above the limit of {limits.MAX_RELATED_TABLES}"
+            raise PgKerasError(errors.LIMIT_EXCEEDED, message)
+        for place, table in enumerate(self.tables):
+            if not (table.is_lookup or self._related.timed_tables(place) or self._is_static(place)):
+                raise self._timeless(place)
+        return self._related
+
+    def _join_listed_tables(self) -> None:
+        """Join the nearest tables first. One with no date waits for a table of events that can lend it a time."""
+        waiting = list(self._listed)
+        while waiting:
+            linked = [(table, links) for table in waiting if (links := self._links(table))]
+            if not linked:
+                raise self._unjoined(waiting[0])
+            table, links = next((each for each in linked if each[0].dates or each[0].request.static), linked[0])
+            if len(links) > 1:
+                raise self._ambiguous_keys(table, links)
+            self._add(table, links[0])
+            waiting.remove(table)
+
+    def _repeat_lookups(self) -> None:
+        for place, table in enumerate(list(self.tables)):
+            known = self.known[place]
+            if not table.is_lookup or self._related.events_of(place) is None or known.request.via:
+                continue
+            for other in range(len(self.tables)):
+                if other != table.parent and not self.tables[other].is_lookup:
+                    links = [each for each in self._links_to(known, other) if each.keys == tuple(table.keys)]
+                    if len(links) == 1:
+                        self._add(known, links[0])
+
+    def _links(self, table: Known) -> list[_Link]:
+        """Return the joins to the nearest parent that has any."""
+        parents: list[int | None] = [None, *range(len(self.tables))]
+        if via := table.request.via:
+            if not any(via in (each.request.given, each.request.label) for each in self._listed if each != table):
+                message = f'"via" of {table.relation} names "{errors.excerpt(via)}", which is not another related table'
+                raise PgKerasError(errors.INVALID_PARAMETER, message)
+            parents = [
+                place for place, each in enumerate(self.known) if via in (each.request.given, each.request.label)
+            ]
+        found = [links for parent in parents if (links := self._links_to(table, parent))]
+        lenders = [each for each in found if self._is_timed(each[0].parent) and not each[0].is_referenced]
+        borrows_time = not (table.dates or table.request.static or table.request.on)
+        return next(iter((borrows_time and lenders) or found), [])
+
+    def _links_to(self, table: Known, place: int | None) -> list[_Link]:
+        parent = self._parent(place)
+        declared = list(dict.fromkeys(self._declared_links(table, place)))
+        if on := table.request.on:
+            if not parent.has([*on.values()]):
+                return []
+            own, others = (
+                tuple(table.pick(each).name for each in on),
+                tuple(parent.pick(each).name for each in on.values()),
+            )
+            return [_Link(place, own, others, _Link(place, own, others, True) in declared)]
+        return declared or (self._links_by_name(table) if place is None else [])
+
+    def _declared_links(self, table: Known, place: int | None) -> Iterator[_Link]:
+        parent = self._parent(place)
+        for key in table.foreign_keys:
+            if key.target == parent.relation.oid and table.relation.oid != key.target:
+                yield _Link(place, key.columns, key.target_columns)
+        for key in parent.foreign_keys:
+            if key.target == table.relation.oid:
+                yield _Link(place, key.target_columns, key.columns, is_referenced=True)
+            elif place is None:  # The source and the table refer to the same entities.
+                yield from (_Link(None, own.columns, key.columns) for own in table.foreign_keys if own[1:] == key[1:])
+
+    def _links_by_name(self, table: Known) -> list[_Link]:
+        """A source such as a view has no foreign keys, so its columns are matched by the names of the table's keys."""
+        source, own_key = self._source, tuple(sorted(table.primary_key))
+        if table.relation.oid in self._entities and table.relation != source.relation and source.has(own_key):
+            return [_Link(None, own_key, own_key, is_referenced=True)] if own_key else []
+        links = [
+            _Link(None, key.columns, key.target_columns)
+            for key in table.foreign_keys
+            if key.target in self._entities and source.has(key.target_columns)
+        ]
+        if links:
+            return links
+        for key in table.foreign_keys:
+            if key.target not in {each.relation.oid for each in self.known if not self._is_lookup(each)}:
+                shared = self._shared_names(key.columns, key.target_columns)
+                links += [_Link(None, key.columns, shared)] if shared else []
+        if links or not own_key:
+            return links
+        referring = [key for each in self._listed for key in each.foreign_keys if key.target == table.relation.oid]
+        for key in referring or [ForeignKey((), 0, own_key)]:
+            shared = self._shared_names(key.columns, key.target_columns)
+            links += [_Link(None, key.target_columns, shared, is_referenced=True)] if shared else []
+        return list(dict.fromkeys(links))[:1]
+
+    def _shared_names(self, referring: tuple[str, ...], referred: tuple[str, ...]) -> tuple[str, ...] | None:
+        """Return the source's columns that are named like either side of a foreign key. Any table may have an id."""
+        for columns in referring, referred:
+            if columns and self._source.has(columns) and [each.lower() for each in columns] != ["id"]:
+                return tuple(self._source.pick(each).name for each in columns)
+        return None
+
+    def _add(self, table: Known, link: _Link) -> None:
+        parent, request = self._parent(link.parent), table.request
+        is_under_events = link.parent is not None and self._related.events_of(link.parent) is not None
+        is_lookup = request != self._events and (link.is_referenced or self._has_one_row_each(table, link))
+        if is_under_events and not link.is_referenced:
+            # A row that belongs to one event may have come after it, so it is an event too.
+            belongs_to_one = keys.are_unique(self._session, parent.relation, link.parent_keys)
+            is_lookup = is_lookup and not belongs_to_one
+            if not is_lookup and not (belongs_to_one and not self._is_lookup(parent)):
+                raise self._many_to_many(table, parent, link)
+        if request.time is not None:
+            time: str | None = require_time(table.pick(request.time), table.relation).name
+        elif request.static or (is_lookup and (link.is_referenced or is_under_events)):
+            time = None
+        else:
+            time = self._only_time(table, is_lookup)
+        schema = "pg_temp" if table.relation.schema.startswith("pg_temp_") else table.relation.schema
+        self.known.append(table)
+        self.tables.append(
+            RelatedTable(
+                request.label,
+                schema,
+                table.relation.name,
+                link.parent,
+                [*link.keys],
+                [*link.parent_keys],
+                is_lookup,
+                time,
+            )
+        )
+
+    def _has_one_row_each(self, table: Known, link: _Link) -> bool:
+        """The rows decide only where no constraint speaks of the keys, as in a view."""
+        if table.primary_key or any({*key.columns} == {*link.keys} for key in table.foreign_keys):
+            return keys.are_declared_unique(self._session, table.relation, link.keys)
+        return keys.are_unique(self._session, table.relation, link.keys)
+
+    def _only_time(self, table: Known, is_lookup: bool) -> str | None:
+        dates = table.dates
+        if is_lookup:  # Such a table often has a date for a later event, such as cancelled_at.
+            dates = [each for each in dates if not is_overwritten(each) and is_complete(self._session, table, each)]
+        if len(dates) > 1:
+            listed = ", ".join(names.shown(each.name) for each in dates)
+            hint = f"Name the one that tells when a row came to be: {table.request.long_form(time=dates[0].name)}."
+            if is_lookup:
+                hint += f" If every row has always been there: {table.request.long_form(static=True)}."
+            message = f"the related table {table.relation} has several date columns"
+            raise PgKerasError(errors.INVALID_PARAMETER, message, f"They are: {listed}.", hint)
+        return dates[0].name if dates else None
+
+    def _parent(self, place: int | None) -> Known:
+        return self._source if place is None else self.known[place]
+
+    def _is_lookup(self, table: Known) -> bool:
+        return self.tables[self.known.index(table)].is_lookup
+
+    def _is_timed(self, place: int | None) -> bool:
+        return place is not None and not self.tables[place].is_lookup and bool(self._related.timed_tables(place))
+
+    def _is_static(self, place: int) -> bool:
+        return self.known[place].request.static
+
+    def _unjoined(self, table: Known) -> PgKerasError:
+        request, source = table.request, self._source
+        if request.on:
+            parents = [each for each in self.known if request.via in (each.request.given, each.request.label)]
+            for name in request.on.values():
+                next(iter(parents), source).pick(name)
+        shared = [each.name for each in table.columns if source.has([each.name]) and each.kind != "time"]
+        on = shared[0] if shared else {"its_column": "source_column"}
+        time = request.time or (table.dates[0].name if table.dates else None)
+        return PgKerasError(
+            errors.INVALID_PARAMETER,
+            f"no foreign key joins the related table {table.relation} to {source.relation}",
+            "Views have no foreign keys, and nor do most tables on Greenplum.",
+            f"Name the key: {request.long_form(on=on, time=time)}.",
+        )
+
+    def _ambiguous_keys(self, table: Known, links: Sequence[_Link]) -> PgKerasError:
+        pairs = [dict(zip(link.keys, link.parent_keys)) for link in links]
+        listed = "; ".join(", ".join(f"{own} = {other}" for own, other in each.items()) for each in pairs)
+        return PgKerasError(
+            errors.INVALID_PARAMETER,
+            f"several keys join the related table {table.relation} to {self._parent(links[0].parent).relation}",
+            f"They are: {listed}.",
+            f"Choose one: {table.request.long_form(on=pairs[0])}.",
+        )
+
+    def _many_to_many(self, table: Known, parent: Known, link: _Link) -> PgKerasError:
+        return PgKerasError(
+            errors.INVALID_PARAMETER,
+            f"the related table {table.relation} cannot be joined to {parent.relation}",
+            f"By {', '.join(link.keys)}, each of its rows would count for several events.",
+            "Summarise it in a view that has one row for each key, or join it to the source.",
+        )
+
+    def _timeless(self, place: int) -> PgKerasError:
+        table = self.known[place]
+        hint = f"If its rows never change, say so: {table.request.long_form(static=True)}."
+        for other, lookup in enumerate(self.known):
+            if other != place and self._related.events_of(other) == place and lookup.dates:
+                lent = lookup.request.long_form(time=lookup.dates[0].name)
+                hint = f"To date its rows by those of {lookup.relation}, write {lent}. {hint}"
+        return PgKerasError(
+            errors.INVALID_PARAMETER,
+            f"the related table {table.relation} has several rows for a key, and no date column",
+            "Without a time, a row of the source would see events that came after it.",
+            hint,
+        )
+
+
+def is_complete(session: Session, table: Known, column: Column) -> bool:
+    return not session.rows(f"SELECT 1 FROM {table.relation.sql} WHERE {column.sql} IS NULL LIMIT 1")
+
+
+def require_time(column: Column, relation: Relation) -> Column:
+    if column.kind != "time":
+        message = f'column "{column.name}" of {relation} has type {column.type_sql}, and must be a date or a timestamp'
+        raise PgKerasError(errors.DATATYPE_MISMATCH, message, hint="Cast it in a view.")
+    return column

@@ -1,0 +1,1 @@
+"""Choosing what a fit learns from related tables. sources/related/ computes it."""

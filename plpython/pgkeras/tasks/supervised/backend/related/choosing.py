@@ -1,0 +1,184 @@
+"""Choosing the summaries and their windows by rule. No rule looks at the target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from pgkeras.columns.backend.kinds import is_named_like_a_key
+from pgkeras.db import catalog
+from pgkeras.db.catalog import Column
+from pgkeras.engine.profile.survey import Census
+from pgkeras.sources.related.joins import Known
+from pgkeras.sources.related.tables import is_number
+from pgkeras.sources.related.times import DAY, is_overwritten
+from pgkeras.spec.related import Function, Related, Summary
+from pgkeras.tasks.supervised.backend.related.survey import Survey
+
+Ranked = tuple[int, Summary]
+"""A summary with its rank. If there are too many summaries, those of the lowest ranks are kept."""
+
+_WINDOWS = (3600, 6 * 3600, *(days * DAY for days in (1, 7, 30, 90, 365, 1095)))
+_MOST_WINDOWS = 4
+_LEAST_FILLED_SHARE = 0.05
+"""A window is too short unless this share of the examples with any event have one in it."""
+_LEAST_OLDER_SHARE = 0.1
+"""A window is too long unless this share of them have an event before it."""
+_COMMON_SHARE = 0.1
+_RARE_SHARE = 0.01
+_LEAST_ROWS_FOR_VALUE = 5
+_MOST_SECOND_DATES = 3
+_MOST_FUTURE_SHARE = 0.05
+
+
+class Chooser:
+    def __init__(self, survey: Survey, related: Related, known: Sequence[Known], target: str | None) -> None:
+        self._survey, self._related, self._known, self._target = survey, related, known, target
+        self.overwritten: list[str] = []
+        """This lists the date columns that were left out, since their old values are lost."""
+
+    def summaries(self, most: int) -> list[Summary]:
+        """Return at most `most` summaries, still without names. Within a rank the tables take turns."""
+        ordered = []
+        for place in range(len(self._related.tables)):
+            events = self._related.events_of(place)
+            if events in (None, place):
+                ranked = sorted(
+                    self._of_lookup(place) if events is None else self._of_events(place), key=lambda r: r[0]
+                )
+                ranks = [rank for rank, _ in ranked]
+                ordered += [((rank, n - ranks.index(rank), place), each) for n, (rank, each) in enumerate(ranked)]
+        kept = sorted(ordered, key=lambda pair: pair[0])[:most]
+        return sorted(
+            (summary for _, summary in kept), key=lambda each: (each.table, each.column_table, each.column or "")
+        )
+
+    def _of_lookup(self, place: int) -> Iterator[Ranked]:
+        table, known = self._related.tables[place], self._known[place]
+        if table.time or not known.primary_key or any({*key.columns} == {*table.keys} for key in known.foreign_keys):
+            yield 0, Summary("", place, "count")
+        columns = [each for each in self._own_columns(place) if each.name != self._target]
+        yield from ((0, Summary("", place, "value", each.name, place)) for each in columns if each.kind != "time")
+        yield from ((0, each) for each in self._ages(place, self._lasting_dates(place, columns)))
+
+    def _ages(self, place: int, dates: Sequence[Column]) -> Iterator[Summary]:
+        """A date that most rows have, but that often lies after as_of, would tell the future by being hidden."""
+        ages = [Summary("", place, "age", each.name, place) for each in dates]
+        values = self._survey.values([*ages, *(replace(each, function="value") for each in ages)])
+        for age, passed, stored in zip(ages, values, values[len(ages) :]):
+            present = len(stored) - stored.count(None)
+            if present > len(stored) / 2 and passed.count(None) - stored.count(None) > _MOST_FUTURE_SHARE * present:
+                self.overwritten.append(f"{self._related.tables[place].label}.{age.column}")
+            else:
+                yield age
+
+    def _of_events(self, place: int) -> Iterator[Ranked]:
+        related = self._related
+        yield 0, Summary("", place, "count")
+        windows: list[int] = []
+        if related.timed_tables(place):
+            functions: list[Function] = ["since_last", "since_first", "count", "times"]
+            recency, history, counts, times = self._survey.values([Summary("", place, each) for each in functions])
+            windows = _windows(recency, history)
+            # Order lines add nothing to the times of their orders.
+            has_own_times = any(related.events_of(each) == place for each in related.timed_tables(place))
+            yield from ((0, Summary("", place, "count", seconds=seconds)) for seconds in windows)
+            if has_own_times:
+                yield from ((0, Summary("", place, each)) for each in ("since_last", "since_first", "between"))
+                if sum(map(lambda count, distinct: count != distinct, counts, times)) > _RARE_SHARE * len(counts):
+                    yield from ((2, Summary("", place, "times", seconds=seconds)) for seconds in [None, *windows])
+            yield from self._of_second_dates(place, windows)
+        else:
+            has_own_times = False
+        columns = [
+            (table, column)
+            for table in range(len(related.tables))
+            if related.events_of(table) == place
+            for column in self._own_columns(table)
+            if is_number(column) or column.kind == "category" or (column.base == "uuid" and not column.is_array)
+        ]
+        for (table, column), census in zip(columns, self._survey.censuses(place, columns)):
+            about = Summary("", place, "count", column.name, table)
+            is_quantity = is_number(column) and not self._is_id(table, column)
+            if is_quantity and census.distinct > 1:
+                yield from _of_number(about, windows, has_own_times)
+            yield from _of_values(about, column, census, windows, is_quantity, has_own_times)
+
+    def _of_second_dates(self, place: int, windows: Sequence[int]) -> Iterator[Ranked]:
+        others = [each for each in self._own_columns(place) if each.name != self._related.tables[place].time]
+        for column in self._lasting_dates(place, others)[:_MOST_SECOND_DATES]:
+            about = Summary("", place, "count", second_date=column.name)
+            yield from ((1, replace(about, function=each)) for each in ("pending", "delay", "since_last"))
+            yield from ((2, replace(about, seconds=seconds)) for seconds in [None, *_middle(windows)])
+            yield from ((2, replace(about, function="delay", seconds=seconds)) for seconds in _middle(windows))
+
+    def _lasting_dates(self, place: int, columns: Sequence[Column]) -> list[Column]:
+        dates = [each for each in columns if each.kind == "time"]
+        self.overwritten += [
+            f"{self._related.tables[place].label}.{each.name}" for each in dates if is_overwritten(each)
+        ]
+        return [each for each in dates if not is_overwritten(each)]
+
+    def _own_columns(self, place: int) -> list[Column]:
+        """The keys of a join, and a primary key of one column, only name a row."""
+        known = self._known[place]
+        naming = {*self._related.tables[place].keys, *(known.primary_key if len(known.primary_key) == 1 else ())}
+        return [column for column in known.offered if column.name not in naming]
+
+    def _is_id(self, place: int, column: Column) -> bool:
+        joining = [name for table in self._related.tables if table.parent == place for name in table.parent_keys]
+        referring = [name for key in self._known[place].foreign_keys for name in key.columns]
+        return column.name in (*joining, *referring) or is_named_like_a_key(column.name)
+
+
+def _windows(recency: Sequence[float | None], history: Sequence[float | None]) -> list[int]:
+    """Return windows that are neither nearly always empty, nor nearly always the whole history."""
+    lasts, firsts = ([days * DAY for days in each if days is not None] for each in (recency, history))
+    fitting = [
+        seconds
+        for seconds in _WINDOWS
+        if sum(age <= seconds for age in lasts) > _LEAST_FILLED_SHARE * len(lasts)
+        and sum(age > seconds for age in firsts) > _LEAST_OLDER_SHARE * len(firsts)
+    ]
+    if len(fitting) <= _MOST_WINDOWS:
+        return fitting
+    return [fitting[round(number * (len(fitting) - 1) / (_MOST_WINDOWS - 1))] for number in range(_MOST_WINDOWS)]
+
+
+def _middle(windows: Sequence[int]) -> Sequence[int]:
+    return windows[len(windows) // 2 :][:1]
+
+
+def _spans(windows: Sequence[int], rank: int) -> Iterator[tuple[int, int | None]]:
+    """All time and the middle window get this rank, and the other windows the next."""
+    yield rank, None
+    yield from ((rank + (seconds not in _middle(windows)), seconds) for seconds in windows)
+
+
+def _of_number(about: Summary, windows: Sequence[int], has_last: bool) -> Iterator[Ranked]:
+    if has_last:
+        yield 1, replace(about, function="last")
+    yield from ((rank, replace(about, function="mean", seconds=seconds)) for rank, seconds in _spans(windows, 1))
+    yield from ((rank, replace(about, function="sum", seconds=seconds)) for rank, seconds in _spans(windows, 2))
+    yield from ((3, replace(about, function=each)) for each in ("min", "max"))
+
+
+def _of_values(
+    about: Summary, column: Column, census: Census, windows: Sequence[int], is_quantity: bool, has_last: bool
+) -> Iterator[Ranked]:
+    """Yield the shares of a column's common values, among which NULL counts. A whole number may be a code."""
+    total = max(1, census.total)
+    common = [value for value, rows in census.counts.items() if rows >= max(_LEAST_ROWS_FOR_VALUE, _RARE_SHARE * total)]
+    if census.distinct + bool(census.nulls) <= 2:  # The share of one value gives that of the other.
+        common = [value for value in common if value != next(iter(census.counts))]
+    if has_last and not is_quantity and census.distinct > 1 and census.distinct * _LEAST_ROWS_FOR_VALUE <= total:
+        yield 1, replace(about, function="last_label")
+    for value in common:
+        is_common = census.counts[value] >= _COMMON_SHARE * total or census.distinct <= 1 / _COMMON_SHARE
+        rank = 1 if is_common else 3
+        if is_quantity and value is not None:
+            if column.base not in catalog.INTEGER_TYPES or not is_common or census.distinct <= 2:
+                continue
+            rank = 3
+        spans = _spans(windows, rank)
+        yield from ((each, replace(about, function="share", value=value, seconds=seconds)) for each, seconds in spans)
