@@ -54,7 +54,8 @@ TWINS = {
 }  # fmt: skip
 WHOLES = {
     "place": "point(i % 13 / 4.0, -i % 7)",
-    "car": """('{"fuel": "' || (ARRAY['gas', 'oil'])[i % 2 + 1] || '", "one": 1, "list": []'
+    "car": """('{"fuel": "' || (ARRAY['gas', 'oil'])[i % 2 + 1] || '", "one": 1, "list": [], "extras": '
+        || (ARRAY['["roof, glass", "tow \\"bar\\""]', '"roof, glass"', '[{"a": 1}]', '["seats"]'])[i % 4 + 1]
         || CASE WHEN i % 5 > 0 THEN ', "engine": {"kw": ' || i % 90 || ', "size": "' || i % 30 || ',5 l"}' ELSE '' END
         || '}')::json""",
 }
@@ -63,6 +64,8 @@ PIECES = {
     "place.y": "-i % 7",
     "car.engine.kw": "CASE WHEN i % 5 > 0 THEN i % 90 END",
     "car.engine.size": "CASE WHEN i % 5 > 0 THEN i % 30 + 0.5 END",
+    "car.extras": """CASE i % 4 WHEN 0 THEN ARRAY['roof, glass', 'tow "bar"'] WHEN 1 THEN ARRAY['roof, glass']
+        WHEN 3 THEN ARRAY['seats'] END""",
     "car.fuel": "(ARRAY['gas', 'oil'])[i % 2 + 1]",
 }
 # These only look like numbers or times.

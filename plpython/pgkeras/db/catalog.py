@@ -95,9 +95,6 @@ class Subquery(Relation):
     def of(cls, query: str, columns: Iterable[Column], shown_as: str) -> Subquery:
         return cls("", shown_as, 0, "v", query=query, columns=tuple(columns))
 
-    has_names: bool = False
-    """Whether the values, or an array's elements, are strings or the labels of an enum."""
-
     @property
     def sql(self) -> str:
         return f"({self.query}) source"

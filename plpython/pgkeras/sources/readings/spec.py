@@ -169,6 +169,24 @@ class Verbatim(Format):
 
 
 @dataclass
+class Strings(Format):
+    """A JSON array of strings, or one string by itself."""
+
+    KIND: ClassVar[str] = "strings"
+
+    @property
+    def details(self) -> str:
+        return "a list of texts"
+
+    @property
+    def base(self) -> str:
+        return "text[]"
+
+    def is_read(self, value: object) -> bool:
+        return False
+
+
+@dataclass
 class Reading:
     """Where the values of a feature or a target come from, and how they are written there."""
 

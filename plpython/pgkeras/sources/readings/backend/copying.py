@@ -42,7 +42,8 @@ def read_source(
     copied = [column for each in became.values() for column in each if column.readable]
     # The new table is defined under the caller's search_path, so its definition calls no function.
     definitions = [
-        f"NULL::pg_catalog.{each.base} AS {identifier(each.name)}" if each.expression else each.sql for each in copied
+        f"NULL::pg_catalog.{each.type.name} AS {identifier(each.name)}" if each.expression else each.sql
+        for each in copied
     ]
     rows = f"SELECT {', '.join(column.sql for column in copied)} FROM {source.steady.sql}"
     became = {name: [replace(column, expression=None) for column in each] for name, each in became.items()}

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
-from pgkeras.db.session import Session
+from pgkeras.db.session import Row, Session
 
 _MOST_DEPTH = 8
 _MOST_KEYS = 200
@@ -15,12 +15,18 @@ _LEAST_ROWS = 2
 
 class Key(NamedTuple):
     path: list[str]
-    is_number: bool
-    """Whether every value at the path is a JSON number or null."""
+    holds: Literal["numbers", "lists", "texts"]
+    """A key that holds numbers has no string or boolean in any row. Lists are those that begin with a string."""
+
+
+def _held(facts: Row) -> Literal["numbers", "lists", "texts"]:
+    if facts["lists"] >= _LEAST_ROWS:
+        return "lists"
+    return "texts" if facts["worded"] else "numbers"
 
 
 def common_keys(session: Session, table: Relation, column: Column) -> list[Key]:
-    """Return the paths to numbers, strings and booleans, in their order by code point. Each depth takes one scan."""
+    """Return the paths to numbers, strings, booleans and lists, ordered by code point. Each depth takes one scan."""
     level = f"SELECT ARRAY[]::text[] AS path, {column.sql}::jsonb AS value FROM {table.sql}"
     found = []
     for _ in range(_MOST_DEPTH):
@@ -28,19 +34,22 @@ def common_keys(session: Session, table: Relation, column: Column) -> list[Key]:
             f"""SELECT * FROM (
                     SELECT path, bool_or(type = 'object') AS nests, bool_or(type IN ('string', 'boolean')) AS worded,
                            count(CASE WHEN type IN ('number', 'string', 'boolean') THEN 1 END) AS scalars,
-                           count(*) AS total
-                    FROM (SELECT path, jsonb_typeof(value) AS type FROM ({level}) members) types GROUP BY path
+                           count(CASE WHEN type = 'array' AND first = 'string' THEN 1 END) AS lists, count(*) AS total
+                    FROM (
+                        SELECT path, jsonb_typeof(value) AS type, jsonb_typeof(value -> 0) AS first
+                        FROM ({level}) members
+                    ) types GROUP BY path
                 ) paths WHERE total >= {_LEAST_ROWS}
                 ORDER BY total DESC, convert_to(array_to_string(path, chr(1)), 'UTF8') LIMIT {2 * _MOST_KEYS}"""
         )
-        found += [row for row in counted if row["scalars"] >= _LEAST_ROWS]
+        found += [row for row in counted if row["scalars"] + row["lists"] >= _LEAST_ROWS]
         if not any(row["nests"] for row in counted):
             break
         level = f"""SELECT path || (member).key AS path, (member).value FROM (
                 SELECT path, jsonb_each(value) AS member FROM ({level}) above
                 WHERE jsonb_typeof(value) = 'object' OFFSET 0
             ) below"""
-    found.sort(key=lambda row: (-row["scalars"], row["path"]))
+    found.sort(key=lambda row: (-row["scalars"] - row["lists"], row["path"]))
     if len(found) > _MOST_KEYS:
         session.notice(f'column "{column.name}" has over {_MOST_KEYS} keys; only the commonest {_MOST_KEYS} are used')
-    return sorted(Key(row["path"], not row["worded"]) for row in found[:_MOST_KEYS])
+    return sorted(Key(row["path"], _held(row)) for row in found[:_MOST_KEYS])

@@ -26,8 +26,12 @@ _EPOCH_SECONDS = (10**8, 10**10)
 
 def computed(name: str, base: str, sql: str | None, in_primary_key: bool = False) -> Column:
     """Return a column of a built-in type, whose values are those of an expression."""
-    kind = catalog.kind_of_type(base, "S" if base == "text" else "", is_array=False)
-    return Column(name, catalog.spelt_type(base), TypeName(name=base), base, kind, False, in_primary_key, True, sql)
+    element, is_array = base.removesuffix("[]"), base.endswith("[]")
+    kind = catalog.kind_of_type(element, "S" if element == "text" else "", is_array)
+    type_name = TypeName(name=f"_{element}" if is_array else element)
+    return Column(
+        name, catalog.spelt_type(base), type_name, element, kind, is_array, in_primary_key, True, sql, element == "text"
+    )
 
 
 def read_column(session: Session, reading: Reading, columns: Mapping[str, Column]) -> Column | None:
@@ -79,6 +83,8 @@ def parsed(written: Format, text: str) -> Parsed:
         return Parsed(f"strpos({text}, ',') > 0", _coordinate_sql(written, f"{text}::point"))
     if isinstance(written, spec.Epoch):
         return patterns.moment(spec.Moment(has_zone=True), text)
+    if isinstance(written, spec.Strings):
+        return patterns.strings(text)
     return Parsed("true", text)
 
 

@@ -121,7 +121,9 @@ def _drafts(
         for key in documents.common_keys(session, table, column):
             part = unused_name(".".join([name, *key.path]), taken) if key.path else name
             text = text_at_sql(f"{column.sql}::jsonb", key.path)
-            if key.is_number:
+            if key.holds == "lists":
+                yield Reading(part, name, spec.Strings(), key.path, is_lenient=True), None
+            elif key.holds == "numbers":
                 number = f"CASE WHEN {text} ~ '^-?[0-9]' THEN {text}::float8 END"
                 yield Reading(part, name, spec.Numeral(), key.path, is_lenient=True), computed(part, "float8", number)
             else:

@@ -6,7 +6,9 @@ import re
 
 from pgkeras.sources.readings.spec import PER_SECOND, EpochUnit
 
-_CODE = re.compile(r"id|key|code|zip|zipcode|postcode|plz|sku|ean|upc|isbn|ssn|phone|telephone|tel|mobile|fax|version")
+_CODE = re.compile(
+    r"(id|key|code|sku|tag)s?|zip|zipcode|postcode|plz|ean|upc|isbn|ssn|phone|telephone|tel|mobile|fax|version"
+)
 _TIME = re.compile(r"at|on|t|ts|dt|when|epoch|unix|utc|start|end|since|until|expires|.*(time|stamp|date)|.{3,}ed")
 _AMOUNT = re.compile(
     r"(amount|price|cost|cent|revenue|sale|income|budget|balance|value|total|count|size|byte|volume|view)s?"

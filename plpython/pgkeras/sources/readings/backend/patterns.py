@@ -30,6 +30,8 @@ _UNIT = "_"
 _EXPONENT = r"(?:[eE][-+]?(?:2[0-5]|[01]?[0-9])?[0-9])?"
 """No number of MOST_CHARACTERS with such an exponent is beyond a float8."""
 _TWELVE_HOURS = rf"(?:0?[1-9]|1[0-2]){MINUTES} ?[ap]m"
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_FLAT_ARRAY = rf"^\[(?:(?:{_STRING}|[-.0-9a-z]+)(?:, (?:{_STRING}|[-.0-9a-z]+))*)?\]$"
 _FIELDS = {"y": "(?:[0-9]{2}){1,2}", "m": "(?:[0-9]{1,2}|[a-z]{3,9})", "d": "[0-9]{1,2}(?:st|nd|rd|th)?"}
 _ORDERS = {"year_first": "ymd", "day_first": "dmy", "month_first": "mdy"}
 
@@ -90,6 +92,14 @@ def clock(text: str) -> Parsed:
     span = f"CASE WHEN {text} ~* 'm$' THEN {text}::time::interval ELSE {text}::interval END"
     pattern = f"^(?:(?:{DAYS} )?[-+]?[0-9]{{1,5}}{MINUTES}|{DAYS}|{_TWELVE_HOURS})$"
     return Parsed(f"{text} ~* {literal(pattern)}", seconds_sql(span))
+
+
+def strings(text: str) -> Parsed:
+    """Between its brackets, a flat JSON array is written as SQL writes one."""
+    text = f'{text} COLLATE "C"'
+    is_flat = f"""{text} ~ {literal(_FLAT_ARRAY)}"""
+    listed = f"('{{' || substr(left({text}, -1), 2) || '}}')::text[]"
+    return Parsed(f"({is_flat} OR {text} ~ '^[^[{{]')", f"CASE WHEN {is_flat} THEN {listed} ELSE ARRAY[{text}] END")
 
 
 def seconds_sql(span: str) -> str:
