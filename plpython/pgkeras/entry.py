@@ -30,6 +30,7 @@ _MODULES = {
     "hold": "api.predict",
     "predict_row": "api.predict",
     "unused_columns": "api.predict",
+    "fold_metrics": "api.metrics",
     "resume": "db.snapshots",
     "exchange": "engine.site.steps",
     "feed": "engine.site.steps",

@@ -55,10 +55,11 @@ def test_a_classifier(db):
                                 validation_split := 0.2, optimizer := 'Adam(learning_rate=0.1)',
                                 search := '{"learning_rate": [0.2]}')""")
     page = report(db, '"<i>model"', '"<i>rows"')
-    assert page.tags["svg"] == 8
+    assert page.tags["svg"] == 10
     assert {"Confusion matrix", "Importance", "training", "validation", "best epoch, 3"} <= set(page.texts)
     assert {"Trials", "ROC curve", "Precision and recall", "Calibration", "stable", "baseline 0.333"} <= set(page.texts)
-    assert [page.texts.count(label) for label in LABELS] == [5, 5, 5]  # On both axes, and in three legends.
+    assert [page.texts.count(label) for label in LABELS] == [7, 7, 7]  # On both axes, and in five legends.
+    assert {f"Effect of {FEATURE}", "Effect of <u>size"} <= set(page.texts)
     assert page.texts.count(FEATURE) == 3
     cells = db.rows("""SELECT * FROM madlib_confusion('"<i>model"', '"<i>rows"')""")
     assert {str(count) for _, _, count in cells} <= set(page.texts)
@@ -77,6 +78,16 @@ def test_a_regression_with_and_without_a_table(db, tmp_path):
     page = report(db, "sizes")
     assert {"On the training rows", "Learning curve: loss"} <= set(page.texts)
     assert not {"Residuals", "Importance"} & set(page.texts)
+
+
+def test_a_quantile_model_leads_with_its_coverage(db):
+    db.run("""SELECT madlib_fit('"<i>rows"', 'upper', '<u>size', architecture := '[]', epochs := 20,
+                                loss := 'quantile(q=0.9)', optimizer := 'Adam(learning_rate=0.1)')""")
+    covered = db.value("""SELECT avg(("<u>size" <= madlib_predict('upper', r)::float8)::int) FROM "<i>rows" r""")
+    texts = [text for text in report(db, "upper", '"<i>rows"').texts if text]
+    first = texts.index('On "<i>rows"') + 1
+    assert texts[first : first + 3] == ["coverage", f"{covered:.3f}", "asked for 0.9"]
+    assert "r2" not in texts and "Effect of label" in texts
 
 
 def test_labels_beyond_the_commonest_share_a_place():

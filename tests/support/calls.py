@@ -42,6 +42,12 @@ READERS = [
     "madlib_importance('m', 'points', 1)",
     "madlib_roc('m', 'points')",
     "madlib_drift('m', 'points')",
+    "madlib_compare('m', 'quick', 'points')",
+    "madlib_effects('m', 'points', 'x')",
+    *(
+        f"unnest(ARRAY(SELECT madlib_metrics({pair}) FROM points))"
+        for pair in ("x, x / 2", "side, colour", "side, '{\"a\": 1}'::jsonb", "x > 0, x > 0.5")
+    ),
     "madlib_cross_validate('quick', 'points', 2)",
     "madlib_history('m')",
     "madlib_trials('m')",
@@ -59,6 +65,7 @@ READERS = [
 REPLACERS = {
     f"madlib_fit('points', {{out}}, 'side', {_QUICK}, replace := true)": "model",
     "madlib_fit_series('days', {out}, 'units', horizon := 2, replace := true)": "model",
+    "madlib_refit('quick', 'points', {out}, replace := true)": "model",
     "madlib_import({out}, file_of_m(), replace := true)": "model",
     "madlib_copy('m', {out}, replace := true)": "model",
     "madlib_keep_fit(unfinished({out}), replace := true)": "model",

@@ -25,7 +25,6 @@ from pgkeras.limits import MAX_FOLDS
 from pgkeras.sources.readings.backend.expressions import read_column
 from pgkeras.sources.readings.backend.finding import find_reading
 from pgkeras.sources.source import open_source
-from pgkeras.spec import records
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.related.fitting import with_time_split
 from pgkeras.tasks.supervised.backend.selection import Selection, select_columns
@@ -73,19 +72,7 @@ def cross_validate(session: Session, model: str | None, source: str | None, fold
 
 
 def _stored_options(session: Session, model: StoredModel) -> Options:
-    given = history.stored_arguments(session, model.table).get("given")
-    if not isinstance(given, dict) or given.get("warm_start"):
-        raise PgKerasError(
-            errors.PREREQUISITE_STATE,
-            f"{model.table} needs a refit before madlib_cross_validate can use it",
-            "It was trained in several calls, which no one fit repeats."
-            if isinstance(given, dict)
-            else f"The arguments of its fit are not in {model.table.sibling('_summary')}. "
-            "Release 0.1.0, madlib_import and MADlib's functions do not store them all.",
-            "Train it again with madlib_fit and replace := true.",
-        )
-    if not given.keys() <= vars(Options()).keys():
-        raise records.damaged("Its summary has an argument that madlib_fit does not take.")
+    given = history.given_arguments(session, model.table, vars(Options()), "madlib_cross_validate")
     options = requests.apply(Options, **given)
     return replace(options, target=model.encoding.targets[0].name, task=model.encoding.targets[0].TASK)
 

@@ -50,7 +50,7 @@ def predict_table(
     def statement(predictions: str) -> str:
         return f"INSERT INTO {empty.sql} SELECT {', '.join(values)} FROM ({results.query(predictions, carried)}) scores"
 
-    filling = output_table.filling(session, table, ownership.PREDICTIONS, columns, relation)
+    filling = output_table.filling(session, table, ownership.PREDICTIONS, columns, relation, key)
     with filling as empty, _on_the_sites(session, stored, relation, key, kept) as rows:
         with predictor(session, stored, bool(use_gpus)) as applied:
             written = applied.predict(rows, key.sql, results.form, statement, [column.sql for column in kept])

@@ -13,6 +13,12 @@ def hash_sql(session: Session, bytes_sql: str) -> str:
     return f"md5({bytes_sql})" if _has_md5(session) else f"encode(substr(sha256({bytes_sql}), 1, 16), 'hex')"
 
 
+def occurrence_sql(session: Session, digest_sql: str) -> str:
+    """Hash a row's digest with its number among the rows of that digest, so that equal rows get unrelated hashes."""
+    numbered = f"decode({digest_sql}, 'hex') || int8send(row_number() OVER (PARTITION BY {digest_sql}))"
+    return f'{hash_sql(session, numbered)} COLLATE "C"'
+
+
 def slice_sql(digest_sql: str, number: int = 0) -> str:
     """An integer of 28 bits from a digest. Slices count from its end, since its start orders the rows."""
     return f"('x' || substr({digest_sql}, {26 - 7 * number}, 7))::bit(28)::int"

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pgkeras
 from pgkeras.db import catalog, companions, models, ownership, summaries, tables
 from pgkeras.db.names import Destination, Relation, find
 from pgkeras.db.session import Row, Session
-from pgkeras.spec.records import to_json
+from pgkeras.errors import PREREQUISITE_STATE, PgKerasError
+from pgkeras.spec.records import damaged, to_json
 
 SUMMARY_COLUMNS = {
     "source_table": "text",
@@ -71,3 +72,21 @@ def write_summary(
             row[name] = to_json(row[name])
     tables.make_empty(session, table.sibling("_summary"), ownership.SUMMARY, SUMMARY_COLUMNS)
     tables.insert(session, table.sibling("_summary"), SUMMARY_COLUMNS, row)
+
+
+def given_arguments(session: Session, table: Relation, known: Collection[str], function: str) -> Row:
+    """Return the arguments of the model's fit as they were passed, for `function` to repeat."""
+    given = stored_arguments(session, table).get("given")
+    if not isinstance(given, dict) or given.get("warm_start"):
+        raise PgKerasError(
+            PREREQUISITE_STATE,
+            f"{table} needs a refit before {function} can use it",
+            "It was trained in several calls, which no one fit repeats."
+            if isinstance(given, dict)
+            else f"The arguments of its fit are not in {table.sibling('_summary')}. "
+            "Earlier releases, madlib_import and MADlib's functions do not store them all.",
+            "Train it again with madlib_fit or madlib_fit_series, and replace := true.",
+        )
+    if not given.keys() <= {*known}:
+        raise damaged("Its summary has an argument that its fit does not take.")
+    return given

@@ -19,6 +19,10 @@ class Task(ABC):
         """Check the arguments of the task's SQL function, and return the steps of that fit."""
 
     @abstractmethod
+    def arguments_to_repeat(self, session: Session, model: StoredModel, function: str) -> Row:
+        """Return the arguments of `trainer` that train such a model anew, on its columns. Errors name `function`."""
+
+    @abstractmethod
     def evaluate(self, session: Session, model: StoredModel, source: str | None) -> Mapping[str, float | None]:
         """Return the metrics of madlib_evaluate."""
 

@@ -39,6 +39,7 @@ ROUTER: Router[Context] = Router(
         passes.Finish.handled_by(on_passes.finish),
         passes.TrainKept.handled_by(on_passes.train_kept),
         passes.ScoreKept.handled_by(on_passes.score_kept),
+        passes.Jackknife.handled_by(on_passes.jackknife),
         passes.Summarise.handled_by(on_passes.summarise),
         serving.BeginLoading.handled_by(on_serving.begin_loading),
         serving.LoadWeights.handled_by(on_serving.load_weights),

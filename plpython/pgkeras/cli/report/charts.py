@@ -133,6 +133,29 @@ def importance_bars(axes: Axes, features: Sequence[Row]) -> None:
 
 
 @_chart
+def effect_curves(axes: Axes, effects: Sequence[Row], is_ordered: bool) -> None:
+    """Draw a line for each label along numbers or times, and dots along categories."""
+    labels = [*dict.fromkeys(row["class"] for row in effects)]
+    shown = [row for row in effects if row["value"] is not None or not is_ordered]
+    texts = [*dict.fromkeys(row["value"] for row in shown)]
+    try:
+        places = [float(text) for text in texts] if is_ordered else None
+    except (TypeError, ValueError):  # Times, and numbers with a unit, stand at even steps.
+        places = None
+    lines = []
+    for label, colour in zip(labels, _CURVE_COLOURS):
+        predictions = [row["prediction"] for row in shown if row["class"] == label]
+        style = "-" if is_ordered else "none"
+        lines += axes.plot(places or range(len(texts)), predictions, color=colour, marker="o", markersize=5, ls=style)
+    if not places:
+        names = [_short("NULL" if text is None else text) for text in texts]
+        axes.set_xticks(range(len(texts)), names, rotation=35, ha="right", rotation_mode="anchor")
+    axes.set_ylabel("mean prediction")
+    if labels != [None]:
+        _legend(axes, lines, labels, "best")
+
+
+@_chart
 def roc_curves(axes: Axes, curves: Sequence[Sequence[Row]]) -> None:
     lines = [
         axes.plot(*([0, *(row[key] for row in curve)] for key in ("false_positive_rate", "recall")), color=colour)[0]
@@ -204,9 +227,13 @@ def _unit_square(
     axes: Axes, across: str, up: str, lines: Sequence[Line2D], curves: Sequence[Sequence[Row]], corner: Any
 ) -> None:
     axes.set(xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.03, 1.03))
+    _legend(axes, lines, [curve[0]["positive_label"] for curve in curves], corner)
+
+
+def _legend(axes: Axes, lines: Sequence[Line2D], labels: Sequence[str], corner: Any) -> None:
     legend = axes.legend(lines, ["label"] * len(lines), loc=corner)
-    for text, curve in zip(legend.get_texts(), curves):  # The legend itself would hide one that begins with _.
-        text.set_text(_short(curve[0]["positive_label"]))
+    for text, label in zip(legend.get_texts(), labels):  # The legend itself would hide one that begins with _.
+        text.set_text(_short(label))
 
 
 def _class_counts(cells: Sequence[Row]) -> tuple[list[str], list[list[int]]]:

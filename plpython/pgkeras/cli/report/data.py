@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from psycopg2.errors import ObjectNotInPrerequisiteState
+from psycopg2.errors import FeatureNotSupported, ObjectNotInPrerequisiteState, UndefinedColumn
 from psycopg2.sql import SQL, Identifier, Literal
 
 from pgkeras.cli.extension import Extension, Row
 from pgkeras.cli.report.forecasts import Drawn, sample, trained_on
 from pgkeras.db.names import Table
+from pgkeras.spec.calls import plain_name
 
 RESIDUAL_ROWS = 2000
 MOST_CURVES = 5
+MOST_EFFECTS = 4
 
 
 @dataclass
@@ -33,6 +36,10 @@ class ReportData:
     forecasts: list[Drawn] | str = field(default_factory=list)
     curves: list[list[Row]] = field(default_factory=list)
     """The rows of madlib_roc, for each label that is shown."""
+    effects: dict[str, list[Row]] = field(default_factory=dict)
+    """The rows of madlib_effects, for each of the most important columns."""
+    quantile: float | None = None
+    """The share of the targets that a quantile model means to have below its predictions."""
     drift: list[Row] | None = None
     """The list is empty if the model has no profile."""
 
@@ -54,6 +61,7 @@ def gather(extension: Extension, model: str, source: str | None) -> ReportData:
         shown = source or trained_on(extension, _table(extension, model))
         data.forecasts = sample(extension, model, _table(extension, shown), parts) if shown else "Pass --on TABLE"
         return data
+    data.quantile = _quantile(extension, _table(extension, model))
     if source is None:
         return data
     try:
@@ -78,6 +86,29 @@ def _judge(extension: Extension, data: ReportData, model: str, source: str, targ
         data.curves = [curve for curve in curves if curve[-1]["true_positives"] and curve[-1]["false_positives"]]
     elif target["type"] == "quantity":
         data.predictions = _sample_predictions(extension, model, source, target["name"])
+    data.effects = _effects(extension, data, model, source)
+
+
+def _effects(extension: Extension, data: ReportData, model: str, source: str) -> dict[str, list[Row]]:
+    """A text, an array or a key of a JSON column has no such curve, and is passed over."""
+    labels = [curve[0]["positive_label"] for curve in data.curves]
+    found: dict[str, list[Row]] = {}
+    for feature in [row["feature"] for row in data.importance][: 2 * MOST_EFFECTS]:
+        with suppress(FeatureNotSupported, UndefinedColumn):
+            if len(found) < MOST_EFFECTS:
+                rows = extension.select("madlib_effects", model, source, feature)
+                shown = labels or [*dict.fromkeys(row["class"] for row in rows)][:MOST_CURVES]
+                found[feature] = [row for label in shown for row in rows if row["class"] == label]
+    return found
+
+
+def _quantile(extension: Extension, model: Table) -> float | None:
+    """A table that MADlib trained has no column `training`."""
+    if not _has_column(extension, model.sql, "training"):
+        return None
+    query = SQL("SELECT training -> 'recipe' -> 'loss' AS loss FROM {} LIMIT 1")
+    loss = extension.rows(query.format(Identifier(model.schema, model.name)))[0]["loss"]
+    return float(loss.get("arguments", {}).get("q", 0.5)) if plain_name(loss["name"]) == "quantile" else None
 
 
 def _commonest_answers(confusion: list[Row]) -> list[str | None]:

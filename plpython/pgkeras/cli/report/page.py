@@ -14,6 +14,7 @@ from pgkeras.cli.report.data import RESIDUAL_ROWS, ReportData
 from pgkeras.cli.report.forecasts import forecast_chart
 
 _BASELINE = "baseline_"
+_ORDERED_TYPES = ("number", "time")
 _MOST_TRIALS = 8
 _MOST_DRIFT_ROWS = 12
 _SETTINGS = ("members", "units", "learning_rate", "weight_decay", "batch_size")
@@ -63,14 +64,19 @@ def _metrics(data: ReportData) -> str:
     for where, metrics in choices:
         if metrics:
             metrics = {name.replace("seasonal_naive_", _BASELINE): value for name, value in metrics.items()}
-            tiles = "".join(_tile(name, metrics) for name in metrics if not name.startswith(_BASELINE))
+            if data.quantile is not None:  # A quantile is not meant to be near the values, so errors would mislead.
+                kept = {name: value for name, value in metrics.items() if name not in ("mae", "rmse", "r2")}
+                metrics = dict(sorted(kept.items(), key=lambda item: item[0] != "coverage"))
+            tiles = "".join(_tile(name, metrics, data.quantile) for name in metrics if not name.startswith(_BASELINE))
             return f'<section class="metrics"><h2>On {escape(str(where))}</h2><dl>{tiles}</dl></section>'
     return ""
 
 
-def _tile(name: str, metrics: Row) -> str:
+def _tile(name: str, metrics: Row, quantile: float | None) -> str:
     baseline = metrics.get(_BASELINE + name)
     beside = "" if baseline is None else f"<small>baseline {_number(baseline)}</small>"
+    if name == "coverage" and quantile is not None:
+        beside = f"<small>asked for {quantile:g}</small>"
     return f"<div><dt>{escape(name)}</dt><dd>{_number(metrics[name])}{beside}</dd></div>"
 
 
@@ -79,7 +85,8 @@ def _cards(data: ReportData) -> Iterator[str]:
         yield _card("No forecasts", data.forecasts, "")
     else:
         yield from (_card(drawn.title, "", forecast_chart(drawn)) for drawn in data.forecasts)
-    for metric in [*dict.fromkeys(row["metric"] for row in data.history)][:2]:
+    tracked = [*dict.fromkeys(row["metric"] for row in data.history)]
+    for metric in ["loss", "coverage"] if data.quantile is not None and "coverage" in tracked else tracked[:2]:
         yield _card(f"Learning curve: {metric}", "", charts.learning_curve(data.history, metric, data.best_epoch))
     if data.trials:
         yield from _trial_cards(data.trials)
@@ -98,13 +105,17 @@ def _cards(data: ReportData) -> Iterator[str]:
         if len(data.importance) > charts.MOST_FEATURES:
             note += f" The first {charts.MOST_FEATURES} of {len(data.importance)}."
         yield _card("Importance", note, charts.importance_bars(data.importance))
+    are_ordered = {part["name"] for part in data.parts if part["part"] == "feature" and part["type"] in _ORDERED_TYPES}
+    for feature, rows_of_feature in data.effects.items():
+        note = "The mean prediction if every row had this value, with the other columns as they are."
+        yield _card(f"Effect of {feature}", note, charts.effect_curves(rows_of_feature, feature in are_ordered))
     if data.drift is not None:
         yield _drift_card(data.drift, str(data.source))
     columns = [part for part in data.parts if part["part"] != "layer"]
     layers = [part for part in data.parts if part["part"] == "layer"]
     yield _card("Columns", "", _table(columns, ["name", "type", "details"]))
     if layers:
-        yield _card("Layers", "", _table(layers, ["name", "type", "shape", "details", "weights"]))
+        yield _card("Layers", "", _table(layers, ["name", "type", "shape", "details", "weights"]), "card wide")
 
 
 def _trial_cards(trials: Sequence[Row]) -> Iterator[str]:
@@ -167,8 +178,8 @@ def _figures(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return f'<table class="figures"><tr>{head}</tr>{body}</table>'
 
 
-def _card(title: str, note: str, body: str) -> str:
-    return f'<section class="card"><h2>{escape(title)}</h2><p>{escape(note)}</p>{body}</section>\n'
+def _card(title: str, note: str, body: str, classes: str = "card") -> str:
+    return f'<section class="{classes}"><h2>{escape(title)}</h2><p>{escape(note)}</p>{body}</section>\n'
 
 
 def _table(parts: Sequence[Row], keys: Sequence[str]) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 from pgkeras.columns.classes.spec import Classes
 from pgkeras.columns.worker import fields
 from pgkeras.columns.worker.codecs import Counts, Metric, Metrics, TargetCodec, Tensor
+from pgkeras.spec.metrics import area_under_curve, macro_averages
 
 _MAX_SCORES = 50_000
 _TINY = 1e-30
@@ -71,10 +72,9 @@ class ClassesCodec(TargetCodec[Classes]):
         for shard in shards:
             for actual, predicted, count in shard["confusion"]:
                 confusion[actual, predicted] += count
-            if shard["scores"]:
-                scores.merge(shard["scores"])
         details = _macro_averages(confusion) if confusion else {}
         if shards[0]["scores"]:
+            scores.merge(*(shard["scores"] for shard in shards))
             details["auc"] = scores.area()
         return {"accuracy": sum(shard["correct"] for shard in shards) / rows}, details
 
@@ -135,15 +135,14 @@ class ScoreCounts:
         near_end = np.abs(np.minimum(clipped, 1 - clipped)).view(np.int32).astype(np.int64)
         self.merge([0, np.where(clipped > 0.5, 2**31 - near_end, near_end), [~positive * weights, positive * weights]])
 
-    def merge(self, other: list[Any]) -> None:
-        dropped, keys, counts = other
-        most = max(dropped, self._dropped_bits)
-        keys = np.concatenate(
-            [self._keys >> (most - self._dropped_bits), np.asarray(keys, np.int64) >> (most - dropped)]
-        )
-        counts = np.hstack([self._counts, np.asarray(counts, np.float64)])
-        while len(np.unique(keys)) > _MAX_SCORES:
-            keys, most = keys >> 1, most + 1
+    def merge(self, *others: list[Any]) -> None:
+        parts = [[self._dropped_bits, self._keys, self._counts], *others]
+        most = max(dropped for dropped, _, _ in parts)
+        keys = np.concatenate([np.asarray(each, np.int64) >> (most - dropped) for dropped, each, _ in parts])
+        counts = np.hstack([np.asarray(each, np.float64) for _, _, each in parts])
+        rising = np.sort(keys)
+        while np.count_nonzero(np.diff(rising)) >= _MAX_SCORES:
+            keys, rising, most = keys >> 1, rising >> 1, most + 1
         self._keys, positions = np.unique(keys, return_inverse=True)
         self._counts = np.array([np.bincount(positions, row, len(self._keys)) for row in counts], np.float64)
         self._dropped_bits = most
@@ -152,9 +151,7 @@ class ScoreCounts:
         return [self._dropped_bits, self._keys.tolist(), self._counts.tolist()]
 
     def area(self) -> float:
-        negatives, positives = self._counts
-        beaten = np.cumsum(negatives) - negatives / 2
-        return float(positives @ beaten / (positives.sum() * negatives.sum()))
+        return area_under_curve(self._counts.T.tolist())
 
 
 def _sigmoid_shares(output: Any, link: str, library: ModuleType) -> Any:
@@ -173,17 +170,7 @@ def _macro_averages(confusion: _Confusion) -> Metrics:
         actual[truth] += rows
         predicted[answer] += rows
     labels = sorted(actual.keys() | predicted.keys())
-    return macro_averages(np.array([(confusion[label, label], actual[label], predicted[label]) for label in labels]).T)
-
-
-def macro_averages(counts: np.ndarray) -> Metrics:
-    """`counts` has a column for each label, and rows for its hits, its true rows and its predicted rows."""
-    hits, actual, predicted = counts
-    return {
-        "macro_precision": float(np.mean(hits / np.maximum(_TINY, predicted))),
-        "macro_recall": float(np.mean(hits / np.maximum(_TINY, actual))),
-        "macro_f1": float(np.mean(2 * hits / np.maximum(_TINY, actual + predicted))),
-    }
+    return macro_averages((confusion[label, label], actual[label], predicted[label]) for label in labels)
 
 
 CODEC = ClassesCodec

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pgkeras.columns.classes.worker import macro_averages
+from pgkeras.spec.metrics import macro_averages
 from pgkeras.columns.label_set.spec import THRESHOLD, LabelSet
 from pgkeras.columns.worker.codecs import Counts, Metric, Metrics, TargetCodec, Tensor
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
@@ -43,7 +43,7 @@ class LabelSetCodec(TargetCodec[LabelSet]):
             return accuracy, {}
         counts = np.sum([shard["labels"] for shard in shards], axis=0)
         hits, actual, predicted = counts.sum(axis=1)
-        return accuracy, {**macro_averages(counts), "micro_f1": float(2 * hits / (actual + predicted or 1))}
+        return accuracy, {**macro_averages(counts.T.tolist()), "micro_f1": float(2 * hits / (actual + predicted or 1))}
 
 
 class _Counts:

@@ -10,6 +10,7 @@ import numpy as np
 
 from pgkeras.columns.number.worker import exact
 from pgkeras.columns.worker.codecs import AnyTarget, Counts, Metric, Metrics, TargetCodec, Tensor
+from pgkeras.spec.metrics import regression_errors
 
 _FARTHEST = 1e15
 """An outlier's loss must stay finite in float32, so that a weight of 0 cancels it."""
@@ -44,17 +45,10 @@ class RegressionCodec(TargetCodec[AnyTarget]):
 
     @staticmethod
     def summarise(shards: Sequence[dict[str, Any]], rows: float) -> tuple[Metrics, Metrics]:
-        """With several elements, mae and rmse are over them all, and r2 weights each by its variance."""
         absolute, squared, actual, actual_squared = np.apply_along_axis(math.fsum, 0, [each["sums"] for each in shards])
-        scales = np.array(shards[0]["scales"])
         spread = actual_squared - actual**2 / rows
-        varies = spread > 1e-12 * actual_squared
-        weights = np.square(scales[varies] / scales[varies].max(initial=0))
-        return {
-            "mae": float(np.mean(absolute / rows * scales)),
-            "rmse": math.hypot(*(np.sqrt(squared / rows) * scales)) / math.sqrt(len(scales)),
-            "r2": float(1 - weights @ squared[varies] / (weights @ spread[varies])) if varies.any() else math.nan,
-        }, {}
+        spread[spread <= 1e-12 * actual_squared] = 0  # A constant target leaves only rounding errors.
+        return regression_errors(rows, absolute.tolist(), squared.tolist(), spread.tolist(), shards[0]["scales"]), {}
 
 
 class _Counts:
@@ -62,11 +56,13 @@ class _Counts:
         self._codec = codec
         self._metrics = metrics
         self._sums = np.zeros((4, len(codec.scales)))
+        self._covered = 0.0
 
     def add(self, truth: np.ndarray, output: np.ndarray, weights: np.ndarray) -> np.ndarray:
         actual, output = truth.astype(np.float64), self._codec.limited(output)
         error = actual - output
         self._sums += [weights @ terms for terms in (np.abs(error), error**2, actual, actual**2)]
+        self._covered += float(weights @ (error <= 0).mean(axis=1))
         for metric in self._metrics:
             # Keras counts in float32, in which a large mean would swallow a small spread.
             means = 0 if metric.form.ignores_a_shift else self._codec.means
@@ -74,4 +70,4 @@ class _Counts:
         return output
 
     def totals(self) -> dict[str, Any]:
-        return {"sums": self._sums.tolist(), "scales": self._codec.scales.tolist()}
+        return {"sums": self._sums.tolist(), "scales": self._codec.scales.tolist(), "covered": self._covered}

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from pgkeras import errors
 from pgkeras.db import catalog, keys, names, ownership, tables
+from pgkeras.db.catalog import Column
 from pgkeras.db.dialect import dialect, write
 from pgkeras.db.names import Destination, Relation, Table, identifier, shown
 from pgkeras.db.ownership import Purpose
@@ -23,13 +24,15 @@ _OBSTACLE_HINT = (
 
 @contextmanager
 def filling(
-    session: Session, table: Destination, purpose: Purpose, columns: tables.Columns, source: Relation
+    session: Session, table: Destination, purpose: Purpose, columns: tables.Columns, source: Relation, key: Column | None = None
 ) -> Iterator[Table]:
     """An empty table with these columns, for the block to fill.
 
     If `table` exists, that is a temporary one, so the old rows go only when all the new ones have been made.
+    On a cluster a new table is distributed by the column `key`, so that a join on that moves no rows.
     """
-    placement = dialect(session).distribution()
+    is_hashable = key is not None and (key.kind in ("number", "time", "category") or key.base == "uuid")
+    placement = dialect(session).distribution(key.sql if key and is_hashable else None)
     if table.replace and (existing := tables.find_written(session, table)):
         tables.lock_name(session, table)
         _require_compatible(session, existing, purpose, columns, source)

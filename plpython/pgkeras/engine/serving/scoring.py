@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from pgkeras.db import citus, hashing, models, pinning, store
 from pgkeras.db.dialect import dialect, engine_settings
@@ -49,7 +50,7 @@ class Scorer:
 
     def evaluate(self, source: Relation) -> Scores:
         """Score the model on the rows that have a target."""
-        buffers = self._buffers(self.labelled_records(source), self.buffer_rows)
+        buffers = self.buffers(self.labelled_records(source), self.buffer_rows)
         scores = self.evaluate_buffers(buffers, "records")
         session = self.cluster.session
         if not (scores.rows and dialect(session).may_stream(session, source)):
@@ -71,7 +72,7 @@ class Scorer:
         return summarise(self.cluster, self.model.training.recipe, results)
 
     def count_in_bins(self, records: str) -> list[Binned]:
-        return self.run_pass(self._buffers(records, rows_per_buffer(self.model.encoding)), "records", Binned)
+        return self.run_pass(self.buffers(records, rows_per_buffer(self.model.encoding)), "records", Binned)
 
     def run_pass(
         self, buffers: str, layout: RowLayout, result_type: type[SomeMessage], shuffles: Shuffles | None = None
@@ -97,6 +98,15 @@ class Scorer:
         plan = session.prepare(statement(self.predictions(source, id_sql, form, kept=kept)), ["text"])
         return int(session.execute(plan, [self.request(form)]).nrows())
 
+    def probabilities_by_id(self, source: Relation, id_sql: str) -> list[tuple[Any, list[float]]]:
+        """Fetch each row's id with its probabilities or its numbers. Use it only on a sample."""
+        query = f"SELECT ids, numbers FROM {self.predictions(source, id_sql, 'probabilities')}"
+        pairs = []
+        for buffer in self.cluster.session.rows(query, self.request("probabilities")):
+            width = len(buffer["numbers"]) // len(buffer["ids"])
+            pairs += [(key, buffer["numbers"][n * width : (n + 1) * width]) for n, key in enumerate(buffer["ids"])]
+        return pairs
+
     def count_answers(self, source: Relation, label: str) -> list[Row]:
         """The `total` of each `label`, an expression, with each `answer`, a class number. NULL labels are left out."""
         return self.cluster.session.rows(
@@ -118,7 +128,7 @@ class Scorer:
         others = "".join(f", {column} AS kept{number}" for number, column in enumerate(kept))
         rows = citus.rows_here(self.cluster.session, source, record, id_sql, others, condition)
         records = f"SELECT {record} AS record, {id_sql} AS id{others} FROM {rows} WHERE {condition}"
-        buffers = self._buffers(records, self._batch_rows(form), len(kept))
+        buffers = self.buffers(records, self._batch_rows(form), len(kept))
         numbers = f"({self.cluster.session.internal('predict_buffer')}($1, buffer)).value::float8[] AS numbers"
         return f"(SELECT ids, {numbers} FROM ({buffers}) buffers OFFSET 0) predictions"
 
@@ -130,12 +140,15 @@ class Scorer:
     def request(self, form: Form) -> str:
         return codec.to_text(Prediction(self._choice(needs_keras=False), form))
 
-    def _buffers(self, rows: str, most_rows: int, kept: int = 0) -> str:
-        """Groups a query's columns record and id into buffers, without gathering them in one place."""
-        bucket, window = "0", ""
-        if self.cluster.site_count > 1:
+    def buffers(self, rows: str, most_rows: int, kept: int = 0, bucket: str | None = None) -> str:
+        """Group a query's columns record and id into buffers, without gathering them in one place.
+
+        `bucket` is an expression for the rows that must have a result of their own.
+        """
+        window = ""
+        if bucket or self.cluster.site_count > 1:
             buckets = _BUCKETS_PER_SITE * self.cluster.site_count
-            bucket = f"{hashing.number_sql(self.cluster.session, 'record', 7)} % {buckets}"
+            bucket = bucket or f"{hashing.number_sql(self.cluster.session, 'record', 7)} % {buckets}"
             # Rows arrive from the segments in any order, and a row's place in a batch can change its last bit.
             window = "PARTITION BY bucket ORDER BY record"
         ids, place = "id", f"row_number() OVER ({window})"
@@ -145,7 +158,7 @@ class Scorer:
             place = f"sum({weight}) OVER ({window} ROWS UNBOUNDED PRECEDING)"
         return f"""SELECT bucket, array_agg({ids}) AS ids, string_agg(record, '') AS buffer FROM (
                 SELECT *, ({place} - 1) / {most_rows} AS n
-                FROM (SELECT *, {bucket} AS bucket FROM ({rows} OFFSET 0) records) dealt
+                FROM (SELECT *, {bucket or 0} AS bucket FROM ({rows} OFFSET 0) records) dealt
             ) numbered GROUP BY bucket, n"""
 
     def _choice(self, needs_keras: bool) -> ModelChoice:

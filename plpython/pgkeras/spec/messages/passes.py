@@ -152,3 +152,16 @@ class Summarise(Request[Scores]):
 
     recipe: Recipe
     totals: list[Totals]
+
+
+@dataclass
+class Jackknifed(Message):
+    scores: list[Scores]
+    """These are the scores of all the blocks, and then, if there are several, of all but each in turn."""
+
+
+@dataclass
+class Jackknife(Request[Jackknifed]):
+    recipe: Recipe
+    totals: list[Totals]
+    """Each block of rows has its totals."""

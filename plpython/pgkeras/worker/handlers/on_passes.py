@@ -9,7 +9,7 @@ from pgkeras.errors import WORKER_FAILED, PgKerasError
 from pgkeras.spec.messages.codec import Message
 from pgkeras.spec.messages.grouping import BeginGrouping
 from pgkeras.spec.messages.passes import (
-    BeginMeasuring,
+    Jackknife, Jackknifed, BeginMeasuring,
     BeginScoring,
     BeginTraining,
     Cut,
@@ -88,6 +88,12 @@ def summarise(context: Context, request: Summarise) -> Scores:
     from pgkeras.worker.metrics import summary
 
     return summary.summarise(request.recipe, request.totals)
+
+
+def jackknife(context: Context, request: Jackknife) -> Jackknifed:
+    from pgkeras.worker.metrics import summary
+
+    return Jackknifed(summary.jackknifed(request.recipe, request.totals))
 
 
 def _begun_pass(context: Context) -> Pass:

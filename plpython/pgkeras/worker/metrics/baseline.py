@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from pgkeras.columns.worker.codecs import Metrics, TargetCodec
 from pgkeras.spec.calls import Call, plain_name
+from pgkeras.spec.metrics import entropy, root_mean_square
 
 _LOG_LOSSES = ("binarycrossentropy", "categoricalcrossentropy", "sparsecategoricalcrossentropy")
 
@@ -43,19 +43,13 @@ class Guess:
 def baseline_metrics(shards: Sequence[dict[str, Any]], rows: float) -> Metrics:
     first, (sums, squares) = shards[0], np.sum([shard["sums"] for shard in shards], axis=0)
     if first["scales"]:
-        deviations = np.sqrt(np.maximum(squares / rows - (sums / rows) ** 2, 0)) * first["scales"]
-        return {"baseline_rmse": math.hypot(*deviations) / math.sqrt(len(deviations))}
+        return {"baseline_rmse": root_mean_square(rows, (squares - sums**2 / rows).tolist(), first["scales"])}
     if first["are_classes"] and not sums.any():  # No label is known, so there is nothing to guess from.
         return {}
     metrics = {"baseline_accuracy": float(sums.max() / rows)} if first["are_classes"] else {}
     shares = sums / (sums.sum() if first["are_classes"] else rows)
     if first["loss"] == "classes":
-        metrics["baseline_loss"] = _entropy(shares)
+        metrics["baseline_loss"] = entropy(shares)
     elif first["loss"]:
-        metrics["baseline_loss"] = (_entropy(shares) + _entropy(1 - shares)) / len(shares)
+        metrics["baseline_loss"] = (entropy(shares) + entropy(1 - shares)) / len(shares)
     return metrics
-
-
-def _entropy(shares: np.ndarray) -> float:
-    present = shares[shares > 0]
-    return abs(float(present @ np.log(present)))

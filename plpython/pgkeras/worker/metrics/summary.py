@@ -9,6 +9,7 @@ import numpy as np
 
 from pgkeras.columns.worker.codecs import Metrics, target_codec_class
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
+from pgkeras.spec.calls import plain_name
 from pgkeras.spec.messages.passes import Scores, Totals
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker import runtime
@@ -42,6 +43,11 @@ def summarise(recipe: Recipe, totals: Sequence[Totals]) -> Scores:
     )
 
 
+def jackknifed(recipe: Recipe, totals: list[Totals]) -> list[Scores]:
+    partial = [totals[:block] + totals[block + 1 :] for block in range(len(totals))]
+    return [summarise(recipe, each) for each in [totals, *filter(None, partial)]]
+
+
 def _metrics(recipe: Recipe, shards: Sequence[Totals], rows: float) -> Metrics:
     codec = target_codec_class(shards[0]["kind"])
     metrics, details = codec.summarise([shard["counts"] for shard in shards], rows)
@@ -53,5 +59,7 @@ def _metrics(recipe: Recipe, shards: Sequence[Totals], rows: float) -> Metrics:
 
         metric = KerasMetric(call, shards[0]["units"], codec.HOLDS_CLASS_NUMBERS, recipe.function_table)
         metrics[name] = metric.value_of([shard["metrics"][number] for shard in shards])
+    if plain_name(recipe.loss.name) == "quantile" and "covered" in shards[0]["counts"]:
+        metrics["coverage"] = sum(shard["counts"]["covered"] for shard in shards) / rows
     baseline = baseline_metrics([shard["guess"] for shard in shards], rows) if shards[0]["guess"] else {}
     return {**metrics, **details, **baseline}

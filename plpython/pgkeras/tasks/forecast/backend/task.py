@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any
 
 from pgkeras import requests
+from pgkeras.db import history
 from pgkeras.db.models import StoredModel
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.serving.scoring import predictor
@@ -23,6 +25,9 @@ class ForecastTask(Task):
     def trainer(self, session: Session, arguments: Mapping[str, Any]) -> ForecastTrainer:
         options = requests.apply(Options, **arguments)
         return ForecastTrainer(session, options, open_source(session, options.source))
+
+    def arguments_to_repeat(self, session: Session, model: StoredModel, function: str) -> Row:
+        return history.given_arguments(session, model.table, [each.name for each in fields(Options)], function)
 
     def evaluate(self, session: Session, model: StoredModel, source: str | None) -> dict[str, float | None]:
         """Backtest the model: forecast the last horizon of each series from the rows before it."""

@@ -129,6 +129,7 @@ class ForecastTrainer(Trainer):
             "validation_metrics": metrics if validation.series else None,
         }
         arguments = {**asdict(self._options), "seed": self._seed, "shards": self._packed.shards}
+        arguments["given"] = asdict(self._options)
         history = history_rows([*first.history, *last.history])
         return Fitted(
             _model(forecast, last),

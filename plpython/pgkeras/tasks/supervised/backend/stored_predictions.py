@@ -128,15 +128,7 @@ class Finder:
         query = f"""SELECT {", ".join(each.sql for each in used)}, {digest} || {texts} AS "{_KEY}"
                     {source.labelled} ORDER BY {nulls}, {digest} LIMIT {rows}"""
         with scorer_on(self.cluster, model) as applied:
-            predictions = applied.predictions(
-                Subquery.of(query, used, str(source.relation)), f'"{_KEY}"', "probabilities"
-            )
-            buffers = session.rows(f"SELECT ids, numbers FROM {predictions}", applied.request("probabilities"))
-        scored = sorted(
-            (key, buffer["numbers"][number * width : (number + 1) * width])
-            for buffer in buffers
-            for number, key in enumerate(buffer["ids"])
-        )
+            scored = sorted(applied.probabilities_by_id(Subquery.of(query, used, str(source.relation)), f'"{_KEY}"'))
         random.Random(0).shuffle(scored)
         return [(json.loads(key[key.index("[") :]), outputs) for key, outputs in scored]
 

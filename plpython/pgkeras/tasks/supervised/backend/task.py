@@ -7,6 +7,7 @@ from typing import Any
 
 from pgkeras import requests
 from pgkeras.columns.spec import Part
+from pgkeras.db import history
 from pgkeras.db.models import StoredModel
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import cluster_job
@@ -28,6 +29,11 @@ class SupervisedTask(Task):
     def trainer(self, session: Session, arguments: Mapping[str, Any]) -> SupervisedTrainer:
         options = requests.apply(Options, **arguments)
         return self.TRAINER(session, options, open_source(session, options.source))
+
+    def arguments_to_repeat(self, session: Session, model: StoredModel, function: str) -> Row:
+        given, encoding = history.given_arguments(session, model.table, vars(Options()), function), model.encoding
+        features = encoding.columns_of(encoding.features)
+        return {**given, "features": features, "exclude": None, "task": encoding.targets[0].TASK}
 
     def evaluate(self, session: Session, model: StoredModel, source: str | None) -> dict[str, float]:
         scores = scores_on(session, model, source)

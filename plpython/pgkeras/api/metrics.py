@@ -1,0 +1,31 @@
+"""The steps of the aggregate madlib_metrics. They run no query, so they work wherever the server puts them."""
+
+from __future__ import annotations
+
+import json
+
+from pgkeras import errors, requests
+from pgkeras.db.session import Session
+from pgkeras.engine.serving.totals import Totals
+from pgkeras.errors import PgKerasError
+from pgkeras.spec.records import to_json
+
+
+def fold_metrics(session: Session, states: list[str] | None, is_final: bool | None) -> str:
+    """Fold states into one text of totals, or into the result.
+
+    `states` alternates between totals and the rows that came after them, which are JSON arrays with a comma after each.
+    """
+    totals = Totals()
+    with requests.well_formed():
+        for text in filter(None, (states or [])[::2]):
+            totals.merge(Totals.from_text(text))
+        for truth, prediction in json.loads(f"[{''.join((states or [])[1::2])[:-1]}]"):
+            if prediction is None:
+                continue
+            if not isinstance(prediction, (str, dict)):
+                message = "madlib_metrics takes JSON only as an object from labels to probabilities"
+                raise PgKerasError(errors.DATATYPE_MISMATCH, message, hint="Cast one number to float8.")
+            totals.add(truth, prediction)
+        totals.shrink()
+        return to_json(totals.result()) if is_final else totals.to_text()

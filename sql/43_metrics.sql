@@ -1,0 +1,100 @@
+-- The aggregate madlib_metrics. Its state is two texts: totals of bounded size, and the rows that came after them.
+-- Python folds those rows into the totals a few hundred at a time. SSPACE tells the planner how large a state can get.
+
+CREATE FUNCTION @extschema@._pgkeras_fold_metrics(states text[], is_final boolean)
+RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+@find_library@
+from pgkeras.entry import Session, run
+return run(Session(plpy, '@extschema@'), "fold_metrics", states, is_final, version="@version@")
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_fold_metrics(text[], boolean) IS
+    'Internal: folds states of madlib_metrics into totals, or into its result.';
+
+CREATE FUNCTION @extschema@._pgkeras_metrics_add(state text[], pair json) RETURNS text[] LANGUAGE sql STABLE AS $$
+    SELECT CASE
+        WHEN pg_catalog.octet_length($1[2]) OPERATOR(pg_catalog.<) 8192
+        THEN ARRAY[$1[1], pg_catalog.concat($1[2], $2, ',')]
+        ELSE ARRAY[(@extschema@._pgkeras_fold_metrics($1, false)).value, pg_catalog.concat($2, ',')]
+    END
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_metrics_add(text[], json) IS 'Internal: adds a row, as JSON, to a state.';
+
+CREATE FUNCTION @extschema@._pgkeras_metrics_merge(first text[], second text[]) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY[(@extschema@._pgkeras_fold_metrics(array_cat(first, second), false)).value, ''];
+END
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_metrics_merge(text[], text[]) IS 'Internal: merges the states of two segments.';
+
+CREATE FUNCTION @extschema@._pgkeras_metrics_result(state text[]) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (@extschema@._pgkeras_fold_metrics(state, true)).value::jsonb;
+END
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_metrics_result(text[]) IS 'Internal: the result of madlib_metrics.';
+
+CREATE FUNCTION @extschema@._pgkeras_metrics_step(state text[], truth anynonarray, prediction float8) RETURNS text[]
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
+DECLARE pair json := json_build_array(truth::text, prediction::text);
+BEGIN
+    RETURN @extschema@._pgkeras_metrics_add(state, pair);
+END
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_metrics_step(text[], anynonarray, float8) IS 'Internal: adds a row to a state.';
+
+CREATE AGGREGATE @extschema@.madlib_metrics(truth anynonarray, prediction float8) (
+    SFUNC = @extschema@._pgkeras_metrics_step, STYPE = text[], SSPACE = 32768, INITCOND = '{"", ""}',
+    COMBINEFUNC = @extschema@._pgkeras_metrics_merge, FINALFUNC = @extschema@._pgkeras_metrics_result
+);
+COMMENT ON AGGREGATE @extschema@.madlib_metrics(anynonarray, float8) IS
+    'The metrics of predicted numbers, or of the probabilities of true.';
+
+CREATE FUNCTION @extschema@._pgkeras_metrics_step(state text[], truth anynonarray, prediction text) RETURNS text[]
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
+DECLARE pair json := json_build_array(truth::text, prediction);
+BEGIN
+    RETURN @extschema@._pgkeras_metrics_add(state, pair);
+END
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_metrics_step(text[], anynonarray, text) IS 'Internal: adds a row to a state.';
+
+CREATE AGGREGATE @extschema@.madlib_metrics(truth anynonarray, prediction text) (
+    SFUNC = @extschema@._pgkeras_metrics_step, STYPE = text[], SSPACE = 32768, INITCOND = '{"", ""}',
+    COMBINEFUNC = @extschema@._pgkeras_metrics_merge, FINALFUNC = @extschema@._pgkeras_metrics_result
+);
+COMMENT ON AGGREGATE @extschema@.madlib_metrics(anynonarray, text) IS
+    'The metrics of the results of madlib_predict.';
+
+CREATE FUNCTION @extschema@._pgkeras_metrics_step(state text[], truth anynonarray, prediction jsonb) RETURNS text[]
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
+DECLARE pair json := json_build_array(truth::text, prediction);
+BEGIN
+    RETURN @extschema@._pgkeras_metrics_add(state, pair);
+END
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_metrics_step(text[], anynonarray, jsonb) IS 'Internal: adds a row to a state.';
+
+CREATE AGGREGATE @extschema@.madlib_metrics(truth anynonarray, prediction jsonb) (
+    SFUNC = @extschema@._pgkeras_metrics_step, STYPE = text[], SSPACE = 32768, INITCOND = '{"", ""}',
+    COMBINEFUNC = @extschema@._pgkeras_metrics_merge, FINALFUNC = @extschema@._pgkeras_metrics_result
+);
+COMMENT ON AGGREGATE @extschema@.madlib_metrics(anynonarray, jsonb) IS
+    'The metrics of the results of madlib_predict_proba.';
+
+CREATE FUNCTION @extschema@._pgkeras_metrics_step(state text[], truth anynonarray, prediction anynonarray) RETURNS text[]
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
+DECLARE pair json := json_build_array(truth::text, prediction::text);
+BEGIN
+    RETURN @extschema@._pgkeras_metrics_add(state, pair);
+END
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_metrics_step(text[], anynonarray, anynonarray) IS 'Internal: adds a row to a state.';
+
+CREATE AGGREGATE @extschema@.madlib_metrics(truth anynonarray, prediction anynonarray) (
+    SFUNC = @extschema@._pgkeras_metrics_step, STYPE = text[], SSPACE = 32768, INITCOND = '{"", ""}',
+    COMBINEFUNC = @extschema@._pgkeras_metrics_merge, FINALFUNC = @extschema@._pgkeras_metrics_result
+);
+COMMENT ON AGGREGATE @extschema@.madlib_metrics(anynonarray, anynonarray) IS
+    'The metrics of predicted labels that have the type of the truth.';
