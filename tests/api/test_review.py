@@ -57,7 +57,9 @@ def test_the_aggregate_takes_labels_of_any_type_and_skips_missing_values(db):
         found = db.value(f"SELECT madlib_metrics({form.format('grade')}, {form.format(answer)}) FROM flats")
         assert {name: found[name] for name in expected} == pytest.approx(expected)
     assert db.value("SELECT madlib_metrics(rent, 'NaN'::float8) FILTER (WHERE id < 9) FROM flats") == {"rows": 0}
-    found = db.value("""SELECT madlib_metrics(y, '{"a": 0.8, "b": 0.2}'::jsonb) FROM unnest(ARRAY['A ', 'a', 'new']) y""")
+    found = db.value(
+        """SELECT madlib_metrics(y, '{"a": 0.8, "b": 0.2}'::jsonb) FROM unnest(ARRAY['A ', 'a', 'new']) y"""
+    )
     assert (found["accuracy"], found["loss"], found["auc"]) == (pytest.approx(2 / 3), pytest.approx(-np.log(0.8)), None)
 
 
@@ -113,10 +115,12 @@ def test_a_comparison_has_each_model_s_metrics_and_a_paired_interval(db):
     for side, model in ("value_a", "blind"), ("value_b", "rents"):
         scores = fits.evaluate(db, model, "flats")
         assert [row[side] for row in found.values()] == pytest.approx([scores[name] for name in found])
-    gains = db.column("""SELECT abs(rent - madlib_predict('rents', f)::float8) - abs(rent - madlib_predict('blind', f)::float8)
-                         FROM flats f""")
+    error = "abs(rent - madlib_predict(%s, f)::float8)"
+    gains = db.column(f"SELECT {error} - {error} FROM flats f", ["rents", "blind"])
     assert found["mae"]["upper"] - found["mae"]["lower"] == pytest.approx(2 * 1.96 * stats.sem(gains), rel=0.35)
-    assert [-row["upper"] for row in db.dicts(query, ["rents", "blind"])] == pytest.approx([row["lower"] for row in found.values()])
+    assert [-row["upper"] for row in db.dicts(query, ["rents", "blind"])] == pytest.approx(
+        [row["lower"] for row in found.values()]
+    )
     assert {(row["lower"], row["upper"], row["better"]) for row in db.dicts(query, ["takers"] * 2)} == {(0, 0, None)}
     assert "cannot be compared" in db.error(query, ["rents", "takers"]).message_primary
 

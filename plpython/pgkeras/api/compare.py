@@ -52,7 +52,14 @@ def compare(session: Session, a: str | None, b: str | None, source: str | None, 
         reach = margin([y[name] - x[name] for x, y in zip(partial_a, partial_b)], coverage, least_error)
         difference = of_b[name] - of_a[name]
         lower, upper = difference - reach, difference + reach
-        row = {"metric": name, "a": of_a[name], "b": of_b[name], "difference": difference, "lower": lower, "upper": upper}
+        row = {
+            "metric": name,
+            "a": of_a[name],
+            "b": of_b[name],
+            "difference": difference,
+            "lower": lower,
+            "upper": upper,
+        }
         result.append({**row, "better": _better(name, lower, upper)})
     return result
 
@@ -94,7 +101,9 @@ def _loss_of(model: StoredModel) -> object:
     arguments.pop("from_logits", None)
     if recipe.loss_is_automatic or name in ("mse", "meansquarederror"):
         return "squared error"
-    if name.endswith("categoricalcrossentropy") or (name == "binarycrossentropy" and model.encoding.targets[0].width == 2):
+    if name.endswith("categoricalcrossentropy") or (
+        name == "binarycrossentropy" and model.encoding.targets[0].width == 2
+    ):
         return "cross-entropy", arguments
     return name, arguments
 

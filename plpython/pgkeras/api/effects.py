@@ -49,7 +49,8 @@ def effects(
     with session.showing("pgkeras scoring"):
         with session.settings(extra_float_digits="3"):
             values = session.rows(
-                f"""SELECT min({column.sql}::text COLLATE "C") AS text, count(*) AS total, {value_sql} IS NULL AS missing
+                f"""SELECT min({column.sql}::text COLLATE "C") AS text, count(*) AS total,
+                           {value_sql} IS NULL AS missing
                     FROM {sample.sql} GROUP BY {value_sql} ORDER BY {value_sql}"""
             )
         if not values:
@@ -118,7 +119,7 @@ def _quantiles(values: Sequence[Row], points: int) -> list[tuple[str | None, int
     """Cut the rising values into runs of about equal rows, and return each run's median and rows. NULL comes last."""
     present = [each for each in values if not each["missing"]]
     rows = sum(each["total"] for each in present)
-    runs = defaultdict(list)
+    runs: defaultdict[int, list[str]] = defaultdict(list)
     for number, (each, so_far) in enumerate(zip(present, accumulate(each["total"] for each in present))):
         run = number if len(present) <= points else int((so_far - each["total"] / 2) * points / rows)
         runs[run] += [each["text"]] * each["total"]

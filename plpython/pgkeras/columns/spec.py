@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -23,6 +23,9 @@ NULL_NUMBER = 0x7FF8_0000_4E55_4C4C
 UNKNOWN = -1
 """In a record, the code of a category or a class that training did not see."""
 MAX_CODES = 2**15
+
+OTHER = "other"
+"""This names the input of all the categories that have none of their own."""
 
 _SHOWN_VALUES = 10
 _LEAST_TEXT_BYTES = 1024
@@ -115,6 +118,20 @@ class Feature(Part):
 
     def width_in(self, group: type[InputGroup]) -> int:
         return sum(share.width for share in self.inputs if type(share) is group)
+
+    def input_names(self, group: type[InputGroup]) -> list[Hashable]:
+        """Name each of the feature's values in a group, so that a warm start can tell which ones it had before."""
+        return [*range(self.width_in(group))]
+
+    @property
+    def embedded_names(self) -> list[Hashable]:
+        """Name each category, id or tag that has an embedding. Embedding 0, of the unknown ones, has no name."""
+        return []
+
+    @property
+    def rank_knots(self) -> Sequence[float]:
+        """The numbers at the steps of the feature's first rank, if the rows chose them."""
+        return ()
 
     @property
     def encoders(self) -> list[EncoderName]:
@@ -242,6 +259,18 @@ class Extra(Part):
     def mean_weight(self) -> float:
         """The mean of the factors by which this field weights the training rows."""
         return 1.0
+
+
+def named_values(values: Sequence[object], untrained: Sequence[int]) -> list[Hashable]:
+    """A value gets another name once it is trained, since its weights meant nothing until then."""
+    unknown = set(untrained)
+    return [(value, position in unknown) for position, value in enumerate(values)]
+
+
+def still_untrained(values: Sequence[object], untrained: Sequence[int], merged: Sequence[object]) -> list[int]:
+    """Return the positions in `merged` of the untrained `values`."""
+    unknown = {values[position] for position in untrained}
+    return [position for position, value in enumerate(merged) if value in unknown]
 
 
 def listed(values: Sequence[str | None]) -> str:

@@ -60,6 +60,7 @@ ROUTER: Router[Context] = Router(
         encoders.EmbedRecords.handled_by(on_encoders.embed_records),
         tools.DescribeLayers.handled_by(on_tools.describe_layers),
         tools.ExportFile.handled_by(on_tools.export_file),
+        tools.GrowWeights.handled_by(on_tools.grow_weights),
         tools.ImportFile.handled_by(on_tools.import_file),
         tools.MakeBlocks.handled_by(on_tools.make_blocks),
         tools.ListGpus.handled_by(on_tools.list_gpus),

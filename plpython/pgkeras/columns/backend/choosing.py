@@ -17,6 +17,7 @@ from pgkeras.columns.backend.kinds import (
     FeatureKind,
     TargetProfile,
     Verdict,
+    feature_kind_of,
     feature_kinds,
     target_kinds,
 )
@@ -24,7 +25,7 @@ from pgkeras.columns.match.backend import find_matches
 from pgkeras.columns.spec import REGRESSION, Feature
 from pgkeras.db import casts
 from pgkeras.db.catalog import Column
-from pgkeras.db.session import Session
+from pgkeras.db.session import Row, Session
 from pgkeras.engine.profile import survey
 from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.targets import count_rows
@@ -101,6 +102,24 @@ def choose_features(
     return list(chosen.values()), [reading for _, reading in matches]
 
 
+def grown_features(session: Session, source: Source, candidates: Sequence[Candidate]) -> dict[str, Feature]:
+    """Survey the columns of a warm start, and return each `earlier` feature with room for its new values."""
+    taken = {}
+    for candidate in candidates:
+        own = feature_kind_of(candidate.earlier) if candidate.earlier else None
+        if own and own.GROWS:
+            candidate = replace(candidate, choice=own.choice_for(candidate.earlier))
+            # A derived kind may take over, as embeddings do for a category that now has many values.
+            if kind := next(
+                (each for each in feature_kinds() if isinstance(each, type(own)) and each.takes(candidate)), None
+            ):
+                taken[candidate.column.name] = kind, candidate
+    return {
+        name: kind.grown(session, candidate, candidate.earlier, *found)
+        for (name, (kind, candidate)), found in zip(taken.items(), _surveyed(session, source, taken).values())
+    }
+
+
 def is_taken(column: Column, source: Source, choice: str | None) -> bool:
     """Return whether any kind can make a feature of the column."""
     candidate = Candidate(column, source, rows=0, named=False, choice=choice)
@@ -131,12 +150,19 @@ def _verdicts(session: Session, source: Source, candidates: Sequence[Candidate])
         verdicts[candidate.column.name] = Verdict(None, objection)
         if kind and objection is None:
             taken[candidate.column.name] = kind, candidate
+    for name, (facts, census) in _surveyed(session, source, taken).items():
+        kind, candidate = taken[name]
+        verdicts[name] = kind.propose(session, candidate, facts, census)
+    return verdicts
+
+
+def _surveyed(
+    session: Session, source: Source, taken: Mapping[str, tuple[FeatureKind[Any], Candidate]]
+) -> dict[str, tuple[Row, survey.Census]]:
     facts = survey.aggregate(session, source, {name: kind.aggregates(each) for name, (kind, each) in taken.items()})
     requests = {name: kind.census(session, each, facts[name]) for name, (kind, each) in taken.items()}
     censuses = survey.take_census(session, source, {name: request for name, request in requests.items() if request})
-    for name, (kind, candidate) in taken.items():
-        verdicts[name] = kind.propose(session, candidate, facts[name], censuses.get(name, survey.Census()))
-    return verdicts
+    return {name: (facts[name], censuses.get(name, survey.Census())) for name in taken}
 
 
 def _kind_for(candidate: Candidate) -> FeatureKind[Any] | None:

@@ -67,6 +67,9 @@ class Candidate:
         """Whether the column may be compared with another, for a further feature."""
         return self.choice in (None, "text", "encoder") and not (self.has_stated_inputs or self.is_piece)
 
+    earlier: Feature | None = None
+    """In a warm start, this is the feature that the model has for the column."""
+
     @property
     def is_named_like_a_key(self) -> bool:
         return is_named_like_a_key(self.column.name)
@@ -123,6 +126,9 @@ class FeatureKind(Kind[AnyFeature]):
     CHOICES: ClassVar[tuple[str, ...]] = ()
     """The words in the argument `encoding` that select this kind."""
 
+    GROWS: ClassVar[bool] = False
+    """Whether a warm start surveys the column again, and calls `grown` and `remeasured`."""
+
     @abstractmethod
     def takes(self, candidate: Candidate) -> bool:
         """Return whether the kind can read the column, from its type and the caller's choice alone."""
@@ -138,6 +144,18 @@ class FeatureKind(Kind[AnyFeature]):
     @abstractmethod
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         """Propose a feature for the column, still without statistics. The feature may be of another kind."""
+
+    def choice_for(self, part: AnyFeature) -> str | None:
+        """Return the word of `encoding` under which a warm start surveys the part's column."""
+        return None
+
+    def grown(self, session: Session, candidate: Candidate, part: AnyFeature, facts: Row, census: Census) -> Feature:
+        """Return the part with room for the values that the column has gained. It forgets none."""
+        return part
+
+    def remeasured(self, part: AnyFeature, measured: AnyFeature) -> AnyFeature:
+        """Return the part with those of today's statistics that it needs to learn from the new values."""
+        return part
 
 
 class TargetKind(Kind[AnyTarget]):
@@ -205,6 +223,11 @@ def is_named_like_a_key(name: str) -> bool:
 
 def kind_of(part: Part) -> Kind[Any]:
     kind: Kind[Any] = _named(part.KIND)
+    return kind
+
+
+def feature_kind_of(feature: Feature) -> FeatureKind[Any]:
+    kind: FeatureKind[Any] = _named(feature.KIND)
     return kind
 
 

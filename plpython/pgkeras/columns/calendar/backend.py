@@ -12,6 +12,7 @@ from pgkeras.columns.category.backend import common_values
 from pgkeras.columns.number.backend import KIND as NUMBER_KIND
 from pgkeras.columns.number.backend import plain_number
 from pgkeras.columns.ranked.backend import RankedKind, numbers_among
+from pgkeras.columns.ranked.spec import Ranked
 from pgkeras.db.session import Row, Session
 from pgkeras.db.spelling import number_sql
 from pgkeras.engine.profile.survey import Census, CensusRequest
@@ -56,6 +57,20 @@ class CalendarKind(RankedKind[Calendar]):
         if RANK_BINS < census.distinct <= facts["count"] / _LEAST_ROWS_IN_DAY:
             feature.ids = numbers_among(common_values(census))
         return replace(verdict, feature=feature)
+
+    def merged(self, part: Calendar, proposed: Ranked, facts: Row) -> Calendar:
+        """Rows that reach well beyond the known dates may go round a cycle that the earlier ones did not."""
+        part = super().merged(part, proposed, facts)
+        first, last = (part.knots[0], part.knots[-1]) if part.knots else (part.median, part.median)
+        if not isinstance(proposed, Calendar) or max(first - facts["low"], facts["high"] - last) <= (last - first) / 20:
+            return part
+        return replace(
+            part,
+            has_weekday=part.has_weekday or proposed.has_weekday,
+            has_hour=part.has_hour or proposed.has_hour,
+            has_season=part.has_season or proposed.has_season,
+            has_month=part.has_month or proposed.has_month,
+        )
 
 
 def _fills_months(census: Census) -> bool:

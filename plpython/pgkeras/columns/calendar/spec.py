@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -54,6 +55,15 @@ class Calendar(Ranked):
         values = Values(WEEKDAYS * self.has_weekday + 2 * len(self.cycles))
         ranks = Ranks(sum(len(cycle.rank_starts) for cycle in self.cycles) + 2 * self.has_month)
         return [*super().inputs, values, ranks]
+
+    def input_names(self, group: type[InputGroup]) -> list[Hashable]:
+        if group is Values:
+            waves = [(cycle.name, wave) for cycle in self.cycles for wave in ("sine", "cosine")]
+            return [*range(1 + self.flagged), *(("weekday", day) for day in range(WEEKDAYS * self.has_weekday)), *waves]
+        if group is Ranks:
+            steps = [(cycle.name, start) for cycle in self.cycles for start in cycle.rank_starts]
+            return [*range(self.has_rank), *steps, *["since the first", "until the last"] * self.has_month]
+        return super().input_names(group)
 
     @property
     def shown_type(self) -> str:

@@ -11,7 +11,7 @@ from pgkeras import limits
 from pgkeras.columns.backend import fields, spellings
 from pgkeras.columns.backend.kinds import ALL_NULL, CONSTANT, UNIQUE_TEXT, Candidate, FeatureKind, Report, Verdict
 from pgkeras.columns.category.spec import Category
-from pgkeras.columns.spec import UNKNOWN
+from pgkeras.columns.spec import UNKNOWN, Feature, still_untrained
 from pgkeras.db.catalog import FLOAT_TYPES, Column, is_text
 from pgkeras.db.session import Row, Session
 from pgkeras.db.spelling import caseless_sql, label_sql
@@ -25,6 +25,7 @@ LISTED_VALUES = 10_000
 
 class CategoryKind(FeatureKind[Category]):
     CHOICES = ("category", spellings.EXACT)
+    GROWS = True
 
     def takes(self, candidate: Candidate) -> bool:
         column = candidate.column
@@ -75,6 +76,34 @@ class CategoryKind(FeatureKind[Category]):
         note_kept_values(session, column, census, kept)
         feature = Category(column.name, in_order(kept), capped, reading_of(session, column))
         return Verdict(feature, CONSTANT if census.distinct + bool(census.nulls) == 1 else None)
+
+    def choice_for(self, part: Category) -> str:
+        return "category" if part.merges_spellings else spellings.EXACT
+
+    def grown(self, session: Session, candidate: Candidate, part: Category, facts: Row, census: Census) -> Feature:
+        proposed = self.propose(session, candidate, facts, census).feature
+        if not isinstance(proposed, Category):
+            return part
+        known = Spellings(part.values)
+        new = [
+            value
+            for value in proposed.values
+            if value not in known.exact
+            and (value is None or not part.merges_spellings or known.position(value) is None)
+            and (value is None or part.spelling(value) not in known.exact)
+        ]
+        part, most = self.with_room_for(part, len(part.values) + len(new))
+        values = in_order([*part.values, *new[: max(0, most - len(part.values))]])
+        has_other = part.has_other or (bool(new) and (proposed.has_other or len(part.values) + len(new) > most))
+        untrained = still_untrained(part.values, part.untrained, values)
+        return replace(part, values=values, has_other=has_other, untrained=untrained) if new else part
+
+    def with_room_for(self, part: Category, values: int) -> tuple[Category, int]:
+        """Return the part in a form that suits so many values, and the most values that this form can have."""
+        return part, limits.MAX_CATEGORIES
+
+    def remeasured(self, part: Category, measured: Category) -> Category:
+        return replace(part, untrained=sorted({*part.untrained} & {*measured.untrained}))
 
     def field_sql(self, session: Session, part: Category, column: Column) -> str:
         return fields.code_field(_position_sql(session, part, column), part.code_bytes)

@@ -6,13 +6,13 @@ import array
 import functools
 import re
 import string
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import ClassVar, Optional
 
 from pgkeras import limits
-from pgkeras.columns.spec import MAX_CODES, Feature, listed
+from pgkeras.columns.spec import MAX_CODES, OTHER, Feature, listed, named_values
 from pgkeras.networks.inputs.group import InputGroup
 from pgkeras.networks.inputs.values import Values
 
@@ -45,6 +45,9 @@ class Category(Feature):
     @property
     def inputs(self) -> list[InputGroup]:
         return [Values(len(self.values) + self.has_other)]
+
+    def input_names(self, group: type[InputGroup]) -> list[Hashable]:
+        return [*named_values(self.values, self.untrained), OTHER][: self.width_in(group)]
 
     @property
     def shown_type(self) -> str:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 
+from pgkeras import limits
 from pgkeras.columns.backend.kinds import Candidate, Report, Verdict
 from pgkeras.columns.category.backend import (
     CategoryKind,
@@ -42,6 +43,11 @@ class CodeKind(CategoryKind):
         has_other = len(kept) < census.distinct + bool(census.nulls)
         note_kept_values(session, column, census, kept)
         return Verdict(Code(column.name, in_order(kept), has_other, reading_of(session, column)))
+
+    def with_room_for(self, part: Category, values: int) -> tuple[Category, int]:
+        if values <= limits.MAX_CATEGORIES:
+            return super().with_room_for(part, values)
+        return Code(**{each.name: getattr(part, each.name) for each in fields(part)}), limits.MAX_EMBEDDINGS
 
     def with_statistics(self, session: Session, part: Category, reports: Sequence[Report]) -> Category:
         return replace(part, untrained=rarer_than(least_rows(len(part.values)), reports))

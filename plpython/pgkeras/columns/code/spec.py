@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import ClassVar
 
 from pgkeras.columns.category.spec import Category
-from pgkeras.columns.spec import listed
+from pgkeras.columns.spec import listed, named_values
 from pgkeras.networks.inputs.codes import Codes
 from pgkeras.networks.inputs.group import InputGroup
 
@@ -20,6 +21,13 @@ class Code(Category):
     @property
     def inputs(self) -> list[InputGroup]:
         return [Codes([len(self.values) + 1])]
+
+    def input_names(self, group: type[InputGroup]) -> list[Hashable]:
+        return [*range(self.width_in(group))]
+
+    @property
+    def embedded_names(self) -> list[Hashable]:
+        return named_values(self.values, self.untrained)
 
     @property
     def shown_type(self) -> str:

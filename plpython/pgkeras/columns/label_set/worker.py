@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pgkeras.spec.metrics import macro_averages
 from pgkeras.columns.label_set.spec import THRESHOLD, LabelSet
 from pgkeras.columns.worker.codecs import Counts, Metric, Metrics, TargetCodec, Tensor
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
+from pgkeras.spec.metrics import macro_averages
 
 
 class LabelSetCodec(TargetCodec[LabelSet]):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from pgkeras import limits
 from pgkeras.columns.backend import fields
 from pgkeras.columns.backend.kinds import Candidate, FeatureKind, Report, Verdict
 from pgkeras.columns.category.backend import (
@@ -20,6 +21,7 @@ from pgkeras.columns.category.backend import (
 from pgkeras.columns.number.backend import KIND as NUMBER_KIND
 from pgkeras.columns.number.backend import plain_number
 from pgkeras.columns.ranked.spec import Ranked
+from pgkeras.columns.spec import still_untrained
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
@@ -40,6 +42,8 @@ _LARGEST_ID = 2.0**62
 
 
 class RankedKind(FeatureKind[AnyRanked]):
+    GROWS = True
+
     def takes(self, candidate: Candidate) -> bool:
         return candidate.for_ensemble and candidate.column.kind == "number"
 
@@ -70,6 +74,30 @@ class RankedKind(FeatureKind[AnyRanked]):
             note_full_embeddings(session, candidate.column, census)
         return replace(verdict, feature=feature)
 
+    def grown(self, session: Session, candidate: Candidate, part: AnyRanked, facts: Row, census: Census) -> AnyRanked:
+        proposed = self.propose(session, candidate, facts, census).feature
+        return self.merged(part, proposed, facts) if isinstance(proposed, Ranked) else part
+
+    def merged(self, part: AnyRanked, proposed: Ranked, facts: Row) -> AnyRanked:
+        new = sorted({*proposed.ids} - {*part.ids})[: limits.MAX_EMBEDDINGS - len(part.ids)]
+        ids = sorted([*part.ids, *new])
+        untrained = still_untrained(part.ids, part.untrained, ids)
+        return replace(part, flagged=part.flagged or proposed.flagged, ids=ids, untrained=untrained)
+
+    def remeasured(self, part: AnyRanked, measured: AnyRanked) -> AnyRanked:
+        """All the numbers beyond the last knot have one rank, so the knots move once a bin's worth of rows is there."""
+        part = replace(part, untrained=sorted({*part.untrained} & {*measured.untrained}))
+        old, new = part.knots, measured.knots
+        # The outer knots are rounded outwards, by up to half of a bin, so they cannot tell.
+        inner = new[1:-1] if len(new) > RANK_BINS else [low / 2 + high / 2 for low, high in zip(new, new[1:])]
+        if not old or not inner or old[0] <= inner[0] <= inner[-1] <= old[-1]:
+            return part
+        has_old_rows = len(new) > RANK_BINS and new[0] <= old[min(1, len(old) - 1)] and new[-1] >= old[-2:][0]
+        knots = [min(old[0], new[0]), *inner, max(old[-1], new[-1])] if has_old_rows else sorted({*old, *new})
+        if len(knots) > RANK_BINS + 1:
+            knots = [knots[round(step * (len(knots) - 1) / RANK_BINS)] for step in range(RANK_BINS + 1)]
+        return replace(part, knots=knots, rest=None, tame=None)
+
     def field_sql(self, session: Session, part: AnyRanked, column: Column) -> str:
         return fields.number_field(column)
 
@@ -98,7 +126,13 @@ def _fewest_ids(candidate: Candidate) -> int:
     return 40 if candidate.rows >= _MANY_ROWS else 200
 
 
+def _had_ids(candidate: Candidate) -> bool:
+    return candidate.earlier is not None and bool(candidate.earlier.embedded_names)
+
+
 def _are_ids(candidate: Candidate, census: Census) -> bool:
+    if _had_ids(candidate):
+        return True
     # In a large table, amounts repeat too. Only its name tells that a column of very many values holds ids.
     counted = None if candidate.is_named_like_a_key else LISTED_VALUES + 1
     if census.distinct <= _fewest_ids(candidate) or not do_repeat(census, candidate.rows, counted):
@@ -108,8 +142,10 @@ def _are_ids(candidate: Candidate, census: Census) -> bool:
 
 
 def _may_be_ids(candidate: Candidate, facts: Row) -> bool:
-    if not facts["whole"] or not -_LARGEST_ID < facts["low"] < facts["high"] < _LARGEST_ID:
+    if not facts["whole"] or not -_LARGEST_ID < facts["low"] <= facts["high"] < _LARGEST_ID:
         return False
+    if _had_ids(candidate):
+        return True
     is_worth_counting = candidate.is_named_like_a_key or candidate.peers <= _MOST_COLUMNS_WITH_IDS
     return bool(is_worth_counting and facts["high"] - facts["low"] >= _fewest_ids(candidate))
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Optional
 
 from pgkeras import limits
-from pgkeras.columns.spec import Bounds, Feature
+from pgkeras.columns.spec import Bounds, Feature, named_values
 from pgkeras.networks.inputs.codes import Codes
 from pgkeras.networks.inputs.group import InputGroup
 from pgkeras.networks.inputs.ranks import RANK_BINS, Ranks
@@ -45,6 +45,14 @@ class Ranked(Feature):
     @property
     def inputs(self) -> list[InputGroup]:
         return [Values(1 + self.flagged), Ranks(int(self.has_rank)), Codes([len(self.ids) + 1] if self.ids else [])]
+
+    @property
+    def embedded_names(self) -> list[Hashable]:
+        return named_values(self.ids, self.untrained)
+
+    @property
+    def rank_knots(self) -> Sequence[float]:
+        return self.knots
 
     @property
     def shown_type(self) -> str:

@@ -17,6 +17,7 @@ from pgkeras.db.catalog import Column, is_text
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.profile.survey import REPEATS, Census, CensusRequest
+from pgkeras.spec.spellings import Spellings
 from pgkeras.spec.tags import SEPARATORS
 
 _WORD = "tags"
@@ -30,6 +31,7 @@ _STRAY_LENGTHS = 0.1
 
 class TagsKind(FeatureKind[Tags]):
     CHOICES = (_WORD, spellings.EXACT)
+    GROWS = True
 
     def takes(self, candidate: Candidate) -> bool:
         """The kind `text` hands on the texts that prove to be tags."""
@@ -82,6 +84,24 @@ class TagsKind(FeatureKind[Tags]):
             session.notice(f"column \"{column.name}\" is read as a set of tags, joined by '{separator}'")
         is_constant = set(merged.counts.values()) == {candidate.rows}
         return Verdict(feature, CONSTANT if is_constant else None)
+
+    def choice_for(self, part: Tags) -> str:
+        return _WORD
+
+    def grown(self, session: Session, candidate: Candidate, part: Tags, facts: Row, census: Census) -> Tags:
+        choice = _WORD if part.merges_spellings else spellings.EXACT
+        proposed = self.verdict(session, replace(candidate, choice=choice), part.separator).feature
+        if not isinstance(proposed, Tags):
+            return part
+        known = Spellings(part.tags)
+        find = known.position if part.merges_spellings else known.exact.get
+        new = [tag for tag in proposed.tags if find(tag) is None]
+        slots = max(part.slots, proposed.slots)
+        tags = [*part.tags, *new][: limits.MAX_EMBEDDINGS if slots else _MOST_INPUTS]
+        return replace(part, tags=tags, slots=slots, has_other=part.has_other or proposed.has_other) if new else part
+
+    def remeasured(self, part: Tags, measured: Tags) -> Tags:
+        return replace(part, untrained=sorted({*part.untrained} & {*measured.untrained}))
 
     def field_sql(self, session: Session, part: Tags, column: Column) -> str:
         if not column.is_array:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 from pgkeras import limits
-from pgkeras.columns.spec import Feature, listed
+from pgkeras.columns.spec import Feature, listed, named_values
 from pgkeras.networks.inputs.bags import Bag
 from pgkeras.networks.inputs.group import InputGroup
 from pgkeras.networks.inputs.sets import Sets
@@ -41,6 +42,17 @@ class Tags(Feature):
     def inputs(self) -> list[InputGroup]:
         """The one value beside the embeddings grows with the number of known tags."""
         return [Values(1), Sets([Bag(self.slots, len(self.tags))])] if self.slots else [Values(len(self.tags))]
+
+    def input_names(self, group: type[InputGroup]) -> list[Hashable]:
+        return (
+            named_values(self.tags, self.untrained)
+            if group is Values and not self.slots
+            else super().input_names(group)
+        )
+
+    @property
+    def embedded_names(self) -> list[Hashable]:
+        return named_values(self.tags, self.untrained) if self.slots else []
 
     @property
     def details(self) -> str:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 from pgkeras.columns.backend.kinds import Report, kind_of
 from pgkeras.engine.driver.cluster import Cluster
@@ -12,15 +14,18 @@ from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.passes import BeginMeasuring, Measured
 
 
-def measured(cluster: Cluster, packed: Packed, encoding: Encoding) -> Encoding:
-    """Packed rows have one order, and the shards are taken in theirs, so the result has one value."""
+def measured(cluster: Cluster, packed: Packed, encoding: Encoding, only: Collection[str] | None = None) -> Encoding:
+    """Packed rows have one order, and the shards are taken in theirs, so the result has one value.
+
+    With `only`, the parts of other names stay as they are.
+    """
     by_shard: list[list[Report]] = []
     for shards in waves(cluster, packed.shards_of(TRAINING)):
         cluster.ask(list(shards), BeginMeasuring(encoding))
         totals = stream(cluster, packed, shards, Measured, TRAINING)
         by_shard += [totals[place].reports for place in shards]
-    parts = [
-        kind_of(part).with_statistics(cluster.session, part, reports)
+    parts: list[Any] = [
+        kind_of(part).with_statistics(cluster.session, part, reports) if only is None or part.name in only else part
         for part, reports in zip(encoding.parts, zip(*by_shard))
     ]
     start, end = len(encoding.features), len(encoding.features) + len(encoding.targets)

@@ -30,7 +30,8 @@ def jackknifed_scores(session: Session, model: StoredModel, other: StoredModel, 
     rows = citus.rows_here(session, source, *records)
     digest = hashing.hash_sql(session, "least(record, other) || greatest(record, other)")
     hashed = f"""SELECT record, {digest} AS digest
-                 FROM (SELECT {records[0]} AS record, {records[1]} AS other FROM {rows} WHERE {labelled} OFFSET 0) pairs"""
+                 FROM (SELECT {records[0]} AS record, {records[1]} AS other
+                       FROM {rows} WHERE {labelled} OFFSET 0) pairs"""
     block = f"{hashing.slice_sql(hashing.occurrence_sql(session, 'digest'))} % {BLOCKS}"
     with scorer(session, model) as applied:
         dealt = f"SELECT record, 0 AS id, {block} AS block FROM ({hashed}) hashed"

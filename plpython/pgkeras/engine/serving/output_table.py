@@ -24,7 +24,12 @@ _OBSTACLE_HINT = (
 
 @contextmanager
 def filling(
-    session: Session, table: Destination, purpose: Purpose, columns: tables.Columns, source: Relation, key: Column | None = None
+    session: Session,
+    table: Destination,
+    purpose: Purpose,
+    columns: tables.Columns,
+    source: Relation,
+    key: Column | None = None,
 ) -> Iterator[Table]:
     """An empty table with these columns, for the block to fill.
 

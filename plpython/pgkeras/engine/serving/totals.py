@@ -106,7 +106,9 @@ class Totals:
         count, _, spread, absolute, squared = self.numbers
         if count < self.rows and not self.are_labels:
             message = "madlib_metrics got fractions in some rows, and labels in others"
-            raise PgKerasError(errors.DATATYPE_MISMATCH, message, hint="Cast both arguments to float8 for a regression.")
+            raise PgKerasError(
+                errors.DATATYPE_MISMATCH, message, hint="Cast both arguments to float8 for a regression."
+            )
         if count and count == self.rows:
             found["loss"] = squared / count
             found.update(metrics.regression_errors(count, [absolute], [squared], [spread], [1]))

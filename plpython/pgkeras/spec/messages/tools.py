@@ -35,6 +35,18 @@ class ExportFile(Request[Bytes]):
 
 
 @dataclass
+class GrowWeights(Request[Bytes]):
+    """Turns a model's weights into those of a network that has more inputs, and gives the same predictions."""
+
+    NEEDS_KERAS = True
+    architecture: Architecture
+    encoding: Encoding
+    grown_architecture: Architecture
+    grown_encoding: Encoding
+    payload: Payload
+
+
+@dataclass
 class Imported(Message):
     """The payload is the weights."""
 

@@ -9,12 +9,14 @@ from pgkeras.errors import WORKER_FAILED, PgKerasError
 from pgkeras.spec.messages.codec import Message
 from pgkeras.spec.messages.grouping import BeginGrouping
 from pgkeras.spec.messages.passes import (
-    Jackknife, Jackknifed, BeginMeasuring,
+    BeginMeasuring,
     BeginScoring,
     BeginTraining,
     Cut,
     Feed,
     Finish,
+    Jackknife,
+    Jackknifed,
     KeptShard,
     Scored,
     ScoreKept,

@@ -26,6 +26,13 @@ def export_file(context: Context, request: tools.ExportFile) -> Bytes:
     return Bytes(exporting.export_file(request.payload, request.architecture, request.manifest))
 
 
+def grow_weights(context: Context, request: tools.GrowWeights) -> Bytes:
+    runtime.require_keras()
+    from pgkeras.worker.model import growing
+
+    return Bytes(growing.grown_weights(request))
+
+
 def import_file(context: Context, request: tools.ImportFile) -> tools.Imported:
     from pgkeras.worker.files import importing
 

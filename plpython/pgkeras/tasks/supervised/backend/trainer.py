@@ -33,7 +33,7 @@ from pgkeras.spec.calls import plain_name
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.profiling import Profiled
 from pgkeras.spec.network import topology
-from pgkeras.tasks.supervised.backend import pooling, reading, splitting, trials, warm_start
+from pgkeras.tasks.supervised.backend import growth, pooling, reading, splitting, trials, warm_start
 from pgkeras.tasks.supervised.backend.defaults import Stop
 from pgkeras.tasks.supervised.backend.design import new_design, target_profile, with_scales
 from pgkeras.tasks.supervised.backend.fit_warnings import warn_about_fit
@@ -94,8 +94,10 @@ class SupervisedTrainer(Trainer):
         source, selection = read.source, read.selection
         if previous:
             design = warm_start.resumed_design(session, options, source, previous)
+            design = growth.grown_design(session, source, selection, design)
             self._plan = make_plan(cluster, options, design, warm_start.previous_seed(session, previous), self.STOP)
             self._learner = warm_start.resumed_learner(session, previous, design.recipe)
+            self._learner.architecture = design.network
         else:
             design = new_design(session, options, source, selection, self.target_profile(source))
             design = replace(design, encoding=read.completed(design.encoding))
@@ -111,7 +113,7 @@ class SupervisedTrainer(Trainer):
         self._driver = Driver(self._cluster, packed, design.encoding, plan.seed, most_rows=design.rows)
         if not design.may_be_skewed:
             self._driver.start(self._learner, plan.threads)
-            if design.rows * record_bytes(design.encoding) > _SLOW_TO_PACK_BYTES:
+            if not self._previous and design.rows * record_bytes(design.encoding) > _SLOW_TO_PACK_BYTES:
                 self._driver.enrol(self._learner)  # A faulty network should fail before a slow packing.
         self._held_out_groups = splitting.pack_source(self._cluster, packed, plan, self._source, self._by, self.options)
         if self._validation:
@@ -121,6 +123,8 @@ class SupervisedTrainer(Trainer):
         embed_buffers(self._driver.packed, self._plan.design.encoding)
         if self._previous is None:
             self._measure_scales()
+        else:
+            self._learner.state = self._grown(self._previous, self._learner.state)
         self._driver.enrol(self._learner)
         if self._previous:
             warm_start.note_lost_state(self.session, self._previous, self._learner)
@@ -183,7 +187,13 @@ class SupervisedTrainer(Trainer):
         encoding = replace(encoding, targets=[target.as_stored() for target in encoding.targets])
         encoding.related = fitting.used_by(self._related, encoding.columns_of(encoding.features))
         training = Training(learner.recipe, learner.epochs, learner.state.iterations, profile=found.profile)
-        model = Model(previous.architecture_json if previous else learner.keras_json, encoding, training)
+        model = Model(
+            previous.architecture_json
+            if previous and previous.architecture is self._plan.design.network
+            else learner.keras_json,
+            encoding,
+            training,
+        )
         result = {
             "features": [feature.name for feature in encoding.features],
             **self._rows,
@@ -248,6 +258,9 @@ class SupervisedTrainer(Trainer):
                 features = measured(driver.cluster, driver.packed, self._unmeasured).features
             design = replace(design, encoding=replace(design.encoding, features=features))
             self._plan = replace(self._plan, design=design)
+        elif start:
+            start = self._grown(self._previous, start)
+            design = self._plan.design
         driver.use_encoding(design.encoding)
         learners = []
         for first in chosen:
@@ -264,6 +277,18 @@ class SupervisedTrainer(Trainer):
         assert best is not None
         has_shifted = self._by is not None and self._by.kind == "time" and best.loss > _SHIFTED_LOSS * best.trained.loss
         return learner.epochs if has_shifted else best.number
+
+    def _grown(self, previous: StoredModel, state: State) -> State:
+        """Measure a warm start's training rows, and return the state to start from. That is `state` if nothing grew."""
+        driver, design = self._driver, self._plan.design
+        design = replace(design, encoding=growth.remeasured(driver, design))
+        self._plan = replace(self._plan, design=design)
+        driver.use_encoding(design.encoding)
+        return (
+            state
+            if design.encoding.features == previous.encoding.features
+            else growth.grown_state(driver, previous, design)
+        )
 
     def _measure_scales(self) -> None:
         driver, plan, learner = self._driver, self._plan, self._learner

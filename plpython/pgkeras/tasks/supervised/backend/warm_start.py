@@ -1,4 +1,4 @@
-"""Training a stored model further: its architecture and encoding stay, and its optimizer carries on."""
+"""Training a stored model further: its columns and classes stay, and its optimizer carries on."""
 
 from __future__ import annotations
 
