@@ -10,7 +10,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pgkeras import limits
-from pgkeras.errors import INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError, excerpt
+from pgkeras.errors import INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError, did_you_mean, excerpt
+from pgkeras.spec.signatures import POSITIONAL
+
+RATE = "learning_rate"
+"""This is the one argument that may itself be a call, which is a schedule."""
 
 _EXAMPLES = {
     "optimizer": "adam or SGD(learning_rate=0.1, momentum=0.9)",
@@ -29,33 +33,41 @@ _MAX_INTEGER = 2**63
 
 @dataclass(frozen=True)
 class Call:
-    """An optimizer, loss or metric as the user named it. The arguments are JSON values."""
+    """An optimizer, loss or metric as the user named it. The arguments are JSON values, or a schedule."""
 
     name: str
     arguments: dict[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, "arguments": dict(self.arguments)}
+        arguments = {key: each.to_json() if isinstance(each, Call) else each for key, each in self.arguments.items()}
+        return {"name": self.name, "arguments": arguments}
 
     @classmethod
-    def from_json(cls, document: Any) -> Call:
-        """The inverse of `to_json`, for a document that may have been edited."""
+    def from_json(cls, document: Any, is_schedule: bool = False) -> Call:
+        """Read what `to_json` wrote, which may have been edited since."""
         if isinstance(document, dict) and document.keys() == {"name", "arguments"}:
             name, arguments = document["name"], document["arguments"]
             if isinstance(arguments, dict) and all(map(_is_name, [name, *arguments])):
-                return cls(name, {key: _argument(value, f'argument "{key}"') for key, value in arguments.items()})
+                return cls(name, {key: _stored_argument(key, value, is_schedule) for key, value in arguments.items()})
         raise PgKerasError(INVALID_PARAMETER, "a stored optimizer, loss or metric is malformed")
 
     def __str__(self) -> str:
         if not self.arguments:
             return self.name
-        return f"{self.name}({', '.join(f'{key}={value!r}' for key, value in self.arguments.items())})"
+        shown = {key: str(value) if isinstance(value, Call) else repr(value) for key, value in self.arguments.items()}
+        return f"{self.name}({', '.join(f'{key}={value}' for key, value in shown.items())})"
+
+
+def _stored_argument(key: str, value: Any, of_schedule: bool) -> Any:
+    if key == RATE and not of_schedule and isinstance(value, dict) and "arguments" in value:
+        return Call.from_json(value, is_schedule=True)
+    return _argument(value, f'argument "{key}"')
 
 
 def parse_call(text: str, what: str) -> Call:
-    """Reads a name with optional keyword arguments. `what` is "optimizer", "loss" or "metric"."""
+    """Read a name with optional arguments. `what` is "optimizer", "loss" or "metric"."""
     _check_length(text, what)
-    hint = f"Write a name, with any arguments by keyword, such as {_EXAMPLES[what]}."
+    hint = f"Write a name, with any arguments in brackets, such as {_EXAMPLES[what]}."
     unreadable = PgKerasError(INVALID_PARAMETER, f'cannot read the {what} "{excerpt(text)}"', hint=hint)
     head, bracket, tail = _unquoted(text).partition("(")
     path = _KERAS_PATH.match(head)
@@ -68,26 +80,55 @@ def parse_call(text: str, what: str) -> Call:
     node = _expression(f"f({tail}")
     if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name)):
         raise unreadable
-    if node.args:
-        raise PgKerasError(INVALID_PARAMETER, f'the arguments of {what} "{name}" must be passed by keyword', hint=hint)
+    return _call(name, node, what, unreadable)
+
+
+def _call(name: str, node: ast.Call, what: str, unreadable: PgKerasError) -> Call:
+    in_order = next(
+        (keys.split() for each, keys in POSITIONAL[what].items() if plain_name(each) == plain_name(name)), []
+    )
+    if len(node.args) > len(in_order):
+        detail = f"Only these may go by position: {', '.join(in_order)}." if in_order else None
+        raise PgKerasError(INVALID_PARAMETER, f'pass the arguments of {what} "{name}" by keyword', detail)
     arguments: dict[str, Any] = {}
-    for keyword in node.keywords:
-        if keyword.arg is None or not _is_name(keyword.arg):
+    for key, value in [*zip(in_order, node.args), *((keyword.arg, keyword.value) for keyword in node.keywords)]:
+        if key is None or not _is_name(key):
             raise unreadable
-        subject = f'argument "{keyword.arg}" of {what} "{name}"'
-        if keyword.arg in arguments:
+        subject = f'argument "{key}" of {what} "{name}"'
+        schedule = _schedule(value, unreadable) if what == "optimizer" and key in (RATE, "lr") else None
+        key = RATE if schedule else key
+        if key in arguments:
             raise PgKerasError(INVALID_PARAMETER, f"{subject} is given twice")
-        arguments[keyword.arg] = _argument(_literal(keyword.value, subject), subject)
+        arguments[key] = schedule or _argument(_literal(value, subject), subject)
     return Call(name, arguments)
 
 
+def _schedule(node: ast.expr, unreadable: PgKerasError) -> Call | None:
+    """Read a call of a class, whose path, as in `keras.optimizers.schedules.CosineDecay`, is ignored."""
+    if isinstance(node, ast.Call):
+        name = node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", "")
+        if _is_name(name):
+            return _call(schedule_name(name), node, "schedule", unreadable)
+    return None
+
+
+def schedule_name(name: str) -> str:
+    """Return Keras's spelling of a schedule's name."""
+    known = [*POSITIONAL["schedule"]]
+    for each in known:
+        if plain_name(each) == plain_name(name):
+            return each
+    detail = f"The schedules are: {', '.join(known)}. Nothing is evaluated."
+    raise PgKerasError(INVALID_PARAMETER, f'unknown learning rate schedule "{name}"', detail, did_you_mean(name, known))
+
+
 def plain_name(name: str) -> str:
-    """The same for a Keras function and for its class."""
+    """Return a form of the name that a Keras function and its class share."""
     return name.replace("_", "").lower()
 
 
 def is_regression_loss(loss: Call) -> bool:
-    """Not the squared error, which is also a fair score for probabilities."""
+    """The squared error does not count, since it is also a fair score for probabilities."""
     others = ("mae", "meanabsoluteerror", "mape", "meanabsolutepercentageerror", "huber", "logcosh", "quantile")
     return refuses_negative_targets(loss) or plain_name(loss.name) in others
 

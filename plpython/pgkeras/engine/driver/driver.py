@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Callable
 
 from pgkeras.engine.driver import progress
@@ -20,6 +20,7 @@ from pgkeras.engine.driver.streaming import Keeper
 from pgkeras.engine.driver.transfer import Transfer
 from pgkeras.engine.packing.pack import Packed
 from pgkeras.engine.packing.rows import record_bytes
+from pgkeras.spec import learning_rates
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.training import ALONE, Define, Definition, Initialise, Layout, UseEncoding
 from pgkeras.spec.seeds import derived_seed
@@ -115,6 +116,9 @@ class Driver:
 
     def run_epoch(self, learners: Sequence[Learner], strategy: Strategy, epoch: int) -> None:
         passes, started = self.ready_passes(), time.monotonic()
+        for learner in learners:
+            if learning_rates.plateau_of(learner.recipe.optimizer):
+                self._define(learner)
         results = strategy.schedule.train_epoch(passes, learners)
         trained = {learner: summarise(self.cluster, learner.recipe, results[learner]) for learner in learners}
         evaluated = strategy.evaluator.evaluate(passes, trained, epoch, strategy.stopping.most_epochs)
@@ -144,9 +148,11 @@ class Driver:
             round_plan_for(learner.recipe, self._most_rows, self.packed.shards) if self._takes_rounds else ALONE
         )
         seed = derived_seed(self._seed, learner.draw) if learner.draw else self._seed
-        return Definition(
-            learner.architecture, learner.recipe, self.encoding, seed, batch_size, learner.is_brief, round_plan
-        )
+        recipe = learner.recipe
+        if plateau := learning_rates.plateau_of(recipe.optimizer):
+            rate = plateau.rate_after(epoch.loss for epoch in learner.history)
+            recipe = replace(recipe, optimizer=learning_rates.with_rate(recipe.optimizer, rate))
+        return Definition(learner.architecture, recipe, self.encoding, seed, batch_size, learner.is_brief, round_plan)
 
 
 @dataclass

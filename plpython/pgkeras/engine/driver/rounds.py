@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from pgkeras.spec.calls import Call, plain_name
+from pgkeras.spec.learning_rates import peak_rate, with_peak_rate
 from pgkeras.spec.messages.training import RoundPlan
 from pgkeras.spec.recipe import Recipe
 
@@ -47,9 +48,8 @@ def with_matched_rate(recipe: Recipe, lone_batch_size: int, rows: int, shards: i
     if most_rounds(shards) == 1:
         return recipe
     factor = shards / round_plan_for(recipe, rows, shards).rounds * math.sqrt(recipe.batch_size / lone_batch_size)
-    arguments = recipe.optimizer.arguments
-    rate = round(arguments["learning_rate"] * min(_MOST_RATE_FACTOR, factor), 6)
-    return replace(recipe, optimizer=Call(recipe.optimizer.name, {**arguments, "learning_rate": rate}))
+    rate = round(peak_rate(recipe.optimizer) * min(_MOST_RATE_FACTOR, factor), 6)
+    return replace(recipe, optimizer=with_peak_rate(recipe.optimizer, rate))
 
 
 def round_plan_for(recipe: Recipe, rows: int, shards: int) -> RoundPlan:

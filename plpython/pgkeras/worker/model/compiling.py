@@ -8,7 +8,8 @@ from typing import Any
 import keras
 
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError
-from pgkeras.spec.calls import Call
+from pgkeras.spec import learning_rates
+from pgkeras.spec.calls import RATE, Call
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker import custom
 from pgkeras.worker.metrics.keras_metric import find_metric
@@ -21,10 +22,23 @@ _OPTIMIZER_COUNTS = ("gradient_accumulation_steps", "ema_overwrite_frequency", "
 _OFF_WHEN_NONE = {"Muon": ("weight_decay", "adam_weight_decay", "rms_rate")}
 
 
-def make_optimizer(call: Call) -> keras.optimizers.Optimizer:
-    """A new optimizer. Keras 2's `lr`, `decay` and `epsilon=None` mean what they meant there."""
+class _SharedSchedule(keras.optimizers.schedules.LearningRateSchedule):
+    """Shards train side by side, so one step of each counts as a step for every one of them."""
+
+    def __init__(self, schedule: Call, shards: int) -> None:
+        self._schedule = getattr(keras.optimizers.schedules, schedule.name)(**schedule.arguments)
+        self._shards = shards
+
+    def __call__(self, step: Any) -> Any:
+        return self._schedule(keras.ops.cast(step, "float32") * self._shards)
+
+
+def make_optimizer(call: Call, shards: int = 1) -> keras.optimizers.Optimizer:
+    """Make a new optimizer. Keras 2's `lr`, `decay` and `epsilon=None` mean what they meant there."""
     optimizer_class = choices.resolve(call.name, keras.optimizers, "optimizer")
     arguments = _optimizer_arguments(call, optimizer_class)
+    if isinstance(arguments.get(RATE), Call):
+        arguments[RATE] = _SharedSchedule(arguments[RATE], shards)
     if decay := arguments.pop("decay", None):
         default = choices.parameters(optimizer_class)["learning_rate"].default
         rate = arguments.get("learning_rate", default)
@@ -37,7 +51,7 @@ def split_learning_rate(call: Call) -> tuple[Call, float | None]:
     """The call without its rate, and the rate, where assigning it afterwards gives the same optimizer."""
     optimizer_class = choices.resolve(call.name, keras.optimizers, "optimizer")
     arguments = _optimizer_arguments(call, optimizer_class)
-    if arguments.get("decay") or "learning_rate" not in arguments:
+    if arguments.get("decay") or not isinstance(arguments.get(RATE), float):
         return call, None
     rest = {key: value for key, value in call.arguments.items() if key not in ("lr", "learning_rate")}
     return Call(call.name, rest), arguments["learning_rate"]
@@ -61,8 +75,11 @@ def _optimizer_arguments(call: Call, optimizer_class: type) -> dict[str, Any]:
         if "learning_rate" in arguments:
             raise PgKerasError(INVALID_PARAMETER, f'optimizer "{call.name}" is given both "lr" and "learning_rate"')
         arguments["learning_rate"] = arguments.pop("lr")
+    if schedule := learning_rates.schedule_of(call):
+        plateau = learning_rates.plateau_of(call)
+        arguments[RATE] = plateau.initial_learning_rate if plateau else schedule
     for key, value in arguments.items():
-        if value is None:
+        if value is None or value is schedule:
             continue
         if key == "exclude_layers":
             valid, expected = isinstance(value, list) and all(map(_is_pattern, value)), "a list of layer names"

@@ -45,7 +45,7 @@ class TrainingLoop:
         self.steps = min(_MAX_CHUNK_STEPS, max(1, _CHUNK_VALUES // (batch_size * row_values)))
         self._trainable = network.model.trainable_variables
         self._row_losses = network.loss_function(recipe)
-        self.optimizer = compiling.make_optimizer(optimizer)
+        self.optimizer = compiling.make_optimizer(optimizer, round_plan.shards)
         self._round_plan = round_plan
         momentum.adapt_optimizer(self.optimizer, round_plan)
         self._ema_momentum = self.optimizer.ema_momentum

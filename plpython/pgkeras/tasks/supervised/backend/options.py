@@ -12,6 +12,7 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.errors import INSUFFICIENT_PRIVILEGE, INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError
 from pgkeras.spec.calls import is_regression_loss, parse_call
+from pgkeras.spec.learning_rates import schedule_of
 from pgkeras.spec.network import architecture
 from pgkeras.tasks.supervised.backend.space import parse_space
 
@@ -125,7 +126,7 @@ class Options:
 
     def _check_spelling(self) -> None:
         if self.optimizer is not None:
-            parse_call(self.optimizer, "optimizer")
+            schedule_of(parse_call(self.optimizer, "optimizer"))
         if self.loss is not None:
             parse_call(self.loss, "loss")
         for metric in self.metrics or []:

@@ -10,6 +10,7 @@ from pgkeras.engine.driver.parallelism import shard_count, threads_for
 from pgkeras.engine.driver.stopping import FixedEpochs, Patience, Stopping
 from pgkeras.engine.packing.pack import rows_per_buffer
 from pgkeras.networks import ensemble
+from pgkeras.spec.learning_rates import plateau_of
 from pgkeras.tasks.supervised.backend import defaults
 from pgkeras.tasks.supervised.backend.design import Design
 from pgkeras.tasks.supervised.backend.options import Options
@@ -70,6 +71,8 @@ def make_plan(
     shards = shard_count(cluster.session, options.shards, design.rows)
     averages_weights = bool(design.recipe.optimizer.arguments.get("use_ema"))
     stop = stop or defaults.stop(design.rows, averages_weights and ensemble.settings_of(design.network) is not None)
+    if plateau := plateau_of(design.recipe.optimizer):  # The rate gets two chances to fall before the fit gives up.
+        stop = stop._replace(patience=max(stop.patience, 3 * max(1, plateau.patience) + 2 * plateau.cooldown))
     patience = options.patience or (None if options.epochs else stop.patience)
     validation_share = options.validation_split
     if validation_share is None:

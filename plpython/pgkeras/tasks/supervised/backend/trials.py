@@ -14,6 +14,7 @@ from pgkeras.engine.packing.pack import VALIDATION
 from pgkeras.errors import DATA_EXCEPTION, INVALID_PARAMETER, PgKerasError
 from pgkeras.networks import ensemble
 from pgkeras.spec.calls import Call
+from pgkeras.spec.learning_rates import peak_rate, with_peak_rate
 from pgkeras.tasks.supervised.backend import defaults, pooling
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.plan import Plan
@@ -68,7 +69,7 @@ def best_of_trials(
 def _settings_of(learner: Learner) -> Settings:
     sizes, given = ensemble.settings_of(learner.architecture), learner.recipe.optimizer.arguments
     optimizer = {
-        "learning_rate": given.get("lr", given.get("learning_rate")),
+        "learning_rate": peak_rate(learner.recipe.optimizer),
         "weight_decay": given.get("weight_decay"),
     }
     return {
@@ -101,8 +102,10 @@ def _learner(options: Options, plan: Plan, own: Settings, settings: Settings) ->
     if sizes := ensemble.settings_of(network):
         sizes = replace(sizes, members=int(settings["members"]), units=int(settings["units"]))
         network = sizes.architecture(plan.design.rows)
-    arguments = {name: value for name, value in recipe.optimizer.arguments.items() if name != "lr"}
-    arguments.update({name: settings[name] for name in _OF_THE_OPTIMIZER if name in settings})
+    rate = settings.get("learning_rate")
+    arguments = dict((recipe.optimizer if rate is None else with_peak_rate(recipe.optimizer, rate)).arguments)
+    if "weight_decay" in settings:
+        arguments["weight_decay"] = settings["weight_decay"]
     if options.optimizer is None and "ema_momentum" in arguments:  # The average reaches back over as many epochs.
         forgotten = (1 - arguments["ema_momentum"]) * settings["batch_size"] / own["batch_size"]
         arguments["ema_momentum"] = round(max(0, 1 - forgotten), 6)

@@ -17,6 +17,7 @@ from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import have_same_slots, plain_name
+from pgkeras.spec.learning_rates import schedule_of
 from pgkeras.spec.network import architecture, topology
 from pgkeras.spec.recipe import Recipe
 from pgkeras.tasks.supervised.backend.design import Design, with_options
@@ -104,11 +105,12 @@ def resumed_design(session: Session, options: Options, source: Source, model: St
 def resumed_learner(session: Session, model: StoredModel, recipe: Recipe) -> Learner:
     state = State(list(models.weight_parts(session, model)))
     earlier = model.training.recipe.optimizer
-    if plain_name(recipe.optimizer.name) == plain_name(earlier.name):
+    has_new_schedule = schedule_of(recipe.optimizer) not in (None, schedule_of(earlier))  # It begins at its step 0.
+    if plain_name(recipe.optimizer.name) == plain_name(earlier.name) and not has_new_schedule:
         state.iterations = model.training.iterations
     elif model.training.iterations:
         session.notice(f"the stored state is that of {earlier}, so {recipe.optimizer} starts afresh")
-    if have_same_slots(recipe.optimizer, earlier):
+    if have_same_slots(recipe.optimizer, earlier) and not has_new_schedule:
         state.optimizer = list(models.state_parts(session, model, "optimizer"))
         state.previous_mean = list(models.state_parts(session, model, "previous_mean"))
     return Learner(model.architecture, recipe, state, model.training.epochs)
