@@ -1,5 +1,6 @@
 """Tags and ids in arrays or joined in texts, short texts and long documents, and columns of very many ids."""
 
+import base64
 import itertools
 import random
 
@@ -8,6 +9,7 @@ import pytest
 
 from pgkeras.columns.backend.joined_tags import separator_of
 from pgkeras.columns.text.worker import term_hashes
+from pgkeras.columns.worker.term_counts import TermScorer
 from tests.support import fits
 from tests.support.soak import soak_only
 
@@ -124,6 +126,19 @@ def test_documents_that_differ_only_at_the_end_and_emoji_are_read(db):
         "reply": "text",
     }
     assert fits.evaluate(db, "sorter", "letters")["accuracy"] > 0.95
+
+
+@pytest.mark.parametrize("as_target", [np.int32, np.float64, lambda has: np.c_[has, has].astype(np.float32)])
+def test_a_document_s_terms_are_scored_by_what_they_tell_of_the_target(as_target):
+    draw = np.random.default_rng(0)
+    has = draw.random(400) < 0.2
+    scorer = TermScorer(lambda terms: terms, 100, 100)
+    scorer.add_with_target([np.r_[draw.choice(50, 20), [77] * int(each)].astype(int) for each in has], as_target(has))
+    report = scorer.report()
+    terms, scores = (
+        np.frombuffer(base64.b64decode(report[key]), form) for key, form in (("terms", "<u4"), ("scores", "<f4"))
+    )
+    assert scores[terms[::2] == 77] > 300 and scores[terms[::2] != 77].max() < 15
 
 
 @soak_only

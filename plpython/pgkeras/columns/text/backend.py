@@ -27,6 +27,13 @@ from pgkeras.engine.profile.survey import Census, CensusRequest
 _TERMS_FOR_CHARACTER = 3
 _MOST_SLOTS = 2048
 _MOST_TERM_INPUTS = 4096
+_DOCUMENT_CHARACTERS = 4000
+"""In texts of this mean length, the few terms that matter would drown in the others, so the terms are selected."""
+_MOST_SELECTED_TERMS = 8192
+_DOCUMENT_SLOTS = 256
+_CHANCE_SCORE, _CHANCE_SCORE_OF_A_SHARD = 6, 3
+"""Few terms score more than the first, plus the second for each shard, by chance alone."""
+_MOST_WEIGHT = 500
 _JUDGED_VALUES = 2000
 _LEAST_CHARACTERS = 32_000
 """A model reads this much of a text even if its training texts were all short."""
@@ -68,11 +75,12 @@ class TextKind(FeatureKind[Text]):
         size = min(MOST_TERMS, math.ceil(32 * math.sqrt(lengths.total)))  # This follows Heaps' law.
         characters = min(limits.MAX_DOCUMENT_CHARACTERS, max(_LEAST_CHARACTERS, 4 * lengths.longest))
         text = Text(column.name, size, characters=characters, reads_documents=True)
+        slots = min(_MOST_SLOTS, math.ceil(_TERMS_FOR_CHARACTER * (lengths.long + 4)))
+        if lengths.total > _DOCUMENT_CHARACTERS * candidate.rows:
+            text, slots = replace(text, size=min(size, _MOST_SELECTED_TERMS), selects_terms=True), _DOCUMENT_SLOTS
         if not candidate.for_ensemble:
             return Verdict(replace(text, size=min(size, _MOST_TERM_INPUTS)))
-        return Verdict(
-            replace(text, slots=min(size, _MOST_SLOTS, math.ceil(_TERMS_FOR_CHARACTER * (lengths.long + 4))))
-        )
+        return Verdict(replace(text, slots=min(size, slots)))
 
     def field_sql(self, session: Session, part: Text, column: Column) -> str:
         return fields.varying_field(session, f"{column.sql}::text", part.characters)
@@ -88,9 +96,24 @@ class TextKind(FeatureKind[Text]):
         total = sum(report["texts"] for report in reports)
         most = _BOILERPLATE_SHARE * total if total >= _LEAST_TEXTS_FOR_BOILERPLATE else total
         common = (term for term, rows in counts.items() if rows >= _LEAST_ROWS and (rows <= most or term < HASHES))
+        if part.selects_terms and any((scores := _scores(reports)).values()):
+            kept = heapq.nlargest(part.size, common, key=lambda term: (scores[term], term))[::-1]
+            chance = _CHANCE_SCORE + _CHANCE_SCORE_OF_A_SHARD * len(reports)
+            weights = [min(_MOST_WEIGHT, 1 + math.sqrt(max(0, scores[term] - chance))) for term in kept]
+            return replace(part, hashes=_packed("I", kept), weights=_packed("f", weights))
         kept = heapq.nsmallest(part.size, common, key=lambda term: (-counts[term], term))
         weights = [(1 + math.log(total / counts[term])) * (_WORD_WEIGHT if term >= HASHES else 1) for term in kept]
         return replace(part, hashes=_packed("I", kept), weights=_packed("f", weights))
+
+
+def _scores(reports: Sequence[Report]) -> dict[int, float]:
+    """Add up each term's scores in the shards. They are all 0 if the target is constant, as an anomaly model's is."""
+    scores: dict[int, float] = {}
+    for report in reports:
+        terms = struct.iter_unpack("<II", base64.b64decode(report["terms"]))
+        for (term, _), (score,) in zip(terms, struct.iter_unpack("<f", base64.b64decode(report["scores"]))):
+            scores[term] = scores.get(term, 0) + score
+    return scores
 
 
 def _is_short_text(session: Session, candidate: Candidate, census: Census) -> bool:

@@ -35,6 +35,8 @@ class Text(Feature):
     """The model reads this much of a text."""
     reads_documents: bool = False
     """Whether a long text is read without its HTML, and a very long one by its words alone."""
+    selects_terms: bool = False
+    """Whether the terms are weighted by how well they predict the target. The best then come last, not the rarest."""
 
     @property
     def row_bytes(self) -> int:

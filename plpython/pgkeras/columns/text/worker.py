@@ -7,7 +7,6 @@ import functools
 import html
 import re
 import unicodedata
-from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 from zlib import crc32
@@ -15,9 +14,10 @@ from zlib import crc32
 import numpy as np
 
 from pgkeras import limits
-from pgkeras.columns.text.spec import HASHES, Text
+from pgkeras.columns.text.spec import HASHES, MOST_TERMS, Text
 from pgkeras.columns.worker import bags
 from pgkeras.columns.worker.codecs import Measurer, Slots, Tensor
+from pgkeras.columns.worker.term_counts import TermMeasurer, TermScorer
 from pgkeras.columns.worker.texts import TextFieldCodec
 from pgkeras.spec.records import damaged
 from pgkeras.spec.words import EMOJI, MARKUP, UNSPACED
@@ -67,7 +67,9 @@ class TextCodec(TextFieldCodec[Text]):
         return term_hashes(text, self.part.characters, self.part.reads_documents)
 
     def measurer(self) -> Measurer:
-        return _TermMeasurer(self.hashes, _REPORTED_FOR_KEPT * self.part.size)
+        if self.part.selects_terms:
+            return TermScorer(self.hashes, 2 * HASHES, _REPORTED_FOR_KEPT * MOST_TERMS)
+        return TermMeasurer(self.hashes, 2 * HASHES, _REPORTED_FOR_KEPT * self.part.size)
 
     def encode(self, column: np.ndarray, out: Slots) -> None:
         slots, vocabulary = self.part.slots, self.vocabulary
@@ -181,28 +183,6 @@ class _Vocabulary:
         hashes = np.unique(hashes)
         places = self._sorted.searchsorted(hashes)
         return np.sort(self._order[places[self._sorted[places] == hashes]])[::-1] + 1
-
-
-class _TermMeasurer:
-    """Counts the texts that have each term."""
-
-    def __init__(self, hashes: Callable[[str], np.ndarray], most: int) -> None:
-        self._hashes = hashes
-        self._most = most
-        self._texts = 0
-        self._counts = np.zeros(2 * HASHES, np.uint32)
-
-    def add(self, column: np.ndarray) -> None:
-        for text in column:
-            hashes = self._hashes(text)
-            self._counts[hashes] += 1  # numpy adds 1 only once to an index that repeats.
-            self._texts += bool(len(hashes))
-
-    def report(self) -> dict[str, Any]:
-        seen = np.flatnonzero(self._counts)
-        commonest = seen[np.argsort(~self._counts[seen], kind="stable")[: self._most]]
-        pairs = np.column_stack([commonest, self._counts[commonest]]).astype("<u4")
-        return {"texts": self._texts, "terms": base64.b64encode(pairs.tobytes()).decode()}
 
 
 CODEC = TextCodec

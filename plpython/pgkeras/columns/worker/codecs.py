@@ -10,7 +10,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections import namedtuple
 from collections.abc import Sequence
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -46,6 +46,13 @@ class Measurer(Protocol):
 
     def report(self) -> dict[str, Any]:
         """Return the statistics as JSON, for the kind's `with_statistics` in the backend."""
+
+
+@runtime_checkable
+class SupervisedMeasurer(Protocol):
+    """A measurer that has this method gets the target's column too, and its `add` is not called."""
+
+    def add_with_target(self, column: np.ndarray, target: np.ndarray) -> None: ...
 
 
 class Codec(ABC, Generic[AnyPart]):

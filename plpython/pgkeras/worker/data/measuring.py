@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pgkeras.columns.worker.codecs import SupervisedMeasurer
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.passes import Measured
@@ -17,7 +18,9 @@ class MeasuringPass:
         columns = self._reader.read(buffer)
         in_order = [*columns.features, *columns.targets, *columns.extras.values()]
         for measurer, column in zip(self._measurers, in_order, strict=True):
-            if measurer:
+            if isinstance(measurer, SupervisedMeasurer):
+                measurer.add_with_target(column, columns.targets[0])
+            elif measurer:
                 measurer.add(column)
 
     def finish(self) -> Measured:
