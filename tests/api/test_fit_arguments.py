@@ -129,7 +129,7 @@ def test_a_number_of_epochs_is_exact_and_fast_ones_share_a_notice(db):
 
 
 def test_a_validation_table_with_other_labels_is_refused(db):
-    db.run("CREATE VIEW shouted AS SELECT a, b, c, upper(y) AS y FROM points")
+    db.run("CREATE VIEW shouted AS SELECT a, b, c, y || '!' AS y FROM points")
     error = fits.refusal(db, "points", "y", validation_table="shouted", architecture=[])
     assert error.sqlstate == "22000" and "validation table's labels" in error.message_primary
 

@@ -91,15 +91,15 @@ def test_the_curve_is_scikit_learns(db, model, target, label):
 
 
 def test_a_label_that_training_never_saw_is_on_neither_side(db):
-    db.run("""CREATE VIEW misspelt AS SELECT x, y, CASE WHEN id < 300 THEN upper(grade) ELSE grade END AS grade
+    db.run("""CREATE VIEW misspelt AS SELECT x, y, CASE WHEN id < 300 THEN grade || '+' ELSE grade END AS grade
               FROM fresh;
               CREATE VIEW well_spelt AS SELECT * FROM fresh WHERE id >= 300;
-              CREATE VIEW shouted AS SELECT x, y, upper(grade) AS grade FROM fresh""")
+              CREATE VIEW renamed AS SELECT x, y, grade || '+' AS grade FROM fresh""")
     query = "SELECT true_positives, false_positives FROM madlib_roc('grades', %s, 'b')"
     assert db.rows(query, ["misspelt"]) == db.rows(query, ["well_spelt"])
-    assert fits.notices(db, "left out 300 rows with a label that training never saw, such as 'A'")
-    assert "every row" in db.error(query, ["shouted"]).message_primary
-    assert "baseline_loss" not in fits.evaluate(db, "grades", "shouted")
+    assert fits.notices(db, "left out 300 rows with a label that training never saw, such as 'a+'")
+    assert "every row" in db.error(query, ["renamed"]).message_primary
+    assert "baseline_loss" not in fits.evaluate(db, "grades", "renamed")
 
 
 def test_a_long_curve_is_thinned_and_stays_exact(db):

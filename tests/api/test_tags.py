@@ -115,7 +115,8 @@ def test_a_very_long_text_is_read_by_its_words():
 def test_documents_that_differ_only_at_the_end_and_emoji_are_read(db):
     db.run(
         """CREATE TABLE letters AS SELECT n AS id, n % 2 + n / 2 % 2 * 2 AS sort,
-               repeat('these terms apply ', 700) || (ARRAY['refund', 'parcel'])[1 + n % 2] || ' order ' || n AS body,
+               repeat('these terms apply ', 700) || (ARRAY['refund', 'parcel'])[1 + n % 2] || ' order ' || n
+                   || repeat(' and so on', (n = 1)::int * 100000) AS body,
                (ARRAY['🙂', '😠'])[1 + n / 2 % 2] || (ARRAY['📦', '🚚', '👀', '💬', '🙏'])[1 + n % 5]
                    || (ARRAY['📦', '🚚', '👀', '💬', '🙏', '🔔', '📞'])[1 + n % 7] AS reply
            FROM generate_series(1, 120) n"""
@@ -125,6 +126,9 @@ def test_documents_that_differ_only_at_the_end_and_emoji_are_read(db):
         "body": "text",
         "reply": "text",
     }
+    assert fits.notices(db, "cut") == [
+        'column "body" has 1 value of more than 1000000 characters; the rest of each is cut'
+    ]
     assert fits.evaluate(db, "sorter", "letters")["accuracy"] > 0.95
 
 

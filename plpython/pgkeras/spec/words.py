@@ -8,3 +8,5 @@ EMOJI = "\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff"
 """Each character in these ranges counts as a word."""
 MARKUP = r"<(?:!doctype|html|head|body|style|div|table|span|p|br)[\s/>]"
 """A text that has this pattern, in any case, is HTML."""
+DOCUMENT_CHARACTERS = 4000
+"""A longer text is read by its words alone. It has most runs of characters, so they tell little and cost much time."""

@@ -27,8 +27,8 @@ from pgkeras.engine.profile.survey import Census, CensusRequest
 _TERMS_FOR_CHARACTER = 3
 _MOST_SLOTS = 2048
 _MOST_TERM_INPUTS = 4096
-_DOCUMENT_CHARACTERS = 4000
-"""In texts of this mean length, the few terms that matter would drown in the others, so the terms are selected."""
+_SHARE_OF_DOCUMENTS = 0.25
+"""If this share of the texts are long, the terms are selected, since the few that matter would drown in the others."""
 _MOST_SELECTED_TERMS = 8192
 _DOCUMENT_SLOTS = 256
 _CHANCE_SCORE, _CHANCE_SCORE_OF_A_SHARD = 6, 3
@@ -76,7 +76,7 @@ class TextKind(FeatureKind[Text]):
         characters = min(limits.MAX_DOCUMENT_CHARACTERS, max(_LEAST_CHARACTERS, 4 * lengths.longest))
         text = Text(column.name, size, characters=characters, reads_documents=True)
         slots = min(_MOST_SLOTS, math.ceil(_TERMS_FOR_CHARACTER * (lengths.long + 4)))
-        if lengths.total > _DOCUMENT_CHARACTERS * candidate.rows:
+        if lengths.documents > _SHARE_OF_DOCUMENTS * candidate.rows:
             text, slots = replace(text, size=min(size, _MOST_SELECTED_TERMS), selects_terms=True), _DOCUMENT_SLOTS
         if not candidate.for_ensemble:
             return Verdict(replace(text, size=min(size, _MOST_TERM_INPUTS)))

@@ -20,7 +20,7 @@ from pgkeras.columns.worker.codecs import Measurer, Slots, Tensor
 from pgkeras.columns.worker.term_counts import TermMeasurer, TermScorer
 from pgkeras.columns.worker.texts import TextFieldCodec
 from pgkeras.spec.records import damaged
-from pgkeras.spec.words import EMOJI, MARKUP, UNSPACED
+from pgkeras.spec.words import DOCUMENT_CHARACTERS, EMOJI, MARKUP, UNSPACED
 
 _WORD = re.compile(r"\w+")
 _SPACED_WORD = re.compile(rf"[^\W{UNSPACED}]+")
@@ -29,8 +29,6 @@ _IS_HTML = re.compile(MARKUP, re.IGNORECASE)
 _INVISIBLE = re.compile(r"<(style|script)\b.*?(?:</\1\s*>|\Z)|<!--.*?(?:-->|\Z)|<[a-z/!?][^<>]*>", re.I | re.DOTALL)
 _LONGEST_WITH_MARKUP = 1000
 """A shorter text keeps its markup, which hides nothing there and may be the very thing to learn."""
-_LONGEST_WITH_RUNS = 4000
-"""A longer text has most runs of characters, so they tell little, and they would take most of a fit's time."""
 _RUN_LENGTHS = (1, 2, 3, 4)
 _MIXERS = np.array([0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F, 0x165667B1, 0xCC9E2D51])
 _BUCKETS = 16
@@ -49,7 +47,7 @@ def term_hashes(text: str, characters: int = limits.MAX_TEXT_CHARACTERS, reads_d
     if not pieces:
         return np.empty(0, np.int64)
     spaced = f" {' '.join(pieces)} "
-    if reads_documents and len(spaced) > _LONGEST_WITH_RUNS:
+    if reads_documents and len(spaced) > DOCUMENT_CHARACTERS:
         distinct = " ".join(set(pieces))
         runs, words = set(_UNSPACED_RUN.findall(distinct)), [*set(_SPACED_WORD.findall(distinct))]
     else:

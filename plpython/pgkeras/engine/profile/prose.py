@@ -11,7 +11,7 @@ from pgkeras.db.hashing import hash_sql
 from pgkeras.db.session import Session
 from pgkeras.engine.profile import texts
 from pgkeras.engine.profile.survey import Census, start_sql
-from pgkeras.spec.words import EMOJI, MARKUP, UNSPACED
+from pgkeras.spec.words import DOCUMENT_CHARACTERS, EMOJI, MARKUP, UNSPACED
 
 if TYPE_CHECKING:
     from pgkeras.engine.profile.source import Source
@@ -32,6 +32,8 @@ class Lengths(NamedTuple):
     long: float
     """Few values are longer."""
     longest: int
+    documents: int
+    """This many values are longer than DOCUMENT_CHARACTERS."""
 
 
 def census_sql(session: Session, column: Column, short_sql: str) -> str:
@@ -68,10 +70,11 @@ def measure_lengths(
     facts = session.rows(
         f"""SELECT sum(least(size, {most})) AS total, count(CASE WHEN size > {most} THEN 1 END) AS cut,
                    avg(least(size, {most})) + 2 * stddev_pop(least(size, {most})) AS long,
-                   max(least(size, {most})) AS longest
+                   max(least(size, {most})) AS longest,
+                   count(CASE WHEN size > {DOCUMENT_CHARACTERS} THEN 1 END) AS documents
             FROM (SELECT length({start}) AS size {source.labelled} OFFSET 0) sizes WHERE size > 0"""
     )[0]
     if cut := facts["cut"]:
         values = "1 value" if cut == 1 else f"{cut} values"
         session.notice(f'column "{column.name}" has {values} of more than {most} characters; the rest of each is cut')
-    return Lengths(int(facts["total"] or 0), float(facts["long"] or 0), facts["longest"] or 0)
+    return Lengths(int(facts["total"] or 0), float(facts["long"] or 0), facts["longest"] or 0, facts["documents"])
