@@ -61,7 +61,7 @@ def test_an_item_that_has_stopped_selling_fades_and_a_slow_one_does_not():
 
 
 def test_the_median_of_skewed_values_lies_under_their_mean():
-    found = predicted(np.random.default_rng(2).lognormal(0, 1, (200, 134)), seasons=[])
+    found = predicted(np.random.default_rng(2).lognormal(0, 1, (1000, 134)), seasons=[])
     assert found.mean.mean() == pytest.approx(np.exp(0.5), rel=0.05) and found.median.mean() < 1.25
     found = predicted(weekly(134))
     assert found.median == pytest.approx(found.mean, rel=0.01)
@@ -79,9 +79,22 @@ def test_one_odd_value_a_trend_and_noise_are_no_level_shift():
     spike, steps = weekly(214), np.arange(214)
     spike[:, 199] *= 3
     noisy = np.random.default_rng(3).lognormal(0, 0.5, (200, 214))
-    for values in spike, weekly(214) * (1 + steps / 30), weekly(214) * 1.04**steps, noisy:
+    sparse = np.random.default_rng(3).poisson(0.1, (200, 214))
+    sparse[:, 198:200] = 3
+    for values in sparse, spike, weekly(214) * (1 + steps / 30), weekly(214) * 1.04**steps, noisy:
         panel = panel_of(values)
         assert (Adjusted(DAILY, panel).panel.past == panel.past).all()
+
+
+def test_a_burst_fades_as_earlier_ones_did_and_a_random_walk_stays_where_it_is():
+    random = np.random.default_rng(8)
+    bursts = 100 + 150 * (np.arange(314) % 37 < 4) + random.normal(0, 20, (20, 314))
+    assert predicted(bursts, seasons=[]).mean[:, 7:].mean() < 175
+    walks = 1000 + np.cumsum(random.normal(0, 5, (200, 314)), axis=1)
+    assert (
+        errors(predicted(walks, seasons=[]), walks).mean()
+        < 1.05 * np.abs(walks[:, -14:] / walks[:, -15:-14] - 1).mean()
+    )
 
 
 def test_a_rise_like_earlier_ones_that_passed_is_no_level_shift():

@@ -31,7 +31,7 @@ def source_batches(scorer: Scorer, source: Relation) -> str:
 
 
 def forecast_query(scorer: Scorer, source: Relation, zoneless: str = "timestamptz") -> str:
-    """The rows of madlib_forecast, with times that have no zone as `zoneless`. Scorer.request gives its $1."""
+    """Return madlib_forecast's query, whose $1 is a Scorer.request. Times with no zone get the type `zoneless`."""
     forecast = forecast_of(scorer.model.encoding)
     at, place = _moment(forecast, zoneless)
     first, steps = 1 + forecast.horizon, forecast.steps

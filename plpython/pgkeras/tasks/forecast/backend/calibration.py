@@ -1,6 +1,6 @@
 """Choosing a forecaster's blend and the widths of its intervals, from the held-out ends of the series.
 
-Few windows prove little, so both start from what usually works, and move as far as the evidence reaches.
+A few windows prove little, so both start from defaults and move away from them as the evidence grows.
 """
 
 from __future__ import annotations
@@ -12,18 +12,18 @@ from pgkeras.tasks.forecast.spec.forecast import COVERAGES, normal_stretch
 from pgkeras.tasks.forecast.spec.messages import BLENDS, STRETCH_EDGES, Backtest
 
 _CAUTION = 1.5
-"""What moving a whole share costs, as a share of the error, with one window of evidence."""
+"""Moving all the weight to another method must lower the error by this share, divided by the root of the windows."""
 _LEAST_CAUTION = 0.1
 _MOST_TRUST = 0.7
 """Series share their shocks, so even very many ends show only what one period was like."""
 _USUAL_STRETCH = 1.08
 _SMOOTHERS_STRETCH = 1.2
-"""The same with no network, whose quantiles would have allowed for changes of course."""
+"""The smoothers' intervals need more stretch than the network's, which allow for changes of direction."""
 _FINISHED_ERROR = 0.95
-"""The finished model's errors over those of validation, which had less of each series to go by."""
+"""The finished model errs less than it did in validation, where it saw less of each series."""
 _PRIOR_MISSES = 3
 _VALUES_PER_WINDOW = 3
-"""The errors of one window go together, so it counts as only so many."""
+"""The errors within one window are correlated, so it counts as only this many independent values."""
 _LEAST_STRETCH = 0.5
 
 

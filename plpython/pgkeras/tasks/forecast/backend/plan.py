@@ -16,10 +16,13 @@ PATIENCE = 3
 _ROWS_PER_SHARD = 2_000_000
 _MOST_SHARDS = 8
 _LEAST_STEPS, _LEAST_HORIZONS = 1000, 20
-"""With fewer values than either, a network learns only their noise."""
+"""A network that has fewer values than either of these learns only their noise."""
 _WANTED_TESTS = 200
 _WANTED_CUTS = 50_000
 _BATCH_SIZE = 256
+_LEAST_BATCHES, _MOST_BATCHES = 20, 100
+_BATCHES_TIMES_HORIZON = 6400
+"""A window with a long horizon has many values to learn from, so an epoch takes fewer of them."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Plan:
     units: int
     folds: int
     most_epochs: int
-    """0 if there is too little to train a network on."""
+    """This is 0 if there are too few values to train a network on."""
     windows_per_series: float
     reach: int
     recipe: Recipe
@@ -37,18 +40,19 @@ class Plan:
 
 
 def default_shards(rows: int) -> int:
-    """Not by the segments, so that their number changes no bit of the model."""
+    """The number of segments plays no part, so that it changes no bit of the model."""
     return min(math.ceil(rows / _ROWS_PER_SHARD), _MOST_SHARDS)
 
 
 def is_enough(values: int, horizon: int) -> bool:
-    """To train a network on."""
+    """Return whether there are enough values to train a network on."""
     return values >= max(_LEAST_STEPS, _LEAST_HORIZONS * horizon)
 
 
 def make_plan(forecast: Forecast, extent: Extent, shards: int, epochs: int | None) -> Plan:
     has_network = is_enough(extent.steps, forecast.horizon) and extent.longest > 2
-    batches = min(max(extent.steps // (shards * 2 * _BATCH_SIZE), 20), 100)
+    batches = min(max(extent.steps // (shards * 2 * _BATCH_SIZE), _LEAST_BATCHES), _MOST_BATCHES)
+    batches = min(batches, max(_BATCHES_TIMES_HORIZON // forecast.horizon, _LEAST_BATCHES // 2))
     longest_season = max(forecast.seasons or [1])
     optimizer = {"learning_rate": 0.002, "weight_decay": 0.05, "use_ema": True, "ema_momentum": 1 - 1 / batches}
     return Plan(

@@ -13,13 +13,13 @@ from pgkeras.tasks.forecast.spec.forecast import MEMBERS, QUANTILES, Forecast
 
 BLOCKS = 1
 WINDOWS = ("adjusted", "values", "adjusted")
-"""The input that each member reads."""
+"""Each member reads one of these inputs."""
 
 _ZEROS = {"class_name": "Zeros", "config": {}}
 
 
 def dense_shapes(forecast: Forecast) -> dict[str, tuple[int, int]]:
-    """The kernel of each layer that has weights."""
+    """Return the shape of the kernel of each layer that has weights."""
     inputs, units = forecast.input_shapes, forecast.units
     seen = forecast.window + inputs["facts"][0]
     shapes = {"reader": (seen, units)}
@@ -47,12 +47,12 @@ def _member(layers: Layers, forecast: Forecast, inputs: dict[str, Config], numbe
         return add("Dense", name, given, units=shapes[f"{name}_{number}"][1], **config)
 
     seen = add("Concatenate", "seen", [inputs[WINDOWS[number]], inputs["facts"]], axis=-1)
-    hidden = dense("reader", seen, activation="relu")  # (units)
+    hidden = dense("reader", seen, activation="relu")
     for block in range(BLOCKS):
         change = dense(f"outer{block}", dense(f"inner{block}", hidden, activation="relu"))
         hidden = add("Add", f"block{block}", [hidden, change])
     own = dense("own", add("Concatenate", "all", [hidden, seen], axis=-1), kernel_initializer=_ZEROS)
     gates = dense("gates", hidden, kernel_initializer=_ZEROS)
     gates = add("Reshape", "gate_rows", gates, target_shape=[len(QUANTILES), forecast.input_shapes["ahead"][1]])
-    weighed = add("Dot", "weighed", [gates, inputs["ahead"]], axes=2)  # (quantiles, steps)
+    weighed = add("Dot", "weighed", [gates, inputs["ahead"]], axes=2)  # The shape is (quantiles, steps).
     return add("Add", "member", [own, add("Flatten", "flat", weighed)])

@@ -13,7 +13,7 @@ from pgkeras.tasks.forecast.worker.panel import Panel, mean_known, ratio
 from pgkeras.tasks.forecast.worker.windows import last_in_phase, seasonal_naive
 
 _WORST_ERROR = 20
-"""In choosing a blend, a window's scaled error counts up to this, so that no one series decides."""
+"""A window's scaled error is capped at this when a blend is chosen, so that no single series decides."""
 _ROUNDING = 1e-9
 
 

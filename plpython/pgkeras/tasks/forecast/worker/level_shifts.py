@@ -20,6 +20,9 @@ _LEAST_BEFORE, _LEAST_CYCLES_BEFORE = 12, 1.75
 _LEAST_AFTER, _LEAST_AFTER_A_STOP = 2, 4
 _LEAST_SIZE, _LEAST_EVIDENCE = 3, 7
 """A shift must be this many standard deviations of one earlier value, and of a mean of the values since."""
+_MOST_CLOSED_SHARE = 0.6
+_LEAST_BURST = 15
+"""An intermittent series must have gained this many times its largest earlier value since a shift."""
 _MOST_UNEVENNESS = 0.3
 _DEGREES_OF_FREEDOM = 4
 _EXCURSION_STEPS = (14, 42)
@@ -74,8 +77,14 @@ def _latest_shift(history: np.ndarray, period: int, cycles: int, is_unsigned: np
     change = (usual * (factor[:, None] - 1) + amount[:, None]) * is_used
     size = np.sqrt(ratio((change**2).sum(axis=1), count))
     errors = actual - usual - change
+    # An intermittent series often has a few sales in a row, and its many zeros make its noise look small.
+    zeros = mean_known(np.where(known & ~is_after, values == 0, np.nan))
+    is_intermittent = zeros > np.where(highest < _LEAST_SIZE * noise, 0, _MOST_CLOSED_SHARE)
+    is_earlier = np.arange(history.shape[1])[::-1] >= is_after.sum(axis=1, keepdims=True)
+    largest = np.abs(or_zero(history) * is_earlier).max(axis=1)
     is_found = (
-        ((known & ~is_after).sum(axis=1) >= max(_LEAST_BEFORE, _LEAST_CYCLES_BEFORE * period))
+        (~is_intermittent | (size * count > _LEAST_BURST * largest))
+        & ((known & ~is_after).sum(axis=1) >= max(_LEAST_BEFORE, _LEAST_CYCLES_BEFORE * period))
         & (
             (np.abs(change) > size[:, None] / 4).sum(axis=1)
             >= np.where(factor < 0.01, _LEAST_AFTER_A_STOP, _LEAST_AFTER)

@@ -13,7 +13,7 @@ Tensor = Any
 
 
 def pinball_losses(truths: Sequence[Tensor], outputs: Sequence[Tensor], real_rows: Tensor) -> Tensor:
-    """Each window's weighted pinball loss. Every member has its own, or they would learn as one."""
+    """Return each window's weighted pinball loss. The members are scored apart, so that they learn independently."""
     values, weights = tf.split(truths[0][:, None, None, :], 2, axis=-1)
     shortfall = values - tf.reshape(outputs[0], [-1, MEMBERS, len(QUANTILES), values.shape[-1]])
     quantiles = tf.constant(QUANTILES)[:, None]

@@ -10,7 +10,7 @@ import numpy as np
 
 from pgkeras.errors import unusable_output
 from pgkeras.tasks.forecast.spec.forecast import COVERAGES, QUANTILES, Forecast, normal_stretch
-from pgkeras.tasks.forecast.worker import intermittent, short_series, smoothing
+from pgkeras.tasks.forecast.worker import intermittent, reversion, short_series, smoothing
 from pgkeras.tasks.forecast.worker.adjustments import Adjusted
 from pgkeras.tasks.forecast.worker.numpy_network import NumpyNetwork
 from pgkeras.tasks.forecast.worker.panel import Panel
@@ -109,7 +109,11 @@ class Methods:
         """Return the smoothers' forecast, the seasonal naive forecast, and the reach of their interval."""
         is_blank = np.isnan(history).all(axis=1, keepdims=True)  # The series has been closed for the whole window.
         levels, deviations = smoothing.smoothed(np.where(is_blank, cut.level, history), forecast.steps, self._is_sparse)
-        smooth = levels + windows.seasons.amounts(np.arange(len(levels)), levels, cut.profile) + cut.effect
+        rows, end = np.arange(len(levels)), windows.panel.end
+        if not forecast.is_legacy:
+            _, longer = windows.history(rows, np.full_like(rows, end), min(reversion.LENGTH, end))
+            levels = reversion.reverted(levels, longer)
+        smooth = levels + windows.seasons.amounts(rows, levels, cut.profile) + cut.effect
         deviations += np.where(self._floor == 0, deviations * np.maximum(cut.profile, -1), 0)
         naive = cut.seasonal_naive + cut.effect
         if forecast.seasons:

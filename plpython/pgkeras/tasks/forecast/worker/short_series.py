@@ -15,9 +15,9 @@ _MOST_CROOKED = 0.15
 
 
 def repetition(windows: Windows, season: int) -> tuple[np.ndarray, np.ndarray]:
-    """The share that the seasonal naive forecast earns, and its standard deviation, in the shape (series, 1).
+    """Return the weight of the seasonal naive forecast and its standard deviation, in the shape (series, 1).
 
-    It earns it by having erred less than a straight line through the series does.
+    The weight is high if that forecast has erred less than a straight line through the series does.
     """
     lengths, end = windows.panel.lengths, windows.panel.end
     values = windows.plain[:, -min(_CYCLES * season, end) :]
@@ -26,7 +26,7 @@ def repetition(windows: Windows, season: int) -> tuple[np.ndarray, np.ndarray]:
     line_error, flat_error = (mean_known(np.abs(each - mean_known(each)[:, None])) for each in (level, values))
 
     errors = np.abs(values[:, season:] - values[:, :-season])
-    # One more error, for a series with few or none. It favours the season, unless the line explains the values.
+    # An imagined error helps a series with few real ones. It favours the season, unless the line explains the values.
     straightness = np.maximum(1 - ratio(line_error, flat_error) / _MOST_CROOKED, 0)
     imagined = line_error / 2 + np.abs(slope) * season * straightness
     naive_error = (or_zero(errors).sum(axis=1) + imagined) / ((~np.isnan(errors)).sum(axis=1) + 1)

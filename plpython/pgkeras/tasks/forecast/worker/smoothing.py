@@ -1,6 +1,6 @@
 """A forecast that needs no training: the mean of the Theta method and of a bank of exponential smoothers.
 
-Every smoother of the bank runs over every series at once, and counts by how well it foresaw each next value.
+Every smoother of the bank runs over every series at once, and is weighted by how well it predicted each next value.
 """
 
 from __future__ import annotations
@@ -13,22 +13,22 @@ import numpy as np
 from pgkeras.tasks.forecast.worker.panel import mean_known, or_zero, ratio, row_products, softmax, total
 
 LENGTH = 120
-"""The most steps that it reads."""
+"""The method reads at most this many steps."""
 DEVIATION_PER_ERROR = 1.25
-"""A normal error's standard deviation over its mean size."""
+"""A normal error's standard deviation is this many times its mean size."""
 
 _LEVEL_RATES = (0.03, 0.1, 0.2, 0.35, 0.55, 0.8, 1.0)
 _TRENDS = ((0.0, 0.0), (0.0, 1.0), (0.1, 0.97), (0.3, 0.88))
-"""The rate at which a trend adapts, and the share of it that lasts to the next step."""
+"""Each pair has the rate at which a trend adapts, and its damping factor."""
 _ALPHA, _BETA, _PHI = np.array([(a, *trend) for trend, a in itertools.product(_TRENDS, _LEVEL_RATES)]).T[:, :, None]
 _PARAMETERS = 1.5 * (_PHI > 0) + 0.5 * (_BETA > 0)
 _FLAT = slice(len(_LEVEL_RATES))
 _LAGS = (1 - (1 - _ALPHA[_FLAT]) ** np.arange(LENGTH + 1)) / _ALPHA[_FLAT]
-"""How far a smoother with no trend lies behind one, after so many values."""
+"""A smoother with no trend lags this many steps behind a trending series, by the number of values so far."""
 _FIRST_VALUES = 6
 _SLOW_RATE = 0.1
 _FADING = 0.97
-"""An error's weight in an interval against the next one's, so that an old shock does not keep it wide."""
+"""An error's weight in an interval decays by this factor at each step, so that an old shock does not keep it wide."""
 _TREND_DOUBT = 0.7
 """A trend may stop or double, which the errors of single steps do not show. This share of it counts as an error."""
 
@@ -36,13 +36,13 @@ _TREND_DOUBT = 0.7
 class Smoothed(NamedTuple):
     values: np.ndarray
     deviations: np.ndarray
-    """The standard deviation of the error. Both have the shape (series, steps)."""
+    """This is the standard deviation of the error. Both arrays have the shape (series, steps)."""
 
 
 def smoothed(history: np.ndarray, steps: int, is_sparse: np.ndarray) -> Smoothed:
     """`history` has no seasons, and may have gaps. Only slow smoothers count for a series that `is_sparse`."""
     centre = mean_known(history)[:, None]
-    history = history - centre  # Which leaves a constant series exactly so.
+    history = history - centre  # This keeps a constant series exactly constant.
     known = ~np.isnan(history)
     count = known.sum(axis=1)
     slope, first_level = line(history, known)
@@ -50,13 +50,13 @@ def smoothed(history: np.ndarray, steps: int, is_sparse: np.ndarray) -> Smoothed
 
     variance = squares / np.maximum(count - 1, 1)
     fit = -count / 2 * np.log(variance + 1e-28)
-    # Tempered, since the best smoother for the next step is often not the best for the tenth.
+    # The likelihood is tempered, since the best smoother for the next step is often not the best for the tenth.
     evidence = (fit - _PARAMETERS * count / np.maximum(count - 4, 0.5)) / 2
     evidence[((_ALPHA > _SLOW_RATE) | (_PHI > 0)) & is_sparse] = -np.inf
     weights, flat_weights = softmax(evidence), softmax(evidence[_FLAT])
 
     ahead = np.arange(1, steps + 1)
-    lasting = np.cumsum(_PHI**ahead, axis=1)  # (smoothers, steps)
+    lasting = np.cumsum(_PHI**ahead, axis=1)
     bank = total(weights * level)[:, None] + row_products((weights * trend).T, lasting)
     lag = total(flat_weights * _LAGS[:, count])
     theta = total(flat_weights * level[_FLAT])[:, None] + slope[:, None] / 2 * (ahead - 1 + lag[:, None])
@@ -75,7 +75,7 @@ def smoothed(history: np.ndarray, steps: int, is_sparse: np.ndarray) -> Smoothed
 
 
 def line(history: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The slope of the line through the values, and where the first few put the level as the series begins."""
+    """Return the slope of the line through the values, and the initial level that the first few values suggest."""
     times = np.where(known, np.arange(history.shape[1]), np.nan)
     centred = or_zero(times - mean_known(times)[:, None])
     slope = ratio((centred * or_zero(history - mean_known(history)[:, None])).sum(axis=1), (centred**2).sum(axis=1))
@@ -87,7 +87,7 @@ def line(history: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def _run(
     history: np.ndarray, known: np.ndarray, first_level: np.ndarray, slope: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each smoother's last level and trend, its sum of squared errors, and the mean size of its recent errors.
+    """Return each smoother's last level and trend, its sum of squared errors, and the mean size of its recent errors.
 
     All have the shape (smoothers, series).
     """

@@ -107,7 +107,7 @@ class Windows:
         facts = [
             drift[:, 0],
             long_level[:, 0],
-            np.log(ratio(scale, np.abs(level) + scale, 1))[:, 0] / 2 + 1,
+            np.log(np.maximum(ratio(scale, np.abs(level) + scale, 1), 1e-30))[:, 0] / 2 + 1,
             np.isnan(values).mean(axis=1) * 2,
             (_slices(self.panel.past, rows, cuts - forecast.window, forecast.window) == 0).mean(axis=1) * 2,
             (self._roughness[last] * per_scale[:, 0]),
