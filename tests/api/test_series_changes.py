@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support import fits
+from tests.support.pages import only, run_page
 from tests.support.series import WEEKLY, by_series, column, fit, table
 
 DAY = "date '2024-01-01' + i"
@@ -12,6 +13,18 @@ DAY = "date '2024-01-01' + i"
 def luck(key="''"):
     """Return SQL for a number from 0 to 1 that depends only on the key and on i."""
     return f"(('x' || left(md5({key} || '/' || i), 4))::bit(16)::int / 65535.0)"
+
+
+def test_the_forecasting_page(db):
+    db.notices.clear()
+    results = run_page(db, "docs/forecasting.md")
+    assert "a step of 1 day, and a season of 7 steps" in fits.notices(db, "forecasting")[0]
+    totals = only(results, "AS four_weeks")
+    usual = dict(db.rows("SELECT item, 28 * sum(quantity) / 181.0 FROM orders GROUP BY item"))
+    assert dict(totals) == pytest.approx({item: float(total) for item, total in usual.items()}, rel=0.25)
+    assert abs(dict(only(results, "madlib_evaluate"))["bias"]) < 0.1
+    promoted = dict(only(results, "GROUP BY promotion"))
+    assert 1.4 < promoted[True] / promoted[False] < 2.6
 
 
 def test_the_forecast_is_the_mean_unless_the_median_is_asked_for(db):

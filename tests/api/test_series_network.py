@@ -15,48 +15,55 @@ from tests.db.test_dump import dump_and_restore
 from tests.support import fits
 from tests.support.command import CHECKOUT
 from tests.support.database import Database
-from tests.support.pages import only, run_page
 from tests.support.roles import acting_as, ordinary_role
 from tests.support.series import assert_sound, by_series, fit, table, untidy_rows
 from tests.support.server import scratch_database, server_bin
 from tests.support.soak import soak_only
 
 KEYS = ["store", "item"]
+SALES = """
+CREATE TABLE made_up AS
+SELECT store, item, day, promotion,
+       round((20 + 5 * store + 3 * length(item)) * (1 + 0.4 * (date_part('isodow', day) > 5)::int)
+             * (1 + 0.6 * promotion::int) * (0.8 + 0.4 * luck / 65535.0))::int AS units
+FROM (
+    SELECT store, item, day, left(md5(item || n), 1) < '3' AS promotion,
+           ('x' || left(md5(store || item || n), 4))::bit(16)::int AS luck
+    FROM generate_series(1, 6) store,
+         unnest('{tea,coffee,cocoa,juice,milk,water,bread,butter,jam,honey}'::text[]) item,
+         (SELECT n, date '2025-01-01' + n AS day FROM generate_series(0, 194) n) days
+) drawn;
+
+CREATE TABLE sales AS
+SELECT store, item, day, promotion, CASE WHEN day < '2025-07-01' THEN units END AS units FROM made_up;"""
 
 
 @pytest.fixture(scope="module", autouse=True)
-def manual(db):
-    """The worked example makes the table sales and the model demand, which the other tests share."""
-    db.notices.clear()
-    results = run_page(db, "docs/forecasting.md", "An example")
-    return results, fits.notices(db)
+def fitted(db):
+    """Make the table sales and the model demand, which the tests share."""
+    db.run(SALES)
+    return fit(db, "sales", "demand", "units", series=KEYS, horizon=14, features=["promotion"])
 
 
 def forecasts(db, source="sales", model="demand", coverage=0.8):
     return by_series(db, source, model, coverage)
 
 
-def test_the_worked_example(db, manual):
-    results, notices = manual
-    ((result,),) = only(results, "madlib_fit_series")
-    assert (result["series"], result["step"], result["seasons"]) == (60, "1 day", [7])
-    assert result["blend"]["network"] > 0
-    assert "a step of 1 day, and a season of 7 steps" in notices[0]
-    scores = dict(only(results, "madlib_evaluate"))
+def test_the_network_takes_part_and_beats_the_seasonal_naive_forecast(db, fitted):
+    assert (fitted["series"], fitted["step"], fitted["seasons"]) == (60, "1 day", [7])
+    assert fitted["blend"]["network"] > 0
+    scores = fits.evaluate(db, "demand", "sales")
     assert scores["mase"] < 0.7 * scores["seasonal_naive_mase"] and 0.72 < scores["coverage"] < 0.88
-    assert only(results, "madlib_forecast_table") == [(60 * 14,)]
-    rows = only(results, "LIMIT 7")
-    assert len(rows) == 7 and max(rows, key=lambda row: row[2])[1] is True
+    assert scores["rmsse"] < 0.7 * scores["seasonal_naive_rmsse"] and abs(scores["bias"]) < 0.02
 
 
-def test_the_page_lists_every_argument_and_every_key_of_the_result(db, manual):
+def test_the_page_lists_every_argument_and_every_key_of_the_result(db, fitted):
     page = (CHECKOUT / "docs/reference/forecasting.md").read_text()
     section = page.split("\n## madlib_fit_series\n")[1].split("\n## ")[0]
     arguments, keys = section.split("Key of the result")
     declared = db.value("SELECT proargnames FROM pg_proc WHERE proname = 'madlib_fit_series'")
     assert sorted(re.findall(r"^\| `(\w+) ", arguments, re.MULTILINE)) == sorted(declared[3:])
-    ((result,),) = only(manual[0], "madlib_fit_series")
-    assert sorted(re.findall(r"\w+", " ".join(re.findall(r"^\| (`.*?) \|", keys, re.MULTILINE)))) == sorted(result)
+    assert sorted(re.findall(r"\w+", " ".join(re.findall(r"^\| (`.*?) \|", keys, re.MULTILINE)))) == sorted(fitted)
 
 
 def test_intervals_hold_their_share_of_values_that_no_fit_saw(db):
@@ -170,9 +177,12 @@ def test_functions_for_rows_name_the_one_to_use(db, call):
 def test_the_report_draws_series_with_their_bands(db):
     page = Page(render(gather(Extension(db.connection), "demand", None)))
     assert page.texts.count("80% interval") == 6 and any(text.startswith("item ") for text in page.texts)
+    total = db.value("SELECT sum(forecast) FROM madlib_forecast('demand', 'sales')")
+    assert f"The forecasts of 60 series add up to {total:,.0f}." in page.texts
     db.run("CREATE VIEW past AS SELECT * FROM sales WHERE units IS NOT NULL")
     page = Page(render(gather(Extension(db.connection), "demand", "past")))
-    assert "smape" in page.texts and any("needs future values" in text for text in page.texts)
+    assert {"smape", "rmsse", "bias", "actual_total", "forecast_total"} <= set(page.texts)
+    assert any("needs future values" in text for text in page.texts)
 
 
 def test_it_survives_a_dump(db, tmp_path):

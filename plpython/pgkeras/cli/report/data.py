@@ -10,7 +10,7 @@ from psycopg2.errors import FeatureNotSupported, ObjectNotInPrerequisiteState, U
 from psycopg2.sql import SQL, Identifier, Literal
 
 from pgkeras.cli.extension import Extension, Row
-from pgkeras.cli.report.forecasts import Drawn, sample, trained_on
+from pgkeras.cli.report.forecasts import Outlook, sample, trained_on
 from pgkeras.db.names import Table
 from pgkeras.spec.calls import plain_name
 
@@ -33,7 +33,7 @@ class ReportData:
     importance: list[Row] = field(default_factory=list)
     confusion: list[Row] = field(default_factory=list)
     predictions: list[Row] = field(default_factory=list)
-    forecasts: list[Drawn] | str = field(default_factory=list)
+    forecasts: Outlook | str | None = None
     curves: list[list[Row]] = field(default_factory=list)
     """The rows of madlib_roc, for each label that is shown."""
     effects: dict[str, list[Row]] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""For a forecaster's report: a few series, each with its forecast and its band."""
+"""The parts of a forecaster's report: the total of all the forecasts, and a few series with their intervals."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import MaxNLocator
 from psycopg2.errors import DataException, InsufficientPrivilege, InvalidName, InvalidSchemaName, UndefinedTable
 from psycopg2.sql import SQL, Identifier, Literal
 
@@ -26,11 +27,27 @@ class Drawn:
     past: list[Row]
     """Each row has the keys `at` and `value`."""
     ahead: list[Row]
-    """Rows of madlib_forecast."""
+    """These are rows of madlib_forecast."""
+
+    @property
+    def note(self) -> str:
+        return f"The forecast adds up to {_rounded(sum(row['forecast'] for row in self.ahead))}."
+
+
+@dataclass
+class Outlook:
+    series: int
+    totals: list[float]
+    """Each is the sum of all the series' forecasts for one step."""
+    drawn: list[Drawn]
+
+    @property
+    def note(self) -> str:
+        return f"The forecasts of {self.series:,} series add up to {_rounded(sum(self.totals))}."
 
 
 def trained_on(extension: Extension, model: Table) -> str | None:
-    """The source of the fit, if it is still there and the caller may read it."""
+    """Return the source of the fit, if it is still there and the caller may read it."""
     try:
         rows = extension.rows(
             SQL("SELECT source_table FROM {} WHERE has_table_privilege(source_table, 'SELECT')").format(
@@ -42,24 +59,35 @@ def trained_on(extension: Extension, model: Table) -> str | None:
     return str(rows[0]["source_table"]) if rows else None
 
 
-def sample(extension: Extension, model: str, source: Table, parts: Sequence[Row]) -> list[Drawn] | str:
-    """Series chosen by hash, so that the same rows give the same picture. Or else why there are no forecasts."""
+def sample(extension: Extension, model: str, source: Table, parts: Sequence[Row]) -> Outlook | str:
+    """Return the forecasts, or why there are none. A hash chooses the series, so the picture does not vary."""
     statement = SQL("""SELECT * FROM (
         SELECT series, at::timestamp, step, forecast, lower, upper, series::text AS key,
+               sum(forecast) OVER (PARTITION BY step) AS total, count(*) OVER (PARTITION BY step) AS series_count,
                dense_rank() OVER (ORDER BY hashtext(series::text), series::text) AS place FROM {}
     ) ranked WHERE place <= {} ORDER BY place, step""")
     try:
         rows = extension.rows(
             statement.format(extension.call("madlib_forecast", model, str(source)), Literal(MOST_SERIES))
         )
-    except DataException as error:  # As when the features have no future rows.
+    except DataException as error:  # This happens when the features have no future rows.
         return str(error.diag.message_primary)
     drawn = []
     for key in dict.fromkeys(row["key"] for row in rows):
         ahead = [row for row in rows if row["key"] == key]
         title = ", ".join(f"{name} {_shown(value)}" for name, value in ahead[0]["series"].items())
         drawn.append(Drawn(title or "The series", _past(extension, source, parts, key, len(ahead)), ahead))
-    return drawn
+    if not drawn:
+        return f"{source} has no series"
+    return Outlook(rows[0]["series_count"], [row["total"] for row in drawn[0].ahead], drawn)
+
+
+@_chart
+def totals_chart(axes: Axes, outlook: Outlook) -> None:
+    axes.bar(range(1, 1 + len(outlook.totals)), outlook.totals, color=_BLUE)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set_xlabel("step")
+    axes.grid(False, axis="x")
 
 
 @_chart
@@ -106,6 +134,10 @@ def _past(extension: Extension, source: Table, parts: Sequence[Row], key: str, h
         )
     )
     return rows[::-1]
+
+
+def _rounded(total: float) -> str:
+    return f"{total:,.0f}" if 100 <= abs(total) < 1e15 else f"{total:.3g}"
 
 
 def _shown(value: object) -> str:

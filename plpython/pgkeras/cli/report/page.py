@@ -11,7 +11,7 @@ from pgkeras import __version__
 from pgkeras.cli.extension import Row
 from pgkeras.cli.report import charts
 from pgkeras.cli.report.data import RESIDUAL_ROWS, ReportData
-from pgkeras.cli.report.forecasts import forecast_chart
+from pgkeras.cli.report.forecasts import forecast_chart, totals_chart
 
 _BASELINE = "baseline_"
 _ORDERED_TYPES = ("number", "time")
@@ -83,8 +83,10 @@ def _tile(name: str, metrics: Row, quantile: float | None) -> str:
 def _cards(data: ReportData) -> Iterator[str]:
     if isinstance(data.forecasts, str):
         yield _card("No forecasts", data.forecasts, "")
-    else:
-        yield from (_card(drawn.title, "", forecast_chart(drawn)) for drawn in data.forecasts)
+    elif data.forecasts:
+        if data.forecasts.series > 1:
+            yield _card("All series", data.forecasts.note, totals_chart(data.forecasts))
+        yield from (_card(drawn.title, drawn.note, forecast_chart(drawn)) for drawn in data.forecasts.drawn)
     tracked = [*dict.fromkeys(row["metric"] for row in data.history)]
     for metric in ["loss", "coverage"] if data.quantile is not None and "coverage" in tracked else tracked[:2]:
         yield _card(f"Learning curve: {metric}", "", charts.learning_curve(data.history, metric, data.best_epoch))
