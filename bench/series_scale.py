@@ -1,4 +1,4 @@
-"""Time and memory of a forecaster on very many series."""
+"""Time and memory of a forecaster on very many series, and with a very long horizon."""
 
 from __future__ import annotations
 
@@ -19,6 +19,10 @@ FROM (
     SELECT id, exp(1 + 5 * random()) AS level, (random() - 0.4) / 200 AS trend, random() AS weekend
     FROM generate_series(0, {{count}} - 1) id
 ) drawn, generate_series(0, {_DAYS - 1}) n"""
+_LOADS = """
+SELECT meter, timestamp '2024-01-01' + n * interval '1 hour' AS hour,
+       meter * (3 + sin(pi() * (n + meter) / 12) - (n / 24 % 7 > 4)::int) * (0.75 + random() / 2) AS kwh
+FROM generate_series(1, 100) meter, generate_series(0, 11999) n"""
 _CALLS = {
     "fit": f"""SELECT madlib_fit_series('sales', 'demand', 'units', 'day', '{{store,item}}', horizon := {_HORIZON},
                                         replace := true)""",
@@ -41,11 +45,28 @@ def run(database: Database, counts: Sequence[int] = (10_000, 100_000)) -> None:
             print(f"| {count:,} | {count * _DAYS:,} | {size:.0f} | {name} | {cost} |", flush=True)
 
 
+def run_horizons(database: Database, horizons: Sequence[int] = (250, 1000)) -> None:
+    """Forecast 100 hourly series of 12,000 steps. Time and memory should grow no faster than the horizon."""
+    print("\n| Horizon | Call | Seconds (CPU) | Peak MB of each process |")
+    print("|---" * 4 + "|")
+    database.run(f"DROP TABLE IF EXISTS loads; SELECT setseed(0); CREATE TABLE loads AS {_LOADS}")
+    database.run("VACUUM ANALYZE loads")
+    for horizon in horizons:
+        calls = {
+            "fit": f"""SELECT madlib_fit_series('loads', 'load', 'kwh', 'hour', '{{meter}}', horizon := {horizon},
+                                                replace := true)""",
+            "forecast": "SELECT count(*) FROM madlib_forecast('load', 'loads')",
+        }
+        for name, call in calls.items():
+            with database.another() as new:
+                print(f"| {horizon:,} | {name} | {_cost(new, call)} |", flush=True)
+
+
 def _cost(database: Database, call: str) -> str:
     backend = database.value("SELECT pg_backend_pid()")
     with peak_megabytes(database) as peaks:
-        started = time.perf_counter()
+        started, cpu_started = time.perf_counter(), cpu_seconds_of(backend)
         database.run(call)
         seconds = time.perf_counter() - started
     memory = ", ".join(f"{process} {megabytes:.0f}" for process, megabytes in peaks.items())
-    return f"{seconds:.1f} ({cpu_seconds_of(backend):.1f}) | {memory}"
+    return f"{seconds:.1f} ({cpu_seconds_of(backend) - cpu_started:.1f}) | {memory}"
