@@ -30,7 +30,7 @@ def _twice_a_month(start, count):
 
 def _opening_hours(start, count):
     hours = pd.date_range(start, periods=8 * count, freq="h")
-    return hours[(hours.hour >= 9) & (hours.hour < 15) & (hours.weekday < 5)][:count]
+    return hours[(hours.hour >= 9) & (hours.hour < 15) & (hours.day_of_week < 5)][:count]
 
 
 CALENDARS = {
@@ -128,7 +128,17 @@ def generate(seed):
         values[:, 0] += ~values[:, :length].any(axis=1)
     name = f"{count} series of {length} {step}, {kind}, gaps: {gaps}, shift's age: {age}, horizon: {horizon}"
     values = np.where(is_missing, np.nan, values)
-    return Generated(name, calendar, times, horizon, values, means, variances, kind == "sales rows")
+    data = Generated(name, calendar, times, horizon, values, means, variances, kind == "sales rows")
+    return _with_closed_hours(data) if data.omits_zeros and step == "opening hours" else data
+
+
+def _with_closed_hours(data):
+    """Where a missing row is a zero, a closed hour is a step like any other, and its true value is 0."""
+    hours = pd.date_range(data.times[0], data.times[-1], freq="h")
+    arrays = np.zeros((3, len(data.values), len(hours)))
+    arrays[:, :, hours.isin(data.times)] = data.values, data.means, data.variances
+    horizon = int((hours > data.times[-data.horizon - 1]).sum())
+    return Generated(data.name, data.calendar._replace(season=168), hours, horizon, *arrays, omits_zeros=True)
 
 
 def _drawn(random, kind, shape, length):
