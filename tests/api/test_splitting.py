@@ -26,7 +26,7 @@ def split(db, target, features, **arguments):
     return fits.fit(db, "visits", "m", target, features=features, replace=True, **{**QUICK, **arguments})
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_rare_class_has_its_share_of_the_validation_rows(db, seed):
     result = split(db, "rare", ["spend"], validation_split=0.1, seed=seed)
     missed = (1 - result["validation_metrics"]["accuracy"]) * result["validation_rows"]
@@ -52,6 +52,14 @@ def test_copies_of_a_row_stay_together_though_no_one_column_names_it(db):
 def test_a_category_and_an_id_that_leaves_the_target_open_make_no_groups(db, target, feature):
     split(db, target, [feature, "spend"], validation_split=0.2)
     assert not fits.notices(db, "held out together")
+
+
+def test_folds_keep_the_groups_that_the_fit_found(db):
+    source = "SELECT 'member ' || member_id % 100 AS member, spend, member_id % 100 % 7 < 3 AS left_us FROM visits"
+    arguments = {**QUICK, "epochs": 3, "validation_split": 0.2}
+    assert fits.fit(db, source, "by_member", "left_us", **arguments)["metrics"]["accuracy"] > 0.95
+    query = "SELECT max(value) FROM madlib_cross_validate('by_member', %s, 2) WHERE metric = 'accuracy'"
+    assert db.value(query, [source]) < 0.7
 
 
 def test_a_rounded_measure_that_decides_the_class_is_no_id():

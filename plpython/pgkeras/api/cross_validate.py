@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pgkeras import errors, requests
+from pgkeras.columns.spec import Feature
 from pgkeras.db import catalog, history, models, store
 from pgkeras.db.catalog import Column
 from pgkeras.db.dialect import engine_settings
@@ -60,7 +61,7 @@ def cross_validate(session: Session, model: str | None, source: str | None, fold
         steady = replace(steady, target=target_column(session, stored.encoding, steady.steady))
         rows = count_rows(session, relation, steady.steady, steady.target)
         by = by and _as_read(session, steady.steady, by, select_columns(session, options, relation))
-        dealer = Dealer(session, steady, folds, options.seed or 0)
+        dealer = Dealer(session, steady, folds, options.seed or 0, _grouping_features(session, stored))
         with dealt_folds(dealer, [*others, target], stored.encoding, rows, by) as dealt:
             for number in range(1, folds + 1):
                 with progress.stage(f"fold {number}/{folds}"), rolled_back(session):
@@ -75,6 +76,12 @@ def _stored_options(session: Session, model: StoredModel) -> Options:
     given = history.given_arguments(session, model.table, vars(Options()), "madlib_cross_validate")
     options = requests.apply(Options, **given)
     return replace(options, target=model.encoding.targets[0].name, task=model.encoding.targets[0].TASK)
+
+
+def _grouping_features(session: Session, model: StoredModel) -> list[Feature]:
+    """Return the features by which the model's own fit kept rows together."""
+    listed = history.stored_arguments(session, model.table).get("grouped_by")
+    return [feature for feature in model.encoding.features if isinstance(listed, list) and feature.name in listed]
 
 
 def _as_read(session: Session, rows: Relation, column: Column, selection: Selection) -> Column:

@@ -88,6 +88,7 @@ class TargetProfile:
     target: Target
     rows: int
     class_rows: Sequence[int] = ()
+    """The number of rows that have each label."""
     extent: Bounds | None = None
     """The least and the greatest of a regression's values."""
     new_labels: Sequence[str] = ()
@@ -178,8 +179,11 @@ class TargetKind(Kind[AnyTarget]):
         """The units and the activation to put after the hidden layers."""
         return target.width, "linear"
 
-    def output_bias(self, target: AnyTarget, class_rows: Sequence[int], output: Output) -> list[float] | None:
-        """Return the bias with which an output layer predicts the base rates, or None if zeros do."""
+    def output_bias(self, target: AnyTarget, shares: Sequence[float], output: Output) -> list[float] | None:
+        """Return the bias with which an output layer predicts the base rates, or None if zeros do.
+
+        `shares` has the share of the rows with each label, which is never 0 or 1.
+        """
         return None
 
     def default_loss(self, target: AnyTarget, output: Output) -> Call:

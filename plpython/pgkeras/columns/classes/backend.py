@@ -113,8 +113,8 @@ class ClassesKind(TargetKind[Classes]):
         activation = "linear" if loss.arguments.get("from_logits") else "sigmoid" if binary else "softmax"
         return 1 if binary else target.width, activation
 
-    def output_bias(self, target: Classes, class_rows: Sequence[int], output: Output) -> list[float]:
-        logs = [math.log(rows + 1) for rows in class_rows]
+    def output_bias(self, target: Classes, shares: Sequence[float], output: Output) -> list[float]:
+        logs = [math.log(share) for share in shares]
         if output.units == 1:
             return [round(logs[1] - logs[0], 3)]
         return [round(each - sum(logs) / len(logs), 3) for each in logs]

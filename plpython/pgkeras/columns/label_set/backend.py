@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -65,7 +66,11 @@ class LabelSetKind(TargetKind[LabelSet]):
             f'classification of "{column.name}" into sets of {plural(len(labels), "label")}, with {plural(rows, "row")}'
         )
         target = LabelSet(column.name, labels, column.type, merges_spellings=merged.merges_spellings)
-        return TargetProfile(replace(target, type=TypeName(), separator=separator) if separator else target, rows)
+        return TargetProfile(
+            replace(target, type=TypeName(), separator=separator) if separator else target,
+            rows,
+            [merged.counts[label] for label in labels],
+        )
 
     def profile_again(self, session: Session, source: Source, target: LabelSet, rows: int) -> TargetProfile:
         if target.multi_hot:
@@ -108,6 +113,9 @@ class LabelSetKind(TargetKind[LabelSet]):
 
     def output_layer(self, target: LabelSet, loss: Call | None) -> tuple[int, str]:
         return target.width, "linear" if loss and loss.arguments.get("from_logits") else "sigmoid"
+
+    def output_bias(self, target: LabelSet, shares: Sequence[float], output: Output) -> list[float] | None:
+        return [round(math.log(share / (1 - share)), 3) for share in shares] or None
 
     def default_loss(self, target: LabelSet, output: Output) -> Call:
         return self.checked_loss(target, output, Call("binary_crossentropy"))

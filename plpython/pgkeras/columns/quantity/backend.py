@@ -97,7 +97,7 @@ class QuantityKind(regression.RegressionKind[Quantity]):
         mean, scale = regression.scaling_in_reach(target.mean, target.scale, output, loss)
         return replace(target, mean=mean, scale=scale)
 
-    def output_bias(self, target: Quantity, class_rows: Sequence[int], output: Output) -> list[float] | None:
+    def output_bias(self, target: Quantity, shares: Sequence[float], output: Output) -> list[float] | None:
         """This needs the measured mean and scale, before `in_reach` has replaced them."""
         if output.activation != "softplus" or target.mean <= 0:
             return None

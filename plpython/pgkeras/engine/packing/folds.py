@@ -8,18 +8,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
+from pgkeras.columns.spec import Part
 from pgkeras.db.catalog import Column
 from pgkeras.db.hashing import hash_sql, slice_sql
 from pgkeras.db.intervals import interval_sql
-from pgkeras.db.names import Relation, Table
+from pgkeras.db.names import Relation, Table, literal
 from pgkeras.db.scratch import scratch_copy, scratch_name, scratch_view
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import number_sql
 from pgkeras.engine.packing.holdout import group_key_sql, moment_sql
-from pgkeras.engine.packing.rows import field_sqls, record_sql
+from pgkeras.engine.packing.rows import field_sqls, joined_fields, record_sql
 from pgkeras.engine.profile.source import Source
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.messages.grouping import LARGEST_GROUP
 
 _ROWS_DEALT_AT_ONCE = 100_000
 """A larger table is dealt in parts, so that no one process sorts all of it."""
@@ -58,16 +60,30 @@ class Dealer:
     source: Source
     count: int
     seed: int
+    grouped_by: Sequence[Part] = ()
+    """Rows that are equal in these features stay in one fold."""
 
     def at_random(self, encoding: Encoding, rows: int) -> str:
         """Each fold gets its share of each class. Each method gives an expression for a row's fold."""
         session, steady = self.session, self.source.steady
-        digest = hash_sql(session, f"{record_sql(session, encoding, steady, True)} || int8send({self.seed})")
+        unit = record_sql(session, encoding, steady, True)
+        unit = self._group_or(unit, encoding, rows) if self.grouped_by else unit
+        digest = hash_sql(session, f"{unit} || int8send({self.seed})")
         order = field_sqls(session, encoding, [each for each in encoding.targets if each.IS_CLASS], steady)
         parts = math.ceil(rows / _ROWS_DEALT_AT_ONCE)
         partition = f"PARTITION BY {slice_sql(digest)} % {parts}" if parts > 1 else ""
         window = f"{partition} ORDER BY {', '.join([*order, f'{digest}::uuid'])}"
-        return f"(row_number() OVER ({window}) - 1) % {self.count} + 1"
+        return f"({'dense_rank' if self.grouped_by else 'row_number'}() OVER ({window}) - 1) % {self.count} + 1"
+
+    def _group_or(self, record: str, encoding: Encoding, rows: int) -> str:
+        """Return SQL for the bytes of a row's group, or for its record if too many rows share those."""
+        group = joined_fields(field_sqls(self.session, encoding, self.grouped_by, self.source.steady))
+        digest = hash_sql(self.session, group)
+        common = self.session.rows(
+            f"SELECT {digest} AS digest {self.source.labelled} GROUP BY 1 HAVING count(*) > {LARGEST_GROUP * rows}"
+        )
+        listed = ", ".join(literal(row["digest"]) for row in common)
+        return f"CASE WHEN {digest} IN ({listed}) THEN {record} ELSE {group} END" if common else group
 
     def by_group(self, column: Column) -> str:
         """Each fold gets as many groups."""

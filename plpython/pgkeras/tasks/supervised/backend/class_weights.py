@@ -11,7 +11,7 @@ from pgkeras.errors import INVALID_PARAMETER, PgKerasError, did_you_mean
 
 def class_weights(text: str, profile: TargetProfile) -> list[float]:
     """Return the weight of each class, in the order of the class numbers."""
-    if not profile.class_rows:
+    if not profile.target.IS_CLASS:
         found = "regression" if profile.target.TASK == REGRESSION else "a set of labels"
         raise PgKerasError(INVALID_PARAMETER, f"class_weight is for classification, and this is {found}")
     if text.strip().lower() == "balanced":

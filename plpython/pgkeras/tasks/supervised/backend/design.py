@@ -98,9 +98,8 @@ def new_design(
         design = Design(network, encoding, Recipe(optimizer, _default_loss(profile, network)), profile.rows)
     sequences.require_unordered_labels(session, source, design.network, design.encoding)
     if for_ensemble:  # A network that the caller gave starts as it would in Keras.
-        design = replace(
-            design, recipe=_at_base_rates(design.recipe, profile.target, profile.class_rows, design.network)
-        )
+        shares = [(min(rows, profile.rows) + 1) / (profile.rows + 2) for rows in profile.class_rows]
+        design = replace(design, recipe=_at_base_rates(design.recipe, profile.target, shares, design.network))
     return with_options(session, options, design, profile)
 
 
@@ -180,8 +179,8 @@ def _asks_for_classes(options: Options, loss: Call | None) -> bool:
     )
 
 
-def _at_base_rates(recipe: Recipe, target: Target, class_rows: Sequence[int], network: Architecture) -> Recipe:
-    bias = target_kind_of(target).output_bias(target, class_rows, topology.outputs(network)[0])
+def _at_base_rates(recipe: Recipe, target: Target, shares: Sequence[float], network: Architecture) -> Recipe:
+    bias = target_kind_of(target).output_bias(target, shares, topology.outputs(network)[0])
     return replace(recipe, output_bias=bias)
 
 

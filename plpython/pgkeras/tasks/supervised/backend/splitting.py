@@ -28,12 +28,12 @@ _FEWEST_GROUPS = 20
 
 def pack_source(
     cluster: Cluster, packed: Packed, plan: Plan, source: Source, by: Column | None, options: Options
-) -> bool:
-    """Pack the rows, and return whether whole groups or periods were held out. validation_by names the column `by`."""
+) -> list[str]:
+    """Pack the rows, and return the names of any features by which it found groups. validation_by names `by`."""
     session, encoding, rows, share = packed.session, plan.design.encoding, plan.design.rows, plan.validation_share
     record = record_sql(session, encoding, source.steady, with_targets=True)
     records = f"SELECT {record} AS record {source.labelled}"
-    is_grouped = bool(by and share)
+    grouped_by: list[str] = []
     if by and share:
         held_out = held_out_sql(session, source, by, share, plan.seed)
         held = int(session.value(f"SELECT count(*) {source.labelled} AND {held_out}"))
@@ -47,14 +47,14 @@ def pack_source(
         which = "the latest" if by.kind == "time" else "whole groups"
         session.notice(f'held out {plural(held, "row")}, {which} by "{by.name}"')
     elif share:
-        is_grouped = _pack_at_random(cluster, packed, plan, source, record)
+        grouped_by = _pack_at_random(cluster, packed, plan, source, record)
     else:
         packed.add_records(records, rows, plan.buffer_rows, plan.seed, 0)
     if not packed.total(TRAINING):
         raise PgKerasError(DATA_EXCEPTION, "no rows are left to train on", hint="Lower validation_split.")
     if share and not packed.total(VALIDATION):
         session.notice("no row fell to the validation split, so every row is used for training")
-    return is_grouped
+    return grouped_by
 
 
 def pack_validation_table(packed: Packed, plan: Plan, table: Relation) -> None:
@@ -80,7 +80,7 @@ def _pack_gap(packed: Packed, plan: Plan, records: str, earlier_rows: int, horiz
         session.notice(f"set aside {plural(rows, 'row')} whose {reason} into the validation period")
 
 
-def _pack_at_random(cluster: Cluster, packed: Packed, plan: Plan, source: Source, record: str) -> bool:
+def _pack_at_random(cluster: Cluster, packed: Packed, plan: Plan, source: Source, record: str) -> list[str]:
     """Packed rows are the cheapest random sample. If they show groups, they are packed again with those kept whole."""
     session, design = packed.session, plan.design
     (target,) = design.encoding.targets
@@ -90,14 +90,14 @@ def _pack_at_random(cluster: Cluster, packed: Packed, plan: Plan, source: Source
     # With a lone feature, the model has nothing to learn but the groups themselves.
     key = _coarsest_key(cluster, packed, plan) if packed.total(TRAINING) and design.encoding.features[1:] else None
     if key is None:
-        return False
+        return []
     features = [design.encoding.features[number] for number in key.features]
     group = joined_fields(field_sqls(session, design.encoding, features, source.steady))
     packed.clear(TRAINING, VALIDATION)
     packed.add_hashed(replace(split, group=group).rows(), design.rows, plan.buffer_rows)
     same = f'"{features[0].name}"' if len(features) == 1 else "features"
     session.notice(f'rows with the same {same} have the same "{target.name}", so they are held out together')
-    return True
+    return [feature.name for feature in features]
 
 
 def _coarsest_key(cluster: Cluster, packed: Packed, plan: Plan) -> Key | None:

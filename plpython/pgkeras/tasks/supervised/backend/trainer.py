@@ -115,7 +115,7 @@ class SupervisedTrainer(Trainer):
             self._driver.start(self._learner, plan.threads)
             if not self._previous and design.rows * record_bytes(design.encoding) > _SLOW_TO_PACK_BYTES:
                 self._driver.enrol(self._learner)  # A faulty network should fail before a slow packing.
-        self._held_out_groups = splitting.pack_source(self._cluster, packed, plan, self._source, self._by, self.options)
+        self._grouped_by = splitting.pack_source(self._cluster, packed, plan, self._source, self._by, self.options)
         if self._validation:
             splitting.pack_validation_table(packed, plan, self._validation)
 
@@ -205,7 +205,12 @@ class SupervisedTrainer(Trainer):
         if self._trials:
             result["best_trial"] = min((trial["loss"], trial["trial"]) for trial in self._trials if trial["chosen"])[1]
         given = {name: value for name, value in asdict(self._given).items() if value is not None}
-        arguments = {**self._plan.arguments(self.options), "given": given, "tried": self._trials}
+        arguments = {
+            **self._plan.arguments(self.options),
+            "given": given,
+            "tried": self._trials,
+            "grouped_by": self._grouped_by,
+        }
         earlier = history.stored_history(self.session, previous.table) if previous else []
         return Fitted(model, learner.state, str(self.relation), result, arguments, [*earlier, *outcome.history])
 
@@ -246,7 +251,7 @@ class SupervisedTrainer(Trainer):
             return False
         if options.validation_by is not None:
             return True
-        return options.validation_split is None and (bool(self._trials) or self._held_out_groups)
+        return options.validation_split is None and bool(self._trials or self._grouped_by)
 
     def _retrained(self, chosen: Sequence[Learner], start: State | None) -> Generator[Run, None, list[Learner]]:
         """Train each learner again on all the rows, up to its best epoch. A warm start goes from the state `start`."""
