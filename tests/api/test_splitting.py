@@ -5,6 +5,7 @@ import pytest
 
 from pgkeras.worker.data.grouping import fixes
 from tests.support import fits
+from tests.support.soak import soak_only
 
 QUICK = {**fits.LINEAR, "epochs": 2, "batch_size": 64}
 
@@ -54,12 +55,22 @@ def test_a_category_and_an_id_that_leaves_the_target_open_make_no_groups(db, tar
     assert not fits.notices(db, "held out together")
 
 
+@soak_only
 def test_folds_keep_the_groups_that_the_fit_found(db):
     source = "SELECT 'member ' || member_id % 100 AS member, spend, member_id % 100 % 7 < 3 AS left_us FROM visits"
     arguments = {**QUICK, "epochs": 3, "validation_split": 0.2}
     assert fits.fit(db, source, "by_member", "left_us", **arguments)["metrics"]["accuracy"] > 0.95
     query = "SELECT max(value) FROM madlib_cross_validate('by_member', %s, 2) WHERE metric = 'accuracy'"
     assert db.value(query, [source]) < 0.7
+
+
+@soak_only
+def test_an_id_that_alone_tells_the_target_is_still_learnt(db):
+    db.run("""CREATE VIEW priced AS
+              SELECT 'item ' || n % 250 AS item, sin(n) AS noise, 9 + 4 * sin(n % 250 * 5.1) AS price
+              FROM generate_series(1, 6000) n""")
+    assert fits.fit(db, "priced", "prices", "price")["validation_metrics"]["r2"] < 0.1
+    assert fits.evaluate(db, "prices", "priced")["r2"] > 0.95
 
 
 def test_a_rounded_measure_that_decides_the_class_is_no_id():

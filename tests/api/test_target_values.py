@@ -5,6 +5,7 @@ import pytest
 
 from pgkeras.engine.profile import ends
 from tests.support import fits
+from tests.support.soak import soak_only
 
 QUICK = {**fits.LINEAR, "epochs": 1, "replace": True, "features": ["x"]}
 
@@ -109,12 +110,14 @@ def test_neither_a_prediction_nor_an_interval_passes_a_pile(db):
     assert fits.evaluate(db, "m", "t")["mae"] == pytest.approx(error, rel=1e-4)
 
 
-def test_an_interval_widens_beyond_the_range_of_a_feature_that_matters(db):
-    fits.fit(db, "t", "grown", "growth", features=["id", "x"], epochs=15, validation_split=0.2)
+@pytest.mark.parametrize("network", [fits.LINEAR, pytest.param({}, marks=soak_only)], ids=["linear", "default"])
+def test_an_interval_widens_beyond_the_range_of_a_feature_that_matters(db, network):
+    fits.fit(db, "t", "grown", "growth", features=["id", "x"], epochs=8, validation_split=0.2, replace=True, **network)
 
     def interval(step, x):
         return db.value("SELECT madlib_predict_interval('grown', %s)", [f'{{"id": {step}, "x": {x}}}'])
 
     usual, unrelated = (float(each.upper - each.lower) for each in (interval(450, 0.5), interval(450, 1.3)))
     assert usual < 200 and unrelated < 1.5 * usual
+    assert interval(2000, 0.5).upper - interval(2000, 0.5).lower > 6 * (2000 - 900)
     assert all(3 * step in interval(step, 0.5) for step in (-2000, 1000, 1500, 9000))

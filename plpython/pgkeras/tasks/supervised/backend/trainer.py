@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import cached_property
 
-from pgkeras.columns.backend.kinds import TargetProfile, target_kind_of
-from pgkeras.columns.spec import REGRESSION
+from pgkeras.columns.backend.kinds import TargetProfile, is_named_like_a_key, target_kind_of
+from pgkeras.columns.spec import REGRESSION, Feature
 from pgkeras.db import catalog, history, store
 from pgkeras.db.catalog import Column, Subquery
 from pgkeras.db.models import Model, StoredModel, Training
@@ -156,6 +156,7 @@ class SupervisedTrainer(Trainer):
                 self._outcome.metrics["validation"] = pooling.metrics_on(driver, learner, VALIDATION)
         sample = self._sample
         found = sample.profiled(driver.ready_passes(), learner, encoding)
+        self._learns_only_ids = found.guesses_as_well and any(map(self._is_grouping_id, encoding.features))
         if retrains:
             learner = pooling.pooled(driver, (yield from self._retrained(chosen, start)), rows)
             self._make_add_up(learner)
@@ -277,11 +278,17 @@ class SupervisedTrainer(Trainer):
         return learners
 
     def _stopping_point(self, learner: Learner) -> int:
-        """Return the best epoch. Latest rows that are unlike the others stop a fit too soon, so then take the last."""
+        """Return the best epoch. Return the last if the validation rows are too unlike the others to tell.
+
+        The latest rows may be so. Held-out ids are too, if there is nothing to learn but each id's own target.
+        """
         best = learner.kept
         assert best is not None
         has_shifted = self._by is not None and self._by.kind == "time" and best.loss > _SHIFTED_LOSS * best.trained.loss
-        return learner.epochs if has_shifted else best.number
+        return learner.epochs if has_shifted or self._learns_only_ids else best.number
+
+    def _is_grouping_id(self, feature: Feature) -> bool:
+        return self._grouped_by == [feature.name] and (feature.IS_CATEGORICAL or is_named_like_a_key(feature.name))
 
     def _grown(self, previous: StoredModel, state: State) -> State:
         """Measure a warm start's training rows, and return the state to start from. That is `state` if nothing grew."""
