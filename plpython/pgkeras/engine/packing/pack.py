@@ -23,6 +23,7 @@ SAMPLE = 2
 GAP = 3
 """These rows wait for the last run, since their outcomes reach into the validation period."""
 
+_JOINED = 4
 _BUFFER_BYTES = 4 * 1024**2
 _COLUMNS = {"site_key": "int", "split": "int", "shard": "int", "n": "int", "row_count": "int", "buffer": "bytea"}
 
@@ -62,11 +63,14 @@ class Packed:
         self._count()
 
     def train_on_validation_rows(self) -> None:
-        last = self.session.value(f"SELECT max(n) FROM {self.table.sql}")
-        self.session.run(
-            f"UPDATE {self.table.sql} SET split = {TRAINING}, n = n + split * {last + 1} "
-            f"WHERE split IN ({VALIDATION}, {GAP})"
+        """Join the buffers that have the same number. Batches of only held-out groups or dates would mislead."""
+        self.add_buffers(
+            f"""SELECT {_JOINED} AS split, shard, n, sum(row_count) AS row_count,
+                       string_agg(buffer, '' ORDER BY split) AS buffer
+                FROM {self.table.sql} WHERE split IN ({TRAINING}, {VALIDATION}, {GAP}) GROUP BY shard, n"""
         )
+        self.clear(TRAINING, VALIDATION, GAP)
+        self.session.run(f"UPDATE {self.table.sql} SET split = {TRAINING} WHERE split = {_JOINED}")
         self._count()
 
     def digest(self) -> bytes:

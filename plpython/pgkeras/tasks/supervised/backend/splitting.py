@@ -42,8 +42,9 @@ def pack_source(
             gap = gap_sql(session, source, by, held_out, options.horizon)
             _pack_gap(packed, plan, f"{records} AND {earlier} AND {gap}", rows - held, options.horizon)
             earlier += f" AND NOT {gap}"
-        packed.add_records(f"{records} AND {earlier}", rows - held - packed.total(GAP), plan.buffer_rows, plan.seed, 0)
-        packed.add_records(f"{records} AND {held_out}", held, plan.buffer_rows, plan.seed, 1)
+        # The splits get equally many buffers, so that they mix evenly when they are joined.
+        packed.add_records(f"{records} AND {earlier}", rows, plan.buffer_rows, plan.seed, 0)
+        packed.add_records(f"{records} AND {held_out}", rows, plan.buffer_rows, plan.seed, 1)
         which = "the latest" if by.kind == "time" else "whole groups"
         session.notice(f'held out {plural(held, "row")}, {which} by "{by.name}"')
     elif share:
@@ -74,7 +75,9 @@ def _pack_gap(packed: Packed, plan: Plan, records: str, earlier_rows: int, horiz
         raise PgKerasError(DATA_EXCEPTION, message, hint=hint)
     if rows:
         packed.add_hashed(
-            f"SELECT *, {GAP} AS split FROM ({hashed(session, records, plan.seed)}) gap", rows, plan.buffer_rows
+            f"SELECT *, {GAP} AS split FROM ({hashed(session, records, plan.seed)}) gap",
+            plan.design.rows,
+            plan.buffer_rows,
         )
         reason = f"horizon of {horizon} reaches" if horizon else "horizon, which was not given, may reach"
         session.notice(f"set aside {plural(rows, 'row')} whose {reason} into the validation period")
