@@ -82,6 +82,12 @@ def test_only_a_lone_value_or_a_marker_is_an_outlier(below, above, dropped):
     assert bounds is None or [point for point in points if bounds.low <= point[0] <= bounds.high] == kept
 
 
+def test_a_new_level_in_the_latest_rows_is_no_outlier(db):
+    source = "SELECT date '2025-01-01' + id AS day, x, x + 100 * (id >= 810)::int AS y FROM t"
+    fits.fit(db, source, "m", "y", **QUICK, validation_by="day")
+    assert not fits.notices(db, "far outside")
+
+
 def test_a_pile_is_a_bound_and_an_ordinary_end_is_not():
     assert ends.piles(USUAL) == (None, None)
     assert ends.piles([(0.0, 50), *USUAL, (240.0, 90)]) == (0, 240)

@@ -46,7 +46,7 @@ class QuantityKind(regression.RegressionKind[Quantity]):
         if extent.low == extent.high:
             raise only_one_value(column, f"{extent.low:.15g}")
         session.notice(f'regression on "{column.name}", with {plural(rows, "row")}')
-        return TargetProfile(Quantity(column.name, bounds=extent), rows, extent=extent)
+        return TargetProfile(Quantity(column.name, ends=ends.end_points(session, source, extent)), rows, extent=extent)
 
     def profile_again(self, session: Session, source: Source, target: Quantity, rows: int) -> TargetProfile:
         extent, _ = _extent(session, source)
@@ -79,14 +79,14 @@ class QuantityKind(regression.RegressionKind[Quantity]):
 
     def with_statistics(self, session: Session, part: Quantity, reports: Sequence[Report]) -> Quantity:
         spread, bounds, floor, ceiling = Spread(reports), None, None, None
-        if part.bounds:
-            points, outliers, bounds = ends.split_outliers(ends.with_ends(spread.points, part.bounds))
+        if part.ends:
+            points, outliers, bounds = ends.split_outliers(ends.with_ends(spread.points, part.ends))
             floor, ceiling = ends.piles(points)
             if outliers:
                 remedy = f"""their rows are passed over, unless encoding := '{json.dumps({part.name: "number"})}'"""
                 session.notice(f"{outliers.text(part.name)}; {remedy}")
         mean, scale = spread.mean_and_scale(bounds, drop=True)
-        return replace(part, mean=mean, scale=scale, bounds=bounds, floor=floor, ceiling=ceiling)
+        return replace(part, mean=mean, scale=scale, bounds=bounds, floor=floor, ceiling=ceiling, ends=[])
 
     def adding_up(self, target: Quantity, means: Sequence[Sequence[float]], output: Output) -> Quantity:
         (truth,), (predicted,) = means

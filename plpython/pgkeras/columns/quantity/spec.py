@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Optional
 
 from pgkeras.columns.spec import Bounds, Target
@@ -18,10 +18,12 @@ class Quantity(Target):
     mean: float = 0.0
     scale: float = 1.0
     bounds: Optional[Bounds] = None
-    """A fit's loss skips the outliers beyond these. Before `with_statistics`, they are the column's range."""
+    """A fit's loss skips the outliers beyond these."""
     floor: Optional[float] = None
     ceiling: Optional[float] = None
     """Values piled up at these ends of the range, so no answer passes them."""
+    ends: list[list[float]] = field(default_factory=list)
+    """These are the values at the ends of the column's range with their rows, until `with_statistics` clears them."""
 
     @property
     def width(self) -> int:
@@ -51,7 +53,7 @@ class Quantity(Target):
         return self.scale / self.mean if self.mean > 0 else 0
 
     def keeping_outliers(self) -> Quantity:
-        return replace(self, bounds=None)
+        return replace(self, bounds=None, ends=[])
 
     def is_sound(self) -> bool:
         return self.scale > 0 and self.limits.low <= self.limits.high

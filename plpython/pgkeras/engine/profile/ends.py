@@ -5,9 +5,15 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from pgkeras.columns.spec import Bounds
+from pgkeras.db.session import Session
+from pgkeras.db.spelling import number_sql
 from pgkeras.engine.profile.spread import OUTLIER_GAP, Outliers
+
+if TYPE_CHECKING:
+    from pgkeras.engine.profile.source import Source
 
 Point = tuple[float, float]
 """A value, and the number of rows that have it."""
@@ -22,10 +28,25 @@ _PILE_HEIGHT = 3
 """A pile has this many times the rows of the next value, unless it is at the natural end of a share."""
 
 
-def with_ends(points: Sequence[Point], extent: Bounds) -> list[Point]:
-    """Add the table's least and greatest value to the training rows' points, if only validation rows have them."""
-    below, above = extent.low < points[0][0], extent.high > points[-1][0]
-    return [*[(extent.low, 1.0)] * below, *points, *[(extent.high, 1.0)] * above]
+def end_points(session: Session, source: Source, extent: Bounds) -> list[list[float]]:
+    """Return the table's least and greatest value with their rows, and the value next to each as one row."""
+    value, (low, high) = number_sql(source.target), (f"'{end!r}'::float8" for end in (extent.low, extent.high))
+    (found,) = session.rows(
+        f"""SELECT count(CASE WHEN {value} = {low} THEN 1 END) AS at_low,
+                   count(CASE WHEN {value} = {high} THEN 1 END) AS at_high,
+                   min(nullif({value}, {low})) AS above_low, max(nullif({value}, {high})) AS below_high
+            {source.labelled}"""
+    )
+    neighbours = [[found[name], 1.0] for name in ("above_low", "below_high") if found[name] is not None]
+    return [[extent.low, found["at_low"]], *neighbours, [extent.high, found["at_high"]]]
+
+
+def with_ends(points: Sequence[Point], ends: Sequence[Sequence[float]]) -> list[Point]:
+    """Complete the training rows' points with the whole table's `end_points`, which validation rows may have."""
+    rows = dict(points)
+    for value, count in ends:
+        rows[value] = max(count, rows.get(value, 0))
+    return sorted(rows.items())
 
 
 def split_outliers(points: Sequence[Point]) -> tuple[Sequence[Point], Outliers | None, Bounds | None]:

@@ -49,7 +49,7 @@ class Tally:
         """Return a mask of the rows that the loss covers. In a fit, only the other metrics cover outliers."""
         covered = known_rows(truths)
         inliers = None if self._detailed else self._codecs[0].inliers(truths[0])
-        return covered if inliers is None else covered & inliers
+        return covered if inliers is None or not inliers.any() else covered & inliers
 
     def add(
         self, loss_sum: float, truths: Sequence[np.ndarray], outputs: Sequence[np.ndarray], weights: np.ndarray
