@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from pgkeras import limits
 from pgkeras.columns.backend.kinds import is_named_like_a_key
 from pgkeras.db import catalog
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.texts import FEW_VALUES
+
+if TYPE_CHECKING:
+    from pgkeras.engine.profile.source import Source
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _KINDS = {"category", "class", "cluster", "kind", "segment", "species", "type"}
