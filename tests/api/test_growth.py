@@ -74,8 +74,22 @@ def test_a_chain_of_dense_layers_grows_on_new_rows_alone_and_keeps_its_old_value
     assert [fees["platinum"] - fees["aluminium"], fees["gold"] - fees["bronze"]] == pytest.approx([70, 10], abs=7)
 
 
+@soak_only
 def test_a_network_that_cannot_grow_says_so(db):
     layers = [{"class_name": "Activation", "config": {"activation": "tanh"}}]
     fits.fit(db, "spring", "fixed", "fee", features=["tier"], architecture=layers, epochs=1, shards=1)
     fits.fit(db, "year", "fixed", "fee", warm_start=True, epochs=1, shards=1)
     assert fits.notices(db, 'the new values of "tier" stay unknown')
+
+
+@soak_only
+def test_many_new_categories_and_tags_get_embeddings_though_only_the_latest_rows_have_them(db):
+    db.run("""CREATE TABLE visits AS SELECT date '2025-01-01' + n / 20 AS day, 'shop ' || shop AS shop,
+                  ARRAY['tag ' || tag] AS tags, 10 * sin(shop) + 10 * cos(tag) AS spent
+              FROM (SELECT n, n % CASE WHEN n < 5000 THEN 4 ELSE 120 END AS shop,
+                           n / 3 % CASE WHEN n < 5000 THEN 5 ELSE 130 END AS tag FROM generate_series(1, 7000) n) r""")
+    fits.fit(db, "SELECT * FROM visits WHERE day < '2025-03-01'", "spending", "spent", epochs=5, shards=1)
+    fits.fit(db, "visits", "spending", "spent", warm_start=True, epochs=25, validation_by="day", shards=1)
+    grown = fits.features(db, "spending")
+    assert grown["shop"]["kind"] == "code" and grown["tags"]["slots"]
+    assert fits.evaluate(db, "spending", "SELECT * FROM visits WHERE day > '2025-11-20'")["r2"] > 0.9

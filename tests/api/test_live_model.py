@@ -6,6 +6,7 @@ import pytest
 from pgkeras.db.triggers import assigned_after_predicting
 from pgkeras.engine.profile import likeness
 from tests.support import fits
+from tests.support.soak import soak_only
 
 QUICK = {"epochs": 6, "shards": 1, "replace": True, **fits.LINEAR}
 DATA = ["age", "speed", "cover"]
@@ -127,7 +128,7 @@ def huber(errors):
     ("loss", "formula"),
     [
         (None, np.square),
-        ("quantile(q=0.8)", lambda errors: np.maximum(0.8 * errors, -0.2 * errors)),
+        pytest.param("quantile(q=0.8)", lambda errors: np.maximum(0.8 * errors, -0.2 * errors), marks=soak_only),
         ("Huber(delta=20)", huber),
     ],
 )
@@ -138,6 +139,7 @@ def test_a_regression_s_loss_is_in_the_target_s_units(db, loss, formula):
     assert found == pytest.approx([formula(errors).mean()] * 2, rel=1e-3)
 
 
+@soak_only
 def test_a_skewed_target_s_loss_compares_with_any_other_default_model_s(db):
     db.run("CREATE VIEW claims AS SELECT age, speed, 100 * exp(1.5 * speed) AS claim FROM policies")
     fits.fit(db, "claims", "m", "claim", epochs=1, replace=True)

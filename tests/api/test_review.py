@@ -9,6 +9,7 @@ from pgkeras.engine.serving import comparing
 from pgkeras.engine.serving.totals import Totals
 from pgkeras.spec import metrics as formulas
 from tests.support import fits
+from tests.support.soak import soak_only
 
 QUICK = {"epochs": 4, "shards": 1, **fits.LINEAR}
 
@@ -97,6 +98,17 @@ def test_a_refit_repeats_the_arguments_and_the_columns(db):
     assert db.error("SELECT madlib_refit('rents', 'wider', 'again')").sqlstate == "42P07"
     assert db.value("SELECT madlib_refit('again', 'SELECT * FROM wider WHERE id < 300')")["rows"] == 300
     assert fits.weights(db, "again") != fits.weights(db, "rents")
+
+
+@soak_only
+def test_a_forecaster_is_refitted(db):
+    db.run(
+        "CREATE TABLE days AS SELECT date '2024-01-01' + i AS day, 1 + i % 7 AS units FROM generate_series(1, 30) i"
+    )
+    db.run("SELECT madlib_fit_series('days', 'ahead', 'units', horizon := 3)")
+    db.run("INSERT INTO days SELECT day + 30, units FROM days; SELECT madlib_refit('ahead', 'days')")
+    assert db.value("SELECT rows FROM ahead_summary") == 60
+    assert db.value("SELECT count(*) FROM madlib_forecast('ahead', 'days')") == 3
 
 
 def test_a_refit_never_runs_a_stored_query(db):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import ExitStack
 
 from pgkeras import errors
@@ -42,13 +43,16 @@ def compare(session: Session, a: str | None, b: str | None, source: str | None, 
     note_unknown_labels(session, max(each[0].unknown_rows for each in scores), "row")
 
     (of_a, *partial_a), (of_b, *partial_b) = ([*map(_metrics, each)] for each in scores)
+    are_alike = all(_is_same(value, of_b[name]) for name, value in of_a.items() if name in of_b)
+    if are_alike:  # The order of rows can change a sum's last bits, which must not make either model the better.
+        of_b, partial_b = {name: of_a[name] for name in of_b if name in of_a}, partial_a
     has_common_loss = _loss_of(first) == _loss_of(second) and scores[0][0].unknown_rows == scores[1][0].unknown_rows
     result = []
     for name in of_a:
         if name not in of_b or name.startswith("baseline_") or (name == "loss" and not has_common_loss):
             continue
         # As in Agresti and Min's interval, one more disagreement keeps a few from giving too narrow a one.
-        least_error = 1 / scores[0][0].rows if name == "accuracy" and of_a != of_b else 0
+        least_error = 1 / scores[0][0].rows if name == "accuracy" and not are_alike else 0
         reach = margin([y[name] - x[name] for x, y in zip(partial_a, partial_b)], coverage, least_error)
         difference = of_b[name] - of_a[name]
         lower, upper = difference - reach, difference + reach
@@ -92,6 +96,10 @@ def _held_still(session: Session, held: ExitStack, source: Relation, *both: Stor
 
 def _metrics(scores: Scores) -> dict[str, float]:
     return {"loss": scores.loss, **scores.outputs[0]}
+
+
+def _is_same(first: float, second: float) -> bool:
+    return math.isclose(first, second, rel_tol=1e-7) or (math.isnan(first) and math.isnan(second))
 
 
 def _loss_of(model: StoredModel) -> object:
