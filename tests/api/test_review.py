@@ -102,9 +102,7 @@ def test_a_refit_repeats_the_arguments_and_the_columns(db):
 
 @soak_only
 def test_a_forecaster_is_refitted(db):
-    db.run(
-        "CREATE TABLE days AS SELECT date '2024-01-01' + i AS day, 1 + i % 7 AS units FROM generate_series(1, 30) i"
-    )
+    db.run("CREATE TABLE days AS SELECT date '2024-01-01' + i AS day, 1 + i % 7 AS units FROM generate_series(1, 30) i")
     db.run("SELECT madlib_fit_series('days', 'ahead', 'units', horizon := 3)")
     db.run("INSERT INTO days SELECT day + 30, units FROM days; SELECT madlib_refit('ahead', 'days')")
     assert db.value("SELECT rows FROM ahead_summary") == 60
