@@ -172,7 +172,8 @@ def prepare(db):
     layers = [{"class_name": "InputLayer", "config": {"shape": [2]}}, *_LAYERS, madlib.dense("a", 3, "softmax")]
     db.run(
         f"""SELECT madlib_fit('points', 'm', 'side', {_LINEAR});
-            SELECT madlib_fit('points', 'amount', 'id', '{{x, colour}}', validation_split := 0.3, {_LINEAR});
+            SELECT madlib_fit('points', 'amount', 'id', '{{x, colour}}', task := 'regression', validation_split := 0.3,
+                              {_LINEAR});
             CREATE TABLE days AS
             SELECT date '2024-01-01' + i AS day, 10 + mod(i, 7) AS units FROM generate_series(1, 20) i;
             SELECT madlib_fit_series('days', 'forecaster', 'units', horizon := 2);
