@@ -1,7 +1,5 @@
 """The network that the user gives is the network that trains, or the fit is refused."""
 
-import json
-
 import keras
 import numpy as np
 import pytest
@@ -124,19 +122,3 @@ def test_arrays_that_are_whole_steps_and_sets_of_labels_still_train(db):
 def test_a_label_for_each_step_is_not_taken_for_a_set(db, target, arguments):
     error = fits.refusal(db, "visits", target, features=["clicks"], **arguments)
     assert error.sqlstate == "42804" and "a label for each step" in error.message_primary
-
-
-def test_a_warm_start_refuses_to_thaw_or_freeze_a_layer(db):
-    def hidden(first, second):
-        base = layer("Sequential", layers=[layer("Dense", units=2)], trainable=first)
-        return [base, layer("Dense", units=2, trainable=second)]
-
-    arguments = {"features": ["heat"], "epochs": 1}
-    fits.fit(db, "visits", "tuned", "y", architecture=hidden(False, True), **arguments)
-    arguments["warm_start"] = True
-    for changed in hidden(True, True), hidden(False, False), hidden(True, False):
-        error = fits.refusal(db, "visits", "y", model="tuned", architecture=changed, **arguments)
-        assert error.message_primary == "a warm start cannot change which layers are trainable"
-    for same in hidden(False, True), json.dumps(db.value("SELECT model_arch FROM tuned")):
-        fits.fit(db, "visits", "tuned", "y", architecture=same, **arguments)
-    assert len(fits.history(db, "tuned", "training")) == 3

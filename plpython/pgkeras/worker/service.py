@@ -61,6 +61,7 @@ ROUTER: Router[Context] = Router(
         tools.DescribeLayers.handled_by(on_tools.describe_layers),
         tools.ExportFile.handled_by(on_tools.export_file),
         tools.GrowWeights.handled_by(on_tools.grow_weights),
+        tools.ReorderWeights.handled_by(on_tools.reorder_weights),
         tools.ImportFile.handled_by(on_tools.import_file),
         tools.MakeBlocks.handled_by(on_tools.make_blocks),
         tools.ListGpus.handled_by(on_tools.list_gpus),

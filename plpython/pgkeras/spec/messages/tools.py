@@ -47,6 +47,15 @@ class GrowWeights(Request[Bytes]):
 
 
 @dataclass
+class ReorderWeights(Request[Bytes]):
+    """Puts the weights of a Keras 2 architecture in Keras 3's order."""
+
+    NEEDS_KERAS = True
+    architecture: Architecture
+    payload: Payload
+
+
+@dataclass
 class Imported(Message):
     """The payload is the weights."""
 

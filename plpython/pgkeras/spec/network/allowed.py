@@ -9,6 +9,11 @@ def _names(text: str) -> frozenset[str]:
 
 
 MODELS = {"Sequential": "keras", "Functional": "keras.src.models.functional"}
+# These are Keras's own layers too, but only keras.applications uses them.
+APPLICATION_LAYERS = {
+    "LayerScale": "keras.src.applications.convnext",
+    "CustomScaleLayer": "keras.src.applications.inception_resnet_v2",
+}
 
 ACTIVATION_LAYERS = _names("Activation ELU LeakyReLU ReLU Softmax")
 NOISE_LAYERS = _names("AlphaDropout Dropout GaussianDropout GaussianNoise SpatialDropout#D")

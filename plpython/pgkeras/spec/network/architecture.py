@@ -22,6 +22,7 @@ MASKS_AS_IN, INPUT_NAMES = "masks_as_in_keras", "input_names"
 LAYER_LIST = "list"
 """The value of MASKS_AS_IN for a list of layers, which no version of Keras wrote."""
 
+_MODULES = {**allowed.MODELS, **allowed.APPLICATION_LAYERS}
 _INPUT_KEYS = ("batch_shape", "batch_input_shape", "shape", "input_shape", "input_dim", "input_length")
 _LAYER_HINT = 'Write each layer like {"class_name": "Dense", "config": {"units": 64, "activation": "relu"}}.'
 # Keras 3 has no "trainable" argument for these.
@@ -149,7 +150,7 @@ class _Reader:
         class_name = allowed.LAYER_ALIASES.get(given, given)
         if class_name in allowed.REFUSED_LAYERS:
             raise refused(f"layer {shown(given)}", allowed.REFUSED_LAYERS[class_name])
-        if class_name not in allowed.LAYERS and class_name not in (*allowed.MODELS, "ThresholdedReLU"):
+        if class_name not in allowed.LAYERS and class_name not in (*_MODULES, "ThresholdedReLU"):
             raise values.unknown("layer", given, allowed.LAYERS)
         self._count(spec)
         if class_name == "Sequential" and isinstance(spec.get("config"), list):
@@ -177,7 +178,7 @@ class _Reader:
             class_name = keras2.respell(class_name, config, owner)
             arguments = self._arguments(class_name, config, owner, trainable)
         common = {"name": name} if class_name.startswith(_WITHOUT_TRAINABLE) else {"name": name, "trainable": trainable}
-        layer = serialised(allowed.MODELS.get(class_name, "keras.layers"), class_name, {**common, **arguments})
+        layer = serialised(_MODULES.get(class_name, "keras.layers"), class_name, {**common, **arguments})
         if class_name == "Sequential" and (inputs := input_layers(layer)):
             # Without this, plain Keras would load the model with no weights.
             layer["build_config"] = {"input_shape": list(inputs[0]["config"]["batch_shape"])}

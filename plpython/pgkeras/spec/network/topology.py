@@ -70,7 +70,7 @@ def with_ends(hidden: list[Any], input_shape: Sequence[int], units: int, activat
 
 def reads_steps(layers: list[Any]) -> bool:
     """Whether a chain of layers takes its input as steps or pixels, before any layer has mixed or rearranged it."""
-    chain = [layer for layer in _chain([*layers, {"class_name": "Flatten"}]) if layer["class_name"] != "Embedding"]
+    chain = [layer for layer in hidden_chain(layers) if layer["class_name"] != "Embedding"]
     reader = _first_reader(chain)
     if reader and reader["class_name"] == "Sequential":
         return reads_steps(inner_layers(reader))
@@ -84,16 +84,9 @@ def flattens_steps(architecture: Architecture) -> bool:
     return any(name in allowed.RECURRENT_LAYERS or name == "TimeDistributed" for name in earlier)
 
 
-def frozen_layers(document: Any) -> dict[int, str]:
-    """The names of a model's or a list's frozen layers, by position among the layers that `with_ends` never adds."""
-    top = _chain([*document, {"class_name": "Flatten"}]) if isinstance(document, list) else [normalise(document)]
-    layers = [leaf for layer in top for leaf in _leaves(layer)]
-    counted = [layer for layer in layers if layer["class_name"] not in ("InputLayer", "Flatten", "Reshape")]
-    return {
-        position: layer["config"]["name"]
-        for position, layer in enumerate(layer for layer in counted if not _is_operation(layer))
-        if any(part["config"].get("trainable") is False for part in all_layers(layer))
-    }
+def hidden_chain(hidden: list[Any]) -> list[Config]:
+    """Return a list of hidden layers, which may be empty, as normalised layers."""
+    return _chain([*hidden, {"class_name": "Flatten"}])[:-1]
 
 
 def input_shapes(architecture: Architecture) -> list[Shape | None]:
@@ -151,15 +144,6 @@ def _chain(layers: list[Any]) -> list[Config]:
 def _first_reader(layers: list[Config]) -> Config | None:
     """The first layer to which the shape of its input matters."""
     return next((layer for layer in layers if layer["class_name"] not in _SAME_SHAPE), None)
-
-
-def _leaves(layer: Config) -> Iterator[Config]:
-    """The layers of a model and of the models inside it. Any other layer stands for itself."""
-    if layer["class_name"] in (*allowed.MODELS, "TimeDistributed"):
-        for inner in inner_layers(layer):
-            yield from _leaves(inner)
-    else:
-        yield layer
 
 
 def _is_operation(layer: Config) -> bool:

@@ -33,6 +33,13 @@ def grow_weights(context: Context, request: tools.GrowWeights) -> Bytes:
     return Bytes(growing.grown_weights(request))
 
 
+def reorder_weights(context: Context, request: tools.ReorderWeights) -> Bytes:
+    runtime.require_keras()
+    from pgkeras.worker.model import building
+
+    return Bytes(building.in_keras3_order(request.architecture, request.payload))
+
+
 def import_file(context: Context, request: tools.ImportFile) -> tools.Imported:
     from pgkeras.worker.files import importing
 

@@ -19,12 +19,15 @@ import tensorflow as tf
 from pgkeras import limits
 from pgkeras.errors import INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError
 from pgkeras.networks import ensemble
+from pgkeras.protocol import Payload
+from pgkeras.spec import records
 from pgkeras.spec.network import graph, keras2, masks
 from pgkeras.spec.network.architecture import MASKS_AS_IN, Architecture, input_layers, normalise
 from pgkeras.spec.network.values import Config, malformed
 from pgkeras.worker import keras_private
 from pgkeras.worker.complaints import complaint
 from pgkeras.worker.model import masking
+from pgkeras.worker.model.variables import FlatVariables
 
 _LARGE_VARIABLE_BYTES = 32 * 1024**2
 _BUILT_FROM_PARTS = (keras.layers.MultiHeadAttention, keras.layers.GroupQueryAttention)
@@ -66,6 +69,15 @@ def stored_variables(model: keras.Model) -> list[keras.Variable]:
     if order is None:
         return list(model.weights)
     return [variable for layer in model.layers for variable in _keras2_weights(layer, order)]
+
+
+def in_keras3_order(architecture: Architecture, weights: Payload) -> bytes:
+    model = build(architecture, seed=0)
+    stored = FlatVariables(stored_variables(model))
+    if len(weights) != stored.size:
+        raise records.wrong_weight_size(stored.size, len(weights))
+    stored.write(0, weights)
+    return b"".join(variable.numpy().tobytes() for variable in model.weights)
 
 
 def _keras2_weights(layer: keras.Layer, order: str) -> list[keras.Variable]:

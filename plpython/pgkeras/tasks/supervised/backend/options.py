@@ -13,7 +13,7 @@ from pgkeras.db.names import Relation
 from pgkeras.errors import INSUFFICIENT_PRIVILEGE, INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError
 from pgkeras.spec.calls import is_regression_loss, parse_call
 from pgkeras.spec.learning_rates import schedule_of
-from pgkeras.spec.network import architecture
+from pgkeras.spec.network import architecture, freezing
 from pgkeras.tasks.supervised.backend.space import parse_space
 
 _DEFAULT_TRIALS = 20
@@ -54,6 +54,7 @@ class Options:
     related: str | None = None
     as_of: str | None = None
     horizon: str | None = None
+    trainable: str | None = None
 
     def __post_init__(self) -> None:
         self._check_counts()
@@ -61,6 +62,7 @@ class Options:
         self._check_validation()
         self._check_spelling()
         self._check_trials()
+        self._check_trainable()
 
     @property
     def stated_task(self) -> str | None:
@@ -123,6 +125,16 @@ class Options:
         if self.trial_count > 1 and self.warm_start:
             message = "a warm start trains one model further, so it cannot have trials"
             raise PgKerasError(INVALID_PARAMETER, message, hint="Train a new model, with replace := true.")
+
+    def _check_trainable(self) -> None:
+        if self.trainable is None:
+            return
+        freezing.parse_choices(self.trainable)
+        if not self.warm_start:
+            hint = """Pass warm_start := true. In a new network, give a layer's config "trainable": false."""
+            raise PgKerasError(
+                INVALID_PARAMETER, "trainable changes a stored model, so it needs a warm start", hint=hint
+            )
 
     def _check_spelling(self) -> None:
         if self.optimizer is not None:

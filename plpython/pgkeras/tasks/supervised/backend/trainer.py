@@ -33,7 +33,7 @@ from pgkeras.spec.calls import plain_name
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.profiling import Profiled
 from pgkeras.spec.network import topology
-from pgkeras.tasks.supervised.backend import growth, pooling, reading, splitting, trials, warm_start
+from pgkeras.tasks.supervised.backend import fine_tuning, growth, pooling, reading, splitting, trials, warm_start
 from pgkeras.tasks.supervised.backend.defaults import Stop
 from pgkeras.tasks.supervised.backend.design import new_design, target_profile, with_scales
 from pgkeras.tasks.supervised.backend.fit_warnings import warn_about_fit
@@ -94,10 +94,13 @@ class SupervisedTrainer(Trainer):
         source, selection = read.source, read.selection
         if previous:
             design = warm_start.resumed_design(session, options, source, previous)
-            design = growth.grown_design(session, source, selection, design)
+            tuned = fine_tuning.with_trainable(options, design)
+            is_tuned, design = tuned is not design, growth.grown_design(session, source, selection, tuned)
             self._plan = make_plan(cluster, options, design, warm_start.previous_seed(session, previous), self.STOP)
             self._learner = warm_start.resumed_learner(session, previous, design.recipe)
             self._learner.architecture = design.network
+            if is_tuned:
+                self._learner.state = fine_tuning.restarted(cluster, previous, self._learner.state)
         else:
             design = new_design(session, options, source, selection, self.target_profile(source))
             design = replace(design, encoding=read.completed(design.encoding))

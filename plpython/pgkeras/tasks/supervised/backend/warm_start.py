@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 from pgkeras import errors
 from pgkeras.columns.backend.kinds import target_kind_of
@@ -18,7 +17,6 @@ from pgkeras.engine.profile.targets import count_rows
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import have_same_slots, plain_name
 from pgkeras.spec.learning_rates import schedule_of
-from pgkeras.spec.network import architecture, topology
 from pgkeras.spec.recipe import Recipe
 from pgkeras.tasks.supervised.backend.design import Design, with_options
 from pgkeras.tasks.supervised.backend.options import Options
@@ -56,10 +54,9 @@ def previous_model(session: Session, options: Options, selection: Selection) -> 
     if selection.weights and selection.weights.name not in [extra.name for extra in model.encoding.extras]:
         raise _unchangeable("a warm start cannot change the column of weights")
     if options.architecture is not None:
-        _require_same_frozen_layers(architecture.parse(options.architecture), model)
-    for name, given in (("architecture", options.architecture), ("encoding", options.encoding)):
-        if given is not None:
-            session.notice(f"a warm start keeps the model's {name}, so the one given is not used")
+        session.notice("a warm start keeps the model's architecture, so the one given only says which layers to freeze")
+    if options.encoding is not None:
+        session.notice("a warm start keeps the model's encoding, so the one given is not used")
     return model
 
 
@@ -121,20 +118,6 @@ def note_lost_state(session: Session, model: StoredModel, learner: Learner) -> N
     if learner.state.iterations and learner.sizes["optimizer"] and not learner.state.optimizer:
         state = model.table.sibling("_state")
         session.notice(f"found no state for this optimizer in {state}, so the optimizer starts afresh")
-
-
-def _require_same_frozen_layers(document: Any, model: StoredModel) -> None:
-    """Compare frozen layers by position or by name, since Keras may reorder or rename a graph's layers."""
-    given, stored = topology.frozen_layers(document), topology.frozen_layers(model.architecture)
-    if given.keys() == stored.keys() or (isinstance(document, dict) and {*given.values()} == {*stored.values()}):
-        return
-    was, wanted = (", ".join(layers.values()) or "no layer" for layers in (stored, given))
-    raise PgKerasError(
-        errors.INVALID_PARAMETER,
-        "a warm start cannot change which layers are trainable",
-        f"The model freezes {was}, and the given architecture freezes {wanted}.",
-        "Export the model, set trainable in Keras, and import it again. Or train a new model, with replace := true.",
-    )
 
 
 def _unchangeable(message: str, hint: str = "Train a new model, with replace := true.") -> PgKerasError:
