@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pgkeras import errors
-from pgkeras.db import catalog, companions, freshness, models, names, ownership, store, tables
+from pgkeras.db import catalog, companions, freshness, locks, models, names, ownership, store, tables
 from pgkeras.db.dialect import write
 from pgkeras.db.names import Destination, Relation, identifier, literal
 from pgkeras.db.session import Session
@@ -30,7 +30,7 @@ def copy(session: Session, model: str | None, to: str | None, replace: bool | No
     for suffix, purpose in PURPOSES.items():
         if suffix in model_tables:
             _copy_table(session, model_tables[suffix], new, suffix)
-        elif replace and (stale := companions.find_own(session, new, suffix)):
+        elif replace and (stale := companions.find_ours(session, new, suffix)):
             if suffix == "_info":
                 tables.drop(session, {stale: purpose})
             else:
@@ -41,9 +41,9 @@ def copy(session: Session, model: str | None, to: str | None, replace: bool | No
 def claimed_tables(session: Session, model: str | None, to_copy: bool = False) -> dict[str, Relation]:
     """Return the model's tables by suffix. No fit can replace them until the transaction ends."""
     table = models.model_table(session, model)
-    tables.lock_name(session, table, to_copy)
-    companions.require_own(session, table, *companions.SUFFIXES)
-    found = {suffix: companions.find_own(session, table, suffix) for suffix in companions.SUFFIXES}
+    locks.lock_name(session, table, to_copy)
+    companions.require_matching(session, table, *companions.SUFFIXES)
+    found = {suffix: companions.find_ours(session, table, suffix) for suffix in companions.SUFFIXES}
     return {"": table, **{suffix: each for suffix, each in found.items() if each}}
 
 
@@ -52,7 +52,7 @@ def _copy_table(session: Session, table: Relation, model: Destination, suffix: s
     columns = {column.name: column.type_sql for column in catalog.columns(session, table)}
     if existing := names.find(session, new):  # A column that a user added to only one of the two stays theirs.
         shared = {(column.name, column.type_sql) for column in catalog.columns(session, existing)}
-        columns = dict(each for each in columns.items() if purpose.is_own_column(each[0]) or each in shared)
+        columns = dict(each for each in columns.items() if purpose.is_our_column(each[0]) or each in shared)
     tables.make_empty(session, new, purpose, columns)
     values = [literal(str(model)) if (suffix, name) == ("_summary", "model") else identifier(name) for name in columns]
     listed = ", ".join(map(identifier, columns))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pgkeras.db import companions, models, names, ownership, tables
+from pgkeras.db import companions, locks, models, names, ownership, tables
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.entry import entry
@@ -14,10 +14,10 @@ def drop(session: Session, model: str | None, if_exists: bool | None) -> list[st
         session.notice(f"model '{model}' does not exist, skipping")
         return []
     table = models.model_table(session, model)
-    tables.lock_name(session, table)
+    locks.lock_name(session, table)
     model_tables: dict[Relation, ownership.Purpose] = {table: ownership.MODEL}
     for suffix, purpose in companions.PURPOSES.items():
-        if companion := companions.find_own(session, table, suffix):
+        if companion := companions.find_ours(session, table, suffix):
             model_tables[companion] = purpose
     for stray in companions.strays(session, table):
         if stray.table in model_tables and (owner := companions.owner_of(session, stray)):

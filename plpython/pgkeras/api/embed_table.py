@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pgkeras import errors
 from pgkeras.columns.backend import fields
-from pgkeras.db import catalog, citus, encoders, names, ownership, pinning
+from pgkeras.db import catalog, citus, encoders, hashing, names, ownership, pinning
 from pgkeras.db.dialect import dialect, engine_settings
 from pgkeras.db.session import Session
 from pgkeras.engine.embedding import loading
@@ -47,7 +47,8 @@ def embed_table(
     made = {key.name: key.type_sql, _VECTORS: "real[]"}
 
     sites = server.site_count(session)
-    bucket = f"abs(hashtext({key.sql}::text) % {_BUCKETS_PER_SITE * sites})" if sites > 1 else "0"
+    hashed = hashing.number_sql(session, f"convert_to({key.sql}::text, getdatabaseencoding())")
+    bucket = f"{hashed} % {_BUCKETS_PER_SITE * sites}" if sites > 1 else "0"
     body = fields.utf8_sql(session, text, stored.settings.truncation_side)
     texts = citus.rows_here(session, relation, key.sql, body)
     rows = f"SELECT {key.sql} AS id, {body} AS body, {bucket} AS bucket FROM {texts}"

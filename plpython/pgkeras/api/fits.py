@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pgkeras.db import discovery, store, tables
+from pgkeras.db import discovery, locks, store
 from pgkeras.db.names import Relation, Table
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver import progress
@@ -42,7 +42,7 @@ def discard_fit(session: Session, model: str | None) -> str:
 
 def _unfinished(session: Session, table: Relation, running: dict[int, str]) -> Row:
     model = Table(table.schema, table.name.removesuffix(checkpoints.SUFFIX))
-    pid = tables.writer_of(session, model)
+    pid = locks.writer_of(session, model)
     pid = pid if pid in running else None
     row: Row = {"model": str(model), "status": "running" if pid else "unfinished", "pid": pid}
     try:

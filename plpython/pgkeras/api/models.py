@@ -36,7 +36,7 @@ def _listing(session: Session, table: Relation) -> Row:
         _require_safe(session, table)
         model = models.read_any_model(session, table)
         row.update(task=task_of(model), target=model.encoding.targets[0].name)
-        companions.require_own(session, table, "_summary")
+        companions.require_matching(session, table, "_summary")
         row.update(_results(session, model))
         for encoder in model.encoding.encoders:
             encoders.needed(session, encoder, table.schema)

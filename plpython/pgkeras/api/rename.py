@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pgkeras.api.copy import PURPOSES, claimed_tables
-from pgkeras.db import store, tables
+from pgkeras.db import replacing, store
 from pgkeras.db.dialect import write
 from pgkeras.db.names import Relation, Table, identifier, literal
 from pgkeras.db.scratch import scratch_name
@@ -15,7 +15,7 @@ from pgkeras.entry import entry
 def rename(session: Session, model: str | None, to: str | None) -> str:
     model_tables = claimed_tables(session, model)
     for suffix, table in model_tables.items():
-        tables.require_ours(session, table, PURPOSES[suffix], "renamed")
+        replacing.require_ours(session, table, PURPOSES[suffix], "renamed")
     hint = "Choose another name. To put a model in another model's place, use madlib_copy with replace := true."
     new = store.claim(session, to, False, list(model_tables)[1:], hint)
     for suffix, table in model_tables.items():

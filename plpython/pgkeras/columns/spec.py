@@ -170,7 +170,7 @@ class Feature(Part):
 @dataclass
 class Target(Part):
     TASK: ClassVar[str] = REGRESSION
-    OWN_METRICS: ClassVar[tuple[str, ...]] = ()
+    DEFAULT_METRICS: ClassVar[tuple[str, ...]] = ()
     """The names of the metrics that are computed by default."""
     IS_CLASS: ClassVar[bool] = False
     """Whether each row has exactly one of the labels in `texts`."""

@@ -40,7 +40,7 @@ def find(session: Session, model: Table, suffix: str) -> Relation | None:
     return table if table and PURPOSES[suffix].has_its_columns(session, table) else None
 
 
-def find_own(session: Session, model: Table, suffix: str) -> Relation | None:
+def find_ours(session: Session, model: Table, suffix: str) -> Relation | None:
     """Find a companion in order to move or remove it, which takes more proof that it is the model's."""
     table = names.find_sibling(session, model, suffix)
     return table if table and ownership.is_ours(session, table, PURPOSES[suffix]) else None
@@ -73,7 +73,7 @@ def owner_of(session: Session, stray: Stray) -> Relation | None:
     return None
 
 
-def require_own(session: Session, model: Table, *suffixes: str) -> None:
+def require_matching(session: Session, model: Table, *suffixes: str) -> None:
     """Call this before reading these companions, to check that they belong to the model."""
     found = strays(session, model)
     for stray in found:
@@ -96,8 +96,8 @@ def _stray(
     if not marks:
         return None
     if relation := names.find(session, model):
-        own_marks = _marks(session, relation, model_column)
-        if not own_marks or own_marks & marks:
+        model_marks = _marks(session, relation, model_column)
+        if not model_marks or model_marks & marks:
             return None
     return Stray(table, suffix, min(marks), model_column)
 
@@ -111,7 +111,7 @@ def _marks(session: Session, table: Relation, column: str) -> set[str]:
     if not discovery.is_safe_to_read(session, table):
         return set()
     try:
-        rows = session.rows(f"SELECT DISTINCT {column} AS mark FROM {table.own_rows}")
+        rows = session.rows(f"SELECT DISTINCT {column} AS mark FROM {table.only_sql}")
     except PgKerasError as error:
         if error.sqlstate[:2] not in _UNREADABLE_CLASSES:
             raise

@@ -74,9 +74,9 @@ def _version_plan(session: Session, table: Relation, siblings: Sequence[Relation
     fit_id = "fit_id" if "fit_id" in catalog.column_names(session, table) else "NULL::text"
     columns = [f"{row_version} AS version", f"{fit_id} AS fit_id", f"{denial_sql(table)} AS {_DENIED}"]
     for number, sibling in enumerate(siblings):
-        columns.append(f"(SELECT array_agg({row_version}) FROM {sibling.own_rows}) AS version{number}")
+        columns.append(f"(SELECT array_agg({row_version}) FROM {sibling.only_sql}) AS version{number}")
         columns.append(f"{denial_sql(sibling)} AS {_DENIED}{number}")
-    return session.prepare(f"SELECT {', '.join(columns)} FROM {table.own_rows}", [])
+    return session.prepare(f"SELECT {', '.join(columns)} FROM {table.only_sql}", [])
 
 
 def _versions(session: Session, plan: Any) -> list[Row]:
@@ -102,9 +102,9 @@ def _checksum(session: Session, model: StoredModel, siblings: Sequence[Relation]
 
     digests = [hash_sql(session, "model_weights")]
     digests += [of_text(name) for name in catalog.column_names(session, model.table) if name in _JSON_COLUMNS]
-    sums = [session.value(f"SELECT concat({', '.join(digests)}) FROM {model.table.own_rows} WHERE {model.condition}")]
+    sums = [session.value(f"SELECT concat({', '.join(digests)}) FROM {model.table.only_sql} WHERE {model.condition}")]
     for sibling in siblings:
         if sibling.name != model.table.sibling("_state").name:  # Too large to read for every statement.
-            rows = session.rows(f"SELECT {of_text('ROW(s.*)')} AS sum FROM {sibling.own_rows} s")
+            rows = session.rows(f"SELECT {of_text('ROW(s.*)')} AS sum FROM {sibling.only_sql} s")
             sums += sorted(row["sum"] for row in rows)
     return str(sums)

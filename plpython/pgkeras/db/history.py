@@ -37,8 +37,8 @@ def stored_arguments(session: Session, table: Relation) -> Row:
     summary = companions.find(session, table, "_summary")
     if summary is None or "arguments" not in catalog.column_names(session, summary):
         return {}
-    companions.require_own(session, table, "_summary")
-    arguments = json.loads(session.value(f"SELECT arguments::json::text FROM {summary.own_rows}") or "null")
+    companions.require_matching(session, table, "_summary")
+    arguments = json.loads(session.value(f"SELECT arguments::json::text FROM {summary.only_sql}") or "null")
     return arguments if isinstance(arguments, dict) else {}
 
 
@@ -47,11 +47,11 @@ def stored_history(session: Session, table: Relation) -> list[Row]:
     if summary is None:
         session.notice(f"found no table {table.sibling('_summary')}, so no history. {companions.RENAME_TOGETHER}")
         return []
-    companions.require_own(session, table, "_summary")
+    companions.require_matching(session, table, "_summary")
     if "history" not in catalog.column_names(session, summary):
         best = models.best_key(session, table) if models.holds_several(session, table) else None
         return summaries.history(session, table, best)
-    return json.loads(session.value(f"SELECT history::text FROM {summary.own_rows}") or "[]")
+    return json.loads(session.value(f"SELECT history::text FROM {summary.only_sql}") or "[]")
 
 
 def write_summary(

@@ -139,7 +139,7 @@ def weight_parts(session: Session, model: StoredModel, part_bytes: int = PART_BY
     for offset in range(0, model.inline_bytes, part_bytes):
         part = session.value(
             f"SELECT substr(model_weights::bytea, {offset + 1}, {part_bytes}) "
-            f"FROM {model.table.own_rows} WHERE {model.condition} AND {same_fit}"
+            f"FROM {model.table.only_sql} WHERE {model.condition} AND {same_fit}"
         )
         if part is None:
             raise replaced()
@@ -156,7 +156,7 @@ def state_parts(session: Session, model: StoredModel, section: str) -> Iterator[
     state = find_sibling(session, model.table, "_state")
     if state is None or model.fit_id is None:
         return
-    source = f"FROM {state.own_rows} WHERE fit_id = $1 AND section = $2"
+    source = f"FROM {state.only_sql} WHERE fit_id = $1 AND section = $2"
     for part in range(session.value(f"SELECT count(*) {source}", model.fit_id, section)):
         yield session.value(f"SELECT bytes {source} AND part = $3", model.fit_id, section, part) or b""
 
@@ -192,7 +192,7 @@ def _checked(encoding: Encoding) -> Encoding:
 
 
 def _require_known_format(session: Session, table: Relation) -> None:
-    for row in session.rows(f"SELECT DISTINCT format_version AS version FROM {table.own_rows}"):
+    for row in session.rows(f"SELECT DISTINCT format_version AS version FROM {table.only_sql}"):
         if type(row["version"]) is not int or row["version"] < 1:
             raise records.damaged(f"The format_version of {table} should be a whole number from 1 up.")
         if row["version"] > FORMAT_VERSION:
@@ -222,17 +222,17 @@ def _trained_by_madlib(session: Session, table: Relation, mst_key: int | None) -
 def best_key(session: Session, table: Relation) -> int:
     from pgkeras.db import companions
 
-    companions.require_own(session, table, "_info")
+    companions.require_matching(session, table, "_info")
     info = find_sibling(session, table, "_info")
     order = "coalesce(validation_loss_final, training_loss_final), mst_key"
-    key: Any = info and session.value(f"SELECT mst_key FROM {info.own_rows} ORDER BY {order} LIMIT 1")
+    key: Any = info and session.value(f"SELECT mst_key FROM {info.only_sql} ORDER BY {order} LIMIT 1")
     if key is None:
         raise records.damaged(f"{table} holds several models, and {table.sibling('_info')} does not say which is best.")
     return int(key)
 
 
 def _only_row(session: Session, table: Relation, mst_key: int | None, select_list: str) -> dict[str, Any]:
-    rows = session.rows(f"SELECT {select_list} FROM {table.own_rows} WHERE {_condition(mst_key)} LIMIT 2")
+    rows = session.rows(f"SELECT {select_list} FROM {table.only_sql} WHERE {_condition(mst_key)} LIMIT 2")
     if not rows and mst_key is not None:
         raise PgKerasError(errors.UNDEFINED_OBJECT, f"{table} has no model with mst_key {mst_key}")
     if len(rows) != 1:

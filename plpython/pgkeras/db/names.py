@@ -86,7 +86,7 @@ class Relation(Table):
         return self.present_name or super().sql
 
     @property
-    def own_rows(self) -> str:
+    def only_sql(self) -> str:
         """A FROM item without the tables that inherit from it, unless those are its partitions."""
         return self.sql if self.kind == "p" else f"ONLY {self.sql}"
 
@@ -161,7 +161,7 @@ def hold(session: Session, table: Relation, mode: str | None = None) -> None:
     """
     try:
         if mode:
-            session.run(f"LOCK TABLE {table.own_rows} IN {mode} MODE")
+            session.run(f"LOCK TABLE {table.only_sql} IN {mode} MODE")
         else:
             session.prepare(f"SELECT 1 FROM {table.sql}", [])
     except PgKerasError as error:

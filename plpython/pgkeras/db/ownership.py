@@ -48,7 +48,7 @@ class Purpose:
     def mark(self) -> str:
         return f"pgkeras_{self.name}"
 
-    def is_own_column(self, name: str) -> bool:
+    def is_our_column(self, name: str) -> bool:
         return name.endswith("class_values") or name in " ".join([*self.signatures, self.other_columns]).split()
 
     def has_its_columns(self, session: Session, table: Relation) -> bool:
@@ -68,7 +68,7 @@ class ModelPurpose(Purpose):
     def has_its_columns(self, session: Session, table: Relation) -> bool:
         """MADlib's two columns are also those of any table of networks, unless they are all that it has."""
         names = catalog.column_names(session, table)
-        is_plain = all(map(self.is_own_column, names))
+        is_plain = all(map(self.is_our_column, names))
         return super().has_its_columns(session, table) and (is_plain or {"format_version", "fit_id"} <= set(names))
 
 

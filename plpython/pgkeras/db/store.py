@@ -7,15 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from pgkeras.db import carrier, companions, models, names, ownership, tables
+from pgkeras.db import carrier, companions, locks, models, names, ownership, tables
 from pgkeras.db.models import Model, StoredModel
 from pgkeras.db.names import Destination, Table
 from pgkeras.db.scratch import drop_scratch, scratch_table
 from pgkeras.db.session import Session
 from pgkeras.spec import records
 
-OWN_COLUMNS = {"format_version": "integer", "fit_id": "text", "encoding": "json", "training": "json"}
-MODEL_COLUMNS = {"model_weights": "bytea", "model_arch": "json", **OWN_COLUMNS}
+ADDED_COLUMNS = {"format_version": "integer", "fit_id": "text", "encoding": "json", "training": "json"}
+MODEL_COLUMNS = {"model_weights": "bytea", "model_arch": "json", **ADDED_COLUMNS}
 STATE_COLUMNS = {"fit_id": "text", "section": "text", "part": "integer", "bytes": "bytea"}
 
 # pg_dump writes bytea as hex, and fails for the whole database on a value whose text passes 1 GB.
@@ -38,7 +38,7 @@ def claim(
         table = Destination(model.schema, model.name, replace=True)
     else:
         table = names.destination(session, name, max(companions.SUFFIXES, key=len), replace or resumes)
-    tables.lock_name(session, table)
+    locks.lock_name(session, table)
     found = {suffix: tables.find_written(session, table.sibling(suffix)) for suffix in ("", *companions.SUFFIXES)}
     if table.replace or not found[""]:
         companions.require_unclaimed(session, table)
@@ -51,7 +51,7 @@ def claim(
 def clear(session: Session, table: Destination, columns: tables.Columns = MODEL_COLUMNS) -> None:
     """Leave the model table empty, and no state of the models that it held."""
     tables.make_empty(session, table, ownership.MODEL, columns)
-    if table.replace and (state := companions.find_own(session, table, "_state")):
+    if table.replace and (state := companions.find_ours(session, table, "_state")):
         tables.delete_rows(session, state, ownership.STATE)
 
 
@@ -87,7 +87,7 @@ def add(
 
 def _add_state(session: Session, table: Table, fit_id: str, section: str, parts: Sequence[bytes]) -> None:
     state = table.sibling("_state")
-    if not companions.find_own(session, table, "_state"):
+    if not companions.find_ours(session, table, "_state"):
         tables.create(session, state, STATE_COLUMNS, purpose=ownership.STATE)
     insert = carrier.inserter(session, state, STATE_COLUMNS)
     for number, part in enumerate(parts):

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Sequence
 
 from pgkeras import errors
-from pgkeras.db import catalog, names, ownership, tables
+from pgkeras.db import catalog, locks, names, ownership, tables
 from pgkeras.db.dialect import dialect, write
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
@@ -57,7 +57,7 @@ def load(
 def delete(session: Session, table_name: str | None, model_id: int | None) -> None:
     table = _locked(session, table_name)
     (known_id,) = require_ids(session, table, [model_id])
-    write(session, f"DELETE FROM {table.own_rows} WHERE model_id OPERATOR(pg_catalog.=) {known_id}")
+    write(session, f"DELETE FROM {table.only_sql} WHERE model_id OPERATOR(pg_catalog.=) {known_id}")
     if tables.drop_if_empty(session, table, ownership.ARCHITECTURES):
         session.info(f"dropped {table}, which is now empty")
 
@@ -97,5 +97,5 @@ def read(session: Session, table: Relation, model_id: int | None) -> tuple[str, 
 def _locked(session: Session, name: str | None) -> Relation:
     """Against other writers, which could take the same id or add to a table that is being dropped."""
     table = architecture_table(session, name)
-    tables.lock_against_writers(session, table)
+    locks.lock_against_writers(session, table)
     return table

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pgkeras import errors
-from pgkeras.db import catalog, functions, names, ownership, summaries, tables, trust
+from pgkeras.db import catalog, functions, locks, names, ownership, summaries, tables, trust
 from pgkeras.db.dialect import write
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
@@ -63,18 +63,18 @@ def delete(session: Session, object_table: str | None, id_or_name: int | str | N
     table = _locked(session, object_table)
     catalog.require_columns(session, table, functions.COLUMNS, "An object table, from load_custom_function, has it.")
     condition = "id = $1" if isinstance(id_or_name, int) else "lower(name) = lower($1)"
-    found = session.rows(f"SELECT name FROM {table.own_rows} WHERE {condition}", id_or_name)
+    found = session.rows(f"SELECT name FROM {table.only_sql} WHERE {condition}", id_or_name)
     if not found:
         raise PgKerasError(errors.UNDEFINED_OBJECT, f"custom function {id_or_name!r} does not exist in {table}")
     for row in found:
-        write(session, f"DELETE FROM {table.own_rows} WHERE name OPERATOR(pg_catalog.=) {literal(row['name'])}")
+        write(session, f"DELETE FROM {table.only_sql} WHERE name OPERATOR(pg_catalog.=) {literal(row['name'])}")
     if tables.drop_if_empty(session, table, ownership.FUNCTIONS):
         session.info(f"dropped {table}, which is now empty")
 
 
 def _locked(session: Session, object_table: str | None) -> Relation:
     table = functions.existing_table(session, object_table)
-    tables.lock_against_writers(session, table)
+    locks.lock_against_writers(session, table)
     return table
 
 

@@ -20,7 +20,7 @@ _SEVERAL_COLUMNS = {
     "model_weights": "bytea",
     "model_arch": "json",
     "__dist_key__": "integer",
-    **store.OWN_COLUMNS,
+    **store.ADDED_COLUMNS,
 }
 _MODEL_TYPE = "madlib_keras"
 _BYTES_OBJECT_HEADER = 33
@@ -91,7 +91,7 @@ def _write_several(fit: Fit, trials: Sequence[Trial], infos: Sequence[OutputRow]
 def _write_models(fit: Fit, trials: Sequence[Trial], columns: tables.Columns) -> None:
     """No optimizer state is stored, since scripts drop only a model and its summary."""
     store.clear(fit.session, fit.table, columns)
-    if fit.table.replace and (state := companions.find_own(fit.session, fit.table, "_state")):
+    if fit.table.replace and (state := companions.find_ours(fit.session, fit.table, "_state")):
         tables.drop(fit.session, {state: ownership.STATE})
     for trial in trials:
         training = Training(trial.recipe, trial.learner.epochs, started_at=fit.start_time)

@@ -17,7 +17,7 @@ class Classes(Target):
 
     KIND: ClassVar[str] = "classes"
     TASK: ClassVar[str] = CLASSIFICATION
-    OWN_METRICS: ClassVar[tuple[str, ...]] = ("accuracy", "acc")
+    DEFAULT_METRICS: ClassVar[tuple[str, ...]] = ("accuracy", "acc")
     IS_CLASS: ClassVar[bool] = True
     labels: list[Optional[str]]
     type: TypeName = _TEXT

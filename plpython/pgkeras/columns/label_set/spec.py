@@ -22,7 +22,7 @@ class LabelSet(Target):
     KIND: ClassVar[str] = "label_set"
     IS_ARRAY: ClassVar[bool] = True
     TASK: ClassVar[str] = CLASSIFICATION
-    OWN_METRICS: ClassVar[tuple[str, ...]] = ("accuracy", "acc")
+    DEFAULT_METRICS: ClassVar[tuple[str, ...]] = ("accuracy", "acc")
     labels: list[str]
     type: TypeName = _TEXT_ARRAY
     """The SQL type of the whole array."""

@@ -14,7 +14,7 @@ class Quantities(Target):
 
     KIND: ClassVar[str] = "quantities"
     IS_ARRAY: ClassVar[bool] = True
-    OWN_METRICS: ClassVar[tuple[str, ...]] = ("mae", "rmse", "r2")
+    DEFAULT_METRICS: ClassVar[tuple[str, ...]] = ("mae", "rmse", "r2")
     means: list[float]
     scales: list[float]
     packed_as_real: bool = False

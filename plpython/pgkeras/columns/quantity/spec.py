@@ -14,7 +14,7 @@ class Quantity(Target):
     """The answer is output * scale + mean."""
 
     KIND: ClassVar[str] = "quantity"
-    OWN_METRICS: ClassVar[tuple[str, ...]] = ("mae", "rmse", "r2")
+    DEFAULT_METRICS: ClassVar[tuple[str, ...]] = ("mae", "rmse", "r2")
     mean: float = 0.0
     scale: float = 1.0
     bounds: Optional[Bounds] = None

@@ -8,7 +8,7 @@ from typing import Any
 
 import pgkeras
 from pgkeras import errors
-from pgkeras.db import carrier, discovery, names, ownership, tables
+from pgkeras.db import carrier, discovery, locks, names, ownership, tables
 from pgkeras.db.models import Model
 from pgkeras.db.names import Destination, Relation, Table
 from pgkeras.db.session import Session
@@ -63,7 +63,7 @@ def table_of(model: Table) -> Destination:
 def of_name(session: Session, model: str | None) -> tuple[Destination, Relation]:
     """Reserve the name of an unfinished fit's model, and return it with the checkpoint's table."""
     table = names.destination(session, model, SUFFIX, replace=True)
-    tables.lock_name(session, table)
+    locks.lock_name(session, table)
     checkpoint = names.find(session, table_of(table))
     if checkpoint is None or not ownership.is_ours(session, checkpoint, ownership.CHECKPOINT):
         hint = "madlib_fits() lists the unfinished fits."
@@ -118,7 +118,7 @@ def drop(session: Session, table: Relation) -> None:
 
 
 def _parts(session: Session, table: Relation, section: str) -> list[bytes]:
-    rows = session.rows(f"SELECT bytes::bytea FROM {table.own_rows} WHERE section = $1 ORDER BY part", section)
+    rows = session.rows(f"SELECT bytes::bytea FROM {table.only_sql} WHERE section = $1 ORDER BY part", section)
     return [row["bytes"] or b"" for row in rows]
 
 

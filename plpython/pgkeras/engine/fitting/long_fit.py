@@ -9,7 +9,7 @@ from typing import Any
 
 import pgkeras
 from pgkeras import errors
-from pgkeras.db import names, ownership, tables
+from pgkeras.db import locks, names, ownership, tables
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.fitting import checkpoints
@@ -75,7 +75,7 @@ class LongFit:
 
     def _reserve(self) -> None:
         """Another connection may have resumed or discarded the fit since the last commit."""
-        tables.lock_name(self._session, self._table)
+        locks.lock_name(self._session, self._table)
         if self._saved > -math.inf:
             found = names.find(self._session, self._checkpoint)
             if found is None or checkpoints.read_header(self._session, found).attempt != self._attempt:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pgkeras import errors
-from pgkeras.db import catalog, keys, names, ownership, tables
+from pgkeras.db import catalog, keys, locks, names, ownership, replacing, tables
 from pgkeras.db.catalog import Column
 from pgkeras.db.dialect import dialect, write
 from pgkeras.db.names import Destination, Relation, Table, identifier, shown
@@ -39,7 +39,7 @@ def filling(
     is_hashable = key is not None and (key.kind in ("number", "time", "category") or key.base == "uuid")
     placement = dialect(session).distribution(key.sql if key and is_hashable else None)
     if table.replace and (existing := tables.find_written(session, table)):
-        tables.lock_name(session, table)
+        locks.lock_name(session, table)
         _require_compatible(session, existing, purpose, columns, source)
         _adopt_if_unused(session, existing, purpose)
     existing = tables.claim(session, table, purpose, _EXISTS_HINT)
@@ -87,10 +87,10 @@ def _adopt_if_unused(session: Session, table: Relation, purpose: Purpose) -> Non
     if ownership.marks_of(session, table) or purpose.recognises(session, table):
         return
     is_owner = session.value("SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = $1::oid", table.oid)
-    if is_owner and tables.is_known_empty(session, table):
+    if is_owner and replacing.is_known_empty(session, table):
         write(session, ownership.marking_sql(table, purpose))
-        if not tables.is_known_empty(session, table):  # Marking it waited for any writer.
-            raise tables.cannot_replace(table, "Another transaction has just written to it.")
+        if not replacing.is_known_empty(session, table):  # Marking it waited for any writer.
+            raise replacing.cannot_replace(table, "Another transaction has just written to it.")
 
 
 def _require_arrival(session: Session, table: Relation, new_rows: Relation) -> None:
@@ -98,4 +98,6 @@ def _require_arrival(session: Session, table: Relation, new_rows: Relation) -> N
     if table.kind == "p" or not session.value("SELECT relhassubclass FROM pg_class WHERE oid = $1::oid", table.oid):
         return
     if session.value(f"SELECT (SELECT count(*) FROM ONLY {table.sql}) < (SELECT count(*) FROM {new_rows.sql})"):
-        raise tables.cannot_replace(table, "It passes new rows on to its child tables, where the old ones would stay.")
+        raise replacing.cannot_replace(
+            table, "It passes new rows on to its child tables, where the old ones would stay."
+        )

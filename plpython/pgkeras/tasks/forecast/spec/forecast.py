@@ -74,7 +74,7 @@ UNKNOWN_EFFECT = Effect(0, 0.5)
 class Forecast(Target):
     KIND: ClassVar[str] = "forecast"
     TASK: ClassVar[str] = FORECASTING
-    OWN_METRICS: ClassVar[tuple[str, ...]] = ()
+    DEFAULT_METRICS: ClassVar[tuple[str, ...]] = ()
 
     time_column: str
     time_type: str

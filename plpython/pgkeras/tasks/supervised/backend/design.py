@@ -124,7 +124,7 @@ def with_options(session: Session, options: Options, base: Design, profile: Targ
     if options.metrics is not None:
         calls = [parse_call(text, "metric") for text in options.metrics]
         distinct = {str(call): call for call in calls}
-        recipe.metrics = [call for name, call in distinct.items() if name.lower() not in target.OWN_METRICS]
+        recipe.metrics = [call for name, call in distinct.items() if name.lower() not in target.DEFAULT_METRICS]
     # A model from 0.2.0 or from MADlib's functions has its class weights in its recipe.
     leanings = recipe.class_weights if options.class_weight is None else class_weights(options.class_weight, profile)
     if leanings and target.IS_CLASS:
