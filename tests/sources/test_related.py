@@ -210,6 +210,19 @@ def test_views_with_long_names_and_keys_of_two_columns_under_other_names(db, und
         assert row[count] == by_hand(row["id"], row["as_of"].date())["orders: count"]
 
 
+@pytest.mark.parametrize("source", ["examples", "copied"])
+def test_a_key_finds_the_id_of_the_table_that_it_is_named_after(db, undone, source):
+    db.run("CREATE TABLE copied AS SELECT * FROM examples; CREATE VIEW parts AS SELECT * FROM lines")
+    related = '{"parts": {"on": "order_id"}, "orders": {"on": "customer_id", "time": "placed_at"}, "tickets": {}}'
+    error = db.error(*fits.fit_call(source, "refused", "outcome", related=related, validation_table="customers"))
+    assert error.message_primary.startswith('column "as_of" does not exist in')
+    assert [notice.partition(";")[0] for notice in fits.notices(db, "joined")] == [
+        "orders: joined to the source on customer_id = id, dated by placed_at",
+        "tickets: joined to the source on customer_id = id, dated by opened",
+        "parts: joined to orders on order_id = id",
+    ]
+
+
 def test_a_row_for_each_key_is_hidden_until_its_date_and_a_lookup_can_lend_its_date(db, undone):
     db.run(
         """CREATE TABLE cancellations AS SELECT id, date '2023-03-01' + id AS day, 'why' || id % 2 AS reason

@@ -20,6 +20,8 @@ def open_source(session: Session, text: str | None, related: Related | None = No
     rows = query.held(session, text) if text is not None and query.is_query(text) else names.existing(session, text)
     if related is None or _has_features(session, rows, related):
         return rows
+    if related.as_of and related.as_of not in catalog.column_names(session, rows):
+        session.notice(f'{rows} has no column "{related.as_of}", so its related features are as of now')
     return session.until_return.enter_context(holding.held(session, with_related(session, rows, related)))
 
 

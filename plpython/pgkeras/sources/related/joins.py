@@ -19,6 +19,8 @@ from pgkeras.sources.related.request import Request
 from pgkeras.sources.related.times import is_overwritten
 from pgkeras.spec.related import Related, RelatedTable
 
+_ID = "id"
+
 
 @dataclass(frozen=True)
 class Known:
@@ -75,6 +77,7 @@ class Joins:
         made_from = origin.origin_of(session, source)
         entities = made_from and names.find(session, origin.entities_of(made_from))
         self._entities = {source.oid, *([entities.oid] if entities else [])}
+        self._entity_name = made_from.entities if made_from else source.name
         self._listed = [
             Known.of(session, each, names.existing(session, each.table, "related table")) for each in requests
         ]
@@ -135,17 +138,27 @@ class Joins:
         return next(iter((borrows_time and lenders) or found), [])
 
     def _links_to(self, table: Known, place: int | None) -> list[_Link]:
-        parent = self._parent(place)
-        declared = list(dict.fromkeys(self._declared_links(table, place)))
-        if on := table.request.on:
-            if not parent.has([*on.values()]):
+        links = list(dict.fromkeys(self._declared_links(table, place)))
+        links = links or (self._links_by_name(table) if place is None else [])
+        on = table.request.on
+        if not on:
+            return links
+        own, parent = tuple(table.pick(each).name for each in on), self._parent(place)
+        names_one_side = [*on] == [*on.values()]
+        if names_one_side and (declared := [link for link in links if link.keys == own]):
+            return declared
+        others = [*on.values()]
+        if len(own) == 1 and (others == [_ID] or (names_one_side and not parent.has(others))):
+            # Any table may have an id, so a key such as order_id goes to the table that it is named after.
+            is_named = _is_named_after(own[0], parent.relation.name if place is not None else self._entity_name)
+            names_another = any(_is_named_after(own[0], each.relation.name) for each in self._listed if each != table)
+            if not (is_named or table.request.via) and (names_another or others != [_ID]):
                 return []
-            own, others = (
-                tuple(table.pick(each).name for each in on),
-                tuple(parent.pick(each).name for each in on.values()),
-            )
-            return [_Link(place, own, others, _Link(place, own, others, True) in declared)]
-        return declared or (self._links_by_name(table) if place is None else [])
+            others = [_ID] if is_named else others
+        if not parent.has(others):
+            return []
+        link = _Link(place, own, tuple(parent.pick(each).name for each in others))
+        return [link._replace(is_referenced=link._replace(is_referenced=True) in links)]
 
     def _declared_links(self, table: Known, place: int | None) -> Iterator[_Link]:
         parent = self._parent(place)
@@ -183,11 +196,17 @@ class Joins:
         return list(dict.fromkeys(links))[:1]
 
     def _shared_names(self, referring: tuple[str, ...], referred: tuple[str, ...]) -> tuple[str, ...] | None:
-        """Return the source's columns that are named like either side of a foreign key. Any table may have an id."""
+        """Return the source's columns that are named like either side of a foreign key."""
         for columns in referring, referred:
-            if columns and self._source.has(columns) and [each.lower() for each in columns] != ["id"]:
+            if columns and self._source.has(columns) and not self._numbers_the_source(columns):
                 return tuple(self._source.pick(each).name for each in columns)
         return None
+
+    def _numbers_the_source(self, columns: tuple[str, ...]) -> bool:
+        """A column named id is the source's own, unless it repeats as an entity's does at several dates."""
+        source = self._source
+        is_id = [each.lower() for each in columns] == [_ID]
+        return is_id and keys.are_unique(self._session, source.relation, [source.pick(columns[0]).name])
 
     def _add(self, table: Known, link: _Link) -> None:
         parent, request = self._parent(link.parent), table.request
@@ -258,7 +277,9 @@ class Joins:
             for name in request.on.values():
                 next(iter(parents), source).pick(name)
         shared = [each.name for each in table.columns if source.has([each.name]) and each.kind != "time"]
-        on = shared[0] if shared else {"its_column": "source_column"}
+        referring = [each.name for each in table.columns if _is_named_after(each.name, self._entity_name)]
+        likely = [*referring, *sorted(shared, key=lambda name: name == _ID)]
+        on = likely[0] if likely else {"its_column": "source_column"}
         time = request.time or (table.dates[0].name if table.dates else None)
         return PgKerasError(
             errors.INVALID_PARAMETER,
@@ -298,6 +319,12 @@ class Joins:
             "Without a time, a row of the source would see events that came after it.",
             hint,
         )
+
+
+def _is_named_after(column: str, table: str) -> bool:
+    """Both order_id and orderId are named after orders."""
+    stem = column.lower().removesuffix(_ID).rstrip("_")
+    return stem != column.lower() and table.lower() in (stem, f"{stem}s", f"{stem}es", f"{stem[:-1]}ies")
 
 
 def is_complete(session: Session, table: Known, column: Column) -> bool:

@@ -60,7 +60,7 @@ class SupervisedTrainer(Trainer):
         self.session, self.options, self.relation, self._related = session, plain.options, plain.rows, plain.related
         self.use_gpus = bool(options.use_gpus)
         table = options.validation_table
-        self._validation = None if table is None else open_source(session, table, self._related)
+        self._validation = None if table is None else fitting.validation_rows(session, table, self._related)
         self.selection = self.select_columns()
         self._previous: StoredModel | None = None
         self._trials: list[Row] = []

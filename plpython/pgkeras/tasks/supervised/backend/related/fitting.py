@@ -15,7 +15,8 @@ from pgkeras.errors import PgKerasError
 from pgkeras.sources.related import origin, request
 from pgkeras.sources.related.features import MOST_COLUMNS
 from pgkeras.sources.related.joins import Joins, require_time
-from pgkeras.sources.source import with_related
+from pgkeras.sources.source import open_source, with_related
+from pgkeras.sources import holding
 from pgkeras.spec.related import Related
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.related.choosing import Chooser
@@ -64,6 +65,15 @@ def with_time_split(session: Session, options: Options, source: Relation, as_of:
         raise PgKerasError(errors.INVALID_PARAMETER, "horizon needs a date, in as_of or in validation_by")
     horizon = horizon and positive_interval(session, horizon, "horizon")
     return replace(options, validation_by=by, horizon=horizon, as_of=as_of.name if as_of else None)
+
+
+def validation_rows(session: Session, text: str, related: Related | None) -> Relation:
+    """Unlike rows to score, validation rows must have their date, since today's events would give their targets away."""
+    rows = open_source(session, text)
+    if related is None:
+        return rows
+    catalog.require_columns(session, rows, related.source_columns, "The related features need it.")
+    return session.until_return.enter_context(holding.held(session, with_related(session, rows, related)))
 
 
 def used_by(related: Related | None, columns: Sequence[str]) -> Related | None:
