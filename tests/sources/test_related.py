@@ -55,7 +55,7 @@ def by_hand(customer, as_of):
     ids = {row[0] for row in recent}
     lines = [row for row in shop.ROWS["lines"] if row[0] in ids]
     tickets = [row[1] for row in shop.ROWS["tickets"] if row[0] == customer and row[1] < as_of]
-    _, region, joined, _ = shop.ROWS["customers"][customer - 1]
+    _, region, joined, *_ = shop.ROWS["customers"][customer - 1]
     return {
         "customers: region": region,
         "customers: days since joined": (as_of - joined).days,
@@ -85,8 +85,8 @@ def test_the_features_are_those_computed_by_hand(db):
         assert {name: row[name] for name in expected} == expected
 
 
-def test_the_keys_the_date_and_an_overwritten_date_are_no_features(fitted):
-    assert all(": " in name and "seen" not in name for name in fitted["features"])
+def test_keys_names_as_of_and_an_overwritten_date_are_no_features(fitted):
+    assert all(": " in name and "seen" not in name and "name" not in name for name in fitted["features"])
     assert any("left out customers.seen" in notice for notice in fitted["notices"])
 
 
@@ -257,6 +257,14 @@ def test_a_warm_start_a_cross_validation_and_an_export_keep_the_related_tables(d
     again = fits.fit(db, "examples", "returning_soon", "outcome", warm_start=True, epochs=1)
     assert (again["features"], again["rows"]) == (fitted["features"], fitted["rows"])
     assert len(scores(db, "customers")) == shop.CUSTOMERS
+
+
+def test_a_refit_keeps_the_summaries_and_two_models_can_be_compared(db, fitted, undone):
+    early = f"SELECT * FROM examples WHERE as_of < '{CUTOFF}' AND id % 2 = 0"
+    assert db.value("SELECT madlib_refit('returning_soon', %s, 'again')", [early])["features"] == fitted["features"]
+    compared = db.value("SELECT a FROM madlib_compare('returning_soon', 'again', %s) WHERE metric = 'auc'", [early])
+    assert compared == pytest.approx(fits.evaluate(db, "returning_soon", early)["auc"])
+    assert len(db.rows("SELECT * FROM madlib_effects('again', %s, 'orders: count', 'true', 3)", [early])) == 3
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,9 @@ def _rows():
     for customer in range(1, CUSTOMERS + 1):
         joined, gap = draw.randrange(150), draw.choice([8, 30, 200])
         seen = date(2024, 1, 1) + timedelta(customer % 30)
-        rows["customers"].append((customer, draw.choice("NS"), (START + timedelta(joined)).date(), seen))
+        rows["customers"].append(
+            (customer, draw.choice("NS"), (START + timedelta(joined)).date(), seen, f"c{customer}")
+        )
         day = joined + 1 + draw.expovariate(1 / gap)
         while day < DAYS:
             # Many orders lie exactly at midnight, where a date and a timestamp meet.
@@ -34,7 +36,7 @@ def _rows():
 
 ROWS = _rows()
 _COLUMNS = {
-    "customers": "id integer PRIMARY KEY, region text, joined date, seen date",
+    "customers": "id integer PRIMARY KEY, region text, joined date, seen date, name text",
     "products": "id integer PRIMARY KEY, kind text, price numeric(6, 2)",
     "orders": """id bigint PRIMARY KEY, customer_id integer REFERENCES customers, placed_at timestamp, shipped_on date,
                  total float8, channel varchar(8)""",

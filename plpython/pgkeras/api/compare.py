@@ -18,7 +18,7 @@ from pgkeras.engine.serving.comparing import jackknifed_scores, margin
 from pgkeras.engine.serving.scoring import require_target
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
-from pgkeras.sources.source import open_source
+from pgkeras.sources.source import featured_rows, open_source
 from pgkeras.spec.calls import plain_name
 from pgkeras.spec.messages.passes import Scores
 
@@ -32,7 +32,7 @@ def compare(session: Session, a: str | None, b: str | None, source: str | None, 
         raise PgKerasError(errors.INVALID_PARAMETER, "coverage must be above 0 and below 1")
     first, second = (models.read_model(session, models.model_table(session, name)) for name in (a, b))
     _require_comparable(first, second)
-    relation = open_source(session, source)
+    relation = featured_rows(session, open_source(session, source, first.encoding.related), second.encoding.related)
     with ExitStack() as held:
         rows = _held_still(session, held, relation, first, second)
         count_rows(session, relation, rows, target_column(session, first.encoding, rows))

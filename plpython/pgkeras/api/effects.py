@@ -36,7 +36,7 @@ def effects(
     if points is None or not 2 <= points <= _MOST_POINTS:
         raise PgKerasError(errors.INVALID_PARAMETER, f"points must be from 2 to the limit of {_MOST_POINTS}")
     stored = models.read_model(session, models.model_table(session, model))
-    relation, encoding = open_source(session, source), stored.encoding
+    relation, encoding = open_source(session, source, stored.encoding.related), stored.encoding
     column = catalog.pick(catalog.columns(session, relation), feature, relation, "feature")
     value_sql, is_ordered = _as_read(session, stored, relation, column)
     target = answers.answering_target(stored)

@@ -72,6 +72,8 @@ class Column:
     """If set, this SQL computes the column from others."""
     has_names: bool = False
     """Whether the values, or an array's elements, are strings or the labels of an enum."""
+    is_amount: bool = False
+    """Whether its numbers are known to count or measure something, and so are no ids."""
 
     @property
     def sql(self) -> str:

@@ -18,6 +18,11 @@ from pgkeras.spec.related import Related
 def open_source(session: Session, text: str | None, related: Related | None = None) -> Relation:
     """Return rows that the call may scan as often as it needs. A query runs now, and only now."""
     rows = query.held(session, text) if text is not None and query.is_query(text) else names.existing(session, text)
+    return featured_rows(session, rows, related)
+
+
+def featured_rows(session: Session, rows: Relation, related: Related | None) -> Relation:
+    """Return opened rows with a model's related features, which are computed now."""
     if related is None or _has_features(session, rows, related):
         return rows
     if related.as_of and related.as_of not in catalog.column_names(session, rows):

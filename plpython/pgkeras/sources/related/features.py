@@ -129,4 +129,6 @@ class _Timelines:
 def _column(tables: Tables, summary: Summary) -> Column:
     if summary.function == "value":
         return replace(tables.column(summary.table, str(summary.column)), name=summary.name, in_primary_key=False)
-    return replace(LABEL if summary.function == "last_label" else _NUMBER, name=summary.name)
+    if summary.function == "last_label":
+        return replace(LABEL, name=summary.name, has_names=True)
+    return replace(_NUMBER, name=summary.name, is_amount=True)

@@ -55,6 +55,8 @@ class Options:
     as_of: str | None = None
     horizon: str | None = None
     trainable: str | None = None
+    related_of: str | None = None
+    """Only madlib_refit sets this. It names the model whose summaries the fit takes, in place of choosing them."""
 
     def __post_init__(self) -> None:
         self._check_counts()

@@ -33,6 +33,10 @@ class SupervisedTask(Task):
     def arguments_to_repeat(self, session: Session, model: StoredModel, function: str) -> Row:
         given, encoding = history.given_arguments(session, model.table, vars(Options()), function), model.encoding
         features = encoding.columns_of(encoding.features)
+        if encoding.related:
+            given["related_of"] = model.table.sql
+        else:  # The model uses no summary.
+            given.pop("related", None)
         return {**given, "features": features, "exclude": None, "task": encoding.targets[0].TASK}
 
     def evaluate(self, session: Session, model: StoredModel, source: str | None) -> dict[str, float]:

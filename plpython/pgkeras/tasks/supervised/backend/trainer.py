@@ -28,7 +28,6 @@ from pgkeras.engine.packing.pack import TRAINING, VALIDATION, Packed
 from pgkeras.engine.packing.rows import record_bytes
 from pgkeras.engine.profile.source import Source, steady_source
 from pgkeras.sources import holding
-from pgkeras.sources.source import open_source
 from pgkeras.spec.calls import plain_name
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.profiling import Profiled

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from pgkeras.columns.backend.kinds import is_named_like_a_key
@@ -17,9 +18,15 @@ from pgkeras.tasks.supervised.backend.related.survey import Survey
 
 Ranked = tuple[int, Summary]
 """A summary with its rank. If there are too many summaries, those of the lowest ranks are kept."""
+Windows = Mapping[int, int]
+"""This maps a window's seconds to what it adds to a rank: 0 for the main window, and more for an emptier one."""
 
 _WINDOWS = (3600, 6 * 3600, *(days * DAY for days in (1, 7, 30, 90, 365, 1095)))
-_MOST_WINDOWS = 4
+_MAIN_FILLED_SHARE = 0.75
+"""The main window is the shortest in which this share of the examples with any event have one."""
+_FAIR_FILLED_SHARE = 0.25
+_FEW_NAMES = 20
+_MOST_WORDS_IN_NAME = 4
 _LEAST_FILLED_SHARE = 0.05
 """A window is too short unless this share of the examples with any event have one in it."""
 _LEAST_OLDER_SHARE = 0.1
@@ -38,28 +45,42 @@ class Chooser:
         """This lists the date columns that were left out, since their old values are lost."""
 
     def summaries(self, most: int) -> list[Summary]:
-        """Return at most `most` summaries, still without names. Within a rank the tables take turns."""
+        """Return at most `most` summaries, still without names. Within a rank the columns take turns."""
         ordered = []
+        turns: Counter[object] = Counter()
         for place in range(len(self._related.tables)):
             events = self._related.events_of(place)
-            if events in (None, place):
-                ranked = sorted(
-                    self._of_lookup(place) if events is None else self._of_events(place), key=lambda r: r[0]
-                )
-                ranks = [rank for rank, _ in ranked]
-                ordered += [((rank, n - ranks.index(rank), place), each) for n, (rank, each) in enumerate(ranked)]
-        kept = sorted(ordered, key=lambda pair: pair[0])[:most]
-        return sorted(
-            (summary for _, summary in kept), key=lambda each: (each.table, each.column_table, each.column or "")
-        )
+            if events not in (None, place):  # Its columns are summarised with the events that refer to it.
+                continue
+            for rank, each in self._of_lookup(place) if events is None else self._of_events(place):
+                column = rank, place, each.column_table, each.column
+                turns[column] += 1
+                ordered.append(((rank, turns[column] if rank else 0), each))
+        kept = [summary for _, summary in sorted(ordered, key=lambda pair: pair[0])[:most]]
+        return sorted(kept, key=lambda each: (each.table, each.column_table, each.column or ""))
 
     def _of_lookup(self, place: int) -> Iterator[Ranked]:
         table, known = self._related.tables[place], self._known[place]
         if table.time or not known.primary_key or any({*key.columns} == {*table.keys} for key in known.foreign_keys):
             yield 0, Summary("", place, "count")
         columns = [each for each in self._own_columns(place) if each.name != self._target]
-        yield from ((0, Summary("", place, "value", each.name, place)) for each in columns if each.kind != "time")
+        names = self._names(place, [each for each in columns if each.has_names and not each.is_array])
+        plain = [each for each in columns if each.kind != "time" and each not in names]
+        yield from ((0, Summary("", place, "value", each.name, place)) for each in plain)
         yield from ((0, each) for each in self._ages(place, self._lasting_dates(place, columns)))
+
+    def _names(self, place: int, texts: Sequence[Column]) -> list[Column]:
+        """Return the short texts that differ for most keys. Through them a model would learn the entities by heart."""
+        wanted = [self._related.tables[place].keys[0], *(each.name for each in texts)]
+        keys, *values = self._survey.values([Summary("", place, "value", name, place) for name in wanted])
+        names = []
+        for column, each in zip(texts, values):
+            rows = {(key, text) for key, text in zip(keys, each) if text is not None}
+            distinct = {text for _, text in rows}
+            is_short = sum(len(text.split()) for text in distinct) <= _MOST_WORDS_IN_NAME * len(distinct)
+            if is_short and len(distinct) > max(_FEW_NAMES, len(rows) / 2):
+                names.append(column)
+        return names
 
     def _ages(self, place: int, dates: Sequence[Column]) -> Iterator[Summary]:
         """A date that most rows have, but that often lies after as_of, would tell the future by being hidden."""
@@ -75,7 +96,7 @@ class Chooser:
     def _of_events(self, place: int) -> Iterator[Ranked]:
         related = self._related
         yield 0, Summary("", place, "count")
-        windows: list[int] = []
+        windows: dict[int, int] = {}
         if related.timed_tables(place):
             functions: list[Function] = ["since_last", "since_first", "count", "times"]
             recency, history, counts, times = self._survey.values([Summary("", place, each) for each in functions])
@@ -104,13 +125,14 @@ class Chooser:
                 yield from _of_number(about, windows, has_own_times)
             yield from _of_values(about, column, census, windows, is_quantity, has_own_times)
 
-    def _of_second_dates(self, place: int, windows: Sequence[int]) -> Iterator[Ranked]:
+    def _of_second_dates(self, place: int, windows: Windows) -> Iterator[Ranked]:
         others = [each for each in self._own_columns(place) if each.name != self._related.tables[place].time]
         for column in self._lasting_dates(place, others)[:_MOST_SECOND_DATES]:
             about = Summary("", place, "count", second_date=column.name)
             yield from ((1, replace(about, function=each)) for each in ("pending", "delay", "since_last"))
-            yield from ((2, replace(about, seconds=seconds)) for seconds in [None, *_middle(windows)])
-            yield from ((2, replace(about, function="delay", seconds=seconds)) for seconds in _middle(windows))
+            for function in ("count", "delay"):
+                spans = [(rank, seconds) for rank, seconds in _spans(windows, 2) if seconds or function == "count"]
+                yield from ((rank, replace(about, function=function, seconds=seconds)) for rank, seconds in spans)
 
     def _lasting_dates(self, place: int, columns: Sequence[Column]) -> list[Column]:
         dates = [each for each in columns if each.kind == "time"]
@@ -131,31 +153,26 @@ class Chooser:
         return column.name in (*joining, *referring) or is_named_like_a_key(column.name)
 
 
-def _windows(recency: Sequence[float | None], history: Sequence[float | None]) -> list[int]:
+def _windows(recency: Sequence[float | None], history: Sequence[float | None]) -> dict[int, int]:
     """Return windows that are neither nearly always empty, nor nearly always the whole history."""
     lasts, firsts = ([days * DAY for days in each if days is not None] for each in (recency, history))
+    filled = {seconds: sum(age <= seconds for age in lasts) / max(1, len(lasts)) for seconds in _WINDOWS}
     fitting = [
         seconds
         for seconds in _WINDOWS
-        if sum(age <= seconds for age in lasts) > _LEAST_FILLED_SHARE * len(lasts)
+        if filled[seconds] > _LEAST_FILLED_SHARE
         and sum(age > seconds for age in firsts) > _LEAST_OLDER_SHARE * len(firsts)
     ]
-    if len(fitting) <= _MOST_WINDOWS:
-        return fitting
-    return [fitting[round(number * (len(fitting) - 1) / (_MOST_WINDOWS - 1))] for number in range(_MOST_WINDOWS)]
+    main = next((seconds for seconds in fitting if filled[seconds] >= _MAIN_FILLED_SHARE), max(fitting, default=0))
+    return {seconds: 0 if seconds == main else 1 if filled[seconds] >= _FAIR_FILLED_SHARE else 2 for seconds in fitting}
 
 
-def _middle(windows: Sequence[int]) -> Sequence[int]:
-    return windows[len(windows) // 2 :][:1]
-
-
-def _spans(windows: Sequence[int], rank: int) -> Iterator[tuple[int, int | None]]:
-    """All time and the middle window get this rank, and the other windows the next."""
+def _spans(windows: Windows, rank: int) -> Iterator[tuple[int, int | None]]:
     yield rank, None
-    yield from ((rank + (seconds not in _middle(windows)), seconds) for seconds in windows)
+    yield from ((rank + handicap, seconds) for seconds, handicap in windows.items())
 
 
-def _of_number(about: Summary, windows: Sequence[int], has_last: bool) -> Iterator[Ranked]:
+def _of_number(about: Summary, windows: Windows, has_last: bool) -> Iterator[Ranked]:
     if has_last:
         yield 1, replace(about, function="last")
     yield from ((rank, replace(about, function="mean", seconds=seconds)) for rank, seconds in _spans(windows, 1))
@@ -164,14 +181,16 @@ def _of_number(about: Summary, windows: Sequence[int], has_last: bool) -> Iterat
 
 
 def _of_values(
-    about: Summary, column: Column, census: Census, windows: Sequence[int], is_quantity: bool, has_last: bool
+    about: Summary, column: Column, census: Census, windows: Windows, is_quantity: bool, has_last: bool
 ) -> Iterator[Ranked]:
     """Yield the shares of a column's common values, among which NULL counts. A whole number may be a code."""
     total = max(1, census.total)
     common = [value for value, rows in census.counts.items() if rows >= max(_LEAST_ROWS_FOR_VALUE, _RARE_SHARE * total)]
     if census.distinct + bool(census.nulls) <= 2:  # The share of one value gives that of the other.
         common = [value for value in common if value != next(iter(census.counts))]
-    if has_last and not is_quantity and census.distinct > 1 and census.distinct * _LEAST_ROWS_FOR_VALUE <= total:
+    # The last of very many values, such as the id of a race or a session, would mostly tell the date.
+    has_few_values = sum(census.counts.values()) - census.counts.get(None, 0) > (total - census.nulls) / 2
+    if has_last and not is_quantity and census.distinct > 1 and has_few_values:
         yield 1, replace(about, function="last_label")
     for value in common:
         is_common = census.counts[value] >= _COMMON_SHARE * total or census.distinct <= 1 / _COMMON_SHARE

@@ -12,11 +12,11 @@ from pgkeras.db.intervals import positive_interval
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
+from pgkeras.sources import holding
 from pgkeras.sources.related import origin, request
 from pgkeras.sources.related.features import MOST_COLUMNS
 from pgkeras.sources.related.joins import Joins, require_time
-from pgkeras.sources.source import open_source, with_related
-from pgkeras.sources import holding
+from pgkeras.sources.source import featured_rows, open_source, with_related
 from pgkeras.spec.related import Related
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.related.choosing import Chooser
@@ -41,7 +41,7 @@ def prepared(session: Session, options: Options, source: Relation) -> Prepared:
         return Prepared(options, source, None)
     columns = catalog.columns(session, source)
     as_of = _as_of_column(session, options, source, columns, related)
-    if options.related is not None and not options.warm_start:
+    if options.related is not None and related is None and not options.warm_start:
         related = _described(session, options, source, columns, as_of)
     options = with_time_split(session, options, source, as_of)
     joining = [
@@ -68,12 +68,10 @@ def with_time_split(session: Session, options: Options, source: Relation, as_of:
 
 
 def validation_rows(session: Session, text: str, related: Related | None) -> Relation:
-    """Unlike rows to score, validation rows must have their date, since today's events would give their targets away."""
+    """Unlike rows to score, these must have their date, since today's events would give their targets away."""
     rows = open_source(session, text)
-    if related is None:
-        return rows
-    catalog.require_columns(session, rows, related.source_columns, "The related features need it.")
-    return session.until_return.enter_context(holding.held(session, with_related(session, rows, related)))
+    catalog.require_columns(session, rows, related.source_columns if related else [], "The related features need it.")
+    return featured_rows(session, rows, related)
 
 
 def used_by(related: Related | None, columns: Sequence[str]) -> Related | None:
@@ -83,6 +81,8 @@ def used_by(related: Related | None, columns: Sequence[str]) -> Related | None:
 
 
 def _of_earlier_fit(session: Session, options: Options) -> Related | None:
+    if options.related_of is not None:
+        return models.read_model(session, models.model_table(session, options.related_of)).encoding.related
     if not options.warm_start or names.look_up(session, options.model, "output") is None:
         return None
     if options.related is not None:

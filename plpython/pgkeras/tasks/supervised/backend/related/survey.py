@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from pgkeras.db import hashing
 from pgkeras.db.catalog import Column, Subquery
@@ -29,7 +30,7 @@ class Survey:
     def __init__(self, session: Session, related: Related, sample: Relation) -> None:
         self._session, self._related, self._sample = session, related, sample
 
-    def values(self, summaries: Sequence[Summary]) -> list[list[float | None]]:
+    def values(self, summaries: Sequence[Summary]) -> list[list[Any]]:
         """Return each summary's values in the sample."""
         if not summaries:
             return []
