@@ -47,6 +47,9 @@ def test_a_function_runs_the_query_once_and_answers_as_for_a_view(db, call, acce
     expected = db.rows(statement, ["small"])
     before = fits.relations(db)
     db.run(f"BEGIN {access}")
+    if db.is_greenplum and access == "READ ONLY":
+        assert "Make the query a view" in db.error(statement, [SOME]).message_hint
+        return
     assert db.rows(statement, [SOME]) == [pytest.approx(row) if "score" not in call else row for row in expected]
     db.rows(statement, [COUNTED])
     assert db.value("SELECT count(*) FROM pg_cursors") == 0

@@ -52,8 +52,8 @@ def by_hand(customer, as_of):
     recent = [row for row in orders if row[2] >= now - timedelta(90)]
     shipped = [row for row in orders if row[3] and row[3] < as_of]
     totals = [Decimal(repr(row[4])) for row in recent if row[4] is not None]
-    ids = {row[0] for row in recent}
-    lines = [row for row in shop.ROWS["lines"] if row[0] in ids]
+    ids = [{row[0] for row in each} for each in (recent, orders)]
+    lines, all_lines = ([row for row in shop.ROWS["lines"] if row[0] in each] for each in ids)
     tickets = [row[1] for row in shop.ROWS["tickets"] if row[0] == customer and row[1] < as_of]
     _, region, joined, *_ = shop.ROWS["customers"][customer - 1]
     return {
@@ -69,8 +69,8 @@ def by_hand(customer, as_of):
         "orders: share of channel = shop": sum(row[5] == "shop" for row in orders) / len(orders) if orders else None,
         "orders: count awaiting shipped_on": len(orders) - len(shipped),
         "lines: sum of units, last 90 days": sum(row[2] for row in lines),
-        "lines: share of products.kind = it's, last 90 days": sum(row[1] % 3 == 1 for row in lines) / len(lines)
-        if lines
+        "lines: share of products.kind = it's": sum(row[1] % 3 == 1 for row in all_lines) / len(all_lines)
+        if all_lines
         else None,
         "tickets: count": len(tickets),
         "tickets: days since last": (as_of - max(tickets)).days if tickets else None,
@@ -144,8 +144,9 @@ def test_the_order_of_the_rows_changes_no_bit(db, undone):
 
 
 def test_a_source_without_the_date_is_scored_as_of_now_and_nothing_need_be_written(db):
+    db.run(f"CREATE VIEW today AS {at('now()')}")
     db.run("BEGIN READ ONLY")
-    assert scores(db, "customers") == scores(db, at("now()"))
+    assert scores(db, "customers") == scores(db, "today")
     metrics = fits.evaluate(db, "returning_soon", "examples")
     db.run("COMMIT")
     assert metrics == pytest.approx(fits.evaluate(db, "returning_soon", "examples")) and metrics["auc"] > 0.75
@@ -213,13 +214,16 @@ def test_views_with_long_names_and_keys_of_two_columns_under_other_names(db, und
 @pytest.mark.parametrize("source", ["examples", "copied"])
 def test_a_key_finds_the_id_of_the_table_that_it_is_named_after(db, undone, source):
     db.run("CREATE TABLE copied AS SELECT * FROM examples; CREATE VIEW parts AS SELECT * FROM lines")
-    related = '{"parts": {"on": "order_id"}, "orders": {"on": "customer_id", "time": "placed_at"}, "tickets": {}}'
+    orders = {"on": "customer_id", "time": "placed_at"}
+    related = json.dumps([{"parts": {"on": "order_id"}, "orders": orders}, "tickets", "products", "lines"])
     error = db.error(*fits.fit_call(source, "refused", "outcome", related=related, validation_table="customers"))
     assert error.message_primary.startswith('column "as_of" does not exist in')
     assert [notice.partition(";")[0] for notice in fits.notices(db, "joined")] == [
         "orders: joined to the source on customer_id = id, dated by placed_at",
         "tickets: joined to the source on customer_id = id, dated by opened",
         "parts: joined to orders on order_id = id",
+        "lines: joined to orders on order_id = id",
+        "products: joined to lines on id = product_id",
     ]
 
 
@@ -262,7 +266,9 @@ def test_a_warm_start_a_cross_validation_and_an_export_keep_the_related_tables(d
 def test_a_refit_keeps_the_summaries_and_two_models_can_be_compared(db, fitted, undone):
     early = f"SELECT * FROM examples WHERE as_of < '{CUTOFF}' AND id % 2 = 0"
     assert db.value("SELECT madlib_refit('returning_soon', %s, 'again')", [early])["features"] == fitted["features"]
-    compared = db.value("SELECT a FROM madlib_compare('returning_soon', 'again', %s) WHERE metric = 'auc'", [early])
+    compared = db.value(
+        "SELECT value_a FROM madlib_compare('returning_soon', 'again', %s) WHERE metric = 'auc'", [early]
+    )
     assert compared == pytest.approx(fits.evaluate(db, "returning_soon", early)["auc"])
     assert len(db.rows("SELECT * FROM madlib_effects('again', %s, 'orders: count', 'true', 3)", [early])) == 3
 

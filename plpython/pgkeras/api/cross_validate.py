@@ -96,7 +96,13 @@ def _for_these_columns(options: Options, features: list[Column], by: Column | No
     exclude = [by.name] if by and by not in features else None
     as_of = options.as_of if by and by.name == options.as_of else None
     return replace(
-        options, features=named, exclude=exclude, related=None, related_of=None, as_of=as_of, horizon=options.horizon if by else None
+        options,
+        features=named,
+        exclude=exclude,
+        related=None,
+        related_of=None,
+        as_of=as_of,
+        horizon=options.horizon if by else None,
     )
 
 

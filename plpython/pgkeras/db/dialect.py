@@ -199,9 +199,6 @@ class Greenplum(Dialect):
     def sites_can_read(self, session: Session, table: Relation) -> bool:
         return bool(session.value("SELECT policytype = 'r' FROM gp_distribution_policy WHERE localoid = $1", table.oid))
 
-    def may_create_temporary(self, session: Session) -> bool:
-        return True  # Greenplum allows it in a read-only transaction too.
-
     def planner_settings(self, session: Session) -> dict[str, str]:
         """An administrator can forbid any SET of `optimizer`, even to the value that it has. Then ORCA may plan."""
         may_choose = session.value("SELECT current_setting('optimizer_control')::boolean")

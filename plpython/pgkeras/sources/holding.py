@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
 from pgkeras.db.catalog import Column, Subquery
@@ -17,8 +17,13 @@ class _Held(Subquery):
 
 
 def held(session: Session, rows: Subquery) -> AbstractContextManager[Subquery]:
-    """The result has the name and the columns of `rows`, and lasts for the block."""
-    return in_table(session, rows) if dialect(session).may_create_temporary(session) else in_cursor(session, rows)
+    """The result has the name and the columns of `rows`, and lasts for the block.
+
+    A cluster's cursor cannot rewind, so where a cluster cannot write, each scan computes the rows again.
+    """
+    if dialect(session).may_create_temporary(session):
+        return in_table(session, rows)
+    return in_cursor(session, rows) if dialect(session).local_sites else nullcontext(rows)
 
 
 @contextmanager

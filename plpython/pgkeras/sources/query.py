@@ -24,7 +24,7 @@ _SYNTAX_ERROR = "42601"
 
 @dataclass(frozen=True)
 class _Copy(Relation):
-    """A temporary table with a query's rows. Its `oid` is that of a view, so the catalogue knows what it read."""
+    """A temporary table with a query's rows. Its `oid` may be a view's, so that the catalogue knows what it read."""
 
     is_steady = True
 
@@ -38,18 +38,29 @@ def is_query(text: str) -> bool:
 
 def held(session: Session, text: str) -> Relation:
     """Run the query, and keep its rows until the call returns."""
-    if not dialect(session).may_create_temporary(session):
-        rows = _stream(session, text)
-        with _as_callers_error():
-            return session.until_return.enter_context(holding.in_cursor(session, rows))
-    copy = _copied(session, text, "")
-    session.until_return.enter_context(_dropping(session, copy))
-    return copy
+    if _may_copy(session):
+        return session.until_return.enter_context(_copy_of(session, text))
+    rows = _stream(session, text)
+    with _as_callers_error():
+        return session.until_return.enter_context(holding.in_cursor(session, rows))
 
 
 def streamed(session: Session, text: str) -> Relation:
     """Return a call of a function that runs the query. A segment cannot run one, so a cluster gets a copy."""
-    return _stream(session, text) if dialect(session).local_sites else _copied(session, text, "ON COMMIT DROP")
+    if dialect(session).local_sites or not _may_copy(session):
+        return _stream(session, text)
+    table = _filled_table(session, _checked(session, text), "ON COMMIT DROP")
+    return _Copy(table.schema, table.name, table.oid, table.kind)
+
+
+def _may_copy(session: Session) -> bool:
+    """A cluster has no other way to keep a query's rows, so there a refusal is an error."""
+    may_copy = dialect(session).may_create_temporary(session)
+    if not may_copy and not dialect(session).local_sites:
+        message = "on Greenplum a query can be a source only where a temporary table can be created"
+        detail = "The transaction is read-only, or you lack the TEMP privilege."
+        raise PgKerasError(errors.FEATURE_NOT_SUPPORTED, message, detail, "Make the query a view, and pass its name.")
+    return may_copy
 
 
 def _stream(session: Session, text: str) -> Subquery:
@@ -75,25 +86,22 @@ def _checked(session: Session, text: str) -> str:
     return f"SELECT * FROM (\n{text}\n) source"
 
 
-def _copied(session: Session, text: str, lifetime: str) -> Relation:
-    view, table = scratch_name(), scratch_name()
+@contextmanager
+def _copy_of(session: Session, text: str) -> Iterator[Relation]:
+    view = scratch_name()
     _run_as_caller(session, f"CREATE VIEW {view.sql} AS {_checked(session, text)}")
     session.undo_steps.append(lambda: session.run(f"DROP VIEW IF EXISTS {view.sql}"))
-    rows = f"SELECT * FROM {view.sql} {dialect(session).distribution()}"
-    _run_as_caller(session, f"CREATE TEMPORARY TABLE {identifier(table.name)} {lifetime} AS {rows}")
+    table, described = _filled_table(session, f"SELECT * FROM {view.sql}"), names.existing(session, view.sql)
+    yield _Copy(table.schema, table.name, described.oid, described.kind)
+    drop_scratch(session, table)
+    write(session, f"DROP VIEW {view.sql}")
+
+
+def _filled_table(session: Session, select: str, lifetime: str = "") -> Relation:
+    table, placement = scratch_name(), dialect(session).distribution()
+    _run_as_caller(session, f"CREATE TEMPORARY TABLE {identifier(table.name)} {lifetime} AS {select} {placement}")
     session.drop_if_undone(table.sql)
-    if lifetime:  # A view cannot be dropped at the commit.
-        write(session, f"DROP VIEW {view.sql}")
-    described = names.find(session, table if lifetime else view)
-    assert described is not None
-    return _Copy(table.schema, table.name, described.oid, described.kind)
-
-
-@contextmanager
-def _dropping(session: Session, copy: Relation) -> Iterator[None]:
-    yield
-    drop_scratch(session, copy)
-    write(session, f"DROP VIEW {session.value('SELECT $1::oid::regclass::text', copy.oid)}")
+    return names.existing(session, table.sql)
 
 
 def _run_as_caller(session: Session, statement: str) -> None:

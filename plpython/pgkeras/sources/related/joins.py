@@ -76,11 +76,11 @@ class Joins:
         self._source = Known.of(session, Request("", ""), source)
         made_from = origin.origin_of(session, source)
         entities = made_from and names.find(session, origin.entities_of(made_from))
-        self._entities = {source.oid, *([entities.oid] if entities else [])}
         self._entity_name = made_from.entities if made_from else source.name
         self._listed = [
             Known.of(session, each, names.existing(session, each.table, "related table")) for each in requests
         ]
+        self._entities = {source.oid, *([entities.oid] if entities else self._entities_by_id())}
         self.tables: list[RelatedTable] = []
         self.known: list[Known] = []
         """This has an item for each of `tables`."""
@@ -196,17 +196,20 @@ class Joins:
         return list(dict.fromkeys(links))[:1]
 
     def _shared_names(self, referring: tuple[str, ...], referred: tuple[str, ...]) -> tuple[str, ...] | None:
-        """Return the source's columns that are named like either side of a foreign key."""
+        """Return the source's columns that are named like either side of a foreign key. Any table may have an id."""
         for columns in referring, referred:
-            if columns and self._source.has(columns) and not self._numbers_the_source(columns):
+            if columns and self._source.has(columns) and [each.lower() for each in columns] != [_ID]:
                 return tuple(self._source.pick(each).name for each in columns)
         return None
 
-    def _numbers_the_source(self, columns: tuple[str, ...]) -> bool:
-        """A column named id is the source's own, unless it repeats as an entity's does at several dates."""
-        source = self._source
-        is_id = [each.lower() for each in columns] == [_ID]
-        return is_id and keys.are_unique(self._session, source.relation, [source.pick(columns[0]).name])
+    def _entities_by_id(self) -> set[int]:
+        """Return the table that a repeating `id` of the source names, if the dated tables refer to only one."""
+        source, listed = self._source, self._listed
+        targets = {key.target for each in listed if each.dates for key in each.foreign_keys}
+        targets -= {each.relation.oid for each in listed if each.foreign_keys}
+        if len(targets) != 1 or not source.has([_ID]) or keys.are_unique(self._session, source.relation, [_ID]):
+            return set()
+        return targets
 
     def _add(self, table: Known, link: _Link) -> None:
         parent, request = self._parent(link.parent), table.request
@@ -279,7 +282,9 @@ class Joins:
         shared = [each.name for each in table.columns if source.has([each.name]) and each.kind != "time"]
         referring = [each.name for each in table.columns if _is_named_after(each.name, self._entity_name)]
         likely = [*referring, *sorted(shared, key=lambda name: name == _ID)]
-        on = likely[0] if likely else {"its_column": "source_column"}
+        on: object = likely[0] if likely else {"its_column": "source_column"}
+        if table.foreign_keys and not referring and source.has(table.foreign_keys[0].target_columns):
+            on = dict(zip(table.foreign_keys[0].columns, table.foreign_keys[0].target_columns))
         time = request.time or (table.dates[0].name if table.dates else None)
         return PgKerasError(
             errors.INVALID_PARAMETER,

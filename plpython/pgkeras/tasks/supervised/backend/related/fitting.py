@@ -12,7 +12,6 @@ from pgkeras.db.intervals import positive_interval
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
-from pgkeras.sources import holding
 from pgkeras.sources.related import origin, request
 from pgkeras.sources.related.features import MOST_COLUMNS
 from pgkeras.sources.related.joins import Joins, require_time
