@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -121,7 +122,7 @@ def fit_trees(fit: Callable[..., Any], problem: Problem) -> Outcome:
 
 def predict_with_trees(fit: Callable[..., Any], problem: Problem) -> tuple[np.ndarray, Cost]:
     """They stop early on a tenth of the training rows, read categories natively, and are otherwise as they come."""
-    features, test_features = (_tree_features(problem, rows) for rows in (problem.train, problem.test))
+    features, test_features = (_tree_features(fit, problem, rows) for rows in (problem.train, problem.test))
     targets = problem.train[problem.target].to_numpy()
     if problem.classes:
         targets = pd.Index(problem.classes).get_indexer(targets)
@@ -144,7 +145,14 @@ def fit_xgboost(classify: bool, training: tuple[Any, Any], validation: tuple[Any
     return model.fit(*training, eval_set=[validation], verbose=False)
 
 
-def _tree_features(problem: Problem, rows: pd.DataFrame) -> pd.DataFrame:
+def fit_catboost(classify: bool, training: tuple[Any, Any], validation: tuple[Any, Any]) -> Any:
+    kind = catboost.CatBoostClassifier if classify else catboost.CatBoostRegressor
+    categories = list(training[0].select_dtypes("category"))
+    model = kind(iterations=_MAX_TREES, cat_features=categories, verbose=False, allow_writing_files=False)
+    return model.fit(*training, eval_set=validation, early_stopping_rounds=_PATIENCE)
+
+
+def _tree_features(fit: Callable[..., Any], problem: Problem, rows: pd.DataFrame) -> pd.DataFrame:
     features = rows.drop(columns=problem.target)
     for name, column in features.items():
         if column.dtype.kind == "M":
@@ -152,6 +160,8 @@ def _tree_features(problem: Problem, rows: pd.DataFrame) -> pd.DataFrame:
         elif column.dtype.kind == "O":
             known = pd.Index(problem.train[name].dropna().unique()).sort_values()
             features[name] = pd.Categorical.from_codes(known.get_indexer(column), known)
+            if fit is fit_catboost:  # It takes no missing category.
+                features[name] = pd.Categorical(features[name].cat.codes)
     return features
 
 
