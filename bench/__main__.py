@@ -47,7 +47,7 @@ def _with_parts(run: Callable[[Database, Any], None], parts: Sequence[str], usua
 
 
 _SUITES = {
-    "trees": Suite(trees.run, tables.named, "TABLE,TABLE or :unseen"),
+    "trees": Suite(trees.run, tables.named, "TABLE,TABLE or :twelve, :ten, :tuning or :unseen"),
     "text": Suite(text.run, str, "FOLDER"),
     "related": Suite(related.run, str, f"FOLDER,WORD,WORD of early, {', '.join(related.QUESTIONS)}"),
     "related_scale": Suite(related_scale.run, related_scale.parse, "EVENTS,EVENTS"),

@@ -1,4 +1,4 @@
-"""madlib_fit with no arguments against LightGBM and XGBoost, on public tables."""
+"""madlib_fit with no arguments against LightGBM, XGBoost and CatBoost, on public tables."""
 
 from __future__ import annotations
 
@@ -61,21 +61,22 @@ class Comparison(NamedTuple):
     ours: Outcome
     lightgbm: Outcome
     xgboost: Outcome
+    catboost: Outcome
 
     @property
     def ratio(self) -> float:
-        return self.ours.error / min(self.lightgbm.error, self.xgboost.error)
+        return self.ours.error / min(self.lightgbm.error, self.xgboost.error, self.catboost.error)
 
 
 def run(database: Database, tables: list[Table]) -> None:
-    print("\n| Table | Rows | Error | LightGBM | XGBoost | Ratio | Seconds (CPU) | LightGBM | XGBoost |")
-    print("|---" * 9 + "|")
+    print("\n| Table | Rows | Error | LightGBM | XGBoost | CatBoost | Ratio | Seconds (CPU) | Their seconds, in turn |||")
+    print("|---" * 11 + "|")
     with database.another() as new:
         _start_worker(new)
         comparisons = {table.name: _compare(new, table) for table in tables}
     ratios = {name: comparison.ratio for name, comparison in comparisons.items()}
     worst = max(ratios, key=ratios.__getitem__)
-    print(f"\nError over the better tree's, geometric mean: {statistics.geometric_mean(ratios.values()):.3f}")
+    print(f"\nError over the best tree's, geometric mean: {statistics.geometric_mean(ratios.values()):.3f}")
     print(f"Worst table: {worst}, {ratios[worst]:.3f}")
     print(f"Tables won: {sum(ratio < 1 for ratio in ratios.values())} of {len(ratios)}")
     for title, measure in ("Seconds", "seconds"), ("CPU seconds", "cpu_seconds"):
@@ -86,9 +87,8 @@ def run(database: Database, tables: list[Table]) -> None:
 
 def _compare(database: Database, table: Table) -> Comparison:
     problem = Problem(*table.split(), table.target)
-    comparison = Comparison(
-        fit_pgkeras(database, problem), fit_trees(fit_lightgbm, problem), fit_trees(fit_xgboost, problem)
-    )
+    peers = [fit_trees(fit, problem) for fit in (fit_lightgbm, fit_xgboost, fit_catboost)]
+    comparison = Comparison(fit_pgkeras(database, problem), *peers)
     errors = [f"{outcome.error:.5g}" for outcome in comparison]
     costs = [f"{outcome.cost.seconds:.2f} ({outcome.cost.cpu_seconds:.2f})" for outcome in comparison]
     cells = [table.name, f"{len(problem.train):,}", *errors, f"{comparison.ratio:.3f}", *costs]

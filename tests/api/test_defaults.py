@@ -60,3 +60,26 @@ def test_diabetes_is_level_with_linear_regression(db):
 def test_a_small_clean_problem_is_not_smoothed_away(db, problem, metric, least):
     fits.fit(db, "train", problem, datasets.load_split(db, problem, seed=0))
     assert fits.evaluate(db, problem, "test")[metric] >= least
+
+
+def test_a_default_fit_ends_on_all_the_rows_and_a_warm_start_goes_on_from_its_best_epoch(db):
+    db.run("CREATE TABLE waves AS SELECT sin(i) AS x, sin(i) + cos(7 * i) > 0 AS y FROM generate_series(1, 150) i")
+    result = fits.fit(db, "waves", "finished", "y", patience=2)
+    fits.fit(db, "waves", "stopped", "y", patience=2, validation_split=0.2)
+    assert (result["rows"], result["validation_rows"]) == (120, 30)
+    assert fits.history(db, "finished", "validation") == fits.history(db, "stopped", "validation")
+    assert fits.weights(db, "finished") != fits.weights(db, "stopped")
+
+    for model in "finished", "stopped":
+        fits.fit(db, "waves", model, "y", warm_start=True, epochs=1, validation_split=0.2)
+    assert fits.weights(db, "finished") == fits.weights(db, "stopped")
+
+
+@pytest.mark.parametrize(("target", "least", "most"), [("x", 0.98, 1.02), ("noise", 0.4, 0.8)])
+def test_adaptive_weight_decay_shrinks_only_a_model_of_noise(db, target, least, most):
+    """A constant decay of this size would cut both slopes from 1 to 0.57. A fifth of the second target follows x."""
+    targets = {"x": "sin(i)", "noise": "sin(i) + 2 * sin(7.3 * i)"}
+    db.run(f"CREATE TABLE of_{target} AS SELECT sin(i) AS x, {targets[target]} AS y FROM generate_series(1, 400) i")
+    optimizer = "SGD(learning_rate=0.05, weight_decay=1.5, adaptive_weight_decay=True)"
+    fits.fit(db, f"of_{target}", "shrunk", "y", architecture=[], optimizer=optimizer, epochs=15, replace=True)
+    assert least < db.value("""SELECT madlib_predict('shrunk', '{"x": 1}'::json)::float8""") < most

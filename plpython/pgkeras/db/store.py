@@ -63,7 +63,7 @@ def add(
     optimizer: Sequence[bytes] | None = None,
     columns: tables.Columns = MODEL_COLUMNS,
     other_values: Mapping[str, Any] | None = None,
-    previous_mean: Sequence[bytes] = (),
+    other_sections: Mapping[str, Sequence[bytes]] | None = None,
 ) -> None:
     """Add a model to a table that `clear` prepared. The state table is made only if there is state to keep."""
     fit_id = secrets.token_hex(16)
@@ -81,8 +81,9 @@ def add(
         _add_state(session, table, fit_id, "weights", weights)
     if optimizer is not None:
         _add_state(session, table, fit_id, "optimizer", optimizer)
-    if previous_mean:
-        _add_state(session, table, fit_id, "previous_mean", previous_mean)
+    for section, parts in (other_sections or {}).items():
+        if parts:
+            _add_state(session, table, fit_id, section, parts)
 
 
 def _add_state(session: Session, table: Table, fit_id: str, section: str, parts: Sequence[bytes]) -> None:

@@ -136,6 +136,7 @@ def store_fitted(session: Session, table: Destination, fitted: Fitted, seconds: 
     result = {"model": str(table), "task": target.TASK, **fitted.result, "seconds": round(seconds, 3)}
     store.clear(session, table)
     optimizer = state.optimizer if fitted.can_train_on else None
-    store.add(session, table, fitted.model, state.weights, optimizer, previous_mean=state.previous_mean)
+    sections = {"previous_mean": state.previous_mean, "best_weights": fitted.best_weights}
+    store.add(session, table, fitted.model, state.weights, optimizer, other_sections=sections)
     history.write_summary(session, table, fitted.source, target.name, result, fitted.arguments, fitted.history)
     return result

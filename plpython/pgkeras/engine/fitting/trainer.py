@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -29,6 +29,8 @@ class Fitted:
     arguments: Row
     """The summary's record of how the model was trained."""
     history: list[Row]
+    best_weights: Sequence[bytes] = ()
+    """If the model was trained on past its best epoch, these are the weights that a warm start goes on from."""
     can_train_on: bool = True
     """Only a model that a warm start can train further gets a table for its optimizer's state."""
 

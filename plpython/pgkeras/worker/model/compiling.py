@@ -16,7 +16,10 @@ from pgkeras.worker.metrics.keras_metric import find_metric
 from pgkeras.worker.model import choices
 from pgkeras.worker.model.losses import make_loss
 
-_OPTIMIZER_FLAGS = ("nesterov", "amsgrad", "centered", "use_ema", "relative_step", "exclude_embeddings")
+ADAPTIVE_DECAY = "adaptive_weight_decay"
+"""The training loop reads this argument of an optimizer. Keras does not know it."""
+
+_OPTIMIZER_FLAGS = ("nesterov", "amsgrad", "centered", "use_ema", "relative_step", "exclude_embeddings", ADAPTIVE_DECAY)
 _OPTIMIZER_COUNTS = ("gradient_accumulation_steps", "ema_overwrite_frequency", "ns_steps", "warmup_steps")
 # For these, None switches something off. For any other argument it stands for the default, as in Keras 2.
 _OFF_WHEN_NONE = {"Muon": ("weight_decay", "adam_weight_decay", "rms_rate")}
@@ -39,6 +42,7 @@ def make_optimizer(call: Call, shards: int = 1) -> keras.optimizers.Optimizer:
     arguments = _optimizer_arguments(call, optimizer_class)
     if isinstance(arguments.get(RATE), Call):
         arguments[RATE] = _SharedSchedule(arguments[RATE], shards)
+    arguments.pop(ADAPTIVE_DECAY, None)
     if decay := arguments.pop("decay", None):
         default = choices.parameters(optimizer_class)["learning_rate"].default
         rate = arguments.get("learning_rate", default)
@@ -68,7 +72,8 @@ def check_recipe(recipe: Recipe) -> None:
 
 def _optimizer_arguments(call: Call, optimizer_class: type) -> dict[str, Any]:
     """The arguments in Keras 3's spelling, checked now because Keras would only fail at the first step."""
-    choices.check_keywords(call, "optimizer", (choices.keywords(optimizer_class) | {"lr", "decay"}) - {"name"})
+    known = choices.keywords(optimizer_class) | {"lr", "decay", ADAPTIVE_DECAY}
+    choices.check_keywords(call, "optimizer", known - {"name"})
     may_be_off = _OFF_WHEN_NONE.get(optimizer_class.__name__, ())
     arguments = {key: value for key, value in call.arguments.items() if value is not None or key in may_be_off}
     if "lr" in arguments:

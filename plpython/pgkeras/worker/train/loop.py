@@ -49,6 +49,8 @@ class TrainingLoop:
         self._round_plan = round_plan
         momentum.adapt_optimizer(self.optimizer, round_plan)
         self._ema_momentum = self.optimizer.ema_momentum
+        self._weight_decay = self.optimizer.weight_decay
+        self._adapts_decay = bool(self._weight_decay and optimizer.arguments.get(compiling.ADAPTIVE_DECAY))
         self.optimizer.build(self._trainable)
         self.state = OptimizerState(self.optimizer, self._trainable)
         self.optimizer_state = self.state.flat
@@ -134,13 +136,25 @@ class TrainingLoop:
         size = tf.cast(real_rows, tf.float32)
         with tf.GradientTape() as tape, momentum.adapted_batch_norm(self.network.model, self._round_plan):
             outputs, losses = self._forward(inputs, truths, real_rows)
-            loss = tf.reduce_sum(losses * weights) / size + self.network.penalty()
+            loss_sum = tf.reduce_sum(losses * weights)
+            loss = loss_sum / size + self.network.penalty()
             scaled_loss = self.optimizer.scale_loss(loss)
+        if self._adapts_decay:
+            unexplained = tf.math.divide_no_nan(loss_sum, self._constant_loss(truths, outputs, weights, real_rows))
+            self.optimizer.weight_decay = self._weight_decay * tf.clip_by_value(unexplained, 0, 1)
         if self._trainable:
             self._apply(tape.gradient(scaled_loss, self._trainable))
         if self.network.ensemble:  # The reported loss is that of the members' mean, as in evaluation.
             return tf.reduce_sum(self._row_losses(truths, outputs, real_rows) * weights), outputs
         return loss * size, outputs
+
+    def _constant_loss(self, truths: list[Tensor], outputs: list[Tensor], weights: Tensor, real_rows: Tensor) -> Tensor:
+        """Return the sum of the rows' losses if each row got the batch's mean output.
+
+        The share of this that remains measures the noise. It needs no state, so a resumed fit gives the same bits.
+        """
+        means = [tf.broadcast_to(tf.reduce_mean(output, axis=0), output.shape) for output in outputs]
+        return tf.reduce_sum(self._row_losses(truths, means, real_rows) * weights)
 
     def _forward(self, inputs: list[Tensor], truths: list[Tensor], real_rows: Tensor) -> tuple[list[Tensor], Tensor]:
         """Return the outputs and each row's loss. Each ensemble member has its own loss, so that they stay diverse."""

@@ -29,6 +29,8 @@ class Stop(NamedTuple):
     """An epoch resets the patience only if it lowers the best loss by this fraction."""
     validates: bool = True
     """If this is false, no rows are held out by default, and the rule reads the training loss."""
+    final_epochs: float = 0
+    """The fit goes on from its best epoch on all the rows, for this many epochs for each one that it took."""
 
 
 class _Tier(NamedTuple):
@@ -44,8 +46,10 @@ class _Tier(NamedTuple):
 
 
 _TIERS = (
-    _Tier(1000, 8, 64, 32, 0.05, 4, Stop(200, 20, 1e-3)),
-    _Tier(_SMALL_TABLE_ROWS, 8, 64, 64, 0.05, 4, Stop(200, 10, 1e-3)),
+    _Tier(1000, 8, 64, 32, 0.03, 4, Stop(200, 20, 1e-3, final_epochs=0.5)),
+    _Tier(2000, 8, 64, 64, 0.03, 4, Stop(200, 10, 1e-3, final_epochs=0.5)),
+    _Tier(_SMALL_TABLE_ROWS, 8, 64, 128, 0.03, 4, Stop(200, 10, 1e-3, final_epochs=0.5)),
+    _Tier(20_000, 4, 64, 256, 0.03, 2, Stop(40, 5, 3e-3, final_epochs=0.5)),
     _Tier(100_000, 4, 32, 256, 0.01, 2, Stop(40, 3, 3e-3)),
     _Tier(math.inf, 4, 32, 512, 0.01, 2, Stop(40, 3, 3e-3)),
 )
@@ -71,8 +75,8 @@ def ensemble_optimizer(rows: int, steps_in_epoch: int) -> Call:
     """Return an optimizer with a high learning rate, whose noise a moving average of the weights removes."""
     tier = _tier(rows)
     momentum = round(1 - 1 / (tier.averaged_epochs * steps_in_epoch), 6)
-    arguments = {"learning_rate": 0.02, "weight_decay": tier.weight_decay, "beta_2": 0.99}
-    return Call("AdamW", {**arguments, "use_ema": True, "ema_momentum": momentum})
+    arguments = {"learning_rate": 0.02, "weight_decay": tier.weight_decay, "adaptive_weight_decay": True}
+    return Call("AdamW", {**arguments, "beta_2": 0.99, "use_ema": True, "ema_momentum": momentum})
 
 
 def hidden_layers(width: int, profile: TargetProfile) -> list[Any]:
@@ -94,8 +98,11 @@ def plain_optimizer(width: int, profile: TargetProfile, own_network: bool) -> Ca
     return Call("adam", {"learning_rate": round(0.005 - _penalty(width, profile) / 40, 6)})
 
 
-def validation_share(rows: int) -> float:
-    return VALIDATION_SHARE if rows >= _TINY_TABLE_ROWS else 0
+def validation_share(rows: int, ends_on_all_rows: bool) -> float:
+    """More validation rows find a better stopping point, and cost little if they are trained on afterwards."""
+    if rows < _TINY_TABLE_ROWS:
+        return 0
+    return 2 * VALIDATION_SHARE if ends_on_all_rows else VALIDATION_SHARE
 
 
 def stop(rows: int, has_ensemble_recipe: bool) -> Stop:

@@ -31,6 +31,8 @@ class Plan:
     patience: int | None
     """None turns early stopping off."""
     least_gain: float
+    final_epochs: float
+    """This is Stop.final_epochs, or 0 if the arguments fix the epochs or the validation rows."""
 
     @property
     def stopping(self) -> Stopping:
@@ -74,9 +76,12 @@ def make_plan(
     if plateau := plateau_of(design.recipe.optimizer):  # The rate gets two chances to fall before the fit gives up.
         stop = stop._replace(patience=max(stop.patience, 3 * max(1, plateau.patience) + 2 * plateau.cooldown))
     patience = options.patience or (None if options.epochs else stop.patience)
+    fixing = (options.epochs, options.validation_split, options.validation_table, options.validation_by)
+    final_epochs = stop.final_epochs if all(argument is None for argument in fixing) else 0
     validation_share = options.validation_split
     if validation_share is None:
-        validation_share = _default_share(options, design.rows, patience is not None and stop.validates)
+        validates = patience is not None and stop.validates
+        validation_share = _default_share(options, design.rows, validates, bool(final_epochs))
     return Plan(
         design=design,
         seed=(earlier_seed or 0) if options.seed is None else options.seed,
@@ -87,11 +92,12 @@ def make_plan(
         most_epochs=options.epochs or stop.most_epochs,
         patience=patience,
         least_gain=stop.least_gain,
+        final_epochs=final_epochs,
     )
 
 
-def _default_share(options: Options, rows: int, validates: bool) -> float:
+def _default_share(options: Options, rows: int, validates: bool, ends_on_all_rows: bool) -> float:
     if options.validation_by is not None:
         return defaults.VALIDATION_SHARE
     compares = validates or options.trial_count > 1
-    return defaults.validation_share(rows) if compares and options.validation_table is None else 0
+    return defaults.validation_share(rows, ends_on_all_rows) if compares and options.validation_table is None else 0

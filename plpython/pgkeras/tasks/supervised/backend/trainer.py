@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -63,6 +64,8 @@ class SupervisedTrainer(Trainer):
         self.selection = self.select_columns()
         self._previous: StoredModel | None = None
         self._trials: list[Row] = []
+        self._stopped: State | None = None
+        """This is the state at the best epoch, if training went on from there on all the rows."""
 
     def claim(self) -> Destination:
         session, options = self.session, self.options
@@ -96,6 +99,7 @@ class SupervisedTrainer(Trainer):
             tuned = fine_tuning.with_trainable(options, design)
             is_tuned, design = tuned is not design, growth.grown_design(session, source, selection, tuned)
             self._plan = make_plan(cluster, options, design, warm_start.previous_seed(session, previous), self.STOP)
+            self._plan = warm_start.within_earlier_split(session, previous, options, self._plan)
             self._learner = warm_start.resumed_learner(session, previous, design.recipe)
             self._learner.architecture = design.network
             if is_tuned:
@@ -152,15 +156,18 @@ class SupervisedTrainer(Trainer):
             self._outcome = outcome_of(learner)
 
         retrains = self._retrains_on_all_rows()
-        if not retrains and self._make_add_up(learner):
+        goes_on = not retrains and bool(self._plan.final_epochs and self._rows["validation_rows"])
+        if not (retrains or goes_on) and self._make_add_up(learner):
             encoding = self._plan.design.encoding
             if self._rows["validation_rows"]:
                 self._outcome.metrics["validation"] = pooling.metrics_on(driver, learner, VALIDATION)
         sample = self._sample
         found = sample.profiled(driver.ready_passes(), learner, encoding)
         self._learns_only_ids = found.guesses_as_well and any(map(self._is_grouping_id, encoding.features))
-        if retrains:
-            learner = pooling.pooled(driver, (yield from self._retrained(chosen, start)), rows)
+        if retrains or goes_on:
+            self._stopped = learner.state if goes_on else None
+            final = yield from (self._continued(chosen) if goes_on else self._retrained(chosen, start))
+            learner = pooling.pooled(driver, final, rows)
             self._make_add_up(learner)
             encoding = self._plan.design.encoding
             again = sample.profiled(driver.ready_passes(), learner, encoding, trained_on_all=True)
@@ -171,7 +178,11 @@ class SupervisedTrainer(Trainer):
         self._learner = learner
 
     def finish(self) -> Fitted:
-        return self._fitted(self._learner, self._outcome, self._encoding, self._found)
+        learner, stopped = self._learner, self._stopped
+        if stopped:  # A warm start goes on from the best epoch, so that its validation rows are still unseen.
+            learner = replace(learner, state=replace(stopped, weights=learner.state.weights))
+        fitted = self._fitted(learner, self._outcome, self._encoding, self._found)
+        return replace(fitted, best_weights=stopped.weights if stopped else [])
 
     def interim(self, snapshot: Snapshot) -> Fitted:
         learner, passes = snapshot.learner, self._driver.ready_passes()
@@ -248,13 +259,27 @@ class SupervisedTrainer(Trainer):
         return True
 
     def _retrains_on_all_rows(self) -> bool:
-        """Return whether the validation rows only find the stopping point, and are then trained on too."""
+        """Return whether the validation rows only find the stopping point, for a new training on all the rows."""
         options = self.options
         if not self._rows["validation_rows"] or options.validation_table is not None:
             return False
         if options.validation_by is not None:
             return True
-        return options.validation_split is None and bool(self._trials or self._grouped_by)
+        has_trials = bool(self._trials) and not self._plan.final_epochs
+        return options.validation_split is None and bool(has_trials or self._grouped_by)
+
+    def _continued(self, chosen: Sequence[Learner]) -> Generator[Run, None, list[Learner]]:
+        """Train each learner further from its best epoch, on all the rows."""
+        driver = self._driver
+        self.session.notice("training on from the best epoch, on the validation rows too")
+        driver.packed.train_on_validation_rows()
+        driver.use_encoding(self._plan.design.encoding)  # The workers drop the buffers that they have kept.
+        learners = [replace(first, history=[]) for first in chosen]
+        for learner, first in zip(learners, chosen):
+            epochs = self._stopping_point(first) - (first.epochs - len(first.history))
+            yield ordinary_run(driver, learner, FixedEpochs(math.ceil(self._plan.final_epochs * epochs)))
+            learner.epochs = first.epochs
+        return learners
 
     def _retrained(self, chosen: Sequence[Learner], start: State | None) -> Generator[Run, None, list[Learner]]:
         """Train each learner again on all the rows, up to its best epoch. A warm start goes from the state `start`."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pgkeras import errors
 from pgkeras.columns.backend.kinds import target_kind_of
-from pgkeras.db import catalog, companions, models
+from pgkeras.db import catalog, companions, history, models
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, find
 from pgkeras.db.session import Row, Session
@@ -18,6 +18,8 @@ from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import have_same_slots, plain_name
 from pgkeras.spec.learning_rates import schedule_of
 from pgkeras.spec.recipe import Recipe
+from pgkeras.tasks.supervised.backend.defaults import VALIDATION_SHARE
+from pgkeras.tasks.supervised.backend.plan import Plan
 from pgkeras.tasks.supervised.backend.design import Design, with_options
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.selection import Selection
@@ -87,6 +89,14 @@ def with_earlier_split(options: Options, earlier: Row) -> Options:
     return options
 
 
+def within_earlier_split(session: Session, model: StoredModel, options: Options, plan: Plan) -> Plan:
+    """Hold out no larger a share by default than the last fit did, since it trained on the other rows."""
+    share = history.stored_arguments(session, model.table).get("validation_split")
+    if options.validation_split is None and isinstance(share, float) and VALIDATION_SHARE <= share < plan.validation_share:
+        return replace(plan, validation_share=share)
+    return plan
+
+
 def resumed_design(session: Session, options: Options, source: Source, model: StoredModel) -> Design:
     (target,) = model.encoding.targets
     rows = count_rows(session, source.relation, source.steady, source.target)
@@ -100,7 +110,7 @@ def resumed_design(session: Session, options: Options, source: Source, model: St
 
 
 def resumed_learner(session: Session, model: StoredModel, recipe: Recipe) -> Learner:
-    state = State(list(models.weight_parts(session, model)))
+    state = State(list(models.state_parts(session, model, "best_weights")) or list(models.weight_parts(session, model)))
     earlier = model.training.recipe.optimizer
     has_new_schedule = schedule_of(recipe.optimizer) not in (None, schedule_of(earlier))  # It begins at its step 0.
     if plain_name(recipe.optimizer.name) == plain_name(earlier.name) and not has_new_schedule:
