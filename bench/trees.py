@@ -69,7 +69,8 @@ class Comparison(NamedTuple):
 
 
 def run(database: Database, tables: list[Table]) -> None:
-    print("\n| Table | Rows | Error | LightGBM | XGBoost | CatBoost | Ratio | Seconds (CPU) | Their seconds, in turn |||")
+    peers = "LightGBM | XGBoost | CatBoost"
+    print(f"\n| Table | Rows | Error | {peers} | Ratio | Seconds (CPU) | {peers} |")
     print("|---" * 11 + "|")
     with database.another() as new:
         _start_worker(new)

@@ -12,7 +12,22 @@ import numpy as np
 CLEAN_COLUMNS = "customer_id integer, amount float8, x1 float8, x2 float8, x3 float8, region text, day date"
 UNTIDY_COLUMNS = "customer_id integer, amount text, x1 text, x2 float8, x3 float8, region text, day text"
 
-_REGIONS = "north south east west centre coast hills lakes plains islands harbour forest valley desert".split()
+_REGIONS = [
+    "north",
+    "south",
+    "east",
+    "west",
+    "centre",
+    "coast",
+    "hills",
+    "lakes",
+    "plains",
+    "islands",
+    "harbour",
+    "forest",
+    "valley",
+    "desert",
+]
 _FIRST_DAY, _DAYS = date(2023, 1, 1), 700
 _LEAST_POSITIVES = 25
 _MISSING_SHARE = 0.05

@@ -19,9 +19,9 @@ from pgkeras.spec.calls import have_same_slots, plain_name
 from pgkeras.spec.learning_rates import schedule_of
 from pgkeras.spec.recipe import Recipe
 from pgkeras.tasks.supervised.backend.defaults import VALIDATION_SHARE
-from pgkeras.tasks.supervised.backend.plan import Plan
 from pgkeras.tasks.supervised.backend.design import Design, with_options
 from pgkeras.tasks.supervised.backend.options import Options
+from pgkeras.tasks.supervised.backend.plan import Plan
 from pgkeras.tasks.supervised.backend.selection import Selection
 
 
@@ -92,7 +92,11 @@ def with_earlier_split(options: Options, earlier: Row) -> Options:
 def within_earlier_split(session: Session, model: StoredModel, options: Options, plan: Plan) -> Plan:
     """Hold out no larger a share by default than the last fit did, since it trained on the other rows."""
     share = history.stored_arguments(session, model.table).get("validation_split")
-    if options.validation_split is None and isinstance(share, float) and VALIDATION_SHARE <= share < plan.validation_share:
+    if (
+        options.validation_split is None
+        and isinstance(share, float)
+        and VALIDATION_SHARE <= share < plan.validation_share
+    ):
         return replace(plan, validation_share=share)
     return plan
 
