@@ -144,7 +144,7 @@ def _are_ids(candidate: Candidate, census: Census) -> bool:
 def _may_be_ids(candidate: Candidate, facts: Row) -> bool:
     if candidate.column.is_amount:
         return False
-    if not facts["whole"] or not -_LARGEST_ID < facts["low"] <= facts["high"] < _LARGEST_ID:
+    if not (facts["count"] and facts["whole"]) or not -_LARGEST_ID < facts["low"] <= facts["high"] < _LARGEST_ID:
         return False
     if _had_ids(candidate):
         return True
