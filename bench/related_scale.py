@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from bench.database import Database
 from bench.memory import peak_megabytes
-from bench.trees import cpu_seconds_of
+from bench.trees import cpu_seconds_with_children
 
 _EVENTS_FOR_KEY = 500
 _TABLES = """
@@ -51,9 +51,9 @@ def _cost(database: Database, call: str) -> str:
         fresh.run("SET max_parallel_workers_per_gather = 0")
         backend = fresh.value("SELECT pg_backend_pid()")
         with peak_megabytes(fresh) as peaks:
-            started = cpu_seconds_of(backend)
+            started = cpu_seconds_with_children(backend)
             fresh.run(f"SELECT {call}")
-            seconds = cpu_seconds_of(backend) - started
+            seconds = cpu_seconds_with_children(backend) - started
     return f"{seconds:.1f} s, {peaks['backend']:.0f} MB"
 
 

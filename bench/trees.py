@@ -177,16 +177,16 @@ def _timed(cpu_seconds: Callable[[], float]) -> Iterator[Cost]:
 def cpu_seconds_of(backend: int) -> float:
     """Count a backend and all its server's dedicated workers. The result is NaN unless they are on this machine."""
     try:
-        return sum(map(_cpu_seconds_with_children, [backend, *daemons(backend, "forks")]))
+        return sum(map(cpu_seconds_with_children, [backend, *daemons(backend, "forks")]))
     except OSError:
         return float("nan")
 
 
-def _cpu_seconds_with_children(pid: int) -> float:
+def cpu_seconds_with_children(pid: int) -> float:
     try:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     except OSError:
         return float("nan")
     ticks = sum(map(int, fields[11:15]))  # User and system time: its own, and that of children that have ended.
-    return ticks / os.sysconf("SC_CLK_TCK") + sum(_cpu_seconds_with_children(int(child)) for child in children)
+    return ticks / os.sysconf("SC_CLK_TCK") + sum(cpu_seconds_with_children(int(child)) for child in children)
