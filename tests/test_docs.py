@@ -10,6 +10,7 @@ from tests.support import datasets
 from tests.support.command import CHECKOUT
 from tests.support.pages import only, run_page
 from tests.support.roles import acting_as, ordinary_role
+from tests.support.soak import soak_only
 
 MADLIB_PAGE = CHECKOUT / "docs/reference/madlib.md"
 PAGES = [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/**/*.md")]
@@ -62,6 +63,7 @@ def test_the_serving_page(db):
     assert leavers == pytest.approx(sum(churned.values()), rel=0.05) and risk > 0.9
 
 
+@soak_only
 def test_the_page_on_related_tables(db):
     db.run("BEGIN; CREATE SCHEMA related_page; SET LOCAL search_path = related_page, madlib")
     results = run_page(db, "docs/related.md")

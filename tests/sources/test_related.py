@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import fits, shop
 from tests.support.roles import acting_as, ordinary_role
+from tests.support.soak import soak_only
 
 ORDERS = '{"orders": {"time": "placed_at"}}'
 RELATED = json.dumps(["customers", json.loads(ORDERS), "lines", "products", "tickets"])
@@ -253,9 +254,34 @@ def test_a_row_for_each_key_is_hidden_until_its_date_and_a_lookup_can_lend_its_d
     )
 
 
-def test_a_warm_start_a_cross_validation_and_an_export_keep_the_related_tables(db, fitted, undone):
+def test_a_column_that_is_written_with_a_date_does_not_count_before_that_date(db, undone):
+    db.run(
+        """CREATE VIEW members AS
+           SELECT id, region, CASE WHEN id % 3 = 0 THEN date '2023-11-01' END AS left_on, id % 3 > 0 AS is_member
+           FROM customers;
+           CREATE VIEW sales AS
+           SELECT customer_id AS id, placed_at, id % 7 AS units,
+                  CASE WHEN id % 4 = 0 THEN 1 + id % 5 ELSE 0 END AS refund,
+                  CASE WHEN id % 4 = 0 THEN placed_at + interval '40 days' END AS refunded_at FROM orders"""
+    )
+    related = '{"members": {"on": "id"}, "sales": {"on": "id", "time": "placed_at"}}'
+    names = fits.fit(db, "examples", "careful", "outcome", related=related, **QUICK)["features"]
+    assert "members: region" in names and "members: is_member" not in names
+    day = datetime.fromisoformat(CUTOFF)
+    for row in features(db, at(f"date '{CUTOFF}'"), "careful"):
+        orders = [(order, placed) for order, customer, placed, *_ in shop.ROWS["orders"] if customer == row["id"]]
+        assert row["sales: sum of units"] == sum(order % 7 for order, placed in orders if placed < day)
+        refunded = [order for order, placed in orders if order % 4 == 0 and placed + timedelta(40) < day]
+        assert row["sales: sum of refund"] == sum(1 + order % 5 for order in refunded)
+
+
+@soak_only
+def test_an_export_keeps_the_related_tables(db, undone):
     db.run("SELECT madlib_import('imported', madlib_export('returning_soon'))")
     assert scores(db, "customers", "imported") == scores(db, "customers")
+
+
+def test_a_cross_validation_and_a_warm_start_keep_the_related_tables(db, fitted, undone):
     folds = db.column("SELECT value FROM madlib_cross_validate('returning_soon', 'examples', 2) WHERE metric = 'auc'")
     assert len(folds) == 2 and min(folds) > 0.6
     again = fits.fit(db, "examples", "returning_soon", "outcome", warm_start=True, epochs=1)

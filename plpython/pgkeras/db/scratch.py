@@ -39,7 +39,7 @@ def scratch_copy(session: Session, source: Relation, columns: Sequence[str], row
 def scratch_view(session: Session, query: str) -> Iterator[Relation]:
     """`query` is read under the caller's search_path, so it qualifies its functions and operators."""
     view = scratch_name()
-    write(session, f"CREATE VIEW {view.sql} AS {query}")
+    write(session, f"CREATE TEMPORARY VIEW {view.sql} AS {query}")
     relation = _created(session, view)
     yield relation
     write(session, f"DROP VIEW {relation.sql}")

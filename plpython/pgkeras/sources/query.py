@@ -89,7 +89,7 @@ def _checked(session: Session, text: str) -> str:
 @contextmanager
 def _copy_of(session: Session, text: str) -> Iterator[Relation]:
     view = scratch_name()
-    _run_as_caller(session, f"CREATE VIEW {view.sql} AS {_checked(session, text)}")
+    _run_as_caller(session, f"CREATE TEMPORARY VIEW {view.sql} AS {_checked(session, text)}")
     session.undo_steps.append(lambda: session.run(f"DROP VIEW IF EXISTS {view.sql}"))
     table, described = _filled_table(session, f"SELECT * FROM {view.sql}"), names.existing(session, view.sql)
     yield _Copy(table.schema, table.name, described.oid, described.kind)

@@ -10,6 +10,7 @@ Sums are taken in exact arithmetic, so neither the order of the rows nor the eve
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pgkeras.db.names import literal
 from pgkeras.db.spelling import label_sql
@@ -153,6 +154,5 @@ class Timeline:
 
 def label_of(tables: Tables, place: int, name: str) -> str:
     """Return a column of an event as the text by which its values are told apart."""
-    column = tables.column(place, name)
-    text = label_sql(column).replace(column.sql, tables.sql(place, name))
+    text = label_sql(replace(tables.column(place, name), expression=tables.sql(place, name)))
     return f'substr({text}, 1, {_LABEL_CHARACTERS}) COLLATE "C"'

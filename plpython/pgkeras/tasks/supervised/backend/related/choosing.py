@@ -14,6 +14,7 @@ from pgkeras.sources.related.joins import Known
 from pgkeras.sources.related.tables import is_number
 from pgkeras.sources.related.times import DAY, is_overwritten
 from pgkeras.spec.related import Function, Related, Summary
+from pgkeras.tasks.supervised.backend.related import leaks
 from pgkeras.tasks.supervised.backend.related.survey import Survey
 
 Ranked = tuple[int, Summary]
@@ -35,14 +36,13 @@ _COMMON_SHARE = 0.1
 _RARE_SHARE = 0.01
 _LEAST_ROWS_FOR_VALUE = 5
 _MOST_SECOND_DATES = 3
-_MOST_FUTURE_SHARE = 0.05
 
 
 class Chooser:
     def __init__(self, survey: Survey, related: Related, known: Sequence[Known], target: str | None) -> None:
         self._survey, self._related, self._known, self._target = survey, related, known, target
         self.overwritten: list[str] = []
-        """This lists the date columns that were left out, since their old values are lost."""
+        """This lists the columns that were left out, since their old values are lost."""
 
     def summaries(self, most: int) -> list[Summary]:
         """Return at most `most` summaries, still without names. Within a rank the columns take turns."""
@@ -64,39 +64,29 @@ class Chooser:
         if table.time or not known.primary_key or any({*key.columns} == {*table.keys} for key in known.foreign_keys):
             yield 0, Summary("", place, "count")
         columns = [each for each in self._own_columns(place) if each.name != self._target]
-        names = self._names(place, [each for each in columns if each.has_names and not each.is_array])
-        plain = [each for each in columns if each.kind != "time" and each not in names]
-        yield from ((0, Summary("", place, "value", each.name, place)) for each in plain)
-        yield from ((0, each) for each in self._ages(place, self._lasting_dates(place, columns)))
-
-    def _names(self, place: int, texts: Sequence[Column]) -> list[Column]:
-        """Return the short texts that differ for most keys. Through them a model would learn the entities by heart."""
-        wanted = [self._related.tables[place].keys[0], *(each.name for each in texts)]
-        keys, *values = self._survey.values([Summary("", place, "value", name, place) for name in wanted])
-        names = []
-        for column, each in zip(texts, values):
-            rows = {(key, text) for key, text in zip(keys, each) if text is not None}
-            distinct = {text for _, text in rows}
-            is_short = sum(len(text.split()) for text in distinct) <= _MOST_WORDS_IN_NAME * len(distinct)
-            if is_short and len(distinct) > max(_FEW_NAMES, len(rows) / 2):
-                names.append(column)
-        return names
-
-    def _ages(self, place: int, dates: Sequence[Column]) -> Iterator[Summary]:
-        """A date that most rows have, but that often lies after as_of, would tell the future by being hidden."""
+        dates, plain = self._lasting_dates(place, columns), [each for each in columns if each.kind != "time"]
         ages = [Summary("", place, "age", each.name, place) for each in dates]
-        values = self._survey.values([*ages, *(replace(each, function="value") for each in ages)])
-        for age, passed, stored in zip(ages, values, values[len(ages) :]):
-            present = len(stored) - stored.count(None)
-            if present > len(stored) / 2 and passed.count(None) - stored.count(None) > _MOST_FUTURE_SHARE * present:
-                self.overwritten.append(f"{self._related.tables[place].label}.{age.column}")
+        stored = [
+            Summary("", place, "value", name, place) for name in (table.keys[0], *(each.name for each in columns))
+        ]
+        found = self._survey.values([*stored, *ages])
+        keys, values = found[0], dict(zip(columns, found[1:]))
+        for column, age, days in zip(dates, ages, found[len(stored) :]):
+            if leaks.often_lies_ahead(days, values[column]):
+                self.overwritten.append(f"{table.label}.{column.name}")
             else:
-                yield age
+                yield 0, age
+        rows = {str(key): number for number, key in enumerate(keys) if key is not None}.values()
+        once = {column: [each[number] for number in rows] for column, each in values.items()}
+        for column in plain:
+            if any(leaks.is_written_with(once[column], once[date]) for date in dates):
+                self.overwritten.append(f"{table.label}.{column.name}")
+            elif not (column.has_names and not column.is_array and _are_names(once[column])):
+                yield 0, Summary("", place, "value", column.name, place)
 
     def _of_events(self, place: int) -> Iterator[Ranked]:
         related = self._related
         yield 0, Summary("", place, "count")
-        windows: dict[int, int] = {}
         if related.timed_tables(place):
             functions: list[Function] = ["since_last", "since_first", "count", "times"]
             recency, history, counts, times = self._survey.values([Summary("", place, each) for each in functions])
@@ -108,9 +98,17 @@ class Chooser:
                 yield from ((0, Summary("", place, each)) for each in ("since_last", "since_first", "between"))
                 if sum(map(lambda count, distinct: count != distinct, counts, times)) > _RARE_SHARE * len(counts):
                     yield from ((2, Summary("", place, "times", seconds=seconds)) for seconds in [None, *windows])
-            yield from self._of_second_dates(place, windows)
+            others = [each for each in self._own_columns(place) if each.name != related.tables[place].time]
+            dates = self._lasting_dates(place, others)
+            for column in dates[:_MOST_SECOND_DATES]:
+                yield from _of_second_date(Summary("", place, "count", second_date=column.name), windows)
+            yield from self._of_columns(place, windows, has_own_times, dates)
         else:
-            has_own_times = False
+            yield from self._of_columns(place, {}, False, [])
+
+    def _of_columns(self, place: int, windows: Windows, has_last: bool, dates: Sequence[Column]) -> Iterator[Ranked]:
+        """A column that is written with one of the second `dates` counts from that date on."""
+        related = self._related
         columns = [
             (table, column)
             for table in range(len(related.tables))
@@ -118,21 +116,18 @@ class Chooser:
             for column in self._own_columns(table)
             if is_number(column) or column.kind == "category" or (column.base == "uuid" and not column.is_array)
         ]
+        dated = [(place, date) for date in dates]
+        stored = dict(zip([*dated, *columns], self._survey.stored_values(place, [*dated, *columns]))) if dates else {}
         for (table, column), census in zip(columns, self._survey.censuses(place, columns)):
-            about = Summary("", place, "count", column.name, table)
+            later = [each for each in dated if leaks.is_written_with(stored[table, column], stored[each])]
+            if len(later) > 1:
+                self.overwritten.append(f"{related.tables[table].label}.{column.name}")
+                continue
+            about = Summary("", place, "count", column.name, table, second_date=later[0][1].name if later else None)
             is_quantity = is_number(column) and not self._is_id(table, column)
             if is_quantity and census.distinct > 1:
-                yield from _of_number(about, windows, has_own_times)
-            yield from _of_values(about, column, census, windows, is_quantity, has_own_times)
-
-    def _of_second_dates(self, place: int, windows: Windows) -> Iterator[Ranked]:
-        others = [each for each in self._own_columns(place) if each.name != self._related.tables[place].time]
-        for column in self._lasting_dates(place, others)[:_MOST_SECOND_DATES]:
-            about = Summary("", place, "count", second_date=column.name)
-            yield from ((1, replace(about, function=each)) for each in ("pending", "delay", "since_last"))
-            for function in ("count", "delay"):
-                spans = [(rank, seconds) for rank, seconds in _spans(windows, 2) if seconds or function == "count"]
-                yield from ((rank, replace(about, function=function, seconds=seconds)) for rank, seconds in spans)
+                yield from _of_number(about, windows, has_last)
+            yield from _of_values(about, column, census, windows, is_quantity, has_last)
 
     def _lasting_dates(self, place: int, columns: Sequence[Column]) -> list[Column]:
         dates = [each for each in columns if each.kind == "time"]
@@ -170,6 +165,22 @@ def _windows(recency: Sequence[float | None], history: Sequence[float | None]) -
 def _spans(windows: Windows, rank: int) -> Iterator[tuple[int, int | None]]:
     yield rank, None
     yield from ((rank + handicap, seconds) for seconds, handicap in windows.items())
+
+
+def _are_names(values: Sequence[str | None]) -> bool:
+    """Through short texts that differ for most entities, a model would learn the entities by heart."""
+    texts = [text for text in values if text is not None]
+    distinct = set(texts)
+    is_short = sum(len(text.split()) for text in distinct) <= _MOST_WORDS_IN_NAME * len(distinct)
+    return is_short and len(distinct) > max(_FEW_NAMES, len(texts) / 2)
+
+
+def _of_second_date(about: Summary, windows: Windows) -> Iterator[Ranked]:
+    yield from ((1, replace(about, function=each)) for each in ("pending", "delay", "since_last"))
+    for rank, seconds in _spans(windows, 2):
+        yield rank, replace(about, seconds=seconds)
+        if seconds:
+            yield rank, replace(about, function="delay", seconds=seconds)
 
 
 def _of_number(about: Summary, windows: Windows, has_last: bool) -> Iterator[Ranked]:

@@ -129,7 +129,7 @@ def _described(
         session.notice(_account_of(related, place))
     if chooser.overwritten:
         listed = ", ".join(dict.fromkeys(chooser.overwritten))
-        session.notice(f"left out {listed}: a date that is overwritten no longer shows what was known at as_of")
+        session.notice(f"left out {listed}: a column that is written later no longer shows what was known at as_of")
     return related
 
 

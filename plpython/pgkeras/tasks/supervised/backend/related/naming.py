@@ -50,11 +50,11 @@ def window_text(seconds: int) -> str:
 
 def _name(related: Related, summary: Summary, suffix: str) -> str:
     """If the name is too long, the longest of the user's words in it is shortened."""
-    wording = (_WORDING_BY_SECOND_DATE if summary.second_date else _WORDING)[summary.function]
+    wording = (_WORDING_BY_SECOND_DATE if summary.second_date and not summary.column else _WORDING)[summary.function]
     if summary.function == "share" and summary.value is None:
         wording = "share without {column}"
     template = f"{{table}}: {wording}{f', {window_text(summary.seconds)}' if summary.seconds else ''}{suffix}"
-    column = summary.second_date or summary.column or ""
+    column = summary.column or summary.second_date or ""
     if summary.column and summary.column_table != summary.table:
         column = f"{related.tables[summary.column_table].label}.{column}"
     words = {"table": related.tables[summary.table].label, "column": column, "value": summary.value or "''"}

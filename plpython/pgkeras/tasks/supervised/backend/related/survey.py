@@ -1,4 +1,4 @@
-"""Facts about the related tables, from a sample of the examples and only the events that those may see."""
+"""Facts about the related tables, from a sample of the examples."""
 
 from __future__ import annotations
 
@@ -21,9 +21,13 @@ from pgkeras.sources.related.timeline import label_of
 from pgkeras.spec.related import Related, Summary
 
 _SAMPLED_EXAMPLES = 2000
-_EVENTS_FOR_KEY = 50
+_COUNTED_FOR_KEY = 50
 """A census counts only a key's latest events, so that no one key decides it."""
+_FETCHED_FOR_KEY = 10
 _LISTED_VALUES = 30
+
+Placed = tuple[int, Column]
+"""A column, with the place of its table."""
 
 
 class Survey:
@@ -39,24 +43,33 @@ class Survey:
         rows: list[Row] = self._session.rows(query)
         return [[row[summary.name] for row in rows] for summary in named]
 
-    def censuses(self, place: int, columns: Sequence[tuple[int, Column]]) -> list[Census]:
-        """Count the values of some columns, each with the place of its table, in the events of the table `place`."""
+    def censuses(self, place: int, columns: Sequence[Placed]) -> list[Census]:
+        """Count the values of some columns in the events of the table `place` that the sample may see."""
+        rows = Subquery.of(self._latest_events(place, columns, "at < cutoff", _COUNTED_FOR_KEY), [], "the events")
+        requests = {str(number): CensusRequest(f"label{number}", _LISTED_VALUES) for number in range(len(columns))}
+        return list(take_census(self._session, Source(rows, rows, replace(LABEL, name="at")), requests).values())
+
+    def stored_values(self, place: int, columns: Sequence[Placed]) -> list[list[str | None]]:
+        """Return each column's values in the newest events of the sample's keys, whatever their as_of.
+
+        These show how the table is filled in, since the newest events still wait for their second dates.
+        """
+        rows = self._session.rows(self._latest_events(place, columns, "true", _FETCHED_FOR_KEY))
+        return [[row[f"label{number}"] for row in rows] for number in range(len(columns))]
+
+    def _latest_events(self, place: int, columns: Sequence[Placed], condition: str, for_key: int) -> str:
         tables = Tables(self._session, self._related, self._sample)
         examples, events = Examples(tables), tables.events(place, [table for table, _ in columns])
         keys = examples.keys_for(place)
         listed, own = ", ".join(keys), ", ".join(f"{key.own} AS {name}" for key, name in zip(events.keys, keys))
         labels = "".join(f", {label_of(tables, t, each.name)} AS label{n}" for n, (t, each) in enumerate(columns))
-        latest = (
-            f"SELECT {listed}, max({events.axis.cutoff(examples.as_of)}) AS cutoff FROM ({examples.query}) examples"
-        )
-        query = f"""SELECT * FROM (
+        cutoff = f"max({events.axis.cutoff(examples.as_of)}) AS cutoff"
+        return f"""SELECT * FROM (
                 SELECT events.*, rank() OVER (PARTITION BY {listed} ORDER BY at DESC) AS age
                 FROM (SELECT {own}, {events.time} AS at{labels} {events.clauses}) events
-                JOIN ({latest} GROUP BY {listed}) latest USING ({listed}) WHERE at < cutoff
-            ) ranked WHERE age <= {_EVENTS_FOR_KEY}"""
-        rows = Subquery.of(query, [], str(tables.relation(place)))
-        requests = {str(number): CensusRequest(f"label{number}", _LISTED_VALUES) for number in range(len(columns))}
-        return list(take_census(self._session, Source(rows, rows, replace(LABEL, name="at")), requests).values())
+                JOIN (SELECT {listed}, {cutoff} FROM ({examples.query}) examples GROUP BY {listed}) latest
+                USING ({listed}) WHERE {condition}
+            ) ranked WHERE age <= {for_key}"""
 
 
 @contextmanager
