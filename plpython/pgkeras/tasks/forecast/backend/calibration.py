@@ -13,7 +13,8 @@ from pgkeras.tasks.forecast.spec.messages import BLENDS, STRETCH_EDGES, Backtest
 
 _CAUTION = 1.5
 """Moving all the weight to another method must lower the error by this share, divided by the root of the windows."""
-_LEAST_CAUTION = 0.1
+_LEAST_CAUTION = 0.5
+"""This much caution remains however many series there are, since they all end in the same period."""
 _MOST_TRUST = 0.7
 """Series share their shocks, so even very many ends show only what one period was like."""
 _USUAL_STRETCH = 1.08

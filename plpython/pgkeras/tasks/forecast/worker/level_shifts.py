@@ -18,7 +18,7 @@ _WINDOWS = ((9, 63), (4, 28))
 """A shift is sought in two windows, each of some cycles and at least some steps. The second may find a later shift."""
 _LEAST_BEFORE, _LEAST_CYCLES_BEFORE = 12, 1.75
 _LEAST_AFTER, _LEAST_AFTER_A_STOP = 2, 4
-_LEAST_SIZE, _LEAST_EVIDENCE = 3, 7
+_LEAST_SIZE, _LEAST_EVIDENCE = 3, 9
 """A shift must be this many standard deviations of one earlier value, and of a mean of the values since."""
 _MOST_CLOSED_SHARE = 0.6
 _LEAST_BURST = 15

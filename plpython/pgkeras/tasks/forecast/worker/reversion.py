@@ -10,7 +10,7 @@ LENGTH = 730
 """The estimate reads at most this many steps."""
 
 _SHORT_RUN, _LONG_RUN = 4, 120
-_LEAST_LONG_RUN = 20
+_LEAST_LONG_RUN = 60
 _PRIOR_EPISODES = 2
 """A departure from the mean is assumed to last, as firmly as if this many earlier ones had."""
 
