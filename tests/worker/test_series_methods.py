@@ -81,7 +81,8 @@ def test_one_odd_value_a_trend_and_noise_are_no_level_shift():
     noisy = np.random.default_rng(3).lognormal(0, 0.5, (200, 214))
     sparse = np.random.default_rng(3).poisson(0.1, (200, 214))
     sparse[:, 198:200] = 3
-    for values in sparse, spike, weekly(214) * (1 + steps / 30), weekly(214) * 1.04**steps, noisy:
+    climb = weekly(214, noise=0.01) * np.interp(steps, [170, 178], [1, 1.5])
+    for values in sparse, climb, spike, weekly(214) * (1 + steps / 30), weekly(214) * 1.04**steps, noisy:
         panel = panel_of(values)
         assert (Adjusted(DAILY, panel).panel.past == panel.past).all()
 

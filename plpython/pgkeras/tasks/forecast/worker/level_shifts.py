@@ -23,7 +23,8 @@ _LEAST_SIZE, _LEAST_EVIDENCE = 3, 9
 _MOST_CLOSED_SHARE = 0.6
 _LEAST_BURST = 15
 """An intermittent series must have gained this many times its largest earlier value since a shift."""
-_MOST_UNEVENNESS = 0.3
+_MOST_UNEVENNESS, _MOST_GRADUAL = 0.3, 0.3
+"""These shares of a shift's size limit the errors after it, and the part of it that did not come at once."""
 _DEGREES_OF_FREEDOM = 4
 _EXCURSION_STEPS = (14, 42)
 _LEAST_NOISE = 1e-7
@@ -93,6 +94,7 @@ def _latest_shift(history: np.ndarray, period: int, cycles: int, is_unsigned: np
         & (size * np.sqrt(count) > _LEAST_EVIDENCE * noise)
         & (np.sqrt(ratio((errors**2).sum(axis=1), count)) < _MOST_UNEVENNESS * size)
         & (np.abs(errors[:, -1]) < size / 2)
+        & (_gradual_part(values - baseline - change, is_after) * np.sign(change.sum(axis=1)) < _MOST_GRADUAL * size)
     )
     age = is_after.sum(axis=1) * is_found
     for row in np.flatnonzero(is_found):
@@ -160,6 +162,12 @@ def _multiplicative_share(
         + 2 * (1 - np.log(np.maximum(factor, 1)))
     )
     return np.asarray((1 + np.tanh(log_odds / 2)) / 2)
+
+
+def _gradual_part(residuals: np.ndarray, is_after: np.ndarray) -> np.ndarray:
+    """Return by how much the jump between the two steps on either side of the split falls short of the shift."""
+    before, after = ~is_after & (_sums_from(~is_after) <= 2), is_after & (np.cumsum(is_after, axis=1) <= 2)
+    return np.subtract(*(mean_known(np.where(side, residuals, np.nan)) for side in (before, after)))
 
 
 def _has_precedent(before: np.ndarray, period: int, size: float, age: int) -> bool:
