@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from bench import (
     averaging,
     chart,
+    images,
     large,
     operating,
     related,
@@ -51,6 +52,7 @@ _SUITES = {
     "text": Suite(text.run, str, "FOLDER"),
     "related": Suite(related.run, str, f"FOLDER,WORD,WORD of early, {', '.join(related.QUESTIONS)}"),
     "related_scale": Suite(related_scale.run, related_scale.parse, "EVENTS,EVENTS"),
+    "images": Suite(images.run, images.parse, f"ZIP,PART,PART of {', '.join(images.PARTS)}"),
     "embedding": Suite(search.run, lambda rows: int(rows or 1000), "ROWS"),
     "serving": _with_parts(serving.run, serving.PARTS),
     "operating": _with_parts(operating.run, operating.PARTS),

@@ -37,6 +37,18 @@ END
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_embed(text, text) IS 'The vector that a pretrained encoder gives for a text.';
 
+-- A zero byte tells a file from a text, which never has one.
+CREATE FUNCTION @extschema@.madlib_embed(encoder text, input bytea) RETURNS real[] LANGUAGE plpgsql STABLE AS $$
+DECLARE outcome @extschema@._pgkeras_outcome;
+BEGIN
+    outcome := @extschema@._pgkeras_embed_text($1, pg_catalog.decode('00', 'hex') OPERATOR(pg_catalog.||) $2, NULL);
+    @raise_failure@
+    RETURN outcome.value::real[];
+END
+$$;
+COMMENT ON FUNCTION @extschema@.madlib_embed(text, bytea) IS
+    'The vector that a pretrained encoder gives for an image file.';
+
 CREATE FUNCTION @extschema@.madlib_embed_table(
     encoder text, source text, output text, id_column text, text_column text, replace boolean DEFAULT false
 ) RETURNS bigint LANGUAGE plpgsql AS $$
@@ -110,6 +122,12 @@ BEGIN
         CREATE OR REPLACE FUNCTION @extschema@.madlib_embed(encoder text, input text) RETURNS real[]
         LANGUAGE sql STABLE AS $$
             SELECT @extschema@._pgkeras_vector($1, @extschema@._pgkeras_utf8($2), @extschema@._pgkeras_encoder_token($1))
+        $$;
+        CREATE OR REPLACE FUNCTION @extschema@.madlib_embed(encoder text, input bytea) RETURNS real[]
+        LANGUAGE sql STABLE AS $$
+            SELECT @extschema@._pgkeras_vector(
+                $1, pg_catalog.decode('00', 'hex') OPERATOR(pg_catalog.||) $2, @extschema@._pgkeras_encoder_token($1)
+            )
         $$;
     END IF;
 END

@@ -35,7 +35,7 @@ ENGINE_LAYERS = {
     "spellings": set(),
     "site": set(),
     "packing": {"columns", "readings", "profile"},
-    "columns": {"readings", "profile"},
+    "columns": {"site", "readings", "profile"},
     "readings": {"profile"},
     "profile": set(),
 }

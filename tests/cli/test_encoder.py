@@ -3,20 +3,19 @@
 import json
 import os
 import subprocess
+import sys
 
 import numpy as np
 import pytest
-import safetensors.numpy
-from scipy.special import erf, softmax
 
 from pgkeras.cli.encoders.settings import import_settings
 from pgkeras.cli.encoders.sources import Folder
 from pgkeras.cli.process import CommandError
 from tests.support import encoders, fits
-from tests.support.command import pgkeras
+from tests.support.command import CONVERTER, pgkeras
 
 TEXT = "my card is lost and the parcel never came"
-WIDTH, HEADS = encoders.DIMENSIONS, 3
+WIDTH = encoders.DIMENSIONS
 
 
 def modules(*kinds):
@@ -81,55 +80,10 @@ def test_a_folder_that_lacks_a_file(db, tmp_path, absent, words):
     assert words in pgkeras("encoder", "lacking", folder, "-d", db.dsn, status=1).stderr
 
 
-def bert_weights():
-    shapes = {
-        f"embeddings.{name}_embeddings.weight": (rows, WIDTH)
-        for name, rows in (("word", len(encoders.WORDS)), ("position", 16), ("token_type", 2))
-    }
-    dense = ["attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense"]
-    for name in *dense, "intermediate.dense", "output.dense":
-        shapes |= {f"encoder.layer.0.{name}.weight": (WIDTH, WIDTH), f"encoder.layer.0.{name}.bias": WIDTH}
-    for name in "embeddings", "encoder.layer.0.attention.output", "encoder.layer.0.output":
-        shapes |= {f"{name}.LayerNorm.weight": WIDTH, f"{name}.LayerNorm.bias": WIDTH}
-    random = np.random.default_rng(0)
-    return {name: random.normal(0, 0.5, shape).astype("f4") for name, shape in shapes.items()}
-
-
-def bert_vector(weights, ids, first_place):
-    """One layer of "Attention Is All You Need", and the mean of its tokens."""
-
-    def dense(name, x):
-        return x @ weights[f"encoder.layer.0.{name}.weight"].T + weights[f"encoder.layer.0.{name}.bias"]
-
-    def normalised(name, x):
-        standard = (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True)
-        return standard * weights[f"{name}.LayerNorm.weight"] + weights[f"{name}.LayerNorm.bias"]
-
-    word, position, kind = (
-        weights[f"embeddings.{each}_embeddings.weight"] for each in ("word", "position", "token_type")
-    )
-    x = normalised("embeddings", word[ids] + position[first_place:][: len(ids)] + kind[0])
-    heads = zip(
-        *(np.hsplit(dense(f"attention.self.{each}", x), HEADS) for each in ("query", "key", "value")), strict=True
-    )
-    attended = np.hstack([softmax(q @ k.T / np.sqrt(WIDTH / HEADS), axis=1) @ v for q, k, v in heads])
-    x = normalised("encoder.layer.0.attention.output", x + dense("attention.output.dense", attended))
-    inner = dense("intermediate.dense", x)
-    return normalised("encoder.layer.0.output", x + dense("output.dense", inner * (1 + erf(inner / 2**0.5)) / 2)).mean(
-        0
-    )
-
-
-@pytest.mark.parametrize(("family", "first_place"), [("bert", 0), ("roberta", 2)])
-def test_a_model_with_no_graph_gets_one(db, tmp_path, family, first_place):
-    weights = bert_weights()
-    config = {"model_type": family, "num_hidden_layers": 1, "num_attention_heads": HEADS, "hidden_size": WIDTH}
-    saved = safetensors.numpy.save({f"{family}.{name}": each for name, each in weights.items()})
-    folder = encoders.folder(tmp_path, **{"onnx/model.onnx": None, "config.json": config, "model.safetensors": saved})
-    pgkeras("encoder", f"{db.schema}.{family}", folder, "--max-tokens", 12, "--no-normalize", "-d", db.dsn)
-    ids = [encoders.WORDS.index(word) for word in ("[CLS]", "my", "card", "is", "lost", "[SEP]")]
-    found = db.value("SELECT madlib_embed(%s, 'my card is lost')", [family])
-    np.testing.assert_allclose(found, bert_vector(weights, ids, first_place), atol=1e-4)
+def test_a_model_with_no_graph_needs_the_converter(db, tmp_path):
+    (tmp_path / "torch.py").write_text("raise ImportError('no torch')")
+    folder = encoders.folder(tmp_path, **{"onnx/model.onnx": None, "config.json": {}, "model.safetensors": b""})
+    assert "[convert]" in pgkeras("encoder", "lacking", folder, "-d", db.dsn, status=1, cwd=tmp_path).stderr
 
 
 REFERENCE = """
@@ -159,7 +113,7 @@ SENTENCES = [
 def test_the_hubs_models_match_sentence_transformers(db, source, reference):
     command = [os.environ["PGKERAS_REFERENCE_PYTHON"], "-c", REFERENCE, reference]
     expected = json.loads(subprocess.check_output(command, input=json.dumps(SENTENCES).encode()))
-    pgkeras("encoder", f"{db.schema}.public", source, "--replace", "-d", db.dsn)
+    pgkeras("encoder", f"{db.schema}.public", source, "--replace", "-d", db.dsn, python=CONVERTER or sys.executable)
     db.run("DROP TABLE IF EXISTS sentences; SET extra_float_digits = 3")
     fits.load(db, "sentences", "id integer, body text", enumerate(SENTENCES * 2))
     db.run("SELECT madlib_embed_table('public', 'sentences', 'vectors', 'id', 'body', replace := true)")

@@ -12,7 +12,7 @@ from huggingface_hub import constants
 from pgkeras.cli.commands import encoder
 from pgkeras.cli.process import CommandError
 from pgkeras.spec.encoders import EncoderSettings
-from pgkeras.worker.encoders.pretrained import Pretrained
+from pgkeras.worker.encoders.loaded import opened
 from tests.support import encoders
 
 TEXT = "my card is lost and the parcel never came"
@@ -63,14 +63,14 @@ def parsed(*words):
 def command(*words):
     """The vector of TEXT from what the command would send, or else its complaint."""
     try:
-        tokenizer, (graph, settings, _) = encoder.gather(parsed(*words))
+        tokenizer, (graph, settings, _), _ = encoder.gather(parsed(*words))
     except CommandError as error:
         return str(error)
     settings = EncoderSettings(
         **{key: "" if on is None else on for key, on in settings.items()}, tokenizer_bytes=len(tokenizer)
     )
     content = memoryview(tokenizer + graph)
-    (vector,) = Pretrained(Pretrained(settings, content).checked_settings(), content).embed([TEXT])
+    (vector,) = opened(opened(settings, content).checked_settings(), content).embed([TEXT])
     return pytest.approx(vector, abs=1e-5)
 
 

@@ -18,7 +18,8 @@ from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.data.buffers import Columns
 from pgkeras.worker.data.vectorizer import Vectorizer
 from pgkeras.worker.files import portable
-from tests.support import encoders, fits
+from pgkeras.worker.images import resized_pixels
+from tests.support import encoders, fits, images
 from tests.support.networks import layer, sequential
 
 ZOO = """
@@ -35,7 +36,9 @@ CREATE TABLE zoo AS SELECT
     'shop ' || i % 130 AS shop, ARRAY[[i % 5, 20], [4, i % 9]]::real[] AS pixels,
     ARRAY[1e5 + 9e3 * cos(i), 0.01 * sin(i)]::real[] AS sensors,
     1e6 + i % 23 * 2.5 AS price, 'c' || i % 3 AS label, ARRAY[i % 7 + 0.5, i % 2 * 1e3]::real[] AS place,
-    ARRAY['t' || i % 2, 'u' || i % 3] AS tags
+    ARRAY['t' || i % 2, 'u' || i % 3] AS tags, photo(i % 7) AS photo, photo(i % 8) AS logo,
+    ARRAY[[[i % 2, 1, 2, 3, 4], [5, 6, 7, 8, 9], [0, 1, 2, 3, 4], [5, 6, 7, 8, 9]],
+          [[9, 8, 7, 6, 5], [4, 3, 2, 1, 0], [9, 8, 7, 6, 5], [4, 3, 2, 1, i % 3]]]::real[] AS planes
 FROM generate_series(1, 780) i;
 
 CREATE TABLE fresh AS SELECT *, serial || chr(31) || scanned AS "serial ~ scanned" FROM zoo WHERE id <= 40;
@@ -45,10 +48,12 @@ WHERE id % 10 = 1
 """
 TARGETS = ["price", "label", "place", "tags"]
 CHOICES = {"token": "raw", "floor": "category", "note": "text", "letter": {"encoder": "tiny"}}
-EVERY_FEATURE = {"exclude": ["id", *TARGETS], "encoding": json.dumps(CHOICES)}
+CHOICES["logo"] = {"encoder": "eye"}
+EVERY_FEATURE = {"exclude": ["id", "photo", "planes", *TARGETS], "encoding": json.dumps(CHOICES)}
 MODELS = {
     "by_default": ("price", EVERY_FEATURE),
     "own_network": ("label", {**EVERY_FEATURE, "architecture": []}),
+    "seer": ("label", {"features": ["photo", "planes"], "encoding": '{"planes": "image"}', "batch_size": 1024}),
     "placer": ("place", {"features": ["small"], "architecture": []}),
     "oddness": (None, {"features": ["small"], "architecture": [], "task": "anomaly"}),
     "tagger": ("tags", {"features": ["small"], "architecture": []}),
@@ -59,9 +64,13 @@ MODELS = {
 def stored(db):
     """Every model's features and targets, as JSON."""
     db.run("SET extra_float_digits = 3")  # Or Greenplum 6 rounds the floats that it sends.
+    photos = images.mixed_files(["ring", "bars"] * 3)
+    db.run("CREATE FUNCTION photo(int) RETURNS bytea LANGUAGE sql IMMUTABLE AS $$ SELECT (%s)[$1] $$", [photos])
     db.run(ZOO)
     encoders.load(db, "tiny")
     encoders.load_in_process(db, "tiny")
+    images.load_encoder(db, "eye")
+    encoders.load_in_process(db, "eye")
     for model, (target, arguments) in MODELS.items():
         fits.fit(db, "zoo", model, target, epochs=1, **arguments)
     db.run(
@@ -96,6 +105,11 @@ def exported_column(db, feature):
             value = similarities(*value.split(chr(31)))
         elif "tags" in guide:
             value = np.isin(guide["tags"], [*map(str, value)])
+        elif "pixels" in guide.get("takes", ""):
+            shape = guide["shape"]
+            value = np.full(shape, guide["null"]) if value is None else resized_pixels(bytes(value), "", shape)
+        elif guide.get("encoder") == "eye":
+            value = np.zeros(guide["shape"]) if value is None else images.expected(value)
         elif "encoder" in guide:
             value = encoders.expected(value) * bool(value)
         values.append(guide["null"] if value is None else value)

@@ -7,12 +7,13 @@ import sys
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+CONVERTER = os.environ.get("PGKERAS_CONVERTER_PYTHON")
 
 
-def pgkeras(*arguments, status=0, source=CHECKOUT, variables=None, **options):
+def pgkeras(*arguments, status=0, source=CHECKOUT, variables=None, python=sys.executable, **options):
     """The finished process, which must end with this status and without a traceback."""
     done = subprocess.run(
-        [sys.executable, "-m", "pgkeras.cli", *map(str, arguments)],
+        [python, "-m", "pgkeras.cli", *map(str, arguments)],
         env={**os.environ, "PYTHONPATH": str(source / "plpython"), **(variables or {})},
         stdin=subprocess.DEVNULL,
         capture_output=True,

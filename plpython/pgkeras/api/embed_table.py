@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from pgkeras import errors
-from pgkeras.columns.backend import fields
+from pgkeras.columns.backend import fields, images
 from pgkeras.db import catalog, citus, encoders, hashing, names, ownership, pinning
 from pgkeras.db.dialect import dialect, engine_settings
 from pgkeras.db.session import Session
 from pgkeras.engine.embedding import loading
+from pgkeras.engine.packing.files import extra_rows_sql
 from pgkeras.engine.packing.pack import grouping_by_sort
 from pgkeras.engine.serving import output_table
 from pgkeras.entry import entry
@@ -39,7 +40,8 @@ def embed_table(
     columns = catalog.columns(session, relation)
     key = catalog.pick(columns, id_column, relation, "id_column")
     text = catalog.pick(columns, text_column, relation, "text_column")
-    fields.require_text(text, relation)
+    reads_images = stored.settings.reads_images
+    (images.require_bytes if reads_images else fields.require_text)(text, relation)
     if key.name == _VECTORS or key.is_array:
         message = f'column "{key.name}" cannot identify the rows, since it is an array or is named like the vectors'
         raise PgKerasError(errors.INVALID_PARAMETER, message)
@@ -49,11 +51,15 @@ def embed_table(
     sites = server.site_count(session)
     hashed = hashing.number_sql(session, f"convert_to({key.sql}::text, getdatabaseencoding())")
     bucket = f"{hashed} % {_BUCKETS_PER_SITE * sites}" if sites > 1 else "0"
-    body = fields.utf8_sql(session, text, stored.settings.truncation_side)
+    body = f"{text.sql}::bytea" if reads_images else fields.utf8_sql(session, text, stored.settings.truncation_side)
     texts = citus.rows_here(session, relation, key.sql, body)
     rows = f"SELECT {key.sql} AS id, {body} AS body, {bucket} AS bucket FROM {texts}"
     vectors = f"({session.internal('embed_texts')}($1, bodies)).value"
-    place = f"row_number() OVER ({'PARTITION BY bucket' if sites > 1 else ''})"
+    window = "PARTITION BY bucket" if sites > 1 else ""
+    place = f"row_number() OVER ({window})"
+    if reads_images:  # A large file counts as several rows. Greenplum has no frame without an order.
+        weight = f"1 + {extra_rows_sql('body', _BATCH_ROWS)}"
+        place = f"sum({weight}) OVER ({window} ORDER BY bucket ROWS UNBOUNDED PRECEDING)"
     query = f"""
         SELECT id, nullif(vector, '')::real[] FROM (
             SELECT ids, string_to_array({vectors}, ';') AS vectors FROM (
@@ -66,4 +72,4 @@ def embed_table(
         loading.pin(session, stored)
         with engine_settings(session), grouping_by_sort(session), pinning.on_sites(session):
             plan = session.prepare(f"INSERT INTO {empty.sql} {query}", ["text"])
-            return int(session.execute(plan, [codec.to_text(TextsToEmbed(stored.name))]).nrows())
+            return int(session.execute(plan, [codec.to_text(TextsToEmbed(stored.name, text.name))]).nrows())

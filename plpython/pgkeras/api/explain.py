@@ -20,6 +20,10 @@ def explain_row(
     """`labels` are the model's. The elements of an array of numbers go by their subscripts."""
     model, target = served.model, served.model.encoding.targets[0]
     profile = answers.profile_of(model, "madlib_explain")
+    if model.encoding.has_pixels:
+        message = f"{model.table} reads the pixels of images, so its predictions cannot be explained"
+        detail = "An explanation starts from rows like the training rows, and a model keeps nothing of their images."
+        raise PgKerasError(errors.FEATURE_NOT_SUPPORTED, message, detail, "Use madlib_importance, or an encoder.")
     if not profile.references:
         message = f"the rows of {model.table} are too wide to explain"
         raise PgKerasError(errors.LIMIT_EXCEEDED, message, hint="Use madlib_importance.")

@@ -12,6 +12,8 @@ from pgkeras.spec import records
 from pgkeras.spec.encoders import POOLINGS, TRUNCATION_SIDES, EncoderSettings
 from pgkeras.spec.messages.encoders import CheckEncoder
 
+_ONLY_FOR_TEXTS = ("max_tokens", "prefix", "lower_case", "truncation_side")
+
 
 @entry
 def import_encoder(
@@ -43,5 +45,6 @@ def import_encoder(
         checked = cluster.ask_here(CheckEncoder(settings, payload))
         encoders.store(session, table, checked.digest, checked.settings, payload)
     encoders.read(session, names.existing(session, table.sql))  # It fails now if nobody could use it.
-    shown = {key: value for key, value in records.dump(checked.settings).items() if key != "tokenizer_bytes"}
+    hidden = ["tokenizer_bytes", *(_ONLY_FOR_TEXTS if checked.settings.reads_images else ["reads_images"])]
+    shown = {key: value for key, value in records.dump(checked.settings).items() if key not in hidden}
     return {"encoder": str(table), **shown, "digest": checked.digest}

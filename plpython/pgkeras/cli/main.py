@@ -24,7 +24,8 @@ COMMANDS = {
     "fit": ("fit", "train a model with a progress bar and checkpoints, or go on from the last one"),
     "export": ("export_model", "write a model to a .keras file"),
     "import": ("import_model", "store a .keras or .h5 file as a model"),
-    "encoder": ("encoder", "store a pretrained text encoder, from the Hugging Face Hub or a folder"),
+    "load-images": ("load_images", "make a table of a folder's images, with a subfolder for each label"),
+    "encoder": ("encoder", "store a pretrained text or image encoder, from the Hugging Face Hub or a folder"),
     "report": ("report", "write an HTML page on how a model learnt and how it does"),
 }
 

@@ -8,7 +8,10 @@ from types import ModuleType
 from pgkeras.tasks.registry import TASKS
 
 # A column becomes the first kind that takes it.
-FEATURE_KINDS = ("ranked", "calendar", "number", "embedded", "tags", "text", "code", "category", "array", "match")
+FEATURE_KINDS = (
+    *("ranked", "calendar", "number", "embedded", "tags", "text", "code", "category", "array", "match"),
+    *("image", "embedded_image", "pixels"),
+)
 TARGET_KINDS = ("quantity", "classes", "quantities", "label_set", "vector")
 EXTRA_KINDS = ("weight",)
 

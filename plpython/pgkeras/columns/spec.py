@@ -99,6 +99,10 @@ class LabelType(NamedTuple):
 class Feature(Part):
     IS_TEXT: ClassVar[bool] = False
     """Whether the feature is free text, whose field in a record has no fixed length."""
+    IS_FILE: ClassVar[bool] = False
+    """Whether the column holds files of any size, which a fit replaces with fields of `row_bytes` after packing."""
+    HAS_PIXELS: ClassVar[bool] = False
+    """Whether the network gets an image's pixels, of which a model must store nothing."""
     IS_CATEGORICAL: ClassVar[bool] = False
     """Whether the worker reads each row as a position in `texts`, or as UNKNOWN."""
 

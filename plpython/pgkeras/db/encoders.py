@@ -33,6 +33,11 @@ class StoredEncoder:
     def name(self) -> EncoderName:
         return EncoderName(self.table.schema, self.table.name, self.digest, self.settings.truncation_side)
 
+    def require_input(self, is_file: bool) -> None:
+        if is_file != self.settings.reads_images:
+            reads, given = ("text", "bytea") if is_file else ("image files in bytea", "text")
+            raise PgKerasError(errors.DATATYPE_MISMATCH, f"the encoder {self.table} reads {reads}, not {given}")
+
 
 def named(session: Session, text: str | None) -> StoredEncoder:
     """The one that a caller means."""

@@ -52,6 +52,11 @@ class Ensemble:
         return replace(self, inputs=encoding.inputs)
 
     @property
+    def is_dense(self) -> bool:
+        """Whether the network has no convolutions."""
+        return all(group.IS_DENSE for group in self.inputs)
+
+    @property
     def width(self) -> int:
         """Return the number of values in a row after its embeddings."""
         return sum(group.embedded_width for group in self.inputs)

@@ -1,4 +1,4 @@
-"""A pretrained text encoder, as both processes speak of it."""
+"""A pretrained encoder of texts or of images, as both processes speak of it."""
 
 from __future__ import annotations
 
@@ -32,6 +32,8 @@ class EncoderSettings:
     dimensions: int = 0
     truncation_side: str = "right"
     """Empty in a request to check an encoder, if its tokenizer.json is to decide."""
+    reads_images: bool = False
+    """An image encoder has its preprocessing, as JSON, in the place of a tokenizer. Its graph's input tells this."""
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,15 @@ class Encoding:
         return list(dict.fromkeys(name for feature in self.features for name in feature.encoders))
 
     @property
+    def files(self) -> list[Feature]:
+        """The features whose columns hold files."""
+        return [feature for feature in self.features if feature.IS_FILE]
+
+    @property
+    def has_pixels(self) -> bool:
+        return any(feature.HAS_PIXELS for feature in self.features)
+
+    @property
     def input_shapes(self) -> list[tuple[int, ...]]:
         if self.joined:
             return [(group.width,) for group in self.inputs]

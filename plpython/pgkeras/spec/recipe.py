@@ -29,3 +29,5 @@ class Recipe:
     """The output layer's bias starts at these values, so that a new network predicts the base rates."""
     loss_is_automatic: bool = False
     """Whether the fit chose the loss from the target's values, in the place of the squared error."""
+    schedule_is_automatic: bool = False
+    """Whether each fit makes its own schedule for the learning rate, which spans its epochs."""

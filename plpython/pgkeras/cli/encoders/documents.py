@@ -32,12 +32,29 @@ class Model(TypedDict, total=False):
     max_position_embeddings: Optional[float]
 
 
-class Bert(TypedDict, total=False):
-    hidden_size: Count
-    num_attention_heads: Count
-    num_hidden_layers: Count
-    pad_token_id: Optional[int]
-    layer_norm_eps: float
+class Timm(TypedDict):
+    input_size: list[Count]
+    interpolation: Literal["nearest", "bilinear", "bicubic"]
+    crop_pct: float
+    mean: list[float]
+    std: list[float]
+
+
+class Vision(TypedDict, total=False):
+    model_type: str
+    pretrained_cfg: Timm
+
+
+class ImageProcessor(TypedDict, total=False):
+    image_processor_type: str
+    feature_extractor_type: str
+    size: Union[Count, dict[str, Optional[Count]]]
+    crop_size: Union[Count, dict[str, Optional[Count]], None]
+    crop_pct: float
+    resample: int
+    rescale_factor: float
+    image_mean: list[float]
+    image_std: list[float]
 
 
 class Tokenizer(TypedDict, total=False):

@@ -11,6 +11,7 @@ from psycopg2.sql import SQL, Identifier, Literal
 
 from pgkeras.cli.extension import Extension, Row
 from pgkeras.cli.report.forecasts import Outlook, sample, trained_on
+from pgkeras.cli.report.images import most_wrong
 from pgkeras.db.names import Table
 from pgkeras.spec.calls import plain_name
 
@@ -33,6 +34,7 @@ class ReportData:
     importance: list[Row] = field(default_factory=list)
     confusion: list[Row] = field(default_factory=list)
     predictions: list[Row] = field(default_factory=list)
+    wrong_images: list[Row] = field(default_factory=list)
     forecasts: Outlook | str | None = None
     curves: list[list[Row]] = field(default_factory=list)
     """The rows of madlib_roc, for each label that is shown."""
@@ -86,6 +88,9 @@ def _judge(extension: Extension, data: ReportData, model: str, source: str, targ
         data.curves = [curve for curve in curves if curve[-1]["true_positives"] and curve[-1]["false_positives"]]
     elif target["type"] == "quantity":
         data.predictions = _sample_predictions(extension, model, source, target["name"])
+    image = next((part["name"] for part in data.parts if (part["part"], part["type"]) == ("feature", "image")), None)
+    if image and target["type"] in ("classes", "quantity"):
+        data.wrong_images = most_wrong(extension, model, _table(extension, source), image, target)
     data.effects = _effects(extension, data, model, source)
 
 

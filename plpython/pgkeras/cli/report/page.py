@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pgkeras import __version__
 from pgkeras.cli.extension import Row
-from pgkeras.cli.report import charts
+from pgkeras.cli.report import charts, images
 from pgkeras.cli.report.data import RESIDUAL_ROWS, ReportData
 from pgkeras.cli.report.forecasts import forecast_chart, totals_chart
 
@@ -26,7 +26,7 @@ def render(data: ReportData) -> str:
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>{name} · pgkeras report</title>
 <style>{Path(__file__).with_name("page.css").read_text()}</style>
 <header><h1>{name}</h1><p>{escape(_introduction(data))}</p></header>
@@ -98,6 +98,9 @@ def _cards(data: ReportData) -> Iterator[str]:
         rows = _counted(sum(cell["rows"] for cell in data.confusion), "row")
         note = f"{rows}, shaded by their share of the actual label."
         yield _card("Confusion matrix", note, charts.confusion_matrix(data.confusion))
+    if data.wrong_images:
+        note = f"Each with its actual value, from up to {_counted(images.SAMPLE_ROWS, 'row')}. Look for wrong labels."
+        yield _card("Most wrong images", note, images.gallery(data.wrong_images))
     if data.predictions:
         count = len(data.predictions)
         note = f"{'A sample of ' if count == RESIDUAL_ROWS else ''}{_counted(count, 'row')}."

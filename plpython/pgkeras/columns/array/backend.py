@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import ClassVar
 
 from pgkeras.columns.array.spec import Array, Channels
 from pgkeras.columns.backend import fields
+from pgkeras.columns.backend.image_arrays import as_image
 from pgkeras.columns.backend.kinds import ALL_NULL, CONSTANT, Candidate, FeatureKind, Report, Verdict
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
@@ -27,7 +29,7 @@ _MOST_SCALES_IN_RANGE = 20
 
 
 class ArrayKind(FeatureKind[Array]):
-    CHOICES = ("number", "raw")
+    CHOICES: ClassVar[tuple[str, ...]] = ("number", "raw")
 
     def takes(self, candidate: Candidate) -> bool:
         return candidate.column.kind == "array"
@@ -42,7 +44,8 @@ class ArrayKind(FeatureKind[Array]):
         varies = session.rows(
             f"SELECT 1 {rows} AND {items} IS DISTINCT FROM (SELECT {items} {present} LIMIT 1) LIMIT 1"
         )
-        return Verdict(Array(column.name, shape, raw=candidate.choice == "raw"), None if varies else CONSTANT)
+        array = Array(column.name, shape, raw=candidate.choice == "raw")
+        return Verdict(as_image(session, candidate, array), None) if varies else Verdict(array, CONSTANT)
 
     def field_sql(self, session: Session, part: Array, column: Column) -> str:
         return fields.elements_field(session, column, part.shape)

@@ -61,6 +61,10 @@ class Candidate:
     """The pretrained encoder that the argument `encoding` names for the column."""
     is_piece: bool = False
     """Whether the column is a piece of another, such as a key of a JSON column."""
+    has_target: bool = True
+    """This is false for anomaly detection."""
+    stated_shape: tuple[int | None, ...] | None = None
+    """The shape of the input that the caller's network has left for the column, with None for a free axis."""
 
     @property
     def may_be_paired(self) -> bool:

@@ -25,6 +25,7 @@ class EmbeddedKind(FeatureKind[Embedded]):
 
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         column, encoder = candidate.column, encoders.named(session, candidate.encoder)
+        encoder.require_input(is_file=False)
         if not prose.measure_lengths(session, candidate.source, column).total:
             return Verdict(None, NO_TEXT)
         tokens = encoder.settings.max_tokens

@@ -28,20 +28,20 @@ class EmbeddedCodec(FeatureCodec[Embedded]):
         self._means, self._factor = np.array(part.means, np.float32), np.float32(1 / part.scale)
 
     def field_end(self, buffer: bytes, start: int) -> int:
-        return start + 1 + self._means.nbytes if buffer.startswith(_VECTOR, start) else fields.text_end(buffer, start)
+        return start + 1 + self._means.nbytes if buffer.startswith(_VECTOR, start) else self._input_end(buffer, start)
 
     def prepared(self, field: np.ndarray) -> np.ndarray:
         return np.array([_VECTOR + vector.tobytes() for vector in self.read(field)], object)
 
     def read(self, field: np.ndarray) -> np.ndarray:
-        column = self._vectors(["" if each.startswith(_VECTOR) else fields.read_text(each) for each in field])
+        column = self._vectors([None if each.startswith(_VECTOR) else self._read_input(each) for each in field])
         for row, each in zip(column, field, strict=True):
             if each.startswith(_VECTOR):
                 row[:] = np.frombuffer(each[1:], np.float32)
         return fields.read_elements(self.part.name, column)
 
     def parse(self, value: Any) -> np.ndarray:
-        vector: np.ndarray = self._vectors([json_values.as_free_text(self.part.name, value)])[0]
+        vector: np.ndarray = self._vectors([self._parse_input(value)])[0]
         return vector
 
     def measurer(self) -> Measurer:
@@ -74,11 +74,26 @@ class EmbeddedCodec(FeatureCodec[Embedded]):
             Slots(1 - present, vectors=scaled) if self.part.apart else Slots(ops.concatenate([1 - present, scaled], 1))
         )
 
-    def _vectors(self, texts: Sequence[str]) -> np.ndarray:
-        vectors = np.zeros((len(texts), len(self._means)), np.float32)
-        side = self.part.encoder.truncation_side
-        if present := [row for row, text in enumerate(texts) if kept_text(text, side).strip()]:
-            embedded = loaded.get(self.part.encoder.digest).embed([texts[row] for row in present])
+    def _input_end(self, buffer: bytes, start: int) -> int:
+        return fields.text_end(buffer, start)
+
+    def _read_input(self, field: bytes) -> Any:
+        """Return what the encoder gets, or None if that is missing."""
+        return self._unless_blank(fields.read_text(field))
+
+    def _parse_input(self, value: Any) -> Any:
+        return self._unless_blank(json_values.as_free_text(self.part.name, value))
+
+    def _unless_blank(self, text: str) -> str | None:
+        return text if kept_text(text, self.part.encoder.truncation_side).strip() else None
+
+    def _embed(self, inputs: Sequence[Any]) -> Any:
+        return loaded.get(self.part.encoder.digest).embed(inputs)
+
+    def _vectors(self, inputs: Sequence[Any]) -> np.ndarray:
+        vectors = np.zeros((len(inputs), len(self._means)), np.float32)
+        if present := [row for row, each in enumerate(inputs) if each is not None]:
+            embedded = self._embed([inputs[row] for row in present])
             if embedded.shape[1] != len(self._means):
                 raise damaged(f'The encoding of "{self.part.name}" does not fit its encoder.')
             vectors[present] = embedded

@@ -49,12 +49,18 @@ class Patience:
     patience: int
     least_gain: float = 0
     """A fall of less than this share of the loss is no gain either."""
+    tolerance: float = 0
+    """If set, the best epoch is the latest whose loss exceeds the least by at most this share."""
 
     def should_stop(self, learners: Sequence[Learner]) -> bool:
         return all(self._epochs_without_gain(learner.history) >= self.patience for learner in learners)
 
     def best_epoch(self, learner: Learner) -> Epoch | None:
-        return min(_finite(learner.history), key=lambda epoch: epoch.loss, default=None)
+        epochs = _finite(learner.history)
+        least = min(epochs, key=lambda epoch: epoch.loss, default=None)
+        if least is None or not self.tolerance:
+            return least
+        return next(each for each in reversed(epochs) if each.loss <= least.loss + self.tolerance * abs(least.loss))
 
     def _epochs_without_gain(self, history: Sequence[Epoch]) -> int:
         count, loss_at_last_gain = 0, math.inf

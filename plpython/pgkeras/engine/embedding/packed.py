@@ -1,4 +1,4 @@
-"""Encoding a fit's texts once, after packing."""
+"""Decoding a fit's images and encoding its texts once, after packing."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.encoders import RecordsToEmbed
 
 
-def embed_buffers(packed: Packed, encoding: Encoding) -> None:
+def embed_buffers(packed: Packed, encoding: Encoding, buffer_rows: int) -> None:
     """The rows were dealt by their texts, so no split or order hangs on the last bit of a vector."""
-    if not encoding.encoders:
+    if not (encoding.encoders or encoding.files):
         return
     session, table = packed.session, packed.table.sql
     sample = session.rows(f"SELECT split, shard, n FROM {table} ORDER BY row_count DESC, split, shard, n LIMIT 1")[0]
     request = f"CASE WHEN (split, shard, n) = ({sample['split']}, {sample['shard']}, {sample['n']}) THEN $1 ELSE $2 END"
     requests = [codec.to_text(RecordsToEmbed(encoding, warns)) for warns in (True, False)]
-    with session.showing("pgkeras: encoding texts"):
+    with session.showing(f"pgkeras: {'reading images' if encoding.files else 'encoding texts'}"):
         session.rows(
             f"UPDATE {table} SET buffer = ({session.internal('embed_records')}({request}, buffer)).bytes", *requests
         )
+    if encoding.files:  # Large files left room for only a few rows in each buffer.
+        packed.join_small_buffers(buffer_rows)

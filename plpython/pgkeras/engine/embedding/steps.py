@@ -1,4 +1,4 @@
-"""The SQL functions that encode texts on the site where they lie."""
+"""The SQL functions that encode texts and images on the site where they lie."""
 
 from __future__ import annotations
 
@@ -12,7 +12,14 @@ from pgkeras.db.session import Session
 from pgkeras.engine.embedding import loading
 from pgkeras.engine.site import lifecycle
 from pgkeras.spec.messages import codec
-from pgkeras.spec.messages.encoders import CountUnreadTexts, EmbedRecords, EmbedTexts, RecordsToEmbed, TextsToEmbed
+from pgkeras.spec.messages.encoders import (
+    CountUnreadTexts,
+    EmbedImages,
+    EmbedRecords,
+    EmbedTexts,
+    RecordsToEmbed,
+    TextsToEmbed,
+)
 
 _MOST_UNREAD = 0.1
 _MAX_CACHED_VECTORS = 256
@@ -26,14 +33,15 @@ def hold_encoder(session: Session, encoder: str | None) -> str | None:
 
 
 def embed_text(session: Session, encoder: str | None, text: bytes | None, token: str | None) -> str | None:
-    """Returns the text of a real[]."""
+    """Return the text of a real[]. An image file comes after a zero byte, which no SQL text holds."""
     read, embed = partial(encoders.named, session, encoder), partial(_vector, session, text=text)
     return pinning.use(session, "encoder", encoder, token, loading.pinned(token), read, embed)
 
 
 def embed_texts(session: Session, request: str | None, texts: Sequence[bytes | None]) -> str:
-    name = codec.from_text(TextsToEmbed, request).name
-    return _vectors(session, loading.pinned(name.digest) or encoders.needed(session, name), texts)
+    asked = codec.from_text(TextsToEmbed, request)
+    encoder = loading.pinned(asked.name.digest) or encoders.needed(session, asked.name)
+    return _vectors(session, encoder, texts, asked.column)
 
 
 def embed_records(session: Session, request: str | None, buffer: bytes) -> bytes:
@@ -60,6 +68,8 @@ def _vector(session: Session, encoder: StoredEncoder, text: bytes | None) -> str
     """A search asks for its question's vector again for every row that it compares."""
     if text is None:
         return None
+    encoder.require_input(is_file=text.startswith(b"\0"))
+    text = text.removeprefix(b"\0")
     key = encoder.digest, hashlib.sha256(text).digest()
     vector = _cached_vectors[key] = _cached_vectors.pop(key, "") or _vectors(session, encoder, [text])
     if len(_cached_vectors) > _MAX_CACHED_VECTORS:
@@ -67,14 +77,18 @@ def _vector(session: Session, encoder: StoredEncoder, text: bytes | None) -> str
     return vector
 
 
-def _vectors(session: Session, encoder: StoredEncoder, texts: Sequence[bytes | None]) -> str:
-    """The texts of SQL arrays with semicolons between them. NULL gives an empty one."""
+def _vectors(session: Session, encoder: StoredEncoder, texts: Sequence[bytes | None], column: str | None = None) -> str:
+    """Return the texts of SQL arrays with semicolons between them. NULL gives an empty one."""
     present = [text for text in texts if text is not None]
     vectors = []
     if present:
         with lifecycle.borrowed(session) as worker:
             loading.hand_over(session, worker, encoder)
-            request = EmbedTexts(encoder.digest, b"\0".join(present))
+            request: EmbedImages | EmbedTexts
+            if encoder.settings.reads_images:
+                request = EmbedImages(encoder.digest, [*map(len, present)], column, b"".join(present))
+            else:
+                request = EmbedTexts(encoder.digest, b"\0".join(present))
             reply = worker.ask_patiently(session, request) if len(present) == 1 else worker.ask(session, request)
         vectors = str(reply.payload, "ascii").split(";")
     in_turn = iter(vectors)

@@ -73,6 +73,24 @@ class Packed:
         self.session.run(f"UPDATE {self.table.sql} SET split = {TRAINING} WHERE split = {_JOINED}")
         self._count()
 
+    def join_small_buffers(self, buffer_rows: int) -> None:
+        """Join each shard's buffers, in their order, into ones of about this many rows."""
+        table = self.table.sql
+        last = self.session.value(f"SELECT max(n) FROM {table}")
+        before = "sum(row_count) OVER (PARTITION BY split, shard ORDER BY n) - row_count"
+        self.add_buffers(
+            f"""SELECT split, shard, {last} + dense_rank() OVER (PARTITION BY split, shard ORDER BY joined) AS n,
+                       row_count, buffer
+                FROM (
+                    SELECT split, shard, joined, sum(row_count) AS row_count,
+                           string_agg(buffer, '' ORDER BY n) AS buffer
+                    FROM (SELECT *, ({before}) / {buffer_rows} AS joined FROM {table}) small GROUP BY 1, 2, 3
+                ) large"""
+        )
+        self.session.run(f"DELETE FROM {table} WHERE n <= {last}")
+        self.session.run(f"UPDATE {table} SET n = n - {last + 1}")
+        self._count()
+
     def digest(self) -> bytes:
         hashes = f"SELECT split, shard, n, {hash_sql(self.session, 'buffer')} FROM {self.table.sql} ORDER BY 1, 2, 3"
         return hash_bytes(self.session, repr([[*row.values()] for row in self.session.rows(hashes)]).encode())

@@ -69,7 +69,7 @@ class Served:
         return (
             0 < (self.model.inline_bytes or 0) <= _MAX_SHARED_BYTES
             and len(self.model.architecture_json) <= _MAX_SHARED_CHARACTERS
-            and not self.model.encoding.encoders
+            and not (self.model.encoding.encoders or self.model.encoding.files)
             and not re.search(_SIGNS_OF_KERAS, self.model.architecture_json)
         )
 

@@ -6,6 +6,7 @@ import math
 
 from pgkeras.db.names import Relation
 from pgkeras.engine.driver.passes import derived_seed
+from pgkeras.engine.packing.files import rows_with_files
 from pgkeras.engine.packing.pack import dealt_buffers, split_by_hash
 from pgkeras.engine.packing.rows import target_column
 from pgkeras.engine.profile.targets import count_rows
@@ -25,7 +26,7 @@ def loss_rises(applied: Scorer, source: Relation, seed: int, repeats: int) -> li
     session, encoding = applied.cluster.session, applied.model.encoding
     records = applied.labelled_records(source)
     rows = count_rows(session, source, source, target_column(session, encoding, source))
-    buffers = math.ceil(rows / max(applied.buffer_rows, _LEAST_BUFFER_ROWS))
+    buffers = math.ceil(rows / max(rows_with_files(session, encoding, source, applied.buffer_rows), _LEAST_BUFFER_ROWS))
     dealt = dealt_buffers(split_by_hash(session, records, seed, 0), 1, buffers)
     query = f"SELECT n AS bucket, buffer FROM ({dealt}) dealt_buffers"
     at_once = max(1, min(math.ceil(len(encoding.features) / _MOST_PASSES), rows // _LEAST_ROWS_FOR_FEATURE))

@@ -15,6 +15,7 @@ from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import Cluster, cluster_job
 from pgkeras.engine.driver.parallelism import threads_for
 from pgkeras.engine.driver.passes import summarise
+from pgkeras.engine.packing.files import extra_rows_sql
 from pgkeras.engine.packing.pack import grouping_by_sort, rows_per_buffer
 from pgkeras.engine.packing.rows import part_columns, record_sql, target_column
 from pgkeras.engine.profile.targets import count_rows
@@ -152,10 +153,12 @@ class Scorer:
             # Rows arrive from the segments in any order, and a row's place in a batch can change its last bit.
             window = "PARTITION BY bucket ORDER BY record"
         ids, place = "id", f"row_number() OVER ({window})"
+        extra_rows = [extra_rows_sql("record", most_rows)] if self.model.encoding.files else []
         if kept:  # The row is made only here, since Greenplum cannot send one of no named type between segments.
             ids = f"ROW(id, {', '.join(f'kept{number}' for number in range(kept))})"
-            weight = f"1 + pg_column_size({ids}) / {_BATCH_KEPT_BYTES // most_rows}"  # A large row counts as several.
-            place = f"sum({weight}) OVER ({window} ROWS UNBOUNDED PRECEDING)"
+            extra_rows.append(f"pg_column_size({ids}) / {_BATCH_KEPT_BYTES // most_rows}")
+        if extra_rows:  # A large row counts as several.
+            place = f"sum(1 + {' + '.join(extra_rows)}) OVER ({window} ROWS UNBOUNDED PRECEDING)"
         return f"""SELECT bucket, array_agg({ids}) AS ids, string_agg(record, '') AS buffer FROM (
                 SELECT *, ({place} - 1) / {most_rows} AS n
                 FROM (SELECT *, {bucket or 0} AS bucket FROM ({rows} OFFSET 0) records) dealt

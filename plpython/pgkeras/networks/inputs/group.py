@@ -27,6 +27,8 @@ class InputGroup(ABC):
     """The name of the network's input, and of a feature's view of it in `Slots`."""
     IS_TEXT: ClassVar[bool] = False
     """Whether the embedding is scaled down and also goes straight to the output layer, as that of a text does."""
+    IS_DENSE: ClassVar[bool] = True
+    """Whether numpy can run the group's layers. A group that is not needs no `weights_by_depth`."""
 
     def __add__(self: AnyGroup, other: AnyGroup) -> AnyGroup:
         names = [field.name for field in dataclasses.fields(self)]

@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Iterable
 
-from pgkeras.networks.inputs import codes, ranks, sets, terms, values, vectors
+from pgkeras.networks.inputs import codes, images, ranks, sets, terms, values, vectors
 from pgkeras.networks.inputs.group import InputGroup
 
 GROUPS: tuple[type[InputGroup], ...] = (
@@ -16,6 +16,7 @@ GROUPS: tuple[type[InputGroup], ...] = (
     sets.Sets,
     terms.Terms,
     vectors.Vectors,
+    images.Images,
 )
 """The network takes its inputs in this order, on which stored models depend. A new group may go anywhere."""
 

@@ -1,6 +1,8 @@
 """Requests about pretrained encoders. No site takes them from SQL, since a graph is a program."""
 
+# ruff: noqa: FA100 - Python 3.9 evaluates these annotations to read a message, and lacks `X | None`.
 from dataclasses import dataclass
+from typing import Optional
 
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoders import EncoderName, EncoderSettings
@@ -56,8 +58,18 @@ class EmbedTexts(Request[Bytes]):
 
 
 @dataclass
+class EmbedImages(Request[Bytes]):
+    """Like EmbedTexts, for image files of these lengths. An error names the `column`, if it is known."""
+
+    digest: str
+    lengths: list[int]
+    column: Optional[str]
+    payload: Payload
+
+
+@dataclass
 class EmbedRecords(Request[Bytes]):
-    """Replaces each text that an encoder reads with its vector, in a buffer of records."""
+    """In a buffer of records, replaces what an encoder reads with its vector, and other images with their pixels."""
 
     encoding: Encoding
     payload: Payload
@@ -79,9 +91,10 @@ class CountUnreadTexts(Request[UnreadTexts]):
 
 @dataclass
 class TextsToEmbed(Message):
-    """An argument of the SQL function that embeds a batch of texts."""
+    """An argument of the SQL function that embeds a batch of texts or images."""
 
     name: EncoderName
+    column: Optional[str] = None
 
 
 @dataclass

@@ -111,12 +111,13 @@ def outputs(architecture: Architecture) -> list[Output]:
 
 
 def is_dense(architecture: Architecture) -> bool:
-    """Whether the network is an ensemble, or has only dense layers and cheap steps between them.
+    """Whether the network is an ensemble without convolutions, or has only dense layers and cheap steps between them.
 
     This is the one meaning of "dense": it decides the threads, the use of XLA, and what may be served without Keras.
     """
-    is_plain = all(layer["class_name"] in _DENSE or _is_operation(layer) for layer in all_layers(architecture))
-    return is_plain or ensemble.settings_of(architecture) is not None
+    if sizes := ensemble.settings_of(architecture):
+        return sizes.is_dense
+    return all(layer["class_name"] in _DENSE or _is_operation(layer) for layer in all_layers(architecture))
 
 
 def dense_weight_estimate(architecture: Architecture) -> int:

@@ -23,6 +23,7 @@ class RowReader:
         self._parsers = [(codec.part.name, codec.parse) for codec in codecs]
         self._names = [codec.part.name for codec in codecs]
         self._takes_bare_array = len(codecs) == 1 and codecs[0].part.IS_ARRAY
+        self._takes_bare_file = len(codecs) == 1 and codecs[0].part.IS_FILE
         self._texts = [codec.part.name for codec in codecs if codec.part.IS_TEXT]
 
     def read(self, text: Payload) -> list[Any]:
@@ -35,6 +36,8 @@ class RowReader:
                     example = json.dumps({self._texts[0]: "..."}, ensure_ascii=False)
                     error.hint = f"Pass a table row, or the text in a JSON object such as {example}."
                 raise
+        if isinstance(row, str) and self._takes_bare_file and not row.lstrip().startswith("{"):
+            row = {self._names[0]: row}
         if isinstance(row, str):  # A pgvector value, or a varchar that holds JSON, arrives as a string.
             row = json_values.parse(row)
         if isinstance(row, list) and self._takes_bare_array:

@@ -1,1 +1,1 @@
-"""Pretrained text encoders, which ONNX Runtime runs."""
+"""Pretrained encoders of texts and of images, which ONNX Runtime runs."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +11,7 @@ import onnx
 import onnxruntime
 
 from pgkeras import errors
+from pgkeras.cores import usable_cores
 from pgkeras.errors import PgKerasError
 from pgkeras.worker.complaints import complaint
 
@@ -17,6 +19,10 @@ _DOMAINS = ("", "ai.onnx", "com.microsoft")
 _REFUSED_OPERATORS = ("EPContext", "Bernoulli", "Multinomial", "Random")
 """The starts of names. The first loads a file, and the others would give another vector each time."""
 _FATAL_ONLY = 4
+_MOST_THREADS = 16
+
+threads = ThreadPoolExecutor(min(_MOST_THREADS, usable_cores()))
+"""A session has one thread, and these run it on several inputs at once."""
 
 
 def open_graph(graph: bytes) -> onnxruntime.InferenceSession:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import hashlib
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pgkeras import errors, limits
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoders import EncoderName, EncoderSettings
+from pgkeras.spec.images import PIXELS_INPUT
 
 if TYPE_CHECKING:
     from pgkeras.worker.encoders.pretrained import Pretrained
+    from pgkeras.worker.encoders.vision import ImageEncoder
 
-_encoders: dict[str, Pretrained] = {}
+_encoders: dict[str, Pretrained | ImageEncoder] = {}
 """The longest unused comes first."""
 _arriving = bytearray()
 
@@ -38,9 +40,18 @@ def add_part(part: Payload) -> None:
     _arriving.extend(part)
 
 
-def finish(name: EncoderName, settings: EncoderSettings) -> None:
+def opened(settings: EncoderSettings, content: Payload) -> Pretrained | ImageEncoder:
+    from pgkeras.worker.encoders.graphs import open_graph
     from pgkeras.worker.encoders.pretrained import Pretrained
+    from pgkeras.worker.encoders.vision import ImageEncoder
 
+    view = memoryview(content)
+    session = open_graph(bytes(view[settings.tokenizer_bytes :]))
+    reads_images = [each.name for each in session.get_inputs()] == [PIXELS_INPUT]
+    return (ImageEncoder if reads_images else Pretrained)(settings, bytes(view[: settings.tokenizer_bytes]), session)
+
+
+def finish(name: EncoderName, settings: EncoderSettings) -> None:
     global _arriving
     content, _arriving = _arriving, bytearray()
     if digest_of(settings, content) != name.digest:
@@ -52,10 +63,11 @@ def finish(name: EncoderName, settings: EncoderSettings) -> None:
         )
     while len(_encoders) >= limits.MAX_ENCODERS:
         del _encoders[next(iter(_encoders))]
-    _encoders[name.digest] = Pretrained(settings, memoryview(content))
+    _encoders[name.digest] = opened(settings, content)
 
 
-def get(digest: str) -> Pretrained:
+def get(digest: str) -> Any:
+    """Return a Pretrained or an ImageEncoder. The caller knows which, from the encoder's settings."""
     if digest not in _encoders:
         raise PgKerasError(errors.PREREQUISITE_STATE, "the pgkeras worker has not been given the encoder")
     return _encoders[digest]

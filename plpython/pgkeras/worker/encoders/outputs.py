@@ -1,4 +1,4 @@
-"""Which of a graph's outputs holds its vectors."""
+"""Finding the output of a graph that holds its vectors, and pooling them."""
 
 from __future__ import annotations
 
@@ -7,13 +7,29 @@ from collections.abc import Mapping
 import numpy as np
 import onnxruntime
 
-from pgkeras.spec.encoders import TEXT_OUTPUT, TOKEN_OUTPUTS
+from pgkeras.spec.encoders import TEXT_OUTPUT, TOKEN_OUTPUTS, EncoderSettings
 from pgkeras.worker.encoders.graphs import unusable
 
 _NAMING_HINT = (
     f"Export the model for feature extraction. Name its tokens' vectors {TOKEN_OUTPUTS[0]} and put them first, "
     f"or name the text's vector {TEXT_OUTPUT} and use the pooling graph."
 )
+_POOLS = {
+    "mean": lambda tokens: tokens.mean(axis=0, dtype=np.float64),
+    "cls": lambda tokens: tokens[0],
+    "max": lambda tokens: tokens.max(axis=0),
+    "last": lambda tokens: tokens[-1],
+    "graph": lambda vector: vector,
+}
+
+
+def pooled(output: np.ndarray, settings: EncoderSettings) -> np.ndarray:
+    vector = np.asarray(_POOLS[settings.pooling](output), np.float64)
+    if settings.normalize:
+        vector /= max(float(np.sqrt(np.square(vector).sum())), 1e-12)
+    if not np.isfinite(vector).all():
+        raise unusable(f"Its graph gives NaN or an infinity for {'an image' if settings.reads_images else 'a text'}.")
+    return vector.astype(np.float32)
 
 
 def chosen(session: onnxruntime.InferenceSession, pooling: str) -> str:

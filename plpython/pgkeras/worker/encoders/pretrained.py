@@ -5,48 +5,37 @@ from __future__ import annotations
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import onnxruntime
 import tokenizers
 
-from pgkeras.cores import usable_cores
 from pgkeras.spec.encoders import EncoderSettings, kept_text
 from pgkeras.worker.encoders import outputs
-from pgkeras.worker.encoders.graphs import blaming_encoder, open_graph, unusable
+from pgkeras.worker.encoders.graphs import blaming_encoder, threads, unusable
 
 _BATCH_TOKENS = 512
-_MOST_THREADS = 16
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
 _UNKNOWN_TOKENS = ("[UNK]", "<unk>")
 _PROBE = "The quick brown fox, of 1984, jumps over a lazy dog; and then? It sleeps in Paris until noon."
 _PROBED_LENGTHS = (1, 2, 3, 7, 16, 33)
 _PROBED_ROWS = 5
-_POOLS = {
-    "mean": lambda tokens: tokens.mean(axis=0, dtype=np.float64),
-    "cls": lambda tokens: tokens[0],
-    "max": lambda tokens: tokens.max(axis=0),
-    "last": lambda tokens: tokens[-1],
-    "graph": lambda vector: vector,
-}
 
 Tokens = tuple[int, ...]
 
-_threads = ThreadPoolExecutor(min(_MOST_THREADS, usable_cores()))
-
 
 class Pretrained:
-    def __init__(self, settings: EncoderSettings, content: memoryview) -> None:
+    def __init__(self, settings: EncoderSettings, tokenizer_json: bytes, session: onnxruntime.InferenceSession) -> None:
         with blaming_encoder("Its tokenizer.json cannot be read"):
-            tokenizer = tokenizers.Tokenizer.from_str(str(content[: settings.tokenizer_bytes], "utf-8"))
+            tokenizer = tokenizers.Tokenizer.from_str(tokenizer_json.decode())
             tokenizer.padding = None
             side: Any = settings.truncation_side or (tokenizer.truncation and tokenizer.truncation.direction) or "right"
             tokenizer.truncation = tokenizers.Truncation(settings.max_tokens, direction=side)
             self._tokenizer = tokenizer.compile()
         self._settings = replace(settings, truncation_side=side)
-        self._session = open_graph(bytes(content[settings.tokenizer_bytes :]))
+        self._session = session
         self._inputs = {each.name: each.type for each in self._session.get_inputs()}
         if "input_ids" not in self._inputs or not self._inputs.keys() <= set(_INPUTS):
             raise unusable(f"Its graph takes {', '.join(self._inputs)}, where a text encoder takes input_ids.")
@@ -70,7 +59,7 @@ class Pretrained:
         with blaming_encoder("It fails on a text"):
             each_tokens = [self._tokenize(text) for text in texts]
             batches = self._batches(dict.fromkeys(filter(None, each_tokens)))
-            results = _threads.map(self._run, batches) if len(batches) > 1 else map(self._run, batches)
+            results = threads.map(self._run, batches) if len(batches) > 1 else map(self._run, batches)
             vectors = {
                 tokens: vector
                 for batch, result in zip(batches, results, strict=True)
@@ -130,9 +119,4 @@ class Pretrained:
         return np.asarray(self._session.run([self._output], feed)[0])
 
     def _pooled(self, output: np.ndarray) -> np.ndarray:
-        vector = np.asarray(_POOLS[self._settings.pooling](output), np.float64)
-        if self._settings.normalize:
-            vector /= max(float(np.sqrt(np.square(vector).sum())), 1e-12)
-        if not np.isfinite(vector).all():
-            raise unusable("Its graph gives NaN or an infinity for a text.")
-        return vector.astype(np.float32)
+        return outputs.pooled(output, self._settings)

@@ -59,7 +59,10 @@ def _whole_model(network: keras.Model, encoding: Encoding, names: Sequence[str])
     """The encoding and the answer are models of their own, so that no node's name can clash with a column's."""
     inputs = {name: portable.raw_input(feature, name) for feature, name in zip(encoding.features, names, strict=True)}
     encoder = portable.encoder(encoding, network.inputs, archive.ENCODING_LAYER)
-    outputs = keras.tree.flatten(network(encoder(_one_or_list([*inputs.values()]))))
+    # Keras runs a layer such as RandomFlip in any call that does not say training=False.
+    augments = any(type(each).__name__.startswith("Random") for each in keras_private.nested_layers(network))
+    mode = {"training": False} if augments else {}
+    outputs = keras.tree.flatten(network(encoder(_one_or_list([*inputs.values()])), **mode))
     answers = []
     for number, (target, output) in enumerate(zip(encoding.targets, outputs, strict=True)):
         suffix = f"_{number}" if number else ""

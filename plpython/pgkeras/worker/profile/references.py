@@ -46,7 +46,7 @@ def make_references(
     """
     vectorizer, flat, rows = Vectorizer(encoding), FlatRows(encoding), len(pool[0])
     count = min(_MOST_REFERENCES, _MOST_VALUES // flat.width, _MOST_CELLS // len(pool), max(1, rows // _LEAST_MEMBERS))
-    if not count:
+    if not count or encoding.has_pixels:  # The mean of a few images would still show each of them.
         return "", []
     positions = flat.narrowest(_GROUPING_POSITIONS)
     space = strata.Space(flat.join(inputs)[:, positions], pool_answers[:, :_GROUPING_POSITIONS])

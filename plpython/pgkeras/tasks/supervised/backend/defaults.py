@@ -31,6 +31,8 @@ class Stop(NamedTuple):
     """If this is false, no rows are held out by default, and the rule reads the training loss."""
     final_epochs: float = 0
     """The fit goes on from its best epoch on all the rows, for this many epochs for each one that it took."""
+    tolerance: float = 0
+    """A later epoch is preferred to the one with the least loss, unless its loss is higher by over this fraction."""
 
 
 class _Tier(NamedTuple):

@@ -28,7 +28,7 @@ from pgkeras.spec.network import architecture, masks, topology, wiring
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.network.raw_inputs import raw_uses
 from pgkeras.spec.recipe import Recipe
-from pgkeras.tasks.supervised.backend import defaults, sequences
+from pgkeras.tasks.supervised.backend import defaults, image_defaults, sequences
 from pgkeras.tasks.supervised.backend.class_weights import class_weights
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.selection import Selection
@@ -44,6 +44,12 @@ class Design:
     """If True, the output layer and the loss depend on the target's measured spread, so compiling must wait."""
     extent: Bounds | None = None
     """The least and the greatest of a regression's values."""
+    may_be_augmented: bool = False
+    """If True, the measured images decide how training changes them, so compiling must wait too."""
+
+    @property
+    def awaits_measuring(self) -> bool:
+        return self.may_be_skewed or self.may_be_augmented
 
 
 def new_design(
@@ -70,11 +76,13 @@ def new_design(
             shows_any_null=selection.shows_any_null and not has_stated_inputs,
             encoder=selection.encoders.get(column.name),
             is_piece=column.name in selection.pieces,
+            has_target=profile.target.TASK in (CLASSIFICATION, REGRESSION),
+            stated_shape=None if for_ensemble else _shape_for(column, columns, stated or document),
         )
         for column in columns
     ]
     features, readings = choose_features(session, source, candidates, selection.left_out)
-    lone_array = len(features) == 1 and features[0].IS_ARRAY
+    lone_array = len(features) == 1 and features[0].IS_ARRAY and not (for_ensemble and features[0].HAS_PIXELS)
     encoding = Encoding(
         features,
         [profile.target],
@@ -118,6 +126,7 @@ def with_options(session: Session, options: Options, base: Design, profile: Targ
     recipe = replace(base.recipe, batch_size=batch_size, buffer_repeats=1, buffer_steps=None)
     if options.optimizer is not None:
         recipe.optimizer = parse_call(options.optimizer, "optimizer")
+        recipe.schedule_is_automatic = False
     if options.loss is not None:
         recipe.loss = kind.checked_loss(target, output, parse_call(options.loss, "loss"))
         recipe.loss_is_automatic = False
@@ -139,6 +148,8 @@ def with_scales(design: Design, measured: Encoding) -> Design:
     """Return the design with the measured scales, and with a Poisson loss if the target proves skewed."""
     (target,) = measured.targets
     network, recipe = design.network, design.recipe
+    if design.may_be_augmented and (sizes := ensemble.settings_of(network)):
+        network = sizes.for_encoding(measured).architecture(design.rows)
     if design.may_be_skewed and defaults.is_skewed(target) and (sizes := ensemble.settings_of(network)):
         network = replace(sizes, activation="softplus").architecture(design.rows)
         recipe = replace(recipe, loss=Call("poisson_deviance"), loss_is_automatic=True)
@@ -193,6 +204,20 @@ def _columns_for(network: Architecture | None, options: Options, selection: Sele
     return [column for column in selection.columns if column.name in asked_for or not names_all_inputs], asked_for
 
 
+def _shape_for(column: Column, columns: Sequence[Column], document: Any) -> topology.Shape | None:
+    """Return the shape of the input that is named for the column, or else of one that no array could be meant for."""
+    is_list = isinstance(document, list)
+    shapes: list[topology.Shape | None] = [None] if is_list else topology.input_shapes(document)
+    if shapes == [None]:
+        layers = document if is_list else architecture.inner_layers(document)
+        shapes = [(None, None, None) if topology.reads_steps(layers) else None]
+    elif named := wiring.matches(wiring.input_names(document), [column.name]):
+        return shapes[named[column.name]]
+    if any(each.kind == "array" for each in columns):
+        return None
+    return next((shape for shape in shapes if shape and len(shape) > 1), None)
+
+
 def _ensemble_design(
     options: Options, encoding: Encoding, profile: TargetProfile, sizes: Ensemble, shards: int
 ) -> Design:
@@ -200,7 +225,10 @@ def _ensemble_design(
     sizes = replace(sizes.for_encoding(encoding), outputs=outputs, activation=activation)
     network = sizes.architecture(profile.rows)
     recipe = Recipe(Call("adam"), _default_loss(profile, network))
-    if options.optimizer is None:  # The default's large batches suit only the default learning rate.
+    if options.optimizer is None and not sizes.is_dense:
+        recipe.batch_size = options.batch_size or image_defaults.BATCH_SIZE
+        recipe.optimizer, recipe.schedule_is_automatic = image_defaults.optimizer(profile.rows), True
+    elif options.optimizer is None:  # The default's large batches suit only the default learning rate.
         usual = defaults.ensemble_batch_size(profile.rows)
         recipe.batch_size = options.batch_size or batch_size_for(usual, profile.rows, shards)
         steps = math.ceil(profile.rows / recipe.batch_size)  # These are all shards' steps; the workers adjust for that.
@@ -208,7 +236,7 @@ def _ensemble_design(
         recipe = with_matched_rate(recipe, options.batch_size or usual, profile.rows, shards)
     extent = profile.extent
     may_be_skewed = options.loss is None and extent is not None and 0 <= extent.low < extent.high / 3
-    return Design(network, encoding, recipe, profile.rows, may_be_skewed)
+    return Design(network, encoding, recipe, profile.rows, may_be_skewed, may_be_augmented=not sizes.is_dense)
 
 
 def _output_layer(options: Options, profile: TargetProfile) -> tuple[int, str]:

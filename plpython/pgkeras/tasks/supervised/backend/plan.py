@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from pgkeras.db.session import Row
 from pgkeras.engine.driver.cluster import Cluster
@@ -11,7 +11,8 @@ from pgkeras.engine.driver.stopping import FixedEpochs, Patience, Stopping
 from pgkeras.engine.packing.pack import rows_per_buffer
 from pgkeras.networks import ensemble
 from pgkeras.spec.learning_rates import plateau_of
-from pgkeras.tasks.supervised.backend import defaults
+from pgkeras.spec.recipe import Recipe
+from pgkeras.tasks.supervised.backend import defaults, image_defaults
 from pgkeras.tasks.supervised.backend.design import Design
 from pgkeras.tasks.supervised.backend.options import Options
 
@@ -33,12 +34,13 @@ class Plan:
     least_gain: float
     final_epochs: float
     """This is Stop.final_epochs, or 0 if the arguments fix the epochs or the validation rows."""
+    tolerance: float
 
     @property
     def stopping(self) -> Stopping:
         if self.patience is None:
             return FixedEpochs(self.most_epochs)
-        return Patience(self.most_epochs, self.patience, self.least_gain)
+        return Patience(self.most_epochs, self.patience, self.least_gain, self.tolerance)
 
     @property
     def is_brief(self) -> bool:
@@ -47,6 +49,10 @@ class Plan:
         rows = self.design.rows * target.examples_per_row
         steps = rows / self.shards / self.design.recipe.batch_size
         return steps < _FEW_STEPS_IN_EPOCH and ensemble.settings_of(self.design.network) is not None
+
+    def scheduled(self, recipe: Recipe) -> Recipe:
+        """Return the recipe with a schedule for this fit's steps, if it asks for one."""
+        return image_defaults.scheduled(recipe, self.design.rows * (1 - self.validation_share), self.most_epochs)
 
     def arguments(self, options: Options) -> Row:
         """Return the arguments with their defaults filled in, so that the summary can repeat the fit."""
@@ -71,6 +77,8 @@ def make_plan(
     cluster: Cluster, options: Options, design: Design, earlier_seed: int | None, stop: defaults.Stop | None
 ) -> Plan:
     shards = shard_count(cluster.session, options.shards, design.rows)
+    if (sizes := ensemble.settings_of(design.network)) and not sizes.is_dense:
+        stop = stop or image_defaults.stop(design.rows)
     averages_weights = bool(design.recipe.optimizer.arguments.get("use_ema"))
     stop = stop or defaults.stop(design.rows, averages_weights and ensemble.settings_of(design.network) is not None)
     if plateau := plateau_of(design.recipe.optimizer):  # The rate gets two chances to fall before the fit gives up.
@@ -82,7 +90,7 @@ def make_plan(
     if validation_share is None:
         validates = patience is not None and stop.validates
         validation_share = _default_share(options, design.rows, validates, bool(final_epochs))
-    return Plan(
+    plan = Plan(
         design=design,
         seed=(earlier_seed or 0) if options.seed is None else options.seed,
         shards=shards,
@@ -93,7 +101,9 @@ def make_plan(
         patience=patience,
         least_gain=stop.least_gain,
         final_epochs=final_epochs,
+        tolerance=stop.tolerance,
     )
+    return replace(plan, design=replace(design, recipe=plan.scheduled(design.recipe)))
 
 
 def _default_share(options: Options, rows: int, validates: bool, ends_on_all_rows: bool) -> float:

@@ -49,7 +49,7 @@ class Selection:
     weights: Column | None = None
 
     def worth_copying(self, relation: Relation) -> list[Column]:
-        """Return the columns to copy. A type that no kind reads, such as bytea, may be large and is left out."""
+        """Return the columns to copy. A type that no kind reads, such as xml, may be large and is left out."""
         source = Source(relation, relation, self.target)
         return [
             each for each in self.columns if may_be_read(each) or is_taken(each, source, self.choices.get(each.name))

@@ -9,6 +9,7 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.streaming import stream, waves
+from pgkeras.engine.packing.files import rows_with_files
 from pgkeras.engine.packing.holdout import gap_sql, held_out_sql
 from pgkeras.engine.packing.pack import GAP, TRAINING, VALIDATION, Packed, hashed
 from pgkeras.engine.packing.rows import field_sqls, joined_fields, record_sql, target_column
@@ -31,6 +32,7 @@ def pack_source(
 ) -> list[str]:
     """Pack the rows, and return the names of any features by which it found groups. validation_by names `by`."""
     session, encoding, rows, share = packed.session, plan.design.encoding, plan.design.rows, plan.validation_share
+    plan = replace(plan, buffer_rows=rows_with_files(session, encoding, source.steady, plan.buffer_rows))
     record = record_sql(session, encoding, source.steady, with_targets=True)
     records = f"SELECT {record} AS record {source.labelled}"
     grouped_by: list[str] = []
@@ -63,7 +65,8 @@ def pack_validation_table(packed: Packed, plan: Plan, table: Relation) -> None:
     target = target_column(packed.session, plan.design.encoding, table)
     rows = count_rows(packed.session, table, table, target)
     records = f"SELECT {record} AS record FROM {table.sql} WHERE {target.value_sql} IS NOT NULL"
-    packed.add_records(records, rows, plan.buffer_rows, plan.seed, 1)
+    buffer_rows = rows_with_files(packed.session, plan.design.encoding, table, plan.buffer_rows)
+    packed.add_records(records, rows, buffer_rows, plan.seed, 1)
 
 
 def _pack_gap(packed: Packed, plan: Plan, records: str, earlier_rows: int, horizon: str | None) -> None:

@@ -37,6 +37,7 @@ from pgkeras.tasks.supervised.backend import fine_tuning, growth, pooling, readi
 from pgkeras.tasks.supervised.backend.defaults import Stop
 from pgkeras.tasks.supervised.backend.design import new_design, target_profile, with_scales
 from pgkeras.tasks.supervised.backend.fit_warnings import warn_about_fit
+from pgkeras.tasks.supervised.backend.image_screening import without_other_files
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.plan import make_plan
 from pgkeras.tasks.supervised.backend.related import fitting
@@ -85,6 +86,8 @@ class SupervisedTrainer(Trainer):
         cluster.open(likely_shard_count(session, options.shards, relation), threads=threads)  # Workers import Keras.
         if self._related and isinstance(relation, Subquery):
             self.relation = until_packed.enter_context(holding.in_table(session, relation))
+        if not previous and options.features is None:
+            selection = without_other_files(session, self.relation, selection)
         columns = selection.columns if previous else selection.worth_copying(relation)
         columns = [*dict.fromkeys([*columns, *filter(None, [self._by, selection.weights])])]
         source = self.steady_source(columns, until_packed)
@@ -100,7 +103,7 @@ class SupervisedTrainer(Trainer):
             is_tuned, design = tuned is not design, growth.grown_design(session, source, selection, tuned)
             self._plan = make_plan(cluster, options, design, warm_start.previous_seed(session, previous), self.STOP)
             self._plan = warm_start.within_earlier_split(session, previous, options, self._plan)
-            self._learner = warm_start.resumed_learner(session, previous, design.recipe)
+            self._learner = warm_start.resumed_learner(session, previous, self._plan.design.recipe)
             self._learner.architecture = design.network
             if is_tuned:
                 self._learner.state = fine_tuning.restarted(cluster, previous, self._learner.state)
@@ -108,7 +111,7 @@ class SupervisedTrainer(Trainer):
             design = new_design(session, options, source, selection, self.target_profile(source))
             design = replace(design, encoding=read.completed(design.encoding))
             self._plan = make_plan(cluster, options, design, None, self.STOP)
-            self._learner = Learner(design.network, design.recipe)
+            self._learner = Learner(design.network, self._plan.design.recipe)
         self._learner.is_brief = self._plan.is_brief
         cluster.open(self._plan.shards, threads=threads)
         return self._plan.shards
@@ -117,7 +120,7 @@ class SupervisedTrainer(Trainer):
         """Pack the rows while the workers compile the network."""
         plan, design = self._plan, self._plan.design
         self._driver = Driver(self._cluster, packed, design.encoding, plan.seed, most_rows=design.rows)
-        if not design.may_be_skewed:
+        if not design.awaits_measuring:
             self._driver.start(self._learner, plan.threads)
             if not self._previous and design.rows * record_bytes(design.encoding) > _SLOW_TO_PACK_BYTES:
                 self._driver.enrol(self._learner)  # A faulty network should fail before a slow packing.
@@ -126,7 +129,7 @@ class SupervisedTrainer(Trainer):
             splitting.pack_validation_table(packed, plan, self._validation)
 
     def measure(self) -> None:
-        embed_buffers(self._driver.packed, self._plan.design.encoding)
+        embed_buffers(self._driver.packed, self._plan.design.encoding, self._plan.buffer_rows)
         if self._previous is None:
             self._measure_scales()
         else:
@@ -334,7 +337,7 @@ class SupervisedTrainer(Trainer):
         self._unmeasured = plan.design.encoding
         design = with_scales(plan.design, measured(driver.cluster, driver.packed, plan.design.encoding))
         driver.use_encoding(design.encoding)
-        if plan.design.may_be_skewed:
+        if plan.design.awaits_measuring:
             if design.recipe.loss != learner.recipe.loss:
                 name = design.encoding.targets[0].name
                 self.session.notice(f'"{name}" is skewed and never negative, so its loss is {design.recipe.loss}')

@@ -41,6 +41,7 @@ def best_of_trials(
         session.notice(f"search has only {len(each_settings)} different settings to try")
     learners = [first, *(_learner(options, plan, own, settings) for settings in each_settings[1:])]
     pools = options.architecture is None and options.search is None and "members" in own
+    pools = pools and not plan.design.encoding.has_pixels  # Each pooled trial would add its own convolutions.
     for number, learner in enumerate(learners):
         learner.draw = number if pools else 0  # Different initial weights make pooled errors cancel.
         # A network that several trials share may repay compiling, though one fit would not.
@@ -110,4 +111,5 @@ def _learner(options: Options, plan: Plan, own: Settings, settings: Settings) ->
         forgotten = (1 - arguments["ema_momentum"]) * settings["batch_size"] / own["batch_size"]
         arguments["ema_momentum"] = round(max(0, 1 - forgotten), 6)
     optimizer = Call(recipe.optimizer.name, arguments)
-    return Learner(network, replace(recipe, optimizer=optimizer, batch_size=int(settings["batch_size"])))
+    recipe = replace(recipe, optimizer=optimizer, batch_size=int(settings["batch_size"]))
+    return Learner(network, plan.scheduled(recipe))

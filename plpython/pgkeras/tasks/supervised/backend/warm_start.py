@@ -115,6 +115,8 @@ def resumed_design(session: Session, options: Options, source: Source, model: St
 
 def resumed_learner(session: Session, model: StoredModel, recipe: Recipe) -> Learner:
     state = State(list(models.state_parts(session, model, "best_weights")) or list(models.weight_parts(session, model)))
+    if recipe.schedule_is_automatic:  # The last fit's rate ended at zero, so the optimizer begins again.
+        return Learner(model.architecture, recipe, state, model.training.epochs)
     earlier = model.training.recipe.optimizer
     has_new_schedule = schedule_of(recipe.optimizer) not in (None, schedule_of(earlier))  # It begins at its step 0.
     if plain_name(recipe.optimizer.name) == plain_name(earlier.name) and not has_new_schedule:

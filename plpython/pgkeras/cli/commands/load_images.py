@@ -1,0 +1,68 @@
+"""`pgkeras load-images`"""
+
+from __future__ import annotations
+
+import csv
+import io
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from psycopg2.sql import SQL, Identifier
+from tqdm import tqdm
+
+from pgkeras.cli.connection import add_connection_options, connect
+from pgkeras.cli.process import CommandError, say
+from pgkeras.db.names import split_name
+from pgkeras.spec.images import FORMATS_IN_WORDS, SUFFIXES
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("table", metavar="TABLE", help="the table to create, as SQL names it")
+    parser.add_argument("folder", metavar="FOLDER", type=Path, help="a folder with a subfolder for each label")
+    add_connection_options(parser)
+
+
+def run(arguments: Namespace) -> None:
+    folder, name = arguments.folder, split_name(arguments.table)
+    if name is None:
+        raise CommandError(f"{arguments.table} is not a table's name", "Write it as SQL does, with any double quotes.")
+    files = [path.relative_to(folder) for path in _files(folder)]
+    images = [path for path in files if path.suffix[1:].lower() in SUFFIXES]
+    if not images:
+        raise CommandError(f"{folder} has no {FORMATS_IN_WORDS} file")
+    table = Identifier(*filter(None, name))
+    lines = (_line(folder, path) for path in tqdm(images, unit=" images", disable=None, leave=False))
+    rows: Any = SimpleNamespace(read=lambda _: next(lines, ""), readline=lambda _: next(lines, ""))
+    with connect(arguments) as connection, connection, connection.cursor() as cursor:
+        cursor.execute(SQL("CREATE TABLE {} (path text PRIMARY KEY, label text, image bytea NOT NULL)").format(table))
+        cursor.execute(SQL("ALTER TABLE {} ALTER image SET STORAGE EXTERNAL").format(table))  # They are compressed.
+        cursor.copy_expert(SQL("COPY {} FROM STDIN CSV").format(table), rows)
+        cursor.execute(SQL("ANALYZE {}").format(table))
+    labels = {_label(path) for path in images} - {None}
+    others = f" Other files, which were skipped: {len(files) - len(images):,}." if len(files) > len(images) else ""
+    say(f"Images in {arguments.table}: {len(images):,}. Labels: {len(labels):,}.{others}")
+
+
+def _files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """List the files that are not hidden. Links are followed, unless they lead to a folder that holds them."""
+    above = (*above, folder.resolve())
+    for path in sorted(each for each in folder.iterdir() if not each.name.startswith(".")):
+        if path.is_file():
+            yield path
+        elif path.is_dir() and path.resolve() not in above:
+            yield from _files(path, above)
+
+
+def _label(path: Path) -> str | None:
+    return path.parts[0] if len(path.parts) > 1 else None
+
+
+def _line(folder: Path, path: Path) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\r\n").writerow([path.as_posix(), _label(path), ""])
+    return (
+        text.getvalue()[:-2].encode(errors="surrogateescape") + b"\\x%b\n" % (folder / path).read_bytes().hex().encode()
+    )
