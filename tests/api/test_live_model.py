@@ -48,6 +48,11 @@ def test_a_fit_leaves_out_every_form_of_a_stored_score_and_keeps_other_scores(db
     db.run("SELECT madlib_rename('first', 'gone'); UPDATE gone SET encoding = '{}'")
     try:  # The model that wrote the scores is no longer there to compare with.
         assert fits.fit(db, "scored", "second", "crashed", **QUICK)["features"] == kept
+        db.run(
+            "CREATE VIEW namesake AS SELECT age, speed, cover, bureau, senior, product, "
+            "sin(99 * age) AS risk, crashed FROM scored"
+        )
+        assert "risk" in fits.fit(db, "namesake", "unrelated", "crashed", **QUICK)["features"]
     finally:
         fits.fit(db, "policies", "first", "crashed", features=DATA, **QUICK)
     assert "risk" in fits.fit(db, "scored", "third", "crashed", encoding='{"risk": "number"}', **QUICK)["features"]
@@ -77,8 +82,9 @@ def test_the_columns_that_a_trigger_sets_after_it_predicts():
     body = """DECLARE p jsonb; BEGIN NEW.zip := trim(NEW.zip); -- madlib_predict('m', NEW);
         NEW.city := 'madlib_predict(;'; p := madlib_predict_proba('m', NEW);
         IF NEW.age = 3 THEN new."Risk" = p ->> 'true'; END IF; NEW.zip := upper(NEW.zip);
+        NEW.channel := lower(NEW.channel); NEW.kept := coalesce(NEW.kept, madlib_predict('m', NEW));
         SELECT 1, 2 INTO NEW.Flag, NEW.band FROM t WHERE NEW.speed = 1; RETURN NEW; END"""
-    assert assigned_after_predicting(body) == {"Risk", "flag", "band"}
+    assert assigned_after_predicting(body) == {"Risk", "flag", "band", "kept"}
 
 
 @pytest.mark.postgres_only("Greenplum 6 has no generated columns")

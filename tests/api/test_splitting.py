@@ -77,6 +77,8 @@ def test_a_rounded_measure_that_decides_the_class_is_no_id():
     key = np.random.default_rng(0).integers(0, 500, 3000)
     luck = np.random.default_rng(1).integers(0, 2, 500)
     assert fixes(key, luck[key], 1.0) and not fixes(key, (key > 250).astype(int), 1.0)
+    flips = np.random.default_rng(2).random(3000) < 0.07
+    assert fixes(key, luck[key] ^ flips, 1.0) and not fixes(key, (key > 250) ^ flips, 1.0)
 
 
 def test_the_latest_rows_are_learnt_with_their_new_category(db):

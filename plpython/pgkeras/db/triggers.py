@@ -35,8 +35,14 @@ def assigned_after_predicting(body: str) -> set[str]:
     after: set[str] = set()
     assigned = before
     for statement in _COMMENT_OR_STRING.sub(" ", body).split(";"):
-        assigned = after if _PREDICTION.search(statement) else assigned
+        predicts = bool(_PREDICTION.search(statement))
+        assigned = after if predicts else assigned
         for assignment in _ASSIGNED.finditer(statement):
-            names = map(split_name, re.findall(_FIELD, assignment[0], re.IGNORECASE))
-            assigned.update(name[1] for name in names if name)
+            # A column that is made from its own value, as by lower() or coalesce(), is only tidied.
+            tidied = set() if predicts or assigned is before else _fields(statement[assignment.end() :])
+            assigned.update(_fields(assignment[0]) - tidied)
     return after - before
+
+
+def _fields(text: str) -> set[str]:
+    return {name[1] for name in map(split_name, re.findall(_FIELD, text, re.IGNORECASE)) if name}

@@ -22,6 +22,9 @@ _MARKER = re.compile(r"(\d)\1{2,}|9{2,}\d?|32767|32768|65535|214748364[78]|42949
 _MOST_MARKED = 0.1
 _ABSURD_GAP = 10_000
 """Any repeated value is a marker if this many ranges of the other values lie between it and them."""
+_NO_VALUE = (-1, -9)
+_NEAR_GAP = 1
+"""A marker with the wrong sign, such as -99 among ages, needs only this many ranges between it and the others."""
 _LEAST_PILE_SHARE = 0.01
 _LEAST_PILE_ROWS = 10
 _PILE_HEIGHT = 3
@@ -63,7 +66,8 @@ def split_outliers(points: Sequence[Point]) -> tuple[Sequence[Point], Outliers |
         if _are_outliers(lows, usual, rows) and _are_outliers(highs, usual, rows):
             found = Outliers(points[-1 if above else 0][0], usual, is_rare=True)
             kept, far = found.rounded_rest, sys.float_info.max
-            reach = OUTLIER_GAP / 2 * (kept.high - kept.low)
+            gap = min(_gap(value, usual) for value, _ in [*lows, *highs])
+            reach = (OUTLIER_GAP if gap >= OUTLIER_GAP else _NEAR_GAP) / 2 * (kept.high - kept.low)
             return rest, found, Bounds(kept.low - reach if below else -far, kept.high + reach if above else far)
     return points, None, None
 
@@ -82,14 +86,21 @@ def piles(points: Sequence[Point]) -> tuple[float | None, float | None]:
     return pile(points[0], points[1], (0,)), pile(points[-1], points[-2], natural)
 
 
+def _gap(value: float, usual: Bounds) -> float:
+    """Return how many usual ranges lie between the value and that range."""
+    return max(usual.low - value, value - usual.high) / (usual.high - usual.low)
+
+
 def _are_outliers(points: Sequence[Point], usual: Bounds, all_rows: float) -> bool:
     """The points lie on one side of the usual range. Having none counts as true."""
     for value, rows in points:
-        gap = max(usual.low - value, value - usual.high) / (usual.high - usual.low)
+        gap = _gap(value, usual)
         is_lone = rows == 1 and len(points) == 1
         changes_sign = value < 0 <= usual.low or usual.high <= 0 < value
         is_written_as_marker = _MARKER.fullmatch(re.sub(r"\D", "", f"{value:.15g}")) is not None
-        is_marker = is_written_as_marker or (rows > 1 and (changes_sign or gap >= _ABSURD_GAP))
-        if gap < OUTLIER_GAP or not (is_lone or (is_marker and rows <= _MOST_MARKED * all_rows)):
+        is_marker = is_written_as_marker or (rows > 1 and (gap >= _ABSURD_GAP or (changes_sign and value in _NO_VALUE)))
+        if gap < (_NEAR_GAP if is_marker and changes_sign else OUTLIER_GAP) or not (
+            is_lone or (is_marker and rows <= _MOST_MARKED * all_rows)
+        ):
             return False
     return True

@@ -14,9 +14,11 @@ _LEAST_REPEATED = 0.05
 """If a smaller share of the table's rows is in groups, they hardly change the validation metrics."""
 _LEAST_EVIDENCE = 20
 """Chance alone must give this many rows of the groups another target than their neighbour's."""
-_MOST_WITHIN = 0.1
+_MOST_WITHIN = 0.35
 _LEAST_BETWEEN = 0.25
 """These are the shares of that disagreement which may remain within groups, and must remain between them."""
+_LEAST_CONTRAST = 2.5
+"""Neighbouring groups differ this many times as often as a group's rows do, unlike the values of a noisy measure."""
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -62,7 +64,9 @@ def fixes(key: np.ndarray, target: np.ndarray, sampled: float) -> bool:
     if by_chance * same_key.sum() < _LEAST_EVIDENCE or same_key.all():
         return False
     within, between = differs[same_key].mean(), differs[~same_key].mean()
-    return bool(within <= _MOST_WITHIN * by_chance and between >= _LEAST_BETWEEN * by_chance)
+    return bool(
+        within <= _MOST_WITHIN * by_chance and between >= max(_LEAST_BETWEEN * by_chance, _LEAST_CONTRAST * within)
+    )
 
 
 def _comparable(field: np.ndarray) -> np.ndarray:

@@ -70,7 +70,8 @@ class Finder:
     def _earlier_models(self) -> Iterator[tuple[Relation, set[str], set[str]]]:
         """Yield the models of this target that can read the source, each with its features and its stored predictions.
 
-        The one that is to be replaced comes first, and then the newest.
+        The one that is to be replaced comes first, and then the newest. The others may be of unrelated tables whose
+        columns have the same names, so only the first is believed about stored predictions.
         """
         session, target = self.cluster.session, self.source.target.name
         schema, name = split_name(self.model_name) or (None, "")
@@ -89,7 +90,7 @@ class Finder:
                 continue  # Another model's damage is no concern of this fit.
             used = {*encoding.columns_of(encoding.features)}
             if used <= present:
-                yield table, used, {*encoding.stored_predictions}
+                yield table, used, {*encoding.stored_predictions} if table.name == name else set()
 
     def _plausible(self, columns: Sequence[Column]) -> list[Column]:
         """Rule out row numbers, names and the like from a few rows, so that most fits need to score nothing."""
