@@ -52,8 +52,8 @@ _TIERS = (
     _Tier(2000, 8, 64, 64, 0.03, 4, Stop(200, 10, 1e-3, final_epochs=0.5)),
     _Tier(_SMALL_TABLE_ROWS, 8, 64, 128, 0.03, 4, Stop(200, 10, 1e-3, final_epochs=0.5)),
     _Tier(20_000, 4, 64, 256, 0.03, 2, Stop(40, 5, 3e-3, final_epochs=0.5)),
-    _Tier(100_000, 4, 32, 256, 0.01, 2, Stop(40, 3, 3e-3)),
-    _Tier(math.inf, 4, 32, 512, 0.01, 2, Stop(40, 3, 3e-3)),
+    _Tier(100_000, 4, 32, 256, 0.01, 2, Stop(40, 3, 5e-3)),
+    _Tier(math.inf, 4, 32, 512, 0.01, 2, Stop(40, 2, 5e-3)),
 )
 
 
