@@ -18,6 +18,7 @@ CUTOFF = "2023-10-01"
 
 @pytest.fixture(scope="module", autouse=True)
 def fitted(db):
+    db.run("SET extra_float_digits = 3")  # Greenplum would round what it sends.
     shop.load(db)
     db.run("SELECT madlib_examples('customers', 'examples', %s, horizon := '30 days', every := '10 days')", [ORDERS])
     result = fits.fit(db, "examples", "returning_soon", "outcome", as_of="as_of", related=RELATED, **QUICK)
