@@ -112,8 +112,8 @@ def test_they_survive_an_export_and_train_on(db, model, target):
 
 
 def test_what_cannot_be_such_a_target_is_refused(db):
-    db.run("CREATE VIEW grids AS SELECT a, ARRAY[[a, b], [b, a]] AS grid, '{}'::text[] AS none FROM points")
-    assert "flat array" in fits.refusal(db, "grids", "grid").message_primary
+    db.run("CREATE VIEW grids AS SELECT a, '{}'::real[] AS grid, '{}'::text[] AS none FROM points")
+    assert "empty arrays" in fits.refusal(db, "grids", "grid").message_primary
     assert "no label" in fits.refusal(db, "grids", "none").message_primary
     assert "any number" in fits.refusal(db, "points", "tags", loss="categorical_crossentropy").message_primary
     assert "set of labels" in fits.refusal(db, "points", "tags", class_weight="balanced").message_primary

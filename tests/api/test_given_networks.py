@@ -84,12 +84,12 @@ def test_outputs_that_are_named_in_another_order_than_their_columns_are_refused(
 @pytest.mark.parametrize(
     ("features", "architecture"),
     [
-        (["sensors", "age"], [layer("BatchNormalization"), layer("Conv1D", filters=2, kernel_size=2)]),
+        (["sensors", "heat", "age"], [layer("BatchNormalization"), layer("Conv1D", filters=2, kernel_size=2)]),
         (["heat", "clicks"], [layer("Bidirectional", layer=GRU)]),
-        (["age", "clicks"], [WORDS, GRU]),
+        (["age", "clicks"], sequential([4], WORDS, GRU, layer("Dense", units=1))),
         (["heat", "clicks"], sequential([3, 2], GRU, layer("Dense", units=1))),
     ],
-    ids=["steps and a number", "two channels", "ids and a number", "a stated input"],
+    ids=["two arrays and a number", "two channels", "ids and a number", "a stated input"],
 )
 def test_an_array_is_not_flattened_into_steps_beside_another_column(db, features, architecture):
     error = fits.refusal(db, "visits", "y", features=features, architecture=architecture)
@@ -115,7 +115,7 @@ def test_arrays_that_are_whole_steps_and_sets_of_labels_still_train(db):
     ("target", "arguments"),
     [
         ("step_tags", {}),
-        ("step_numbers", {"task": "classification", "architecture": [WORDS, STEPS]}),
+        ("step_numbers", {"task": "classification", "architecture": [WORDS, STEPS, layer("Flatten")]}),
         ("unpadded_tags", {"architecture": [WORDS, STEPS, layer("Dropout", rate=0.1)]}),
     ],
 )

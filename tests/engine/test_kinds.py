@@ -38,7 +38,8 @@ CREATE TABLE zoo AS SELECT
     1e6 + i % 23 * 2.5 AS price, 'c' || i % 3 AS label, ARRAY[i % 7 + 0.5, i % 2 * 1e3]::real[] AS place,
     ARRAY['t' || i % 2, 'u' || i % 3] AS tags, photo(i % 7) AS photo, photo(i % 8) AS logo,
     ARRAY[[[i % 2, 1, 2, 3, 4], [5, 6, 7, 8, 9], [0, 1, 2, 3, 4], [5, 6, 7, 8, 9]],
-          [[9, 8, 7, 6, 5], [4, 3, 2, 1, 0], [9, 8, 7, 6, 5], [4, 3, 2, 1, i % 3]]]::real[] AS planes
+          [[9, 8, 7, 6, 5], [4, 3, 2, 1, 0], [9, 8, 7, 6, 5], [4, 3, 2, 1, i % 3]]]::real[] AS planes,
+    (ARRAY[sin(i), i % 5, 7])[1:1 + i % 3] AS trail, (ARRAY['s' || i % 2, 'z', 'z'])[1:1 + i % 3] AS moves
 FROM generate_series(1, 780) i;
 
 CREATE TABLE fresh AS SELECT *, serial || chr(31) || scanned AS "serial ~ scanned" FROM zoo WHERE id <= 40;
@@ -49,13 +50,15 @@ WHERE id % 10 = 1
 TARGETS = ["price", "label", "place", "tags"]
 CHOICES = {"token": "raw", "floor": "category", "note": "text", "letter": {"encoder": "tiny"}}
 CHOICES["logo"] = {"encoder": "eye"}
-EVERY_FEATURE = {"exclude": ["id", "photo", "planes", *TARGETS], "encoding": json.dumps(CHOICES)}
+EVERY_FEATURE = {"exclude": ["id", "photo", "planes", "trail", "moves", *TARGETS], "encoding": json.dumps(CHOICES)}
 MODELS = {
     "by_default": ("price", EVERY_FEATURE),
     "own_network": ("label", {**EVERY_FEATURE, "architecture": []}),
     "seer": ("label", {"features": ["photo", "planes"], "encoding": '{"planes": "image"}', "batch_size": 1024}),
     "placer": ("place", {"features": ["small"], "architecture": []}),
     "oddness": (None, {"features": ["small"], "architecture": [], "task": "anomaly"}),
+    "stepper": ("moves", {"features": ["trail"], "architecture": [layer("Conv1D", filters=1, kernel_size=1)]}),
+    "painter": ("pixels", {"features": ["small"], "architecture": []}),
     "tagger": ("tags", {"features": ["small"], "architecture": []}),
 }
 
@@ -112,9 +115,13 @@ def exported_column(db, feature):
             value = np.zeros(guide["shape"]) if value is None else images.expected(value)
         elif "encoder" in guide:
             value = encoders.expected(value) * bool(value)
+        elif "padding" in guide:
+            value = [*value, *[guide["padding"]] * (feature.width - len(value))]
         values.append(guide["null"] if value is None else value)
     column = np.array([*map(str, values)], object) if guide["dtype"] == "string" else np.array(values, guide["dtype"])
-    return keras.ops.convert_to_tensor(column.reshape(len(column), *guide.get("shape", [1])), guide["dtype"])
+    return keras.ops.convert_to_tensor(
+        column.reshape(len(column), *(size or -1 for size in guide.get("shape", [1]))), guide["dtype"]
+    )
 
 
 @pytest.mark.parametrize("kind", [*FEATURE_KINDS, *TARGET_KINDS])
@@ -145,8 +152,8 @@ def test_a_feature_encodes_alike_in_a_batch_by_row_and_in_an_export(db, stored, 
 def test_a_target_answers_alike_in_an_export(stored, kind):
     for _, target in of_kind(stored, kind):
         outputs = np.random.default_rng(0).uniform(0, 1, (5, target.width)).astype(np.float32)
-        exported = portable.answer(target, target.width, "export")(outputs)
-        np.testing.assert_allclose(exported, target_codec(target).values(outputs), rtol=1e-6)
+        exported = portable.answer(target, target.row_shape, "export")(outputs.reshape(5, *target.row_shape))
+        np.testing.assert_allclose(np.reshape(exported, (5, -1)), target_codec(target).values(outputs), rtol=1e-6)
 
 
 @pytest.mark.usefixtures("stored")

@@ -40,6 +40,7 @@ def effects(
     column = catalog.pick(catalog.columns(session, relation), feature, relation, "feature")
     value_sql, is_ordered = _as_read(session, stored, relation, column)
     target = answers.answering_target(stored)
+    target.require_one_answer(stored.table, "madlib_effects")
     labels = target_kind_of(target).labels(session, target)
     labels = labels or ([str(subscript + 1) for subscript in range(target.width)] if target.IS_ARRAY else [None])
     places = range(len(labels)) if label is None else [answers.label_position(stored, labels, label)]

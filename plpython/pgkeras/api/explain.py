@@ -19,6 +19,7 @@ def explain_row(
 ) -> str | None:
     """`labels` are the model's. The elements of an array of numbers go by their subscripts."""
     model, target = served.model, served.model.encoding.targets[0]
+    target.require_one_answer(model.table, "madlib_explain")
     profile = answers.profile_of(model, "madlib_explain")
     if model.encoding.has_pixels:
         message = f"{model.table} reads the pixels of images, so its predictions cannot be explained"

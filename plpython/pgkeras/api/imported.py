@@ -146,7 +146,9 @@ def _target(name: str, width: int, activation: str, labels: list[str] | None) ->
 
 
 def _check_texts(encoding: Encoding) -> None:
-    _check_list("features and targets", [part.name for part in [*encoding.features, *encoding.targets]])
+    names = [part.name for part in [*encoding.features, *encoding.targets]]
+    is_autoencoder = len(names) == 2 and encoding.features[0].row_shape == encoding.targets[0].row_shape != [1]
+    _check_list("features and targets", [*{*names}] if is_autoencoder else names)
     for feature in encoding.features:
         _check_list("categories", feature.texts)
     for target in encoding.targets:

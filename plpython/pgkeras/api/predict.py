@@ -131,6 +131,7 @@ def _in_form(
     numbers = applying.predict_row(session, served, row, asked)
     labels = spelt_labels or kind.labels(session, target)
     if form == "probabilities":
-        probabilities = {label: value for label, value in zip(labels, numbers) if label is not None}
+        values = [numbers[place :: len(labels)] for place in range(len(labels))] if target.follows else numbers
+        probabilities = {label: value for label, value in zip(labels, values) if label is not None}
         return json.dumps(probabilities, ensure_ascii=False)
     return kind.answer_text(target, numbers, labels)

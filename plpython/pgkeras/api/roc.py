@@ -26,6 +26,7 @@ from pgkeras.sources.source import open_source
 def roc(session: Session, model: str | None, source: str | None, label: str | None) -> list[Row]:
     stored = models.read_model(session, models.model_table(session, model))
     relation, target = open_source(session, source, stored.encoding.related), stored.encoding.targets[0]
+    target.require_one_answer(stored.table, "madlib_roc")
     if not target.texts:
         message = f"{stored.table} does not predict labels, so it has no thresholds"
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_evaluate.")

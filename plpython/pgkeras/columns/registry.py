@@ -9,10 +9,10 @@ from pgkeras.tasks.registry import TASKS
 
 # A column becomes the first kind that takes it.
 FEATURE_KINDS = (
-    *("ranked", "calendar", "number", "embedded", "tags", "text", "code", "category", "array", "match"),
+    *("ranked", "calendar", "number", "embedded", "tags", "text", "code", "category", "sequence", "array", "match"),
     *("image", "embedded_image", "pixels"),
 )
-TARGET_KINDS = ("quantity", "classes", "quantities", "label_set", "vector")
+TARGET_KINDS = ("step_labels", "tensor", "quantity", "classes", "quantities", "label_set", "vector")
 EXTRA_KINDS = ("weight",)
 
 

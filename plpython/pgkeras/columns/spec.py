@@ -10,7 +10,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, TypeVar
 
 from pgkeras.networks.inputs.group import InputGroup
 from pgkeras.spec.encoders import EncoderName
@@ -23,10 +23,13 @@ NULL_NUMBER = 0x7FF8_0000_4E55_4C4C
 UNKNOWN = -1
 """In a record, the code of a category or a class that training did not see."""
 MAX_CODES = 2**15
+PADDING = -987654.3125
+"""A network's input or output has this value at each step that a row lacks. It is exact in float32."""
 
 OTHER = "other"
 """This names the input of all the categories that have none of their own."""
 
+_AnyPart = TypeVar("_AnyPart", bound="Part")
 _SHOWN_VALUES = 10
 _LEAST_TEXT_BYTES = 1024
 
@@ -68,6 +71,10 @@ class Part(ABC):
         """The part's categories or labels."""
         return ()
 
+    def padded_to(self: _AnyPart, steps: int, is_bounded: bool = False) -> _AnyPart:
+        """If the part's rows differ in length, return a copy that is padded to at least so many steps."""
+        return self
+
     def is_sound(self) -> bool:
         """Check the fields, since a stored model is untrusted."""
         return self.width >= 1
@@ -103,6 +110,8 @@ class Feature(Part):
     """Whether the column holds files of any size, which a fit replaces with fields of `row_bytes` after packing."""
     HAS_PIXELS: ClassVar[bool] = False
     """Whether the network gets an image's pixels, of which a model must store nothing."""
+    IS_RAGGED: ClassVar[bool] = False
+    """Whether the rows differ in their number of steps. A column may then be wider than `width`."""
     IS_CATEGORICAL: ClassVar[bool] = False
     """Whether the worker reads each row as a position in `texts`, or as UNKNOWN."""
 
@@ -192,6 +201,11 @@ class Target(Part):
         return False
 
     @property
+    def follows(self) -> str | None:
+        """The name of the feature for each of whose steps the target has a label."""
+        return None
+
+    @property
     def interval_scale(self) -> float | None:
         """The factor from an error of the output to the target's units, or None if the target has no intervals."""
         return None
@@ -242,6 +256,9 @@ class Target(Part):
 
     def require_row_predictions(self, model: object) -> None:
         """Refuse a call that predicts from one row, if this target needs more. The error names `model`."""
+
+    def require_one_answer(self, model: object, what: str) -> None:
+        """Refuse `what`, which needs one probability or number for each label, if this target has more."""
 
     def require_truths(self, model: object) -> None:
         """Refuse an evaluation, if no column holds this target's true values. The error names `model`."""

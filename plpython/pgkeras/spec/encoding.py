@@ -48,6 +48,8 @@ class Encoding:
     """A record has these whenever it has the targets. There is at most one of each kind."""
     related: Optional[Related] = None  # noqa: UP045 - Python 3.9 evaluates it.
     """This says how some of the columns are computed from other tables."""
+    features_per_input: list[int] = field(default_factory=list)
+    """If the features are not all joined, this says how many each input takes in turn. By default each takes one."""
 
     def __post_init__(self) -> None:
         if not self.features or not self.targets:
@@ -63,6 +65,11 @@ class Encoding:
             self.related.check()
         if not self.joined and self.inputs != [Values(self.width)]:
             raise damaged("The default network's inputs need joined features.")
+        counts = self.features_per_input
+        if counts and (self.joined or min(counts) < 1 or sum(counts) != len(self.features)):
+            raise damaged("Its features do not fit its inputs.")
+        if any(each.follows not in (None, *(feature.name for feature in self.features)) for each in self.targets):
+            raise damaged("Its labels follow a feature that it lacks.")
         _check_limit("values in a row", self.width, limits.MAX_ROW_VALUES)
         _check_limit("encoders", len(self.encoders), limits.MAX_ENCODERS)
 
@@ -109,18 +116,34 @@ class Encoding:
     def input_shapes(self) -> list[tuple[int, ...]]:
         if self.joined:
             return [(group.width,) for group in self.inputs]
-        return [tuple(feature.row_shape) for feature in self.features]
+        return [
+            tuple(features[0].row_shape) if len(features) == 1 else (sum(each.width for each in features),)
+            for features in self.input_features
+        ]
+
+    @property
+    def input_features(self) -> list[list[Feature]]:
+        """The features of each input of a network that the user gave."""
+        counts = [len(self.features)] if self.joined else self.features_per_input or [1] * len(self.features)
+        return [self.features[end - count : end] for count, end in zip(counts, itertools.accumulate(counts))]
+
+    @property
+    def ragged_inputs(self) -> list[int]:
+        """The positions of the inputs whose rows differ in length."""
+        groups = [] if self.joined else self.input_features
+        return [number for number, features in enumerate(groups) if len(features) == 1 and features[0].IS_RAGGED]
 
     def features_at(self, input_number: int, positions: Sequence[int]) -> list[tuple[Feature, list[int]]]:
         """Return the features that fill these positions in a flattened row of an input, each with its positions."""
-        if not self.joined:
-            return [(self.features[input_number], list(positions))]
-        group = type(self.inputs[input_number])
-        ends = list(itertools.accumulate(feature.width_in(group) for feature in self.features))
+        features = self.features if self.joined else self.input_features[input_number]
+        if not self.joined and len(features) == 1:
+            return [(features[0], list(positions))]
+        group = type(self.inputs[input_number]) if self.joined else Values
+        ends = list(itertools.accumulate(feature.width_in(group) for feature in features))
         owned: dict[int, list[int]] = {}
         for position in positions:
             owned.setdefault(bisect.bisect_right(ends, position), []).append(position)
-        return [(self.features[number], own) for number, own in owned.items()]
+        return [(features[number], own) for number, own in owned.items()]
 
 
 def shape_text(shape: object) -> str:

@@ -50,6 +50,13 @@ def forget_calls(layer: keras.Layer) -> None:
     layer._inbound_nodes.clear()
 
 
+def rename_operation(operation: keras.Operation, name: str) -> None:
+    """An operation's config has the arguments that it was made with."""
+    operation.name = name
+    if config := getattr(operation, "_auto_config", None):
+        config.config["name"] = name
+
+
 def takes_training(operation: Any) -> bool:
     return bool(getattr(operation, "_call_has_training_arg", False))
 

@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from psycopg2.errors import FeatureNotSupported, ObjectNotInPrerequisiteState, UndefinedColumn
+from psycopg2.errors import FeatureNotSupported, ObjectNotInPrerequisiteState, UndefinedColumn, WrongObjectType
 from psycopg2.sql import SQL, Identifier, Literal
 
 from pgkeras.cli.extension import Extension, Row
@@ -95,11 +95,11 @@ def _judge(extension: Extension, data: ReportData, model: str, source: str, targ
 
 
 def _effects(extension: Extension, data: ReportData, model: str, source: str) -> dict[str, list[Row]]:
-    """A text, an array or a key of a JSON column has no such curve, and is passed over."""
+    """A text, an array or a key of a JSON column has no such curve, and nor has a label for each step."""
     labels = [curve[0]["positive_label"] for curve in data.curves]
     found: dict[str, list[Row]] = {}
     for feature in [row["feature"] for row in data.importance][: 2 * MOST_EFFECTS]:
-        with suppress(FeatureNotSupported, UndefinedColumn):
+        with suppress(FeatureNotSupported, UndefinedColumn, WrongObjectType):
             if len(found) < MOST_EFFECTS:
                 rows = extension.select("madlib_effects", model, source, feature)
                 shown = labels or [*dict.fromkeys(row["class"] for row in rows)][:MOST_CURVES]

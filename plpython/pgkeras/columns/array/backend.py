@@ -67,8 +67,8 @@ class ArrayKind(FeatureKind[Array]):
 def usual_shape(session: Session, source: Source, column: Column) -> list[int] | None:
     """Return the commonest shape in a sample. Packing checks every row against it, which saves a scan."""
     sample = session.rows(
-        f"""SELECT array_dims({_items_sql(column)}) AS bounds {source.labelled} AND {column.sql} IS NOT NULL
-            LIMIT {_SAMPLE_ROWS}"""
+        f"""SELECT array_dims({_items_sql(column)}) AS bounds {source.labelled}
+            AND cardinality({_items_sql(column)}) > 0 LIMIT {_SAMPLE_ROWS}"""
     )
     shapes = Counter(_lengths(row["bounds"]) for row in sample if row["bounds"])
     return list(shapes.most_common(1)[0][0]) if shapes else None

@@ -20,10 +20,10 @@ _MOST_CHANNELS = 4096
 class ArrayCodec(FeatureCodec[Array]):
     def __init__(self, part: Array) -> None:
         super().__init__(part)
-        self._means, self._factors = np.array([part.mean], np.float32), np.array([1 / part.scale], np.float32)
+        self.means, self.factors = np.array([part.mean], np.float32), np.array([1 / part.scale], np.float32)
         if part.channels:
-            self._means = self._for_each_element(np.array(part.channels.means), part.channels.axis)
-            self._factors = self._for_each_element(1 / np.array(part.channels.scales), part.channels.axis)
+            self.means = self._for_each_element(np.array(part.channels.means), part.channels.axis)
+            self.factors = self._for_each_element(1 / np.array(part.channels.scales), part.channels.axis)
 
     @property
     def field_type(self) -> np.dtype:
@@ -33,27 +33,32 @@ class ArrayCodec(FeatureCodec[Array]):
         return fields.read_elements(self.part.name, field)
 
     def parse(self, value: Any) -> np.ndarray:
+        return self.parse_shaped(value, self.part.shape)
+
+    def parse_shaped(self, value: Any, shape: list[int]) -> np.ndarray:
         if isinstance(value, str) and value.startswith("["):  # JSON spells a pgvector value as a string.
             value = json_values.parse(value)
         if not isinstance(value, list):
-            raise self._wrong_shape("NULL" if value is None else "something other than an array")
+            raise self._wrong_shape(shape, "NULL" if value is None else "something other than an array")
         try:
             items = _floats(value)
         except (TypeError, ValueError):
-            raise self._wrong_shape("something other than a regular array of numbers") from None
-        if list(items.shape) != self.part.shape:
-            raise self._wrong_shape(f"an array of shape {shape_text(items.shape)}" if items.size else "an empty array")
+            raise self._wrong_shape(shape, "something other than a regular array of numbers") from None
+        if list(items.shape) != shape:
+            raise self._wrong_shape(
+                shape, f"an array of shape {shape_text(items.shape)}" if items.size else "an empty array"
+            )
         if not np.isfinite(items).all():
             has_null = None in np.array(value, object)
-            raise self._wrong_shape("an array with a NULL element") if has_null else not_finite(self.part.name)
+            raise self._wrong_shape(shape, "an array with a NULL element") if has_null else not_finite(self.part.name)
         return items.reshape(-1)
 
     def measurer(self) -> Measurer | None:
         return None if self.part.raw else _ArrayMeasurer(self.part.shape)
 
     def encode(self, column: np.ndarray, out: Slots) -> None:
-        np.subtract(column, self._means, out=out.values)
-        np.multiply(out.values, self._factors, out=out.values)
+        np.subtract(column, self.means, out=out.values)
+        np.multiply(out.values, self.factors, out=out.values)
 
     def encode_one(self, entry: np.ndarray, out: Slots) -> None:
         self.encode(entry, out)
@@ -65,15 +70,15 @@ class ArrayCodec(FeatureCodec[Array]):
     def export(self, column: Tensor) -> Slots:
         from keras import ops
 
-        return Slots((ops.reshape(column, (-1, self.part.width)) - self._means) * self._factors)
+        return Slots((ops.reshape(column, (-1, self.part.width)) - self.means) * self.factors)
 
     def _for_each_element(self, for_each_channel: np.ndarray, axis: int) -> np.ndarray:
         shape = self.part.shape
         along_axis = for_each_channel.reshape(-1, *[1] * (len(shape) - axis - 1))
         return np.broadcast_to(along_axis, shape).astype(np.float32).reshape(-1)
 
-    def _wrong_shape(self, found: str) -> PgKerasError:
-        expected = f'column "{self.part.name}" should hold arrays of shape {shape_text(self.part.shape)}'
+    def _wrong_shape(self, shape: list[int], found: str) -> PgKerasError:
+        expected = f'column "{self.part.name}" should hold arrays of shape {shape_text(shape)}'
         return PgKerasError(DATA_EXCEPTION, f"{expected}, but a row has {found}")
 
 

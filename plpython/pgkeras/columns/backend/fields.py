@@ -60,13 +60,38 @@ def with_null(position_sql: str, values: Sequence[str | None], column: Column) -
 
 
 def elements_field(session: Session, column: Column, shape: Sequence[int]) -> str:
-    # A stored real[] without NULLs begins with its rank, no bitmap, its element type and its lengths.
-    header = struct.pack(f"=iiI{len(shape)}i", len(shape), 0, _REAL_OID, *shape)
+    header = _bytes(_header(len(shape), *shape))
+    return _elements_sql(session, column, header, str(4 * math.prod(shape)), f"ARRAY{list(shape)}")
+
+
+def steps_field(session: Session, column: Column, step_shape: Sequence[int]) -> str:
+    """The field has the number of steps as an int32, and then their elements. NULL has no steps."""
+    steps = steps_sql(column)
+    fits = " AND ".join(
+        ["true", *(f"array_length({column.sql}, {axis}) = {size}" for axis, size in enumerate(step_shape, 2))]
+    )
+    # No array begins with a rank of -1, so that header raises the error for another shape.
+    header = f"CASE WHEN {fits} THEN {_bytes(_header(1 + len(step_shape)))} ELSE {_bytes(_header(-1))} END"
+    shape = f"ARRAY[{', '.join([steps, *map(str, step_shape)])}]"
+    elements = _elements_sql(session, column, header, f"{4 * math.prod(step_shape)} * {steps}", shape)
+    return f"(int4send({steps}) || CASE WHEN {steps} > 0 THEN {elements} ELSE ''::bytea END)"
+
+
+def steps_sql(column: Column) -> str:
+    """Return SQL for the length of an array's first axis, which is 0 for NULL."""
+    return f"coalesce(array_length({column.sql}{'' if column.is_array else '::real[]'}, 1), 0)"
+
+
+def _header(rank: int, *lengths: int) -> bytes:
+    """A stored real[] without NULLs begins with its rank, no bitmap, its element type and its lengths."""
+    return struct.pack(f"=iiI{len(lengths)}i", rank, 0, _REAL_OID, *lengths)
+
+
+def _elements_sql(session: Session, column: Column, header: str, size: str, shape: str) -> str:
     items = f"{column.sql}::real[]"
     if column.base in ("float8", "numeric"):
         items = f"{session.internal('reals')}({column.sql}::float8[], {literal(column.name)})"
-    arguments = f"{items}, {_bytes(header)}, {4 * math.prod(shape)}, {literal(column.name)}, ARRAY{list(shape)}"
-    return f"{session.internal('elements')}({arguments})"
+    return f"{session.internal('elements')}({items}, {header}, {size}, {literal(column.name)}, {shape})"
 
 
 def doubles_field(session: Session, column: Column, width: int) -> str:

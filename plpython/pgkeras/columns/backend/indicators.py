@@ -6,6 +6,7 @@ import json
 from typing import TYPE_CHECKING, NamedTuple
 
 from pgkeras import errors, limits
+from pgkeras.columns.array.backend import usual_shape
 from pgkeras.columns.backend import fields
 from pgkeras.columns.backend.regression import is_for_classes
 from pgkeras.columns.spec import CLASSIFICATION, UNKNOWN
@@ -34,7 +35,9 @@ class Indicators(NamedTuple):
 
 def implied_task(session: Session, source: Source, loss: Call | None) -> str | None:
     """One-hot rows are classes unless the loss is for amounts. Multi-hot rows are labels under a loss for classes."""
-    if source.target.kind != "array" or (loss and not is_for_classes(loss)):
+    if source.target.kind != "array" or (loss and not is_for_classes(loss)) or source.is_own_feature:
+        return None
+    if len(usual_shape(session, source, source.target) or ()) > 1:  # This is an image, such as a mask of 0 and 1.
         return None
     found = survey(session, source)
     if found is None or not (loss or (found.is_one_hot and found.width <= limits.MAX_CLASSES)):

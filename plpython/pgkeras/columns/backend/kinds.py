@@ -57,6 +57,8 @@ class Candidate:
     """Whether the caller's network says how wide its inputs are."""
     shows_any_null: bool = False
     """Whether the network must be able to tell a NULL, though the table has none."""
+    least_ragged_share: float | None = None
+    """An array is a sequence if this share of its rows have an unusual length. None means that it cannot be one."""
     encoder: str | None = None
     """The pretrained encoder that the argument `encoding` names for the column."""
     is_piece: bool = False

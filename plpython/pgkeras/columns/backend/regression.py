@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from pgkeras import errors
+from pgkeras.columns.backend import fields
 from pgkeras.columns.backend.kinds import AnyTarget, TargetKind
 from pgkeras.columns.spec import Bounds
 from pgkeras.db.session import Session
@@ -14,6 +15,7 @@ from pgkeras.spec.calls import Call, plain_name, refuses_negative_targets
 from pgkeras.spec.rounding import rounded_range
 
 if TYPE_CHECKING:
+    from pgkeras.engine.profile.source import Source
     from pgkeras.spec.network.topology import Output
 
 _BOUNDED_ACTIVATIONS = {
@@ -47,6 +49,16 @@ def is_cross_entropy(loss: Call) -> bool:
 
 def is_for_classes(loss: Call) -> bool:
     return is_cross_entropy(loss) or "categorical" in plain_name(loss.name)
+
+
+def extent_of_elements(session: Session, source: Source) -> Bounds:
+    """Return the least and the greatest element of a target that is an array."""
+    items = f"SELECT unnest({fields.doubles_sql(source.target)}) AS item"
+    facts = session.rows(f"SELECT min(item) AS low, max(item) AS high FROM ({items} {source.labelled}) items")[0]
+    extent = Bounds(facts["low"] or 0.0, facts["high"] or 0.0)
+    if not math.isfinite(extent.high - extent.low):
+        raise errors.not_finite(source.target.name)
+    return extent
 
 
 def scaling_in_reach(mean: float, scale: float, output: Output, loss: Call) -> tuple[float, float]:

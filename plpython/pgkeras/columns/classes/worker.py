@@ -60,7 +60,7 @@ class ClassesCodec(TargetCodec[Classes]):
         values = layers.Activation(link if link in ("sigmoid", "softmax") else "linear")(output)
         if link in ("shares", "odds"):
             values = _sigmoid_shares(values, link, ops)
-        return ops.concatenate([1 - values, values], 1) if output.shape[1] < self.part.width else values
+        return ops.concatenate([1 - values, values], -1) if output.shape[-1] < self.part.width else values
 
     def counts(self, metrics: Sequence[Metric], activation: str, detailed: bool) -> Counts:
         return _Counts(self, metrics, activation, detailed)
@@ -159,7 +159,7 @@ def _sigmoid_shares(output: Any, link: str, library: ModuleType) -> Any:
     scores = library.maximum(output, _TINY)
     if link == "odds":
         scores = scores / library.maximum(1 - scores, _BELOW_ONE)
-    return scores / library.sum(scores, axis=1, keepdims=True)
+    return scores / library.sum(scores, axis=-1, keepdims=True)
 
 
 def _macro_averages(confusion: _Confusion) -> Metrics:

@@ -155,7 +155,7 @@ class LabelSetKind(TargetKind[LabelSet]):
         chosen = [label for label, probability in zip(target.labels, numbers) if probability > THRESHOLD]
         if target.separator:
             return target.separator.join(chosen)
-        return "{" + ",".join(map(_as_element, chosen)) + "}"
+        return "{" + ",".join(map(as_element, chosen)) + "}"
 
 
 def _multi_hot_profile(session: Session, column: Column, found: indicators.Indicators, rows: int) -> TargetProfile:
@@ -178,7 +178,7 @@ def _label_counts(session: Session, source: Source, separator: str | None) -> di
     return joined_tags.count_tags(session, source, _texts_sql(source.target, separator), spellings.MOST_SPELLINGS)
 
 
-def _as_element(label: str) -> str:
+def as_element(label: str) -> str:
     """Quote a label as the server does inside an array."""
     if not _NEEDS_QUOTES.search(label):
         return label

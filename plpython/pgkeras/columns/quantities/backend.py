@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,7 +19,6 @@ from pgkeras.engine.profile.spread import pooled
 from pgkeras.engine.profile.targets import plural
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call
-from pgkeras.spec.encoding import shape_text
 from pgkeras.spec.network.topology import Output
 
 
@@ -32,23 +30,15 @@ class QuantitiesKind(regression.RegressionKind[Quantities]):
         if column.kind != "array" or task == CLASSIFICATION:
             return None
         shape = usual_shape(session, source, column)
-        if shape is None or len(shape) > 1:
-            found = "holds empty arrays" if shape is None else f"has the shape {shape_text(shape)}"
-            raise PgKerasError(
-                errors.DATATYPE_MISMATCH,
-                f'the target "{column.name}" {found}, and must be a flat array of numbers',
-                hint=f"Flatten it in a view: ARRAY(SELECT unnest({column.sql}))" if shape else None,
-            )
-        (width,) = shape
+        if shape is None:
+            message = f'the target "{column.name}" holds empty arrays, and must be an array of numbers'
+            raise PgKerasError(errors.DATATYPE_MISMATCH, message)
+        width = shape[-1]
         session.notice(f'regression on the {plural(width, "value")} of "{column.name}", with {plural(rows, "row")}')
         return self.profile_again(session, source, Quantities(column.name, [0.0] * width, [1.0] * width), rows)
 
     def profile_again(self, session: Session, source: Source, target: Quantities, rows: int) -> TargetProfile:
-        items = f"SELECT unnest({fields.doubles_sql(source.target)}) AS item"
-        facts = session.rows(f"SELECT min(item) AS low, max(item) AS high FROM ({items} {source.labelled}) items")[0]
-        extent = Bounds(facts["low"] or 0.0, facts["high"] or 0.0)
-        if not math.isfinite(extent.high - extent.low):
-            raise errors.not_finite(target.name)
+        extent = regression.extent_of_elements(session, source)
         is_real = source.target.base == "float4" or not source.target.is_array
         return TargetProfile(replace(target, packed_as_real=is_real), rows, extent=extent)
 

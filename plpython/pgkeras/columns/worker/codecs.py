@@ -75,6 +75,14 @@ class Codec(ABC, Generic[AnyPart]):
     def read(self, field: np.ndarray) -> np.ndarray:
         """Convert the field of some records to a column, and check its values."""
 
+    def step_counts(self, column: np.ndarray) -> np.ndarray:
+        """For an array, return the length of each row's first axis."""
+        return np.full(len(column), self.part.row_shape[0])
+
+    def cropped(self, column: np.ndarray) -> np.ndarray:
+        """Return the column without any steps beyond those of the longest training row."""
+        return column
+
     def measurer(self) -> Measurer | None:
         return None
 
@@ -152,6 +160,15 @@ class TargetCodec(Codec[AnyTarget]):
     def truths(self, column: np.ndarray) -> np.ndarray:
         """What the loss compares the outputs with."""
         return column
+
+    @property
+    def of_example(self) -> TargetCodec[Any]:
+        """The codec of what the metrics count, which is a row or one of its steps."""
+        return self
+
+    def examples(self, truth: np.ndarray, output: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return the truths, the outputs and the weights of what the metrics count."""
+        return truth, output, weights
 
     def inliers(self, truth: np.ndarray) -> np.ndarray | None:
         """Return a mask of the rows that are not outliers, or None to keep every row."""

@@ -10,14 +10,14 @@ from pgkeras.spec.network import masks, topology, wiring
 from pgkeras.spec.network.architecture import Architecture
 
 
-def fit_inputs(network: Architecture, encoding: Encoding) -> Architecture:
+def fit_inputs(network: Architecture, encoding: Encoding, is_wired: bool = False) -> Architecture:
     """The user's network as it runs on these columns, or the same object if it needs no change.
 
     It gets an input if it states none, its named inputs get their columns, and its masks are passed on.
     """
     if topology.input_shapes(network) == [None] and len(encoding.input_shapes) == 1:
         network = topology.with_input(network, encoding.input_shapes[0])
-    if not encoding.joined:
+    if not (encoding.joined or is_wired):
         network = wiring.wired(network, [feature.name for feature in encoding.features])
     check_inputs(network, encoding)
     _check_output_names(network, [target.name for target in encoding.targets])
@@ -33,7 +33,9 @@ def check_inputs(network: Architecture, encoding: Encoding) -> None:
         raise PgKerasError(
             INVALID_PARAMETER, f"the architecture has {len(wanted)} inputs, but the data gives {len(given)}", detail
         )
-    for takes, gives in zip(wanted, given):
+    for number, (takes, gives) in enumerate(zip(wanted, given)):
+        if number in encoding.ragged_inputs and takes == (None, 1) and len(gives) == 1:
+            continue
         if takes is None or not _compatible(takes, gives):
             raise PgKerasError(
                 INVALID_PARAMETER,

@@ -25,6 +25,13 @@ class Source:
     """These columns may become features. They are known only while the target is chosen."""
     has_exact_target: bool = False
     """Whether the argument `encoding` asks for the target's labels just as they are written."""
+    labelled_steps: str | None = None
+    """The target has a label for each step of the column of this name."""
+
+    @property
+    def is_own_feature(self) -> bool:
+        """Whether the target is also the input, as in an autoencoder."""
+        return self.target in self.features
 
     @property
     def labelled(self) -> str:
@@ -45,7 +52,7 @@ def steady_source(
     if relation.is_steady or not (may_differ or (of_tables_too and _others_can_change(session, relation))):
         yield Source(relation, relation, target)
         return
-    readable = [each.sql for each in [target, *columns] if each is target or each.readable]
+    readable = [each.sql for each in dict.fromkeys([target, *columns]) if each is target or each.readable]
     with scratch_copy(session, relation, readable) as copy:
         yield Source(relation, copy, target)
 

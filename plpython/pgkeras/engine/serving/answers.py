@@ -44,6 +44,8 @@ def answering_target(model: Model) -> Target:
 
 
 def form_for(target: Target) -> RowForm:
+    if target.follows:
+        return "steps"
     return "probabilities" if target_kind_of(target).ANSWERS_WITH_ARRAY else "answers"
 
 
@@ -99,8 +101,9 @@ class TableAnswers:
         if carried:
             ids += [f"carried{number}" for number in range(1, len(carried))]
             lists[0] += f" AS ({', '.join(f'{name} {column.type_sql}' for name, column in zip(ids, carried))})"
-        if self.form == "probabilities":
-            values = f"numbers[(place - 1) * {self._width} + 1:place * {self._width}]"
+        if self.form in ("probabilities", "steps"):
+            width = f"(cardinality(numbers) / {rows})" if self.form == "steps" else self._width
+            values = f"numbers[(place - 1) * {width} + 1:place * {width}]"
             fields, answer, probability = [*ids], values, "NULL::float8"
         else:
             values = f"numbers[2 * {rows} + (place - 1) * {self._width} + 1:2 * {rows} + place * {self._width}]"
@@ -120,6 +123,8 @@ class TableAnswers:
 def table_answers(session: Session, model: StoredModel, probabilities: bool, label: str | None) -> TableAnswers:
     target = answering_target(model)
     kind, form = target_kind_of(target), form_for(target)
+    if probabilities or label is not None:
+        target.require_one_answer(model.table, "a table of probabilities")
     answer = kind.answer(session, target)
     template = _json_template(kind.labels(session, target)) if probabilities else None
     position = None if label is None else label_position(model, kind.labels(session, target), label)

@@ -106,7 +106,7 @@ def records_sql(session: Session, encoding: Encoding, source: Relation) -> str:
     fields, flags = [], []
     for feature, column in zip(encoding.features, part_columns(session, encoding, encoding.features, source)):
         field, is_null = kind_of(feature).field_sql(session, feature, column), f"{column.value_sql} IS NULL"
-        if feature.IS_ARRAY and not feature.IS_FILE:  # An array's usual field refuses NULL.
+        if feature.IS_ARRAY and not (feature.IS_FILE or feature.IS_RAGGED):  # An array's usual field refuses NULL.
             field = f"CASE WHEN {is_null} THEN decode(repeat('00', {4 * feature.width}), 'hex') ELSE {field} END"
         fields.append(field)
         flags.append(f"decode(CASE WHEN {is_null} THEN '01' ELSE '00' END, 'hex')")

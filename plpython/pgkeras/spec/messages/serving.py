@@ -13,12 +13,13 @@ from pgkeras.spec.recipe import Recipe
 
 RowLayout = Literal["records", "blocks"]
 """How a buffer holds its rows: one record after another, or as the blocks of a table that MADlib packed."""
-RowForm = Literal["outputs", "probabilities", "answers", "answers_and_probabilities"]
+RowForm = Literal["outputs", "probabilities", "answers", "answers_and_probabilities", "steps"]
 """Which numbers a prediction returns:
 
 outputs        each row's outputs, as the network gives them
 probabilities  each row's probability of each label, or its numbers in the target's units
 answers        each row's class number or value, and then each row's probability
+steps          the class number of each row's steps. All the rows are padded to one length with -1
 """
 
 

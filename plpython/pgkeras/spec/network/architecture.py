@@ -19,6 +19,8 @@ Architecture = dict[str, Any]
 
 # Keys that a normalised architecture may have beside Keras's own. masks.py and wiring.py read them.
 MASKS_AS_IN, INPUT_NAMES = "masks_as_in_keras", "input_names"
+PADDED_INPUTS = "padded_inputs"
+"""During a fit, this lists the inputs whose padding a worker must mask. The stored graph has the masks in it."""
 LAYER_LIST = "list"
 """The value of MASKS_AS_IN for a list of layers, which no version of Keras wrote."""
 
@@ -69,6 +71,9 @@ def normalise(document: Any) -> Architecture:
         architecture["weight_order"] = order
     if document.get(MASKS_AS_IN) in (2, 3, LAYER_LIST):
         architecture[MASKS_AS_IN] = document[MASKS_AS_IN]
+    padded = document.get(PADDED_INPUTS)
+    if isinstance(padded, list) and all(type(number) is int for number in padded):
+        architecture[PADDED_INPUTS] = padded
     if names := _stated_input_names(document, architecture):
         architecture[INPUT_NAMES] = names
 

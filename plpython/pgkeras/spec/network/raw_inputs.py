@@ -91,6 +91,8 @@ class _Tracer:
             return [[_sliced(strand, arguments[1]) for strand in strands]]
         if class_name == "Split":
             return [[_sliced(strand, key) for strand in strands] for key in _split_keys(strands[0], config)]
+        if class_name == "Where" and len(tensors) == 2:  # This keeps the values that a mask lets through.
+            return [[replace(strand, shape=None) for strand in tensors[1]]]
         if class_name.startswith(_MOVING):
             return [[replace(strand, shape=None) for strand in strands]]
         return [[_blurred(strand) for strand in strands]] if class_name.startswith(_THINNING) else []

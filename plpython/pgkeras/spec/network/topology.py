@@ -26,6 +26,7 @@ Shape = tuple["int | None", ...]
 _TRANSPARENT = allowed.NOISE_LAYERS | {"Identity", "ActivityRegularization", "Masking"}
 _SAME_SHAPE = _TRANSPARENT | allowed.ACTIVATION_LAYERS | allowed.NORMALISATION_LAYERS | {"PReLU", "Rescaling"}
 _DENSE = _SAME_SHAPE | allowed.MERGING_LAYERS | {"InputLayer", "Dense", "Flatten", "Reshape", *allowed.MODELS}
+_FOR_STEPS = allowed.RECURRENT_LAYERS | {"Embedding", "Masking", "TimeDistributed"}
 _ACTIVATION_OF = {"ReLU": "relu", "LeakyReLU": "leaky_relu", "ELU": "elu", "Softmax": "softmax"}
 
 
@@ -36,17 +37,28 @@ class Output(NamedTuple):
     activation: str
 
 
-def with_ends(hidden: list[Any], input_shape: Sequence[int], units: int, activation: str) -> Architecture:
-    """A Sequential model around a list of hidden layers."""
+def with_ends(
+    hidden: list[Any],
+    input_shape: Sequence[int | None],
+    units: int,
+    activation: str,
+    output_shape: Sequence[int] | None = None,
+) -> Architecture:
+    """Put a Sequential model round a list of hidden layers. With `output_shape`, it keeps their steps or pixels."""
     *layers, last = _chain([*hidden, {"class_name": "Dense", "config": {"units": units, "activation": activation}}])
     chain: list[Config] = [{"class_name": "InputLayer", "config": {"shape": list(input_shape)}}]
     rank = len(input_shape)  # This is the rank of one row as it reaches the next layer.
-    shape: list[int] | None = list(input_shape)  # The shape is known until a layer changes it.
+    shape: list[int] | None = [size or -1 for size in input_shape]  # The shape is known until a layer changes it.
+    flatten = "GlobalAveragePooling1D" if None in input_shape else "Flatten"
     for position, layer in enumerate(layers):
         # A Reshape drops a mask, so the channel axis that a later layer needs is added before the mask is made.
         reader = _first_reader(layers[position:]) if layer["class_name"] == "Masking" else layer
-        if layer["class_name"] == "Dense" and rank > 1 and not _feeds_spatial_layer(layers[position + 1 :]):
-            chain.append({"class_name": "Flatten"})
+        if (
+            layer["class_name"] == "Dense"
+            and rank > 1
+            and not _feeds_spatial_layer(layers[position + 1 :], bool(output_shape))
+        ):
+            chain.append({"class_name": flatten})
             rank = 1
         elif reader and _rank_needed(reader) == rank + 1 and shape is not None:
             channels_first = reader["config"].get("data_format") == "channels_first"
@@ -63,8 +75,10 @@ def with_ends(hidden: list[Any], input_shape: Sequence[int], units: int, activat
             shape = [-1]
         elif layer["class_name"] not in _SAME_SHAPE:
             shape = None
-    if rank != 1:
-        chain.append({"class_name": "Flatten"})
+    if output_shape:
+        last["config"]["units"] = output_shape[-1] if rank == len(output_shape) else 1
+    elif rank != 1:
+        chain.append({"class_name": flatten})
     return masks.passed_on(normalise(_sequential([*chain, last])), LAYER_LIST)
 
 
@@ -75,6 +89,35 @@ def reads_steps(layers: list[Any]) -> bool:
     if reader and reader["class_name"] == "Sequential":
         return reads_steps(inner_layers(reader))
     return reader is not None and (reader["class_name"] == "TimeDistributed" or _rank_needed(reader) is not None)
+
+
+def has_step_layers(*layers: Config) -> bool:
+    """Return whether any of these layers, or any inside them, is meant for a sequence."""
+    names = {part["class_name"] for layer in layers for part in all_layers(layer)}
+    return any(name in _FOR_STEPS or name.endswith(("1D", "Attention")) for name in names)
+
+
+def gives_axes(chain: list[Config]) -> bool:
+    """Return whether a chain of normalised layers or models ends with steps or pixels."""
+    for layer in (each for outer in reversed(chain) for each in _upstream(outer, 0)):
+        if layer is None:
+            break
+        name = layer["class_name"]
+        if name in ("Flatten", "Dot", "Mean", "Sum", "Max", "GetItem") or name.startswith("Global"):
+            return False
+        if name in allowed.RECURRENT_LAYERS or name == "Reshape":
+            return _rank_after(layer, 2) > 1
+        if name == "RepeatVector" or _rank_needed(layer) or has_step_layers(layer):
+            return True
+    return False
+
+
+def head_of(chain: Architecture) -> tuple[Config, int]:
+    """Return the first of the Dense layers that end a Sequential model, and the rank of the rows that it gets."""
+    entry, *layers = inner_layers(chain)
+    tail = [*itertools.takewhile(lambda layer: layer["class_name"] in {"Dense", *_SAME_SHAPE}, reversed(layers))]
+    head = next(layer for layer in reversed(tail) if layer["class_name"] == "Dense")
+    return head, _rank_through(layers, len(entry["config"]["batch_shape"]) - 1)
 
 
 def flattens_steps(architecture: Architecture) -> bool:
@@ -94,7 +137,7 @@ def input_shapes(architecture: Architecture) -> list[Shape | None]:
     return [tuple(layer["config"]["batch_shape"][1:]) for layer in input_layers(architecture)] or [None]
 
 
-def with_input(architecture: Architecture, shape: Sequence[int]) -> Architecture:
+def with_input(architecture: Architecture, shape: Sequence[int | None]) -> Architecture:
     """A Sequential model with this input, in the place of any that it states."""
     if architecture["class_name"] != "Sequential":
         raise malformed("only a Sequential model can be given an input")
@@ -174,14 +217,14 @@ def _rank_needed(layer: Config) -> int | None:
     return 2 if class_name in allowed.RECURRENT_LAYERS else None
 
 
-def _feeds_spatial_layer(following: list[Config]) -> bool:
+def _feeds_spatial_layer(following: list[Config], has_spatial_output: bool) -> bool:
     """Whether the axes are still needed later, so that a Dense layer is meant for each step or pixel."""
     for layer in following:
         if layer["class_name"] in ("Flatten", "Reshape", "RepeatVector"):
             return layer["class_name"] == "Flatten"
         if _rank_needed(layer) or layer["class_name"] == "TimeDistributed":
             return True
-    return False
+    return has_spatial_output
 
 
 def _rank_after(layer: Config, rank: int) -> int:

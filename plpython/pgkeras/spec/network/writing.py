@@ -44,10 +44,10 @@ class Layers:
         arrays = [{"class_name": "__numpy__", "config": {"value": each, "dtype": "float32"}} for each in constants]
         return self._append("keras.src.ops.numpy", class_name, name + self.suffix, [given, *arrays], config)
 
-    def model(self, output: Config) -> Config:
-        inputs = [[name, 0, 0] for name in self._inputs]
+    def model(self, output: Config, name: str = "ensemble") -> Config:
+        inputs = [[each, 0, 0] for each in self._inputs]
         ends = {"input_layers": inputs, "output_layers": [output["config"]["keras_history"]]}
-        config = {"name": "ensemble", "layers": self._layers, **ends}
+        config = {"name": name, "layers": self._layers, **ends}
         return {"class_name": "Functional", "config": config, "keras_version": "3"}
 
     def _append(self, module: str, class_name: str, name: str, arguments: list[Any], config: Config) -> Config:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pgkeras.columns.worker.codecs import Slots, feature_codec, target_codec
+from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.networks.inputs.registry import GROUPS
 from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.data.buffers import Columns
@@ -21,21 +22,23 @@ class Vectorizer:
         self._widths = [[feature.width_in(group) for feature in encoding.features] for group in GROUPS]
         self.features = [feature_codec(feature) for feature in encoding.features]
         self.targets = [target_codec(target) for target in encoding.targets]
+        self._places = {feature.name: place for place, feature in enumerate(encoding.features)}
+        self._ragged = {number: encoding.input_features[number][0].name for number in encoding.ragged_inputs}
         self._one_row: tuple[list[np.ndarray], list[Slots]] | None = None
 
     def inputs(self, columns: Columns) -> list[np.ndarray]:
         rows = len(columns)
         if columns.scaled:
             return [column.reshape(rows, *shape) for column, shape in zip(columns.features, self._shapes, strict=True)]
-        inputs = self._room(rows)
+        inputs = self._room(rows, columns.features)
         for codec, column, slots in zip(self.features, columns.features, self.slots(inputs), strict=True):
             codec.encode(column, slots)
         return inputs
 
     def inputs_of_row(self, entries: Sequence[Any]) -> list[np.ndarray]:
         """The next call overwrites the arrays that this one returns."""
-        if self._one_row is None:
-            room = self._room(1)
+        if self._one_row is None or self._ragged:
+            room = self._room(1, entries)
             self._one_row = room, self.slots(room)
         inputs, each_slots = self._one_row
         for codec, entry, slots in zip(self.features, entries, each_slots, strict=True):
@@ -43,7 +46,21 @@ class Vectorizer:
         return inputs
 
     def truths(self, columns: Columns) -> list[np.ndarray]:
+        for codec, column in zip(self.targets, columns.targets, strict=True):
+            if name := codec.part.follows:
+                steps = self.features[self._places[name]].step_counts(columns.features[self._places[name]])
+                if (codec.step_counts(column) != steps).any():
+                    message = f'column "{codec.part.name}" should have a label for each step of "{name}"'
+                    raise PgKerasError(DATA_EXCEPTION, f"{message}, but their lengths differ in a row")
         return [codec.truths(column) for codec, column in zip(self.targets, columns.targets, strict=True)]
+
+    def cropped(self, columns: Columns) -> Columns:
+        """Cut each sequence to the length of the longest training row, so that any buffers can be joined."""
+        features, targets = (
+            [codec.cropped(column) for codec, column in zip(codecs, side, strict=True)]
+            for codecs, side in ((self.features, columns.features), (self.targets, columns.targets))
+        )
+        return Columns(features, targets, columns.scaled, columns.extras)
 
     def without_outliers(self, columns: Columns) -> Columns:
         """Drop the rows whose target is an outlier, since they would dominate the loss."""
@@ -56,15 +73,28 @@ class Vectorizer:
     def slots(self, inputs: Sequence[np.ndarray]) -> list[Slots]:
         """Views of each feature's share of the inputs."""
         if not self._encoding.joined:
-            return [Slots(each.reshape(len(each), -1)) for each in inputs]
+            return [
+                Slots(view)
+                for each, features in zip(inputs, self._encoding.input_features, strict=True)
+                for view in _split(each.reshape(len(each), -1), [feature.width for feature in features])
+            ]
         remaining, shares = iter(inputs), []
         for widths in self._widths:
             whole = next(remaining) if sum(widths) else inputs[0][:, :0]
-            shares.append(np.hsplit(whole, np.cumsum(widths[:-1], dtype=int)))
+            shares.append(_split(whole, widths))
         return [Slots(*views) for views in zip(*shares, strict=True)]
 
-    def _room(self, rows: int) -> list[np.ndarray]:
-        return [np.empty((rows, *shape), np.float32) for shape in self._shapes]
+    def _room(self, rows: int, columns: Sequence[Any]) -> list[np.ndarray]:
+        """A sequence's input has as many steps as its column, or its one entry, has been padded to."""
+        shapes = list(self._shapes)
+        for number, name in self._ragged.items():
+            step_shape = shapes[number][1:]
+            shapes[number] = (columns[self._places[name]].shape[-1] // math.prod(step_shape), *step_shape)
+        return [np.empty((rows, *shape), np.float32) for shape in shapes]
+
+
+def _split(whole: np.ndarray, widths: Sequence[int]) -> list[np.ndarray]:
+    return np.hsplit(whole, np.cumsum(widths[:-1], dtype=int))
 
 
 class FlatRows:
@@ -83,6 +113,10 @@ class FlatRows:
 
     def join(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
         return np.hstack([each.reshape(len(each), -1) for each in inputs])
+
+    def cropped(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Cut each sequence to the steps that a row has room for."""
+        return [each[:, : shape[0]] for each, shape in zip(inputs, self._shapes, strict=True)]
 
     def split(self, rows: np.ndarray) -> list[np.ndarray]:
         blocks = np.hsplit(rows, self._ends[:-1])

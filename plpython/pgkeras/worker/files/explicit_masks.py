@@ -8,13 +8,11 @@ from typing import Any
 import keras
 
 from pgkeras.errors import FEATURE_NOT_SUPPORTED, PgKerasError
-from pgkeras.spec.network import allowed, masks
+from pgkeras.spec.network import masks
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.worker import keras_private
-from pgkeras.worker.files.compatibility import class_named_by
 from pgkeras.worker.model import keras2_masks, masking
-
-_OPERATIONS = {name.lower() for names in allowed.OPERATIONS.values() for name in names}
+from pgkeras.worker.model.inlining import Inliner
 
 
 def with_explicit_masks(network: keras.Model, architecture: Architecture) -> keras.Model:
@@ -29,18 +27,10 @@ def _inlined(network: keras.Model, version: int | str | None) -> keras.Model:
     return keras.Model(inputs if len(inputs) > 1 else inputs[0], outputs, name=network.name)
 
 
-class _Inliner:
+class _Inliner(Inliner):
     def __init__(self, version: int | str | None) -> None:
+        super().__init__()
         self._version = version
-        self._names: set[str] = set()
-        self._seen: set[int] = set()
-
-    def take(self, name: str) -> str:
-        """The nearest name that no other layer has, and that Keras cannot give to an operation on a mask."""
-        while name in self._names or class_named_by(name) in _OPERATIONS:
-            name += "_"
-        self._names.add(name)
-        return name
 
     def call(self, operation: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(operation, (keras.Model, keras.layers.Pipeline)):
@@ -51,7 +41,7 @@ class _Inliner:
             self._inline_wrapped_model(operation, keras_private.mask_of(args[0]))
         if self._version == 2 and kwargs.get("initial_state") is not None and kwargs.get("mask") is None:
             kwargs["mask"] = keras_private.mask_of(args[0])
-        outputs = self._named(operation)(*args, **kwargs)
+        outputs = self.named(operation)(*args, **kwargs)
         # An older Keras works out a Concatenate's mask as it loads the graph, and cannot see those of `_masked` then.
         if not (masking.is_sequence_layer(operation) or isinstance(operation, keras.layers.Concatenate)):
             return outputs
@@ -60,7 +50,7 @@ class _Inliner:
     def _call_by_rule(self, rule: keras2_masks.Rule, layer: Any, *args: Any, **kwargs: Any) -> Any:
         if id(layer) not in self._seen:  # A rule may ask for more outputs than the layer's first call had.
             keras_private.forget_calls(layer)
-        outputs, mask = rule(layer, self._named(layer), *args, **kwargs)
+        outputs, mask = rule(layer, self.named(layer), *args, **kwargs)
         first, *others = keras.tree.flatten(outputs)
         first = first if mask is None else self._masked(layer.name, first, mask)
         return (first, *others) if others else first
@@ -83,22 +73,11 @@ class _Inliner:
         return has_rule or bool(getattr(layer, "return_sequences", False))
 
     def _call_inner_layers(self, model: Any, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
-        def call(operation: Any, *args: Any, **kwargs: Any) -> Any:
-            if training is not None and keras_private.takes_training(operation):
-                kwargs["training"] = training
-            return self.call(operation, *args, **kwargs)
-
         tensors = keras.tree.flatten(inputs)
         for position, given in enumerate(keras.tree.flatten(mask)):
             if given is not None:
                 tensors[position] = self._masked(model.name, tensors[position], given)
-        if not isinstance(model, (keras.Sequential, keras.layers.Pipeline)):
-            outputs = keras.tree.flatten(keras_private.run_graph(model, tensors, call))
-            return outputs if len(outputs) > 1 else outputs[0]
-        result = tensors if len(tensors) > 1 else tensors[0]
-        for layer in model.layers:
-            result = call(layer, result)
-        return result
+        return self.call_inner_layers(model, tensors, training)
 
     def _with_fixed_mask(self, name: str, tensor: Any) -> Any:
         if (mask := keras_private.mask_of(tensor)) is not None:
@@ -106,16 +85,10 @@ class _Inliner:
         if len(tensor.shape) < 3:
             return tensor
         # A Permute drops any mask that another version of Keras would have passed on.
-        return self._named(keras.layers.Permute(range(1, len(tensor.shape)), name=f"{name}_unmasked"))(tensor)
+        return self.named(keras.layers.Permute(range(1, len(tensor.shape)), name=f"{name}_unmasked"))(tensor)
 
     def _masked(self, name: str, tensor: Any, mask: Any) -> Any:
         """A model attaches the mask that it is called with to its input, which this one returns."""
         carrier = keras.Sequential([keras.Input(tensor.shape[1:]), keras.layers.Identity()], name=f"{name}_masked")
         carrier.supports_masking = True
-        return self._named(carrier)(tensor, mask=mask)
-
-    def _named(self, operation: Any) -> Any:
-        if id(operation) not in self._seen:
-            operation.name = self.take(operation.name)
-            self._seen.add(id(operation))
-        return operation
+        return self.named(carrier)(tensor, mask=mask)

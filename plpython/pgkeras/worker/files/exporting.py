@@ -67,7 +67,7 @@ def _whole_model(network: keras.Model, encoding: Encoding, names: Sequence[str])
     for number, (target, output) in enumerate(zip(encoding.targets, outputs, strict=True)):
         suffix = f"_{number}" if number else ""
         raw = keras.layers.Identity(name=f"{_OWN_PREFIX}raw{suffix}")(output)
-        answers.append(portable.answer(target, raw.shape[1], f"{_OWN_PREFIX}answer{suffix}")(raw))
+        answers.append(portable.answer(target, raw.shape[1:], f"{_OWN_PREFIX}answer{suffix}")(raw))
     return keras.Model(inputs, _one_or_list(answers), name=f"{_OWN_PREFIX}model")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
@@ -31,9 +31,12 @@ def encoder(encoding: Encoding, ports: Sequence[Tensor], name: str) -> keras.Mod
     features = encoding.features
     columns = [raw_input(feature, f"column_{number}") for number, feature in enumerate(features)]
     each_slots = [feature_codec(each).export(_as_float(column)) for each, column in zip(features, columns, strict=True)]
-    blocks = _joined(each_slots) if encoding.joined else [slots.values for slots in each_slots]
+    blocks = _joined(each_slots) if encoding.joined else [*_by_input(encoding, each_slots)]
     inputs = []
     for block, given_shape, port in zip(blocks, encoding.input_shapes, ports, strict=True):
+        if block.shape[1] is None and port.shape[1] is None:  # A sequence keeps its free length.
+            inputs.append(ops.expand_dims(block, -1) if len(block.shape) < len(port.shape) else block)
+            continue
         shape = given_shape if None in port.shape[1:] else port.shape[1:]
         inputs.append(ops.cast(ops.reshape(block, (-1, *shape)), port.dtype))
     return keras.Model(columns if len(columns) > 1 else columns[0], inputs if len(inputs) > 1 else inputs[0], name=name)
@@ -58,7 +61,13 @@ def _joined(each_slots: Sequence[Slots]) -> list[Tensor]:
     return blocks
 
 
-def answer(target: Target, units: int, name: str) -> keras.Model:
+def _by_input(encoding: Encoding, each_slots: Sequence[Slots]) -> Iterator[Tensor]:
+    remaining = iter(each_slots)
+    for features in encoding.input_features:
+        yield from _joined([next(remaining) for _ in features])
+
+
+def answer(target: Target, shape: Sequence[int | None], name: str) -> keras.Model:
     """Return a model that turns the network's output into class probabilities, or into the target's units."""
-    output = keras.Input((units,), name="output")
+    output = keras.Input(shape, name="output")
     return keras.Model(output, target_codec(target).export(output), name=name)

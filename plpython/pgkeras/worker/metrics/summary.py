@@ -30,7 +30,7 @@ def summarise(recipe: Recipe, totals: Sequence[Totals]) -> Scores:
     scales = first[0]["counts"].get("scales") if first else None
     mean_loss = sum(each["loss"] for each in totals) / loss_weight if loss_weight else math.nan
     loss = mean_loss * loss_factor(recipe.loss, scales)
-    metrics = [_metrics(recipe, shards, weight) for shards in outputs]
+    metrics = [_metrics(recipe, shards, sum(shard["weight"] for shard in shards) or math.nan) for shards in outputs]
     if scales and len(outputs) == 1 and any(scale != 1 for scale in scales):
         metrics[0].update(restated_loss(recipe.loss, recipe.loss_is_automatic, loss, metrics[0]))
     return Scores(

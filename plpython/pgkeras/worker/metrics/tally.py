@@ -19,8 +19,8 @@ from pgkeras.worker.model.network import Network
 
 def check_metrics(network: Network, recipe: Recipe) -> None:
     """Before training, refuse a metric that does not suit this network's outputs."""
-    for target, units in zip(network.targets, network.units, strict=True):
-        codec = target_codec(target)
+    for target, units in zip(network.targets, network.example_units, strict=True):
+        codec = target_codec(target).of_example
         for call in recipe.metrics:
             metric = KerasMetric(call, units, codec.HOLDS_CLASS_NUMBERS, recipe.function_table)
             if metric.form.needs_classes and not codec.TAKES_CLASS_METRICS:
@@ -37,7 +37,7 @@ class Tally:
     def __init__(self, targets: Sequence[Target], network: Network, recipe: Recipe, detailed: bool) -> None:
         self._outputs = [
             _OutputTally(target, units, activation, recipe, detailed)
-            for target, units, activation in zip(targets, network.units, network.activations, strict=True)
+            for target, units, activation in zip(targets, network.example_units, network.activations, strict=True)
         ]
         self._codecs, self._detailed = [target_codec(target) for target in targets], detailed
         self._rows = 0
@@ -78,8 +78,10 @@ class Tally:
 
 class _OutputTally:
     def __init__(self, target: Target, units: int, activation: str, recipe: Recipe, detailed: bool) -> None:
-        codec = target_codec(target)
-        self._kind = target.KIND
+        self._of_rows = target_codec(target)
+        codec = self._of_rows.of_example
+        self._kind = codec.part.KIND
+        self._weight = 0.0
         self._units = units
         calls = [*recipe.metrics, *loss_as_metrics(recipe.loss, codec.scales)]
         self._metrics = [KerasMetric(call, units, codec.HOLDS_CLASS_NUMBERS, recipe.function_table) for call in calls]
@@ -88,6 +90,10 @@ class _OutputTally:
         self._lowest = self._highest = np.empty((0, 0))
 
     def add(self, truth: np.ndarray, output: np.ndarray, weights: np.ndarray) -> None:
+        truth, output, weights = self._of_rows.examples(truth, output, weights)
+        if not len(weights):
+            return
+        self._weight += float(weights.sum())
         if self._guess:
             self._guess.add(truth, weights)
         answers = self._counts.add(truth, output, weights).reshape(len(output), -1).astype(np.float64)
@@ -98,6 +104,7 @@ class _OutputTally:
         return {
             "kind": self._kind,
             "units": self._units,
+            "weight": self._weight,
             "counts": self._counts.totals(),
             "guess": self._guess and self._guess.totals(),
             "extreme_answers": [*self._lowest.tolist(), *self._highest.tolist()],

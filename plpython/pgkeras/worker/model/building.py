@@ -22,11 +22,11 @@ from pgkeras.networks import ensemble
 from pgkeras.protocol import Payload
 from pgkeras.spec import records
 from pgkeras.spec.network import graph, keras2, masks
-from pgkeras.spec.network.architecture import MASKS_AS_IN, Architecture, input_layers, normalise
+from pgkeras.spec.network.architecture import MASKS_AS_IN, PADDED_INPUTS, Architecture, input_layers, normalise
 from pgkeras.spec.network.values import Config, malformed
 from pgkeras.worker import keras_private
 from pgkeras.worker.complaints import complaint
-from pgkeras.worker.model import masking
+from pgkeras.worker.model import masking, padding
 from pgkeras.worker.model.variables import FlatVariables
 
 _LARGE_VARIABLE_BYTES = 32 * 1024**2
@@ -49,6 +49,9 @@ def build(architecture: Architecture, seed: int) -> keras.Model:
         if isinstance(layer, _BUILT_FROM_PARTS) and not layer.trainable:
             for part in keras_private.nested_layers(layer):  # The parts were made after the layer was frozen.
                 part.trainable = False
+    if PADDED_INPUTS in architecture:
+        with _blaming("the network with its padding masked"):
+            model = padding.with_padding_masked(model, architecture[PADDED_INPUTS])
     if "weight_order" in architecture:
         _weight_orders[model] = architecture["weight_order"]
     return model

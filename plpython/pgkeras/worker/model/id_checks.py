@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgkeras.columns.spec import PADDING
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network.architecture import Architecture
@@ -18,7 +19,8 @@ _EXACT_IN_FLOAT32 = 2**24
 class _Check(NamedTuple):
     column: str
     input: int
-    positions: np.ndarray
+    positions: np.ndarray | None
+    """None stands for every step of a sequence."""
     reader: str
     id_count: int
 
@@ -32,12 +34,15 @@ class IdChecks:
             count = min(use.id_count, _EXACT_IN_FLOAT32)
             for feature, positions in encoding.features_at(use.strand.input, use.strand.positions):
                 if feature.divisor == 1:
-                    self._checks.append(_Check(feature.name, use.strand.input, np.array(positions), use.reader, count))
+                    is_whole_sequence = feature.IS_RAGGED and len(positions) == feature.width
+                    places = None if is_whole_sequence else np.array(positions)
+                    self._checks.append(_Check(feature.name, use.strand.input, places, use.reader, count))
 
     def require_known(self, inputs: Sequence[np.ndarray]) -> None:
         for check in self._checks:
             given = inputs[check.input]
-            ids = given.reshape(len(given), -1)[:, check.positions]
+            ids = given if check.positions is None else given.reshape(len(given), -1)[:, check.positions]
+            ids = ids[ids != PADDING]
             wrong = ids[(ids < 0) | (ids >= check.id_count) | (ids != np.trunc(ids))]
             if wrong.size:
                 raise PgKerasError(

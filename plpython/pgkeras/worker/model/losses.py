@@ -56,7 +56,7 @@ def mean_correction(call: Call, truth: Tensor, output: Tensor, real_rows: Tensor
     This factor does the same to a mean over the batch's real rows. It is None where every row counts.
     """
     conditions = []
-    if (mask := keras_private.mask_of(output)) is not None:
+    if (mask := keras_private.mask_of(output)) is not None and len(mask.shape) == 1:
         conditions.append(mask)
     if (ignored_class := call.arguments.get("ignore_class")) is not None:
         conditions.append(tf.not_equal(truth[:, 0], float(ignored_class)))

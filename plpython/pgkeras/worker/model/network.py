@@ -19,7 +19,7 @@ from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 from pgkeras.tasks.worker import RowLosses, task_of
 from pgkeras.worker import custom
-from pgkeras.worker.model import answers, building
+from pgkeras.worker.model import answers, building, steps
 from pgkeras.worker.model.id_checks import IdChecks
 from pgkeras.worker.model.variables import FlatVariables
 
@@ -40,7 +40,17 @@ class Network:
         self.targets = encoding.targets
         self._task = task_of(encoding)
         answers.check_outputs(self.targets, [tuple(output.shape[1:]) for output in self.model.outputs])
-        self.units = [output.shape[1] for output in self.model.outputs]
+        shapes = [output.shape[1:] for output in self.model.outputs]
+        self.units = [
+            math.prod(each.row_shape if each.follows else shape)
+            for each, shape in zip(self.targets, shapes, strict=True)
+        ]
+        """This is the width of each output, once a row of it is flat."""
+        follows = self.targets[0].follows
+        self.example_units = [shapes[0][-1]] if follows else self.units
+        self._has_axes = any(len(shape) > 1 for shape in shapes)
+        self._labelled_input = [each[0].name for each in encoding.input_features].index(follows) if follows else None
+        self._ragged_inputs = encoding.ragged_inputs
         self.activations = [output.activation for output in topology.outputs(architecture)]
         self.input_shapes = encoding.input_shapes
         self.ids = IdChecks(architecture, encoding)
@@ -54,11 +64,14 @@ class Network:
         self._batch_rows = most_rows - most_rows % self._vector_rows
 
     def call(self, inputs: Sequence[Tensor], training: bool) -> list[Tensor]:
-        shaped = [
-            x if None in port.shape[1:] else tf.reshape(x, [-1, *port.shape[1:]])
-            for x, port in zip(inputs, self.model.inputs, strict=True)
-        ]
+        shaped = [_shaped_for(port, x) for x, port in zip(inputs, self.model.inputs, strict=True)]
         return list(keras.tree.flatten(self.model(shaped if len(shaped) > 1 else shaped[0], training=training)))
+
+    def flattened(self, outputs: list[Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Return the outputs of `call` with each row flat, which is how they leave TensorFlow."""
+        if self._labelled_input is not None:
+            outputs = [steps.marked(outputs[0], inputs[self._labelled_input])]
+        return [tf.reshape(each, [tf.shape(each)[0], -1]) for each in outputs] if self._has_axes else outputs
 
     def member_outputs(self, inputs: list[Tensor]) -> Tensor:
         """Return each ensemble member's predictions, in the shape (rows, members, units)."""
@@ -70,7 +83,15 @@ class Network:
         bias.assign(np.broadcast_to(np.array(values, np.float32), bias.shape))
 
     def loss_function(self, recipe: Recipe) -> RowLosses:
-        return self._task.loss_function(recipe, self.units)
+        row_losses = self._task.loss_function(recipe, self.example_units)
+        if self._labelled_input is not None:
+            return steps.summed_over_steps(row_losses)
+
+        def of_shaped(truths: Sequence[Tensor], outputs: Sequence[Tensor], real_rows: Tensor) -> Tensor:
+            shaped = [tf.reshape(truth, [-1, *each.shape[1:]]) for truth, each in zip(truths, outputs, strict=True)]
+            return row_losses(shaped, outputs, real_rows)
+
+        return of_shaped if self._has_axes else row_losses
 
     def penalty(self) -> Tensor:
         return tf.add_n([tf.constant(0.0), *(tf.cast(tf.reduce_sum(each), tf.float32) for each in self.model.losses)])
@@ -99,9 +120,16 @@ class Network:
         return scores
 
     def input_specs(self, *leading: int | None) -> list[tf.TensorSpec]:
-        return [tf.TensorSpec([*leading, *shape], tf.float32) for shape in self.input_shapes]
+        """Where the number of rows is free, so is that of a sequence's steps."""
+        free = self._ragged_inputs if None in leading else []
+        return [
+            tf.TensorSpec([*leading, None if number in free else first, *others], tf.float32)
+            for number, (first, *others) in enumerate(self.input_shapes)
+        ]
 
     def truth_specs(self, *leading: int | None) -> list[tf.TensorSpec]:
+        if self._labelled_input is not None:
+            return [tf.TensorSpec(self.input_specs(*leading)[self._labelled_input].shape[: len(leading) + 1])]
         return [
             tf.TensorSpec(leading, tf.int32)
             if target_codec(each).HOLDS_CLASS_NUMBERS
@@ -111,14 +139,17 @@ class Network:
 
     @functools.cached_property
     def _forward(self) -> Callable[..., Any]:
-        return traced(lambda inputs: self.call(inputs, training=False), [self.input_specs(None)])
+        return traced(
+            lambda inputs: self.flattened(self.call(inputs, training=False), inputs), [self.input_specs(None)]
+        )
 
     def _scorer(self, recipe: Recipe) -> Callable[..., Any]:
         row_losses = self.loss_function(recipe)
 
         def score(inputs: Sequence[Tensor], truths: Sequence[Tensor]) -> list[Tensor]:
             outputs = self.call(inputs, training=False)
-            return [row_losses(truths, outputs, tf.shape(outputs[0])[0]) + self.scored_penalty(), *outputs]
+            losses = row_losses(truths, outputs, tf.shape(outputs[0])[0]) + self.scored_penalty()
+            return [losses, *self.flattened(outputs, inputs)]
 
         return traced(score, [self.input_specs(None), self.truth_specs(None)])
 
@@ -129,6 +160,12 @@ class Network:
     def _padded(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         missing = -len(arrays[0]) % self._vector_rows
         return [np.concatenate([array, array[-1:].repeat(missing, axis=0)]) if missing else array for array in arrays]
+
+
+def _shaped_for(port: Tensor, given: Tensor) -> Tensor:
+    if None not in port.shape[1:]:
+        return tf.reshape(given, [-1, *port.shape[1:]])
+    return given[..., None] if len(given.shape) < len(port.shape) else given
 
 
 def _joined(batches: Sequence[Sequence[Tensor]]) -> list[np.ndarray]:

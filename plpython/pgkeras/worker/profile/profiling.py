@@ -38,7 +38,9 @@ class ProfilingPass:
         self._buffers: list[Columns] = []
 
     def feed(self, buffer: Payload, name: str | None) -> None:
-        self._buffers.append(_first_rows([self._reader.read(buffer)], self._request.most_rows))
+        self._buffers.append(
+            _first_rows([self._vectorizer.cropped(self._reader.read(buffer))], self._request.most_rows)
+        )
 
     @np.errstate(all="ignore")  # Values near the limits of a float may overflow, which only blunts a statistic.
     def finish(self) -> Profiled:
@@ -95,8 +97,9 @@ class ProfilingPass:
         training, evaluated = _resampled(training), _resampled(evaluated)
         (known,) = self._vectorizer.truths(self._vectorizer.without_outliers(training))
         _, truths, outputs = self._answered(self._vectorizer.without_outliers(evaluated))
-        if self._target.HOLDS_CLASS_NUMBERS:
-            probabilities = self._target.values(outputs)
+        if self._target.of_example.HOLDS_CLASS_NUMBERS:
+            truths, outputs, _ = self._target.examples(truths, outputs, np.ones(len(truths)))
+            known, probabilities = known.ravel().astype(np.int32), self._target.of_example.values(outputs)
             return fit_warnings.classes_guessed_as_well(known, truths, probabilities)
         answers = self._target.values(outputs) if self._target.TAKES_CLASS_METRICS else outputs
         return fit_warnings.numbers_guessed_as_well(known, truths, answers)

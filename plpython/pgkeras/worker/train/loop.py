@@ -160,7 +160,7 @@ class TrainingLoop:
         """Return the outputs and each row's loss. Each ensemble member has its own loss, so that they stay diverse."""
         if self.network.ensemble is None:
             outputs = self.network.call(inputs, training=True)
-            return outputs, self._row_losses(truths, outputs, real_rows)
+            return self.network.flattened(outputs, inputs), self._row_losses(truths, outputs, real_rows)
         members = self.network.member_outputs(inputs)
         rows, count, units = members.shape
         each_truth = tf.repeat(truths[0], count, axis=0)

@@ -13,6 +13,7 @@ def class_weights(text: str, profile: TargetProfile) -> list[float]:
     """Return the weight of each class, in the order of the class numbers."""
     if not profile.target.IS_CLASS:
         found = "regression" if profile.target.TASK == REGRESSION else "a set of labels"
+        found = "a label for each step" if profile.target.follows else found
         raise PgKerasError(INVALID_PARAMETER, f"class_weight is for classification, and this is {found}")
     if text.strip().lower() == "balanced":
         present = sum(count > 0 for count in profile.class_rows)

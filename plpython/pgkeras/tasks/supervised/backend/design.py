@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,17 +19,16 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.session import Session
 from pgkeras.engine.driver.parallelism import shard_count
 from pgkeras.engine.driver.rounds import batch_size_for, with_matched_rate
-from pgkeras.engine.profile.shapes import fit_inputs
 from pgkeras.engine.profile.source import Source
 from pgkeras.networks import ensemble, families
 from pgkeras.networks.ensemble import Ensemble
 from pgkeras.spec.calls import Call, parse_call, plain_name
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.network import architecture, masks, topology, wiring
+from pgkeras.spec.network import architecture, topology, wiring
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.network.raw_inputs import raw_uses
 from pgkeras.spec.recipe import Recipe
-from pgkeras.tasks.supervised.backend import defaults, image_defaults, sequences
+from pgkeras.tasks.supervised.backend import connecting, defaults, image_defaults, sequences
 from pgkeras.tasks.supervised.backend.class_weights import class_weights
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.selection import Selection
@@ -63,6 +63,8 @@ def new_design(
     for_ensemble = document is None or copied is not None
     has_stated_inputs = states_inputs(options)
     columns, asked_for = _columns_for(stated if has_stated_inputs else None, options, selection)
+    is_supervised = profile.target.TASK in (CLASSIFICATION, REGRESSION)
+    ragged_share = sequences.least_ragged_share(None if for_ensemble else document) if is_supervised else None
     candidates = [
         Candidate(
             column,
@@ -74,10 +76,11 @@ def new_design(
             peers=len(columns),
             has_stated_inputs=has_stated_inputs,
             shows_any_null=selection.shows_any_null and not has_stated_inputs,
+            least_ragged_share=0 if selection.choices.get(column.name) == "sequence" else ragged_share,
             encoder=selection.encoders.get(column.name),
             is_piece=column.name in selection.pieces,
-            has_target=profile.target.TASK in (CLASSIFICATION, REGRESSION),
-            stated_shape=None if for_ensemble else _shape_for(column, columns, stated or document),
+            has_target=is_supervised,
+            stated_shape=None if for_ensemble else _shape_for(column, columns, stated or document, selection),
         )
         for column in columns
     ]
@@ -92,19 +95,22 @@ def new_design(
     )
     encoding.extras = [Weight(selection.weights.name)] if selection.weights else []
 
+    if for_ensemble and any(feature.IS_RAGGED for feature in features):
+        return _sequence_design(session, options, source, selection, profile, encoding)
     if copied or (for_ensemble and not lone_array):
         sizes = copied or defaults.ensemble(sum(group.dense_width for group in encoding.inputs), profile)
         shards = shard_count(session, options.shards, profile.rows)
         design = _ensemble_design(options, replace(encoding, joined=True), profile, sizes, shards)
     else:
-        network, encoding = _network(options, document, encoding, profile)
-        if profile.target.texts and profile.target.IS_ARRAY and topology.outputs(network)[0].activation == "softmax":
+        network, encoding = _network(options, document, encoding, profile, selection)
+        profile = replace(profile, target=encoding.targets[0])
+        is_label_set = profile.target.texts and profile.target.IS_ARRAY and not profile.target.follows
+        if is_label_set and topology.outputs(network)[0].activation == "softmax":
             indicators.require_one_hot(session, source)
-        sequences.require_whole_steps(document, network, encoding)
         encoding = _with_raw_inputs(session, network, encoding, selection.choices)
         optimizer = defaults.plain_optimizer(encoding.width, profile, own_network=document is not None)
         design = Design(network, encoding, Recipe(optimizer, _default_loss(profile, network)), profile.rows)
-    sequences.require_unordered_labels(session, source, design.network, design.encoding)
+    sequences.require_unordered_labels(session, source, selection.columns, design.network, design.encoding)
     if for_ensemble:  # A network that the caller gave starts as it would in Keras.
         shares = [(min(rows, profile.rows) + 1) / (profile.rows + 2) for rows in profile.class_rows]
         design = replace(design, recipe=_at_base_rates(design.recipe, profile.target, shares, design.network))
@@ -164,6 +170,9 @@ def target_profile(session: Session, options: Options, source: Source, selection
     source = replace(source, features=features, has_exact_target=word == EXACT)
     choice = None if word == EXACT else word
     task, loss = options.task_for(source.target), _given_loss(options)
+    document = None if options.architecture is None else architecture.parse(options.architecture)
+    if choice is None and (steps := sequences.labelled_steps(session, source, document, task, loss)):
+        return choose_target(session, replace(source, labelled_steps=steps), CLASSIFICATION, None)
     if loss and "categorical" in plain_name(loss.name) and task != REGRESSION:
         indicators.require_one_hot(session, source)
     if task is None and choice is None:
@@ -204,15 +213,16 @@ def _columns_for(network: Architecture | None, options: Options, selection: Sele
     return [column for column in selection.columns if column.name in asked_for or not names_all_inputs], asked_for
 
 
-def _shape_for(column: Column, columns: Sequence[Column], document: Any) -> topology.Shape | None:
+def _shape_for(column: Column, columns: Sequence[Column], document: Any, selection: Selection) -> topology.Shape | None:
     """Return the shape of the input that is named for the column, or else of one that no array could be meant for."""
+    name = next((each for each, given in selection.inputs.items() if column.name in given), column.name)
     is_list = isinstance(document, list)
     shapes: list[topology.Shape | None] = [None] if is_list else topology.input_shapes(document)
     if shapes == [None]:
         layers = document if is_list else architecture.inner_layers(document)
         shapes = [(None, None, None) if topology.reads_steps(layers) else None]
-    elif named := wiring.matches(wiring.input_names(document), [column.name]):
-        return shapes[named[column.name]]
+    elif named := wiring.matches(wiring.input_names(document), [name]):
+        return shapes[named[name]]
     if any(each.kind == "array" for each in columns):
         return None
     return next((shape for shape in shapes if shape and len(shape) > 1), None)
@@ -252,17 +262,23 @@ def _default_loss(profile: TargetProfile, network: Architecture) -> Call:
 
 
 def _network(
-    options: Options, document: Any, encoding: Encoding, profile: TargetProfile
+    options: Options, document: Any, encoding: Encoding, profile: TargetProfile, selection: Selection
 ) -> tuple[Architecture, Encoding]:
     """Return the architecture, and the encoding in the form that its inputs take."""
-    if document is None or isinstance(document, list):
-        hidden = defaults.hidden_layers(encoding.width, profile) if document is None else document
-        return topology.with_ends(hidden, encoding.input_shapes[0], *_output_layer(options, profile)), encoding
-    network = masks.passed_on(architecture.normalise(document))
-    network.pop("weight_order", None)  # It is stored as Keras 3 writes it, so its weights take Keras 3's order.
-    if len(encoding.features) == len(topology.input_shapes(network)) > 1:
-        encoding = replace(encoding, joined=False)
-    return fit_inputs(network, encoding), encoding
+    if isinstance(document, dict):
+        return connecting.from_model(document, encoding, selection.inputs)
+    hidden = defaults.hidden_layers(encoding.width, profile) if document is None else document
+    return connecting.from_layers(hidden, encoding, selection.inputs, *_output_layer(options, profile))
+
+
+def _sequence_design(
+    session: Session, options: Options, source: Source, selection: Selection, profile: TargetProfile, found: Encoding
+) -> Design:
+    """The default ensemble takes no sequence, so a table that has one gets layers that do. Its sets stay sets."""
+    sets = {each.name: "tags" for each in found.features if each.shown_type == "tags"}
+    options = replace(options, architecture=json.dumps(sequences.DEFAULT_LAYERS))
+    with session.settings(client_min_messages="warning"):  # The columns have had their notices.
+        return new_design(session, options, source, replace(selection, choices={**sets, **selection.choices}), profile)
 
 
 def _with_raw_inputs(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -55,6 +56,7 @@ class Options:
     as_of: str | None = None
     horizon: str | None = None
     trainable: str | None = None
+    inputs: str | None = None
     related_of: str | None = None
     """Only madlib_refit sets this. It names the model whose summaries the fit takes, in place of choosing them."""
 
@@ -65,6 +67,25 @@ class Options:
         self._check_spelling()
         self._check_trials()
         self._check_trainable()
+        if self.named_inputs and self.features is None:
+            object.__setattr__(self, "features", [each for given in self.named_inputs.values() for each in given])
+
+    @property
+    def named_inputs(self) -> dict[str, list[str]]:
+        """The columns that the argument `inputs` gives to each input."""
+        if self.inputs is None:
+            return {}
+        document = json.loads(self.inputs)
+        given = document.items() if isinstance(document, dict) else ()
+        inputs = {name: columns if isinstance(columns, list) else [columns] for name, columns in given}
+        if not inputs or not all(each and all(isinstance(name, str) for name in each) for each in inputs.values()):
+            hint = """For example: '{"steps": ["readings"], "static": ["age", "region"]}'."""
+            raise PgKerasError(
+                INVALID_PARAMETER, "inputs must be a JSON object from inputs to their columns", hint=hint
+            )
+        if self.architecture is None and not self.warm_start:
+            raise PgKerasError(INVALID_PARAMETER, "inputs is for a network of your own, so it needs an architecture")
+        return inputs
 
     @property
     def stated_task(self) -> str | None:

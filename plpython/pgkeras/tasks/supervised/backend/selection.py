@@ -47,6 +47,8 @@ class Selection:
     pieces: Collection[str] = ()
     """These columns are pieces of others, such as the keys of a JSON column. Naming the whole does not ask for each."""
     weights: Column | None = None
+    inputs: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """This maps an input of the network to the columns that the argument `inputs` gives it."""
 
     def worth_copying(self, relation: Relation) -> list[Column]:
         """Return the columns to copy. A type that no kind reads, such as xml, may be large and is left out."""
@@ -68,8 +70,9 @@ def select_columns(session: Session, options: Options, relation: Relation, targe
     offered = [column for column in columns if column not in (target, weights)]
     if options.features is not None:
         offered = list(dict.fromkeys(catalog.pick(columns, name, relation) for name in options.features))
-        if target in offered:
-            raise PgKerasError(INVALID_PARAMETER, f'the target "{target.name}" cannot also be a feature')
+        if target in offered and not (offered == [target] and target.kind == "array"):
+            hint = "An autoencoder has one array column as its target and its only feature."
+            raise PgKerasError(INVALID_PARAMETER, f'the target "{target.name}" cannot also be a feature', hint=hint)
         if excluded.issuperset(offered):
             raise PgKerasError(INVALID_PARAMETER, "every column in features is also in exclude")
     offered = [column for column in offered if column not in excluded]
@@ -90,7 +93,26 @@ def select_columns(session: Session, options: Options, relation: Relation, targe
         chosen[column.name] = choice
         if encoder is not None:
             encoders[column.name] = encoder
-    return Selection(target, offered, chosen, encoders, weights=weights)
+    return Selection(
+        target, offered, chosen, encoders, weights=weights, inputs=_inputs(options, columns, relation, offered)
+    )
+
+
+def _inputs(
+    options: Options, columns: Sequence[Column], relation: Relation, offered: Sequence[Column]
+) -> dict[str, list[str]]:
+    inputs = {
+        name: [catalog.pick(columns, each, relation).name for each in given]
+        for name, given in options.named_inputs.items()
+    }
+    named = [each for given in inputs.values() for each in given]
+    for name in named:
+        if named.count(name) > 1:
+            raise PgKerasError(INVALID_PARAMETER, f'inputs names the column "{name}" twice')
+    if inputs and {*named} != {column.name for column in offered}:
+        message = "inputs names other columns than features and exclude leave"
+        raise PgKerasError(INVALID_PARAMETER, message, hint="With inputs, leave out features and exclude.")
+    return inputs
 
 
 def _weight_column(columns: Sequence[Column], name: str, relation: Relation, target: Column) -> Column:

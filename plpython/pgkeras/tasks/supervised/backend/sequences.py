@@ -1,67 +1,138 @@
-"""Refusing a fit that would lose the order of a sequence, in its features or in its target."""
+"""Finding the sequences among a fit's columns, and the targets that have a label for each of their steps."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from pgkeras.columns.spec import Feature
+from pgkeras.columns.backend.fields import steps_sql
+from pgkeras.columns.backend.regression import is_for_classes
+from pgkeras.columns.spec import CLASSIFICATION, REGRESSION
+from pgkeras.db import catalog
+from pgkeras.db.catalog import Column
 from pgkeras.db.session import Session
 from pgkeras.engine.profile.source import Source
-from pgkeras.errors import DATATYPE_MISMATCH, INVALID_PARAMETER, PgKerasError
-from pgkeras.spec.encoding import Encoding, shape_text
-from pgkeras.spec.network import topology
-from pgkeras.spec.network.architecture import Architecture, all_layers, inner_layers
+from pgkeras.engine.profile.targets import plural
+from pgkeras.errors import DATA_EXCEPTION, DATATYPE_MISMATCH, PgKerasError
+from pgkeras.spec.calls import Call
+from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.network import masks, topology
+from pgkeras.spec.network.architecture import Architecture, normalise
+from pgkeras.spec.network.values import Config
 
+DEFAULT_LAYERS = [
+    {"class_name": "Conv1D", "config": {"filters": 32, "kernel_size": 3, "padding": "same", "activation": "relu"}},
+    {"class_name": "Bidirectional", "config": {"layer": {"class_name": "GRU", "config": {"units": 32}}}},
+    {"class_name": "Dense", "config": {"units": 64, "activation": "relu"}},
+]
+"""A table with a sequence of numbers gets these layers, if the caller gives none."""
+
+_STRAY_LENGTHS = 0.1
+"""Up to this share of arrays with another length are mistakes in a column of one shape."""
 _STRAY_REPEATS = 0.1
 """This share of rows may repeat a label, as a careless array_agg leaves them, and still be sets."""
 
 
-def require_whole_steps(document: Any, network: Architecture, encoding: Encoding) -> None:
-    """Joined features are one flat row, in which a layer that reads steps or pixels cannot find an array's."""
-    features = encoding.features
-    array = next((feature for feature in features if feature.IS_ARRAY), None)
-    if array is None or len(features) == 1 or not encoding.joined:
-        return
-    shape = [*(topology.input_shapes(network)[0] or ())]
-    layers = document if isinstance(document, list) else inner_layers(network)
-    scrambles = topology.reads_steps(layers) if network["class_name"] == "Sequential" else len(shape) > 1
-    # Arrays of ids may follow each other as one sequence, and so may arrays that have the steps of a stated input.
-    may_follow = len(shape) > 1 or any(layer["class_name"] == "Embedding" for layer in all_layers(network))
-    if scrambles and not (may_follow and all(_holds_steps_of(feature, shape[1:]) for feature in features)):
-        others = ", ".join(f'"{feature.name}"' for feature in features[:20] if feature is not array)
+class _Match(NamedTuple):
+    """This is the array column that most often has as many steps as the target has labels."""
+
+    column: str
+    rows: int
+    other_rows: int
+    shortest: int
+    longest: int
+
+
+def least_ragged_share(document: Any) -> float | None:
+    """Return the share of arrays with an unusual length from which this network takes a column as a sequence."""
+    if document is None:
+        return _STRAY_LENGTHS
+    parts = _parts(document)
+    has_free_steps = isinstance(document, dict) and any(
+        each and each[0] is None for each in topology.input_shapes(parts[0])
+    )
+    if has_free_steps or any(map(masks.has_masks, parts)):
+        return 0
+    return _STRAY_LENGTHS if topology.has_step_layers(*parts) else None
+
+
+def labelled_steps(session: Session, source: Source, document: Any, task: str | None, loss: Call | None) -> str | None:
+    """Return the column for each of whose steps the target has a label, if the network gives one for each."""
+    target = source.target
+    holds_labels = target.has_names or target.base in (*catalog.INTEGER_TYPES, "bool")
+    if document is None or task == REGRESSION or source.is_own_feature or not (target.is_array and holds_labels):
+        return None
+    parts = _parts(document)
+    match = _best_match(session, source, source.features) if topology.gives_axes(parts) else None
+    if match is None or match.other_rows >= match.rows:
+        return None
+    has_softmax = isinstance(document, dict) and topology.outputs(parts[0])[0].activation == "softmax"
+    asks_for_classes = task == CLASSIFICATION or has_softmax or (loss and is_for_classes(loss))
+    if target.kind == "array" and not asks_for_classes and match.shortest == match.longest:
+        return None  # These are amounts.
+    if match.other_rows:
         raise PgKerasError(
-            INVALID_PARAMETER,
-            f'the network reads steps or pixels, so the array "{array.name}" cannot share its input with {others}',
-            f"Joining them would flatten its shape {shape_text(array.row_shape)} into {encoding.width} values.",
-            "Name only the array in features, or give a Functional model with an input named for each column.",
+            DATA_EXCEPTION,
+            f'the target "{target.name}" should have a label for each step of "{match.column}", '
+            f"but their lengths differ in {plural(match.other_rows, 'row')}",
+            hint="Mend such rows, or leave them out with a view. A NULL element is a step without a label.",
         )
+    return match.column
 
 
-def require_unordered_labels(session: Session, source: Source, network: Architecture, encoding: Encoding) -> None:
+def require_unordered_labels(
+    session: Session, source: Source, columns: Sequence[Column], network: Architecture, encoding: Encoding
+) -> None:
     """A label for each step would be learnt as the set of the labels that occur, which is easy and useless."""
     (target,) = encoding.targets
-    steps = {feature.row_shape[0] for feature in encoding.features if feature.IS_ARRAY}
-    if not target.lists_labels or not steps:
+    used = [column for column in columns if column.name in encoding.columns_of(encoding.features)]
+    match = _best_match(session, source, used) if target.lists_labels else None
+    if match is None:
         return
     items = f"{source.target.sql}::text[]"
-    facts = session.rows(
-        f"""SELECT min(length) AS least, max(length) AS most, avg((labels > different)::int)::float8 AS repeating
-            FROM (SELECT cardinality({items}) AS length, (SELECT count(label) FROM unnest({items}) label) AS labels,
+    repeating = session.value(
+        f"""SELECT avg((labels > different)::int)::float8
+            FROM (SELECT (SELECT count(label) FROM unnest({items}) label) AS labels,
                          (SELECT count(DISTINCT label) FROM unnest({items}) label) AS different
                   {source.labelled}) each_row"""
-    )[0]
-    has_label_for_each_step = facts["least"] == facts["most"] > 1 and facts["most"] in steps
-    signs = [has_label_for_each_step, facts["repeating"] > _STRAY_REPEATS, topology.flattens_steps(network)]
+    )
+    signs = [not match.other_rows and match.longest > 1, repeating > _STRAY_REPEATS, topology.flattens_steps(network)]
     if sum(signs) > 1:
         raise PgKerasError(
             DATATYPE_MISMATCH,
-            f'the target "{target.name}" has a label for each step, and only a set of labels can be predicted',
+            f'the target "{target.name}" seems to have a label for each step, but would be learnt as a set of labels',
             "A set has no order and no repeats, so the model would not say which step has which label.",
-            "Make a row for each step in a view. If the labels are a set, remove their repeats, "
-            "and end the network with a layer that does not return a sequence.",
+            "Give as many labels as steps, and an architecture that returns a sequence, such as an Embedding and "
+            "an LSTM with return_sequences. If the labels are a set, remove their repeats.",
         )
 
 
-def _holds_steps_of(feature: Feature, step_shape: list[int | None]) -> bool:
-    """Whether the feature is one whole step of this shape, or several."""
-    return feature.IS_ARRAY and step_shape in (feature.row_shape, feature.row_shape[1:])
+def lengthened(session: Session, source: Source, columns: Sequence[Column], encoding: Encoding) -> None:
+    """Make room in a stored model's encoding for the longest rows of a warm start."""
+    for position, feature in enumerate(encoding.features):
+        if feature.IS_RAGGED:
+            column = next(each for each in columns if each.name == feature.name)
+            longest = session.value(f"SELECT max({steps_sql(column)}) {source.labelled}")
+            encoding.features[position] = longer = feature.padded_to(longest)
+            if encoding.targets[0].follows == feature.name:
+                encoding.targets[0] = encoding.targets[0].padded_to(longer.row_shape[0])
+
+
+def _parts(document: Any) -> list[Config]:
+    return topology.hidden_chain(document) if isinstance(document, list) else [normalise(document)]
+
+
+def _best_match(session: Session, source: Source, columns: Sequence[Column]) -> _Match | None:
+    arrays = [column for column in columns if column.kind == "array" and column.readable]
+    if not arrays or not source.target.is_array:
+        return None
+    labels = f"cardinality({source.target.sql})"
+    matching = ", ".join(f"sum(({steps_sql(column)} = {labels})::int)" for column in arrays)
+    facts = session.rows(
+        f"""SELECT ARRAY[{matching}] AS matching, count(*) AS total, min({labels}) AS shortest, max({labels}) AS longest
+            {source.labelled}"""
+    )[0]
+    if not facts["total"]:
+        return None
+    rows, column = max(zip(facts["matching"], arrays), key=lambda pair: pair[0])
+    return _Match(column.name, rows, facts["total"] - rows, facts["shortest"], facts["longest"])

@@ -33,7 +33,16 @@ from pgkeras.spec.calls import plain_name
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.profiling import Profiled
 from pgkeras.spec.network import topology
-from pgkeras.tasks.supervised.backend import fine_tuning, growth, pooling, reading, splitting, trials, warm_start
+from pgkeras.tasks.supervised.backend import (
+    fine_tuning,
+    growth,
+    pooling,
+    reading,
+    sequences,
+    splitting,
+    trials,
+    warm_start,
+)
 from pgkeras.tasks.supervised.backend.defaults import Stop
 from pgkeras.tasks.supervised.backend.design import new_design, target_profile, with_scales
 from pgkeras.tasks.supervised.backend.fit_warnings import warn_about_fit
@@ -98,6 +107,7 @@ class SupervisedTrainer(Trainer):
         self._source, self.selection, self._by = read.source, read.selection, read.column(self._by)
         source, selection = read.source, read.selection
         if previous:
+            sequences.lengthened(session, source, selection.columns, previous.encoding)
             design = warm_start.resumed_design(session, options, source, previous)
             tuned = fine_tuning.with_trainable(options, design)
             is_tuned, design = tuned is not design, growth.grown_design(session, source, selection, tuned)

@@ -57,8 +57,9 @@ def previous_model(session: Session, options: Options, selection: Selection) -> 
         raise _unchangeable("a warm start cannot change the column of weights")
     if options.architecture is not None:
         session.notice("a warm start keeps the model's architecture, so the one given only says which layers to freeze")
-    if options.encoding is not None:
-        session.notice("a warm start keeps the model's encoding, so the one given is not used")
+    for name, given in ("encoding", options.encoding), ("inputs", options.inputs):
+        if given is not None:
+            session.notice(f"a warm start keeps the model's {name}, so that argument is not used")
     return model
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import orjson
 
 from pgkeras import requests
+from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.networks.ensemble import settings_of
 from pgkeras.protocol import Payload
 from pgkeras.spec import records
@@ -84,7 +85,8 @@ class ServedPredictor(ServedModel):
 
     def predict_row(self, row: Payload, form: RowForm) -> bytes:
         """Return one row's prediction as float64 bytes."""
-        return self._predict(self._vectorizer.inputs_of_row(self._rows.read(row)), form).tobytes()
+        numbers = self._predict(self._vectorizer.inputs_of_row(self._rows.read(row)), form)
+        return (answers.without_padding(numbers) if self._encoding.targets[0].follows else numbers).tobytes()
 
     def predict_buffer(self, buffer: Payload, form: Form) -> Applied:
         """Return a buffer's predictions as the text of a SQL array, with NULL for NaN."""
@@ -99,6 +101,8 @@ class ServedPredictor(ServedModel):
         if label is None:
             label = int(self._vectorizer.targets[0].chosen(values[None])[0]) if self._encoding.targets[0].texts else 0
         flat = self._flat_rows
+        if sum(each.size for each in inputs) > flat.width:
+            raise PgKerasError(LIMIT_EXCEEDED, "a sequence that is longer than any in training cannot be explained")
 
         def answer(rows: np.ndarray) -> np.ndarray:
             return self._predict(flat.split(rows), "probabilities")[:, label]
@@ -116,7 +120,7 @@ class ServedPredictor(ServedModel):
         inputs = self._vectorizer.inputs_of_row(entries)
         outputs = self._outputs(inputs)
         prediction = answers.in_form("probabilities", self._vectorizer.targets, outputs)
-        size = noise_of(noise, self._flat_rows.join([*inputs, *outputs]))
+        size = noise_of(noise, self._flat_rows.join([*self._flat_rows.cropped(inputs), *outputs]))
         return bytes(np.r_[prediction[0], size, [entries[place] for place in features]])
 
     def scoring_pass(self, layout: RowLayout) -> ScoringPass:
