@@ -31,7 +31,9 @@ def test_the_forecast_is_the_mean_unless_the_median_is_asked_for(db):
     days = "generate_series(0, 89) i, generate_series(1, 11) k"
     table(db, f"SELECT k, {DAY} AS t, 4 * ({luck('k')} < 0.2)::int AS y FROM {days}")
     fit(db, "s", horizon=14, series=["k"])
-    means, medians = (np.array([*by_series(db, statistic=each).values()]) for each in (None, " Median"))
+    means, medians = (
+        np.array([rows for _, rows in sorted(by_series(db, statistic=each).items())]) for each in (None, " Median")
+    )
     assert means[:, :, 0].mean() == pytest.approx(db.value("SELECT avg(y)::float8 FROM s"), rel=0.15)
     assert (medians[:, :, 0] == 0).all() and (medians[:, :, 1:] == means[:, :, 1:]).all()
     db.run("SELECT madlib_forecast_table('m', 's', 'medians', statistic := 'median')")
