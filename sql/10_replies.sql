@@ -15,6 +15,15 @@ END
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_raise(text) IS 'Internal: raises a failure that PL/Python returned.';
 
+CREATE FUNCTION @extschema@._pgkeras_notice(message text) RETURNS boolean
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE NOTICE '%', message;
+    RETURN true;
+END
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_notice(text) IS 'Internal: gives a notice from within a query.';
+
 CREATE DOMAIN @extschema@._pgkeras_failure AS text CONSTRAINT raised CHECK (@extschema@._pgkeras_raise(VALUE));
 
 -- What the engine's own statements get from Python. The domain raises a failure as soon as it is returned.

@@ -29,6 +29,11 @@ def test_dates_and_amounts_are_read_from_text_and_money(db):
     assert 'column "t" has a value that cannot' in db.error("SELECT * FROM madlib_forecast('m', 's')").message_primary
 
 
+def test_a_target_with_a_common_word_is_refused(db):
+    written(db, "date '2024-03-01' + i", rows=40, value="CASE WHEN i % 5 = 0 THEN '<10' ELSE (10 + i)::text END")
+    assert "should be a number" in refusal(db, "s", horizon=2).message_primary
+
+
 def test_the_first_days_of_months_are_evenly_spaced_in_only_one_reading(db):
     written(db, "date '2021-12-01' + i * interval '1 month'")
     assert fit(db, "s", horizon=2)["step"] == "1 month"

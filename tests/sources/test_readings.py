@@ -50,10 +50,23 @@ TWINS = {
     "fee": (f"{CENTS}::money", CENTS),
     "wait": ("i % 30 * interval '5 hours'", "i % 30 * 18000"),
     "opens": ("time '06:00' + i % 40 * interval '10 minutes'", "21600 + i % 40 * 600"),
+    "sap": (f"{CENTS} || CASE WHEN i % 3 = 0 THEN '-' ELSE '' END", f"{CENTS} * CASE i % 3 WHEN 0 THEN -1 ELSE 1 END"),
+    "excel": (f"CASE WHEN i % 5 > 0 THEN ' $ -  ' ELSE ' $   ' || {CENTS} END", f"{CENTS} * (i % 5 = 0)::int"),
+    "swiss": ("'CHF ' || i % 45 || '.-'", "i % 45"),
+    "salary": ("to_char(52340 + i * 7919 % 9000, 'FM$99,999')", "52340 + i * 7919 % 9000"),
+    "born": ("to_char(date '1940-03-01' + i * 200, 'DD/MM/YY')", "date '1940-03-01' + i * 200"),
+    "stamped": (f"to_char({MOMENT}, 'DD-MON-YY HH12.MI.SS.US AM')", MOMENT),
+    "korean": (f"to_char({DAY}, 'YYYY. MM. DD.')", DAY),
+    "japanese": (f"to_char({DAY}, 'YYYY年FMMM月FMDD日')", DAY),
+    "flight": ("i % 9 || (ARRAY['h ', 'hr'])[i % 2 + 1] || i % 60 || 'm'", "i % 9 * 3600 + i % 60 * 60"),
+    "video": ("'PT' || i % 9 || 'H' || i % 60 || 'M'", "i % 9 * 3600 + i % 60 * 60"),
+    "race": ("CASE WHEN i % 50 < 30 THEN 30 + i % 50 || ':15' ELSE '1:' || i % 50 - 20 || ':15' END",
+             "15 + 60 * (i % 50 + CASE WHEN i % 50 < 30 THEN 30 ELSE 40 END)"),
     "lap": ("i % 3 || ':' || 10 + i % 50", "i % 3 * 3600 + (10 + i % 50) * 60"),
 }  # fmt: skip
 WHOLES = {
     "place": "point(i % 13 / 4.0, -i % 7)",
+    "spot": "40.25 + i % 23 || ', ' || -3.5 - i % 7",
     "car": """('{"fuel": "' || (ARRAY['gas', 'oil'])[i % 2 + 1] || '", "one": 1, "list": [], "extras": '
         || (ARRAY['["roof, glass", "tow \\"bar\\""]', '"roof, glass"', '[{"a": 1}]', '["seats"]'])[i % 4 + 1]
         || CASE WHEN i % 5 > 0 THEN ', "engine": {"kw": ' || i % 90 || ', "size": "' || i % 30 || ',5 l"}' ELSE '' END
@@ -62,6 +75,8 @@ WHOLES = {
 PIECES = {
     "place.x": "i % 13 / 4.0",
     "place.y": "-i % 7",
+    "spot.x": "40.25 + i % 23",
+    "spot.y": "-3.5 - i % 7",
     "car.engine.kw": "CASE WHEN i % 5 > 0 THEN i % 90 END",
     "car.engine.size": "CASE WHEN i % 5 > 0 THEN i % 30 + 0.5 END",
     "car.extras": """CASE i % 4 WHEN 0 THEN ARRAY['roof, glass', 'tow "bar"'] WHEN 1 THEN ARRAY['roof, glass']
@@ -121,7 +136,7 @@ def test_describe_shows_each_reading_and_codes_have_none(db, twins):
         "euros": "read as a number with a decimal comma, in €;",
         "mass": "read as a number with a decimal point, in g;",
         "british": "read as a date, day first;",
-        "american": "read as a date, month first;",
+        "american": "read as a date, month first, with years from 1970;",
         "x": "read as milliseconds since 1970;",
         "opens": "read as seconds since midnight;",
         "place.y": """read from "place" as a point's y;""",
@@ -161,19 +176,25 @@ def test_a_warm_start_and_an_import_keep_the_readings(db, twins):
     assert details(db, "imported") == details(db, "m")
 
 
+def with_value(db, name, value):
+    return json.dumps({**db.value("SELECT row_to_json(r) FROM untidy r WHERE id = 1"), name: value})
+
+
 @pytest.mark.parametrize(
-    ("name", "value"),
-    [("euros", "12.50 €"), ("euros", "12,50 $"), ("grams", "2 kg"), ("plain", "1,5"), ("british", "02/13/2024"),
-     ("british", "29/02/2023"), ("seen_at", 1709000000000)],
+    ("name", "value", "same"),
+    [("euros", "12.50 €", None), ("euros", "12,50 $", None), ("grams", "2 kg", None), ("plain", "1,5", None),
+     ("british", "02/13/2024", None), ("british", "29/02/2023", None), ("euros", "2.000,50 EUR", 2000.5),
+     ("british", "01.02.24", "2024-02-01"), ("lap", "1:30.5", 5430), ("born", "01/02/50", "1950-02-01")],
 )  # fmt: skip
-def test_a_value_written_another_way_is_an_error_and_never_another_number(db, twins, name, value):
-    row = json.dumps({**db.value("SELECT row_to_json(r) FROM untidy r WHERE id = 1"), name: value})
-    for query in (
-        "SELECT madlib_predict('m', %s)",
-        "SELECT * FROM madlib_score('m', format('SELECT * FROM json_populate_record(NULL::untidy, %%L)', %s), 'id')",
-    ):
-        error = db.error(query, [row])
-        assert error.sqlstate == "42804" and f'column "{name}" has a value that cannot' in error.message_primary
+def test_a_value_written_another_way_is_the_same_value_or_a_missing_one(db, twins, name, value, same):
+    first, second = (db.value("SELECT madlib_predict('m', %s)", [with_value(db, name, each)]) for each in (value, same))
+    assert first == second
+    assert (first == db.value("SELECT madlib_predict('m', %s)", [with_value(db, name, None)])) == (same is None)
+
+
+def test_a_time_since_1970_in_another_unit_is_an_error(db, twins):
+    error = db.error("SELECT madlib_predict('m', %s)", [with_value(db, "seen_at", 1709000000000)])
+    assert error.sqlstate == "42804" and 'column "seen_at" has a value that cannot' in error.message_primary
 
 
 def test_nan_in_a_row_is_a_missing_value(db, twins):

@@ -18,6 +18,7 @@ from pgkeras.engine.serving.comparing import jackknifed_scores, margin
 from pgkeras.engine.serving.scoring import require_target
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
+from pgkeras.sources.readings.backend.unreadable import check_readable
 from pgkeras.sources.source import featured_rows, open_source
 from pgkeras.spec.calls import plain_name
 from pgkeras.spec.messages.passes import Scores
@@ -35,6 +36,11 @@ def compare(session: Session, a: str | None, b: str | None, source: str | None, 
     relation = featured_rows(session, open_source(session, source, first.encoding.related), second.encoding.related)
     with ExitStack() as held:
         rows = _held_still(session, held, relation, first, second)
+        readings = [
+            *first.encoding.readings,
+            *(each for each in second.encoding.readings if each not in first.encoding.readings),
+        ]
+        check_readable(session, readings, rows)
         count_rows(session, relation, rows, target_column(session, first.encoding, rows))
         scores = jackknifed_scores(session, first, second, rows), jackknifed_scores(session, second, first, rows)
     if not scores[0] or [each.rows for each in scores[0]] != [each.rows for each in scores[1]]:

@@ -15,6 +15,7 @@ from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving.scoring import scorer
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
+from pgkeras.sources.readings.backend.unreadable import check_readable
 from pgkeras.sources.source import open_source
 
 
@@ -22,6 +23,7 @@ from pgkeras.sources.source import open_source
 def confusion(session: Session, model: str | None, source: str | None) -> list[Row]:
     stored = models.read_model(session, models.model_table(session, model))
     relation = open_source(session, source, stored.encoding.related)
+    check_readable(session, stored.encoding.readings, relation)
     target = stored.encoding.targets[0]
     if not target.IS_CLASS:
         message = f"{stored.table} does not predict one label for each row, so it has no confusion matrix"

@@ -11,6 +11,7 @@ from pgkeras.engine.serving import answers
 from pgkeras.engine.serving.drift import records_sql, shifts_of, verdict
 from pgkeras.engine.serving.scoring import scorer
 from pgkeras.entry import entry
+from pgkeras.sources.readings.backend.unreadable import unreadable_shares
 from pgkeras.sources.source import open_source
 from pgkeras.spec import records
 from pgkeras.spec.profile import MISSING, UNSEEN
@@ -28,6 +29,7 @@ def drift(session: Session, model: str | None, source: str | None) -> list[Row]:
     if not results:
         raise errors.empty_table(relation)
 
+    unreadable = unreadable_shares(session, stored.encoding.readings_of(features), relation)  # They are binned as NULL.
     rows: list[Row] = []
     for number, (feature, column) in enumerate(zip(features, columns)):
         then = [histogram.counts for histogram in column.histograms]
@@ -37,8 +39,8 @@ def drift(session: Session, model: str | None, source: str | None) -> list[Row]:
             {
                 "feature": feature.name,
                 "distance": max(shift.distance for shift in shifts),
-                "missing": _share(now, MISSING),
-                "unseen": _share(now, UNSEEN),
+                "missing": max(0.0, _share(now, MISSING) - unreadable.get(feature.name, 0)),
+                "unseen": _share(now, UNSEEN) + unreadable.get(feature.name, 0),
                 "verdict": verdict(shifts, len(features)),
                 "expected_missing": _share(then, MISSING),
                 "expected_unseen": _share(then, UNSEEN),

@@ -19,6 +19,7 @@ from pgkeras.engine.serving import answers
 from pgkeras.engine.serving.scoring import predictor
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
+from pgkeras.sources.readings.backend.unreadable import check_readable
 from pgkeras.sources.source import open_source
 
 _MOST_POINTS = 100
@@ -37,6 +38,7 @@ def effects(
         raise PgKerasError(errors.INVALID_PARAMETER, f"points must be from 2 to the limit of {_MOST_POINTS}")
     stored = models.read_model(session, models.model_table(session, model))
     relation, encoding = open_source(session, source, stored.encoding.related), stored.encoding
+    check_readable(session, encoding.readings_of(encoding.features), relation)
     column = catalog.pick(catalog.columns(session, relation), feature, relation, "feature")
     value_sql, is_ordered = _as_read(session, stored, relation, column)
     target = answers.answering_target(stored)

@@ -12,6 +12,7 @@ from pgkeras.engine.serving.importance import loss_rises
 from pgkeras.engine.serving.scoring import scorer
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
+from pgkeras.sources.readings.backend.unreadable import check_readable
 from pgkeras.sources.source import open_source
 
 
@@ -23,6 +24,7 @@ def importance(
         raise PgKerasError(errors.INVALID_PARAMETER, f"repeats must be from 1 to the limit of {limits.MAX_REPEATS}")
     stored = models.read_model(session, models.model_table(session, model))
     relation = open_source(session, source, stored.encoding.related)
+    check_readable(session, stored.encoding.readings, relation)
     with scorer(session, stored) as applied:
         rises = loss_rises(applied, relation, seed or 0, repeats)
     if not all(math.isfinite(rise) for each in rises for rise in each):

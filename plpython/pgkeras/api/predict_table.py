@@ -19,6 +19,7 @@ from pgkeras.engine.serving.scoring import predictor
 from pgkeras.engine.serving.unseen import note_unseen_categories
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
+from pgkeras.sources.readings.backend.unreadable import check_readable
 from pgkeras.sources.source import open_source
 
 
@@ -52,6 +53,7 @@ def predict_table(
 
     filling = output_table.filling(session, table, ownership.PREDICTIONS, columns, relation, key)
     with filling as empty, _on_the_sites(session, stored, relation, key, kept) as rows:
+        check_readable(session, stored.encoding.readings_of(stored.encoding.features), rows)
         with predictor(session, stored, bool(use_gpus)) as applied:
             written = applied.predict(rows, key.sql, results.form, statement, [column.sql for column in kept])
         note_unseen_categories(session, stored.encoding, stored.encoding.features, rows)

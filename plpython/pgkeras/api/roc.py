@@ -19,6 +19,7 @@ from pgkeras.engine.serving.thresholds import Threshold, thresholds
 from pgkeras.engine.serving.weights import checked_weight_sql
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
+from pgkeras.sources.readings.backend.unreadable import check_readable
 from pgkeras.sources.source import open_source
 
 
@@ -27,6 +28,7 @@ def roc(session: Session, model: str | None, source: str | None, label: str | No
     stored = models.read_model(session, models.model_table(session, model))
     relation, target = open_source(session, source, stored.encoding.related), stored.encoding.targets[0]
     target.require_one_answer(stored.table, "madlib_roc")
+    check_readable(session, stored.encoding.readings, relation)
     if not target.texts:
         message = f"{stored.table} does not predict labels, so it has no thresholds"
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_evaluate.")

@@ -10,6 +10,7 @@ from pgkeras.engine.serving import answers
 from pgkeras.engine.serving.scoring import Scorer
 from pgkeras.engine.serving.unseen import note_unseen_categories
 from pgkeras.entry import entry
+from pgkeras.sources.readings.backend.unreadable import checked
 from pgkeras.sources.source import stream_source
 
 
@@ -29,6 +30,7 @@ def score_query(
     key = catalog.pick(catalog.columns(session, relation), id_column, relation, "id_column")
     scorer = Scorer(Cluster(session, use_gpus=False), stored)
     note_unseen_categories(session, stored.encoding, stored.encoding.features, relation)
+    relation = checked(session, stored.encoding.readings_of(stored.encoding.features), relation)
     results = answers.table_answers(session, stored, bool(probabilities), label)
     scores = results.query(scorer.predictions(relation, f"{key.sql}::text", results.form))
     query = f"SELECT id, prediction::text, probability, probabilities FROM ({scores}) scores"

@@ -85,6 +85,9 @@ class Encoding:
     def reading_of(self, part: Part) -> Reading | None:
         return next((reading for reading in self.readings if reading.name == part.name), None)
 
+    def readings_of(self, parts: Sequence[Part]) -> list[Reading]:
+        return [reading for reading in map(self.reading_of, parts) if reading]
+
     def columns_of(self, parts: Sequence[Part]) -> list[str]:
         """Return the names of the columns that the parts were trained on."""
         origins = {reading.name: reading.columns for reading in self.readings}

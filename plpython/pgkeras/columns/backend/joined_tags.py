@@ -30,10 +30,12 @@ def separator_of(values: Sequence[str | None]) -> str | None:
         if 0 < sum(separator in text for text in texts) >= _LEAST_SHARE_OF_LISTS * len(texts):
             if separator == "," and 0.95 * len(texts) <= sum(bool(_NUMBER.fullmatch(text)) for text in texts):
                 return None
+            if separator == tags.BETWEEN_HASHTAGS and 0.95 * len(texts) > sum(map(_is_hashtags, texts)):
+                return None
             lists = {tuple(map(normal_form, tags.split(text, separator))) for text in texts} - {()}
             if _are_sets(lists, separator):
                 spaced, every = (sum(text.count(each) for text in texts) for each in (separator + " ", separator))
-                return separator + " " * (2 * spaced > every)
+                return separator + " " * (2 * spaced > every and " " not in separator)
     return None
 
 
@@ -42,7 +44,7 @@ def tags_sql(column: Column, separator: str) -> str:
     if column.is_array:
         return f'({column.sql}::text[] COLLATE "C")'
     text = f"""btrim(translate({column.sql}::text COLLATE "C", {literal(tags.LIST_MARKS)}, ''), {literal(SPACES)})"""
-    pattern = f"[{SPACES}]*[{separator[0]}][{SPACES}]*"
+    pattern = f"[{SPACES}]*{re.escape(tags.bare(separator))}[{SPACES}]*"
     return f"array_remove(regexp_split_to_array({text}, {literal(pattern)}), '')"
 
 
@@ -55,6 +57,10 @@ def count_tags(session: Session, source: Source, tags_sql: str, most: int) -> di
             ) counted ORDER BY total DESC, convert_to(tag, 'UTF8') LIMIT {most}"""
     )
     return {row["tag"]: row["total"] for row in rows}
+
+
+def _is_hashtags(text: str) -> bool:
+    return all(word.startswith("#") for word in text.split())
 
 
 def _are_sets(lists: set[tuple[str, ...]], separator: str) -> bool:

@@ -17,14 +17,14 @@ if TYPE_CHECKING:
     from pgkeras.engine.profile.source import Source
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_KINDS = {"category", "class", "cluster", "kind", "segment", "species", "type"}
+_KINDS = {"account", "acct", "category", "class", "cluster", "diagnosis", "kind", "segment", "species", "type"}
 """These words name classes however many there are. The next ones do so for a few values."""
 _FEW_KINDS = {
     *("band", "bin", "bucket", "digit", "grade", "group", "label", "level", "mode", "outcome", "priority", "quality"),
     *("rating", "reason", "series", "severity", "stage", "stars", "state", "status", "tier"),
 }
 _COUNTS = {
-    *("amount", "children", "cnt", "count", "demand", "freq", "frequency", "n", "nb", "num", "people", "qty"),
+    *("amount", "children", "cnt", "count", "demand", "freq", "frequency", "n", "nb", "num", "people", "per", "qty"),
     *("quantity", "sold", "sum", "total"),
 }
 _LEAST_ROWS_IN_CLASS = 1.5

@@ -8,7 +8,7 @@ from typing import ClassVar, Optional
 
 from pgkeras import limits
 from pgkeras.columns.spec import CLASSIFICATION, Target, TypeName, listed
-from pgkeras.spec.tags import SEPARATORS
+from pgkeras.spec.tags import SEPARATORS, bare
 
 _TEXT_ARRAY = TypeName(name="_text")
 THRESHOLD = 0.5
@@ -60,5 +60,5 @@ class LabelSet(Target):
         return self.merges_spellings
 
     def is_sound(self) -> bool:
-        has_known_separator = self.separator is None or self.separator.removesuffix(" ") in SEPARATORS
+        has_known_separator = self.separator is None or bare(self.separator) in SEPARATORS
         return 1 <= self.width <= limits.MAX_CLASSES and has_known_separator

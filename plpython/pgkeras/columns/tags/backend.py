@@ -18,7 +18,7 @@ from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.profile.survey import REPEATS, Census, CensusRequest
 from pgkeras.spec.spellings import Spellings
-from pgkeras.spec.tags import SEPARATORS
+from pgkeras.spec.tags import BETWEEN_HASHTAGS, SEPARATORS
 
 _WORD = "tags"
 _MOST_INPUTS = 1000
@@ -61,7 +61,8 @@ class TagsKind(FeatureKind[Tags]):
         column = candidate.column
         if column.kind == "array" and not (candidate.choice or _are_ids(candidate, census)):
             return ARRAY_KIND.propose(session, candidate, facts, census)
-        commonest = max(SEPARATORS[::-1], key=lambda mark: sum(mark in (text or "") for text in census.counts))
+        signs = {mark: " #" if mark == BETWEEN_HASHTAGS else mark for mark in (",", *SEPARATORS[::-1])}
+        commonest = max(signs, key=lambda mark: sum(signs[mark] in (text or "") for text in census.counts))
         return self.verdict(session, candidate, commonest)
 
     def verdict(self, session: Session, candidate: Candidate, separator: str) -> Verdict:

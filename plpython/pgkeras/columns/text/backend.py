@@ -23,6 +23,7 @@ from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.profile import prose, texts
 from pgkeras.engine.profile.survey import Census, CensusRequest
+from pgkeras.spec import tags
 
 _TERMS_FOR_CHARACTER = 3
 _MOST_SLOTS = 2048
@@ -61,7 +62,7 @@ class TextKind(FeatureKind[Text]):
         column = candidate.column
         if not candidate.choice:
             if not candidate.has_stated_inputs and (separator := joined_tags.separator_of([*census.counts])):
-                return TAGS_KIND.verdict(session, candidate, separator[0])
+                return TAGS_KIND.verdict(session, candidate, tags.bare(separator))
             if not (prose.is_prose(census, candidate.rows) or _is_short_text(session, candidate, census)):
                 return _as_categories(candidate).propose(session, candidate, facts, census)
             if candidate.has_stated_inputs:  # The text's terms would not fit those inputs.

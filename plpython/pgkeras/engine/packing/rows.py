@@ -13,6 +13,7 @@ from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.readings.backend.expressions import read_column
+from pgkeras.sources.readings.backend.unreadable import may_count
 from pgkeras.sources.readings.spec import Reading
 from pgkeras.spec.encoding import Encoding
 
@@ -30,7 +31,10 @@ def field_sqls(session: Session, encoding: Encoding, parts: Sequence[Part], rela
 def part_columns(session: Session, encoding: Encoding, parts: Sequence[Part], relation: Relation) -> list[Column]:
     """Return the column of each of the model's parts, with its reading applied."""
     columns = {column.name: column for column in catalog.columns(session, relation)}
-    found = [_column_for(session, part, encoding.reading_of(part), columns, relation) for part in parts]
+    readings = [*map(encoding.reading_of, parts)]
+    if any(each and each.format.is_parsed for each in readings) and may_count(session, relation):
+        readings = [each and each.lenient() for each in readings]
+    found = [_column_for(session, part, reading, columns, relation) for part, reading in zip(parts, readings)]
     for part, column in zip(parts, found):
         kind_of(part).check_type(part, column, relation)
     return found

@@ -54,7 +54,7 @@ class Served:
     @functools.cached_property
     def readings(self) -> RowReadings:
         encoding = self.model.encoding
-        return RowReadings([reading for reading in map(encoding.reading_of, encoding.features) if reading])
+        return RowReadings(encoding.readings_of(encoding.features))
 
     @functools.cached_property
     def memory_bytes(self) -> int:

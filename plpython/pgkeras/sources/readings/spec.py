@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal, Optional
 
 DecimalMark = Literal["decimal_point", "decimal_comma"]
@@ -18,6 +18,9 @@ ASCII_SIGNS = {
     "\N{RIGHT SINGLE QUOTATION MARK}": "'",
     "\N{MINUS SIGN}": "-",
 }
+DATE_SIGNS = {"年": "-", "月": "-", "日": " ", "년": "-", "월": "-", "일": " "}
+FIRST_YEARS = range(1901, 1971)
+"""The hundred years that two digits stand for begin with one of these."""
 PER_SECOND: dict[EpochUnit, int] = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6}
 PAIR_SEPARATOR = "\x1f"
 
@@ -40,6 +43,11 @@ class Format(ABC):
     def base(self) -> str:
         """The SQL type of a value once it is read."""
         return "float8"
+
+    @property
+    def is_parsed(self) -> bool:
+        """Whether a text is read as a number or a time, and so may be unreadable."""
+        return self.base in ("float8", "timestamp", "timestamptz") and self.details is not None
 
     def is_read(self, value: object) -> bool:
         """Return whether a worker can take this JSON value as it is."""
@@ -81,10 +89,21 @@ class Moment(Format):
     layout: Optional[DateLayout] = None
     """This says how a text writes the date. It is None for a column that had a type for dates."""
     has_short_years: bool = False
+    first_year: int = FIRST_YEARS[-1]
+    """A year of two digits is this one, or one of the next 99."""
+    has_dotted_time: bool = False
+    """Whether a time may be written like 10.15.00."""
+    signs: list[str] = field(default_factory=list)
+    """These are the keys of DATE_SIGNS that occur."""
 
     @property
     def details(self) -> str | None:
-        return self.layout and f"a date, {self.layout.replace('_', ' ')}"
+        years = f", with years from {self.first_year}" if self.has_short_years else ""
+        return self.layout and f"a date, {self.layout.replace('_', ' ')}{years}"
+
+    def is_sound(self) -> bool:
+        has_known_signs = len(self.signs) <= len(DATE_SIGNS) and set(self.signs) <= DATE_SIGNS.keys()
+        return has_known_signs and self.first_year in FIRST_YEARS
 
     @property
     def base(self) -> str:
@@ -131,6 +150,8 @@ class Duration(Format):
 
     KIND: ClassVar[str] = "duration"
     type: Literal["interval", "time", "text"] = "interval"
+    has_minutes_first: bool = False
+    """Whether a text with one colon has minutes and seconds, and not hours and minutes."""
 
     @property
     def details(self) -> str:
@@ -169,6 +190,30 @@ class Verbatim(Format):
 
 
 @dataclass
+class Word(Verbatim):
+    """The word that a column of numbers or dates has in the place of one. Any other value is missing."""
+
+    KIND: ClassVar[str] = "word"
+
+    @property
+    def details(self) -> str:
+        return "a word in the place of a value"
+
+
+@dataclass
+class Truth(Verbatim):
+    """A yes or a no in any usual spelling, which becomes one of two labels. Another text stays as it is."""
+
+    KIND: ClassVar[str] = "truth"
+    yes: str = "true"
+    no: str = "false"
+
+    @property
+    def details(self) -> str:
+        return "yes or no"
+
+
+@dataclass
 class Strings(Format):
     """A JSON array of strings, or one string by itself."""
 
@@ -200,6 +245,12 @@ class Reading:
     """Whether a text that does not have the format is a missing value, and not an error."""
     paired_with: Optional[str] = None
     """If this names a second column, the value is the texts of both, with PAIR_SEPARATOR between them."""
+    words: dict[str, Optional[float]] = field(default_factory=dict)
+    """This maps each known word, in ASCII's lower case, to the number that it stands for, or to None."""
+
+    def lenient(self) -> Reading:
+        """Return the reading for a caller that counts the unreadable values, or has just one row."""
+        return replace(self, is_lenient=self.is_lenient or self.format.is_parsed)
 
     @property
     def columns(self) -> list[str]:

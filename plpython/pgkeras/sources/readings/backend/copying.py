@@ -31,7 +31,7 @@ def read_source(
             continue
         if isinstance(reading.format, spec.Moment) and present[reading.column].kind == "time":
             continue  # A cast to the other sort of timestamp is cheap, and can wait until the rows are packed.
-        if column := read_column(session, reading, present):
+        if column := read_column(session, reading.lenient(), present):
             if reading.name in whole:
                 column = computed(column.name, "int8", f"{column.sql}::int8", column.in_primary_key)
             read.setdefault(reading.column, []).append(column)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from pgkeras import errors, limits
 from pgkeras.columns.spec import TypeName
@@ -22,6 +23,12 @@ DURATION_TYPES = ("interval", "time", "timetz")
 
 _EPOCH_SECONDS = (10**8, 10**10)
 """These are the years 1973 and 2286. A number outside them is in another unit."""
+
+
+class Unreadable(NamedTuple):
+    text: str
+    condition: str
+    """This is false for a value that is read, and NULL for a missing one."""
 
 
 def computed(name: str, base: str, sql: str | None, in_primary_key: bool = False) -> Column:
@@ -55,6 +62,24 @@ def read_column(session: Session, reading: Reading, columns: Mapping[str, Column
     return computed(reading.name, reading.format.base, f"({sql})", column.in_primary_key)
 
 
+def unreadable_sql(reading: Reading, column: Column) -> Unreadable | None:
+    """Return SQL that finds the texts which a lenient reading takes as missing, though they are no known word."""
+    if not reading.format.is_parsed or column.is_array:
+        return None
+    if column.base in JSON_TYPES:
+        document = f"{column.sql}::jsonb"
+        is_number = f"jsonb_typeof({document} #> {_array_sql(reading.path)}) = 'number'"
+        text = text_at_sql(document, reading.path)
+    elif catalog.is_text(column):
+        text, is_number = f"{column.sql}::text", "false"
+    else:
+        return None
+    formats = [reading.format, *[spec.Numeral()] * isinstance(reading.format, spec.Epoch)]
+    fits = " OR ".join([is_number, *(parsed(each, text).fits for each in formats)])
+    is_word = patterns.is_among_sql(text, [*patterns.MISSING, *reading.words])
+    return Unreadable(text, f"CASE WHEN {fits} THEN false WHEN NOT {is_word} THEN true END")
+
+
 def row_sql(session: Session, reading: Reading, row: str) -> str:
     """Return SQL for the reading's value in `row`, which is a jsonb object with a key for each column."""
     if reading.paired_with is not None:
@@ -73,14 +98,17 @@ def parsed(written: Format, text: str) -> Parsed:
     if isinstance(written, spec.Moment):
         return patterns.moment(written, text)
     if isinstance(written, spec.Duration) and written.type == "text":
-        return patterns.clock(text)
+        return patterns.clock(written, text)
+    if isinstance(written, spec.Truth):
+        return patterns.truth(written, text)
     has_digit = f"{text} COLLATE \"C\" ~ '[0-9]'"
     if isinstance(written, spec.Duration):
         return Parsed(has_digit, patterns.seconds_sql(f"{text}::{'time' if written.type == 'time' else 'interval'}"))
     if isinstance(written, spec.Money):
         return Parsed(has_digit, f"{text}::money::numeric::float8")
     if isinstance(written, spec.Coordinate):
-        return Parsed(f"strpos({text}, ',') > 0", _coordinate_sql(written, f"{text}::point"))
+        fits, point = patterns.point(text)
+        return Parsed(fits, _coordinate_sql(written, point))
     if isinstance(written, spec.Epoch):
         return patterns.moment(spec.Moment(has_zone=True), text)
     if isinstance(written, spec.Strings):
@@ -89,11 +117,17 @@ def parsed(written: Format, text: str) -> Parsed:
 
 
 def _from_text(session: Session, reading: Reading, text: str) -> str:
+    word = patterns.word_sql(text)
+    if isinstance(reading.format, spec.Word):
+        return f"CASE WHEN {word} = ANY ({_array_sql([*reading.words])}) THEN {word} END"
     fits, value = parsed(reading.format, text)
     cases = f"WHEN {fits} THEN {value}"
     if isinstance(reading.format, spec.Epoch):
         number = patterns.numeral(spec.Numeral(), text)
         cases = f"WHEN {number.fits} THEN {_from_number(session, reading, number.value)} {cases}"
+    for known, meaning in reading.words.items():
+        stated = "NULL" if meaning is None or reading.format.base != "float8" else f"'{meaning!r}'::float8"
+        cases = f"WHEN {word} = {literal(known)} THEN {stated} {cases}"
     if not reading.is_lenient:
         cases += f" WHEN {patterns.is_missing_sql(text)} THEN NULL {_refusal(session, reading, text)}"
     return f"CASE {cases} END"
@@ -114,6 +148,8 @@ def _from_number(session: Session, reading: Reading, number: str) -> str | None:
 def _from_type(session: Session, reading: Reading, column: Column) -> str | None:
     """Read a column that is neither text nor JSON. It may have been given its proper type since the fit."""
     written = reading.format
+    if isinstance(written, (spec.Word, spec.Truth)):
+        return _from_text(session, reading, f"{column.sql}::text")
     if column.kind == "number":
         return _from_number(session, reading, f"{column.sql}::float8")
     if column.kind == "time" and isinstance(written, (spec.Moment, spec.Epoch)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Optional
 
 from pgkeras import errors
 from pgkeras.db import catalog
@@ -14,15 +15,18 @@ from pgkeras.db.spelling import number_sql
 from pgkeras.engine.profile import survey
 from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.targets import plural
-from pgkeras.errors import PgKerasError
+from pgkeras.errors import PgKerasError, excerpt
 from pgkeras.sources.readings import spec
 from pgkeras.sources.readings.backend import documents, names, texts
 from pgkeras.sources.readings.backend.expressions import DURATION_TYPES, JSON_TYPES, computed, text_at_sql
-from pgkeras.sources.readings.backend.texts import Finding
+from pgkeras.sources.readings.backend.texts import Finding, Other
 from pgkeras.sources.readings.spec import Format, Reading
 
 WORDS = tuple(texts.EXAMPLES)
 """These words of the argument `encoding` choose a format."""
+
+Meanings = Mapping[str, Optional[float]]
+"""This maps each of a column's words to the number that it stands for, or to None if it is a missing value."""
 
 _READ_WORDS = (None, "number", "raw", *WORDS)
 _EPOCH_TYPES = ("int4", "int8", "float8", "numeric")
@@ -35,6 +39,8 @@ class Found:
     reading: Reading
     text: Finding | None = None
     """These are the facts about the values, if they are written as text."""
+    markers: Sequence[Other] = ()
+    """These are the missing values of a column that has no such facts."""
 
 
 def may_be_read(column: Column) -> bool:
@@ -50,9 +56,14 @@ def find_reading(session: Session, table: Relation, column: Column, word: str | 
 
 
 def find_readings(
-    session: Session, table: Relation, columns: Sequence[Column], words: Mapping[str, str], finds_times: bool = True
+    session: Session,
+    table: Relation,
+    columns: Sequence[Column],
+    words: Mapping[str, str],
+    finds_times: bool = True,
+    meanings: Mapping[str, Meanings] | None = None,
 ) -> list[Found]:
-    """Return the readings in the order of the columns. `words` has the columns' words in the argument `encoding`."""
+    """Return the readings in the order of the columns. `words` and `meanings` come from the argument `encoding`."""
     taken = {*catalog.column_names(session, table)}
     drafts: dict[str, Reading] = {}
     values: list[Column] = []
@@ -74,9 +85,18 @@ def find_readings(
     found = {name: Found(draft) for name, draft in drafts.items()}
     for value in values:
         draft, known = drafts[value.name], facts.get(value.name, {})
-        word = words.get(draft.column)
-        if known.get("holds") and (text := texts.find_format(session, table, value, word, draft.column, finds_times)):
-            found[value.name] = Found(_from_text(draft, text, may_be_epoch=finds_times and word is None), text)
+        word, stated = words.get(draft.column), (meanings or {}).get(draft.column, {})
+        may_be_time = finds_times and not {*stated.values()} - {None}
+        if known.get("holds") and (
+            text := texts.find_format(session, table, value, word, draft.column, may_be_time, stated)
+        ):
+            found[value.name] = Found(_from_text(draft, text, stated, may_be_time and word is None), text)
+        elif stated:
+            raise PgKerasError(
+                errors.INVALID_PARAMETER,
+                f'encoding gives meanings to words in column "{value.name}", but too many of its values are no numbers',
+                hint="Give a meaning to each of its words, or mend those values in a view.",
+            )
         elif word in WORDS and not draft.path and catalog.is_text(value):
             raise PgKerasError(
                 errors.INVALID_PARAMETER,
@@ -87,17 +107,23 @@ def find_readings(
             found[value.name] = Found(replace(draft, format=spec.Epoch(unit)))
         elif value.expression is None:
             del found[value.name]
-    return list(found.values())
+    return [piece for each in found.values() for piece in _with_axes(each, taken)]
 
 
 def note_readings(session: Session, found: Sequence[Found]) -> None:
     """Tell the user of the readings that the values decided, since the types do not show them."""
     notes = []
     for each in found:
-        if each.text or isinstance(each.reading.format, spec.Epoch):
-            strays = each.text.strays if each.text else 0
-            unreadable = f" ({plural(strays, 'other value')} taken as missing)" if strays else ""
-            notes.append(f'"{each.reading.name}" as {each.reading.format.details}{unreadable}')
+        if each.text or isinstance(each.reading.format, (spec.Epoch, spec.Word, spec.Truth)):
+            words = each.text.words if each.text else each.markers
+            missing = [
+                f"'{excerpt(word.spelling)}' in {plural(word.rows, 'row')}"
+                for word in words
+                if each.reading.words.get(word.word) is None
+            ]
+            missing += [plural(each.text.rare_strays, "other value")] if each.text and each.text.rare_strays else []
+            taken = f" ({', '.join(missing)} taken as missing)" if missing else ""
+            notes.append(f'"{each.reading.name}" as {each.reading.format.details}{taken}')
     if notes:
         session.notice(f"read {'; '.join(notes)}")
 
@@ -141,12 +167,25 @@ def _drafts(
         yield Reading(name, name, spec.Verbatim()), column
 
 
-def _from_text(draft: Reading, text: Finding, may_be_epoch: bool) -> Reading:
+def _with_axes(found: Found, taken: set[str]) -> list[Found]:
+    """A text that holds a point has a reading for each axis."""
+    reading = found.reading
+    if found.text is None or not isinstance(reading.format, spec.Coordinate):
+        return [found]
+    x, y = (
+        replace(reading, name=unused_name(f"{reading.name}.{each.axis}", taken), format=each)
+        for each in (spec.Coordinate("x"), spec.Coordinate("y"))
+    )
+    return [Found(x, found.text), Found(y)]
+
+
+def _from_text(draft: Reading, text: Finding, stated: Meanings, may_be_epoch: bool) -> Reading:
     written: Format = text.format
     if written == spec.Numeral() and may_be_epoch:
         unit = names.epoch_unit(draft.name, text.low, text.high, text.rows)
         written = spec.Epoch(unit) if unit else written
-    return replace(draft, format=written, is_lenient=text.strays > 0)
+    words = {**dict.fromkeys(each.word for each in text.words if not each.is_marker), **stated}
+    return replace(draft, format=written, is_lenient=text.strays > 0, words=words)
 
 
 def _may_be_epochs(session: Session, table: Relation, numbers: Sequence[Column]) -> list[Column]:

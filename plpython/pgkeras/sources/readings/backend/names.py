@@ -8,12 +8,15 @@ from pgkeras.sources.readings.spec import PER_SECOND, EpochUnit
 
 _CODE = re.compile(
     r"(id|key|code|sku|tag)s?|zip|zipcode|postcode|plz|ean|upc|isbn|ssn|phone|telephone|tel|mobile|fax|version"
+    r"|icd|diagnosis"
 )
 _TIME = re.compile(r"at|on|t|ts|dt|when|epoch|unix|utc|start|end|since|until|expires|.*(time|stamp|date)|.{3,}ed")
 _AMOUNT = re.compile(
     r"(amount|price|cost|cent|revenue|sale|income|budget|balance|value|total|count|size|byte|volume|view)s?"
     r"|population|gdp|cap|usd|eur|account|number|no|hash|seed"
 )
+_MEASURE = re.compile(r"(rating|score|rate|ratio|weight|height|length|dose|fee|hour|discount|percent|quantity)s?")
+_BIRTH = re.compile(r"birth.*|born|dob")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _YEAR = 365.2425 * 86400
 _LIKELY_YEARS, _POSSIBLE_YEARS = (2000, 2040), (1974, 2110)
@@ -22,6 +25,15 @@ _LEAST_SECONDS = 2 * 86400
 
 def is_like_a_code(name: str) -> bool:
     return any(_CODE.fullmatch(word) for word in _words(name)[-1:]) or _words(name)[-2:] == ["phone", "number"]
+
+
+def is_like_an_amount(name: str) -> bool:
+    words = [word for word in _words(name) if word not in ("account", "number", "no")]
+    return any(_AMOUNT.fullmatch(word) or _MEASURE.fullmatch(word) for word in words)
+
+
+def is_like_a_birth(name: str) -> bool:
+    return any(map(_BIRTH.fullmatch, _words(name)))
 
 
 def possible_epoch_unit(low: float, high: float, years: tuple[int, int] = _POSSIBLE_YEARS) -> EpochUnit | None:

@@ -56,7 +56,7 @@ class RowReadings:
 
             values = []
             for number, reading in enumerate(self._readings):
-                value = row_sql(session, reading, "given")
+                value = row_sql(session, reading.lenient(), "given")
                 if reading.format.base.startswith("timestamp"):  # JSON's spelling does not depend on DateStyle.
                     value = f"to_json({value}) #>> '{{}}'"
                 values.append(f"{value} AS value{number}")

@@ -5,15 +5,20 @@ No locale or DateStyle changes the result: a number reaches its cast with a deci
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from pgkeras.db.names import literal
-from pgkeras.sources.readings.spec import ASCII_SIGNS, Moment, Numeral
+from pgkeras.sources.readings.spec import ASCII_SIGNS, DATE_SIGNS, Duration, Moment, Numeral, Truth
 
 MISSING = (
     *("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", r"\n", "none", "nil", "missing", "unknown"),
     *("?", "-", "--", ".", "0000-00-00", "0000-00-00 00:00:00"),
 )
+MISSING_OR_ZERO = ("-", "--", "none", "nil")
+MISSING_ANSWERS = tuple(each for each in MISSING if each != "unknown")
+"""Beside yes and no, 'unknown' is a third answer."""
+YES_AND_NO = ((("true", "t"), ("false", "f")), (("yes", "y"), ("no", "n")), (("on",), ("off",)), (("1",), ("0",)))
 MOST_CHARACTERS = 48
 MONTHS = (
     *("jan(?:uary)?", "feb(?:ruary)?", "mar(?:ch)?", "apr(?:il)?", "may", "june?", "july?", "aug(?:ust)?"),
@@ -23,6 +28,9 @@ WEEKDAY = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[, ]+)"
 DAYS = "-?[0-9]{1,6} days?"
 MINUTES = r":[0-5][0-9](?::[0-5][0-9](?:[.][0-9]{1,9})?)?"
 OFFSET = r"(?:z|utc|gmt|[-+](?:0[0-9]|1[0-5])(?::?[0-5][0-9])?)"
+SPANS = ("(?:d|days?)", "(?:h|hrs?|hours?)", "(?:m|mins?|minutes?)", "(?:s|secs?|seconds?)")
+ISO_SPAN = "P(?:[0-9]{1,6}D)?(?:T(?=[0-9])(?:[0-9]{1,6}H)?(?:[0-9]{1,6}M)?(?:[0-9]{1,6}(?:[.][0-9]{1,9})?S)?)?"
+ONE_COLON = "[-+]?[0-9]{1,5}:[0-5][0-9](?:[.][0-9]{1,9})?"
 
 _BLANKS = literal(" \t\r\n")
 _UNIT = "_"
@@ -33,6 +41,7 @@ _TWELVE_HOURS = rf"(?:0?[1-9]|1[0-2]){MINUTES} ?[ap]m"
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _FLAT_ARRAY = rf"^\[(?:(?:{_STRING}|[-.0-9a-z]+)(?:, (?:{_STRING}|[-.0-9a-z]+))*)?\]$"
 _FIELDS = {"y": "(?:[0-9]{2}){1,2}", "m": "(?:[0-9]{1,2}|[a-z]{3,9})", "d": "[0-9]{1,2}(?:st|nd|rd|th)?"}
+_WITH_COLONS, _WITH_SPACE = r"\1:\2:", r"\1 \2"
 _ORDERS = {"year_first": "ymd", "day_first": "dmy", "month_first": "mdy"}
 
 
@@ -47,8 +56,27 @@ def trimmed_sql(text: str) -> str:
     return f'btrim(({text}) COLLATE "C", {_BLANKS})'
 
 
+def word_sql(text: str) -> str:
+    return f"lower({trimmed_sql(text)})"
+
+
+def as_word(text: str) -> str:
+    """Return what `word_sql` makes of a text."""
+    return "".join(each.lower() if each.isascii() else each for each in text.strip(" \t\r\n"))
+
+
+def is_among_sql(text: str, words: Iterable[str]) -> str:
+    return f"{word_sql(text)} IN ({', '.join(map(literal, words))})"
+
+
 def is_missing_sql(text: str) -> str:
-    return f"lower({trimmed_sql(text)}) IN ({', '.join(map(literal, MISSING))})"
+    return is_among_sql(text, MISSING)
+
+
+def truth(written: Truth, text: str) -> Parsed:
+    yes, no = (is_among_sql(text, [word for pair in YES_AND_NO for word in pair[side]]) for side in (0, 1))
+    value = f"CASE WHEN {yes} THEN {literal(written.yes)} WHEN {no} THEN {literal(written.no)} ELSE {text} END"
+    return Parsed(f"NOT {is_among_sql(text, MISSING_ANSWERS)}", value)
 
 
 def numeral(written: Numeral, text: str) -> Parsed:
@@ -65,11 +93,17 @@ def numeral(written: Numeral, text: str) -> Parsed:
 
     indian = rf"[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}}"
     whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} '][0-9]{{3}})+|{indian}"
-    number = rf"(?:(?:{whole})(?:[{point}][0-9]*)?|[{point}][0-9]+){_EXPONENT}"
-    before, after = f"(?:{_UNIT} ?)?", f"(?: ?{_UNIT})?" * (bool(written.currency) + bool(units))
-    pattern = rf"^(?:(?:[-+]?{before}|{before}[-+]){number}|{before}[(]{before}{number}{after}[)]){after}$"
+    digits = rf"(?:(?:{whole})(?:[{point}][0-9]*)?|[{point}][0-9]+)"
+    number = digits + _EXPONENT
+    before, after = f"(?:{_UNIT} *)?", f"(?: ?{_UNIT})?" * (bool(written.currency) + bool(units))
+    signed = rf"(?:[-+]?{before}|{before}[-+]){number}|{before}(?:[(]{before}{number}{after}[)]|{digits}-)"
+    zero = f"|{_UNIT} *--?|--? *{_UNIT}" * bool(written.currency)  # Accountants write $ - for nothing.
+    pattern = f"^(?:(?:{signed}){after}{zero})$"
     dropped = f"){_UNIT} '{group}"
-    value = f"translate({text}, '({point}' || {literal(dropped)}, '-.')"
+    plain = f"translate({text}, '({point}' || {literal(dropped)}, '-.')"
+    # A dash at the end is a minus sign in 12.50-, and stands for no cents in 12.-.
+    value = f"""(CASE WHEN right({plain}, 1) <> '-' THEN {plain} WHEN {text} !~ '[0-9]' THEN '0'
+        ELSE CASE WHEN {text} ~ '[0-9]-' THEN '-' ELSE '' END || rtrim({plain}, '-') END)"""
     if any(factor != 1 for factor in written.units.values()):
         value = f"({value}::numeric * CASE {factors} ELSE 1 END)"
     return Parsed(f"(length({text}) <= {MOST_CHARACTERS} AND {text} ~ {literal(pattern)})", f"{value}::float8")
@@ -77,6 +111,8 @@ def numeral(written: Numeral, text: str) -> Parsed:
 
 def moment(written: Moment, text: str) -> Parsed:
     """Every layout also admits ISO 8601, which is how JSON gives a column that has since become a date."""
+    for sign in written.signs:
+        text = f"replace({text}, {literal(sign)}, {literal(DATE_SIGNS[sign])})"
     date = _year_first(written, trimmed_sql(text))
     value = f"{date}::timestamptz"
     if not written.has_zone:
@@ -86,12 +122,26 @@ def moment(written: Moment, text: str) -> Parsed:
     return Parsed(f"{date} ~* {literal(f'^{_real_dates()}{time} ?$')}", value)
 
 
-def clock(text: str) -> Parsed:
+def clock(written: Duration, text: str) -> Parsed:
     """Read a time of day or a duration as a number of seconds."""
     text = trimmed_sql(text)
-    span = f"CASE WHEN {text} ~* 'm$' THEN {text}::time::interval ELSE {text}::interval END"
-    pattern = f"^(?:(?:{DAYS} )?[-+]?[0-9]{{1,5}}{MINUTES}|{DAYS}|{_TWELVE_HOURS})$"
-    return Parsed(f"{text} ~* {literal(pattern)}", seconds_sql(span))
+    with_units = "(?=[0-9])" + "".join(f"(?:[0-9]{{1,6}} ?{unit} ?)?" for unit in SPANS)
+    pattern = f"^(?:(?:{DAYS} )?[-+]?[0-9]{{1,5}}{MINUTES}|{DAYS}|{_TWELVE_HOURS}|{ONE_COLON}|{with_units})$"
+    # The server takes 45:00 for hours but 45:00.5 for minutes, so neither is left to its cast.
+    first, second = (f"split_part({text}, ':', {place})::float8" for place in (1, 2))
+    unit = 1 if written.has_minutes_first else 60
+    spaced = f"regexp_replace({text}, '([a-z])([0-9])', {literal(_WITH_SPACE)}, 'gi')"
+    value = f"""CASE WHEN {text} ~ '^{ONE_COLON}$'
+            THEN (60 * abs({first}) + {second}) * CASE WHEN {text} ~ '^-' THEN -{unit} ELSE {unit} END
+        WHEN {text} ~* '[ap]m$' THEN {seconds_sql(f"{text}::time::interval")}
+        WHEN {text} ~ '^P|:' THEN {seconds_sql(f"{text}::interval")} ELSE {seconds_sql(f"{spaced}::interval")} END"""
+    return Parsed(f"({text} ~* {literal(pattern)} OR {text} ~ '^(?=..){ISO_SPAN}$')", value)
+
+
+def point(text: str) -> Parsed:
+    """The server casts 1.5, 2 to a point, with or without brackets."""
+    text, pair = trimmed_sql(text), " *, *".join([f"[-+]?[0-9]{{1,24}}(?:[.][0-9]{{1,24}})?{_EXPONENT}"] * 2)
+    return Parsed(f"{text} ~ {literal(f'^(?:{pair}|[(]{pair}[)])$')}", f"{text}::point")
 
 
 def strings(text: str) -> Parsed:
@@ -117,12 +167,14 @@ def _year_first(written: Moment, text: str) -> str:
         date = f"left({text}, 4) || '-' || substr({text}, 5, 2) || '-' || right({text}, 2)"
         return f"CASE WHEN {text} ~ '^[0-9]{{8}}$' THEN {date} ELSE {text} END"
     order, text = _ORDERS[written.layout], f"ltrim(regexp_replace({text}, '^{WEEKDAY}|  +', ' ', 'gi'))"
-    start = literal("^" + "[-/., ]{1,2}".join(_FIELDS[each] for each in order) + "(?:[, ]+|$)")
+    start = literal("^" + "[-/., ]{1,2}".join(_FIELDS[each] for each in order) + "[.]?(?:[, ]+|$)")
     dashed = f"replace(translate({text}, '/., ', '----'), '--', '-')"
     year, month, day = (f"split_part({dashed}, '-', {order.index(each) + 1})" for each in "ymd")
-    if written.has_short_years:  # The server also takes such a year to be the one nearest to 2020.
-        year = f"lpad({year}, 4, CASE WHEN {year} < '70' THEN '20' ELSE '19' END)"
+    if written.has_short_years or written.layout != "year_first":
+        year = f"lpad({year}, 4, CASE WHEN {year} < '{written.first_year % 100:02}' THEN '20' ELSE '19' END)"
     time = f"regexp_replace({text}, {start}, '', 'i')"
+    if written.has_dotted_time:
+        time = f"regexp_replace({time}, '^([0-9]+)[.]([0-9]+)[.]', {literal(_WITH_COLONS)})"
     date = f"{year} || '-' || {month} || '-' || rtrim({day}, 'stndrhSTNDRH') || ' ' || {time}"
     return f"CASE WHEN {text} ~* {start} THEN {date} ELSE {text} END"
 

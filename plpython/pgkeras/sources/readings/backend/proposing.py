@@ -5,15 +5,31 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from pgkeras.sources.readings.backend.patterns import DAYS, MINUTES, MONTHS, OFFSET, WEEKDAY
-from pgkeras.sources.readings.spec import ASCII_SIGNS, DateLayout, Duration, Format, Moment, Numeral
+from pgkeras.engine.profile.survey import REPEATS
+from pgkeras.engine.profile.texts import FEW_VALUES
+from pgkeras.sources.readings.backend.patterns import DAYS, ISO_SPAN, MINUTES, MONTHS, OFFSET, ONE_COLON, SPANS, WEEKDAY
+from pgkeras.sources.readings.spec import (
+    ASCII_SIGNS,
+    DATE_SIGNS,
+    FIRST_YEARS,
+    Coordinate,
+    DateLayout,
+    Duration,
+    Format,
+    Moment,
+    Numeral,
+)
 
 _CURRENCIES = "usd|eur|gbp|jpy|cny|rmb|inr|chf|cad|aud|nzd|sek|nok|dkk|pln|czk|huf|brl|mxn|zar|rub|krw|sgd|hkd|kr|rs|rp"
+_SPELLINGS_OF_CURRENCIES = (
+    ("$", "USD", "US$"), ("£", "GBP"), ("¥", "JPY", "円"), ("₹", "INR", "Rs", "Rs."), ("€", "EUR"), ("R$", "BRL"),
+)  # fmt: skip
+_WRITTEN_WITH_A_POINT = ("$", "£", "¥", "₹")
 _MONTH = f"(?:{'|'.join(MONTHS)})"
-START_OF_A_VALUE = rf"^[^a-z0-9]*{WEEKDAY}?(?:(?:{_CURRENCIES}|{_MONTH}|[a-z]{{1,2}}[$])[^a-z0-9]*)?[0-9]"
+START_OF_A_VALUE = rf"^[^a-z0-9]*{WEEKDAY}?(?:(?:{_CURRENCIES}|{_MONTH}|pt|[a-z]{{1,2}}[$])[^a-z0-9]*)?[0-9]"
 """Every number, date and time of day matches this, whatever its case, and few other texts do."""
 
 _NUMERAL = re.compile(
@@ -22,7 +38,7 @@ _NUMERAL = re.compile(
 )
 _CURRENCY_CODE = re.compile(rf"(?:{_CURRENCIES})\.?", re.IGNORECASE)
 _UNIT = re.compile(r"[%‰°/]?(?:[^\W\d_][\w./ ]{0,15})?")
-_TIME = r"(?:[, T]+\d\d?:.*)?"
+_TIME = r"(?:[, T]+\d\d?[:.].*)?"
 _DAY_OR_MONTH = rf"(?:\d\d?(?:st|nd|rd|th)?|{_MONTH})"
 _DATES: list[tuple[str, list[DateLayout], bool]] = [
     (rf"\d\d([-/.])\d\d\1\d\d{_TIME}", ["day_first", "month_first", "year_first"], True),
@@ -30,7 +46,7 @@ _DATES: list[tuple[str, list[DateLayout], bool]] = [
     (rf"{WEEKDAY}?{_DAY_OR_MONTH}[-/. ]+{_DAY_OR_MONTH}[-/., ]+\d{{4}}{_TIME}", ["day_first", "month_first"], False),
     (r"(?:19|20)\d\d[-/]\d\d", ["year_and_month"], False),
     (r"(?:19|20)\d{6}", ["eight_digits"], False),
-    (rf"\d{{4}}[-/. ](?:\d\d?|{_MONTH})[-/. ]\d\d?{_TIME}", ["year_first"], False),
+    (rf"\d{{4}}[-/. ] ?(?:\d\d?|{_MONTH})[-/. ] ?\d\d?[. ]?{_TIME}", ["year_first"], False),
 ]
 """Each has a pattern, the layouts that it may stand for, and whether its years have two digits.
 
@@ -38,8 +54,13 @@ A layout also reads years of four digits and ISO 8601, so the first that is not 
 """
 MOST_STRAYS = 0.02
 """This share of a column's values may have digits and still be unreadable."""
-_CLOCK = rf"(?:{DAYS} )?[-+]?\d+{MINUTES}(?: ?[ap]m)?"
+_WITH_UNITS = rf"(?:\d+ ?(?:{'|'.join(SPANS)}) ?){{2,4}}"
+_CLOCK = rf"(?:{DAYS} )?[-+]?\d+{MINUTES}(?: ?[ap]m)?|{ONE_COLON}|(?=.*T){ISO_SPAN}|{_WITH_UNITS}"
+_DOTTED_TIME = re.compile(r" \d\d?\.\d\d\.\d\d")
+_LAST_YEAR_OF_THE_PAST = 2035
+"""Dates are taken to begin by this year, and births to end by it. A fit cannot depend on today's date."""
 _ENDS_IN_OFFSET = re.compile(rf":[\d.]+ ?(?:[ap]m ?)?{OFFSET}$", re.IGNORECASE)
+_POINT = re.compile(r"\(?-?\d+\.\d+ *, *-?\d+\.\d+\)?")
 _IP_ADDRESS = re.compile(r"[12]?\d?\d(?:\.[12]?\d?\d){3}")
 _MAGNITUDES = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
 _CONVERSIONS: list[dict[str, float]] = [
@@ -52,6 +73,7 @@ _CONVERSIONS: list[dict[str, float]] = [
     {"wh": 1, "kwh": 1e3, "mwh": 1e6},
 ]
 _MOST_SPELLINGS = 12
+_MOST_DECIMAL_CODES, _MOST_PLACES_IN_A_CODE = 200, 4
 _LEAST_DIGITS_OF_A_CODE, _MOST_DIGITS = 9, 15
 
 
@@ -61,29 +83,66 @@ class Shape(NamedTuple):
     least: str
     greatest: str
     rows: int
+    values: int
+    has_final_zero: bool
 
 
 def date_formats(shapes: Sequence[Shape]) -> list[Format]:
     """Return the ways to read the column as dates, or as times of day."""
 
+    signs = [sign for sign in DATE_SIGNS if any(sign in shape.least for shape in shapes)]
+    in_ascii = str.maketrans(DATE_SIGNS)
+
     def is_common(pattern: str) -> bool:
-        matching = (shape.rows for shape in shapes if re.fullmatch(pattern, shape.least, re.IGNORECASE))
+        matching = (
+            each.rows for each in shapes if re.fullmatch(pattern, each.least.translate(in_ascii), re.IGNORECASE)
+        )
         return sum(matching) > MOST_STRAYS * sum(shape.rows for shape in shapes)
 
     for pattern, layouts, has_short_years in _DATES:
         if is_common(pattern):
             has_zone = any(_ENDS_IN_OFFSET.search(shape.least) for shape in shapes)
-            return [Moment(has_zone, layout, has_short_years) for layout in layouts]
-    return [Duration("text")] if is_common(_CLOCK) else []
+            is_dotted = any(_DOTTED_TIME.search(shape.least) for shape in shapes)
+            return [Moment(has_zone, each, has_short_years, has_dotted_time=is_dotted, signs=signs) for each in layouts]
+    return [Duration("text", _has_minutes_first(shapes))] if is_common(_CLOCK) else []
+
+
+def point_formats(shapes: Sequence[Shape]) -> list[Format]:
+    """Return the first axis, if the values are pairs such as a latitude and a longitude."""
+    pairs = (shape.rows for shape in shapes if _POINT.fullmatch(shape.least))
+    return [Coordinate("x")] if 2 * sum(pairs) > sum(shape.rows for shape in shapes) else []
+
+
+def first_year(years: Collection[int], are_births: bool) -> int:
+    """Choose the hundred years in which these years lie closest together, and then in the middle.
+
+    Only the last two digits of each year count.
+    """
+
+    def misfit(first: int) -> tuple[int, bool, int, float]:
+        placed = [first + (year - first) % 100 for year in years]
+        low, high = min(placed), max(placed)
+        is_too_late = (high if are_births else low) > _LAST_YEAR_OF_THE_PAST
+        return high - low, is_too_late, -low, abs(first + 50 - (low + high) / 2)
+
+    return min(FIRST_YEARS, key=misfit)
 
 
 def number_formats(shapes: Sequence[Shape]) -> list[Format]:
     """Return the column's currency and units with each decimal mark."""
     currencies, units = affixes(shapes)
-    currency = [each for each in currencies if _stem(each) == _stem(next(iter(currencies)))][:_MOST_SPELLINGS]
+    spellings = spellings_of(next(iter(currencies))) if currencies else ()
+    currency = [each for each in currencies if spellings_of(each) == spellings][:_MOST_SPELLINGS]
+    if len(spellings) > 1:  # The database's encoding may lack a sign that does not occur.
+        currency += [each for each in spellings if each.isascii() and each not in currency]
     factors = _factors(units, sum(shape.rows for shape in shapes))
     signs = [sign for sign in ASCII_SIGNS if any(sign in shape.least for shape in shapes)]
     return [Numeral("decimal_point", currency, factors, signs), Numeral("decimal_comma", currency, factors, signs)]
+
+
+def spellings_of(currency: str) -> tuple[str, ...]:
+    stem = currency.lower().rstrip(".")
+    return next((each for each in _SPELLINGS_OF_CURRENCIES if stem in map(str.lower, each)), (stem,))
 
 
 def affixes(shapes: Sequence[Shape]) -> tuple[dict[str, int], dict[str, int]]:
@@ -92,7 +151,7 @@ def affixes(shapes: Sequence[Shape]) -> tuple[dict[str, int], dict[str, int]]:
     units: Counter[str] = Counter()
     for shape in shapes:
         if match := _NUMERAL.fullmatch(shape.least.translate(str.maketrans(ASCII_SIGNS)).strip()):
-            before, after = match["before"].strip("-+( "), match["after"].strip(") ")
+            before, after = match["before"].strip("-+( "), match["after"].strip(")- ")
             for affix in filter(_is_currency, (before, after)):
                 currencies[affix] += shape.rows
             if after and not _is_currency(after) and _UNIT.fullmatch(after):
@@ -114,19 +173,58 @@ def are_codes(shapes: Sequence[Shape]) -> bool:
     return min(lengths) >= _LEAST_DIGITS_OF_A_CODE and (len(lengths) == 1 or shapes[0].least.startswith("+"))
 
 
-def marks_thousands(shapes: Sequence[Shape], has_many_values: bool) -> bool:
+def are_spelt_like_codes(shapes: Sequence[Shape], written: Numeral) -> bool:
+    """Return whether the values are spelt as nobody spells amounts, though each can be read as a number."""
+    if written.currency:
+        return False
+    rows, values = sum(shape.rows for shape in shapes), sum(shape.values for shape in shapes)
+
+    def matching(pattern: str) -> list[Shape]:
+        return [shape for shape in shapes if re.fullmatch(pattern, shape.greatest)]
+
+    if len(written.units) > 1 and written.units.keys() <= _MAGNITUDES.keys():
+        # Amounts run from 999K on to 1.2M. Seats such as 12B and 3K do not.
+        sizes = {*written.units.values()}
+        return len(sizes) > 1 and (1e6 not in sizes or not matching(r".*(\d{3}|[.,]\d).*"))
+    if sum(shape.rows for shape in matching(r"\d+[eE]\d+")) >= 0.9 * rows:
+        return True
+    if values <= FEW_VALUES and matching(r"\d-"):  # These are grades.
+        return True
+    # An amount has a fixed number of decimals or of significant digits, or else no final zero. 3.9 and 3.10 have not.
+    decimals = {shape: len(shape.least.partition(".")[2]) for shape in matching(r"\d+\.\d+")}
+    significant = {len(shape.greatest.replace(".", "").lstrip("0")) for shape in decimals}
+    is_padded = any(shape.has_final_zero and 1 < places <= _MOST_PLACES_IN_A_CODE for shape, places in decimals.items())
+    do_repeat = values <= min(_MOST_DECIMAL_CODES, rows / REPEATS)
+    return is_padded and do_repeat and len({*decimals.values()}) > 1 and len(significant) > 1 and not matching("-.*")
+
+
+def marks_thousands(shapes: Sequence[Shape], written: Numeral, has_many_values: bool) -> bool:
     """Decide for a column in which three digits follow every mark, so that 3,750 may also be 3.75.
 
-    Whoever writes 950 without decimals does not write exactly three for all the other values.
+    Whoever writes 950 without decimals does not write exactly three for all the other values. Money has three
+    decimals only in small prices, such as $3.499 or 1,659 € for fuel.
     """
     numbers = [match[0] for shape in shapes if (match := re.search(r"\d[\d.,]*", shape.greatest))]
+    if written.currency:
+        largest = max((int(re.split("[.,]", each)[0]) for each in numbers if not each.isdigit()), default=0)
+        has_point = spellings_of(written.currency[0])[0] in _WRITTEN_WITH_A_POINT
+        if (largest >= 10 or any("," in number for number in numbers)) if has_point else largest >= 3:
+            return True
     longest_bare = max((len(number) for number in numbers if number.isdigit() and int(number)), default=0)
     return longest_bare == 3 or (0 < longest_bare < 3 and has_many_values)
 
 
+def _has_minutes_first(shapes: Sequence[Shape]) -> bool:
+    """A stopwatch shows tenths of a second, or goes on from 59:59 to 1:00:00."""
+    short = [shape.greatest for shape in shapes if re.fullmatch(ONE_COLON, shape.greatest)]
+    long = [shape.greatest for shape in shapes if re.fullmatch(r"\d+:\d\d:[\d.]+", shape.greatest)]
+    minutes, hours = (max((int(text.partition(":")[0]) for text in each), default=0) for each in (short, long))
+    return any("." in text for text in short) or (0 < hours < minutes and 24 < minutes < 60)
+
+
 def _is_currency(text: str) -> bool:
-    has_sign = len(text) <= 3 and any(unicodedata.category(each) == "Sc" for each in text)
-    return has_sign or _CURRENCY_CODE.fullmatch(text) is not None
+    others = [unicodedata.category(each) for each in text if not each.isalpha() and each != "."]
+    return (len(text) <= 3 and others == ["Sc"]) or text == "円" or _CURRENCY_CODE.fullmatch(text) is not None
 
 
 def _stem(unit: str) -> str:

@@ -21,8 +21,11 @@ _MOST_UNEVEN = 100
 def found_readings(
     session: Session, source: Relation, time: Column, amounts: Sequence[Column], words: Mapping[str, str]
 ) -> list[Reading]:
+    """The first of `amounts` is the target. It stays text, and so is refused, if a word such as '<10' is common."""
     found = _time_readings(session, source, time, words)
-    found += _found(session, source, amounts, words, (Numeral, Money, Duration))
+    for each in _found(session, source, amounts, words, (Numeral, Money, Duration)):
+        if not (each.reading.name == amounts[0].name and each.text and each.text.has_common_words):
+            found.append(each)
     note_readings(session, found)
     return [each.reading for each in found]
 

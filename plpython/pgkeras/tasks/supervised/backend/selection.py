@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from pgkeras.columns.backend.choosing import choices, is_taken
 from pgkeras.columns.backend.spellings import EXACT
@@ -22,7 +24,8 @@ from pgkeras.errors import (
     did_you_mean,
     excerpt,
 )
-from pgkeras.sources.readings.backend.finding import WORDS, may_be_read
+from pgkeras.sources.readings.backend.finding import WORDS, Meanings, may_be_read
+from pgkeras.sources.readings.backend.patterns import as_word
 from pgkeras.tasks.supervised.backend.options import Options
 
 _ENCODER = "encoder"
@@ -49,6 +52,8 @@ class Selection:
     weights: Column | None = None
     inputs: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """This maps an input of the network to the columns that the argument `inputs` gives it."""
+    meanings: Mapping[str, Meanings] = field(default_factory=dict)
+    """This maps a column to what the argument `encoding` says that its words stand for."""
 
     def worth_copying(self, relation: Relation) -> list[Column]:
         """Return the columns to copy. A type that no kind reads, such as xml, may be large and is left out."""
@@ -77,9 +82,16 @@ def select_columns(session: Session, options: Options, relation: Relation, targe
             raise PgKerasError(INVALID_PARAMETER, "every column in features is also in exclude")
     offered = [column for column in offered if column not in excluded]
 
-    chosen, encoders = {}, {}
-    for name, (choice, encoder) in _parse_encoding(options.encoding).items():
+    chosen, encoders, meanings = {}, {}, {}
+    for name, value in _parse_encoding(options.encoding):
         column = catalog.pick(columns, name, relation)
+        if isinstance(value, dict) and {*value} - {_ENCODER} and all(map(_is_a_meaning, value.values())):
+            if not catalog.is_text(column):
+                message = f'encoding gives meanings to words in column "{column.name}", which is not text'
+                raise PgKerasError(INVALID_PARAMETER, message)
+            meanings[column.name] = {as_word(word): meaning for word, meaning in value.items()}
+            continue
+        choice, encoder = _parse_choice(name, value)
         if column == target and choice not in ("number", EXACT, *WORDS):
             message = f'the target "{target.name}" cannot have the encoding "{choice}"'
             raise PgKerasError(INVALID_PARAMETER, message, hint="The argument task chooses classes or regression.")
@@ -93,9 +105,8 @@ def select_columns(session: Session, options: Options, relation: Relation, targe
         chosen[column.name] = choice
         if encoder is not None:
             encoders[column.name] = encoder
-    return Selection(
-        target, offered, chosen, encoders, weights=weights, inputs=_inputs(options, columns, relation, offered)
-    )
+    inputs = _inputs(options, columns, relation, offered)
+    return Selection(target, offered, chosen, encoders, weights=weights, inputs=inputs, meanings=meanings)
 
 
 def _inputs(
@@ -125,15 +136,23 @@ def _weight_column(columns: Sequence[Column], name: str, relation: Relation, tar
     return column
 
 
-def _parse_encoding(text: str | None) -> dict[str, tuple[str, str | None]]:
-    """Return the kind and the encoder that the argument `encoding` gives each column."""
+def _parse_encoding(text: str | None) -> list[tuple[str, object]]:
+    """Return what the argument `encoding` says of each column. A word and meanings may come as a pair."""
     try:
         document = json.loads("{}" if text is None else text)
     except (ValueError, RecursionError):
         document = None
     if not isinstance(document, dict):
         raise PgKerasError(INVALID_PARAMETER, _NOT_WORDS, hint=_ENCODING_HINT)
-    return {name: _parse_choice(name, value) for name, value in document.items()}
+    return [(name, each) for name, value in document.items() for each in (value if _is_a_pair(value) else [value])]
+
+
+def _is_a_pair(value: object) -> bool:
+    return isinstance(value, list) and [*map(type, value)] == [str, dict]
+
+
+def _is_a_meaning(value: Any) -> bool:
+    return value is None or (type(value) in (int, float) and abs(value) <= sys.float_info.max)
 
 
 def _parse_choice(column: str, value: object) -> tuple[str, str | None]:

@@ -17,6 +17,7 @@ from pgkeras.engine.packing.strata import StratifiedSplit
 from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.targets import count_rows, plural
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
+from pgkeras.sources.readings.backend.unreadable import check_readable
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.grouping import BeginGrouping, Grouped, Key
 from pgkeras.tasks.supervised.backend.options import Options
@@ -62,6 +63,7 @@ def pack_source(
 
 def pack_validation_table(packed: Packed, plan: Plan, table: Relation) -> None:
     record = record_sql(packed.session, plan.design.encoding, table, with_targets=True)
+    check_readable(packed.session, plan.design.encoding.readings, table)
     target = target_column(packed.session, plan.design.encoding, table)
     rows = count_rows(packed.session, table, table, target)
     records = f"SELECT {record} AS record FROM {table.sql} WHERE {target.value_sql} IS NOT NULL"

@@ -14,6 +14,7 @@ from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.engine.profile.targets import note_unknown_labels
 from pgkeras.engine.serving.scoring import scorer
 from pgkeras.engine.serving.unseen import note_unseen_categories
+from pgkeras.sources.readings.backend.unreadable import check_readable
 from pgkeras.sources.source import open_source
 from pgkeras.spec.encoding import Encoding, shape_text
 from pgkeras.spec.messages.passes import Scores
@@ -56,6 +57,7 @@ class SupervisedTask(Task):
 
 def scores_on(session: Session, model: StoredModel, source: str | None) -> Scores:
     relation = open_source(session, source, model.encoding.related)
+    check_readable(session, model.encoding.readings, relation)
     with scorer(session, model) as applied:
         scores = applied.evaluate(relation)
     note_unseen_categories(session, model.encoding, model.encoding.parts, relation)
