@@ -105,4 +105,7 @@ def test_schedules_in_a_fit(db):
     weights_after(1, steps)
     np.testing.assert_allclose(weights_after(2, steps, "warm_start"), on_plateau, atol=1e-6)
     # A new schedule begins at its own first step, where this one's rate is still above 0.
-    assert not np.allclose(weights_after(1, "CosineDecay(0.1, 4)", "warm_start"), on_plateau)
+    decayed = weights_after(1, "CosineDecay(0.1, 4)", "warm_start")
+    assert not np.allclose(decayed, on_plateau)
+    # So does one that has run out.
+    assert not np.allclose(weights_after(1, "CosineDecay(0.1, 4)", "warm_start"), decayed)

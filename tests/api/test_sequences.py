@@ -207,3 +207,54 @@ def test_the_default_network_predicts_an_image_in_its_own_units(db):
     assert db.value("SELECT training FROM painter")["recipe"]["loss"]["name"] == "mse"
     answer = db.value("""SELECT madlib_predict('painter', '{"age": 3}')::float8[]""")
     np.testing.assert_allclose(answer, [[90, 0], [255, 140]], atol=15)
+
+
+@soak_only
+def test_a_keras_model_with_its_own_mask_keeps_its_answers(db, tmp_path):
+    """The id 0 is masked, as the model asks, so it changes no other step's answer."""
+    words = keras.Input((None,), dtype="int32")
+    steps = layers.Bidirectional(layers.LSTM(3, return_sequences=True))(layers.Embedding(6, 4, mask_zero=True)(words))
+    steps = layers.Add()([steps, layers.MultiHeadAttention(1, 2)(steps, steps)])
+    network = keras.Model(words, layers.Dense(3, activation="softmax")(steps))
+    db.run(
+        "CREATE TABLE coded AS SELECT id, words::int2[], translate(words::text, '345', '012')::int[] AS codes FROM trips"
+    )
+    fits.fit(db, "coded", "coder", "codes", features=["words"], architecture=network.to_json(), epochs=15, **FAST)
+    assert db.value("SELECT madlib_predict('coder', ARRAY[4, 5, 3, 1, 2])::int[]") == [1, 2, 0, 1, 2]
+    assert fits.evaluate(db, "coder", "coded")["accuracy"] == 1
+
+    network.set_weights(exported(db, "coder", tmp_path).get_layer("pgkeras_network").get_weights())
+    ours = db.value("SELECT madlib_predict_raw('coder', ARRAY[4, 5, 0])")[:6]
+    np.testing.assert_allclose(ours, np.ravel(network(np.array([[4, 5]]))), atol=1e-5)
+    stored = json.dumps(db.value("SELECT model_arch FROM coder"))
+    fits.fit(db, "coded", "recoder", "codes", features=["words"], architecture=stored, epochs=1)
+
+
+@soak_only
+def test_sequences_train_in_shards_and_in_folds_and_can_be_scored(db):
+    db.run(
+        "CREATE TABLE flags AS SELECT id, words, translate(words::text, '012345', 'tttfff')::bool[] AS low FROM trips"
+    )
+    hidden = [WORDS, layer("GRU", units=4, return_sequences=True)]
+    arguments = {**FAST, "shards": 2, "batch_size": 8, "features": ["words"], "architecture": hidden}
+    fits.fit(db, "flags", "flagger", "low", epochs=4, **arguments)
+    scored = db.column("SELECT prediction::bool[] FROM madlib_score('flagger', 'flags', 'id') ORDER BY id::int")
+    assert scored == db.column("SELECT low FROM flags ORDER BY id")
+    folds = db.column("SELECT value FROM madlib_cross_validate('flagger', 'flags', 2) WHERE metric = 'accuracy'")
+    assert min(folds) > 0.95
+    fits.fit(db, "flags", "flagger", "low", epochs=1, warm_start=True, trainable='{"Embedding": false}')
+
+
+@soak_only
+def test_steps_that_the_user_padded_and_masked_have_no_label(db):
+    db.run(
+        """CREATE TABLE filled AS SELECT (words || ARRAY[0, 0, 0, 0])[1:5] AS words,
+               (translate(words::text, '012345', 'zzzhhh')::text[] || '{-,-,-,-}')[1:5] AS tags FROM trips"""
+    )
+    hidden = [
+        layer("Embedding", input_dim=6, output_dim=4, mask_zero=True),
+        layer("GRU", units=4, return_sequences=True),
+    ]
+    fits.fit(db, "filled", "filler", "tags", architecture=hidden, epochs=10, **FAST)
+    assert db.value("SELECT madlib_predict('filler', ARRAY[4, 0, 1, 0, 0])") == "{h,NULL,z}"
+    assert fits.evaluate(db, "filler", "filled")["accuracy"] == 1

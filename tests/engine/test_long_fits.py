@@ -64,6 +64,17 @@ def whole(db):
     return fits.weights(db, "whole")
 
 
+@soak_only
+@pytest.mark.usefixtures("whole")
+def test_a_rate_that_fell_on_a_plateau_is_the_same_after_an_interruption(db, connect):
+    changes = {"optimizer": "Adam(ReduceLROnPlateau(0.05, factor=0.5, patience=1, min_delta=0.5))"}
+    db.run(f"SELECT madlib_fit('loans', 'steady', 'y', {named(**changes)})")
+    leave_unfinished(connect, "broken", 5, **changes)
+    while listed(db, "broken"):
+        step(db, "broken", **changes)
+    assert fits.weights(db, "broken") == fits.weights(db, "steady")
+
+
 @needs_procedures
 def test_a_cancelled_call_leaves_only_its_checkpoint_and_goes_on_from_it(db, connect, whole):
     other = connect()

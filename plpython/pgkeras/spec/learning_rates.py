@@ -69,6 +69,16 @@ def plateau_of(optimizer: Call) -> Plateau | None:
     return Plateau(**schedule.arguments) if schedule and schedule.name == _PLATEAU else None
 
 
+def has_run_out(optimizer: Call, steps: int) -> bool:
+    """Return whether the optimizer's schedule stays at a rate of 0 after so many steps."""
+    schedule = schedule_of(optimizer) or Call("")
+    given = schedule.arguments
+    if schedule.name == "CosineDecay":
+        return not given.get("alpha") and steps >= given["decay_steps"] + given.get("warmup_steps", 0)
+    ends_at_zero = given.get("end_learning_rate") == 0 and not given.get("cycle")
+    return ends_at_zero and steps >= given["decay_steps"]
+
+
 def peak_rate(optimizer: Call) -> Any:
     """Return the rate that the optimizer was given, or the highest that its schedule names."""
     schedule = schedule_of(optimizer)

@@ -123,10 +123,10 @@ class TableAnswers:
 def table_answers(session: Session, model: StoredModel, probabilities: bool, label: str | None) -> TableAnswers:
     target = answering_target(model)
     kind, form = target_kind_of(target), form_for(target)
-    if probabilities or label is not None:
-        target.require_one_answer(model.table, "a table of probabilities")
+    if label is not None:
+        target.require_one_answer(model.table, "the argument label")
     answer = kind.answer(session, target)
-    template = _json_template(kind.labels(session, target)) if probabilities else None
+    template = _json_template(kind.labels(session, target)) if probabilities and form != "steps" else None
     position = None if label is None else label_position(model, kind.labels(session, target), label)
     if (template or label is not None) and form == "answers":
         form = "answers_and_probabilities"

@@ -17,7 +17,7 @@ Choices = list[tuple[str, bool]]
 """Each pattern matches the names or the classes of layers. A later one overrides an earlier one."""
 
 _HINT = """For example: '{"base": false, "block5_*": true}', or 'true' for every layer."""
-_ADDED_BY_A_FIT = ("InputLayer", "Flatten", "Reshape")
+_CHANGED_BY_A_FIT = ("InputLayer", "Flatten", "Reshape", "GlobalAveragePooling1D")
 
 
 def parse_choices(text: str) -> Choices:
@@ -90,5 +90,5 @@ def _leaves(layer: Config) -> Iterator[Config]:
     if layer["class_name"] in (*allowed.MODELS, "TimeDistributed"):
         for inner in inner_layers(layer):
             yield from _leaves(inner)
-    elif layer["class_name"] not in _ADDED_BY_A_FIT and layer["module"] not in allowed.OPERATIONS:
+    elif layer["class_name"] not in _CHANGED_BY_A_FIT and layer["module"] not in allowed.OPERATIONS:
         yield layer

@@ -276,8 +276,11 @@ def _upstream(layer: Config, position: int) -> Iterator[Config | None]:
             raise malformed(f"model {shown(config['name'])} has no output number {position}")
         source = sources[position]
         while (inner := by_name[source.layer])["inbound_nodes"]:
-            yield from _upstream(inner, source.output)
             taken = graph.call_sources(inner["inbound_nodes"][source.call])
+            if inner["class_name"] == "Where" and len(taken) == 2:  # This only applies a mask to its second tensor.
+                source = taken[1]
+                continue
+            yield from _upstream(inner, source.output)
             if len(taken) > 1 and inner["class_name"] in allowed.MODELS:
                 yield None
             source = taken[0]

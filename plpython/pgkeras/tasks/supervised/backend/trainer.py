@@ -113,7 +113,7 @@ class SupervisedTrainer(Trainer):
             is_tuned, design = tuned is not design, growth.grown_design(session, source, selection, tuned)
             self._plan = make_plan(cluster, options, design, warm_start.previous_seed(session, previous), self.STOP)
             self._plan = warm_start.within_earlier_split(session, previous, options, self._plan)
-            self._learner = warm_start.resumed_learner(session, previous, self._plan.design.recipe)
+            self._learner = warm_start.resumed_learner(session, previous, self._plan.design.recipe, self._plan.shards)
             self._learner.architecture = design.network
             if is_tuned:
                 self._learner.state = fine_tuning.restarted(cluster, previous, self._learner.state)

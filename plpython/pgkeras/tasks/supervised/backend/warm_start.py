@@ -16,7 +16,7 @@ from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.targets import count_rows
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import have_same_slots, plain_name
-from pgkeras.spec.learning_rates import schedule_of
+from pgkeras.spec.learning_rates import has_run_out, schedule_of
 from pgkeras.spec.recipe import Recipe
 from pgkeras.tasks.supervised.backend.defaults import VALIDATION_SHARE
 from pgkeras.tasks.supervised.backend.design import Design, with_options
@@ -114,9 +114,10 @@ def resumed_design(session: Session, options: Options, source: Source, model: St
     )
 
 
-def resumed_learner(session: Session, model: StoredModel, recipe: Recipe) -> Learner:
+def resumed_learner(session: Session, model: StoredModel, recipe: Recipe, shards: int) -> Learner:
     state = State(list(models.state_parts(session, model, "best_weights")) or list(models.weight_parts(session, model)))
-    if recipe.schedule_is_automatic:  # The last fit's rate ended at zero, so the optimizer begins again.
+    if recipe.schedule_is_automatic or has_run_out(recipe.optimizer, shards * model.training.iterations):
+        # The last fit's rate ended at zero, so the optimizer begins again.
         return Learner(model.architecture, recipe, state, model.training.epochs)
     earlier = model.training.recipe.optimizer
     has_new_schedule = schedule_of(recipe.optimizer) not in (None, schedule_of(earlier))  # It begins at its step 0.
