@@ -217,7 +217,8 @@ def test_a_keras_model_with_its_own_mask_keeps_its_answers(db, tmp_path):
     steps = layers.Add()([steps, layers.MultiHeadAttention(1, 2)(steps, steps)])
     network = keras.Model(words, layers.Dense(3, activation="softmax")(steps))
     db.run(
-        "CREATE TABLE coded AS SELECT id, words::int2[], translate(words::text, '345', '012')::int[] AS codes FROM trips"
+        """CREATE TABLE coded AS
+           SELECT id, words::int2[], translate(words::text, '345', '012')::int[] AS codes FROM trips"""
     )
     fits.fit(db, "coded", "coder", "codes", features=["words"], architecture=network.to_json(), epochs=15, **FAST)
     assert db.value("SELECT madlib_predict('coder', ARRAY[4, 5, 3, 1, 2])::int[]") == [1, 2, 0, 1, 2]

@@ -6,7 +6,6 @@ import json
 from typing import TYPE_CHECKING, NamedTuple
 
 from pgkeras import errors, limits
-from pgkeras.columns.array.backend import usual_shape
 from pgkeras.columns.backend import fields
 from pgkeras.columns.backend.regression import is_for_classes
 from pgkeras.columns.spec import CLASSIFICATION, UNKNOWN
@@ -37,6 +36,8 @@ def implied_task(session: Session, source: Source, loss: Call | None) -> str | N
     """One-hot rows are classes unless the loss is for amounts. Multi-hot rows are labels under a loss for classes."""
     if source.target.kind != "array" or (loss and not is_for_classes(loss)) or source.is_own_feature:
         return None
+    from pgkeras.columns.array.backend import usual_shape  # A late import saves memory.
+
     if len(usual_shape(session, source, source.target) or ()) > 1:  # This is an image, such as a mask of 0 and 1.
         return None
     found = survey(session, source)
