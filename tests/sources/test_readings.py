@@ -67,6 +67,8 @@ TWINS = {
 WHOLES = {
     "place": "point(i % 13 / 4.0, -i % 7)",
     "spot": "40.25 + i % 23 || ', ' || -3.5 - i % 7",
+    "log": r"""CASE WHEN i % 6 = 0 THEN '' ELSE
+        '{"ms": ' || i % 31 || ', "by": {"os": "S\u0041\"' || i % 2 || '", "at": [[], null]}}' END""",
     "car": """('{"fuel": "' || (ARRAY['gas', 'oil'])[i % 2 + 1] || '", "one": 1, "list": [], "extras": '
         || (ARRAY['["roof, glass", "tow \\"bar\\""]', '"roof, glass"', '[{"a": 1}]', '["seats"]'])[i % 4 + 1]
         || CASE WHEN i % 5 > 0 THEN ', "engine": {"kw": ' || i % 90 || ', "size": "' || i % 30 || ',5 l"}' ELSE '' END
@@ -77,6 +79,8 @@ PIECES = {
     "place.y": "-i % 7",
     "spot.x": "40.25 + i % 23",
     "spot.y": "-3.5 - i % 7",
+    "log.by.os": """CASE WHEN i % 6 > 0 THEN 'SA"' || i % 2 END""",
+    "log.ms": "CASE WHEN i % 6 > 0 THEN i % 31 END",
     "car.engine.kw": "CASE WHEN i % 5 > 0 THEN i % 90 END",
     "car.engine.size": "CASE WHEN i % 5 > 0 THEN i % 30 + 0.5 END",
     "car.extras": """CASE i % 4 WHEN 0 THEN ARRAY['roof, glass', 'tow "bar"'] WHEN 1 THEN ARRAY['roof, glass']
@@ -93,6 +97,7 @@ UNREAD = {
     "release": "'1.' || i % 3 || '.1' || i % 4",
     "host": "'192.168.10' || i % 3 || '.20' || i % 4",
     "exported": "CASE WHEN i % 2 = 0 THEN '01/02/2024' END",
+    "broken": """'{"a": ' || (ARRAY['1}', '2}', '01}'])[i % 3 + 1]""",
     "revenue": "1200000000 + i * 7919 % 1000 * 400000",
     "order_id": "1700000000 + i * 7919 % 1000 * 4000",
 }

@@ -140,7 +140,9 @@ def plans(db):
             CASE i / 10 % 5 WHEN 0 THEN 'None' WHEN 1 THEN 'NA' ELSE (i % 43)::text END AS texts,
             CASE i % 10 WHEN 0 THEN 100 WHEN 1 THEN 0 WHEN 2 THEN 30 ELSE i % 59 END + 0.5 AS y
         FROM generate_series(1, 400) i""")
-    return fits.fit(db, "plans", "priced", "y", exclude=["id"], epochs=15, shards=1, **fits.LINEAR)
+    result = fits.fit(db, "plans", "priced", "y", exclude=["id"], epochs=15, shards=1, **fits.LINEAR)
+    assert fits.notices(db, """point; "data.word" as a word in the place of a value ('', 'none', 'unlimited')""")
+    return result
 
 
 def test_words_are_a_category_beside_the_number_and_markers_only_if_the_target_differs(db, plans):

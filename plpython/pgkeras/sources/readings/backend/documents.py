@@ -5,12 +5,23 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from pgkeras.db.catalog import Column
-from pgkeras.db.names import Relation
+from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Row, Session
+from pgkeras.sources.readings.backend import patterns
 
 _MOST_DEPTH = 8
 _MOST_KEYS = 200
 _LEAST_ROWS = 2
+_START_OF_AN_OBJECT = r'^\s*\{\s*"[^"]*"\s*:'
+_HEX = "[0-9a-fA-F]"
+_CODE_POINT = rf"(?!0000|[dD][89a-fA-F]){_HEX}{{4}}|[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}"
+_REDUCTIONS = [
+    (rf'"(?:[^"\\\u0001-\u001f]|\\["\\/bfnrt]|\\u(?:{_CODE_POINT}))*"', "S"),
+    (r"-?(?:0|[1-9][0-9]*)(?:[.][0-9]+)?(?:[eE][-+]?[0-9]{1,2})?|true|false|null", "V"),
+    (r"[ \t\r\n]+", ""),
+    *[(r"\{(?:S:[SV](?:,S:[SV])*)?\}|\[(?:[SV](?:,[SV])*)?\]", "V")] * _MOST_DEPTH,
+]
+"""These replacements reduce valid JSON to one letter. Only PostgreSQL 16 and later can test a cast."""
 
 
 class Key(NamedTuple):
@@ -23,6 +34,22 @@ def _held(facts: Row) -> Literal["numbers", "lists", "texts"]:
     if facts["lists"] >= _LEAST_ROWS:
         return "lists"
     return "texts" if facts["worded"] else "numbers"
+
+
+def may_hold_objects_sql(column: Column) -> str:
+    """Return an aggregate that rules out ordinary text. It fetches only the start of a long text."""
+    return f"""bool_or(substr({column.sql}::text, 1, 80) COLLATE "C" ~ {literal(_START_OF_AN_OBJECT)})"""
+
+
+def are_objects(session: Session, table: Relation, column: Column) -> bool:
+    """Return whether each of a column's texts is a JSON object or a missing value."""
+    text = f"{column.sql}::text"
+    reduced = f"""translate({text} COLLATE "C", 'SV', '??')"""
+    for pattern, letter in _REDUCTIONS:
+        reduced = f"regexp_replace({reduced}, {literal(pattern)}, '{letter}', 'g')"
+    is_object = f"left({patterns.trimmed_sql(text)}, 1) = '{{' AND {reduced} = 'V'"
+    is_other = f"NOT ({patterns.is_missing_sql(text)} OR {is_object})"
+    return not session.rows(f"SELECT 1 FROM {table.sql} WHERE {is_other} LIMIT 1")
 
 
 def common_keys(session: Session, table: Relation, column: Column) -> list[Key]:

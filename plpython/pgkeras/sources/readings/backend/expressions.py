@@ -48,8 +48,8 @@ def read_column(session: Session, reading: Reading, columns: Mapping[str, Column
         return None
     if reading.paired_with is not None:
         sql: str | None = _pair_sql(*(f"{columns[name].sql}::text" for name in reading.columns))
-    elif column.base in JSON_TYPES:
-        sql = _from_json(session, reading, f"{column.sql}::jsonb", reading.path)
+    elif document := _document_sql(reading, column):
+        sql = _from_json(session, reading, document, reading.path)
     elif reading.path:
         sql = None
     elif catalog.is_text(column):
@@ -66,18 +66,20 @@ def unreadable_sql(reading: Reading, column: Column) -> Unreadable | None:
     """Return SQL that finds the texts which a lenient reading takes as missing, though they are no known word."""
     if not reading.format.is_parsed or column.is_array:
         return None
-    if column.base in JSON_TYPES:
-        document = f"{column.sql}::jsonb"
-        is_number = f"jsonb_typeof({document} #> {_array_sql(reading.path)}) = 'number'"
-        text = text_at_sql(document, reading.path)
-    elif catalog.is_text(column):
-        text, is_number = f"{column.sql}::text", "false"
-    else:
+    text, document = written_sql(reading, column), _document_sql(reading, column)
+    if not (document or catalog.is_text(column)):
         return None
+    is_number = f"jsonb_typeof({document} #> {_array_sql(reading.path)}) = 'number'" if document else "false"
     formats = [reading.format, *[spec.Numeral()] * isinstance(reading.format, spec.Epoch)]
     fits = " OR ".join([is_number, *(parsed(each, text).fits for each in formats)])
     is_word = patterns.is_among_sql(text, [*patterns.MISSING, *reading.words])
     return Unreadable(text, f"CASE WHEN {fits} THEN false WHEN NOT {is_word} THEN true END")
+
+
+def written_sql(reading: Reading, column: Column) -> str:
+    """Return SQL for the text that the reading reads."""
+    document = _document_sql(reading, column)
+    return text_at_sql(document, reading.path) if document else f"{column.sql}::text"
 
 
 def row_sql(session: Session, reading: Reading, row: str) -> str:
@@ -114,6 +116,12 @@ def parsed(written: Format, text: str) -> Parsed:
     if isinstance(written, spec.Strings):
         return patterns.strings(text)
     return Parsed("true", text)
+
+
+def _document_sql(reading: Reading, column: Column) -> str | None:
+    if column.base in JSON_TYPES:
+        return f"{column.sql}::jsonb"
+    return f"({patterns.document_sql(f'{column.sql}::text')})" if reading.path and catalog.is_text(column) else None
 
 
 def _from_text(session: Session, reading: Reading, text: str) -> str:

@@ -17,7 +17,7 @@ from pgkeras.engine.profile.source import Source
 from pgkeras.engine.profile.targets import plural
 from pgkeras.errors import PgKerasError, excerpt
 from pgkeras.sources.readings import spec
-from pgkeras.sources.readings.backend import documents, names, texts
+from pgkeras.sources.readings.backend import documents, names, patterns, texts
 from pgkeras.sources.readings.backend.expressions import DURATION_TYPES, JSON_TYPES, computed, text_at_sql
 from pgkeras.sources.readings.backend.texts import Finding, Other
 from pgkeras.sources.readings.spec import Format, Reading
@@ -76,6 +76,9 @@ def find_readings(
     are_texts = [each for each in values if catalog.is_text(each)]
     numbers = [each for each in values if each.base in _EPOCH_TYPES and drafts[each.name].column not in words]
     wanted = {each.name: {"holds": texts.may_hold_values_sql(each)} for each in are_texts}
+    for each in are_texts:
+        if finds_times and each.expression is None and words.get(each.name) in (None, *WORDS):
+            wanted[each.name]["objects"] = documents.may_hold_objects_sql(each)
     for each in _may_be_epochs(session, table, numbers):
         number = f"CASE WHEN {number_sql(each)} NOT IN (0, -1) THEN {number_sql(each)} END"
         wanted[each.name] = {"low": f"min({number})", "high": f"max({number})", "rows": f"count({number})"}
@@ -83,11 +86,16 @@ def find_readings(
     facts = survey.aggregate(session, every_row, wanted)
 
     found = {name: Found(draft) for name, draft in drafts.items()}
+    keys: dict[str, list[Found]] = {}
     for value in values:
         draft, known = drafts[value.name], facts.get(value.name, {})
         word, stated = words.get(draft.column), (meanings or {}).get(draft.column, {})
         may_be_time = finds_times and not {*stated.values()} - {None}
-        if known.get("holds") and (
+        if known.get("objects") and documents.are_objects(session, table, value):
+            del found[value.name]
+            document = computed(value.name, "jsonb", f"({patterns.document_sql(f'{value.sql}::text')})")
+            keys[value.name] = find_readings(session, table, [document], words)
+        elif known.get("holds") and (
             text := texts.find_format(session, table, value, word, draft.column, may_be_time, stated)
         ):
             found[value.name] = Found(_from_text(draft, text, stated, may_be_time and word is None), text)
@@ -107,7 +115,8 @@ def find_readings(
             found[value.name] = Found(replace(draft, format=spec.Epoch(unit)))
         elif value.expression is None:
             del found[value.name]
-    return [piece for each in found.values() for piece in _with_axes(each, taken)]
+    by_name = {name: _with_axes(each, taken) for name, each in found.items()}
+    return [each for name in drafts for each in by_name.get(name, keys.get(name, []))]
 
 
 def note_readings(session: Session, found: Sequence[Found]) -> None:
@@ -116,16 +125,26 @@ def note_readings(session: Session, found: Sequence[Found]) -> None:
     for each in found:
         if each.text or isinstance(each.reading.format, (spec.Epoch, spec.Word, spec.Truth)):
             words = each.text.words if each.text else each.markers
+            kept = _kept_words(each.reading, found)
             missing = [
                 f"'{excerpt(word.spelling)}' in {plural(word.rows, 'row')}"
                 for word in words
-                if each.reading.words.get(word.word) is None
+                if each.reading.words.get(word.word) is None and word.word not in kept
             ]
             missing += [plural(each.text.rare_strays, "other value")] if each.text and each.text.rare_strays else []
             taken = f" ({', '.join(missing)} taken as missing)" if missing else ""
+            if isinstance(each.reading.format, spec.Word):
+                taken = " (" + ", ".join(f"'{excerpt(word)}'" for word in each.reading.words) + ")"
             notes.append(f'"{each.reading.name}" as {each.reading.format.details}{taken}')
     if notes:
         session.notice(f"read {'; '.join(notes)}")
+
+
+def _kept_words(reading: Reading, found: Sequence[Found]) -> set[str]:
+    """Return the words that a category beside this reading has."""
+    beside = [each.reading for each in found if each.reading.column == reading.column]
+    categories = [each for each in beside if isinstance(each.format, spec.Word) and each.path == reading.path]
+    return {word for each in categories for word in each.words}
 
 
 def unused_name(name: str, taken: set[str]) -> str:

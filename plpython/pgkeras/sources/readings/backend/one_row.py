@@ -40,6 +40,8 @@ class RowReadings:
         if not pending:
             return text
         given = {name: _finite(row[name]) for reading in pending.values() for name in reading.columns}
+        for name in {each.column for each in pending.values() if each.path and isinstance(row[each.column], str)}:
+            given[name] = _document(name, row[name])
         document = json.dumps(given, ensure_ascii=False).encode(errors="replace").decode()
         if result:
             values = json.loads(result)
@@ -84,10 +86,17 @@ def _is_pending(reading: Reading, row: dict[str, Any]) -> bool:
         if name not in row:
             message, hint = f'the input has no column "{name}"', "For a missing value, pass null."
             raise PgKerasError(errors.UNDEFINED_COLUMN, message, "The model was trained with it.", hint)
-    if reading.path and isinstance(row[reading.column], str):
-        message = f'column "{reading.column}" should be a JSON object, not a string'
-        raise PgKerasError(errors.DATATYPE_MISMATCH, message, hint="Cast it to jsonb.")
     return True
+
+
+def _document(name: str, text: str) -> Any:
+    """Return the JSON that a text column holds."""
+    from pgkeras.sources.readings.backend.patterns import MISSING, as_word  # A late import saves memory.
+
+    try:
+        return None if as_word(text) in MISSING else json.loads(text)
+    except (ValueError, RecursionError):
+        raise PgKerasError(errors.DATATYPE_MISMATCH, f'column "{name}" should be a JSON object') from None
 
 
 def _finite(value: Any) -> Any:

@@ -144,6 +144,10 @@ def point(text: str) -> Parsed:
     return Parsed(f"{text} ~ {literal(f'^(?:{pair}|[(]{pair}[)])$')}", f"{text}::point")
 
 
+def document_sql(text: str) -> str:
+    return f"CASE WHEN NOT {is_missing_sql(text)} THEN {text}::jsonb END"
+
+
 def strings(text: str) -> Parsed:
     """Between its brackets, a flat JSON array is written as SQL writes one."""
     text = f'{text} COLLATE "C"'

@@ -24,7 +24,7 @@ def find_truth(session: Session, table: Relation, column: Column) -> Found | Non
         return None
     counted = session.rows(f"SELECT spelling, count(*) AS total FROM ({rows}) texts GROUP BY 1 LIMIT {_MOST_SPELLINGS}")
     found = [Other(patterns.as_word(row["spelling"]), row["spelling"], row["total"]) for row in counted]
-    found.sort(key=lambda each: (-each.rows, each.spelling))
+    found.sort(key=lambda each: (each.spelling != each.spelling.strip(), -each.rows, each.spelling))
     words = {each.word for each in found}
     if len(words) <= 2 or not words <= _KNOWN or len(found) == _MOST_SPELLINGS:
         return None

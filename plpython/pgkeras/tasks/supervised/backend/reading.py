@@ -21,7 +21,7 @@ from pgkeras.errors import PgKerasError, excerpt
 from pgkeras.sources.readings import spec
 from pgkeras.sources.readings.backend import patterns
 from pgkeras.sources.readings.backend.copying import read_source
-from pgkeras.sources.readings.backend.expressions import JSON_TYPES, read_column, text_at_sql
+from pgkeras.sources.readings.backend.expressions import read_column, written_sql
 from pgkeras.sources.readings.backend.finding import WORDS, Found, find_readings, note_readings, unused_name
 from pgkeras.sources.readings.backend.texts import Finding, encoding_argument
 from pgkeras.sources.readings.backend.truths import find_truth
@@ -133,8 +133,7 @@ def _differ(
     """Return whether the target shows that two markers mean different things, as 'None' and the empty text may."""
     if not {*markers}.intersection(patterns.MISSING_OR_ZERO):
         return False
-    column, texts = columns[reading.column], sorted({"", *markers})
-    text = text_at_sql(f"{column.sql}::jsonb", reading.path) if column.base in JSON_TYPES else f"{column.sql}::text"
+    text, texts = written_sql(reading, columns[reading.column]), sorted({"", *markers})
     word = f"coalesce({patterns.word_sql(text)}, '')"
     tables = association.contingency_tables(session, source, word, texts, [source.target])
     pairs = [*itertools.combinations(texts, 2)]
