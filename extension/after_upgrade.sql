@@ -1,4 +1,4 @@
--- The end of an upgrade script: drops what before_upgrade.sql retired and sql/ did not declare again.
+-- This file ends an upgrade script. It drops what before_upgrade.sql retired and sql/ did not declare again.
 -- A retired function hands its owner, its grants and the views that call it to its successor. That is the function of
 -- the same name, and for a public one, the overload whose arguments begin with the old ones.
 
@@ -20,7 +20,7 @@ BEGIN
               AND obj_description(objid, 'pg_proc') = 'Retired by an upgrade of pgkeras.'
     );
 
-    -- Read while the old functions have their names, and run again once only the successors do.
+    -- These definitions are read while the old functions have their names, and run once only the successors do.
     rules := ARRAY(
         SELECT regexp_replace(pg_get_ruledef(r.oid), '^CREATE', 'CREATE OR REPLACE')
         FROM pg_rewrite r JOIN pg_class c ON c.oid = ev_class AND relkind <> 'm'

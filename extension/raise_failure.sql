@@ -1,4 +1,4 @@
--- What @raise_failure@ in sql/ stands for. The failure is a JSON array: SQLSTATE, message, detail and hint.
+-- This text replaces @raise_failure@ in sql/. The failure is a JSON array: SQLSTATE, message, detail and hint.
 -- RAISE takes no NULL option, hence the four forms.
 IF outcome.failure IS NOT NULL THEN
     DECLARE

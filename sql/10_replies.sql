@@ -1,7 +1,7 @@
 -- An exception that leaves PL/Python shows a traceback, so a PL/Python function returns its failure in a field.
 
--- What a public function gets from Python. That function raises the failure itself, so that the error's CONTEXT
--- names no other.
+-- A public function gets this type from Python. It raises the failure itself, so that the error's CONTEXT names no
+-- internal function.
 CREATE TYPE @extschema@._pgkeras_outcome AS (value text, bytes bytea, numbers float8[], failure json);
 
 CREATE FUNCTION @extschema@._pgkeras_raise(failure text) RETURNS boolean
@@ -26,7 +26,7 @@ COMMENT ON FUNCTION @extschema@._pgkeras_notice(text) IS 'Internal: gives a noti
 
 CREATE DOMAIN @extschema@._pgkeras_failure AS text CONSTRAINT raised CHECK (@extschema@._pgkeras_raise(VALUE));
 
--- What the engine's own statements get from Python. The domain raises a failure as soon as it is returned.
+-- The engine's statements get this type from Python. The domain raises a failure as soon as it is returned.
 CREATE TYPE @extschema@._pgkeras_reply AS (value text, bytes bytea, numbers float8[], failure @extschema@._pgkeras_failure);
 
 -- The defaults are evaluated in the caller, before this function's own search_path applies.

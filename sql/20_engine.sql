@@ -1,4 +1,4 @@
--- What runs where the data is: on every Greenplum segment at once, or in the PostgreSQL backend.
+-- These functions run where the data is: on every Greenplum segment at once, or in the PostgreSQL backend.
 
 CREATE FUNCTION @extschema@._pgkeras_stored_bytes(real[]) RETURNS bytea
 LANGUAGE internal IMMUTABLE STRICT AS 'byteasend';

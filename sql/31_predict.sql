@@ -19,7 +19,7 @@ $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_predict(text, bytea, text, text, name[], text, integer) IS
     'Internal: predicts one row given as JSON.';
 
--- As text, a SQL_ASCII database's bytes would have to be UTF-8 in every column to reach Python at all.
+-- The row travels as bytes. As text, every column of a SQL_ASCII database would have to be UTF-8 to reach Python.
 CREATE FUNCTION @extschema@._pgkeras_utf8(input text) RETURNS bytea LANGUAGE sql STABLE AS $$
     SELECT pg_catalog.convert_to($1, CASE
         WHEN pg_catalog.getdatabaseencoding() OPERATOR(pg_catalog.=) 'SQL_ASCII' THEN 'SQL_ASCII'::pg_catalog.name
@@ -45,7 +45,7 @@ CREATE FUNCTION @extschema@._pgkeras_blanked(input anyelement, nulls json) RETUR
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_blanked(anyelement, json) IS 'Internal: a row as JSON, with some columns null.';
 
--- For a small row, asking which columns to leave out would cost more than they do.
+-- For a small row, asking which columns to leave out would cost more than converting those columns.
 CREATE FUNCTION @extschema@._pgkeras_json(
     model text, input anyelement, schemas name[] DEFAULT pg_catalog.current_schemas(true)
 ) RETURNS bytea LANGUAGE sql STABLE SET extra_float_digits = 3 AS $$

@@ -16,7 +16,7 @@ BEGIN
             MESSAGE = format('column "%s" holds NaN, infinity or a number too large for the type real', name),
             HINT = 'Mend such rows, or leave them out with a view.';
     END IF;
-    -- By way of text, which keeps the shape.
+    -- The cast goes by way of text, which keeps the array's shape.
     RETURN regexp_replace(items::text, '[0-9.]+e-(4[6-9]|[5-9][0-9]|[0-9]{3})', '0', 'g')::float8[]::real[];
 END
 $$;

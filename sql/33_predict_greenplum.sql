@@ -2,8 +2,8 @@
 -- So there the per-row functions are plain SQL, which the planner inlines. It then evaluates _pgkeras_token for a
 -- constant name, and that reads the model before the query starts. Greenplum 6 shows no CONTEXT for a RAISE.
 
--- It is VOLATILE because a function's query is planned under the snapshot of the outer statement, which lacks a model
--- that the function has just written.
+-- This function is VOLATILE because a function's query is planned under the snapshot of the outer statement, which
+-- lacks a model that the calling function has just written.
 CREATE FUNCTION @extschema@._pgkeras_hold(model text, schemas name[] DEFAULT pg_catalog.current_schemas(true))
 RETURNS @extschema@._pgkeras_outcome LANGUAGE plpython3u VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 @find_library@
@@ -25,7 +25,7 @@ END
 $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_token(text) IS 'Internal: the token of a model that the coordinator holds.';
 
--- Python cannot query there at all, so it hands back the query that applies a model's readings to the row.
+-- Python cannot query on a busy coordinator, so it hands back the query that applies a model's readings to the row.
 CREATE FUNCTION @extschema@._pgkeras_deferred(query text) RETURNS bytea
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 DECLARE result record;

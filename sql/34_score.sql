@@ -1,4 +1,4 @@
--- Predicting for a whole table.
+-- These functions predict for a whole table.
 
 CREATE FUNCTION @extschema@.madlib_predict_table(
     model text, source text, output text, id_column text, use_gpus boolean DEFAULT false,

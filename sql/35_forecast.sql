@@ -1,4 +1,4 @@
--- Forecasting series.
+-- These functions forecast time series.
 
 CREATE FUNCTION @extschema@.madlib_fit_series(
     source text, model text, target text,
@@ -29,7 +29,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_di
 DECLARE detail text; hint text;
 BEGIN
     RETURN QUERY EXECUTE $1 USING $2;
-EXCEPTION WHEN data_exception THEN  -- Raised anew, or its CONTEXT would quote the whole query.
+EXCEPTION WHEN data_exception THEN  -- The error is raised anew, or its CONTEXT would quote the whole query.
     GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
     IF hint = '' THEN
         RAISE;

@@ -1,4 +1,4 @@
--- Explanations and intervals for one row. They take the way of madlib_predict, on Greenplum too.
+-- These functions explain one row and give its interval. They reach the model as madlib_predict does, on Greenplum too.
 
 CREATE FUNCTION @extschema@.madlib_explain(model text, input text, label text DEFAULT NULL)
 RETURNS jsonb LANGUAGE plpgsql STABLE AS $$

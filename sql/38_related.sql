@@ -1,4 +1,4 @@
--- Learning from related tables. madlib_fit takes them in its argument related.
+-- These functions make examples and features from related tables, which madlib_fit takes in its argument related.
 
 CREATE FUNCTION @extschema@.madlib_examples(
     source text, output text, events text, outcome text DEFAULT 'any', horizon interval DEFAULT NULL,

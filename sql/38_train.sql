@@ -12,7 +12,7 @@ $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_train(json, float8, float8) IS
     'Internal: trains for some seconds, and returns the progress or the result.';
 
--- These two take their parameters from madlib_fit, so that its declaration is the only list of them.
+-- The next two routines copy madlib_fit's parameters, so that its declaration is the only list of them.
 DO $declare$
 DECLARE
     fit record;
@@ -53,7 +53,7 @@ BEGIN
                 PERFORM @extschema@._pgkeras_call('api.train.abandon', '[]');
                 result := NULL;
                 WHILE result IS NULL LOOP
-                    COMMIT;  -- The first one refuses a call in a transaction block before any work is done.
+                    COMMIT;  -- In a transaction block the first COMMIT fails, before any work is done.
                     outcome := @extschema@._pgkeras_call('api.train.step', step);
                     IF outcome.failure IS NOT NULL THEN
                         PERFORM @extschema@._pgkeras_call('api.train.abandon', '[]');

@@ -37,7 +37,7 @@ DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
     outcome := @extschema@._pgkeras_call('api.drop.drop', pg_catalog.json_build_array($1, $2));
     @raise_failure@
-    -- Greenplum 6 makes NULL of no rows.
+    -- Greenplum 6 gives NULL here if there are no rows.
     RETURN COALESCE(ARRAY(SELECT pg_catalog.json_array_elements_text(outcome.value::pg_catalog.json)), '{}');
 END
 $$;

@@ -1,4 +1,4 @@
--- The aggregate madlib_metrics. Its state is two texts: totals of bounded size, and the rows that came after them.
+-- The state of the aggregate madlib_metrics is two texts: totals of bounded size, and the rows that came after them.
 -- Python folds those rows into the totals a few hundred at a time. SSPACE tells the planner how large a state can get.
 
 CREATE FUNCTION @extschema@._pgkeras_fold_metrics(states text[], is_final boolean)

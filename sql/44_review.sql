@@ -1,4 +1,4 @@
--- Retraining a model, and reviewing the result.
+-- These functions retrain a model and review the result.
 
 CREATE FUNCTION @extschema@.madlib_refit(
     model text, source text, "to" text DEFAULT NULL, validation_table text DEFAULT NULL, replace boolean DEFAULT false

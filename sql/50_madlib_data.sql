@@ -1,4 +1,4 @@
--- MADlib's spelling keeps its argument names, types and order.
+-- The functions that have MADlib's names also have its argument names, types and order.
 
 CREATE FUNCTION @extschema@._pgkeras_as_blocks(encoding text, records bytea)
 RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$

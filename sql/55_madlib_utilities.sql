@@ -1,5 +1,5 @@
--- What MADlib's deep-learning tutorials call from its other modules. A schema may have such a function already, from a
--- MADlib or from a user who needed it. That one then stays, and the extension has none of its name.
+-- MADlib's deep-learning tutorials call these functions of its other modules. A schema may have one already, from
+-- MADlib or from a user who needed it. That function then stays, and the extension declares none of its name.
 
 DO $utilities$
 DECLARE

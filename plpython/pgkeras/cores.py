@@ -9,7 +9,7 @@ from contextlib import suppress
 
 
 def usable_cores(process: str = "/proc/self") -> int:
-    """The cores that it may run on, or fewer under the CPU quota of its cgroup or of one above that."""
+    """Return the cores that the process may run on, or fewer under the CPU quota of its cgroup or of one above that."""
     cores = len(os.sched_getaffinity(0))
     with suppress(OSError):  # A hardened service may have no /proc.
         for directory, quota_files in _cgroups(process):
@@ -22,7 +22,7 @@ def usable_cores(process: str = "/proc/self") -> int:
 
 
 def _cgroups(process: str) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """The directory of each cgroup that holds the process, at any level, with the names of its quota's files."""
+    """List the directory of each cgroup that holds the process, at any level, with the names of its quota's files."""
     paths = {}
     for line in _read(f"{process}/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
@@ -45,7 +45,7 @@ def _cgroups(process: str) -> Iterator[tuple[str, tuple[str, ...]]]:
 
 
 def _unescaped(field: str) -> str:
-    """The kernel writes a space or a backslash in octal, and systemd's names of cgroups have backslashes."""
+    """Undo the kernel's octal escapes of spaces and backslashes. systemd's names of cgroups have backslashes."""
     return re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), field)
 
 

@@ -1,4 +1,4 @@
-"""The door from PL/Python: runs a function, and turns its result or its failure into a row.
+"""The entry point from PL/Python, which runs a function and turns its result or its failure into a row.
 
 This is the one module that SQL bodies import. An exception that left PL/Python would show the user a traceback, so
 a failure is returned in a field, and SQL raises it as a plain error (sql/10_replies.sql).
@@ -23,7 +23,7 @@ from pgkeras.spec.records import to_json
 Reply = tuple[Optional[str], Optional[bytes], Optional[list[float]], Optional[str]]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# The module behind each PL/Python function of sql/.
+# This names the module behind each PL/Python function of sql/.
 _MODULES = {
     "call": "entry",
     "read": "entry",
@@ -54,7 +54,7 @@ _entries: set[Callable[..., Any]] = set()
 
 
 def run(session: Session, name: str, *arguments: Any, version: str | None = None) -> Reply:
-    """The body of every PL/Python function, whose SQL is of `version`.
+    """Run the body of a PL/Python function, whose SQL is of `version`.
 
     The function `name` returns text, bytes, a list of numbers, a pair of text and bytes, or None.
     """
@@ -65,13 +65,14 @@ def run(session: Session, name: str, *arguments: Any, version: str | None = None
             return _as_reply(_attempts(session, name, functools.partial(_function_named(name), session, *arguments)))
         except Exception as error:
             failure = _as_failure(session, error)
-    except KeyboardInterrupt:  # Greenplum's way to cancel Python, which may also strike inside the handler above.
+    # Greenplum cancels Python with this exception, which may also strike inside the handler above.
+    except KeyboardInterrupt:
         failure = _cancellation(session)
     return None, None, None, _as_json(failure)
 
 
 def __getattr__(name: str) -> Any:
-    """The SQL of another version may import a name that this one lacks."""
+    """Handle a name that the SQL of another version imports, and that this version lacks."""
     error = _outdated_sql()
     raise AttributeError(name) if name.startswith("_") else ImportError(f"{error.message}. {error.hint}")
 
@@ -83,7 +84,7 @@ def entry(function: Function) -> Function:
 
 
 def call(session: Session, name: str | None, arguments: str | None, payload: bytes | None) -> Any:
-    """Like `read`, for an entry that may write. If it fails, it leaves nothing behind for the next attempt."""
+    """Run an entry that may write, as `read` does. If it fails, it leaves nothing behind for the next attempt."""
     with session.subtransaction():
         return read(session, name, arguments, payload)
 
@@ -190,5 +191,5 @@ def _cancellation(session: Session) -> PgKerasError:
 
 
 def _printable(text: str | None) -> str | None:
-    """Messages quote users' input, which may hold what no SQL string can."""
+    """Make a message printable. Messages quote users' input, which may hold what no SQL string can."""
     return text and re.sub("[\x00\ud800-\udfff]", "?", text[:4000])

@@ -34,11 +34,11 @@ QUERY_CANCELED = "57014"
 INTERNAL_ERROR = "XX000"
 
 THE_QUERY = "the query"
-"""What messages and summaries call a source that is a query."""
+"""Messages and summaries use these words for a source that is a query."""
 
 
 class PgKerasError(Exception):
-    """Becomes one SQL error, with no traceback."""
+    """An error that becomes one SQL error, with no traceback."""
 
     def __init__(self, sqlstate: str, message: str, detail: str | None = None, hint: str | None = None) -> None:
         super().__init__(message)
@@ -49,22 +49,22 @@ class PgKerasError(Exception):
 
     @property
     def one_line(self) -> str:
-        """For a result that reports the error instead of raising it."""
+        """Return the error as one line, for a result that reports it instead of raising it."""
         return f"{self.message}: {self.detail}" if self.detail else self.message
 
     @property
     def blames_input(self) -> bool:
-        """Whether it is about what the user gave, and not about the server, a worker or an interruption."""
+        """Return whether the error is about what the user gave, rather than the server or an interruption."""
         return self.sqlstate[:2] in ("0A", "22", "3F", "42", "54", "55")
 
     def fields(self) -> list[str | None]:
-        """The constructor's arguments, for crossing into another process."""
+        """Return the constructor's arguments, for crossing into another process."""
         return [self.sqlstate, self.message, self.detail, self.hint]
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
-    """The choice nearest to a misspelt word, if one is near."""
-    import difflib  # Late, as it would take memory in every connection.
+    """Return the choice nearest to a misspelt word, if one is near."""
+    import difflib  # This import is late, since it would take memory in every connection.
 
     by_lower_case = {choice.lower(): choice for choice in choices}
     matches = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1)
@@ -94,7 +94,7 @@ def empty_table(table: object) -> PgKerasError:
 
 
 def excerpt(text: str) -> str:
-    """Users' text, short and printable, for a message."""
+    """Return a short, printable form of a user's text, for a message."""
     text = "".join(character if character.isprintable() else " " for character in text[:81])
     return text if len(text) <= 80 else text[:77] + "..."
 

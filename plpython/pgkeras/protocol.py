@@ -6,7 +6,7 @@ A reply with an "error" key carries a PgKerasError's fields.
 
 from __future__ import annotations
 
-import _socket as socket  # The module round it would take 0.3 MB in every connection.
+import _socket as socket  # The module socket, which wraps this one, would take 0.3 MB in every connection.
 import json
 import os
 import struct
@@ -20,7 +20,7 @@ Payload = Union[bytes, bytearray, memoryview]
 PART_BYTES = 64 * 1024**2
 """Weights and optimizer state travel, and are stored, in parts of this size."""
 MAX_KEPT_BYTES = 256 * 1024**2
-"""The encoded rows that one worker may keep between passes."""
+"""One worker may keep this many bytes of encoded rows between passes."""
 
 _LENGTHS = struct.Struct("<II")
 FORK_MESSAGE = struct.Struct("ii")
@@ -37,12 +37,15 @@ class Frame(NamedTuple):
 
 
 def rows_for_outputs(width: int) -> int:
-    """How many rows to put through a network at once, whose outputs have this many values for each."""
+    """Return how many rows to put through a network at once, if its outputs have this many values for each row."""
     return max(1, _OUTPUT_VALUES // width)
 
 
 def frame_pieces(frame: Frame) -> list[Payload]:
-    """A small frame is sent at once, since each piece wakes the reader. A large payload is sent from where it lies."""
+    """Split a frame for sending.
+
+    A small one is one piece, since each piece wakes the reader. A large payload is not copied.
+    """
     text = json.dumps(frame.header).encode() if frame.header else b"{}"
     head = _LENGTHS.pack(len(text), len(frame.payload)) + text
     return [head + frame.payload] if len(frame.payload) < _SMALL_BYTES else [head, frame.payload]
@@ -66,7 +69,7 @@ def is_whole_frame(data: Payload) -> bool:
 
 
 def is_own_user(connection: socket.socket) -> bool:
-    """The sockets' directory keeps out every other user but root. A process in another container has number 0."""
+    """Return whether the peer has this process's user id. The sockets' directory keeps out all other users but root."""
     process, user, _ = _CREDENTIALS.unpack(
         connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
     )

@@ -12,7 +12,7 @@ from pgkeras.errors import INVALID_PARAMETER, PgKerasError
 
 Result = TypeVar("Result")
 
-# What JSON makes of each annotated type. It spells a float's NaN and infinity as strings.
+# These are the JSON types of each annotation. JSON spells a float's NaN and infinity as strings.
 _JSON_TYPES: dict[str, list[type]] = {
     "str": [str],
     "int": [int],
@@ -29,7 +29,7 @@ class _Fields(dict):
 
 
 def parse(text: str | None) -> Any:
-    """The document, in whose objects a missing key is a refusal."""
+    """Parse a request into objects that refuse it if a key is missing."""
     with well_formed():
         return json.loads(text or "", object_pairs_hook=_Fields)
 
@@ -47,7 +47,7 @@ def apply(function: Callable[..., Result], /, *positional: Any, **named: Any) ->
 
 @contextmanager
 def well_formed() -> Iterator[None]:
-    """For a block that only takes a request apart."""
+    """Turn an error in the block, which only takes a request apart, into a refusal of the request."""
     try:
         yield
     except (TypeError, ValueError, RecursionError) as error:
@@ -55,7 +55,7 @@ def well_formed() -> Iterator[None]:
 
 
 def _suits(value: Any, annotation: str) -> bool:
-    """An annotation that JSON has no type for allows anything."""
+    """Return whether a value has the annotated type. An annotation that JSON has no type for allows anything."""
     kinds = [alternative.partition("[")[0] for alternative in annotation.split(" | ")]
     if not all(kind in _JSON_TYPES for kind in kinds):
         return True

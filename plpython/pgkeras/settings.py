@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from pgkeras.errors import PREREQUISITE_STATE, PgKerasError
 
-# Not pathlib, whose imports would take 0.6 MB in every connection.
+# This module avoids pathlib, whose imports would take 0.6 MB in every connection.
 PACKAGE = os.path.dirname(__file__)
 SETTINGS_FILE = os.path.join(os.path.dirname(PACKAGE), "pgkeras.json")
 
@@ -45,7 +45,7 @@ class Settings:
 
 
 def read_settings() -> Settings:
-    """Read afresh for each new worker, so that a change needs no restart."""
+    """Read the settings. Each new worker reads them afresh, so that a change needs no restart."""
     try:
         with open(SETTINGS_FILE, "rb") as file:
             return Settings(**json.load(file))

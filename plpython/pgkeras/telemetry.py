@@ -9,5 +9,5 @@ _SWITCHES = (
 
 
 def turn_off() -> None:
-    """Call this before those libraries are imported. It also holds for child processes."""
+    """Turn the reports off, for child processes too. Call this before those libraries are imported."""
     os.environ.update(dict.fromkeys(_SWITCHES, "1"))

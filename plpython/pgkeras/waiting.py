@@ -31,16 +31,16 @@ def stay_awake(poller: select.poll | select.epoll) -> bool:
 
 @functools.lru_cache(maxsize=1)
 def _cores_are_free(_period: float) -> bool:
-    """Whether every runnable thread of the host has a core."""
+    """Return whether every runnable thread of the host has a core."""
     try:
         with open("/proc/loadavg", "rb") as file:
             runnable = file.read().split()[3].partition(b"/")[0]
-    except OSError:  # Hidden from a hardened service.
+    except OSError:  # A hardened service may not see this file.
         return False
     return int(runnable) <= _cores(time.monotonic() // _RECOUNT_SECONDS)
 
 
 @functools.lru_cache(maxsize=1)
 def _cores(_period: float) -> int:
-    """Counting them reads several files, which takes longer than predicting a row."""
+    """Count the usable cores once in a period, since reading their files takes longer than predicting a row."""
     return usable_cores()

@@ -89,9 +89,13 @@ def _require_comparable(first: StoredModel, second: StoredModel) -> None:
 
 
 def _held_still(session: Session, held: ExitStack, source: Relation, *both: StoredModel) -> Relation:
-    """Each model reads the rows once, so they are copied if they may change and the transaction can write."""
+    """Return the source, or a copy of it.
+
+    Each model reads the rows once, so they are copied if they may change and the transaction can write.
+    """
     for model in both:
-        record_sql(session, model.encoding, source, with_targets=True)  # Errors must name the user's table.
+        # This call checks the columns before they are copied, so that an error names the user's table.
+        record_sql(session, model.encoding, source, with_targets=True)
     if not dialect(session).may_create_temporary(session):
         return source
     names = {name for each in both for name in each.encoding.columns_of(each.encoding.parts)}

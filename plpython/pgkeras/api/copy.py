@@ -17,7 +17,10 @@ PURPOSES = {"": ownership.MODEL, **companions.PURPOSES}
 
 @entry
 def copy(session: Session, model: str | None, to: str | None, replace: bool | None) -> str:
-    """The copy uses DELETE and INSERT, so a model that is there keeps its grants, and its readers are not blocked."""
+    """Copy a model's tables.
+
+    The copy uses DELETE and INSERT, so a model that is there keeps its grants, and its readers are not blocked.
+    """
     model_tables = claimed_tables(session, model, to_copy=True)
     served = Served(freshness.read(session, model_tables[""], None))
     new = store.claim(

@@ -44,7 +44,8 @@ def cross_validate(session: Session, model: str | None, source: str | None, fold
     if session.value("SELECT current_setting('transaction_read_only')") == "on":
         message = "madlib_cross_validate cannot run in a read-only transaction"
         raise PgKerasError(_READ_ONLY_TRANSACTION, message, "Like any fit, it packs the rows in temporary tables.")
-    record_sql(session, stored.encoding, relation, with_targets=True)  # Says what is missing, or has another type.
+    # This call raises an error if a column is missing or has another type.
+    record_sql(session, stored.encoding, relation, with_targets=True)
     present = catalog.columns(session, relation)
     features, (target,), extras = (
         [catalog.pick(present, name, relation) for name in stored.encoding.columns_of(parts)]
@@ -85,13 +86,16 @@ def _grouping_features(session: Session, model: StoredModel) -> list[Feature]:
 
 
 def _as_read(session: Session, rows: Relation, column: Column, selection: Selection) -> Column:
-    """Dates that are written as text split the rows by time, as they do in a fit."""
+    """Return the column that splits the rows, as a fit reads it.
+
+    Dates that are written as text split the rows by time, as they do in a fit.
+    """
     reading = find_reading(session, rows, column, selection.choices.get(column.name))
     return column if reading is None else read_column(session, reading, {column.name: column}) or column
 
 
 def _for_these_columns(options: Options, features: list[Column], by: Column | None) -> Options:
-    """A fold has only the columns that the model uses, and the one that splits it."""
+    """Return the options for a fold. A fold has only the columns that the model uses, and the one that splits it."""
     named = options.features and [feature.name for feature in features]
     exclude = [by.name] if by and by not in features else None
     as_of = options.as_of if by and by.name == options.as_of else None

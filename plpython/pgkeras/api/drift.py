@@ -29,7 +29,8 @@ def drift(session: Session, model: str | None, source: str | None) -> list[Row]:
     if not results:
         raise errors.empty_table(relation)
 
-    unreadable = unreadable_shares(session, stored.encoding.readings_of(features), relation)  # They are binned as NULL.
+    # Values that cannot be read are binned as NULL.
+    unreadable = unreadable_shares(session, stored.encoding.readings_of(features), relation)
     rows: list[Row] = []
     for number, (feature, column) in enumerate(zip(features, columns)):
         then = [histogram.counts for histogram in column.histograms]

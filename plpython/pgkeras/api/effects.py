@@ -94,7 +94,10 @@ def _as_read(session: Session, model: StoredModel, source: Relation, column: Col
 
 
 def _sample(session: Session, model: StoredModel, source: Relation, rows: int) -> Subquery:
-    """A hash chooses the rows, so their physical order has no effect. Equal rows are drawn independently."""
+    """Draw a sample of the source.
+
+    A hash chooses the rows, so their physical order has no effect. Equal rows are drawn independently.
+    """
     features = model.encoding.features
     names = {*model.encoding.columns_of(features), *(feature.name for feature in features)}
     columns = [each for each in catalog.columns(session, source) if each.name in names]

@@ -17,7 +17,10 @@ from pgkeras.spec.records import to_json
 def explain_row(
     session: Session, served: Served, row: bytes | None, label: str | None, labels: Sequence[str | None]
 ) -> str | None:
-    """`labels` are the model's. The elements of an array of numbers go by their subscripts."""
+    """Explain one row's prediction.
+
+    `labels` are the model's labels. An array's elements are named by their subscripts.
+    """
     model, target = served.model, served.model.encoding.targets[0]
     target.require_one_answer(model.table, "madlib_explain")
     profile = answers.profile_of(model, "madlib_explain")

@@ -14,7 +14,7 @@ from pgkeras.errors import PgKerasError
 from pgkeras.spec import records
 from pgkeras.spec.messages.tools import ExportFile
 
-# Leaves room for the config and the manifest, so that every export can be imported.
+# This limit leaves room for the config and the manifest, so that every export can be imported.
 _MAX_EXPORTED_WEIGHT_BYTES = limits.MAX_UNPACKED_FILE_BYTES * 9 // 10
 
 

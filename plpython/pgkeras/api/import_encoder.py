@@ -44,7 +44,8 @@ def import_encoder(
     with cluster_job(session) as cluster:
         checked = cluster.ask_here(CheckEncoder(settings, payload))
         encoders.store(session, table, checked.digest, checked.settings, payload)
-    encoders.read(session, names.existing(session, table.sql))  # It fails now if nobody could use it.
+    # Reading the encoder back makes the import fail if the encoder is unusable.
+    encoders.read(session, names.existing(session, table.sql))
     hidden = ["tokenizer_bytes", *(_ONLY_FOR_TEXTS if checked.settings.reads_images else ["reads_images"])]
     shown = {key: value for key, value in records.dump(checked.settings).items() if key not in hidden}
     return {"encoder": str(table), **shown, "digest": checked.digest}

@@ -32,7 +32,7 @@ _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+]?[0-9]{1,3})?")
 
 @dataclass
 class Stated:
-    """What the caller says of the file."""
+    """What the caller's arguments say about the imported file."""
 
     labels: list[str] | None
     features: list[str] | None
@@ -111,7 +111,7 @@ def check_outputs(encoding: Encoding, shapes: Sequence[Any]) -> None:
 
 
 def _features(network: Architecture, stated: Stated) -> tuple[list[Feature], bool]:
-    """A column for each input, or else a number column for each value of the only input."""
+    """Return a feature for each input, or else a number feature for each value of the only input."""
     ports = [layer["config"] for layer in input_layers(network)]
     names = stated.features or [port["name"] for port in ports]
     shapes = [port["batch_shape"][1:] for port in ports]

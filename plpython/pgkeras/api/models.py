@@ -28,7 +28,7 @@ def _model_tables(session: Session, table: Relation) -> list[Relation]:
 
 
 def _listing(session: Session, table: Relation) -> Row:
-    """What can be learnt of one model. A fault is part of the answer, so that it hides no other model."""
+    """Describe one model. A fault is reported in the result, so that it does not hide the other models."""
     row: Row = {"model": str(table)}
     try:
         oids = [each.oid for each in _model_tables(session, table)]
@@ -50,7 +50,7 @@ def _listing(session: Session, table: Relation) -> Row:
 
 
 def _require_safe(session: Session, table: Relation) -> None:
-    """The caller has not named this model, so has not chosen to trust its owner."""
+    """Refuse a model that is unsafe to read. The caller has not named it, so has not chosen to trust its owner."""
     suffixes = ["", "_summary", *(["_info"] if models.holds_several(session, table) else [])]
     for relation in filter(None, (names.find(session, table.sibling(suffix)) for suffix in suffixes)):
         if not discovery.is_safe_to_read(session, relation):
@@ -60,7 +60,7 @@ def _require_safe(session: Session, table: Relation) -> None:
 
 
 def _results(session: Session, model: StoredModel) -> Row:
-    """The date and the metrics, if the caller may read the summary."""
+    """Return the fit's date and metrics, if the caller may read the summary."""
     summary = companions.find(session, model.table, "_summary")
     if not (summary and _readable(session, summary)):
         return {}

@@ -32,7 +32,10 @@ def hold(session: Session, model: str | None) -> str | None:
 
 
 def unused_columns(session: Session, model: str | None, row_type: int | None) -> str | None:
-    """If the model is faulty or cannot be read now, predict_row reports it."""
+    """Return the columns that the model does not read.
+
+    If the model is faulty or cannot be read now, predict_row reports it.
+    """
     if row_type is None:
         return None
     try:
@@ -53,7 +56,10 @@ def predict_row(
     token: str | None,
     trigger_depth: int | None,
 ) -> str | list[float] | Deferred | None:
-    """`form` tells which SQL function calls. `argument` is an explanation's label, or an interval's coverage."""
+    """Predict for one row.
+
+    `form` tells which SQL function calls. `argument` is an explanation's label, or an interval's coverage.
+    """
     pinned = cache.pinned(token)
 
     def read() -> cache.Served:
@@ -63,7 +69,7 @@ def predict_row(
         served.model.encoding.targets[0].require_row_predictions(served.model.table)
         whole = row
         if row and trigger_depth:
-            from pgkeras.engine.serving.generated import completed  # A late import saves memory.
+            from pgkeras.engine.serving.generated import completed  # Importing this module late saves memory.
 
             whole = completed(session, row, served.model.encoding.columns_of(served.model.encoding.features))
         try:
@@ -83,7 +89,7 @@ def predict_row(
 def _with_related(session: Session, served: cache.Served, row: bytes | None) -> bytes | None:
     if row is None or served.model.encoding.related is None:
         return row
-    from pgkeras.sources.related.row import with_related  # A late import saves memory.
+    from pgkeras.sources.related.row import with_related  # Importing this module late saves memory.
 
     return with_related(session, served.model.encoding.related, served.model.table, served.token, row)
 
@@ -112,7 +118,7 @@ def _in_form(
     target = answers.answering_target(served.model)
     kind = target_kind_of(target)
     if form == "explanation":
-        from pgkeras.api.explain import explain_row  # A late import saves memory.
+        from pgkeras.api.explain import explain_row  # Importing this module late saves memory.
 
         return explain_row(session, served, row, argument, spelt_labels or kind.labels(session, target))
     if form == "interval":

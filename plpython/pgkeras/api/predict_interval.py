@@ -20,7 +20,7 @@ _TREND_MARGIN = 1.5
 
 
 def predict_interval(session: Session, served: Served, row: bytes | None, coverage: str | None) -> str | None:
-    """The text of a numrange."""
+    """Return the prediction interval for one row, as the text of a numrange."""
     model, target = served.model, served.model.encoding.targets[0]
     if target.interval_scale is None:
         message = f"{model.table} is not a regression on one number, so it has no intervals"

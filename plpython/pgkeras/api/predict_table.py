@@ -64,11 +64,12 @@ def predict_table(
 def _on_the_sites(
     session: Session, model: StoredModel, source: Relation, key: Column, kept: Sequence[Column]
 ) -> Iterator[Relation]:
-    """A cluster's external table is copied. Its rows may arise beside the coordinator, where no model can be read."""
+    """Yield the source, or a copy of an external table, since its rows may arise where no model can be read."""
     if not dialect(session).may_stream(session, source):
         yield source
         return
-    record_sql(session, model.encoding, source, with_targets=False)  # Errors must name the user's table.
+    # This call checks the columns before they are copied, so that an error names the user's table.
+    record_sql(session, model.encoding, source, with_targets=False)
     features = model.encoding.features
     wanted = {*model.encoding.columns_of(features), *(each.name for each in features), *(each.name for each in kept)}
     columns = [each for each in catalog.columns(session, source) if each.name in wanted - {key.name}]
@@ -79,7 +80,7 @@ def _on_the_sites(
 def _carried_columns(
     session: Session, source: Relation, id_column: str | None, keep: Sequence[str | None], taken: Sequence[str]
 ) -> list[Column]:
-    """The id, then those to keep, each once."""
+    """Return the columns to copy to the output: the id and then the columns of `keep`, without repeats."""
     columns = catalog.columns(session, source)
     key = catalog.pick(columns, id_column, source, "id_column")
     if key.name in taken or key.is_array:

@@ -58,7 +58,7 @@ def roc(session: Session, model: str | None, source: str | None, label: str | No
 def _note_unknown_labels(
     session: Session, source: Relation, target: str, is_unknown: str, rows: int, labels: Sequence[str | None]
 ) -> None:
-    """Such a label may be another spelling of any, so its rows are on neither side."""
+    """Tell the user of labels that the model does not know. They may be misspellings, so their rows are not counted."""
     (unknown,) = session.rows(
         f"SELECT count(*) AS total, min({identifier(target)}::text) AS label FROM {source.sql} WHERE {is_unknown}"
     )
@@ -79,13 +79,13 @@ def _has_label(model: StoredModel, field: str, position: int) -> str:
 
 
 def _rarer_class(session: Session, model: StoredModel, labelled: str, field: str) -> int:
-    """The second, if they are as common."""
+    """Return the rarer of two classes, or the second if they are equally common."""
     first, second = (f"count(CASE WHEN {_has_label(model, field, position)} THEN 1 END)" for position in (0, 1))
     return int(session.value(f"SELECT {second} <= {first} FROM {labelled}"))
 
 
 def _row(at: Threshold, lowest: Threshold, label: str | None) -> Row:
-    """At the lowest threshold every row is chosen."""
+    """Return one point of the curve. At the lowest threshold every row is chosen."""
     positives, negatives, chosen = lowest.true_weight, lowest.false_weight, at.true_weight + at.false_weight
     return {
         **at._asdict(),

@@ -23,7 +23,7 @@ def score_query(
     probabilities: bool | None,
     label: str | None,
 ) -> list[str]:
-    """The query that gives the rows of madlib_score, and its parameter."""
+    """Return the query that gives the rows of madlib_score, and its parameter."""
     dialect(session).require_whole_view(session, "madlib_score")
     stored = models.read_model(session, models.model_table(session, model))
     relation = stream_source(session, source, stored.encoding.related)

@@ -17,7 +17,7 @@ _under_way: dict[str, LongFit] = {}
 
 @entry
 def step(session: Session, arguments: Any, seconds: Any, checkpoint_seconds: Any) -> Row:
-    """`arguments` are those of madlib_fit, by name."""
+    """Advance the fit. `arguments` are those of madlib_fit, by name."""
     if not isinstance(checkpoint_seconds, (int, float)) or checkpoint_seconds < 0:
         raise PgKerasError(INVALID_PARAMETER, "checkpoint_seconds must be a number that is not negative")
     if not isinstance(arguments, dict) or not isinstance(seconds, (int, float)):

@@ -23,4 +23,4 @@ async def install(directory: Path, cache: Path, specs: list[str]) -> None:
 if __name__ == "__main__":
     sys.tracebacklimit = 0
     asyncio.run(install(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))
-    os._exit(0)  # rattler's threads can crash an interpreter that is shutting down
+    os._exit(0)  # rattler's threads can crash an interpreter that is shutting down.

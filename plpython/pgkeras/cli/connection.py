@@ -25,11 +25,11 @@ def add_connection_options(parser: ArgumentParser) -> None:
 
 @contextmanager
 def connect(arguments: Namespace) -> Iterator[Connection]:
-    """An autocommit connection, closed on the way out."""
+    """Open an autocommit connection, and close it when the block ends."""
     parameters = {"host": arguments.host, "port": arguments.port, "user": arguments.username}
     database = arguments.dbname or ""
     if "=" in database or database.startswith(("postgresql://", "postgres://")):
-        parameters.update(parse_dsn(database))  # as in psql, a connection string overrides the other options
+        parameters.update(parse_dsn(database))  # A connection string overrides the other options, as it does in psql.
     elif database:
         parameters["dbname"] = database
     if arguments.password:

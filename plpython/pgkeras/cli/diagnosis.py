@@ -26,7 +26,7 @@ class Problem(NamedTuple):
 
 
 def diagnose(connection: Connection) -> tuple[list[Row], list[Problem]]:
-    """The rows of madlib_version(), if it can be called, and every problem found."""
+    """Return the rows of madlib_version(), if it can be called, and every problem found."""
     cursor = connection.cursor(cursor_factory=RealDictCursor)
     cursor.execute("""
         SELECT pg_catalog.version(), pg_catalog.current_database() AS database,
@@ -58,7 +58,7 @@ def diagnose(connection: Connection) -> tuple[list[Row], list[Problem]]:
 
 
 def cautions(connection: Connection) -> list[str]:
-    """What does not stop pgkeras, but will surprise its users."""
+    """Return the conditions that do not stop pgkeras, but will surprise its users."""
     with connection.cursor() as cursor:
         cursor.execute("SELECT lanname FROM pg_catalog.pg_language WHERE lanname IN ('plpythonu', 'plpython2u')")
         return [
@@ -69,7 +69,7 @@ def cautions(connection: Connection) -> list[str]:
 
 
 def host_problems(hosts: list[Row]) -> list[Problem]:
-    """What the hosts say of themselves, and where they differ."""
+    """Return the problems that the hosts report, and the differences between the hosts."""
     problems = [
         Problem(f"{places}: {what}", fix)
         for (what, fix), places in _places_by(hosts, "problem", "fix").items()

@@ -15,7 +15,7 @@ PYTHON = "python=3.11"
 
 
 def worker_python(prefix: Path, gpu: bool) -> Path:
-    """A Python with only what the worker needs: Keras imports whatever optional package it finds beside it."""
+    """Return a Python with only the worker's packages, since Keras imports every optional package that it finds."""
     requirements = _group("worker") + _group("gpu" if gpu else "cpu")
     return _environment(prefix, "worker", requirements, [], ["worker"]) / "bin" / "python"
 

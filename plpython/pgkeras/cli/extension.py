@@ -26,7 +26,7 @@ class Extension:
         self._schema = found[0]["nspname"]
 
     def call(self, function: str, *arguments: Any, **named: Any) -> Composable:
-        """The SQL of a call. An argument is a value, or SQL already."""
+        """Return the SQL of a call. An argument is a value, or SQL already."""
         given = [*map(_as_sql, arguments)]
         given += [SQL("{} := {}").format(Identifier(name), _as_sql(value)) for name, value in named.items()]
         return SQL("{}({})").format(Identifier(self._schema, function), SQL(", ").join(given))

@@ -16,7 +16,7 @@ from pgkeras.cli.target import Target
 from pgkeras.settings import SETTINGS_FILE
 
 SETTINGS = Path(SETTINGS_FILE).name
-# Kept beside the control file, so that whoever installs or uninstalls next finds the same library.
+# This file lies beside the control file, so that the next install or uninstall finds the same library.
 LIBRARY_RECORD = "pgkeras.library"
 
 
@@ -26,7 +26,10 @@ def installed_library(target: Target) -> Path | None:
 
 
 def choose_library(target: Target, prefix: Path | None) -> Path:
-    """The library's path is written into every database's functions, so it stays where it first went."""
+    """Choose the library's folder.
+
+    The library's path is written into every database's functions, so it stays where it first went.
+    """
     installed = installed_library(target)
     if installed is None:
         name = f"{target.product.lower()}{target.major}-{fingerprint(str(target.extension_directory))}"
@@ -49,7 +52,7 @@ def require_writable(target: Target) -> None:
 
 
 def install(target: Target, library: Path, worker_python: Path) -> None:
-    """Changes only what differs, and never leaves a running server with half a file."""
+    """Install the files that differ, without ever leaving a running server with half a file."""
     with changing(library):
         settings = {**_read_settings(library), "worker_python": str(worker_python)}
         _copy_package(library, worker_python)
@@ -63,7 +66,7 @@ def install(target: Target, library: Path, worker_python: Path) -> None:
 
 
 def uninstall(target: Target, library: Path) -> Path:
-    """Removes the extension's files and the library. Returns the worker's Python, which others may share."""
+    """Remove the extension's files and the library. Return the worker's Python, which others may share."""
     with changing(library):
         worker_python = Path(_read_settings(library).get("worker_python", ""))
         if library.exists():
@@ -74,7 +77,7 @@ def uninstall(target: Target, library: Path) -> Path:
 
 
 def remove_unused_worker(prefix: Path, worker_python: Path) -> None:
-    """Removes an environment that pgkeras built, unless another server's library still names it."""
+    """Remove an environment that pgkeras built, unless another server's library still names it."""
     environment = worker_python.parent.parent
     in_use = {_read_settings(file.parent).get("worker_python") for file in prefix.glob(f"libraries/*/{SETTINGS}")}
     if environment in prefix.glob("environments/worker-*") and str(worker_python) not in in_use:

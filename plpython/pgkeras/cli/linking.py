@@ -24,7 +24,7 @@ FROM pg_catalog.pg_config WHERE name = 'SHAREDIR'
 
 
 def installed_library(connection: Connection) -> Path | None:
-    """Returns None unless the role is a superuser of PostgreSQL, and pgkeras is installed for that server."""
+    """Return the library's path, or None unless the role is a PostgreSQL superuser and pgkeras is installed there."""
     if connection.info.parameter_status("is_superuser") != "on" or connection.server_version < 110000:
         return None
     with connection.cursor() as cursor:
@@ -34,7 +34,7 @@ def installed_library(connection: Connection) -> Path | None:
 
 
 def relinked_definitions(connection: Connection, library: Path) -> list[str]:
-    """A CREATE OR REPLACE for each function that imports another library."""
+    """Return a CREATE OR REPLACE for each function that imports another library."""
     line = find_library(library)
     with connection.cursor() as cursor:
         cursor.execute(_DEFINITIONS)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent.parent
 _BUNDLED = PACKAGE / "cli" / "bundled"
-# The folder that holds sql/, extension/, examples/, constraints/ and pyproject.toml: in a wheel, or the checkout.
+# This folder holds sql/, extension/, examples/, constraints/ and pyproject.toml, in a wheel or in the checkout.
 SOURCE = _BUNDLED if _BUNDLED.is_dir() else PACKAGE.parent.parent
 
 
@@ -20,7 +20,7 @@ def default_prefix() -> Path:
     if chosen := os.environ.get("PGKERAS_PREFIX"):
         return Path(chosen).resolve()
     if os.geteuid() == 0:
-        return Path("/opt/pgkeras")  # a server never runs as root, and cannot read root's home
+        return Path("/opt/pgkeras")  # A server never runs as root, and cannot read root's home.
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "pgkeras"
 
 
@@ -30,7 +30,7 @@ def fingerprint(*contents: object) -> str:
 
 @contextmanager
 def readable_by_all() -> Iterator[None]:
-    """What is created in here is read by a server's user, whatever the caller's umask."""
+    """Let a server's user read the files that the block creates, whatever the caller's umask."""
     previous = os.umask(0o022)
     try:
         yield
@@ -40,7 +40,7 @@ def readable_by_all() -> Iterator[None]:
 
 @contextmanager
 def changing(directory: Path) -> Iterator[None]:
-    """Lets one process at a time create, change or remove the directory."""
+    """Lock the directory, so that one process at a time creates, changes or removes it."""
     with readable_by_all():
         directory.parent.mkdir(parents=True, exist_ok=True)
         # Whoever can open a lock can hold it, so only its owner may.
@@ -53,7 +53,7 @@ def changing(directory: Path) -> Iterator[None]:
 
 
 def build_once(directory: Path, build: Callable[[Path], object]) -> Path:
-    """Builds in place, since environments cannot be moved. An interrupted build is started again."""
+    """Build the directory in place, since environments cannot be moved. An interrupted build is started again."""
     complete = directory / ".complete"
     if not complete.exists():
         with changing(directory):

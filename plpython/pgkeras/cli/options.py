@@ -41,7 +41,7 @@ def worker_python(arguments: Namespace, prefix: Path) -> Path:
     found = shutil.which(arguments.worker_python)
     if not found:
         raise CommandError(f'cannot run "{arguments.worker_python}"')
-    python = Path(os.path.abspath(found))  # following links would lead out of a virtual environment
+    python = Path(os.path.abspath(found))  # Following links would lead out of a virtual environment.
     if missing := run(python, "-I", "-c", _LIST_WHAT_IS_MISSING).strip():
         raise CommandError(f"{python} lacks {missing}", "Leave out --worker-python, and pgkeras builds an environment.")
     return python

@@ -21,11 +21,11 @@ from pgkeras.cli.scripts import EARLIER_RELEASES, INSTALL_SCRIPT
 from pgkeras.cli.target import OLDEST_POSTGRESQL, Target
 
 VERSIONS = range(OLDEST_POSTGRESQL, 19)
-OLDEST_WITH_PGVECTOR = 14  # on conda-forge
+OLDEST_WITH_PGVECTOR = 14  # conda-forge has pgvector from this release of PostgreSQL on.
 
 
 class PrivateServer:
-    """Listens on no port, only on a socket in a directory that no other user can enter."""
+    """A server that listens only on a socket, in a directory that no other user can enter."""
 
     def __init__(self, version: int) -> None:
         self.version = version
@@ -40,7 +40,7 @@ class PrivateServer:
         self.dsn = f"postgresql://postgres@:5432/postgres?host={quote(str(self.state))}"
 
     def start(self, worker_python: Path) -> None:
-        """Installs what is missing or has changed, and starts the server unless it is running."""
+        """Install what is missing or has changed, and start the server unless it is running."""
         with changing(self.directory):
             build_once(self.software, self._install_software)
             target = self._target()
@@ -57,7 +57,7 @@ class PrivateServer:
                     ) from None
 
     def create_extension(self) -> None:
-        """Creates the extension in the DSN's database, and does so again whenever its script has changed."""
+        """Create the extension in the DSN's database, and again whenever its script has changed."""
         script = (self._target().extension_directory / INSTALL_SCRIPT).read_bytes()
         created_from = self.directory / "created-from.sql"
         with changing(self.directory), closing(psycopg2.connect(self.dsn)) as connection:
@@ -121,7 +121,7 @@ class PrivateServer:
             settings.write(f"listen_addresses = ''\nunix_socket_directories = '\"{socket_directory}\"'\n")
 
     def _give_to_server_account(self) -> None:
-        """Root's server may belong to another account: release 0.2.0 ran it as nobody."""
+        """Hand the server's files to the server account, since release 0.2.0 ran root's server as nobody."""
         if os.geteuid() != 0 or self.directory.stat().st_uid != 0:
             return
         account, owner = server_account(), self.state.stat().st_uid
@@ -139,7 +139,7 @@ class PrivateServer:
         # PL/Python looks for its standard library beside the first python3 on PATH.
         variables = {"PATH": f"{self.bin}:{os.defpath}", "PGDATA": str(self.data), "LANG": "C.UTF-8"}
         options: dict[str, Any] = {"env": variables, "cwd": "/"}
-        if os.geteuid() == 0:  # which PostgreSQL refuses
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
             owner = self.state.stat()
             options.update(user=owner.st_uid, group=owner.st_gid, extra_groups=[])
         return options

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 
 class CommandError(Exception):
-    """Ends the command with this message and no traceback."""
+    """An error that ends the command with its message and no traceback."""
 
     def __init__(self, message: str, hint: str | None = None) -> None:
         super().__init__(f"{message}\nhint: {hint}" if hint else message)
@@ -32,12 +32,12 @@ def reporting_failures(*also: type[Exception]) -> Iterator[None]:
 
 
 def say(message: str) -> None:
-    """Progress goes to standard error, which leaves standard output to results."""
+    """Print progress to standard error, which leaves standard output to results."""
     print(message, file=sys.stderr)
 
 
 def run(*command: str | Path, **options: Any) -> str:
-    """The standard output of a program that must succeed."""
+    """Return the standard output of a program that must succeed."""
     done = subprocess.run(
         command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", **options
     )

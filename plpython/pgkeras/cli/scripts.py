@@ -14,7 +14,7 @@ EARLIER_RELEASES = ("0.1.0", "0.2.0")
 
 
 def extension_files(library: Path) -> dict[str, str]:
-    """Each file's text by its name. The control file is last: it makes the others visible."""
+    """Return each file's text by its name. The control file is last, because it makes the others visible."""
     declarations = "\n".join(_read(file) for file in sorted((SOURCE / "sql").glob("*.sql")))
     declarations = declarations.replace("@raise_failure@", _raise_failure())
     declarations = declarations.replace("@find_library@", find_library(library))
@@ -33,7 +33,10 @@ def find_library(library: Path) -> str:
 
 
 def _upgrade_script(declarations: str) -> str:
-    """Declares everything again. A public function is replaced in place, so what depends on it stays."""
+    """Return a script that declares everything again.
+
+    A public function is replaced in place, so its dependants stay.
+    """
     return "\n".join(
         [
             _read(SOURCE / "extension" / "before_upgrade.sql"),
@@ -44,7 +47,10 @@ def _upgrade_script(declarations: str) -> str:
 
 
 def _raise_failure() -> str:
-    """The text is one line without comments, so that the line numbers in an error's CONTEXT are those of sql/."""
+    """Return the PL/pgSQL that raises a failure.
+
+    It is one line, so that an error's CONTEXT has the line numbers of sql/.
+    """
     lines = _read(SOURCE / "extension" / "raise_failure.sql").splitlines()
     return " ".join(line.strip() for line in lines if not line.startswith("--"))
 

@@ -11,7 +11,7 @@ _LEAST_GLIBC = (2, 28)
 
 
 def require_glibc(found: tuple[str, str] | None = None) -> None:
-    """Call this before any download: an installer that finds no wheel tries to compile, and fails obscurely."""
+    """Refuse an old glibc before any download, since an installer that finds no wheel fails obscurely."""
     library, version = found or platform.libc_ver()
     if library == "glibc" and tuple(map(int, version.split(".")[:2])) < _LEAST_GLIBC:
         raise CommandError(

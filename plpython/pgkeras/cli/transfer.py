@@ -41,7 +41,10 @@ def download(extension: Extension, expression: Composable, file: BinaryIO) -> No
 
 @contextmanager
 def uploaded(extension: Extension, file: BinaryIO, size: int) -> Iterator[Composable]:
-    """An expression for the file's content. The block is one transaction, so that a pooler keeps it on one server."""
+    """Upload a file, and yield SQL for its content.
+
+    The block is one transaction, so a pooler keeps it on one server.
+    """
     with extension.connection:
         _upload(extension, file, size)
         yield SQL("(SELECT coalesce(string_agg(piece, '' ORDER BY n), '') FROM pg_temp.pgkeras_upload)")
@@ -65,7 +68,7 @@ def _upload(extension: Extension, file: BinaryIO, size: int) -> None:
 
 @contextmanager
 def new_file(path: Path, replace: bool) -> Iterator[BinaryIO]:
-    """A file that takes its name only once it is whole. Until then, no other user can read it."""
+    """Yield a file that takes its name only once it is complete. Until then, no other user can read it."""
     _require_free(path, replace)
     if not path.parent.is_dir():
         raise CommandError(f"there is no directory {path.parent}")
@@ -100,5 +103,5 @@ def _copy_access(old: Path, new: Path) -> None:
 
 
 def _bar(action: str) -> tqdm[Any]:
-    """Shown only on a terminal."""
+    """Return a progress bar, which is shown only on a terminal."""
     return tqdm(desc=action, unit="B", unit_scale=True, disable=None, leave=False)

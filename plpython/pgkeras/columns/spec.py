@@ -19,9 +19,9 @@ from pgkeras.spec.spellings import Spellings
 CLASSIFICATION, REGRESSION = "classification", "regression"
 
 NULL_NUMBER = 0x7FF8_0000_4E55_4C4C
-"""The bits of NULL in a record: a NaN that arithmetic never makes."""
+"""These bits stand for NULL in a record. They are a NaN that arithmetic never makes."""
 UNKNOWN = -1
-"""In a record, the code of a category or a class that training did not see."""
+"""In a record, this is the code of a category or a class that training did not see."""
 MAX_CODES = 2**15
 PADDING = -987654.3125
 """A network's input or output has this value at each step that a row lacks. It is exact in float32."""
@@ -45,7 +45,7 @@ class Part(ABC):
     @property
     @abstractmethod
     def width(self) -> int:
-        """How many numbers the network gets, or gives, for one row."""
+        """Return how many numbers the network gets, or gives, for one row."""
 
     @property
     def row_shape(self) -> list[int]:
@@ -53,22 +53,22 @@ class Part(ABC):
 
     @property
     def row_bytes(self) -> int:
-        """An upper bound on the part's bytes in a row, packed or encoded."""
+        """Return an upper bound on the part's bytes in a row, packed or encoded."""
         return max(8, 4 * self.width)
 
     @property
     def shown_type(self) -> str:
-        """The type that madlib_describe shows."""
+        """Return the type that madlib_describe shows."""
         return self.KIND
 
     @property
     def details(self) -> str | None:
-        """The details that madlib_describe shows."""
+        """Return the details that madlib_describe shows."""
         return None
 
     @property
     def texts(self) -> Sequence[str | None]:
-        """The part's categories or labels."""
+        """Return the part's categories or labels."""
         return ()
 
     def padded_to(self: _AnyPart, steps: int, is_bounded: bool = False) -> _AnyPart:
@@ -99,26 +99,29 @@ class TypeName:
 class LabelType(NamedTuple):
     declared: TypeName
     base: str
-    """The type's name under any domain."""
+    """This is the type's name under any domain."""
 
 
 @dataclass
 class Feature(Part):
     IS_TEXT: ClassVar[bool] = False
-    """Whether the feature is free text, whose field in a record has no fixed length."""
+    """This says whether the feature is free text, whose field in a record has no fixed length."""
     IS_FILE: ClassVar[bool] = False
-    """Whether the column holds files of any size, which a fit replaces with fields of `row_bytes` after packing."""
+    """This says whether the column holds files of any size.
+
+    A fit replaces them with fields of `row_bytes` after packing.
+    """
     HAS_PIXELS: ClassVar[bool] = False
-    """Whether the network gets an image's pixels, of which a model must store nothing."""
+    """This says whether the network gets an image's pixels, of which a model must store nothing."""
     IS_RAGGED: ClassVar[bool] = False
-    """Whether the rows differ in their number of steps. A column may then be wider than `width`."""
+    """This says whether the rows differ in their number of steps. A column may then be wider than `width`."""
     IS_CATEGORICAL: ClassVar[bool] = False
-    """Whether the worker reads each row as a position in `texts`, or as UNKNOWN."""
+    """This says whether the worker reads each row as a position in `texts`, or as UNKNOWN."""
 
     @property
     @abstractmethod
     def inputs(self) -> list[InputGroup]:
-        """The feature's share of each group of inputs that it feeds. A user's own network takes only `Values`."""
+        """Return the feature's share of each group of inputs that it feeds. A user's network takes only `Values`."""
 
     @property
     def width(self) -> int:
@@ -126,7 +129,10 @@ class Feature(Part):
 
     @property
     def row_bytes(self) -> int:
-        """A long text may take more when packed, but not so much that a buffer would pass its limit."""
+        """Return the bytes of a typical row.
+
+        A long text may take more, but never so much that a buffer passes its limit.
+        """
         return max(super().row_bytes, _LEAST_TEXT_BYTES * self.IS_TEXT)
 
     def width_in(self, group: type[InputGroup]) -> int:
@@ -143,22 +149,22 @@ class Feature(Part):
 
     @property
     def rank_knots(self) -> Sequence[float]:
-        """The numbers at the steps of the feature's first rank, if the rows chose them."""
+        """Return the numbers at the steps of the feature's first rank, if the rows chose them."""
         return ()
 
     @property
     def encoders(self) -> list[EncoderName]:
-        """The pretrained encoders that a worker needs to read the feature."""
+        """Return the pretrained encoders that a worker needs to read the feature."""
         return []
 
     @property
     def divisor(self) -> float | None:
-        """The constant that the column's numbers are divided by, if the encoding does nothing else to them."""
+        """Return the constant that the column's numbers are divided by, if the encoding does nothing else to them."""
         return None
 
     @property
     def unseen_positions(self) -> Sequence[int]:
-        """The positions in `texts` of the categories that the model treats as unseen."""
+        """Return the positions in `texts` of the categories that the model treats as unseen."""
         return ()
 
     @property
@@ -167,12 +173,12 @@ class Feature(Part):
 
     @property
     def flags_null(self) -> bool:
-        """Whether the feature is a number with a second input that marks NULL."""
+        """Return whether the feature is a number with a second input that marks NULL."""
         return False
 
     @property
     def null_handling(self) -> str | None:
-        """A phrase that tells the user how an unscaled feature shows NULL."""
+        """Return a phrase that tells the user how an unscaled feature shows NULL."""
         return None
 
     def unscaled(self) -> Feature | None:
@@ -184,35 +190,38 @@ class Feature(Part):
 class Target(Part):
     TASK: ClassVar[str] = REGRESSION
     DEFAULT_METRICS: ClassVar[tuple[str, ...]] = ()
-    """The names of the metrics that are computed by default."""
+    """These are the names of the metrics that are computed by default."""
     IS_CLASS: ClassVar[bool] = False
-    """Whether each row has exactly one of the labels in `texts`."""
+    """This says whether each row has exactly one of the labels in `texts`."""
     IS_RAW_OUTPUT: ClassVar[bool] = False
-    """Whether the column holds what the network should output, so that only the network tells the task."""
+    """This says whether the column holds what the network should output, so that only the network tells the task."""
 
     @property
     def label_type(self) -> LabelType:
-        """The SQL type of a class."""
+        """Return the SQL type of a class."""
         return LabelType(TypeName(), "text")
 
     @property
     def lists_labels(self) -> bool:
-        """Whether the column holds an array of the labels themselves."""
+        """Return whether the column holds an array of the labels themselves."""
         return False
 
     @property
     def follows(self) -> str | None:
-        """The name of the feature for each of whose steps the target has a label."""
+        """Return the name of the feature for each of whose steps the target has a label."""
         return None
 
     @property
     def interval_scale(self) -> float | None:
-        """The factor from an error of the output to the target's units, or None if the target has no intervals."""
+        """Return the factor from an error of the output to the target's units.
+
+        It is None if the target has no intervals.
+        """
         return None
 
     @property
     def limits(self) -> Bounds:
-        """The range that a regression's predictions and intervals stay in."""
+        """Return the range that a regression's predictions and intervals stay in."""
         return Bounds(-math.inf, math.inf)
 
     @property
@@ -221,12 +230,12 @@ class Target(Part):
 
     @property
     def packed_element_bytes(self) -> int:
-        """The size of an element in a table that MADlib's preprocessors packed."""
+        """Return the size of an element in a table that MADlib's preprocessors packed."""
         return 2
 
     @property
     def variation(self) -> float:
-        """The coefficient of variation if the target is one number with a positive mean, and otherwise 0."""
+        """Return the coefficient of variation if the target is one number with a positive mean, and otherwise 0."""
         return 0
 
     def with_label_type(self, label_type: LabelType) -> Target:
@@ -251,7 +260,7 @@ class Target(Part):
         return self
 
     def with_class_weights(self, weights: Sequence[float]) -> Target:
-        """Return a copy of this target whose choice of a label leans towards the heavier classes."""
+        """Return a copy of this target whose choice of a label favours the classes with greater weights."""
         return self
 
     def require_row_predictions(self, model: object) -> None:
@@ -278,12 +287,15 @@ class Extra(Part):
 
     @property
     def mean_weight(self) -> float:
-        """The mean of the factors by which this field weights the training rows."""
+        """Return the mean of the factors by which this field weights the training rows."""
         return 1.0
 
 
 def named_values(values: Sequence[object], untrained: Sequence[int]) -> list[Hashable]:
-    """A value gets another name once it is trained, since its weights meant nothing until then."""
+    """Name each value for a warm start.
+
+    A value is renamed once it is trained, since its weights meant nothing until then.
+    """
     unknown = set(untrained)
     return [(value, position in unknown) for position, value in enumerate(values)]
 

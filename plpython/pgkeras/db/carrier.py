@@ -23,7 +23,7 @@ class Carrier:
     """A prepared `sql`, to which a WHERE clause can be added."""
 
     def __init__(self, session: Session, sql: str, types: Sequence[str], is_forced: bool = False) -> None:
-        """`is_forced` says that it runs only inside another's `forcing`."""
+        """Prepare the statement. `is_forced` says that it runs only inside another carrier's `forcing` block."""
         self._session = session
         method = _method(session)
         self._force = method in ("auto", "force") and not is_forced
@@ -43,7 +43,7 @@ class Carrier:
 
     @contextmanager
     def forcing(self) -> Iterator[None]:
-        """Holds plan_cache_mode across many runs, since Greenplum sends each change of it to every segment."""
+        """Keep plan_cache_mode set across many runs, since Greenplum sends each change of it to every segment."""
         if not self._force:
             yield
             return
@@ -60,7 +60,10 @@ class _Inserter(Carrier):
 
 
 def inserter(session: Session, table: Table, columns: Mapping[str, str]) -> Carrier:
-    """Inserts one row for each run. A plain INSERT ... VALUES would keep a copy of each value in its plan."""
+    """Return a carrier that inserts one row each time.
+
+    A plain INSERT ... VALUES would copy each value into its plan.
+    """
     names = ", ".join(map(identifier, columns))
     parameters = ", ".join(f"${number}" for number in range(1, len(columns) + 1))
     sql = f"INSERT INTO {table.sql} ({names}) SELECT * FROM (VALUES ({parameters})) new_row"
@@ -68,7 +71,7 @@ def inserter(session: Session, table: Table, columns: Mapping[str, str]) -> Carr
 
 
 def messenger(session: Session, sites: str | None = None) -> Carrier:
-    """Hands a request and a payload to every site, and returns each site's replies.
+    """Return a carrier that hands a request and a payload to every site, and gives each site's replies.
 
     `sites` is a FROM item for only some of them. Such a messenger runs inside the `forcing` of the one for all.
     """
@@ -79,7 +82,10 @@ def messenger(session: Session, sites: str | None = None) -> Carrier:
 
 
 def _method(session: Session) -> str:
-    """pgkeras.generic_plans lets an administrator check each method alone."""
+    """Choose how to force generic plans.
+
+    The setting pgkeras.generic_plans lets an administrator test each method alone.
+    """
     try:
         method = session.value("SELECT current_setting('pgkeras.generic_plans')") or "auto"
     except PgKerasError as error:

@@ -1,4 +1,4 @@
-"""SQL for a message, that makes a column usable. Each function gives None for a type with no obvious reading."""
+"""Casts that an error message can suggest to make a column usable. A type with no obvious cast gets None."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _NUMBER_TYPE_FOR = {"money": "numeric", "bool": "integer", **dict.fromkeys(TEXT_
 
 
 def is_amount(column: Column) -> bool:
-    """Whether it holds a quantity, in a type that is not a number."""
+    """Return whether the column holds a quantity in a type that is not a number."""
     return not column.is_array and column.base in ("money", *_DURATIONS)
 
 

@@ -1,4 +1,4 @@
-"""A relation's columns, and what kind of value each holds."""
+"""A relation's columns, and the class of each column's type."""
 
 from __future__ import annotations
 
@@ -62,18 +62,18 @@ class Column:
     type_sql: str
     type: TypeName
     base: str
-    """pg_type.typname under any domain; for an array, that of its elements."""
+    """This is pg_type.typname of the type under any domain. For an array, it is that of the elements."""
     kind: str
-    """number, time, category, array (of numbers) or other."""
+    """This is number, time, category, array (of numbers) or other."""
     is_array: bool
     in_primary_key: bool
     readable: bool
     expression: str | None = None
     """If set, this SQL computes the column from others."""
     has_names: bool = False
-    """Whether the values, or an array's elements, are strings or the labels of an enum."""
+    """This says whether the values, or an array's elements, are strings or the labels of an enum."""
     is_amount: bool = False
-    """Whether its numbers are known to count or measure something, and so are no ids."""
+    """This says whether its numbers are known to count or measure something, and so are no ids."""
 
     @property
     def sql(self) -> str:
@@ -81,7 +81,7 @@ class Column:
 
     @property
     def value_sql(self) -> str:
-        """SQL for the value, in which NaN is NULL."""
+        """Return SQL for the value, with NULL in the place of NaN."""
         may_be_nan = self.kind == "number" and self.base not in INTEGER_TYPES
         return f"nullif({self.sql}, 'NaN'::{self.base})" if may_be_nan else self.sql
 
@@ -153,7 +153,7 @@ def column_names(session: Session, relation: Relation) -> list[str]:
 
 
 def pick(candidates: Sequence[Column], name: str | None, relation: Relation, argument: str = "a column") -> Column:
-    """The column that a user means: the one spelt just so, or else as SQL reads the name."""
+    """Return the column that a user means: the one with exactly this name, or else the one that SQL would read."""
     by_name = {column.name: column for column in candidates}
     if name is None:
         listed = ", ".join(list(by_name)[:_MAX_LISTED])
@@ -183,7 +183,10 @@ def require_columns(session: Session, relation: Relation, names: Iterable[str], 
 
 
 def label_key(column: Column, label_type: str) -> Callable[[str], Decimal | str]:
-    """What to compare the column's labels and a model's by. Numbers go by value, so that 1.0 is the class 1."""
+    """Return the key by which the column's labels and a model's are compared.
+
+    Numbers go by value, so 1.0 is the class 1.
+    """
     if label_type == "citext":
         return str.lower
     return Decimal if column.kind == "number" and label_type in NUMBER_TYPES else str
@@ -197,7 +200,7 @@ def missing_column(
 
 
 def type_sql(session: Session, name: TypeName) -> str | None:
-    """A stored type's SQL spelling, taken from the catalogue because stored text is untrusted."""
+    """Return a stored type's SQL spelling, taken from the catalogue because stored text is untrusted."""
     spelling = session.value(
         """SELECT format_type(t.oid, $3::int) FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace
            WHERE nspname = $1::name AND typname = $2::name""",

@@ -18,7 +18,7 @@ _HINT = (
 
 
 def rows_here(session: Session, source: Relation, *expressions: str) -> str:
-    """A FROM item for a query that applies a model. It has the columns that the expressions name.
+    """Return a FROM item for a query that applies a model. It has the columns that the expressions name.
 
     A function fetches the rows of a table that Citus may manage, so Citus never sees the rest of the query.
     """
@@ -31,7 +31,7 @@ def rows_here(session: Session, source: Relation, *expressions: str) -> str:
 
 
 def explained(session: Session, error: PgKerasError) -> PgKerasError:
-    """The error, with a cure if it comes of Citus having sent the call to a worker."""
+    """Return the error, with a hint if its cause is that Citus sent the call to a worker."""
     is_unreachable = error.sqlstate == errors.UNDEFINED_TABLE or "citus." in (error.hint or "")
     if internals.in_greenplum() or not (is_unreachable and session.value(_IS_WORKER)):
         return error

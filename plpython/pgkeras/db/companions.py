@@ -17,7 +17,7 @@ PURPOSES = {"_summary": ownership.SUMMARY, "_state": ownership.STATE, "_info": o
 SUFFIXES = tuple(PURPOSES)
 RENAME_TOGETHER = "When you rename or move a model, do the same to its _summary, _state and _info."
 
-# Not replicated (0A), bad data (22), and no such column or privilege (42).
+# These SQLSTATE classes mean not replicated (0A), bad data (22), and no such column or privilege (42).
 _UNREADABLE_CLASSES = ("0A", "22", "42")
 _FIT_ID = "fit_id::text"
 _STARTED_AT = "training::json ->> 'started_at'"
@@ -31,7 +31,7 @@ class Stray:
     suffix: str
     mark: str
     model_column: str
-    """The expression that gives such a mark in a model's table."""
+    """This expression gives the same mark of a fit in a model's table."""
 
 
 def find(session: Session, model: Table, suffix: str) -> Relation | None:
@@ -47,7 +47,7 @@ def find_ours(session: Session, model: Table, suffix: str) -> Relation | None:
 
 
 def strays(session: Session, model: Table) -> list[Stray]:
-    """The companions under this name that are known not to be those of the model there, if there is one."""
+    """Return the companions under this name that are known to belong to another model."""
     summary, state, info = (find(session, model, suffix) for suffix in SUFFIXES)
     found = {}
     if state:
@@ -65,7 +65,7 @@ def strays(session: Session, model: Table) -> list[Stray]:
 
 
 def owner_of(session: Session, stray: Stray) -> Relation | None:
-    """The model that has another name now, if the caller can read it."""
+    """Return the renamed model that the companion belongs to, if the caller can read it."""
     with discovery.without_policies(session):
         for model in discovery.readable_models(session):
             if stray.mark in _marks(session, model, stray.model_column):
@@ -74,7 +74,7 @@ def owner_of(session: Session, stray: Stray) -> Relation | None:
 
 
 def require_matching(session: Session, model: Table, *suffixes: str) -> None:
-    """Call this before reading these companions, to check that they belong to the model."""
+    """Check that the companions belong to the model, before they are read."""
     found = strays(session, model)
     for stray in found:
         if stray.suffix in suffixes:
@@ -82,7 +82,7 @@ def require_matching(session: Session, model: Table, *suffixes: str) -> None:
 
 
 def require_unclaimed(session: Session, model: Table) -> None:
-    """Call this before overwriting the companions. Those that a dropped model left behind may be overwritten."""
+    """Refuse to overwrite another model's companions. Those that a dropped model left behind may be overwritten."""
     found = strays(session, model)
     for stray in found:
         if owner_of(session, stray):
@@ -107,7 +107,7 @@ def _along_with(stray: Stray | None, table: Relation, suffix: str) -> Stray | No
 
 
 def _marks(session: Session, table: Relation, column: str) -> set[str]:
-    """The result is empty if the table has no marks, or is damaged or closed to the caller."""
+    """Return the ids of the fits that wrote the table, or none if it is damaged or the caller cannot read it."""
     if not discovery.is_safe_to_read(session, table):
         return set()
     try:

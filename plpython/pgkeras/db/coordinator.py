@@ -37,7 +37,7 @@ def is_busy() -> bool:
 
 
 class _Dispatcher:
-    """Greenplum's cdbdisp.c. Each running query has a handle, which points to its state."""
+    """The dispatcher of Greenplum's cdbdisp.c. Each running query has a handle, which points to its state."""
 
     def __init__(self) -> None:
         handles = internals.address_of("open_dispatcher_handles")
@@ -62,7 +62,10 @@ class _Dispatcher:
 
     @functools.cached_property
     def _cursor_flag(self) -> int:
-        """Where a state keeps isExtendedQuery, which is up to the release. In a new cursor's, all else is zero."""
+        """Find the offset of isExtendedQuery in a state, which varies by release.
+
+        All else is zero in a new cursor's state.
+        """
         state = self._make_state(True)
         try:
             return next(offset for offset in range(_MAX_STATE_BYTES) if state[offset])

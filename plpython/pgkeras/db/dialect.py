@@ -35,34 +35,34 @@ def is_greenplum_6(version: str) -> bool:
 
 
 class Dialect:
-    """PostgreSQL."""
+    """The dialect of PostgreSQL, from which the others derive."""
 
     needs_warm_up = False
     local_sites = True
-    """Whether the sites are this very process."""
+    """This says whether the sites are this very process."""
     sites = "(SELECT 0 AS site) sites"
-    """A FROM item with one row on each site."""
+    """This is a FROM item with one row on each site."""
     row_version = "concat(xmin, ctid, cmin)"
-    """An expression that changes when a model's row does."""
+    """This is an expression that changes when a model's row does."""
     rows_have_versions = True
     """If this is false, `row_version` changes with every statement."""
     has_publications = True
     has_generated_columns = True
     is_generated = "attgenerated <> ''"
-    """Whether a row of pg_attribute is a generated column."""
+    """This says whether a row of pg_attribute is a generated column."""
     is_outside = "relkind = 'f'"
-    """Whether a row of pg_class is a table whose rows no snapshot holds still."""
+    """This says whether a row of pg_class is a table whose rows no snapshot holds still."""
     is_output_of_0_2 = "relreplident = 'f'"
-    """Whether the row `c` of pg_class has the one trait that 0.2.0 gave its output tables, besides their columns."""
+    """This says whether the row `c` of pg_class has the replica identity that 0.2.0 gave its output tables."""
     hides_rows = "row_security_active($1::oid)"
-    """Whether policies apply to the caller on the table $1."""
+    """This says whether policies apply to the caller on the table $1."""
     enforces_foreign_keys = True
 
     def is_partitioned(self, session: Session, table: Relation) -> bool:
         return table.kind == "p"
 
     def touching_rows(self, rows: str) -> str:
-        """A statement that fails if a later transaction has changed a row of a table that is about to be dropped."""
+        """Return a statement that fails if a later transaction has changed a row of the table to be dropped."""
         return f"SELECT 1 FROM {rows} FOR UPDATE"
 
     @contextmanager
@@ -74,35 +74,35 @@ class Dialect:
         try:
             yield
         except PgKerasError as error:
-            if error.hint == SEARCH_PATH_HINT:  # It is a trigger that failed, and not for want of a path.
+            if error.hint == SEARCH_PATH_HINT:  # A trigger raised this error, and the search path is not its cause.
                 error.detail = error.hint = None
             raise
         session.rows(set_path, own_path, keep_plan=True)
 
     def distribution(self, column: str | None = None) -> str:
-        """The end of a CREATE TABLE that spreads rows by a column, or else evenly."""
+        """Return the clause of CREATE TABLE that spreads rows by a column, or else evenly."""
         return ""
 
     def replication(self) -> str:
-        """The end of a CREATE TABLE that every site can read."""
+        """Return the clause of CREATE TABLE that lets every site read the table."""
         return ""
 
     def site_count(self, session: Session) -> int:
         return 1
 
     def segments(self, session: Session) -> list[Row]:
-        """Each `site` in turn, with its `dbid` and its `host`."""
+        """Return a row for each `site`, in order, with its `dbid` and its `host`."""
         return [{"site": 0, "dbid": 1, "host": "localhost"}]
 
     def site_keys(self, session: Session) -> list[int]:
-        """For each site in turn, an integer that `distribution` sends there."""
+        """Return an integer for each site, in order, that `distribution` sends to that site."""
         return [0]
 
     def sites_can_read(self, session: Session, table: Relation) -> bool:
         return True
 
     def reads_outside(self, session: Session, table: Relation) -> bool:
-        """Whether it is a foreign or an external table, or has one among its partitions."""
+        """Return whether the table is foreign or external, or has such a table among its partitions."""
         return bool(
             session.value(
                 f"""WITH RECURSIVE family(member) AS (
@@ -113,7 +113,7 @@ class Dialect:
         )
 
     def may_stream(self, session: Session, table: Relation) -> bool:
-        """Whether its rows may come only once, as those of a cluster's external table do from a pipe."""
+        """Return whether the table's rows may come only once, as those of an external table do from a pipe."""
         return table.comes_once or (self.is_coordinator(session) and self.reads_outside(session, table))
 
     def may_create_temporary(self, session: Session) -> bool:
@@ -127,14 +127,14 @@ class Dialect:
         return 0
 
     def is_coordinator(self, session: Session) -> bool:
-        """Whether this process hands queries to sites that are other processes."""
+        """Return whether this process hands queries to sites that are other processes."""
         return False
 
     def require_whole_view(self, session: Session, function: str) -> None:
         """Refuse to run in a process that cannot reach every site."""
 
     def explained(self, session: Session, error: PgKerasError) -> PgKerasError:
-        """A public function's error, with a cure if it comes of where the planner put the call."""
+        """Return a public function's error, with a hint if its cause is where the planner put the call."""
         return error
 
     @contextmanager
@@ -166,7 +166,7 @@ class Greenplum(Dialect):
 
     @contextmanager
     def callers_search_path(self, session: Session) -> Iterator[None]:
-        """Row triggers fire on the segments, which keep the connection's path."""
+        """Change nothing, since row triggers fire on the segments, which keep the connection's path."""
         yield
 
     def distribution(self, column: str | None = None) -> str:
@@ -200,7 +200,10 @@ class Greenplum(Dialect):
         return bool(session.value("SELECT policytype = 'r' FROM gp_distribution_policy WHERE localoid = $1", table.oid))
 
     def planner_settings(self, session: Session) -> dict[str, str]:
-        """An administrator can forbid any SET of `optimizer`, even to the value that it has. Then ORCA may plan."""
+        """Return the settings that turn ORCA off.
+
+        An administrator can forbid any SET of `optimizer`, and then ORCA may plan.
+        """
         may_choose = session.value("SELECT current_setting('optimizer_control')::boolean")
         return {"gp_autostats_mode_in_functions": "none", **({"optimizer": "off"} if may_choose else {})}
 
@@ -247,7 +250,7 @@ def _distributed(function: str, detail: str | None = None) -> PgKerasError:
 
 
 def dialect_for(version: str, has_segments: bool = False) -> Dialect:
-    """Any other cluster is refused. Taken for PostgreSQL, it would pull every row to its coordinator."""
+    """Return the server's dialect. An unknown cluster is refused, since it would pull every row to its coordinator."""
     if is_greenplum_6(version):
         return Greenplum()
     product = product_of(version)
@@ -273,14 +276,14 @@ def dialect(session: Session) -> Dialect:
 
 
 def write(session: Session, *statements: str) -> int:
-    """Run statements that define a table or change a lasting one's rows. Returns the number of rows of the last."""
+    """Run statements that define a table or change a lasting one's rows. Return the number of rows of the last."""
     with dialect(session).callers_search_path(session):
         return [session.run(statement) for statement in statements][-1]
 
 
 @contextmanager
 def engine_settings(session: Session) -> Iterator[None]:
-    """Plans that the engine relies on: groups that arrive whole and in turn, from the Postgres planner."""
+    """Use the Postgres planner, whose plans the engine relies on to deliver groups whole and in turn."""
     with session.settings(**dialect(session).planner_settings(session)):
         yield
 

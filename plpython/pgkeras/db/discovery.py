@@ -1,4 +1,4 @@
-"""Recognising and finding models. The caller has not chosen to trust one that they have not named."""
+"""Recognising and finding models. The caller has not chosen to trust a model that they have not named."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ WHERE conname = $1 AND NOT convalidated AND NOT pg_is_other_temp_schema(n.oid)
 ORDER BY 1, 2
 """
 
-# Reading another role's view, or its table with its own type in a column or function in an index, can run its code.
+# Reading another role's relation can run that role's code, if it is a view or uses the role's types or functions.
 _IS_SAFE_TO_READ = """
 SELECT rolsuper OR rolname = current_user OR relkind = 'r' AND NOT relhassubclass AND NOT EXISTS (
     SELECT 1 FROM pg_depend code
@@ -43,7 +43,7 @@ SELECT rolsuper OR rolname = current_user OR relkind = 'r' AND NOT relhassubclas
 
 def is_model(session: Session, relation: Relation) -> bool:
     names = set(catalog.column_names(session, relation))
-    # MADlib's architecture table has these two as well, beside its model_id.
+    # MADlib's architecture table also has these two columns, beside its model_id.
     return relation.kind == "r" and {"model_weights", "model_arch"} <= names and "model_id" not in names
 
 
@@ -76,7 +76,7 @@ def is_safe_to_read(session: Session, table: Relation) -> bool:
 
 
 def without_policies(session: Session) -> AbstractContextManager[None]:
-    """A row security policy is its owner's code too. In this block it is an error instead."""
+    """Make a row security policy an error in this block, since a policy runs its owner's code."""
     return session.settings(row_security="off")
 
 

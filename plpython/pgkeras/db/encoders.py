@@ -40,7 +40,7 @@ class StoredEncoder:
 
 
 def named(session: Session, text: str | None) -> StoredEncoder:
-    """The one that a caller means."""
+    """Return the encoder that a caller names."""
     try:
         return read(session, names.existing(session, text, "encoder"))
     except PgKerasError as error:
@@ -50,7 +50,7 @@ def named(session: Session, text: str | None) -> StoredEncoder:
 
 
 def needed(session: Session, name: EncoderName, model_schema: str | None = None) -> StoredEncoder:
-    """The one that a model recorded. It may have moved to another schema with the model."""
+    """Return the encoder that a model was trained with. It may have moved to another schema with the model."""
     recorded = Table(name.schema, name.table)
     places = [recorded, Table(model_schema or name.schema, name.table)]
     table = next(filter(None, (names.find(session, place) for place in places)), None)
@@ -65,7 +65,7 @@ def needed(session: Session, name: EncoderName, model_schema: str | None = None)
 
 
 def read(session: Session, table: Relation) -> StoredEncoder:
-    """All but the content."""
+    """Read an encoder's settings and digest, but not its content."""
     row_type, has_columns, objection = trust.standing(session, table, list(COLUMNS))
     if not has_columns:
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, f"{table} is not an encoder", hint=_LOAD_HINT)
@@ -99,7 +99,7 @@ def read(session: Session, table: Relation) -> StoredEncoder:
 
 
 def parts(session: Session, encoder: StoredEncoder) -> Iterator[bytes]:
-    """The content. Each query may have a new snapshot, so it names the digest."""
+    """Yield the encoder's content in parts. Each query may have a new snapshot, so it names the digest."""
     source = f"FROM {_rows(encoder.table, encoder.row_type)} AND digest = $1"
     for number in range(session.value(f"SELECT count(*) {source}", encoder.digest)):
         yield session.value(f"SELECT bytes {source} AND part = $2", encoder.digest, number) or b""
@@ -118,7 +118,7 @@ def claim(session: Session, name: str | None, replace: bool) -> Destination:
 
 
 def store(session: Session, table: Destination, digest: str, settings: EncoderSettings, content: bytes) -> None:
-    claim(session, table.sql, table.replace)  # Another role may have taken the name since.
+    claim(session, table.sql, table.replace)  # Another role may have taken the name since the first claim.
     tables.make_empty(session, table, ownership.ENCODER, COLUMNS)
     _revoke_writes(session, table)
     insert = carrier.inserter(session, table, COLUMNS)
@@ -127,7 +127,7 @@ def store(session: Session, table: Destination, digest: str, settings: EncoderSe
 
 
 def _revoke_writes(session: Session, table: Table) -> None:
-    """ALTER DEFAULT PRIVILEGES may have granted them."""
+    """Revoke the write privileges that ALTER DEFAULT PRIVILEGES may have granted on the table."""
     grantees = session.rows(
         """SELECT DISTINCT (SELECT rolname FROM pg_roles WHERE oid = grantee) AS name
            FROM (SELECT relowner, (aclexplode(relacl)).grantee FROM pg_class WHERE oid = $1::regclass) grants

@@ -9,7 +9,7 @@ _QUOTED = re.compile(r""""(?:[^"]|"")*"|E'(?:[^'\\]|''|\\.)*'|'(?:[^']|'')*'""",
 
 
 def in_ascii(sql: str, encoded: Mapping[str, bytes]) -> str:
-    """The same statement with escapes. `encoded` has the database's bytes for each character beyond ASCII."""
+    """Return the statement with escapes. `encoded` has the database's bytes for each character beyond ASCII."""
     in_strings = {ord(each): "".join(f"\\x{byte:02x}" for byte in data) for each, data in encoded.items()}
     in_names = {ord("\\"): "\\\\", **{ord(each): f"\\+{ord(each):06x}" for each in encoded}}
 

@@ -30,7 +30,7 @@ class Reading:
 
     @property
     def row_version(self) -> str | None:
-        """The dialect's, at the last look. Where rows have no versions, it tells statements apart."""
+        """Return the row's version at the last check. Where rows have no versions, it tells statements apart."""
         return self.versions[0]["version"] if self.versions else None
 
     def is_current(self, session: Session) -> bool:
@@ -49,7 +49,7 @@ class Reading:
 
 
 def read(session: Session, table: Relation, key: int | None) -> Reading:
-    """Without a `key`, a table of several models gives its best."""
+    """Read a model. Without a `key`, a table of several models gives its best."""
     models.require_model(session, table)
     plan = _version_plan(session, table, siblings=[])
     versions = _versions(session, plan)
@@ -62,14 +62,17 @@ def read(session: Session, table: Relation, key: int | None) -> Reading:
 
 
 def _siblings_read(session: Session, model: StoredModel, chosen_as_best: bool) -> list[Relation]:
-    """The other tables that gave this model its weights, its place as the best, or its classes."""
+    """Return the other tables that gave this model its weights, its place as the best, or its classes."""
     was_read = {"_state": model.inline_bytes is None, "_info": chosen_as_best, "_summary": model.fit_id is None}
     found = [find_sibling(session, model.table, suffix) for suffix in was_read if was_read[suffix]]
     return [table for table in found if table]
 
 
 def _version_plan(session: Session, table: Relation, siblings: Sequence[Relation]) -> Any:
-    """Asks for the privileges too, since a kept plan does not check the schema's again."""
+    """Prepare the query for the row's version.
+
+    It asks for privileges too, since a kept plan does not check the schema's.
+    """
     row_version = dialect(session).row_version
     fit_id = "fit_id" if "fit_id" in catalog.column_names(session, table) else "NULL::text"
     columns = [f"{row_version} AS version", f"{fit_id} AS fit_id", f"{denial_sql(table)} AS {_DENIED}"]
@@ -93,7 +96,7 @@ def _fit_ids(versions: Sequence[Row]) -> list[str]:
 
 
 def _checksum(session: Session, model: StoredModel, siblings: Sequence[Relation]) -> str | None:
-    """Where rows have no versions, a new statement compares the contents."""
+    """Return a checksum of the model's tables, which each new statement compares where rows have no versions."""
     if dialect(session).rows_have_versions:
         return None
 
@@ -104,7 +107,8 @@ def _checksum(session: Session, model: StoredModel, siblings: Sequence[Relation]
     digests += [of_text(name) for name in catalog.column_names(session, model.table) if name in _JSON_COLUMNS]
     sums = [session.value(f"SELECT concat({', '.join(digests)}) FROM {model.table.only_sql} WHERE {model.condition}")]
     for sibling in siblings:
-        if sibling.name != model.table.sibling("_state").name:  # Too large to read for every statement.
+        # The state table is too large to read for every statement.
+        if sibling.name != model.table.sibling("_state").name:
             rows = session.rows(f"SELECT {of_text('ROW(s.*)')} AS sum FROM {sibling.only_sql} s")
             sums += sorted(row["sum"] for row in rows)
     return str(sums)

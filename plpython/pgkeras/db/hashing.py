@@ -9,7 +9,7 @@ _md5_works: list[bool] = []
 
 
 def hash_sql(session: Session, bytes_sql: str) -> str:
-    """32 hex digits. MD5 is the one hash that PostgreSQL and Greenplum 6 share, but OpenSSL refuses it in FIPS mode."""
+    """Return SQL for 32 hex digits. MD5 is the one hash that both servers have, but OpenSSL refuses it in FIPS mode."""
     return f"md5({bytes_sql})" if _has_md5(session) else f"encode(substr(sha256({bytes_sql}), 1, 16), 'hex')"
 
 
@@ -20,17 +20,17 @@ def occurrence_sql(session: Session, digest_sql: str) -> str:
 
 
 def slice_sql(digest_sql: str, number: int = 0) -> str:
-    """An integer of 28 bits from a digest. Slices count from its end, since its start orders the rows."""
+    """Return SQL for 28 bits of a digest, as an integer. Slices count from its end, since its start orders the rows."""
     return f"('x' || substr({digest_sql}, {26 - 7 * number}, 7))::bit(28)::int"
 
 
 def number_sql(session: Session, bytes_sql: str, digits: int = 15) -> str:
-    """The first hex digits of the hash, as a bigint that is never negative."""
+    """Return SQL for the first hex digits of the hash, as a bigint that is never negative."""
     return f"('x' || left({hash_sql(session, bytes_sql)}, {digits}))::bit({4 * digits})::bigint"
 
 
 def hash_bytes(session: Session, data: bytes) -> bytes:
-    """The same hash, without a query."""
+    """Compute the hash of `hash_sql` in Python, without a query."""
     import hashlib
 
     return hashlib.new("md5" if _has_md5(session) else "sha256", data, usedforsecurity=False).digest()[:16]

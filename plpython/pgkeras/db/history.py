@@ -33,7 +33,7 @@ SUMMARY_COLUMNS = {
 
 
 def stored_arguments(session: Session, table: Relation) -> Row:
-    """The result is empty if the model has no summary from madlib_fit."""
+    """Return the arguments in the model's summary, or none if it has no summary from madlib_fit."""
     summary = companions.find(session, table, "_summary")
     if summary is None or "arguments" not in catalog.column_names(session, summary):
         return {}

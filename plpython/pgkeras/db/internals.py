@@ -11,12 +11,15 @@ from pgkeras.errors import FEATURE_NOT_SUPPORTED, PgKerasError
 
 @functools.cache
 def in_greenplum() -> bool:
-    """Greenplum's plpy lacks `commit`, which every supported PostgreSQL has. Asking so needs no query or ctypes."""
+    """Return whether this is Greenplum, whose plpy lacks `commit`. That test needs neither a query nor ctypes."""
     return "plpy" in sys.modules and not hasattr(sys.modules["plpy"], "commit")
 
 
 def address_of(symbol: str) -> Any:
-    """Without the guards a query could restart the cluster, so a build that hides a symbol is refused."""
+    """Return a server symbol's address.
+
+    A build that hides it is refused, since a query could then restart the cluster.
+    """
     try:
         import ctypes
 

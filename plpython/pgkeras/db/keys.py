@@ -30,7 +30,7 @@ UNION SELECT inhrelid::bigint FROM pg_inherits WHERE inhparent = ANY($1::oid[])
 class ForeignKey(NamedTuple):
     columns: tuple[str, ...]
     target: int
-    """The oid of the table that it refers to."""
+    """This is the OID of the table that the key refers to."""
     target_columns: tuple[str, ...]
 
 

@@ -17,7 +17,7 @@ Node = dict[str, Any]
 
 class Origin(NamedTuple):
     table: int
-    """The table's OID."""
+    """This is the table's OID."""
     column: str
 
 
@@ -46,7 +46,10 @@ class _Tracer:
         return self._names[relation]
 
     def of_column(self, relation: int, number: int, through: tuple[int, ...] = ()) -> Iterator[Origin]:
-        """`through` has the views on the way here, since the server lets views be defined in a cycle."""
+        """Return one column's origins.
+
+        `through` has the views on the way here, since views can be defined in a cycle.
+        """
         if relation not in self._queries:
             tree = self._session.value(
                 "SELECT ev_action::text FROM pg_rewrite WHERE ev_class = $1::oid AND ev_type = '1'", relation
@@ -80,7 +83,7 @@ def _of_expression(query: Node, expression: Any) -> Iterator[tuple[int, int]]:
         yield from _of_expression(query, expression["arg"])
     elif kind == "FUNCEXPR" and expression["funcformat"] in _CAST_FORMATS:
         yield from _of_expression(query, expression["args"][0])
-    elif kind == "COALESCEEXPR":  # A FULL JOIN merges its USING columns so.
+    elif kind == "COALESCEEXPR":  # A FULL JOIN merges its USING columns with COALESCE.
         for argument in expression["args"]:
             yield from _of_expression(query, argument)
     elif kind == "VAR" and expression["varlevelsup"] == "0" and (number := int(expression["varattno"])) > 0:

@@ -11,7 +11,7 @@ from pgkeras.db.replacing import changed_meanwhile
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 
-_LOCK_CLASS = 0x70676B73  # "pgks": the first key of every advisory lock that pgkeras takes.
+_LOCK_CLASS = 0x70676B73  # These bytes spell "pgks". They are the first key of every advisory lock that pgkeras takes.
 
 
 def lock_against_writers(session: Session, table: Relation) -> None:

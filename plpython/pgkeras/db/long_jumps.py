@@ -33,7 +33,7 @@ def call_as_outermost(function: Callable[..., Any], *arguments: Any) -> Any:
 
 @functools.cache
 def _thread_state() -> Any:
-    """The start of PyThreadState, which changes only from one minor version of Python to the next."""
+    """Describe the start of PyThreadState, which changes only from one minor version of Python to the next."""
     import ctypes
 
     def pointers(count: int) -> Any:

@@ -38,9 +38,9 @@ class Training:
     recipe: Recipe
     epochs: int = 0
     iterations: int = 0
-    """The optimizer's step count, which float32 parts cannot hold exactly."""
+    """This is the optimizer's step count, which float32 parts cannot hold exactly."""
     started_at: str = ""
-    """The start_training_time of a MADlib summary, which has no column for the fit's id."""
+    """This is the start_training_time of a MADlib summary, which has no column for the fit's id."""
     profile: Optional[Profile] = None  # noqa: UP045 - Python 3.9 evaluates it.
     """Only madlib_fit makes a profile."""
 
@@ -60,12 +60,12 @@ class Model:
 class StoredModel(Model):
     table: Relation
     mst_key: int | None
-    """The key of the model's row, in a table of several models."""
+    """This is the key of the model's row, in a table of several models."""
     fit_id: str | None
     inline_bytes: int | None
-    """The length of model_weights, or None if the weights lie in the state table."""
+    """This is the length of model_weights, or None if the weights lie in the state table."""
     encoding_json: str | None = None
-    """The encoding's stored text, if the table has that column."""
+    """This is the encoding's stored text, if the table has that column."""
 
     @property
     def condition(self) -> str:
@@ -79,7 +79,7 @@ def model_table(session: Session, name: str | None) -> Relation:
 
 
 def require_model(session: Session, relation: Relation) -> None:
-    """The table then stays as it is until the transaction ends, although its rows can be replaced."""
+    """Refuse a table that is no model, and lock it until the transaction ends. Its rows can still be replaced."""
     if relation.kind == "r":
         hold(session, relation)
     if not discovery.is_model(session, relation):
@@ -102,9 +102,9 @@ def read_model(session: Session, table: Relation, mst_key: int | None = None) ->
 
 
 def read_any_model(session: Session, table: Relation, mst_key: int | None = None) -> StoredModel:
-    """All but the weights. From a table of several models, the one with `mst_key`, or else the best."""
+    """Read a model without its weights. A table of several models gives the one with `mst_key`, or else the best."""
     names = catalog.column_names(session, table)
-    if "format_version" in names:  # First, since a later format may have other columns.
+    if "format_version" in names:  # The version is checked first, since a later format may have other columns.
         _require_known_format(session, table)
     if "mst_key" in names and mst_key is None:
         mst_key = best_key(session, table)
@@ -130,7 +130,7 @@ def read_any_model(session: Session, table: Relation, mst_key: int | None = None
 
 
 def weight_parts(session: Session, model: StoredModel, part_bytes: int = PART_BYTES) -> Iterator[bytes]:
-    """The flat float32 weights, a part at a time."""
+    """Yield the flat float32 weights, a part at a time."""
     if model.inline_bytes is None:
         yield from _weights_in_state(session, model)
         return
@@ -152,7 +152,7 @@ def replaced() -> PgKerasError:
 
 
 def state_parts(session: Session, model: StoredModel, section: str) -> Iterator[bytes]:
-    """The parts of `weights` or `optimizer` in the state table; none if there is no such table."""
+    """Yield the parts of `weights` or `optimizer` in the state table, or none if there is no such table."""
     state = find_sibling(session, model.table, "_state")
     if state is None or model.fit_id is None:
         return
@@ -170,12 +170,12 @@ def _weights_in_state(session: Session, model: StoredModel) -> Iterator[bytes]:
             "If the model was renamed, rename that table too."
         )
     yield first
-    del first  # A part is 64 MB.
+    del first  # This frees a part, which takes 64 MB.
     yield from parts
 
 
 def _network(text: str) -> Architecture:
-    from pgkeras.networks import families  # A late import saves memory.
+    from pgkeras.networks import families  # Importing this module late saves memory.
     from pgkeras.spec.network import architecture
 
     return families.read(architecture.parse(text))
@@ -204,7 +204,7 @@ def _require_known_format(session: Session, table: Relation) -> None:
 
 
 def _trained_by_madlib(session: Session, table: Relation, mst_key: int | None) -> StoredModel:
-    """A model that MADlib trained lacks pgkeras's columns, so their values are derived from its summary."""
+    """Read a model that MADlib trained. It lacks pgkeras's columns, so their values are derived from its summary."""
     from pgkeras.db import summaries
     from pgkeras.spec.network import masks
 

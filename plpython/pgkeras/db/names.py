@@ -40,12 +40,12 @@ def identifier(name: str) -> str:
 
 
 def literal(text: str) -> str:
-    """A string constant that means the same under either standard_conforming_strings."""
+    """Return a string constant that means the same whether standard_conforming_strings is on or off."""
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
 def shown(name: str) -> str:
-    """A name as a user would type it, for hints."""
+    """Return a name as a user would type it, for hints."""
     return name if re.fullmatch(r"[a-z_][a-z0-9_]*", name) else identifier(name)
 
 
@@ -72,12 +72,12 @@ class Relation(Table):
     oid: int
     kind: str
     present_name: str | None = None
-    """How regclass spells it, if it was renamed or dropped after the snapshot in which it has `name`."""
+    """This is regclass's spelling of the table, if it was renamed or dropped after the snapshot."""
 
     is_steady = False
-    """Whether every scan is known to give the same rows, whatever its `kind`."""
+    """This says whether every scan is known to give the same rows, whatever the relkind."""
     comes_once = False
-    """Whether a second scan must be avoided, since it would run a user's query again."""
+    """This says whether a second scan must be avoided, since it would run a user's query again."""
 
     @property
     def sql(self) -> str:
@@ -87,7 +87,7 @@ class Relation(Table):
 
     @property
     def only_sql(self) -> str:
-        """A FROM item without the tables that inherit from it, unless those are its partitions."""
+        """Return a FROM item for the table without the tables that inherit from it, unless those are its partitions."""
         return self.sql if self.kind == "p" else f"ONLY {self.sql}"
 
 
@@ -96,14 +96,14 @@ class Destination(Table):
     """A table to write."""
 
     replace: bool
-    """Whether one that exists may be replaced."""
+    """This says whether an existing table may be replaced."""
 
     def sibling(self, suffix: str) -> Destination:
         return Destination(self.schema, self.name + suffix, self.replace)
 
 
 def split_name(text: str) -> tuple[str | None, str] | None:
-    """The schema and the name in `text`, or None if SQL would not read it as a name."""
+    """Return the schema and the name in `text`, or None if SQL would not read it as a name."""
     match = _NAME.fullmatch(text)
     if match is None:
         return None
@@ -120,13 +120,16 @@ def find(session: Session, table: Table) -> Relation | None:
 
 
 def find_sibling(session: Session, table: Table, suffix: str) -> Relation | None:
-    """A model's companion is a plain table: a view under its name could read what the caller may not."""
+    """Find a model's companion.
+
+    It must be a plain table, since a view under its name could read what the caller may not.
+    """
     relation = find(session, table.sibling(suffix))
     return relation if relation and relation.kind == "r" else None
 
 
 def denial_sql(table: Relation) -> str:
-    """Names the table if the caller may not read it. A Greenplum segment checks nothing for a function's query."""
+    """Return SQL that names the table if the caller may not read it. A Greenplum segment makes no such check itself."""
     allowed = f"has_schema_privilege({literal(table.schema)}, 'USAGE') AND has_table_privilege({table.oid}, 'SELECT')"
     return f"CASE WHEN NOT ({allowed}) THEN {literal(str(table))} END"
 
@@ -137,13 +140,13 @@ def refuse_denied(table: str | None) -> None:
 
 
 def look_up(session: Session, text: str | None, role: str = "input") -> Relation | None:
-    """The relation that `text` means on the caller's search path."""
+    """Return the relation that `text` means on the caller's search path."""
     schema, name = _parse(text, role)
     return _first_in(session, [schema] if schema else session.schemas, name)
 
 
 def existing(session: Session, text: str | None, what: str = "table") -> Relation:
-    """A table or view to read. `what` names it in messages."""
+    """Return the table or view to read, or raise an error. `what` names it in messages."""
     if text is None:
         raise _nameless("input", what)
     relation = look_up(session, text)
@@ -171,7 +174,7 @@ def hold(session: Session, table: Relation, mode: str | None = None) -> None:
 
 
 def destination(session: Session, text: str | None, longest_suffix: str = "", replace: bool = False) -> Destination:
-    """Where CREATE TABLE would put `text`, checked now so that no work is wasted."""
+    """Return where CREATE TABLE would put `text`. It is checked now, so that no work is wasted."""
     schema, name = _parse(text, "output")
     if replace and (found := _first_in(session, [schema or str(session.creation_schema)], name)):
         return Destination(found.schema, found.name, replace)
@@ -221,7 +224,8 @@ def _parse(text: str | None, role: str) -> tuple[str | None, str]:
 
 def _first_in(session: Session, schemas: list[str], name: str) -> Relation | None:
     rows = session.rows(_NAMESAKES, name, keep_plan=True)
-    rows.sort(key=lambda row: bool(row["present_name"]))  # A snapshot can show an old name beside its new bearer.
+    # A snapshot can show a renamed table beside the table that has since taken its name.
+    rows.sort(key=lambda row: bool(row["present_name"]))
     for schema in schemas:
         for row in rows:
             if row["schema"] == schema or (schema == "pg_temp" and row["temporary"]):
@@ -230,7 +234,7 @@ def _first_in(session: Session, schemas: list[str], name: str) -> Relation | Non
 
 
 def _nameless(role: str, what: str) -> PgKerasError:
-    """MADlib's words, which scripts look for."""
+    """Return the error for a missing table name, in MADlib's words, which scripts look for."""
     return PgKerasError(
         errors.INVALID_NAME,
         f"NULL/empty {role} table name",

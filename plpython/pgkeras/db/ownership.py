@@ -38,11 +38,11 @@ class Purpose:
     signatures: Sequence[str]
     """An unmarked table has all the columns of one of these."""
     other_columns: str = ""
-    """The rest of those that such a table can have. Any column besides is the user's."""
+    """These are the other columns that such a table can have. Any further column is the user's."""
     key: Sequence[str] = ()
-    """The columns by which a subscriber finds a row."""
+    """These are the columns by which a subscriber finds a row."""
     holds_one_row: bool = False
-    """Whether an unmarked table with several rows is a user's collection, unless they are those of a search."""
+    """This says whether an unmarked table with several rows is a user's, unless the rows are a search's."""
 
     @property
     def mark(self) -> str:
@@ -56,7 +56,7 @@ class Purpose:
         return table.kind == "r" and any(names >= set(signature.split()) for signature in self.signatures)
 
     def recognises(self, session: Session, table: Relation) -> bool:
-        """Whether an unmarked table is one."""
+        """Return whether an unmarked table has this purpose."""
         if not self.has_its_columns(session, table):
             return False
         if not self.holds_one_row or "mst_key" in catalog.column_names(session, table):
@@ -66,14 +66,20 @@ class Purpose:
 
 class ModelPurpose(Purpose):
     def has_its_columns(self, session: Session, table: Relation) -> bool:
-        """MADlib's two columns are also those of any table of networks, unless they are all that it has."""
+        """Return whether the table has a signature's columns.
+
+        MADlib's two model columns count only if it has no others.
+        """
         names = catalog.column_names(session, table)
         is_plain = all(map(self.is_our_column, names))
         return super().has_its_columns(session, table) and (is_plain or {"format_version", "fit_id"} <= set(names))
 
 
 class OutputPurpose(Purpose):
-    """Its signature is a run of columns in order, such as any user might write, so it takes more than that."""
+    """The purpose of an output table.
+
+    A user's table might have the same columns, so recognising one takes more proof.
+    """
 
     def has_its_columns(self, session: Session, table: Relation) -> bool:
         names = " ".join(catalog.column_names(session, table))
@@ -88,7 +94,7 @@ class OutputPurpose(Purpose):
 
 
 class MarkedOutputPurpose(OutputPurpose):
-    """No earlier release made such a table, so only its mark tells it from a user's."""
+    """The purpose of an output table that no earlier release made, so that only its mark tells it from a user's."""
 
     def recognises(self, session: Session, table: Relation) -> bool:
         return False
@@ -160,7 +166,7 @@ def marks_of(session: Session, table: Relation) -> list[str]:
 
 
 def marking_sql(table: Table, purpose: Purpose) -> str:
-    """An existing table may have a clone's copy of the mark, which must go first."""
+    """Return SQL that marks the table. It first removes any mark that the table inherited as a clone."""
     exists, is_partitioned = isinstance(table, Relation), isinstance(table, Relation) and table.kind == "p"
     removal = f"DROP CONSTRAINT IF EXISTS {purpose.mark}, " if exists else ""
     scope = "" if is_partitioned else " NO INHERIT"

@@ -43,12 +43,15 @@ def may_query() -> bool:
 
 
 def on_sites(session: Session) -> AbstractContextManager[None]:
-    """Wrap a statement of the engine's own that applies what has been pinned."""
+    """Wrap a statement that the engine runs to apply a pinned model on the sites."""
     return unpolled(is_needed(session))
 
 
 def token_for(pin: Callable[[], str | None]) -> str | None:
-    """The planner calls this even for a branch that no row reaches, so an error goes into the token, for `use`."""
+    """Pin and return a token.
+
+    The planner calls this even for a dead branch, so an error goes into the token, for `use`.
+    """
     if coordinator.is_busy():  # The query has begun, so the name was not a constant.
         return None
     try:
@@ -80,7 +83,7 @@ def use(
 
 
 def read_or_pinned(subject: Subject, name: str | None, read: Callable[[], Stored], pinned: Stored | None) -> Stored:
-    """A fresh reading checks the caller's privileges, so the pinned copy serves only while no table can be read."""
+    """Read afresh, which checks the caller's privileges. The pinned copy serves only while no table can be read."""
     if not coordinator.is_busy():
         return read()
     if pinned:

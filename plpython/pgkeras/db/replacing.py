@@ -27,7 +27,7 @@ SELECT has_table_privilege($1::oid, 'DELETE') AND has_table_privilege($1::oid, '
 
 
 def is_known_empty(session: Session, table: Relation) -> bool:
-    """False also if the snapshot or a policy may hide rows."""
+    """Return whether the table is certainly empty. It is not if the snapshot or a policy may hide rows."""
     if session.rows(f"SELECT 1 FROM {table.sql} LIMIT 1") or _obstacles(session, table)["hides_rows"]:
         return False
     return not may_hold_unseen_rows(session, table)
@@ -50,7 +50,7 @@ def require_ours(session: Session, table: Relation, purpose: Purpose, fate: str)
 
 
 def diverts_rows(session: Session, table: Relation) -> bool:
-    """Whether a trigger or a rule might keep a statement from doing as it says."""
+    """Return whether a trigger or a rule might keep a statement from doing as it says."""
     return bool(session.value("SELECT relhastriggers OR relhasrules FROM pg_class WHERE oid = $1::oid", table.oid))
 
 
@@ -81,7 +81,7 @@ def _obstacles(session: Session, table: Relation) -> Mapping[str, Any]:
 
 
 def may_hold_unseen_rows(session: Session, table: Relation) -> bool:
-    """For a table in which the snapshot shows no row."""
+    """Return whether a table that the snapshot shows as empty may have rows all the same."""
     is_used = "SELECT pg_relation_size(oid) > 0 OR relhassubclass FROM pg_class WHERE oid = $1::oid"
     return snapshots.is_fixed(session) and session.value(is_used, table.oid)
 

@@ -27,7 +27,7 @@ WHERE pubdelete AND schemaname = $2 AND tablename = $3 AND NOT EXISTS (
 
 
 def identity_statements(session: Session, table: Table, key: Sequence[str]) -> list[str]:
-    """Without a key, the identity is the whole row."""
+    """Return the statements that set the table's replica identity. Without a key, the identity is the whole row."""
     if not dialect(session).has_publications or table.schema.startswith("pg_temp"):
         return []
     identity = f"ADD PRIMARY KEY ({', '.join(map(identifier, key))})" if key else "REPLICA IDENTITY FULL"
@@ -35,7 +35,7 @@ def identity_statements(session: Session, table: Table, key: Sequence[str]) -> l
 
 
 def must_truncate(session: Session, table: Relation, purpose: Purpose) -> bool:
-    """Whether it is published with no identity that a subscriber can use. Fails if it cannot be truncated either.
+    """Return whether the table is published with no usable replica identity. Fail if it cannot be truncated either.
 
     Giving it a key here would stop every subscription whose own copy of the table has none.
     """

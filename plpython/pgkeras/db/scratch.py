@@ -26,7 +26,7 @@ def scratch_table(session: Session, columns: tables.Columns, placement: str | No
 
 @contextmanager
 def scratch_copy(session: Session, source: Relation, columns: Sequence[str], rows: str = "") -> Iterator[Relation]:
-    """A table that has these columns of `source`, filled with its rows or with those of the query `rows`."""
+    """Yield a table that has these columns of `source`, filled with its rows or with those of the query `rows`."""
     table, selection = scratch_name(), f"SELECT {', '.join(columns)} FROM {source.sql}"
     write(session, f"CREATE TABLE {table.sql} AS {selection} WITH NO DATA {dialect(session).distribution()}")
     session.drop_if_undone(table.sql)
@@ -37,7 +37,10 @@ def scratch_copy(session: Session, source: Relation, columns: Sequence[str], row
 
 @contextmanager
 def scratch_view(session: Session, query: str) -> Iterator[Relation]:
-    """`query` is read under the caller's search_path, so it qualifies its functions and operators."""
+    """Yield a temporary view.
+
+    `query` is read under the caller's search_path, so it qualifies functions and operators.
+    """
     view = scratch_name()
     write(session, f"CREATE TEMPORARY VIEW {view.sql} AS {query}")
     relation = _created(session, view)
@@ -55,7 +58,10 @@ def rolled_back(session: Session) -> AbstractContextManager[None]:
 
 
 def drop_scratch(session: Session, table: Table) -> None:
-    """The table may be gone already, if a long fit is abandoned after the rollback of its first step."""
+    """Drop a temporary table.
+
+    It may be gone already, if a long fit is abandoned after the rollback of its first step.
+    """
     if find(session, table):
         write(session, f"DROP TABLE {table.sql}")
 

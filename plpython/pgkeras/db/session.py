@@ -33,7 +33,10 @@ _unpolled_blocks: list[None] = []
 
 @contextmanager
 def unpolled(wanted: bool) -> Iterator[None]:
-    """While a query runs, Greenplum's coordinator can run no other. Its cancel reaches Python without one."""
+    """Stop polling for a cancel by query, which Greenplum's coordinator cannot run now.
+
+    Its cancel reaches Python anyway.
+    """
     depth = len(_unpolled_blocks)
     _unpolled_blocks.extend([None] * wanted)
     try:
@@ -43,27 +46,33 @@ def unpolled(wanted: bool) -> Iterator[None]:
 
 
 class Session:
-    """`schemas` and `creation_schema` are the caller's; internal functions run with a fixed search_path."""
+    """One call's connection.
+
+    `schemas` and `creation_schema` are the caller's, as internal functions have a fixed path.
+    """
 
     def __init__(
         self, plpy: Any, extension_schema: str, schemas: Sequence[str] | None = None, creation_schema: str | None = None
     ) -> None:
         self._plpy = plpy
         self.extension_schema = extension_schema
-        """Quoted, ready for SQL."""
+        """The schema's name is quoted, ready for SQL."""
         self.schemas = list(schemas or [])
         self.creation_schema = creation_schema
         self.undo_steps: list[Callable[[], object]] = []
-        """They restore the settings that the call has changed, and drop the tables that it has created."""
+        """These steps restore the settings that the call has changed, and drop the tables that it has created."""
         self.until_return = ExitStack()
-        """It holds what lasts until the call returns, such as the rows of a query."""
+        """This stack holds what lasts until the call returns, such as the rows of a query."""
 
     def internal(self, name: str) -> str:
-        """The SQL name of one of the extension's internal functions."""
+        """Return the SQL name of one of the extension's internal functions."""
         return f"{self.extension_schema}._pgkeras_{name}"
 
     def rows(self, sql: str, *arguments: Any, keep_plan: bool = False) -> list[Row]:
-        """Run a statement. A parameter's SQL type follows its Python type; None is text. Not for weights."""
+        """Run a statement.
+
+        A parameter's SQL type follows its Python type, and None is text. Weights go through a Carrier.
+        """
         plan = _kept_plans.get(sql) if keep_plan else None
         if plan is None:
             plan = self.prepare(sql, [_SQL_TYPES.get(type(argument), "text") for argument in arguments])
@@ -74,7 +83,7 @@ class Session:
         return list(self.execute(plan, arguments))
 
     def value(self, sql: str, *arguments: Any) -> Any:
-        """The first column of the first row, or None."""
+        """Return the first column of the first row, or None."""
         rows = self.rows(sql, *arguments)
         return next(iter(rows[0].values())) if rows else None
 
@@ -90,7 +99,7 @@ class Session:
 
     @contextmanager
     def subtransaction(self, keep: bool = True) -> Iterator[None]:
-        """Undo all that the block does if it fails, and otherwise too unless it is to `keep`.
+        """Undo all that the block does if it fails, or if `keep` is false.
 
         On Greenplum, plpy loses track of an open subtransaction when a segment dies or a cancel strikes, and a later
         call then crashes. So the block is kept there, and a failure that may be retried runs `undo_steps`.
@@ -114,17 +123,20 @@ class Session:
             subtransaction.exit(failure, None, None)
 
     def check_interrupts(self) -> None:
-        """The server acts on a cancel, a timeout or a termination only while it runs SQL."""
+        """Run a trivial query, since the server acts on a cancel, a timeout or a termination only while it runs SQL."""
         if not _unpolled_blocks and not coordinator.is_busy():
             self.run("SELECT 1")
 
     def is_abandoned(self) -> bool:
-        """Once Greenplum has all the rows that it wants, every query on a segment ends early, with no error."""
+        """Return whether Greenplum has all the rows that it wants.
+
+        Every query on a segment then ends early, with no error.
+        """
         return not coordinator.is_busy() and not self.rows("SELECT 1")
 
     @contextmanager
     def unless_abandoned(self) -> Iterator[None]:
-        """Drop a failure that may only come of such a query. Nobody reads the result."""
+        """Suppress a failure if the query is abandoned, since nobody will read the result."""
         try:
             yield
         except Exception:
@@ -146,7 +158,10 @@ class Session:
 
     @contextmanager
     def showing(self, activity: str) -> Iterator[None]:
-        """Lend application_name, which pg_stat_activity shows at once, unless no query can run now."""
+        """Show the activity in application_name, unless no query can run now.
+
+        pg_stat_activity reports it at once.
+        """
         if _unpolled_blocks or coordinator.is_busy():
             yield
             return
@@ -199,6 +214,6 @@ class Session:
 
 
 def _sqlstate(code: int) -> str:
-    """The server packs the five characters into six bits each, the first one lowest."""
+    """Decode a SQLSTATE. The server packs its five characters into six bits each, the first one lowest."""
     sixes = [(code >> (6 * place)) & 0b111111 for place in range(5)]
     return "".join(chr(ord("0") + bits) for bits in sixes)

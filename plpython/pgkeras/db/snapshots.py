@@ -25,7 +25,7 @@ class StaleNameError(PgKerasError):
 
 
 def is_fixed(session: Session) -> bool:
-    """Whether one snapshot serves the whole transaction, as under REPEATABLE READ."""
+    """Return whether one snapshot serves the whole transaction, as under REPEATABLE READ."""
     return not session.value("SELECT current_setting('transaction_isolation')").startswith("read")
 
 
@@ -50,6 +50,6 @@ def renewed(session: Session, work: Callable[[], Any]) -> Any:
 
 
 def resume(_: Session) -> None:
-    """The body of that function."""
+    """Do the work that `renewed` left. This is the body of the VOLATILE function."""
     if _pending:
         _pending.pop()()

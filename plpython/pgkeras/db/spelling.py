@@ -16,7 +16,10 @@ def number_sql(column: Column) -> str:
 
 
 def decimal_sql(column: Column) -> str:
-    """A cast from a float to numeric keeps only 6 or 15 digits, so what it lost is added again."""
+    """Return SQL for the column as numeric.
+
+    A cast from a float keeps only 6 or 15 digits, so the rest is added again.
+    """
     rounded = f"{column.sql}::numeric"
     if column.base not in FLOAT_TYPES:
         return rounded
@@ -24,7 +27,7 @@ def decimal_sql(column: Column) -> str:
 
 
 def label_sql(column: Column) -> str:
-    """A value as text that its type reads back, the same under every DateStyle, TimeZone and float setting."""
+    """Return SQL for a value as text that its type reads back, whatever the DateStyle, TimeZone and float settings."""
     if column.kind == "number" and column.base in FLOAT_TYPES:
         text = f"{decimal_sql(column)}::text"
     elif column.base == "timestamptz" and column.kind == "time":
@@ -39,5 +42,5 @@ def label_sql(column: Column) -> str:
 
 
 def caseless_sql(text_sql: str) -> str:
-    """What citext compares."""
+    """Return SQL for the text in the form that citext compares."""
     return f'lower(({text_sql}) COLLATE "default") COLLATE "C"'

@@ -97,7 +97,7 @@ def _add_state(session: Session, table: Table, fit_id: str, section: str, parts:
 
 @contextmanager
 def scratch_model(session: Session, model: Model, weights: Sequence[bytes]) -> Iterator[StoredModel]:
-    """The model in temporary tables that every site can read."""
+    """Store the model in temporary tables that every site can read, for the length of the block."""
     with scratch_table(session, MODEL_COLUMNS) as table:
         add(session, table, model, weights)
         yield models.read_any_model(session, table)

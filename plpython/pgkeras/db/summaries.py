@@ -30,7 +30,7 @@ class Summary:
     table: Relation
     row: Row
     classes: list[Classes | None]
-    """The classes of each dependent column, or None for one that holds arrays."""
+    """These are the classes of each dependent column, or None for one that holds arrays."""
 
     def encoding(self, input_shapes: Sequence[Sequence[int]], widths: Sequence[int | None]) -> Encoding:
         inputs, targets = self.row["independent_varname"], self.row["dependent_varname"]
@@ -45,7 +45,7 @@ class Summary:
 
 
 def read_summary(session: Session, owner: Table, maker: str) -> Summary:
-    """`maker` is the function that writes such tables."""
+    """Read a table's summary. `maker` is the function that writes such tables."""
     table = find_sibling(session, owner, "_summary")
     hint = f"{maker} writes it beside {owner}. Keep the two together."
     if table is None:
@@ -75,7 +75,7 @@ def read_packed_summary(session: Session, packed: Relation) -> Summary:
 def describe_model(
     session: Session, model: Table, mst_key: int | None, network: Architecture
 ) -> tuple[Encoding, Recipe, int]:
-    """The encoding, the recipe and the number of iterations of a model that MADlib trained."""
+    """Return the encoding, the recipe and the number of iterations of a model that MADlib trained."""
     summary = read_summary(session, model, "madlib_keras_fit")
     shapes = [[size or 0 for size in shape or ()] for shape in topology.input_shapes(network)]
     encoding = summary.encoding(shapes, [output.units for output in topology.outputs(network)])
@@ -90,7 +90,7 @@ def describe_model(
 
 
 def history(session: Session, model: Table, mst_key: int | None) -> list[Row]:
-    """The rows of madlib_history. `seconds` is the mean over the iterations since the measurement before."""
+    """Return the rows of madlib_history. `seconds` is the mean over the iterations since the previous measurement."""
     row = {**read_summary(session, model, "madlib_keras_fit").row, **_info_row(session, model, mst_key)}
     marks = [(0, 0.0), *zip(row.get("metrics_iters") or [], row.get("metrics_elapsed_time") or [])]
     means = [(epoch, (end - start) / max(1, epoch - before)) for (before, start), (epoch, end) in zip(marks, marks[1:])]
@@ -105,7 +105,7 @@ def history(session: Session, model: Table, mst_key: int | None) -> list[Row]:
 
 
 def function_table(session: Session, name: str | None) -> Table:
-    """A bare name means the extension's own schema, as it means MADlib's there."""
+    """Find the table of custom functions. A bare name means the extension's schema, as in MADlib it means MADlib's."""
     parts = split_name(name or "")
     if parts is None:
         message = f"'{name}' is not a table name" if name and name.strip() else "NULL/empty object table name"

@@ -27,7 +27,7 @@ from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 
 Columns = Mapping[str, str]
-"""Names and SQL types, in order."""
+"""This maps the columns' names to their SQL types, in order."""
 
 _SQL_TYPE_NAME = re.compile(
     r"(smallint|int|integer|bigint|real|double|numeric|boolean|bit|character|varchar|time|timestamp|interval|serial)\b"
@@ -38,7 +38,7 @@ _UNIQUE_VIOLATION = "23505"
 def create(
     session: Session, table: Table, columns: Columns, placement: str | None = None, purpose: Purpose | None = None
 ) -> None:
-    """Fails if the name is taken. Only a table with a `purpose` can be replaced or dropped later.
+    """Create a table, or fail if the name is taken. Only a table with a `purpose` can be replaced or dropped later.
 
     `placement` is one of the dialect's clauses; by default every site can read the table.
     """
@@ -47,7 +47,8 @@ def create(
     statements = [f"CREATE TABLE {table.sql} ({definitions}) {placement}", *_storage_statements(table, columns)]
     if purpose:
         statements.append(ownership.marking_sql(table, purpose))
-    if not isinstance(purpose, OutputPurpose):  # Its ids may repeat, and comparing whole rows takes quadratic time.
+    # An output table's ids may repeat, and comparing whole rows takes quadratic time.
+    if not isinstance(purpose, OutputPurpose):
         key = purpose.key if purpose and columns.keys() >= set(purpose.key) else ()
         statements += replication.identity_statements(session, table, key)
     with plain_storage(session):
@@ -60,7 +61,7 @@ def add_constraint(session: Session, table: Table, constraint: str) -> None:
 
 
 def claim(session: Session, table: Destination, purpose: Purpose, hint: str | None = None) -> Relation | None:
-    """Reserve the name, and check that the table can be written. Returns the one that would be replaced.
+    """Reserve the name, and check that the table can be written. Return the table that would be replaced.
 
     A call does this before its work, so that none is wasted. `hint` is for a name that is taken.
     """
@@ -92,7 +93,7 @@ def make_empty(
 
 
 def find_written(session: Session, table: Table) -> Relation | None:
-    """Like `find`, for a table that is to be written. It must be the one that has the name now."""
+    """Find a table that is to be written. It must be the table that has the name now, whatever the snapshot shows."""
     existing = find(session, table)
     if existing and existing.present_name:
         raise changed_meanwhile(table)
@@ -102,7 +103,7 @@ def find_written(session: Session, table: Table) -> Relation | None:
 
 
 def delete_rows(session: Session, table: Relation, purpose: Purpose) -> None:
-    """Those of the table itself, and not of the tables that inherit from it."""
+    """Delete the table's rows, but not those of the tables that inherit from it."""
     lock_table(session, table, "ROW EXCLUSIVE")
     require_replaceable(session, table, purpose)
     if replication.must_truncate(session, table, purpose):
@@ -122,7 +123,10 @@ def insert(session: Session, table: Table, columns: Columns, row: Mapping[str, A
 
 
 def drop(session: Session, tables: Mapping[Relation, Purpose]) -> None:
-    """Fails if anything else depends on one of them. The rows of the first show whether it was written meanwhile."""
+    """Drop the tables, or fail if anything depends on them.
+
+    The first one's rows show whether it was written meanwhile.
+    """
     for table, purpose in tables.items():
         require_ours(session, table, purpose, "dropped")
         lock_table(session, table, "ACCESS EXCLUSIVE")
@@ -137,7 +141,7 @@ def drop(session: Session, tables: Mapping[Relation, Purpose]) -> None:
 
 
 def drop_if_empty(session: Session, table: Relation, purpose: Purpose) -> bool:
-    """The caller has locked out other writers."""
+    """Drop the table if it has no rows. The caller has locked out other writers."""
     if not (is_known_empty(session, table) and ownership.is_ours(session, table, purpose)):
         return False
     drop(session, {table: purpose})
@@ -145,14 +149,15 @@ def drop_if_empty(session: Session, table: Relation, purpose: Purpose) -> bool:
 
 
 def _delete(session: Session, table: Relation) -> bool:
-    """Whether there were rows to delete."""
+    """Delete the table's rows, and return whether there were any."""
     statement = f"DELETE FROM {table.only_sql}"
     if not (snapshots.is_fixed(session) and dialect(session).enforces_foreign_keys):
         return write(session, statement) > 0
     # The snapshot hides a foreign key that was added since. Only EXPLAIN shows that its trigger has fired.
     with dialect(session).callers_search_path(session):
         plans = json.loads(session.value(f"EXPLAIN (ANALYZE, TIMING off, FORMAT json) {statement}"))
-    plans = [plan for plan in plans if isinstance(plan, dict)]  # A rule can leave a word in the place of one.
+    # A rule can make EXPLAIN give a word in the place of a plan.
+    plans = [plan for plan in plans if isinstance(plan, dict)]
     fired = [trigger["Trigger Name"] for plan in plans for trigger in plan["Triggers"]]
     if session.rows("SELECT unnest($1) EXCEPT SELECT tgname::text FROM pg_trigger", fired):
         raise changed_meanwhile(table)
@@ -160,7 +165,10 @@ def _delete(session: Session, table: Relation) -> bool:
 
 
 def _reshape(session: Session, table: Relation, purpose: Purpose, columns: Columns, placement: str | None) -> None:
-    """Readers tell a model's layout by its columns, so those of another layout must go."""
+    """Give the table these columns.
+
+    Readers tell a model's layout by its columns, so those of another layout must go.
+    """
     present = {column.name: column.type_sql for column in catalog.columns(session, table)}
     wanted = {name: catalog.spelt_type(sql_type) for name, sql_type in columns.items()}
     added = {name: sql_type for name, sql_type in columns.items() if present.get(name) != wanted[name]}
@@ -171,7 +179,8 @@ def _reshape(session: Session, table: Relation, purpose: Purpose, columns: Colum
         return
     session.notice(f"the columns of {table} change, so its readers must wait for this transaction")
     statements = [f"ALTER TABLE {table.sql} {', '.join(changes)}", *_storage_statements(table, added)]
-    if not ownership.marks_of(session, table):  # Its new columns may match no signature.
+    # An unmarked table needs the mark now, since its new columns may match no signature.
+    if not ownership.marks_of(session, table):
         statements.append(ownership.marking_sql(table, purpose))
     if placement is None and not dialect(session).sites_can_read(session, table):
         statements.append(f"ALTER TABLE {table.sql} SET {dialect(session).replication()}")
@@ -179,7 +188,10 @@ def _reshape(session: Session, table: Relation, purpose: Purpose, columns: Colum
 
 
 def _storage_statements(table: Table, columns: Columns) -> Sequence[str]:
-    """Floats do not compress, and only uncompressed values can be read in slices."""
+    """Return statements that turn compression off.
+
+    Floats do not compress, and only uncompressed values can be sliced.
+    """
     return [
         f"ALTER TABLE {table.sql} ALTER {identifier(name)} SET STORAGE EXTERNAL"
         for name, sql_type in columns.items()
@@ -188,5 +200,5 @@ def _storage_statements(table: Table, columns: Columns) -> Sequence[str]:
 
 
 def _qualified(sql_type: str) -> str:
-    """The server reads a type's name under the caller's search_path, unless SQL itself has that name."""
+    """Qualify a type's name, which the server would read under the caller's search_path unless it is an SQL keyword."""
     return sql_type if "." in sql_type or _SQL_TYPE_NAME.match(sql_type) else f"pg_catalog.{sql_type}"

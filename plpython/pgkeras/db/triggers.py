@@ -10,7 +10,7 @@ from pgkeras.db.names import split_name
 from pgkeras.db.session import Session
 
 IS_BEFORE_ROW = "tgtype & 3 = 3 AND tgenabled <> 'D'"
-"""The condition on pg_trigger for a BEFORE trigger that fires for each row."""
+"""This is the condition on pg_trigger for a BEFORE trigger that fires for each row."""
 
 _COMMENT_OR_STRING = re.compile(r"--[^\n]*|/\*.*?\*/|'[^']*'", re.DOTALL)
 _PREDICTION = re.compile(r"\bmadlib_(predict|explain)\w*\s*\(", re.IGNORECASE)

@@ -33,9 +33,9 @@ FROM pg_class c WHERE c.oid = $1::oid
 
 class Standing(NamedTuple):
     row_type: int
-    """A query that checks it shows that the name still means the table that was checked."""
+    """A query that checks this row type shows that the name still means the table that was checked."""
     has_columns: bool
-    """An application's table, which has other columns, may hold users' bytes."""
+    """This says whether the table has the expected columns. An application's table may hold users' bytes."""
     objection: str | None
 
 
@@ -52,7 +52,7 @@ def standing(session: Session, table: Relation, columns: Sequence[str]) -> Stand
 
 
 def has_row_type(alias: str, row_type: int) -> str:
-    """A condition that holds if `alias` is the table that was checked.
+    """Return a condition that holds if `alias` is the table that was checked.
 
     The planner drops the CASE's branch but keeps its type. A bare whole-row reference would detoast every column.
     """

@@ -11,7 +11,7 @@ _ZONES_OF_ABBREVIATIONS = {
     "WET": "Europe/Lisbon",
     **dict.fromkeys(["Etc/UTC", "GMT", "Etc/GMT"], "UTC"),
 }
-"""As a TimeZone, the first four have summer time. After AT TIME ZONE they do not."""
+"""As a TimeZone, the first four of these names have summer time. After AT TIME ZONE they do not."""
 
 
 def session_zone(session: Session) -> str:

@@ -1,1 +1,1 @@
-"""Profile, pack, fit, evaluate and predict: the drivers and the aggregate steps."""
+"""Survey, pack, fit, evaluate and predict: the drivers and the aggregate steps."""

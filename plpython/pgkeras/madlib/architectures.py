@@ -70,7 +70,7 @@ def architecture_table(session: Session, name: str | None) -> Relation:
 
 
 def require_ids(session: Session, table: Relation, model_ids: Sequence[int | None] | None) -> list[int]:
-    """The distinct ids in order, each of which the table must have."""
+    """Return the distinct ids in order, each of which the table must have."""
     if not model_ids or not all(type(model_id) is int for model_id in model_ids):
         raise invalid("model ids", "given, and not NULL")
     present = {row["model_id"] for row in session.rows(f"SELECT model_id FROM {table.sql}")}
@@ -81,7 +81,7 @@ def require_ids(session: Session, table: Relation, model_ids: Sequence[int | Non
 
 
 def read(session: Session, table: Relation, model_id: int | None) -> tuple[str, list[bytes]]:
-    """An architecture's JSON, and the parts of any weights stored with it."""
+    """Return an architecture's JSON, and the parts of any weights stored with it."""
     (known_id,) = require_ids(session, table, [model_id])
     source = f"FROM {table.sql} WHERE model_id = {known_id}"
     rows = session.rows(f"SELECT model_arch::text AS json, length(model_weights) AS size {source}")
@@ -95,7 +95,7 @@ def read(session: Session, table: Relation, model_id: int | None) -> tuple[str, 
 
 
 def _locked(session: Session, name: str | None) -> Relation:
-    """Against other writers, which could take the same id or add to a table that is being dropped."""
+    """Lock the table against other writers, which could take the same id or add to a table that is being dropped."""
     table = architecture_table(session, name)
     locks.lock_against_writers(session, table)
     return table

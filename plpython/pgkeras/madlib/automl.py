@@ -109,7 +109,7 @@ def _hyperopt(fit: Fit, space: Space, settings: dict[str, str], seed: int) -> li
 
 
 def _tree_of_parzen_estimators(fit: Fit, space: Space, count: int, iterations: int, seed: int) -> list[Trial]:
-    """Optuna suggests each few configurations from the losses of those before."""
+    """Search with Optuna, which suggests a few configurations at a time from the losses of the earlier ones."""
     space.check_count(count)
     picks: dict[Trial, dict[str, float]] = {}
     # The trials are not known yet, so a sample of the space stands in for them, and shows its faults early.

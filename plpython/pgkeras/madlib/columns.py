@@ -38,13 +38,13 @@ def listed_or_all(session: Session, relation: Relation, text: str | None, argume
 
 
 def require_free(name: str, kept: Sequence[Column], hint: str) -> None:
-    """`name` is that of a column that the output has beside those that it keeps."""
+    """Refuse a kept column that has this `name`, which the output needs for a column that it adds."""
     if any(column.name == name for column in kept):
         raise PgKerasError(errors.DUPLICATE_COLUMN, f'the output would have two columns called "{name}"', hint=hint)
 
 
 def normalizing_constant(given: float | str | None) -> float:
-    """NaN and infinity arrive as text."""
+    """Check the normalizing constant. NaN and infinity arrive as text."""
     constant = 1.0 if given is None else float(given)
     if not 1e-37 < constant < 1e38:
         raise invalid("normalizing_const", "a positive number")
@@ -56,7 +56,10 @@ def as_input(session: Session, relation: Relation, column: Column, constant: flo
 
 
 def as_target(session: Session, relation: Relation, column: Column, count: int | None) -> Target:
-    """`count` pads the classes, so that a network can have outputs for some that this table lacks."""
+    """Describe a target column.
+
+    `count` pads the classes, so that a network can have outputs for some that the table lacks.
+    """
     if column.kind == "array":
         return _vector(session, relation, column)
     labels = _labels(session, relation, column)
@@ -73,7 +76,7 @@ def as_target(session: Session, relation: Relation, column: Column, count: int |
 
 
 def as_known_target(session: Session, relation: Relation, column: Column, known: Classes | None) -> Target:
-    """A validation table's target, with the classes of the training table."""
+    """Return a validation table's target, with the classes of the training table."""
     if column.kind == "array":
         return _vector(session, relation, column)
     if known is None:
@@ -98,7 +101,7 @@ def base_type(session: Session, relation: Relation, column: Column) -> str:
 
 
 def _type_of(relation: Relation, column: Column) -> str:
-    """An expression for the column's type under any domain, which coalesce strips."""
+    """Return SQL for the column's type under any domain, which coalesce strips."""
     return f"pg_typeof(coalesce((SELECT {column.sql} FROM {relation.sql} LIMIT 0), NULL))"
 
 
@@ -137,7 +140,10 @@ def _vector(session: Session, relation: Relation, column: Column) -> Vector:
 
 
 def _labels(session: Session, relation: Relation, column: Column) -> list[str | None]:
-    """Stored weights depend on MADlib's order of labels: NULL, then numbers by value or texts as quoted literals."""
+    """Return the labels in MADlib's order, which stored weights depend on.
+
+    That order is NULL, then numbers by value or texts as literals.
+    """
     if column.kind not in ("number", "category"):
         raise PgKerasError(
             errors.DATATYPE_MISMATCH,

@@ -62,7 +62,7 @@ def placement(session: Session, rules: str | None) -> Placement:
 
 
 def _gpus_by_host(session: Session, source: str) -> dict[str, list[str]]:
-    """One site answers for each host."""
+    """Return the GPUs of each host, for which one of its sites answers."""
     places = {segment["host"]: Place(segment["site"], rank=0) for segment in dialect(session).segments(session)}
     with cluster_job(session) as cluster:
         cluster.ask(list(places.values()), Hold(import_keras=False))

@@ -27,7 +27,7 @@ class OutputRow:
 
 
 def new_table(session: Session, name: str | None, suffix: str = "") -> Destination:
-    """Where an output goes. Neither it nor its sibling with `suffix` may exist."""
+    """Return where an output goes. Neither it nor its sibling with `suffix` may exist."""
     table = names.destination(session, name, suffix)
     for each in dict.fromkeys(("", suffix)):
         names.require_absent(session, table.sibling(each), "Drop it first, or choose another name.")
@@ -43,7 +43,7 @@ def write(session: Session, table: Table, rows: Sequence[OutputRow], constraint:
 
 
 def rewrite(session: Session, table: Destination, purpose: Purpose, rows: Sequence[OutputRow]) -> None:
-    """The same for a table that a later call may replace."""
+    """Create or replace a table with these rows, and mark it so that a later call may replace it."""
     tables.make_empty(session, table, purpose, rows[0].columns)
     append(session, table, rows)
 
@@ -56,7 +56,10 @@ def append(session: Session, table: Table, rows: Sequence[OutputRow]) -> None:
 
 
 def advance_serial(session: Session, table: Table, column: str, value: int) -> None:
-    """Keys are given outright, since segments would draw them in any order. Rows that users add must follow on."""
+    """Move a serial's sequence past the keys.
+
+    The keys were given explicitly, since segments would draw them in any order.
+    """
     session.value("SELECT setval(pg_get_serial_sequence($1, $2), $3)", table.sql, column, value)
 
 
@@ -70,7 +73,10 @@ def add_varnames(row: OutputRow, encoding: Encoding) -> None:
 
 
 def add_class_values(session: Session, row: OutputRow, encoding: Encoding, types: Sequence[str]) -> None:
-    """`types` are those of the dependent columns. One that holds arrays has NULL, of its own type."""
+    """Add the class values to a summary row.
+
+    `types` are those of the dependent columns, and an array column gets NULL.
+    """
     for target, type_name in zip(encoding.targets, types):
         labels: list[Any] | None = None
         if target.IS_CLASS:

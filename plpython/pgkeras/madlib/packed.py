@@ -30,12 +30,15 @@ class PackedTable:
     encoding: Encoding
     buffers: int
     most_rows: int
-    """The number of rows in the largest buffer."""
+    """This is the number of rows in the largest buffer."""
     sites: list[int]
-    """The sites that the table's distribution rules allow."""
+    """These are the sites that the table's distribution rules allow."""
 
     def pieces(self, split: int, sites: Sequence[int], whole: bool = False) -> str:
-        """A query for Packed.add_buffers. Buffers that need not stay `whole` are cut, so reading overlaps work."""
+        """Return a query for Packed.add_buffers.
+
+        Buffers that need not stay `whole` are cut, so that reading overlaps work.
+        """
         parts = self.encoding.parts
         step = self.most_rows if whole else max(1, PIECE_BYTES // sum(row_bytes(self.encoding)))
         # A compressed value would be inflated again for every slice of it.
@@ -123,7 +126,7 @@ def read_packed(session: Session, name: str | None) -> PackedTable:
 
 
 def row_bytes(encoding: Encoding) -> list[int]:
-    """One row's share of each block."""
+    """Return the bytes that one row takes in each block."""
     inputs = [4 * feature.width for feature in encoding.features]
     return inputs + [target.packed_element_bytes * target.width for target in encoding.targets]
 
@@ -133,7 +136,10 @@ def _rows(name: str) -> str:
 
 
 def _sites(session: Session, summary: Summary) -> list[int]:
-    """Rules from another cluster may name segments that this one lacks."""
+    """Return the sites that the distribution rules allow.
+
+    Rules from another cluster may name segments that are not here.
+    """
     every = list(range(dialect(session).site_count(session)))
     named = set(map(int, re.findall(r"\d+", str(summary.row.get("__internal_gpu_config__")))))
     return [site for site in every if site in named] or every

@@ -142,7 +142,7 @@ def _targets(session: Session, relation: Relation, targets: Sequence[Column], re
 
 
 def _buffer_rows(encoding: Encoding, rows: int, requested: int | None, sites: int) -> int:
-    """Evened out so that each site gets as many buffers as the next, and the last is hardly shorter than the rest."""
+    """Return a buffer's rows, evened out so that all sites get as many buffers, and the last is hardly shorter."""
     wanted = requested or math.ceil(_DEFAULT_BUFFER_VALUES / encoding.width)
     if not requested:  # One-hot targets can be much wider than the inputs.
         wanted = min(wanted, math.ceil(6 * _DEFAULT_BUFFER_VALUES / sum(row_bytes(encoding))))
@@ -159,7 +159,7 @@ def _pack(
     sites: Sequence[int],
     shuffle: bool,
 ) -> None:
-    """Records are gathered in pieces, each piece becomes blocks, and each buffer joins its pieces' blocks."""
+    """Pack the table: gather records in pieces, turn each piece into blocks, and join those into buffers."""
     server, parts = dialect(session), encoding.parts
     widths = row_bytes(encoding)
     blocks = [
@@ -195,7 +195,7 @@ def _pack(
 
 @contextmanager
 def _numbered(session: Session, rows: str, shuffle: bool) -> Iterator[str]:
-    """A query that gives each record a position from 0. A shuffle depends on the rows' values alone."""
+    """Return a query that gives each record a position from 0. A shuffle depends on the rows' values alone."""
     server = dialect(session)
     if server.local_sites:
         ordered, order = (hashed(session, rows, 0), "ORDER BY hash::uuid") if shuffle else (rows, "")

@@ -24,7 +24,7 @@ _SEVERAL_COLUMNS = {
 }
 _MODEL_TYPE = "madlib_keras"
 _BYTES_OBJECT_HEADER = 33
-"""MADlib counts this in the size of a single model."""
+"""MADlib counts the header of a Python bytes object in the size of a single model."""
 
 
 def write_single(fit: Fit, trial: Trial) -> None:
@@ -89,7 +89,7 @@ def _write_several(fit: Fit, trials: Sequence[Trial], infos: Sequence[OutputRow]
 
 
 def _write_models(fit: Fit, trials: Sequence[Trial], columns: tables.Columns) -> None:
-    """No optimizer state is stored, since scripts drop only a model and its summary."""
+    """Write the model table. No optimizer state is stored, since scripts drop only a model and its summary."""
     store.clear(fit.session, fit.table, columns)
     if fit.table.replace and (state := companions.find_ours(fit.session, fit.table, "_state")):
         tables.drop(fit.session, {state: ownership.STATE})

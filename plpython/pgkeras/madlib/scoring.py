@@ -90,7 +90,8 @@ def predict(session: Session, model_table: str | None, mst_key: int | None, **sh
     if len(given) != len(features):
         raise invalid("independent_varname", f"a column for each of: {', '.join(each.name for each in features)}")
     named = {position: name for name, position in wiring.matches([each.name for each in features], given).items()}
-    others = (name for name in given if name not in named.values())  # These meet the remaining inputs by position.
+    # The other columns are matched with the remaining inputs by position.
+    others = (name for name in given if name not in named.values())
     renamed = [replace(feature, name=named.get(place) or next(others)) for place, feature in enumerate(features)]
     model = replace(model, encoding=replace(model.encoding, features=renamed))
     _predict(session, model, request)
@@ -144,7 +145,7 @@ def _prediction(
     top: int | None = None,
     threshold: float | str | None = None,
 ) -> Prediction:
-    """Each SQL overload passes its pred_type under another of the last three names."""
+    """Check a prediction's arguments. Each SQL overload passes its pred_type under another of the last three names."""
     source = names.existing(session, test_table)
     key = catalog.pick(catalog.columns(session, source), id_col, source)
     if key.name in _PREDICTION_COLUMNS or key.type_sql.endswith("]"):
@@ -174,7 +175,10 @@ def _byom_targets(widths: Sequence[int | None], class_values: list[Any] | None) 
 
 
 def _predict(session: Session, model: StoredModel, request: Prediction) -> None:
-    """For each row and output, the worker gives the classes in order of rank, each as a number and a probability."""
+    """Write the predictions.
+
+    The worker gives each output's classes in order of rank, each as a number and a probability.
+    """
     output_columns = {request.key.name: request.key.type_sql, **_PREDICTION_COLUMNS}
     if not request.ranked:
         del output_columns["rank"]

@@ -94,7 +94,7 @@ def generate(
 
 
 def read(session: Session, name: str | None) -> tuple[dict[int, Configuration], Row]:
-    """The configurations by mst_key, and the summary's model_arch_table and object_table."""
+    """Return the configurations by mst_key, and the summary's model_arch_table and object_table."""
     table = names.existing(session, name)
     configurations, summary = _configurations(session, table), _summary(session, table)
     if not configurations:
@@ -136,7 +136,7 @@ def _every_combination(
 def _draw_new(
     session: Session, space: Space, wanted: int, present: set[Configuration], seed: int
 ) -> list[Configuration]:
-    """Fewer than `wanted` if the space runs out."""
+    """Draw new configurations. There are fewer than `wanted` if the space runs out."""
     space.check_count(wanted)
     generator = random.Random(f"{seed} {len(present)}")  # Appending again must draw other settings.
     new: dict[Configuration, None] = {}
@@ -184,7 +184,7 @@ def _configurations(session: Session, table: Relation) -> dict[int, Configuratio
 
 
 def _summary(session: Session, table: Table) -> Row | None:
-    """One made by hand may lack object_table."""
+    """Read the summary of a selection table. A summary that was made by hand may lack object_table."""
     summary = names.find(session, table.sibling("_summary"))
     if summary is None:
         return None
@@ -194,7 +194,10 @@ def _summary(session: Session, table: Table) -> Row | None:
 
 
 def _shared_function_table(session: Session, table: Table, library: Relation, functions: str | None) -> str | None:
-    """All the rows of a selection table share one architecture table, and one object table if any needs it."""
+    """Return the object table, which all the rows of a selection table must share.
+
+    They must share the architecture table too.
+    """
     summary = _summary(session, table)
     if summary is None:
         return functions

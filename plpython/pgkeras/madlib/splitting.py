@@ -18,14 +18,14 @@ from pgkeras.spec.params import invalid
 
 _SPLIT = "split"
 _DECIMALS = 6
-"""A number of rows is first rounded to these, so that an error in a proportion's last bit cannot decide a tie."""
+"""A number of rows is first rounded to this many decimals, so that a proportion's last bit cannot decide a tie."""
 
 
 class _Shares(NamedTuple):
     sampled: float
-    """The share of the rows that is sampled."""
+    """This is the share of the rows that is sampled."""
     tested: float
-    """The share of the sample that goes to the test set."""
+    """This is the share of the sample that goes to the test set."""
 
 
 @entry
@@ -73,7 +73,7 @@ def train_test_split(
 
 
 def _shares(train_proportion: str | None, test_proportion: str | None, may_exceed: bool) -> _Shares:
-    """The proportions arrive as text, since JSON has neither NaN nor infinity."""
+    """Check the proportions. They arrive as text, since JSON has neither NaN nor infinity."""
     train = float(train_proportion or 0)
     test = 1 - train if test_proportion is None else float(test_proportion)
     for name, proportion in ("train_proportion", train), ("test_proportion", test):
@@ -85,8 +85,9 @@ def _shares(train_proportion: str | None, test_proportion: str | None, may_excee
 
 
 def _shuffle(session: Session, source: Relation, kept: Sequence[Column], group_count: int, seed: int) -> str:
-    """Each row with its stratum, its place in that, and the stratum's size. The grouping columns come first.
+    """Shuffle the rows, giving each its stratum, its place in that, and the stratum's size.
 
+    The grouping columns must come first in `kept`.
     The order follows from the values and the seed alone. Equal rows are numbered, so that they do not stay together.
     """
     values = [f"c{number}" for number in range(len(kept))]
@@ -105,7 +106,7 @@ def _shuffle(session: Session, source: Relation, kept: Sequence[Column], group_c
 
 
 def _sample(session: Session, shuffled: Table, shares: _Shares, with_replacement: bool, seed: int) -> str:
-    """A query for the sampled rows, each with is_test.
+    """Return a query for the sampled rows, each with is_test.
 
     A stratum's counts are differences of rounded running totals, so the whole sample keeps the proportions. MADlib
     rounds up in each stratum, which sends every stratum of one row to the test set.
@@ -132,5 +133,5 @@ def _sample(session: Session, shuffled: Table, shares: _Shares, with_replacement
 
 
 def _random_sql(session: Session, seed: int, values: str) -> str:
-    """A bigint of 60 random bits, which the seed and the values fix."""
+    """Return SQL for a bigint of 60 random bits, which the seed and the values fix."""
     return hashing.number_sql(session, f"textsend(concat_ws(' ', {seed}, {values}))")

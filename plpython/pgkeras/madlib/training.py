@@ -111,7 +111,7 @@ class Fit:
         return self._trials[learner]
 
     def resume(self, trials: Sequence[Trial], several: bool) -> None:
-        """Give the trials the weights in the model table. Of several, those with new keys start afresh."""
+        """Give the trials the weights in the model table. If there are several, those with new keys start afresh."""
         table = models.model_table(self.session, self.arguments.model)
         if models.holds_several(self.session, table) != several:
             function = "madlib_keras_fit" if several else "madlib_keras_fit_multiple_model"
@@ -134,14 +134,14 @@ class Fit:
 
     @contextmanager
     def search(self, trials: Sequence[Trial], at_once: int) -> Iterator[Search]:
-        """A search among trials like these, of which `at_once` can train side by side."""
+        """Set up a search among trials like these, of which `at_once` can train side by side."""
         evaluator = Rescoring(self.arguments.metrics_compute_frequency, refuses_divergence=False)
         with self._driver(trials, at_once) as driver:
             yield Search(driver, evaluator, self._report)
 
     @contextmanager
     def _driver(self, trials: Sequence[Trial], at_once: int) -> Iterator[Driver]:
-        """Each site that has buffers of the packed table is one shard."""
+        """Set up the driver, with one shard for each site that has buffers of the packed table."""
         session, source = self.session, self.source
         sites = source.sites[: source.buffers]
         per_site = min(_MAX_MODELS_PER_SITE, math.ceil(at_once / len(sites)))
@@ -162,7 +162,7 @@ class Fit:
                 yield driver
 
     def _without_accuracy(self, recipe: Recipe) -> Recipe:
-        """Accuracy is always counted, and more quickly than Keras would count it."""
+        """Remove accuracy from the recipe, since pgkeras always counts it, and more quickly than Keras would."""
         if recipe.function_table or not all(_has_several_classes(target) for target in self.encoding.targets):
             return recipe
         return replace(recipe, metrics=[call for call in recipe.metrics if str(call) not in _ACCURACY])
@@ -192,7 +192,7 @@ def function_table_name(session: Session, object_table: str | None) -> str | Non
 
 
 def require_packable(model: models.StoredModel) -> None:
-    """Packed rows are divided by one constant, which does not reproduce what madlib_fit does to its features."""
+    """Refuse a model whose features need more than division by one constant, which is all that packed rows get."""
     if model.encoding.joined or any(feature.divisor is None for feature in model.encoding.features):
         raise PgKerasError(
             errors.WRONG_OBJECT_TYPE,

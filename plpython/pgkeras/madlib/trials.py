@@ -14,13 +14,13 @@ from pgkeras.spec.recipe import Recipe
 @dataclass(eq=False)
 class Trial:
     key: int
-    """0 for the one model of madlib_keras_fit."""
+    """This is the mst_key, or 0 for the one model of madlib_keras_fit."""
     configuration: Configuration
     recipe: Recipe
-    """The recipe as the user gave it. The learner's may lack a metric that is counted anyway."""
+    """This is the recipe as the user gave it. The learner's may lack a metric that is counted anyway."""
     learner: Learner
     rung: Rung | None = None
-    """The last that it reached in Hyperband."""
+    """This is the last rung that the trial reached in Hyperband."""
 
     @property
     def iterations(self) -> int:
@@ -28,7 +28,7 @@ class Trial:
 
     @property
     def evaluated(self) -> dict[int, Epoch]:
-        """The iterations that have metrics, by their number in this call."""
+        """Return the iterations that have metrics, by their number in this call."""
         return {number: epoch for number, epoch in enumerate(self.learner.history, 1) if epoch.evaluated}
 
     @property
@@ -45,7 +45,7 @@ class Trial:
 
 
 def metric_value(recipe: Recipe, scores: Scores) -> float:
-    """The recipe's one metric, averaged over the outputs."""
+    """Return the recipe's one metric, averaged over the outputs."""
     name = str(recipe.metrics[0])
     values = [output[name] if name in output else output["accuracy"] for output in scores.outputs]
     return sum(values) / len(values)

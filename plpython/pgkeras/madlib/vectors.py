@@ -25,7 +25,7 @@ class _Feature(NamedTuple):
     name: str
     column: Column
     base: str
-    """pg_type.typname of the cast, or else of the column."""
+    """This is pg_type.typname of the cast, or else of the column."""
     cast: str | None = None
 
 
@@ -73,7 +73,10 @@ def _features(session: Session, relation: Relation, text: str | None, argument: 
 
 
 def _feature(session: Session, relation: Relation, candidates: Sequence[Column], item: str) -> _Feature:
-    """A column, with or without a cast. No other expression is taken, since pgkeras never runs an argument as SQL."""
+    """Parse a column with an optional cast.
+
+    No other expression is taken, since pgkeras never runs an argument as SQL.
+    """
     cast = _CAST.fullmatch(item)
     column = catalog.pick(candidates, cast[1] if cast else item, relation)
     if not cast:
@@ -84,7 +87,7 @@ def _feature(session: Session, relation: Relation, candidates: Sequence[Column],
 
 
 def _vector_sql(features: Sequence[_Feature]) -> str:
-    """Booleans become 0 and 1 beside numbers, and text beside any other type."""
+    """Return SQL for the vector. Booleans become 0 and 1 beside numbers, and text beside any other type."""
     if array := next((each.column for each in features if each.column.is_array and not each.cast), None):
         message = f'column "{array.name}" is an array, so it cannot be an element of the vector'
         raise PgKerasError(errors.DATATYPE_MISMATCH, message, hint="Name it in list_of_features_to_exclude.")
@@ -98,7 +101,10 @@ def _vector_sql(features: Sequence[_Feature]) -> str:
 
 
 def _vector_type(session: Session, relation: Relation, features: Sequence[_Feature], vector: str) -> str:
-    """The server finds the elements' common type. Without the -1, it would spell char(n) and bit(n) as of length 1."""
+    """Ask the server for the elements' common type.
+
+    Without the -1, it would spell char(n) and bit(n) as of length 1.
+    """
     try:
         return str(session.value(f"SELECT format_type(pg_typeof((SELECT {vector} FROM {relation.sql} LIMIT 0)), -1)"))
     except PgKerasError as error:

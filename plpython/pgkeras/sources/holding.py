@@ -17,7 +17,7 @@ class _Held(Subquery):
 
 
 def held(session: Session, rows: Subquery) -> AbstractContextManager[Subquery]:
-    """The result has the name and the columns of `rows`, and lasts for the block.
+    """Compute the rows, and yield a relation with the same name and columns that lasts for the block.
 
     A cluster's cursor cannot rewind, so where a cluster cannot write, each scan computes the rows again.
     """

@@ -54,7 +54,10 @@ def streamed(session: Session, text: str) -> Relation:
 
 
 def _may_copy(session: Session) -> bool:
-    """A cluster has no other way to keep a query's rows, so there a refusal is an error."""
+    """Return whether the rows can be copied.
+
+    A cluster has no other way to keep them, so there a refusal is an error.
+    """
     may_copy = dialect(session).may_create_temporary(session)
     if not may_copy and not dialect(session).local_sites:
         message = "on Greenplum a query can be a source only where a temporary table can be created"
@@ -81,7 +84,7 @@ def _checked(session: Session, text: str) -> str:
     try:
         session.prepare(text, [])
     except PgKerasError as error:
-        if error.sqlstate == _SYNTAX_ERROR or not error.blames_input:  # Its names are resolved later.
+        if error.sqlstate == _SYNTAX_ERROR or not error.blames_input:  # The query's names are resolved later.
             raise _of_the_query(error) from None
     return f"SELECT * FROM (\n{text}\n) source"
 

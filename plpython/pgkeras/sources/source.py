@@ -48,5 +48,5 @@ def with_related(session: Session, rows: Relation, related: Related) -> Subquery
 
 
 def _has_features(session: Session, rows: Relation, related: Related) -> bool:
-    """The output of madlib_features has them all."""
+    """Return whether the rows have all the related features already, as the output of madlib_features does."""
     return {summary.name for summary in related.summaries} <= {*catalog.column_names(session, rows)}

@@ -1,1 +1,1 @@
-"""Descriptions that the backend and the worker both read. Standard library only."""
+"""Descriptions that the backend and the worker both read. They use only the standard library."""

@@ -128,7 +128,7 @@ def plain_name(name: str) -> str:
 
 
 def is_regression_loss(loss: Call) -> bool:
-    """The squared error does not count, since it is also a fair score for probabilities."""
+    """Return whether the loss is only for regression. The squared error is not, since it also suits probabilities."""
     others = ("mae", "meanabsoluteerror", "mape", "meanabsolutepercentageerror", "huber", "logcosh", "quantile")
     return refuses_negative_targets(loss) or plain_name(loss.name) in others
 
@@ -138,7 +138,7 @@ def refuses_negative_targets(loss: Call) -> bool:
 
 
 def have_same_slots(first: Call, second: Call) -> bool:
-    """Whether one optimizer can go on from the other's state. Equal sizes do not show that."""
+    """Return whether one optimizer can go on from the other's state. Equal sizes do not show that."""
     return plain_name(first.name) == plain_name(second.name) and _slot_choices(first) == _slot_choices(second)
 
 
@@ -151,7 +151,7 @@ def _slot_choices(optimizer: Call) -> list[Any]:
 
 
 def parse_literal(text: str, what: str) -> Any:
-    """Reads a finite number, string, boolean or None, or lists, tuples and dicts of those."""
+    """Read a finite number, string, boolean or None, or lists, tuples and dicts of those."""
     _check_length(text, what)
     node = _expression(text.strip())
     if node is None:
@@ -206,7 +206,10 @@ def _literal(node: ast.expr | None, subject: str, depth: int = 0) -> Any:
 
 
 def _argument(value: Any, subject: str, depth: int = 0) -> Any:
-    """A value that survives JSON unchanged. Dicts are refused, because Keras would build objects from them."""
+    """Return an argument that survives JSON unchanged.
+
+    Dicts are refused, because Keras would build objects from them.
+    """
     _check_depth(depth, subject)
     if isinstance(value, (list, tuple)):
         return [_argument(item, subject, depth + 1) for item in value]

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pgkeras import limits
 
 POOLINGS = ("mean", "cls", "max", "last", "graph")
-"""How the tokens' vectors become one. With `graph`, the graph itself gives the text's vector."""
+"""These are the ways to pool the tokens' vectors into one. With `graph`, the graph itself gives the text's vector."""
 TEXT_OUTPUT = "sentence_embedding"
 TOKEN_OUTPUTS = ("last_hidden_state", "token_embeddings")
-"""What exporters call a graph's vectors."""
+"""Exporters give these names to a graph's vectors."""
 TRUNCATION_SIDES = ("right", "left")
-"""The end from which a long text loses tokens."""
+"""These name the end from which a long text loses tokens."""
 
 
 def kept_text(text: str, truncation_side: str) -> str:
-    """As much of a text as is ever read."""
+    """Return as much of a text as an encoder ever reads."""
     return text[-limits.MAX_TEXT_CHARACTERS :] if truncation_side == "left" else text[: limits.MAX_TEXT_CHARACTERS]
 
 
@@ -28,20 +28,20 @@ class EncoderSettings:
     prefix: str
     lower_case: bool
     tokenizer_bytes: int
-    """An encoder's content is its tokenizer.json, which is so long, and then its ONNX graph."""
+    """An encoder's content is its tokenizer.json, which has this many bytes, and then its ONNX graph."""
     dimensions: int = 0
     truncation_side: str = "right"
-    """Empty in a request to check an encoder, if its tokenizer.json is to decide."""
+    """In a request to check an encoder, this is empty if its tokenizer.json is to decide."""
     reads_images: bool = False
     """An image encoder has its preprocessing, as JSON, in the place of a tokenizer. Its graph's input tells this."""
 
 
 @dataclass(frozen=True)
 class EncoderName:
-    """What a model records of the encoder that it needs."""
+    """What a model stores about the encoder that it needs."""
 
     schema: str
     table: str
     digest: str
-    """The SHA-256 of the settings and the content."""
+    """This is the SHA-256 of the settings and the content."""
     truncation_side: str = "right"

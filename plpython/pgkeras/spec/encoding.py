@@ -1,4 +1,4 @@
-"""How columns become a network's inputs, and its outputs an answer. Stored with every model."""
+"""How columns become a network's inputs, and its outputs an answer. Every model stores its encoding."""
 
 from __future__ import annotations
 
@@ -37,15 +37,18 @@ task_specs()
 class Encoding:
     features: list[Feature]
     targets: list[Target]
-    """One for each of the network's outputs."""
+    """There is one target for each of the network's outputs."""
     joined: bool = True
-    """Whether the features are flattened and joined. If not, each is an input with its own shape."""
+    """This says whether the features are flattened and joined. If not, each is an input with its own shape."""
     readings: list[Reading] = field(default_factory=list)
     """A part without a reading takes the column of its name as it is."""
     stored_predictions: list[str] = field(default_factory=list)
-    """The columns that the fit left out because they hold predictions of the target. Later fits leave them out too."""
+    """These are the columns that the fit left out because they hold predictions of the target.
+
+    Later fits leave them out too.
+    """
     extras: list[Extra] = field(default_factory=list)
-    """A record has these whenever it has the targets. There is at most one of each kind."""
+    """A record has these fields whenever it has the targets. There is at most one of each kind."""
     related: Optional[Related] = None  # noqa: UP045 - Python 3.9 evaluates it.
     """This says how some of the columns are computed from other tables."""
     features_per_input: list[int] = field(default_factory=list)
@@ -75,7 +78,7 @@ class Encoding:
 
     @property
     def parts(self) -> list[Part]:
-        """In the order of a record."""
+        """Return the features, the targets and the extras, in the order of a record."""
         return [*self.features, *self.targets, *self.extras]
 
     @property
@@ -99,7 +102,7 @@ class Encoding:
 
     @property
     def inputs(self) -> list[InputGroup]:
-        """The inputs that the features feed when they are joined."""
+        """Return the inputs that the features feed when they are joined."""
         return registry.joined(share for feature in self.features for share in feature.inputs)
 
     @functools.cached_property
@@ -108,7 +111,7 @@ class Encoding:
 
     @property
     def files(self) -> list[Feature]:
-        """The features whose columns hold files."""
+        """Return the features whose columns hold files."""
         return [feature for feature in self.features if feature.IS_FILE]
 
     @property
@@ -126,13 +129,13 @@ class Encoding:
 
     @property
     def input_features(self) -> list[list[Feature]]:
-        """The features of each input of a network that the user gave."""
+        """Return the features of each input of a network that the user gave."""
         counts = [len(self.features)] if self.joined else self.features_per_input or [1] * len(self.features)
         return [self.features[end - count : end] for count, end in zip(counts, itertools.accumulate(counts))]
 
     @property
     def ragged_inputs(self) -> list[int]:
-        """The positions of the inputs whose rows differ in length."""
+        """Return the positions of the inputs whose rows differ in length."""
         groups = [] if self.joined else self.input_features
         return [number for number, features in enumerate(groups) if len(features) == 1 and features[0].IS_RAGGED]
 
@@ -150,7 +153,7 @@ class Encoding:
 
 
 def shape_text(shape: object) -> str:
-    """A shape as messages show it: [28, 28]."""
+    """Return a shape as messages show it: [28, 28]."""
     return str(list(shape)) if isinstance(shape, (list, tuple)) else str(shape)
 
 

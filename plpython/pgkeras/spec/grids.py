@@ -14,7 +14,10 @@ from pgkeras.spec.calls import parse_literal
 from pgkeras.spec.params import invalid
 
 Pick = Callable[[str, Optional[int]], float]
-"""Given a dimension's name and its number of values, the index of one. Without a number, a fraction of its range."""
+"""This function gets a dimension's name and its number of values, and returns an index.
+
+Without a number, it returns a fraction of the range.
+"""
 Grid = dict[str, list[Any]]
 
 _OPTIMIZERS = "optimizer_params_list"
@@ -42,7 +45,10 @@ class Space:
                 raise invalid(_OPTIMIZERS, "a list of dicts that are not empty and alone describe the optimizer")
 
     def combinations(self) -> list[Configuration]:
-        """For each optimizer dict in turn; later keys vary faster, and the model id fastest."""
+        """List the combinations for each optimizer dict in turn.
+
+        Later keys vary faster, and the model id varies fastest.
+        """
         for grid in (self._compile, self._fit, *self._optimizers):
             for key, values in grid.items():
                 if _is_range(values):
@@ -81,7 +87,7 @@ class Space:
 
 
 def check_size(configurations: int, characters: int) -> None:
-    """Before the configurations are made, since the backend holds them all."""
+    """Refuse too large a search before its configurations are made, since the backend holds them all."""
     if configurations > limits.MAX_CONFIGURATIONS:
         message = f"the search has {configurations} configurations, and the limit is {limits.MAX_CONFIGURATIONS}"
         raise PgKerasError(errors.LIMIT_EXCEEDED, message)
@@ -137,7 +143,7 @@ def _product(grid: Grid) -> Iterator[dict[str, Any]]:
 
 
 def _text(chosen: dict[str, Any]) -> str:
-    """The parameter string, in MADlib's layout."""
+    """Return the parameter string, in MADlib's layout."""
     items = [
         f"{key}={[value] if key == 'metrics' and isinstance(value, str) else value!r}"
         for key, value in chosen.items()

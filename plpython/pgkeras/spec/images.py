@@ -38,7 +38,7 @@ class Preprocessing:
     std: list[float]
     rescale: float = 1 / 255
     rounds_margins: bool = False
-    """Whether half a pixel of a crop's margin is rounded to even, as torchvision does, or else down."""
+    """This says whether half a pixel of a crop's margin is rounded to even, as torchvision does, or else down."""
 
     def is_sound(self) -> bool:
         return (

@@ -17,7 +17,7 @@ LEAST_PROBABILITY = 1e-7
 def regression_errors(
     rows: float, absolute: Sequence[float], squared: Sequence[float], spread: Sequence[float], scales: Sequence[float]
 ) -> Metrics:
-    """Each element of the target has its sums of absolute and squared errors, and of squared deviations from its mean.
+    """Compute the errors from each target element's sums of absolute errors, squared errors and squared deviations.
 
     They are in units of its `scale`. With several elements, mae and rmse are over them all, and r2 weights each by its
     variance.
@@ -39,7 +39,10 @@ def root_mean_square(rows: float, squared: Sequence[float], scales: Sequence[flo
 
 
 def macro_averages(labels: Iterable[Sequence[float]]) -> Metrics:
-    """Each label has its hits, its true rows and its predicted rows. A ratio with no rows is 0, as in scikit-learn."""
+    """Average over labels, each with its hits, true rows and predicted rows.
+
+    A ratio with no rows is 0, as in scikit-learn.
+    """
     ratios = [
         (_ratio(hits, predicted), _ratio(hits, actual), _ratio(2 * hits, actual + predicted))
         for hits, actual, predicted in labels
@@ -49,7 +52,7 @@ def macro_averages(labels: Iterable[Sequence[float]]) -> Metrics:
 
 
 def area_under_curve(scores: Iterable[Sequence[float]]) -> float:
-    """Each score, in rising order, has its negative and its positive rows. A tie counts as half."""
+    """Return the AUC from each score's negative and positive rows, in rising order of score. A tie counts as half."""
     below = above = pairs = 0.0
     for negatives, positives in scores:
         pairs += positives * (below + negatives / 2)
@@ -58,7 +61,7 @@ def area_under_curve(scores: Iterable[Sequence[float]]) -> float:
 
 
 def entropy(shares: Iterable[float]) -> float:
-    """This is the cross-entropy of always predicting the classes' shares."""
+    """Return the cross-entropy of always predicting the classes' shares."""
     return abs(math.fsum(share * math.log(share) for share in shares if share > 0))
 
 

@@ -18,7 +18,7 @@ _FIT_KEYS = (
     *("initial_epoch", "steps_per_epoch", "class_weight", "callbacks"),
 )
 _IGNORED_CALLBACK = "TensorBoard"
-"""The only one that MADlib takes. It changes no result, so a script that has it can run."""
+"""MADlib takes only this callback. It changes no result, so a script that has it can run."""
 _MAX_COUNT = 2**31 - 1
 
 
@@ -29,7 +29,7 @@ def read_recipe(
     network: Architecture | None = None,
     classes: int | None = None,
 ) -> Recipe:
-    """Without `network` and `classes`, weights given by output or by class are checked only for their form."""
+    """Read a recipe. Without `network` and `classes`, weights by output or by class are checked only for their form."""
     compiling = pairs(compile_params, "compile_params", _COMPILE_KEYS)
     fitting = pairs(fit_params, "fit_params", _FIT_KEYS)
     for key in ("optimizer", "loss"):
@@ -62,7 +62,7 @@ def read_recipe(
 
 
 def warning_about(fit_params: str | None) -> str | None:
-    """What a fit must tell its user of the part of these parameters that it leaves out."""
+    """Return the warning that a fit must give about the parameters that it ignores."""
     if _IGNORED_CALLBACK not in _callback_names(pairs(fit_params, "fit_params", _FIT_KEYS)):
         return None
     return (
@@ -72,13 +72,13 @@ def warning_about(fit_params: str | None) -> str | None:
 
 
 def canonical(text: str | None, what: str) -> frozenset[tuple[str, str]]:
-    """Equal for strings that differ only in the order of their keys, in spacing or in quotes."""
+    """Return a form that is equal for strings that differ only in the order of their keys, in spacing or in quotes."""
     given = pairs(text, what, (*_COMPILE_KEYS, *_FIT_KEYS))
     return frozenset((key, "".join(value.split()).replace('"', "'")) for key, value in given.items())
 
 
 def pairs(text: str | None, what: str, keys: Sequence[str]) -> dict[str, str]:
-    """The values in `key=value, ...`, without any quotes round them."""
+    """Return the values in `key=value, ...`, without any quotes round them."""
     found: dict[str, str] = {}
     for item in split_list(text or "", what):
         key, _, value = (part.strip() for part in item.partition("="))
@@ -96,7 +96,7 @@ def pairs(text: str | None, what: str, keys: Sequence[str]) -> dict[str, str]:
 
 
 def split_list(text: str, what: str) -> list[str]:
-    """The items between those commas that lie outside quotes and brackets."""
+    """Return the items between those commas that lie outside quotes and brackets."""
     if len(text) > limits.MAX_PARAMETER_CHARACTERS:
         message = f"{what} is longer than the limit of {limits.MAX_PARAMETER_CHARACTERS} characters"
         raise PgKerasError(errors.LIMIT_EXCEEDED, message)
@@ -132,7 +132,7 @@ def _value(given: dict[str, str], key: str) -> Any:
 
 
 def _callback_names(fitting: dict[str, str]) -> list[str]:
-    """Their arguments are never read."""
+    """Return the names of the callbacks, whose arguments are never read."""
     listed = fitting.get("callbacks", "").strip("[] \n")
     return [] if listed == "None" else [item.partition("(")[0].strip() for item in split_list(listed, "callbacks")]
 

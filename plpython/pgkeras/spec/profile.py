@@ -1,21 +1,21 @@
-"""What a fit notes of its rows, for drift, explanations and intervals. It is stored with the model."""
+"""A model's profile: the statistics of its training rows that it stores for drift, explanations and intervals."""
 
 # ruff: noqa: FA100 - Python 3.9 evaluates these annotations to load a stored model, and lacks `X | None`.
 from dataclasses import dataclass, field
 from typing import Optional
 
 UNSEEN, MISSING = -2, -1
-"""The last two bins of every histogram."""
+"""These are the last two bins of every histogram."""
 
 
 @dataclass
 class Histogram:
-    """worker/profile/histograms.py says which bin a value falls in."""
+    """The counts of a feature's values in bins. worker/profile/histograms.py says which bin a value falls in."""
 
     cuts: list[float]
     counts: list[float]
     by_value: bool = False
-    """Whether each of the feature's categories or ids has its own bin. There are then no cuts."""
+    """This says whether each of the feature's categories or ids has its own bin. There are then no cuts."""
 
 
 @dataclass
@@ -24,7 +24,7 @@ class ColumnProfile:
     """A column has several if its value is many numbers, as an array is, or is both a number and an id."""
 
     def is_sound(self) -> bool:
-        """Stored models are untrusted."""
+        """Check the fields, since a stored model is untrusted."""
         return bool(self.histograms) and all(
             len(each.counts) >= 3 and min(each.counts) >= 0 and 1 <= sum(each.counts) < 1e18 for each in self.histograms
         )
@@ -47,7 +47,10 @@ class Noise:
 class Intervals:
     noise: Noise
     errors: list[float]
-    """Those of the validation rows, each over its noise, in rising order. Of many, evenly spaced ones."""
+    """These are the validation rows' errors, each divided by its noise, in rising order.
+
+    Many are thinned to quantiles.
+    """
     never_negative: bool
 
 
@@ -70,19 +73,22 @@ class Trend:
 @dataclass
 class Profile:
     rows: int
-    """In the sample of the training rows that it describes."""
+    """This is the number of training rows in the sample that the profile describes."""
     columns: list[ColumnProfile]
     references: str
-    """Made-up rows that explanations start from: the network's inputs, as little-endian float32 in base64."""
+    """These are the synthetic rows that explanations start from.
+
+    They are the network's inputs, as little-endian float32 in base64.
+    """
     intervals: Optional[Intervals] = None
-    """Only for a regression on one number that had validation rows."""
+    """Only a regression on one number that had validation rows has intervals."""
     reference_weights: list[float] = field(default_factory=list)
-    """The share of the training rows that each reference stands for. Without these, the shares are equal."""
+    """This is the share of the training rows that each reference stands for. Without these, the shares are equal."""
     trends: list[Trend] = field(default_factory=list)
     """These widen the intervals of rows that lie outside the training range."""
 
     @property
     def memory_bytes(self) -> int:
-        """An estimate."""
+        """Estimate the profile's memory."""
         numbers = sum(len(each.cuts) + len(each.counts) for column in self.columns for each in column.histograms)
         return len(self.references) + 40 * (numbers + (len(self.intervals.errors) if self.intervals else 0))

@@ -57,7 +57,7 @@ def dump(value: Any, stored: bool = True) -> Any:
 
 
 def to_json(value: Any) -> str:
-    """The text has no escapes for other alphabets, which only a UTF-8 database can read."""
+    """Write JSON without \\u escapes, which only a UTF-8 database can read."""
     return json.dumps(dump(value), ensure_ascii=False)
 
 
@@ -80,8 +80,9 @@ def wrong_weight_size(expected: int, found: object) -> PgKerasError:
 
 @functools.cache
 def reader(hint: Any, stored: bool = True) -> Callable[..., Any]:
-    """A function that turns JSON into the type `hint`, or raises MismatchError. It is cached for per-row requests.
+    """Return a function that turns JSON into the type `hint`, or raises MismatchError.
 
+    It is cached for per-row requests.
     A type may be a scalar, a Literal, Any, a dataclass, a TypedDict or a class with its own `from_json`; or a Union, a
     list or a dict of those. An abstract class stands for its subclasses, which their KIND tells apart.
     """
@@ -112,7 +113,10 @@ def reader(hint: Any, stored: bool = True) -> Callable[..., Any]:
 
 
 def read_record(record_type: Any, document: Any, payload: Any = b"") -> Any:
-    """A TypedDict keeps the keys that it does not declare, and a dataclass drops them."""
+    """Read a dataclass or a TypedDict.
+
+    A TypedDict keeps the keys that it does not declare, and a dataclass drops them.
+    """
     if not isinstance(document, dict):
         raise MismatchError("is not an object")
     values = {}
@@ -140,7 +144,7 @@ def _field_names(record_type: Any) -> list[str]:
 
 @functools.cache
 def _fields(record_type: Any) -> list[tuple[str, _Reader, bool]]:
-    """Each field's name, its reader, and whether it is required."""
+    """Return each field's name, its reader, and whether it is required."""
     hints, stored = typing.get_type_hints(record_type), not issubclass(record_type, Message)
     if issubclass(record_type, dict):
         return [(name, reader(hint), name in vars(record_type)["__required_keys__"]) for name, hint in hints.items()]

@@ -35,17 +35,17 @@ _MOST_SECONDS = 100 * 366 * 86400
 @dataclass(frozen=True)
 class RelatedTable:
     label: str
-    """The names of its features begin with this."""
+    """The names of the table's features begin with this label."""
     schema: str
     name: str
     parent: Optional[int]  # noqa: UP045 - Python 3.9 evaluates it.
-    """The place of the earlier table that it is joined to, or None for the source."""
+    """This is the place of the earlier table that it is joined to, or None for the source."""
     keys: list[str]
     parent_keys: list[str]
     is_lookup: bool
-    """Whether a row of the parent has at most one row here. If not, this is a table of events."""
+    """This says whether a row of the parent has at most one row here. If not, this is a table of events."""
     time: Optional[str] = None  # noqa: UP045
-    """The column that says from when a row counts."""
+    """This is the column that says from when a row counts."""
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,11 @@ class Summary:
     function: Function
     column: Optional[str] = None  # noqa: UP045
     column_table: int = 0
-    """The place of the table that has `column`, which is `table` or one of its lookups."""
+    """This is the place of the table that has `column`, which is `table` or one of its lookups."""
     seconds: Optional[int] = None  # noqa: UP045
-    """The length of the window, or None for all time."""
+    """This is the length of the window, or None for all time."""
     value: Optional[str] = None  # noqa: UP045
-    """The value whose share is taken. None stands for NULL."""
+    """This is the value whose share is taken. None stands for NULL."""
     second_date: Optional[str] = None  # noqa: UP045
     """If this names a column, an event counts only from that date on."""
 
@@ -72,7 +72,7 @@ class Related:
     summaries: list[Summary]
     as_of: Optional[str]  # noqa: UP045
     zone: str
-    """The time zone in which a date or a timestamp is compared with a timestamptz."""
+    """This is the time zone in which a date or a timestamp is compared with a timestamptz."""
 
     def check(self) -> None:
         """Refuse a description from which no query can be made."""
@@ -107,7 +107,7 @@ class Related:
 
     @property
     def source_keys(self) -> list[str]:
-        """The columns of the source that the summaries are joined by."""
+        """Return the columns of the source that the summaries are joined by."""
         firsts = sorted({self.path(summary.table)[0] for summary in self.summaries})
         return list(dict.fromkeys(key for place in firsts for key in self.tables[place].parent_keys))
 

@@ -29,7 +29,7 @@ def two_digits(value: float, direction: str = NEAREST) -> float:
 
 
 def tolerances(rising: Sequence[float]) -> list[float]:
-    """For each of some distinct values, half of the distance to its nearer neighbour. A lone value keeps two digits."""
+    """Return half of the distance from each distinct value to its nearer neighbour. A lone value keeps two digits."""
     if len(rising) == 1:
         return [abs(rising[0]) / 10]
     halves = [math.inf, *(after / 2 - before / 2 for before, after in zip(rising, rising[1:])), math.inf]

@@ -1,4 +1,4 @@
-"""The seeds that follow from a fit's own. The driver and the workers work out the same ones."""
+"""The seeds that derive from a fit's seed. The driver and the workers work out the same ones."""
 
 from __future__ import annotations
 
@@ -10,5 +10,8 @@ def derived_seed(*parts: object) -> int:
 
 
 def pass_seed(seed: int, epoch: int, shard: int, round_number: int) -> int:
-    """For the order of the rows and the dropout masks. An epoch of one round has the seed that it has always had."""
+    """Return the seed of a pass's row order and dropout masks.
+
+    An epoch of one round has the same seed in every release.
+    """
     return derived_seed(seed, epoch, shard, round_number) if round_number else derived_seed(seed, epoch, shard)

@@ -25,7 +25,7 @@ def normal_key(text: str) -> str:
 
 
 class Spellings:
-    """Finds a text among some values, however it is spelt.
+    """An index that finds a text among some values, however it is spelt.
 
     If several values have the text's normal form, its case must tell which one is meant.
     """
@@ -42,12 +42,12 @@ class Spellings:
 
     @functools.cached_property
     def by_key(self) -> dict[str, int]:
-        """This has the position of each value whose `normal_key` no other value has."""
+        """Return the position of each value whose `normal_key` no other value has."""
         return self._unambiguous(normal_key)
 
     @functools.cached_property
     def by_trimmed(self) -> dict[str, int]:
-        """This has the positions of the other values, by their text without outer spaces."""
+        """Return the positions of the values that share a `normal_key`, by their text without outer spaces."""
         found = set(self.by_key.values())
         trimmed = self._unambiguous(lambda value: value.strip(SPACES))
         return {text: position for text, position in trimmed.items() if position not in found}

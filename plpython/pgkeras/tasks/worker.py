@@ -20,7 +20,7 @@ from pgkeras.worker.model.served import ServedModel
 
 Tensor = Any
 RowLosses = Callable[[Sequence[Tensor], Sequence[Tensor], Tensor], Tensor]
-"""Takes a batch's truths, its outputs, and the number of its first rows that are real rather than padding."""
+"""This function takes a batch's truths, its outputs, and the number of its first rows that are not padding."""
 
 
 class Task(ABC):

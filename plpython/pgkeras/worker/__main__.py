@@ -19,10 +19,10 @@ _WORKER_OOM_SCORE, _FORK_SERVER_OOM_SCORE = 1000, 900
 """When memory runs out, a worker should die before the fork server, and both before a backend restarts the server."""
 _ENVIRONMENT = {
     "KERAS_BACKEND": "tensorflow",
-    "KERAS_HOME": os.devnull,  # Neither read nor write a keras.json.
+    "KERAS_HOME": os.devnull,  # This keeps Keras from reading or writing a keras.json.
     "TF_CPP_MIN_LOG_LEVEL": "2",
-    "TF_ENABLE_ONEDNN_OPTS": "1",  # Off by default on many CPUs, where it still speeds convolutions up.
-    "TF_ONEDNN_USE_SYSTEM_ALLOCATOR": "1",  # Its own would keep every freed copy of a large weight.
+    "TF_ENABLE_ONEDNN_OPTS": "1",  # oneDNN is off by default on many CPUs on which it still speeds convolutions up.
+    "TF_ONEDNN_USE_SYSTEM_ALLOCATOR": "1",  # oneDNN's allocator would keep every freed copy of a large weight.
     "OPENBLAS_NUM_THREADS": "1",
 }
 
@@ -39,7 +39,7 @@ def main(role: str, postmaster: int, idle_seconds: float, max_megabytes: int, li
 
 
 def _serve(role: str, postmaster: int, idle_seconds: float, listener: socket.socket) -> None:
-    """The imports are here because they must follow the changes to the environment and the path."""
+    """Serve in this role. The imports are here because they must follow the changes to the environment and the path."""
     import numpy as np
 
     from pgkeras import telemetry

@@ -13,7 +13,7 @@ _MAX_CHARACTERS = 400
 
 
 def complaint(error: BaseException) -> str:
-    """The innermost reason, on one line, without the config and the arguments that Keras appends."""
+    """Return the innermost reason, on one line, without the config and the arguments that Keras appends."""
     text = _DUMP.sub("", _PREAMBLE.sub("", _COLOURS.sub("", str(error)), count=1))
     text = " ".join(text.split()) or type(error).__name__
     return text if len(text) <= _MAX_CHARACTERS else text[: _MAX_CHARACTERS - 3] + "..."

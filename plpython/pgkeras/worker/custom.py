@@ -24,7 +24,7 @@ _pickles: dict[tuple[str | None, str], bytes] = {}
 
 
 def keep(table: str, name: str, pickled: bytes) -> None:
-    """No bytes mean that the table has no function of that name."""
+    """Keep a function's pickle. Empty bytes mean that the table has no function of that name."""
     _pickles[table, name] = pickled
 
 
@@ -57,19 +57,19 @@ def load(name: str, pickled: bytes) -> Function:
 
 
 def top_k_accuracy(y_true: Any, y_pred: Any, k: int) -> Any:
-    """Stored pickles name this function, so it must stay here."""
+    """Compute the top-k accuracy. Stored pickles name this function, so it must stay here."""
     import keras
 
     return keras.metrics.top_k_categorical_accuracy(y_true, y_pred, k=k)
 
 
 def pickled_top_k_accuracy(k: int) -> bytes:
-    """By name and without bytecode, so that every version of Python can read it."""
+    """Pickle the function by name and without bytecode, so that every version of Python can read it."""
     return pickle.dumps(functools.partial(top_k_accuracy, k=k), protocol=4)
 
 
 class _AbsentPlpy:
-    """A function that was pickled inside PL/Python has plpy among its globals, whether or not it uses it."""
+    """A placeholder for plpy, which is among the globals of any function that was pickled inside PL/Python."""
 
     def __init__(self, function_name: str) -> None:
         self._function_name = function_name
@@ -100,7 +100,7 @@ def _unpickle(name: str, pickled: bytes) -> Any:
     class Unpickler(dill.Unpickler):
         def find_class(self, module: str, attribute: str) -> Any:
             found = super().find_class(module, attribute)
-            if found is dill._dill._load_type:  # How dill before 0.3.2 made code.
+            if found is dill._dill._load_type:  # dill before 0.3.2 made code objects through this function.
                 return lambda kind: create_code if kind == "CodeType" else found(kind)
             if found is dill._dill._import_module:
                 return import_module
@@ -110,9 +110,9 @@ def _unpickle(name: str, pickled: bytes) -> Any:
 
 
 def _is_own_bytecode(code: bytes) -> bool:
-    """A pickle does not say which Python made it, and foreign bytecode would crash the worker or compute nonsense.
+    """Return whether this Python can run the bytecode. Another version's would crash the worker or compute nonsense.
 
-    But each release renumbers instructions, or changes the count of blank cache words that follow them.
+    A pickle does not name its Python, but each release renumbers instructions or changes the cache words after them.
     """
     caches: Any = vars(opcode)["_inline_cache_entries"]
     words, position, seen = code[::2], 0, set()

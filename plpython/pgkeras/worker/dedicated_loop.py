@@ -17,7 +17,7 @@ from pgkeras.worker import failures, runtime, service
 from pgkeras.worker.handlers.context import Context
 
 _GRACE_SECONDS = 0.5
-"""For this long after a request it does not give way, since the next row of the same query may be coming."""
+"""For this long after a request the worker keeps its slot, since the next row of the same query may be coming."""
 _GPU_IDLE_SECONDS = 5
 """On Greenplum, the end of a job does not reach every process that scored, and only ending frees a GPU."""
 _LEAST_PATIENCE_SECONDS = 60
@@ -72,7 +72,10 @@ class DedicatedLoop:
                 self._slot.recv(1)
 
     def _gives_way(self) -> bool:
-        """The backend holds the lock from its look at this worker until its request is in the socket."""
+        """Return whether the worker gives up its slot.
+
+        The backend holds the lock from checking the worker until it has sent.
+        """
         if self._context.current_pass is not None:
             return False
         try:
@@ -82,12 +85,16 @@ class DedicatedLoop:
         if self._requests.poll(0):
             fcntl.lockf(sys.stderr, fcntl.LOCK_UN)
             return False
-        self._connection.close()  # Before the lock is freed, so that the backend finds one or the other.
+        # The socket closes before the lock is freed, so that the backend finds either a closed socket or a held lock.
+        self._connection.close()
         self._slot.close()
         return True
 
     def _limit_waits(self) -> None:
-        """A cancelled prediction can leave half a frame in the socket, and its backend may never come back to it."""
+        """Put a time limit on the socket.
+
+        A cancelled prediction can leave half a frame that its backend never completes.
+        """
         seconds = 0 if self._context.held else round(max(self._idle_seconds, _LEAST_PATIENCE_SECONDS))
         for option in socket.SO_RCVTIMEO, socket.SO_SNDTIMEO:
             self._connection.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", seconds, 0))

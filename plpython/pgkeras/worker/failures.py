@@ -20,7 +20,7 @@ def answer(router: Router[Context], context: Context, frame: Frame) -> Frame:
 
 
 def _comes_of_no_memory(error: BaseException | None) -> bool:
-    """Looks behind the errors that blame a layer or an argument for whatever Keras raised."""
+    """Return whether a lack of memory caused the error, even if it blames a layer or an argument."""
     return error is not None and (
         isinstance(error, MemoryError)
         or type(error).__name__ == "ResourceExhaustedError"

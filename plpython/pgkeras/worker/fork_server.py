@@ -38,9 +38,9 @@ class ForkServer:
         self._postmaster = postmaster
         self._idle_seconds = idle_seconds
         self._asking: set[socket.socket] = set()
-        """The connections whose backends have not yet sent their descriptors."""
+        """These are the connections whose backends have not yet sent their descriptors."""
         self._workers: dict[int, socket.socket] = {}
-        """Each worker's process id, and the connection of its backend."""
+        """This maps each worker's process id to the connection of its backend."""
         self._signals, self._signal_sender = socket.socketpair(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
         listener.setblocking(False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -89,7 +89,10 @@ class ForkServer:
                     connection.close()
 
     def _stop_listening(self) -> None:
-        """After the shutdown a backend is refused and starts another fork server, so none is left in the queue."""
+        """Shut the listener down.
+
+        A backend is then refused and starts another fork server, so none is left in the queue.
+        """
         if self._listener.fileno() >= 0:
             self._listener.shutdown(socket.SHUT_RD)
             self._accept()

@@ -19,7 +19,7 @@ from pgkeras.worker.complaints import complaint
 _BACKGROUND = (128, 128, 128, 255)
 """Grey shows both a black drawing and a white one, where the rest is transparent."""
 
-warnings.filterwarnings("ignore", module="PIL")  # They would go to the server's log.
+warnings.filterwarnings("ignore", module="PIL")  # Pillow's warnings would go to the server's log.
 
 
 def upright_shape(file: bytes, column: str) -> list[int]:
@@ -49,7 +49,7 @@ def resized_pixels(file: bytes, column: str, shape: list[int]) -> np.ndarray:
 
 @contextmanager
 def _opened(file: bytes, column: str | None) -> Iterator[Image.Image]:
-    """Only the header has been read when the block begins. Pillow's other formats are never tried."""
+    """Open an image, of which only the header is read when the block begins. Pillow's other formats are never tried."""
     too_large = errors.LIMIT_EXCEEDED, f"has more than the limit of {limits.MAX_IMAGE_PIXELS:,} pixels"
     try:
         image = Image.open(io.BytesIO(file), formats=[*SIGNATURES])
@@ -67,7 +67,7 @@ def _opened(file: bytes, column: str | None) -> Iterator[Image.Image]:
 
 
 def _with_8_bits(image: Image.Image) -> Image.Image:
-    """Pillow would clip deeper values at 255, which turns nearly all of them white."""
+    """Scale the image to 8 bits. Pillow would clip deeper values at 255, which turns nearly all of them white."""
     if not image.mode.startswith(("I", "F")):
         return image
     values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
@@ -76,7 +76,7 @@ def _with_8_bits(image: Image.Image) -> Image.Image:
 
 
 def _refusal(file: bytes, column: str | None, sqlstate: str, fault: str, detail: str | None = None) -> PgKerasError:
-    """The error has a digest and none of the content, since the server logs errors."""
+    """Return an error that has the file's digest and none of its content, since the server logs errors."""
     name = "the_column" if column is None else '"' + column.replace('"', '""') + '"'
     digest = hashlib.md5(file, usedforsecurity=False).hexdigest()
     hint = f"Find its row with: WHERE octet_length({name}) = {len(file)} AND md5({name}) = '{digest}'"

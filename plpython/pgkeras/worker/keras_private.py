@@ -15,12 +15,12 @@ from keras.src.saving import saving_lib
 
 
 def nested_layers(layer: keras.Layer) -> list[keras.Layer]:
-    """The layer itself, and those inside it at any depth."""
+    """Return the layer itself, and those inside it at any depth."""
     return list(layer._flatten_layers())
 
 
 def last_outputs(layer: keras.Layer) -> list[keras.KerasTensor]:
-    """What the layer gave when it was last called in a graph."""
+    """Return what the layer gave when it was last called in a graph."""
     return list(layer._inbound_nodes[-1].output_tensors)
 
 
@@ -29,7 +29,7 @@ def statistics_shape(layer: keras.layers.Normalization) -> tuple[int, ...]:
 
 
 def mask_of(tensor: Any) -> Any:
-    """The mask that a layer attached to its output, or None."""
+    """Return the mask that a layer attached to its output, or None."""
     return getattr(tensor, "_keras_mask", None)
 
 
@@ -38,7 +38,7 @@ def attach_mask(tensor: Any, mask: Any) -> None:
 
 
 def replace_wrapped(wrapper: keras.layers.Wrapper, layer: keras.Layer) -> None:
-    """A built layer refuses new parts, and this one has the same weights as the part that it replaces."""
+    """Replace a wrapper's layer with one that has the same weights, although a built layer refuses new parts."""
     wrapper._tracker.unlock()
     wrapper._tracker.untrack(wrapper.layer)
     wrapper.layer = layer
@@ -46,12 +46,15 @@ def replace_wrapped(wrapper: keras.layers.Wrapper, layer: keras.Layer) -> None:
 
 
 def forget_calls(layer: keras.Layer) -> None:
-    """Keras takes the number of a layer's outputs from its first call, even if that call was in another graph."""
+    """Forget a layer's calls.
+
+    Keras takes the number of its outputs from its first call, even in another graph.
+    """
     layer._inbound_nodes.clear()
 
 
 def rename_operation(operation: keras.Operation, name: str) -> None:
-    """An operation's config has the arguments that it was made with."""
+    """Rename an operation in its config too, which has the arguments that it was made with."""
     operation.name = name
     if config := getattr(operation, "_auto_config", None):
         config.config["name"] = name
@@ -62,7 +65,7 @@ def takes_training(operation: Any) -> bool:
 
 
 def run_graph(model: keras.Model, inputs: list[Any], call: Callable[..., Any]) -> Any:
-    """The outputs of a Functional model, with `call(operation, *args, **kwargs)` in the place of each call."""
+    """Return the outputs of a Functional model, with `call(operation, *args, **kwargs)` in the place of each call."""
     return model._run_through_graph(inputs, operation_fn=lambda operation: partial(call, operation))
 
 
@@ -80,38 +83,44 @@ def wrap_initializer(variable: keras.Variable, wrap: Callable[[Any], Any]) -> No
 
 
 def batch_counter(optimizer: keras.Optimizer) -> keras.Variable:
-    """The public `iterations` counts updates instead, which are fewer when gradients accumulate."""
+    """Return the optimizer's count of batches.
+
+    The public `iterations` counts updates, which gradient accumulation lowers.
+    """
     return optimizer._iterations
 
 
 def slots(optimizer: keras.Optimizer) -> list[keras.Variable]:
-    """The optimizer's variables, but for its counter and its learning rate."""
+    """Return the optimizer's variables, but for its counter and its learning rate."""
     others = {id(optimizer._iterations), id(optimizer._learning_rate)}
     return [variable for variable in optimizer.variables if id(variable) not in others]
 
 
 def moving_averages(optimizer: keras.Optimizer) -> list[keras.Variable]:
-    """With `use_ema`, one for each trainable variable."""
+    """Return the moving average of each trainable variable, if the optimizer has `use_ema`."""
     return list(optimizer._model_variables_moving_average) if optimizer.use_ema else []
 
 
 def slots_copied_from_weights(optimizer: keras.Optimizer) -> list[keras.Variable]:
-    """One for each trainable variable, if the optimizer has a slot that starts at the weights."""
+    """Return a slot for each trainable variable, if the optimizer has a slot that starts at the weights."""
     return list(optimizer._momentums) if type(optimizer).__name__ == "ScheduleFreeAdamW" else []
 
 
 def unreduced_loss(function: Callable[..., Any], arguments: dict[str, Any]) -> keras.Loss:
-    """As compile() does, this lets targets of shape (rows,) meet outputs of shape (rows, 1)."""
+    """Wrap a loss so that, as under compile(), targets of shape (rows,) can meet outputs of shape (rows, 1)."""
     return LossFunctionWrapper(function, reduction=None, **arguments)
 
 
 def config_json(model: keras.Model) -> str:
-    """The config.json of a .keras file."""
+    """Return the config.json of a .keras file."""
     return str(saving_lib._serialize_model_as_json(model)[0])
 
 
 def save_weights(model: keras.Model) -> bytes:
-    """The HDF5 of a .keras file. model.save() would make a temporary directory, which a killed worker would leave."""
+    """Return the HDF5 of a .keras file.
+
+    model.save() would make a temporary directory, which a killed worker would leave.
+    """
     file = io.BytesIO()
     with closing(saving_lib.H5IOStore(file, mode="w")) as store:
         saving_lib._save_state(model, store, None, "", visited_saveables=set())
@@ -124,7 +133,7 @@ def load_weights(model: keras.Model, hdf5: bytes, group: str) -> None:
 
 
 def restore_backend_functions() -> None:
-    """Functions written for Keras 2 call K.square, K.mean and the like, which Keras 3 keeps only under tf.keras."""
+    """Restore K.square, K.mean and the like, which Keras 2 functions call and Keras 3 keeps only under tf.keras."""
     from keras._tf_keras.keras import backend
 
     for name in set(dir(backend)) - set(dir(keras.backend)):

@@ -10,7 +10,7 @@ from pgkeras.errors import PREREQUISITE_STATE, PgKerasError
 from pgkeras.spec.messages.lifecycle import Runtime, Versions
 
 _running: Runtime | None = None
-"""What TensorFlow runs with, once it runs."""
+"""This is the runtime that TensorFlow has started with, if it has."""
 _forbidden = False
 
 
@@ -19,7 +19,10 @@ class KerasForbiddenError(Exception):
 
 
 def forbid_keras() -> None:
-    """For a shared worker, where the import would hold up every connection for seconds."""
+    """Make any use of Keras an error.
+
+    In a shared worker the import would hold up every connection for seconds.
+    """
     global _forbidden
     _forbidden = True
 
@@ -41,7 +44,7 @@ def import_keras() -> None:
 
 
 def configure(runtime: Runtime) -> bool:
-    """False if TensorFlow already runs otherwise."""
+    """Start TensorFlow with this runtime, or return False if it already runs with another."""
     global _running
     if _running is None:
         _start_tensorflow(runtime.threads, runtime.gpu)
@@ -63,9 +66,10 @@ def _start_tensorflow(threads: int, gpu: int | None) -> None:
         )
     visible = [] if gpu is None else [gpus[gpu % len(gpus)]]
     tf.config.set_visible_devices(visible, "GPU")
-    for device in visible:  # Segments may share it.
+    for device in visible:  # Several segments may share a GPU.
         tf.config.experimental.set_memory_growth(device, True)
-    # On by default since Ampere, it rounds the inputs of every product to 10 bits, so a GPU would answer otherwise.
+    # TensorFloat-32 is on by default since Ampere. It rounds a product's inputs to 10 bits, so a GPU would answer
+    # otherwise.
     tf.config.experimental.enable_tensor_float_32_execution(False)
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     tf.config.threading.set_inter_op_parallelism_threads(threads)
@@ -73,7 +77,7 @@ def _start_tensorflow(threads: int, gpu: int | None) -> None:
     # XLA add an embedding's gradients one row at a time.
     if gpu is None:
         tf.config.experimental.enable_op_determinism()
-    tf.random.set_seed(0)  # Determinism demands one, though every draw has its own.
+    tf.random.set_seed(0)  # Determinism demands a global seed, though every draw is seeded separately.
 
 
 def require_keras() -> None:

@@ -1,4 +1,4 @@
-"""The table from each request that a backend's own worker takes to its handler."""
+"""The table from each request that a dedicated worker takes to its handler."""
 
 from __future__ import annotations
 

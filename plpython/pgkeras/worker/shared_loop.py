@@ -31,12 +31,15 @@ ROUTER: Router[Context] = Router(
 _READ_BYTES = 64 * 1024
 _LOOK_SECONDS = 0.5
 _MAX_MEMORY_BYTES = 1536 * 1024**2
-"""So that a request which needs more fails alone, where the kernel would end the process and all requests."""
+"""With this limit, a request that needs more fails alone.
+
+Otherwise the kernel would end the process and all requests.
+"""
 
 
 @dataclass
 class _Backend:
-    """It has at most one request on its way, and reads the reply before it sends another."""
+    """A connected backend. It has at most one request on its way, and reads the reply before it sends another."""
 
     connection: socket.socket
     received: bytearray = field(default_factory=bytearray)
@@ -60,7 +63,10 @@ class SharedLoop:
             resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY_BYTES,) * 2)
 
     def run(self) -> None:
-        """Until it is idle or its server has stopped. A backend whose request it misses starts another."""
+        """Serve until the worker is idle or its server has stopped.
+
+        A backend whose request it misses starts another.
+        """
         last_event = time.monotonic()
         while True:
             stay_awake(self._events)

@@ -21,7 +21,7 @@ def run(arguments: Namespace) -> None:
     script = SOURCE / "examples" / "quickstart.sql"
     variables = {**os.environ, "PENGUINS_CSV": str(environments.penguins_csv(server.prefix))}
     command = [*psql, "--no-psqlrc", "--quiet", "--pset=pager=off"]
-    # Read from standard input, psql does not put the script's path before every NOTICE.
+    # When psql reads standard input, it does not put the script's path before every NOTICE.
     if subprocess.run(command, input=script.read_bytes(), env=variables).returncode:
         raise CommandError(f"{script} failed", f"The server's log is {server.log}")
     from_make = "MAKELEVEL" in os.environ

@@ -106,7 +106,7 @@ def _gather_for_images(files: Files, supplied_graph: Path | None, given: dict[st
 
 
 def _probe_file() -> bytes:
-    """Any slip in resizing or cropping would change this image, which has fine detail and odd sides."""
+    """Return a test image with fine detail and odd sides, which shows any error in resizing or cropping."""
     blocks = np.random.default_rng(0).integers(0, 256, (43, 67, 3), np.uint8)
     Image.fromarray(blocks.repeat(7, axis=0).repeat(7, axis=1)).save(content := io.BytesIO(), "PNG")
     return content.getvalue()

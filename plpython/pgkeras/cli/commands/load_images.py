@@ -38,7 +38,8 @@ def run(arguments: Namespace) -> None:
     rows: Any = SimpleNamespace(read=lambda _: next(lines, ""), readline=lambda _: next(lines, ""))
     with connect(arguments) as connection, connection, connection.cursor() as cursor:
         cursor.execute(SQL("CREATE TABLE {} (path text PRIMARY KEY, label text, image bytea NOT NULL)").format(table))
-        cursor.execute(SQL("ALTER TABLE {} ALTER image SET STORAGE EXTERNAL").format(table))  # They are compressed.
+        # Image files are already compressed.
+        cursor.execute(SQL("ALTER TABLE {} ALTER image SET STORAGE EXTERNAL").format(table))
         cursor.copy_expert(SQL("COPY {} FROM STDIN CSV").format(table), rows)
         cursor.execute(SQL("ANALYZE {}").format(table))
     labels = {_label(path) for path in images} - {None}

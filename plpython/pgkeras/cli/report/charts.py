@@ -52,7 +52,7 @@ _STYLE = {
 
 
 def _chart(draw: Callable[..., None]) -> Callable[..., str]:
-    """Gives `draw` its axes, and returns what it drew as an <svg> element."""
+    """Call `draw` with new axes, and return what it drew as an <svg> element."""
 
     @functools.wraps(draw)
     def svg(*arguments: Any) -> str:
@@ -91,7 +91,8 @@ def confusion_matrix(axes: Axes, cells: Sequence[Row]) -> None:
     shades = LinearSegmentedColormap.from_list("shades", ["#f4f6fb", _BLUE])
     axes.pcolormesh(shares, cmap=shades, norm=PowerNorm(0.6, 0, 1), edgecolors="white", linewidth=2)
     digits = len(str(max(map(max, counts))))
-    size = min(13, 120 / len(names), 430 / len(names) / (digits + 1))  # In points, to fit a cell's height and width.
+    # The size is in points, and fits a cell's height and width.
+    size = min(13, 120 / len(names), 430 / len(names) / (digits + 1))
     for y, row in enumerate(counts):
         for x, count in enumerate(row):
             colour = "white" if shares[y][x] > 0.5 else _INK
@@ -186,7 +187,7 @@ def calibration_curves(axes: Axes, curves: Sequence[Sequence[Row]]) -> None:
 
 
 def calibration_points(curve: Sequence[Row]) -> list[tuple[float, float, int]]:
-    """For each tenth of the probabilities that has rows: their mean, the share with the label, and their number."""
+    """Return the mean probability, the label's share and the row count in each tenth of the probabilities."""
     bins = [[0.0, 0, 0] for _ in range(_CALIBRATION_BINS)]
     hits_before = rows_before = 0
     for row in curve:
@@ -237,7 +238,7 @@ def _legend(axes: Axes, lines: Sequence[Line2D], labels: Sequence[str], corner: 
 
 
 def _class_counts(cells: Sequence[Row]) -> tuple[list[str], list[list[int]]]:
-    """The names along each axis, and the matrix. Beyond the commonest classes, the rest share a last place."""
+    """Return the names along each axis, and the confusion matrix. The rarer classes share its last row and column."""
     totals: Counter[str | None] = Counter()
     for side in "actual", "predicted":
         for cell in cells:

@@ -22,7 +22,10 @@ MOST_EFFECTS = 4
 
 @dataclass
 class ReportData:
-    """Rows of madlib_models, madlib_describe, madlib_history and so on. Those after `source` need one."""
+    """The rows of madlib_models, madlib_describe, madlib_history and so on.
+
+    The fields after `source` need a source table.
+    """
 
     listing: Row
     parts: list[Row]
@@ -37,11 +40,11 @@ class ReportData:
     wrong_images: list[Row] = field(default_factory=list)
     forecasts: Outlook | str | None = None
     curves: list[list[Row]] = field(default_factory=list)
-    """The rows of madlib_roc, for each label that is shown."""
+    """These are the rows of madlib_roc, for each label that is shown."""
     effects: dict[str, list[Row]] = field(default_factory=dict)
-    """The rows of madlib_effects, for each of the most important columns."""
+    """These are the rows of madlib_effects, for each of the most important columns."""
     quantile: float | None = None
-    """The share of the targets that a quantile model means to have below its predictions."""
+    """A quantile model aims to have this share of the targets below its predictions."""
     drift: list[Row] | None = None
     """The list is empty if the model has no profile."""
 
@@ -95,7 +98,10 @@ def _judge(extension: Extension, data: ReportData, model: str, source: str, targ
 
 
 def _effects(extension: Extension, data: ReportData, model: str, source: str) -> dict[str, list[Row]]:
-    """A text, an array or a key of a JSON column has no such curve, and nor has a label for each step."""
+    """Fetch the effect curves.
+
+    There is none for a text, an array or a JSON key, or for a target with a label for each step.
+    """
     labels = [curve[0]["positive_label"] for curve in data.curves]
     found: dict[str, list[Row]] = {}
     for feature in [row["feature"] for row in data.importance][: 2 * MOST_EFFECTS]:
@@ -108,7 +114,7 @@ def _effects(extension: Extension, data: ReportData, model: str, source: str) ->
 
 
 def _quantile(extension: Extension, model: Table) -> float | None:
-    """A table that MADlib trained has no column `training`."""
+    """Return the quantile that the model predicts, if any. A table that MADlib trained has no column `training`."""
     if not _has_column(extension, model.sql, "training"):
         return None
     query = SQL("SELECT training -> 'recipe' -> 'loss' AS loss FROM {} LIMIT 1")
@@ -117,7 +123,7 @@ def _quantile(extension: Extension, model: Table) -> float | None:
 
 
 def _commonest_answers(confusion: list[Row]) -> list[str | None]:
-    """Unlike the actual labels, these are all known to the model."""
+    """Return the labels that are predicted most often. Unlike the actual labels, these are all known to the model."""
     rows: Counter[str | None] = Counter()
     for cell in confusion:
         if cell["predicted"] is not None:
@@ -126,7 +132,7 @@ def _commonest_answers(confusion: list[Row]) -> list[str | None]:
 
 
 def _best_epoch(extension: Extension, model: Table) -> int | None:
-    """MADlib's summary has no such column."""
+    """Return the best epoch, if the summary has that column. MADlib's summary does not."""
     query = SQL("SELECT (pg_catalog.to_json(summary) ->> 'best_epoch')::integer AS epoch FROM {} summary")
     rows = extension.rows(query.format(Identifier(model.schema, model.sibling("_summary").name)))
     return rows[0]["epoch"] if rows else None
@@ -146,7 +152,10 @@ def _table(extension: Extension, name: str) -> Table:
 
 
 def _sample_predictions(extension: Extension, model: str, source: str, target: str) -> list[Row]:
-    """The target stands in for the id. A hash picks the sample, so that the same rows give the same picture."""
+    """Predict for a sample of the rows.
+
+    The target stands in for the id. A hash picks the sample, so that the same rows give the same picture.
+    """
     statement = SQL("""SELECT id::float8 AS actual, prediction::float8 AS predicted FROM {} WHERE id IS NOT NULL
         ORDER BY hashtext(id || ' ' || prediction), id, prediction LIMIT {}""")
     return extension.rows(

@@ -55,7 +55,7 @@ def gallery(rows: Sequence[Row]) -> str:
 
 
 def _thumbnail(file: memoryview) -> str:
-    """The page gets a small copy, without the file's metadata. The worker has already checked the file."""
+    """Return a small copy of an image, without its metadata. The worker has already checked the file."""
     image = ImageOps.exif_transpose(Image.open(io.BytesIO(file), formats=[*SIGNATURES]))
     if image.mode.startswith("I;16"):
         image = image.convert("I").point(lambda value: value / 257)

@@ -55,7 +55,10 @@ def _introduction(data: ReportData) -> str:
 
 
 def _metrics(data: ReportData) -> str:
-    """The metrics come from the table asked for, or else the validation rows, or else the training rows."""
+    """Show the model's metrics.
+
+    The metrics come from the table asked for, or else the validation rows, or else the training rows.
+    """
     choices = [
         (data.source, {row["metric"]: row["value"] for row in data.evaluation}),
         ("the validation rows", data.listing["validation_metrics"]),
@@ -177,7 +180,7 @@ def _badge(word: str) -> str:
 
 
 def _figures(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """The cells are HTML already."""
+    """Lay out a table of figures, whose cells are already HTML."""
     head = "".join(f"<th>{each}</th>" for each in heads)
     body = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in rows)
     return f'<table class="figures"><tr>{head}</tr>{body}</table>'

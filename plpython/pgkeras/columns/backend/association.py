@@ -16,7 +16,7 @@ from pgkeras.engine.profile import survey
 from pgkeras.engine.profile.source import Source
 
 Bins = Counter[int]
-"""The number of rows in each bin of one variable."""
+"""This counts the rows in each bin of one variable."""
 
 _QUANTILES = [0.2, 0.4, 0.6, 0.8]
 _MOST_CATEGORIES = 20
@@ -99,7 +99,10 @@ def contingency_tables(
 
 
 def bin_sqls(session: Session, source: Source, columns: Sequence[Column]) -> list[str]:
-    """A number's bins lie between its quantiles. Any other column has a bin for each of its commonest values."""
+    """Return SQL for each column's bin.
+
+    A number's bins lie between its quantiles. Any other column has a bin for each of its commonest values.
+    """
     numbers = [sql for column in columns for sql in _number_sqls(column)][:_MOST_VARIABLES]
     others = [column for column in columns if not _number_sqls(column)][:_MOST_VARIABLES]
     quantiles = f"percentile_disc(ARRAY{_QUANTILES}::float8[]) WITHIN GROUP"
@@ -116,7 +119,7 @@ def bin_sqls(session: Session, source: Source, columns: Sequence[Column]) -> lis
 
 
 def _number_sqls(column: Column) -> list[str]:
-    """An array gives a few elements, which are spread over its first two axes."""
+    """Return SQL for the column's numbers. An array gives a few elements, which are spread over its first two axes."""
     if column.kind != "array":
         return [number_sql(column)] if column.kind in ("number", "time") else []
     items = f"({fields.doubles_sql(column)})"

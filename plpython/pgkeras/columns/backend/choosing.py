@@ -40,7 +40,10 @@ _NAME_OF_A_KEY = re.compile(
 
 
 def choose_target(session: Session, source: Source, task: str | None, choice: str | None) -> TargetProfile:
-    """The only `choice` for a target is `number`, which asks for a regression that keeps outliers."""
+    """Choose the target's kind.
+
+    The only `choice` for a target is `number`, which asks for a regression that keeps outliers.
+    """
     column = source.target
     rows = count_rows(session, source.relation, source.steady, column)
     for kind in target_kinds():
@@ -127,12 +130,12 @@ def is_taken(column: Column, source: Source, choice: str | None) -> bool:
 
 
 def choices() -> list[str]:
-    """The words that the argument `encoding` may use."""
+    """Return the words that the argument `encoding` may use."""
     return sorted({choice for kind in feature_kinds() for choice in kind.CHOICES})
 
 
 def _text_hint(verdicts: Mapping[str, Verdict]) -> str | None:
-    """Short notes are not taken for free text, but may be meant as such."""
+    """Return a hint on how to read short notes as free text, since they are not read so by default."""
     for name, verdict in verdicts.items():
         if verdict.objection == UNIQUE_TEXT:
             encoding = json.dumps({name: "text"}, ensure_ascii=False).replace("'", "''")
@@ -189,7 +192,10 @@ def _objection_from_catalog(candidate: Candidate, kind: FeatureKind[Any] | None)
 def _counting_columns(
     session: Session, candidates: Sequence[Candidate], verdicts: Mapping[str, Verdict]
 ) -> dict[str, Feature]:
-    """In a table with nothing else, 1, 2, 3, ... may be the data, as x or year is, unless its name says otherwise."""
+    """Find the columns that count 1, 2, 3, ...
+
+    In a table with no other feature they may be the data, as x or year is.
+    """
     features = {}
     for candidate in candidates:
         name = candidate.column.name

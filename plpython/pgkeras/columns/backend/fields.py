@@ -19,7 +19,7 @@ from pgkeras.errors import PgKerasError
 _REAL_OID = 700
 _SENT_HEADER_BYTES = 20
 _MOST_CASES = 32
-"""A CASE tries its values in turn, and jsonb searches them by halves."""
+"""Above this many values a jsonb lookup replaces CASE, because it searches by halves and CASE tries each in turn."""
 _EXPECTED = {
     "number": ("a number", casts.to_number),
     "time": ("a date or a timestamp", casts.to_time),
@@ -36,7 +36,7 @@ def code_field(position_sql: str, size: int = 2) -> str:
 
 
 def position_by_case(expression: str, positions: Mapping[str, int]) -> str:
-    """The position of the first of some SQL constants that equals the expression, or UNKNOWN."""
+    """Return SQL for the position of the first constant that equals the expression, or UNKNOWN."""
     cases = " ".join(f"WHEN {constant} THEN {position}" for constant, position in positions.items())
     return f"CASE {expression} {cases} ELSE {UNKNOWN} END" if cases else str(UNKNOWN)
 
@@ -65,7 +65,7 @@ def elements_field(session: Session, column: Column, shape: Sequence[int]) -> st
 
 
 def steps_field(session: Session, column: Column, step_shape: Sequence[int]) -> str:
-    """The field has the number of steps as an int32, and then their elements. NULL has no steps."""
+    """Return SQL for a sequence's field: the number of steps as an int32, then their elements. NULL has no steps."""
     steps = steps_sql(column)
     fits = " AND ".join(
         ["true", *(f"array_length({column.sql}, {axis}) = {size}" for axis, size in enumerate(step_shape, 2))]
@@ -83,7 +83,7 @@ def steps_sql(column: Column) -> str:
 
 
 def _header(rank: int, *lengths: int) -> bytes:
-    """A stored real[] without NULLs begins with its rank, no bitmap, its element type and its lengths."""
+    """Return the header of a real[] without NULLs: its rank, no bitmap, its element type and its lengths."""
     return struct.pack(f"=iiI{len(lengths)}i", rank, 0, _REAL_OID, *lengths)
 
 
@@ -95,7 +95,10 @@ def _elements_sql(session: Session, column: Column, header: str, size: str, shap
 
 
 def doubles_field(session: Session, column: Column, width: int) -> str:
-    """A flat array as array_send() writes it, without the header: each element is a length word and a float64."""
+    """Return SQL for a flat array as array_send() writes it, without the header.
+
+    Each element is a length word and a float64.
+    """
     items = doubles_sql(column)
     sent = f"array_send({items})"
     is_regular = f"cardinality({items}) = {width} AND octet_length({sent}) = {_SENT_HEADER_BYTES + 12 * width}"
@@ -105,7 +108,7 @@ def doubles_field(session: Session, column: Column, width: int) -> str:
 
 
 def doubles_sql(column: Column) -> str:
-    """The column as float8[]. The types of pgvector have a cast only to real[]."""
+    """Return SQL for the column as float8[]. The types of pgvector have a cast only to real[]."""
     return f"{column.sql}::float8[]" if column.is_array else f"{column.sql}::real[]::float8[]"
 
 
@@ -114,7 +117,7 @@ def text_field(session: Session, column: Column, truncation_side: str = "right")
 
 
 def varying_field(session: Session, text_sql: str, characters: int, truncation_side: str = "right") -> str:
-    """The text lies between a T and a zero byte, which no SQL text holds. NULL is the empty text."""
+    """Return SQL for a text's field, between a T and a zero byte, which no SQL text holds. NULL is the empty text."""
     text = _utf8_sql(session, text_sql, characters, truncation_side)
     return f"({_bytes(b'T')} || coalesce({text}, '') || {_bytes(bytes(1))})"
 
@@ -140,7 +143,7 @@ def require_text(column: Column, relation: Relation) -> None:
 
 
 def require_kind(column: Column, kind: str, relation: Relation) -> None:
-    """`kind` is number, time or array."""
+    """Refuse a column whose type is not in the given class, which is number, time or array."""
     if column.kind != kind:
         expected, cast_of = _EXPECTED[kind]
         cast = cast_of(column)

@@ -43,7 +43,7 @@ def as_image(session: Session, candidate: Candidate, array: Array) -> Array:
 
 
 def _is_smooth(session: Session, candidate: Candidate, pixels: Pixels) -> bool:
-    """Readings from several sensors may change slowly over time, but they jump from one sensor to the next."""
+    """Return whether the values vary smoothly on both axes. Sensor readings do so over time, but not across sensors."""
     column, (height, width, channels) = candidate.column, pixels.image_shape
     elements = fields.elements_field(session, column, pixels.shape)
     sample = session.rows(

@@ -28,7 +28,7 @@ def require_bytes(column: Column, relation: Relation) -> None:
 
 
 def file_field(column: Column) -> str:
-    """The file follows an F and its length as a big-endian int32. NULL is an N alone."""
+    """Return SQL for a file's field: an F, the length as a big-endian int32, and the bytes. NULL is an N alone."""
     return f"coalesce('F'::bytea || int4send(octet_length({column.sql})) || {column.sql}::bytea, 'N'::bytea)"
 
 

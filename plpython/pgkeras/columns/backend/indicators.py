@@ -28,12 +28,15 @@ class Indicators(NamedTuple):
 
     @property
     def labels(self) -> list[str]:
-        """The labels are the positions, from 0 as in Keras and MADlib."""
+        """Return the labels, which are the positions from 0, as in Keras and MADlib."""
         return [str(position) for position in range(self.width)]
 
 
 def implied_task(session: Session, source: Source, loss: Call | None) -> str | None:
-    """One-hot rows are classes unless the loss is for amounts. Multi-hot rows are labels under a loss for classes."""
+    """Return the task that the target's 0s and 1s imply.
+
+    One-hot rows are classes unless the loss is for amounts. Multi-hot rows are labels under a loss for classes.
+    """
     if source.target.kind != "array" or (loss and not is_for_classes(loss)) or source.is_own_feature:
         return None
     from pgkeras.columns.array.backend import usual_shape  # A late import saves memory.
@@ -47,7 +50,7 @@ def implied_task(session: Session, source: Source, loss: Call | None) -> str | N
 
 
 def survey(session: Session, source: Source) -> Indicators | None:
-    """Return None if the target has values other than 0 and 1, or is a set of the labels 0 and 1."""
+    """Survey the target, or return None if it has values other than 0 and 1, or is a set of the labels 0 and 1."""
     column = source.target
     if column.kind != "array":
         return None
@@ -102,7 +105,10 @@ def require_one_hot(session: Session, source: Source) -> None:
 
 
 def checked_position_sql(session: Session, column: Column, width: int) -> str:
-    """The position of each row's 1, or NULL for NULL. The SQL raises an error for a row that is not one-hot."""
+    """Return SQL for the position of each row's 1, or NULL for NULL.
+
+    The SQL raises an error for a row that is not one-hot.
+    """
     message = f'column "{column.name}" should hold one-hot arrays, of only 0 and exactly one 1, but a row has another'
     failure = literal(json.dumps([errors.DATA_EXCEPTION, message, None, _MEND_ROWS], ensure_ascii=False))
     position = position_sql(column)
@@ -113,13 +119,13 @@ def checked_position_sql(session: Session, column: Column, width: int) -> str:
 
 
 def position_sql(column: Column) -> str:
-    """The position of a one-hot row's 1, or UNKNOWN for any other row."""
+    """Return SQL for the position of a one-hot row's 1, or UNKNOWN for any other row."""
     digits = digits_sql(column)
     return f"CASE WHEN replace({digits}, '0', '') = '1' THEN strpos({digits}, '1') - 1 ELSE {UNKNOWN} END"
 
 
 def digits_sql(column: Column) -> str:
-    """A digit for each element, or NULL unless all are 0 or 1."""
+    """Return SQL for a text with a digit for each element, or NULL unless all the elements are 0 or 1."""
     items = fields.doubles_sql(column)
     return f"CASE WHEN {items} <@ '{{0,1}}' THEN array_to_string({items}::int[], '') END"
 

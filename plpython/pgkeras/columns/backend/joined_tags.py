@@ -64,7 +64,7 @@ def _is_hashtags(text: str) -> bool:
 
 
 def _are_sets(lists: set[tuple[str, ...]], separator: str) -> bool:
-    """Tags are short, they recur in different lists, and they have no fixed place.
+    """Return whether the lists are sets of tags, which are short, recur in different lists and have no fixed place.
 
     The parts of a name or an address keep their distance from its start or from its end. Sentences have long parts.
     """

@@ -26,7 +26,7 @@ AnyFeature = TypeVar("AnyFeature", bound=Feature)
 AnyTarget = TypeVar("AnyTarget", bound=Target)
 
 Report = Mapping[str, Any]
-"""What the kind's measurer in one shard's worker found."""
+"""A report has the statistics that a kind's measurer found in one shard."""
 
 ALL_NULL = "NULL in every row"
 NO_TEXT = "NULL or empty in every row"
@@ -46,31 +46,31 @@ class Candidate:
     source: Source
     rows: int
     named: bool
-    """Whether the caller asked for the column."""
+    """This says whether the caller asked for the column."""
     choice: str | None = None
-    """The column's word in the argument `encoding`."""
+    """This is the column's word in the argument `encoding`."""
     for_ensemble: bool = False
-    """Whether the network will be the default one, which also takes ranks and codes."""
+    """This says whether the network will be the default one, which also takes ranks and codes."""
     peers: int = 1
-    """How many candidates there are."""
+    """This is the number of candidates in the fit."""
     has_stated_inputs: bool = False
-    """Whether the caller's network says how wide its inputs are."""
+    """This says whether the caller's network says how wide its inputs are."""
     shows_any_null: bool = False
-    """Whether the network must be able to tell a NULL, though the table has none."""
+    """This says whether the network must be able to tell a NULL, though the table has none."""
     least_ragged_share: float | None = None
     """An array is a sequence if this share of its rows have an unusual length. None means that it cannot be one."""
     encoder: str | None = None
-    """The pretrained encoder that the argument `encoding` names for the column."""
+    """This is the pretrained encoder that the argument `encoding` names for the column."""
     is_piece: bool = False
-    """Whether the column is a piece of another, such as a key of a JSON column."""
+    """This says whether the column is a piece of another, such as a key of a JSON column."""
     has_target: bool = True
     """This is false for anomaly detection."""
     stated_shape: tuple[int | None, ...] | None = None
-    """The shape of the input that the caller's network has left for the column, with None for a free axis."""
+    """This is the shape of the input that the caller's network has left for the column, with None for a free axis."""
 
     @property
     def may_be_paired(self) -> bool:
-        """Whether the column may be compared with another, for a further feature."""
+        """Return whether the column may be compared with another, for a further feature."""
         return self.choice in (None, "text", "encoder") and not (self.has_stated_inputs or self.is_piece)
 
     earlier: Feature | None = None
@@ -86,7 +86,7 @@ class Verdict:
     feature: Feature | None
     """This is None if the column cannot be used even when asked for."""
     objection: str | None = None
-    """The reason why the column is left out by default."""
+    """This is the reason why the column is left out by default."""
 
 
 @dataclass(frozen=True)
@@ -94,9 +94,9 @@ class TargetProfile:
     target: Target
     rows: int
     class_rows: Sequence[int] = ()
-    """The number of rows that have each label."""
+    """This is the number of rows that have each label."""
     extent: Bounds | None = None
-    """The least and the greatest of a regression's values."""
+    """These are the least and the greatest of a regression's values."""
     new_labels: Sequence[str] = ()
     """In a warm start, these are the labels that the model lacks."""
 
@@ -131,10 +131,10 @@ class Kind(ABC, Generic[AnyPart]):
 
 class FeatureKind(Kind[AnyFeature]):
     CHOICES: ClassVar[tuple[str, ...]] = ()
-    """The words in the argument `encoding` that select this kind."""
+    """These are the words in the argument `encoding` that select this kind."""
 
     GROWS: ClassVar[bool] = False
-    """Whether a warm start surveys the column again, and calls `grown` and `remeasured`."""
+    """This says whether a warm start surveys the column again, and calls `grown` and `remeasured`."""
 
     @abstractmethod
     def takes(self, candidate: Candidate) -> bool:
@@ -167,7 +167,7 @@ class FeatureKind(Kind[AnyFeature]):
 
 class TargetKind(Kind[AnyTarget]):
     ANSWERS_WITH_ARRAY: ClassVar[bool] = False
-    """Whether an answer is made of all the output's values, rather than of one number."""
+    """This says whether an answer is made of all the output's values, rather than of one number."""
 
     def profile(self, session: Session, source: Source, task: str | None, rows: int) -> TargetProfile | None:
         """Describe the source's target, or return None if it is of another kind."""
@@ -182,7 +182,7 @@ class TargetKind(Kind[AnyTarget]):
         return "''::text"
 
     def output_layer(self, target: AnyTarget, loss: Call | None) -> tuple[int, str]:
-        """The units and the activation to put after the hidden layers."""
+        """Return the units and the activation to put after the hidden layers."""
         return target.width, "linear"
 
     def output_bias(self, target: AnyTarget, shares: Sequence[float], output: Output) -> list[float] | None:
@@ -227,7 +227,7 @@ class TargetKind(Kind[AnyTarget]):
 
 
 def is_named_like_a_key(name: str) -> bool:
-    """Names such as user_id, movieId and zip suggest a key."""
+    """Return whether the name suggests a key, as user_id, movieId and zip do."""
     return _LAST_WORD_OF_A_KEY.search(name) is not None
 
 

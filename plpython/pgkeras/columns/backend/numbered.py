@@ -62,7 +62,10 @@ def few_repeated_values(session: Session, source: Source, rows: int) -> dict[flo
 
 
 def is_spread_like_a_count(counts: Mapping[float, int]) -> bool:
-    """A count starts near 0, has one peak besides any at 0, and thins out. Numbered kinds come in no such order."""
+    """Return whether the values look like a count.
+
+    A count starts near 0, has one peak besides any at 0, and thins out.
+    """
     low, high = min(counts), max(counts)
     starts_near_zero = 0 <= low <= (1 if len(counts) < FEW_VALUES / 2 else high / 4)
     if len(counts) < _LEAST_COUNTED_VALUES or not starts_near_zero or high - low > 2 * len(counts):

@@ -62,7 +62,10 @@ def extent_of_elements(session: Session, source: Source) -> Bounds:
 
 
 def scaling_in_reach(mean: float, scale: float, output: Output, loss: Call) -> tuple[float, float]:
-    """A centred target is negative in half of the rows, which some activations and losses do not allow."""
+    """Return a scaling that the output can reach.
+
+    A centred target is negative in half of the rows, which some activations and losses do not allow.
+    """
     if output.activation in _BOUNDED_ACTIVATIONS:
         return 0.0, 1.0
     if output.activation in _POSITIVE_ACTIVATIONS or _needs_true_zero(loss):
@@ -82,7 +85,7 @@ def scaling_that_adds_up(
 
 
 def check_reach(session: Session, name: str, extent: Bounds, is_centred: bool, output: Output, loss: Call) -> None:
-    """`extent` has the least and the greatest value of the target `name`."""
+    """Check that the output and the loss suit the target `name`, whose least and greatest values are `extent`."""
     if extent.low < 0 and refuses_negative_targets(loss):
         raise errors.negative_target(loss.name, name, extent.low)
     if is_centred and _needs_true_zero(loss):

@@ -146,7 +146,7 @@ def _tables_of_labels(session: Session, source: Source, text_sql: str, groups: S
 
 
 def _differ_together(tables: Sequence[_Table], pairs: Sequence[tuple[str, str]]) -> bool:
-    """Case-sensitive ids have too few rows each to show a difference, but all the pairs together show it."""
+    """Test all the pairs together, since case-sensitive ids have too few rows each to show a difference."""
     return len(pairs) > _LEAST_ROWS and any(
         association.pooled([association.compare(table[a], table[b]) for a, b in pairs]).is_significant(len(tables))
         for table in tables

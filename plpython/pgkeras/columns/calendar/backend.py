@@ -38,7 +38,10 @@ class CalendarKind(RankedKind[Calendar]):
         return CensusRequest(f"floor({number_sql(candidate.column)} / {DAY})::int8::text", limits.MAX_EMBEDDINGS + 1)
 
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
-        """A cycle that the table does not go round would only repeat the trend, and mislead beyond its end."""
+        """Propose the cycles that the table's dates go round.
+
+        Any other would repeat the trend, and mislead beyond its end.
+        """
         verdict = NUMBER_KIND.propose(session, candidate, facts, census)
         if verdict.feature is None:
             return verdict
@@ -59,7 +62,7 @@ class CalendarKind(RankedKind[Calendar]):
         return replace(verdict, feature=feature)
 
     def merged(self, part: Calendar, proposed: Ranked, facts: Row) -> Calendar:
-        """Rows that reach well beyond the known dates may go round a cycle that the earlier ones did not."""
+        """Add the cycles that new rows complete, since rows well beyond the known dates may go round a further one."""
         part = super().merged(part, proposed, facts)
         first, last = (part.knots[0], part.knots[-1]) if part.knots else (part.median, part.median)
         if not isinstance(proposed, Calendar) or max(first - facts["low"], facts["high"] - last) <= (last - first) / 20:

@@ -25,7 +25,10 @@ class Cycle(NamedTuple):
 
     @property
     def rank_starts(self) -> range:
-        """One rank covers at most RANK_BINS steps, so a longer cycle needs several."""
+        """Return the first step of each rank input.
+
+        One rank covers at most RANK_BINS steps, so a long cycle needs several.
+        """
         return range(0, self.steps, RANK_BINS)
 
 

@@ -18,7 +18,7 @@ _DAYS_SINCE_MARCH_OF_YEAR_0 = 719_468
 
 
 class CalendarCodec(RankedCodec[Calendar]):
-    """The trend fills the first slots, and the calendar the rest."""
+    """The codec of dates and moments. The trend fills the first slots, and the calendar fills the rest."""
 
     ID_UNIT = DAY
 
@@ -66,7 +66,10 @@ class CalendarCodec(RankedCodec[Calendar]):
             out.ranks[0, rank_slot:] = _place_in_month(int(entry // DAY))
 
     def stand_in(self, value: float, rounded: float) -> float:
-        """If the network reads the hour or the weekday, a moment moves only by whole weeks."""
+        """Return the moment to store in a reference row.
+
+        If the network reads the hour or weekday, it moves by whole weeks.
+        """
         if not (self.part.has_weekday or self.part.has_hour):
             return super().stand_in(value, rounded)
         weeks = 0 if value // DAY in self._code_of_id else round((rounded - value) / _WEEK)
@@ -103,7 +106,10 @@ def _place_in_month(days: Any) -> list[Any]:
 
 
 def _days_into_month(days: Any) -> Any:
-    """Years count from March here, so that a leap day ends its year. The calendar repeats every 400 years."""
+    """Return the days since the first of the month.
+
+    Years count from March here, so that a leap day ends its year. The calendar repeats every 400 years.
+    """
     day = (days + _DAYS_SINCE_MARCH_OF_YEAR_0) % _DAYS_IN_400_YEARS
     day = day - (4 * day + 3) // _DAYS_IN_400_YEARS * _DAYS_IN_400_YEARS // 4  # This is the day of the century.
     day = day - (4 * day + 3) // _DAYS_IN_4_YEARS * _DAYS_IN_4_YEARS // 4  # This is the day of the year.

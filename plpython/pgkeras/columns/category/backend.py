@@ -151,7 +151,10 @@ def least_rows(values: int) -> int:
 
 
 def embeddings_request(text_sql: str, candidate: Candidate) -> CensusRequest:
-    """Every value that repeats gets an embedding, as far as the column's share of the memory allows."""
+    """Request the census for embeddings.
+
+    Every value that repeats gets an embedding, as far as the column's share of the memory allows.
+    """
     most = min(limits.MAX_EMBEDDINGS, limits.MAX_EMBEDDINGS_IN_ALL // candidate.peers)
     return CensusRequest(text_sql, LISTED_VALUES + 1, most + 1)
 
@@ -204,7 +207,7 @@ def _position_sql(session: Session, feature: Category, column: Column) -> str:
 
 
 def _position_of_number(feature: Category, column: Column) -> str:
-    """Numbers are matched by value, since a number in JSON keeps no spelling."""
+    """Return SQL for a number's position among the categories. It matches by value, since JSON keeps no spelling."""
     positions = feature.positions_by_number()
     if column.base in FLOAT_TYPES:
         floats = positions if column.base == "float8" else feature.positions_by_real()

@@ -29,17 +29,20 @@ class Category(Feature):
     values: list[Optional[str]]
     has_other: bool = False
     reading: str = "text"
-    """`boolean` has the values false and true. See `spelling` for the others."""
+    """This says how values are compared.
+
+    `boolean` has the values false and true, and `spelling` explains the others.
+    """
     untrained: list[int] = field(default_factory=list)
-    """The positions of values that count as unknown, since the training rows lacked them."""
+    """These are the positions of values that count as unknown, since the training rows lacked them."""
     merges_spellings: bool = False
-    """Whether a text is the value that differs from it only in case, outer spaces or Unicode form."""
+    """This says whether a text is the value that differs from it only in case, outer spaces or Unicode form."""
     variants: list[str] = field(default_factory=list)
     """These are the other spellings that the table had. An export needs them, since Keras cannot merge any."""
 
     @property
     def code_bytes(self) -> int:
-        """The size of a position in a record."""
+        """Return the bytes that a value's position takes in a record."""
         return 2 if len(self.values) <= MAX_CODES else 4
 
     @property
@@ -76,12 +79,15 @@ class Category(Feature):
 
     @functools.cached_property
     def ignores_padding(self) -> bool:
-        """Plain text also ignores trailing spaces if no value has any, since its column may later become char(n)."""
+        """Return whether trailing spaces are ignored.
+
+        Plain text ignores them if no value has any, as it may become char(n).
+        """
         has_padding = any(value and value.endswith(" ") for value in self.values)
         return self.reading == "padded" or (self.reading == "text" and not has_padding)
 
     def spelling(self, text: str) -> str:
-        """The one spelling of all those that the column's type, char(n) or citext, takes as equal."""
+        """Return one canonical spelling for all those that the column's type, char(n) or citext, takes as equal."""
         if self.ignores_padding:
             return text.rstrip(" ")
         if self.reading == "caseless":  # The server also lowers each letter by itself.

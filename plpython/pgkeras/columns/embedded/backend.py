@@ -40,7 +40,10 @@ class EmbeddedKind(FeatureKind[Embedded]):
         fields.require_text(column, relation)
 
     def with_statistics(self, session: Session, part: Embedded, reports: Sequence[Report]) -> Embedded:
-        """All the elements share one scale, which keeps the angles that the encoder learnt."""
+        """Return the feature with its means and one scale for all elements.
+
+        That keeps the angles that the encoder learnt.
+        """
         texts = max(1, sum(report["texts"] for report in reports))
         means = [math.fsum(sums) / texts for sums in zip(*(report["sums"] for report in reports))]
         size = math.fsum(report["squares"] for report in reports) / texts

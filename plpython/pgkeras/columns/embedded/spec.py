@@ -14,7 +14,7 @@ from pgkeras.spec.encoders import EncoderName
 
 @dataclass
 class Embedded(Feature):
-    """A flag for a missing text, and (vector - means) / scale, which is zero for a missing one."""
+    """A text that an encoder reads. Its inputs are a flag for a missing text, and (vector - means) / scale or zeros."""
 
     KIND: ClassVar[str] = "embedded"
     IS_TEXT: ClassVar[bool] = True
@@ -22,7 +22,7 @@ class Embedded(Feature):
     means: list[float]
     scale: float = 1.0
     apart: bool = False
-    """Whether the vector goes into an input of its own, as for the default network."""
+    """This says whether the vector goes into an input of its own, as for the default network."""
 
     @property
     def inputs(self) -> list[InputGroup]:

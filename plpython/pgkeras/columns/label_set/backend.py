@@ -79,7 +79,7 @@ class LabelSetKind(TargetKind[LabelSet]):
         return TargetProfile(target, rows, new_labels=sorted(found - set(target.labels)))
 
     def field_sql(self, session: Session, part: LabelSet, column: Column) -> str:
-        """The field has a byte for each label."""
+        """Return SQL for a field that has a byte for each label."""
         if part.multi_hot:  # A row with other values than 0 and 1 gets bytes that the worker refuses.
             digits = f"replace(replace({indicators.digits_sql(column)}, '0', '00'), '1', '01')"
             field = f"decode(coalesce({digits}, repeat('ff', {part.width})), 'hex')"

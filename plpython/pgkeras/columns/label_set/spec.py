@@ -25,13 +25,13 @@ class LabelSet(Target):
     DEFAULT_METRICS: ClassVar[tuple[str, ...]] = ("accuracy", "acc")
     labels: list[str]
     type: TypeName = _TEXT_ARRAY
-    """The SQL type of the whole array."""
+    """This is the SQL type of the whole array."""
     link: str = "none"
     """This is `sigmoid` if the network gives logits."""
     multi_hot: bool = False
     """If set, the column and the answers have a 0 or a 1 for each label."""
     merges_spellings: bool = False
-    """Whether a text is the label that differs from it only in case, outer spaces or Unicode form."""
+    """This says whether a text is the label that differs from it only in case, outer spaces or Unicode form."""
     separator: Optional[str] = None
     """If this is set, the column and the answers are texts in which it joins the labels."""
 

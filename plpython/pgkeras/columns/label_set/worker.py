@@ -37,7 +37,7 @@ class LabelSetCodec(TargetCodec[LabelSet]):
 
     @staticmethod
     def summarise(shards: Sequence[dict[str, Any]], rows: float) -> tuple[Metrics, Metrics]:
-        """`accuracy` is the share of the rows whose whole set is right."""
+        """Return the metrics, of which `accuracy` is the share of the rows whose whole set is right."""
         accuracy = {"accuracy": sum(shard["correct"] for shard in shards) / rows}
         if not shards[0]["detailed"]:
             return accuracy, {}

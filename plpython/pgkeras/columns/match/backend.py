@@ -32,7 +32,7 @@ _LEAST_SHARED_VOCABULARY = 0.3
 
 class MatchKind(FeatureKind[Match]):
     def takes(self, candidate: Candidate) -> bool:
-        """No column is a match by itself. `find_matches` makes these features."""
+        """Take no column, since a match needs two. `find_matches` makes these features."""
         return False
 
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
@@ -48,7 +48,10 @@ class MatchKind(FeatureKind[Match]):
 def find_matches(
     session: Session, source: Source, columns: Sequence[Column], features: Sequence[Feature]
 ) -> list[tuple[Match, Reading]]:
-    """A column that is no feature, such as one of unique names, may still be half of a match."""
+    """Find the pairs of columns to compare.
+
+    A column that is no feature, such as one of unique names, may still be half of a match.
+    """
     categories = {each.name: each.texts for each in features if each.IS_CATEGORICAL}
     varied = [each for each in columns if each.name not in categories or len(categories[each.name]) > FEW_VALUES]
     texts = [each for each in varied if catalog.is_text(each) and each.readable and not each.in_primary_key]
@@ -71,7 +74,10 @@ def find_matches(
 
 
 def _may_match(pair: Sequence[Column], categories: dict[str, Sequence[str | None]]) -> bool:
-    """Two columns of categories must have words in common. That spares a tidy table the sample's scan."""
+    """Return whether the pair is worth testing.
+
+    Two columns of categories must have words in common. That spares a tidy table the sample's scan.
+    """
     if not all(column.name in categories for column in pair):
         return True
     first, second = (" ".join(filter(None, categories[column.name][:_SAMPLE_ROWS])) for column in pair)

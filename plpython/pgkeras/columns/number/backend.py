@@ -74,7 +74,7 @@ def plain_number(candidate: Candidate, facts: Row) -> Number:
 
 
 def _may_number_the_rows(candidate: Candidate, facts: Row) -> bool:
-    """Gaps are allowed, as a split into training and test rows leaves them, but a few rows prove little."""
+    """Return whether the column may be a row number. Gaps are allowed, since a train/test split leaves them."""
     rows = candidate.rows
     if candidate.column.base not in catalog.INTEGER_TYPES or facts["count"] < rows:
         return False

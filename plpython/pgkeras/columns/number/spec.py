@@ -12,14 +12,14 @@ from pgkeras.networks.inputs.values import Values
 
 @dataclass
 class Number(Feature):
-    """(value - mean) / scale, with 0 for NULL; then, if `flagged`, 1 for NULL and else 0."""
+    """A number whose input is (value - mean) / scale, or 0 for NULL. If `flagged`, a second input is 1 for NULL."""
 
     KIND: ClassVar[str] = "number"
     mean: float = 0.0
     scale: float = 1.0
     flagged: bool = False
     reading: str = "number"
-    """`real` rounds to float32 first; `time` is seconds since 1970 in UTC."""
+    """With `real`, a value is first rounded to float32. With `time`, it is the seconds since 1970 in UTC."""
     raw: bool = False
     """A raw number keeps the mean 0 and the scale 1."""
     bounds: Optional[Bounds] = None

@@ -67,7 +67,7 @@ class NumberCodec(FeatureCodec[Number]):
 
 
 def number_guide(reading: str, steps: Iterable[tuple[float, float]]) -> dict[str, Any]:
-    """How to feed an export a number. `steps` pairs some values with a difference that matters near each.
+    """Tell the user how to feed an export a number. `steps` pairs some values with a difference that matters near each.
 
     Keras's predict() rounds an array of float64 to float32, and leaves one of complex128 as it is.
     """
@@ -78,7 +78,7 @@ def number_guide(reading: str, steps: Iterable[tuple[float, float]]) -> dict[str
 
 
 def exact(numbers: float | Sequence[float]) -> np.ndarray:
-    """Keras would take a Python float as float32."""
+    """Return the numbers as float64 constants, since Keras would take a Python float as float32."""
     return np.array(numbers, np.float64, ndmin=1)
 
 

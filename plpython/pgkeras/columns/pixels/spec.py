@@ -22,7 +22,7 @@ class Pixels(Array):
 
     @property
     def image_shape(self) -> list[int]:
-        """The height, the width and the number of channels."""
+        """Return the height, the width and the number of channels."""
         return [*self.shape[1:], self.shape[0]] if self.channels_first else [*self.shape, 1][:3]
 
     @property

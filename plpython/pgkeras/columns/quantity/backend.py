@@ -57,7 +57,7 @@ class QuantityKind(regression.RegressionKind[Quantity]):
             session.notice(
                 f'passing over the rows where "{target.name}" is {" or ".join(beyond)}, as the first fit did'
             )
-        # A value beyond a pile shows that it was no bound, unless that value is an outlier.
+        # A value beyond a point mass shows that the point mass is no bound, unless that value is an outlier.
         if extent.low < target.limits.low and not (bounds and extent.low < bounds.low):
             target = replace(target, floor=None)
         if extent.high > target.limits.high and not (bounds and extent.high > bounds.high):
@@ -68,7 +68,7 @@ class QuantityKind(regression.RegressionKind[Quantity]):
         return fields.number_field(column)
 
     def stratum_sql(self, session: Session, target: Quantity, column: Column, extent: Bounds | None) -> str:
-        """The strata are parts of the range, so the few rows of a long tail have their own."""
+        """Return SQL for strata that are parts of the range, so that the few rows of a long tail have a stratum."""
         assert extent is not None
         cuts = [(1 - share) * extent.low + share * extent.high for share in _STRATA]
         passed = [f"({number_sql(column)} > '{cut!r}'::float8)::int" for cut in cuts]
@@ -98,7 +98,7 @@ class QuantityKind(regression.RegressionKind[Quantity]):
         return replace(target, mean=mean, scale=scale)
 
     def output_bias(self, target: Quantity, shares: Sequence[float], output: Output) -> list[float] | None:
-        """This needs the measured mean and scale, before `in_reach` has replaced them."""
+        """Return the output's first bias. It needs the measured mean and scale, before `in_reach` has replaced them."""
         if output.activation != "softplus" or target.mean <= 0:
             return None
         return [round(math.log(math.expm1(target.mean / math.hypot(target.mean, target.scale))), 3)]
@@ -114,7 +114,7 @@ class QuantityKind(regression.RegressionKind[Quantity]):
 
 
 def _extent(session: Session, source: Source) -> tuple[Bounds, bool]:
-    """The least and the greatest value, and whether all are whole."""
+    """Return the least and the greatest value, and whether all are whole."""
     column = source.target
     value = f"{column.sql}::float8"
     whole = "true" if column.base in catalog.INTEGER_TYPES else f"bool_and({value} = trunc({value}))"

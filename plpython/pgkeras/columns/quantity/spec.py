@@ -21,7 +21,7 @@ class Quantity(Target):
     """A fit's loss skips the outliers beyond these."""
     floor: Optional[float] = None
     ceiling: Optional[float] = None
-    """Values piled up at these ends of the range, so no answer passes them."""
+    """Many rows have exactly the value `floor` or `ceiling`, at an end of the range, so no answer passes them."""
     ends: list[list[float]] = field(default_factory=list)
     """These are the values at the ends of the column's range with their rows, until `with_statistics` clears them."""
 

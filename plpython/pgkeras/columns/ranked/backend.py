@@ -85,10 +85,10 @@ class RankedKind(FeatureKind[AnyRanked]):
         return replace(part, flagged=part.flagged or proposed.flagged, ids=ids, untrained=untrained)
 
     def remeasured(self, part: AnyRanked, measured: AnyRanked) -> AnyRanked:
-        """All the numbers beyond the last knot have one rank, so the knots move once a bin's worth of rows is there."""
+        """Take new knots once a bin's worth of rows lies beyond the last one, since all those rows have one rank."""
         part = replace(part, untrained=sorted({*part.untrained} & {*measured.untrained}))
         old, new = part.knots, measured.knots
-        # The outer knots are rounded outwards, by up to half of a bin, so they cannot tell.
+        # The outer knots are rounded outwards, by up to half of a bin, so they do not show where the data ended.
         inner = new[1:-1] if len(new) > RANK_BINS else [low / 2 + high / 2 for low, high in zip(new, new[1:])]
         if not old or not inner or old[0] <= inner[0] <= inner[-1] <= old[-1]:
             return part
@@ -120,7 +120,10 @@ def numbers_among(values: Sequence[str | None]) -> list[float]:
 
 
 def _fewest_ids(candidate: Candidate) -> int:
-    """Bins serve up to this many values. The limit is higher in a small table, where embeddings would overfit."""
+    """Return how many values a column needs to count as ids.
+
+    A small table needs more, since embeddings would overfit.
+    """
     if candidate.is_named_like_a_key:
         return RANK_BINS + 1
     return 40 if candidate.rows >= _MANY_ROWS else 200

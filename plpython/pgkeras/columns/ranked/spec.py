@@ -25,7 +25,7 @@ class Ranked(Feature):
     median: float = 0.0
     scale: float = 1.0
     flagged: bool = False
-    """Whether a second value is 1 for NULL."""
+    """This says whether a second value is 1 for NULL."""
     reading: str = "number"
     """This has the same meaning as Number.reading."""
     has_rank: bool = True
@@ -34,7 +34,7 @@ class Ranked(Feature):
     ids: list[float] = field(default_factory=list)
     """The ids are in rising order. Id i has the code i + 1, and any other number has 0."""
     untrained: list[int] = field(default_factory=list)
-    """The positions of ids that have the code 0 too, since the training rows had too few of them."""
+    """These are the positions of ids that have the code 0 too, since the training rows had too few of them."""
     rest: Optional[Bounds] = None
     """If training met outliers, this is the range of the other values."""
     tame: Optional[Bounds] = None

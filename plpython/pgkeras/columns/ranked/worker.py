@@ -20,7 +20,7 @@ AnyRanked = TypeVar("AnyRanked", bound=Ranked)
 
 _EXACT_IN_FLOAT32 = 2**24
 _FAR = 1e6
-"""This many scales out, a value is at its limit as far as float32 can tell."""
+"""At this many scales from the median, a value has reached its soft limit within float32's precision."""
 
 
 class RankedCodec(FeatureCodec[AnyRanked]):
@@ -94,7 +94,7 @@ class RankedCodec(FeatureCodec[AnyRanked]):
             out.codes[0, 0] = 0 if missing else self._code_of_id.get(entry // self.ID_UNIT, 0)
 
     def stand_in(self, value: float, rounded: float) -> float:
-        """An id stays exact, since the encoding holds it already."""
+        """Return the number to store in a reference row. An id stays exact, since the encoding holds it already."""
         return value if value in self._code_of_id else rounded
 
     @property

@@ -24,7 +24,7 @@ class SequenceKind(FeatureKind[Ragged]):
     CHOICES = (_WORD, *ARRAY_KIND.CHOICES)
 
     def takes(self, candidate: Candidate) -> bool:
-        """An array that proves to have one length goes on to the kind `array`."""
+        """Take arrays of numbers. An array that proves to have one length goes on to the kind `array`."""
         column = candidate.column
         is_wanted = candidate.least_ragged_share is not None
         return is_wanted and column.kind == "array" and column.is_array

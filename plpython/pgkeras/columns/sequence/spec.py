@@ -24,7 +24,7 @@ class Ragged(Feature):
     step: Array
     """This scales the values of one step."""
     is_bounded: bool = False
-    """Whether the network has a fixed number of steps, so that a longer row is an error."""
+    """This says whether the network has a fixed number of steps, so that a longer row is an error."""
 
     @property
     def inputs(self) -> list[InputGroup]:

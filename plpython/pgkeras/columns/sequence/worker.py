@@ -88,7 +88,7 @@ class SequenceCodec(FeatureCodec[Ragged]):
 
 
 class _StepMeasurer:
-    """Measures the real steps, as if each were a row."""
+    """A measurer that counts each unpadded step as a row."""
 
     def __init__(self, of_steps: Measurer, step_width: int) -> None:
         self._of_steps, self._step_width = of_steps, step_width

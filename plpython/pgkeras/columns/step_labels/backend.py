@@ -1,4 +1,4 @@
-"""A label to predict for each step of a sequence. A step is treated as a row of the kind `classes` is."""
+"""A label to predict for each step of a sequence. Each step is treated like a row of the kind `classes`."""
 
 from __future__ import annotations
 

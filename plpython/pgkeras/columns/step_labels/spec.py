@@ -21,12 +21,12 @@ class StepLabels(Target):
     TASK: ClassVar[str] = CLASSIFICATION
     classes: Classes
     feature: str
-    """This feature has the steps."""
+    """This names the sequence feature whose steps are labelled."""
     steps: int
-    """Rows are padded to as many steps as that feature is."""
+    """Rows are padded to this many steps, as that feature's rows are."""
     units: int
     type: TypeName
-    """The SQL type of the whole array."""
+    """This is the SQL type of the whole array."""
 
     @property
     def width(self) -> int:

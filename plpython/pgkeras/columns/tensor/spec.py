@@ -20,7 +20,7 @@ class Tensor(Target):
     mean: float = 0.0
     scale: float = 1.0
     is_fraction: bool = False
-    """Whether the training values lay between 0 and 1, so that a cross-entropy suits them."""
+    """This says whether the training values lay between 0 and 1, so that a cross-entropy suits them."""
 
     @property
     def width(self) -> int:
@@ -42,6 +42,6 @@ class Tensor(Target):
         return min(self.shape, default=0) >= 1 and self.scale > 0
 
     def suits(self, shape: Sequence[int | None]) -> bool:
-        """An output may be flat, and axes of 1 do not count."""
+        """Return whether an output of this shape fits. It may be flat, and axes of length 1 do not count."""
         given, own = ([size for size in each if size != 1] for each in (shape, self.shape))
         return given in (own, [self.width])

@@ -33,7 +33,7 @@ _SHARE_OF_DOCUMENTS = 0.25
 _MOST_SELECTED_TERMS = 8192
 _DOCUMENT_SLOTS = 256
 _CHANCE_SCORE, _CHANCE_SCORE_OF_A_SHARD = 6, 3
-"""Few terms score more than the first, plus the second for each shard, by chance alone."""
+"""By chance alone, few terms score more than _CHANCE_SCORE plus _CHANCE_SCORE_OF_A_SHARD for each shard."""
 _MOST_WEIGHT = 500
 _JUDGED_VALUES = 2000
 _LEAST_CHARACTERS = 32_000
@@ -118,7 +118,10 @@ def _scores(reports: Sequence[Report]) -> dict[int, float]:
 
 
 def _is_short_text(session: Session, candidate: Candidate, census: Census) -> bool:
-    """Values that hardly repeat make poor categories, but their words may still predict the target."""
+    """Return whether to read short values as text.
+
+    Those that hardly repeat make poor categories, but their words may help.
+    """
     if candidate.has_stated_inputs or census.distinct <= texts.FEW_VALUES or do_repeat(census, candidate.rows):
         return False
     text_sql = CATEGORY_KIND.census(session, candidate, {}).text_sql

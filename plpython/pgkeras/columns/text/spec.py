@@ -28,19 +28,22 @@ class Text(Feature):
     slots: int = 0
     """The default network gets this many of a text's terms, the rarest. With 0, each known term has an input."""
     hashes: str = ""
-    """The terms' hashes, as little-endian uint32 in base64."""
+    """These are the terms' hashes, as little-endian uint32 in base64."""
     weights: str = ""
-    """The terms' weights, as little-endian float32 in base64."""
+    """These are the terms' weights, as little-endian float32 in base64."""
     characters: int = limits.MAX_TEXT_CHARACTERS
     """The model reads this much of a text."""
     reads_documents: bool = False
-    """Whether a long text is read without its HTML, and a very long one by its words alone."""
+    """This says whether a long text is read without its HTML, and a very long one by its words alone."""
     selects_terms: bool = False
-    """Whether the terms are weighted by how well they predict the target. The best then come last, not the rarest."""
+    """This says whether the terms are weighted by how well they predict the target.
+
+    The best then come last, not the rarest.
+    """
 
     @property
     def row_bytes(self) -> int:
-        """A buffer stays within its limit even if all its texts are as long as the model reads."""
+        """Return the bytes of the longest text that the model reads, so that a buffer always stays within its limit."""
         return max(super().row_bytes, self.characters // 32)
 
     @property

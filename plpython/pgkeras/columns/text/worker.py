@@ -85,7 +85,7 @@ class TextCodec(TextFieldCodec[Text]):
                 out.values[row, numbers] = weights
 
     def as_numbers(self, column: np.ndarray) -> np.ndarray:
-        """A text is described by its count of terms, its share of common ones, and some words picked as by MinHash.
+        """Describe each text by its count of terms, its share of common ones, and some words picked as by MinHash.
 
         Rare terms are not counted, since a training row has helped to make its own known, and a later row has not.
         """
@@ -108,7 +108,7 @@ class TextCodec(TextFieldCodec[Text]):
         return np.array([_garbled(text, random) for text in values], object)
 
     def rarities(self, column: np.ndarray, real_rows: int) -> np.ndarray:
-        """A text scores the standard deviations by which its terms' mean rarity exceeds that of the real texts."""
+        """Score each text by the standard deviations by which its terms' mean rarity exceeds that of the real texts."""
         weights, rarities = self.vocabulary.weights, np.full(len(column), np.nan)
         of_unknown = weights.max()
         for row, text in enumerate(column):
@@ -121,7 +121,7 @@ class TextCodec(TextFieldCodec[Text]):
         return np.asarray(np.fmax(0, (rarities - np.median(usual)) / max(usual.std(), _LEAST_SPREAD * usual.mean())))
 
     def coordinates(self, slots: Slots) -> list[np.ndarray]:
-        """Only the flag for a missing text is a coordinate. The terms count through `rarities`."""
+        """Return only the flag for a missing text. The terms enter the anomaly score through `rarities`."""
         return [slots.values[:, :1]]
 
     @property
@@ -155,7 +155,7 @@ class TextCodec(TextFieldCodec[Text]):
 
 
 def _garbled(text: str, random: np.random.Generator) -> str:
-    """Half of the texts stay whole. In the others, some share of the words have their characters shuffled."""
+    """Return the text whole in half of the cases, and otherwise with the characters of some words shuffled."""
     share, words = 2 * random.random() - 1, text.split()
     return " ".join("".join(random.permutation([*word])) if random.random() < share else word for word in words)
 

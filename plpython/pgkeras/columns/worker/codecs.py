@@ -24,11 +24,11 @@ AnyTarget = TypeVar("AnyTarget", bound=Target)
 
 Tensor = Any
 Metric = Any
-"""A KerasMetric, whose module loads Keras."""
+"""This stands for KerasMetric, which cannot be imported here because its module loads Keras."""
 Metrics = dict[str, float]
 
 NULL_INTEGER = -(2**63)
-"""What stands for NULL in an export's input of the type int64."""
+"""This value stands for NULL in an export's input of the type int64."""
 
 
 _Shares: Any = functools.partial(namedtuple, defaults=[None] * len(GROUPS))("Shares", [each.KIND for each in GROUPS])
@@ -62,7 +62,10 @@ class Codec(ABC, Generic[AnyPart]):
     @property
     @abstractmethod
     def field_type(self) -> np.dtype:
-        """The type of the field that `field_sql` writes. With `object`, its length varies and `field_end` finds it."""
+        """Return the type of the field that `field_sql` writes.
+
+        With `object`, its length varies and `field_end` finds it.
+        """
 
     def field_end(self, buffer: bytes, start: int) -> int:
         return start + self.field_type.itemsize
@@ -130,7 +133,7 @@ class FeatureCodec(Codec[AnyFeature]):
     @property
     @abstractmethod
     def export_guide(self) -> dict[str, Any]:
-        """How to feed an exported model: the `dtype`, and the `shape` or what stands for `null`."""
+        """Return how to feed an exported model: the `dtype`, and the `shape` or what stands for `null`."""
 
     @abstractmethod
     def export(self, column: Tensor) -> Slots:
@@ -152,18 +155,18 @@ class Counts(Protocol):
 
 class TargetCodec(Codec[AnyTarget]):
     HOLDS_CLASS_NUMBERS: ClassVar[bool] = False
-    """Whether the truths are int32 class numbers, rather than float32 rows as wide as the output."""
+    """This says whether the truths are int32 class numbers, rather than float32 rows as wide as the output."""
     TAKES_CLASS_METRICS: ClassVar[bool] = True
     scales: np.ndarray | None = None
-    """A regression has one for each element, which turns an error into the target's units."""
+    """A regression has a scale for each element, which turns an error into the target's units."""
 
     def truths(self, column: np.ndarray) -> np.ndarray:
-        """What the loss compares the outputs with."""
+        """Return the values that the loss compares the outputs with."""
         return column
 
     @property
     def of_example(self) -> TargetCodec[Any]:
-        """The codec of what the metrics count, which is a row or one of its steps."""
+        """Return the codec of the unit that the metrics count, which is a row or one of its steps."""
         return self
 
     def examples(self, truth: np.ndarray, output: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -175,7 +178,7 @@ class TargetCodec(Codec[AnyTarget]):
         return None
 
     def values(self, output: np.ndarray) -> np.ndarray:
-        """The output as probabilities, or in the target's units."""
+        """Return the output as probabilities, or in the target's units."""
         return output
 
     def limited(self, output: np.ndarray) -> np.ndarray:
@@ -187,7 +190,7 @@ class TargetCodec(Codec[AnyTarget]):
         return np.asarray(probabilities.argmax(axis=1))
 
     def answers(self, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """One number for each row, and its probability or NaN."""
+        """Return one number for each row, and its probability or NaN."""
         values = self.values(output)
         chosen = self.chosen(values)
         return chosen, values[np.arange(len(chosen)), chosen]
@@ -198,7 +201,10 @@ class TargetCodec(Codec[AnyTarget]):
 
     @abstractmethod
     def counts(self, metrics: Sequence[Metric], activation: str, detailed: bool) -> Counts:
-        """The counts also feed Keras's `metrics`. `detailed` asks for what only an evaluation reports."""
+        """Return new counts for the metrics, which also feed Keras's `metrics`.
+
+        `detailed` adds what only an evaluation reports.
+        """
 
     @staticmethod
     @abstractmethod

@@ -24,7 +24,7 @@ def doubles(count: int) -> np.dtype:
 
 
 def read_numbers(name: str, field: np.ndarray) -> np.ndarray:
-    """NULL becomes NaN."""
+    """Read a field of numbers, with NaN for NULL."""
     column = field.astype(np.float64)
     finite = np.isfinite(column)
     if not finite.all() and (column.view(np.uint64)[~finite] != NULL_NUMBER).any():

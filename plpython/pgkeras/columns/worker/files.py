@@ -25,7 +25,7 @@ def read_file(field: bytes) -> bytes | None:
 
 
 def parse_file(name: str, value: Any) -> bytes | None:
-    """JSON spells a bytea as the setting bytea_output says: in hex, or with octal escapes."""
+    """Decode a bytea from JSON, which spells it as the setting bytea_output says: in hex, or with octal escapes."""
     if value is None:
         return None
     try:

@@ -34,7 +34,7 @@ def as_text(value: Any) -> str:
 
 
 def as_free_text(name: str, value: Any) -> str:
-    """null becomes the empty text."""
+    """Return a JSON value as text, with the empty text for null."""
     if isinstance(value, (list, dict)):
         raise wrong_type(name, "text", value)
     if isinstance(value, str) and _BYTEA.fullmatch(value):
@@ -60,7 +60,7 @@ def as_number(name: str, value: Any, is_time: bool) -> float:
 
 
 def wrong_type(name: str, expected: str, value: Any) -> PgKerasError:
-    """The error does not quote the value, since the server logs errors."""
+    """Return the error for a value of the wrong type. It does not quote the value, since the server logs errors."""
     found = {str: "this string", list: "this array", dict: "an object", bool: "a boolean"}.get(
         type(value), "this number"
     )

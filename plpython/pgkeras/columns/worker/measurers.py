@@ -14,7 +14,7 @@ _MOST_WAITING_POINTS = 8192
 
 
 def moments(values: np.ndarray) -> list[float]:
-    """The count, the mean and the standard deviation."""
+    """Return the count, the mean and the standard deviation."""
     # Offsets from one of the values keep a small spread near 1e15.
     origin = float(values.flat[0])
     offsets = np.subtract(values, origin, dtype=np.float64).reshape(-1)
@@ -28,7 +28,7 @@ def moments(values: np.ndarray) -> list[float]:
 
 
 class SpreadMeasurer:
-    """Reports to engine/profile/spread.py. Buffers come in a fixed order, so the report is reproducible."""
+    """A measurer of a number's distribution. Buffers come in a fixed order, so its report is reproducible."""
 
     def __init__(self) -> None:
         self._moments: list[list[float]] = []
@@ -65,7 +65,7 @@ class SpreadMeasurer:
 
 
 class CountMeasurer:
-    """Counts the rows that have each code."""
+    """A measurer that counts the rows that have each code."""
 
     def __init__(self, codes: int) -> None:
         self._counts = np.zeros(codes, np.int64)
@@ -78,7 +78,7 @@ class CountMeasurer:
 
 
 class ElementMeasurer:
-    """Measures each element of arrays of one shape. A subclass says what to report."""
+    """A measurer of each element of arrays of one shape. A subclass says what to report."""
 
     def __init__(self, shape: list[int]) -> None:
         self.shape = shape
@@ -98,7 +98,7 @@ class ElementMeasurer:
         self._squares += np.einsum("re,re->e", offsets, offsets)
 
     def channels(self, axis: int) -> dict[str, Any]:
-        """The moments and the range of each position along the axis."""
+        """Return the moments and the range of each position along the axis."""
 
         def by_channel(elements: np.ndarray) -> np.ndarray:
             return np.moveaxis(elements.reshape(self.shape), axis, 0).reshape(self.shape[axis], -1)

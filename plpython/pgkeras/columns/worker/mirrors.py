@@ -16,7 +16,7 @@ _CELLS = 4
 
 
 class MirrorMeasurer:
-    """Compares each image's target with those of its nearest neighbours, and of its mirror image's.
+    """A measurer that compares an image's target with those of its nearest neighbours, and of its mirror image's.
 
     `as_images` turns a column into the shape (rows, height, width, channels). The report extends that of `other`.
     """
@@ -40,7 +40,7 @@ class MirrorMeasurer:
             self._targets.append(target[:room])
 
     def report(self) -> dict[str, Any]:
-        """The `gain` over chance and the `harm` of mirroring are each a sum over the rows, with its variance."""
+        """Report the `gain` over chance and the `harm` of mirroring, each as a sum over the rows with its variance."""
         plain, mirrored = np.concatenate(self._plain), np.concatenate(self._mirrored)
         targets, rows = np.concatenate(self._targets), len(plain)
         if targets.ndim == 1 and targets.dtype.kind == "i":  # These are the numbers of classes.

@@ -14,7 +14,10 @@ _BUCKETS = 2**20
 
 
 class TermMeasurer:
-    """Counts the texts that have each term, and reports the `most` commonest. Every hash is below `limit`."""
+    """A measurer that counts the texts with each term, and reports the `most` commonest.
+
+    Every hash is below `limit`.
+    """
 
     def __init__(self, hashes: Callable[[str], np.ndarray], limit: int, most: int) -> None:
         self._hashes = hashes
@@ -43,7 +46,7 @@ class TermMeasurer:
 
 
 class TermScorer(TermMeasurer):
-    """Also scores each term by the likelihood ratio (G) test of its independence from the target."""
+    """A measurer that also scores each term by the likelihood ratio (G) test of its independence from the target."""
 
     def __init__(self, hashes: Callable[[str], np.ndarray], limit: int, most: int) -> None:
         super().__init__(hashes, limit, most)

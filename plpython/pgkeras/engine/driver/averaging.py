@@ -25,11 +25,11 @@ class Averaging(Protocol):
         """Take in the states that a wave has left in its workers, in shard order, before the next overwrites them."""
 
     def conclude(self, transfer: Transfer, learner: Learner, results: Sequence[Trained]) -> State:
-        """The learner's next state. It still has the one that the shards started from."""
+        """Return the learner's next state. The learner still has the state that the shards started from."""
 
 
 class RowWeightedMean:
-    """Averages the weights and the optimizer's slots. A running mean keeps memory from growing with the shards."""
+    """The mean of the shards' weights and optimizer slots. A running mean keeps memory from growing with the shards."""
 
     def fold(
         self, transfer: Transfer, learner: Learner, wave: Mapping[Place, Trained], earlier: Sequence[Trained]
@@ -55,7 +55,7 @@ class RowWeightedMean:
 
 
 def trained_weights(learner: Learner) -> list[bytes]:
-    """One piece for each part of the state that has any."""
+    """Return the learner's trainable weights, as one piece for each part of the state that has any."""
     return [
         b"".join(memoryview(learner.state.parts(section)[number])[span] for span in spans)
         for section, number, spans in _spans_by_part(learner)
@@ -63,7 +63,7 @@ def trained_weights(learner: Learner) -> list[bytes]:
 
 
 def looking_ahead(cluster: Cluster, learner: Learner, mean: list[bytes]) -> State:
-    """The state for the shards to start from. `mean` is the learner's `trained_weights`."""
+    """Return the state for the shards to start from. `mean` is the learner's `trained_weights`."""
     state = learner.state
     if not mean or list(map(len, mean)) != list(map(len, state.previous_mean)):
         return state

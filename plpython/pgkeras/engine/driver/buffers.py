@@ -14,10 +14,13 @@ class Buffers:
     def __init__(self, packed: Packed) -> None:
         self._packed = packed
         self._rows: dict[int, dict[int, int]] = {}
-        """The row counts by split and buffer number, summed over the shards."""
+        """These are the row counts by split and buffer number, summed over the shards."""
 
     def cuts(self, split: int, order_seed: int | None = None, round_number: int = 0, rounds: int = 1) -> list[Cut]:
-        """The buffers lie end to end in the order in which `stream` reads them, and each round takes as much."""
+        """Return the part of each buffer that a round reads.
+
+        The buffers lie end to end, and each round takes an equal share.
+        """
         rows = self._rows_by_number(split)
         order = sorted(rows)
         if order_seed is not None:

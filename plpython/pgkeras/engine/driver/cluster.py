@@ -40,27 +40,27 @@ class Cluster:
         self.job = secrets.token_hex(8)
         self.messengers = Messengers(session)
         self.places: list[Place] = []
-        """The places of the workers that `open` last chose."""
+        """These are the places of the workers that `open` last chose."""
 
         facts = survey(session, self.messengers.to(None))
         hosts = [each.host for each in facts]
         sites_on_host = Counter(hosts)
         self.site_count = len(hosts)
         self.sites = list(range(self.site_count))
-        """The sites on which `open` starts workers."""
+        """These are the sites on which `open` starts workers."""
         self.cores = max(1, min(each.cores // sites_on_host[each.host] for each in facts))
-        """Each site's share of its host's cores."""
+        """This is each site's share of its host's cores."""
         self._positions_on_host = [hosts[:site].count(host) for site, host in enumerate(hosts)]
 
     def default_threads(self, parallel_work: int) -> int:
-        """The site's cores, shared among the shards or models that it can run at once."""
+        """Return the site's cores, divided among the shards or models that it can run at once."""
         return max(1, self.cores // math.ceil(parallel_work / self.site_count))
 
     def runtime(self, site: int, threads: int) -> Runtime:
         return Runtime(threads, gpu=self._positions_on_host[site] if self.use_gpus else None)
 
     def open(self, shards: int, models: int = 1, threads: int = 1, import_keras: bool = True) -> None:
-        """Start the workers that this much work can keep busy, or take those that are there. Does not wait."""
+        """Start the workers that this much work can keep busy, or take those that are there, without waiting."""
         dialect(self.session).require_whole_view(self.session, "this function")
         most_workers = 1 if self.use_gpus else max(1, self.cores // threads)
         self.places = []
@@ -71,7 +71,7 @@ class Cluster:
         self.ask(self.places, Hold(import_keras))
 
     def prepare(self, threads: int, definition: Definition) -> None:
-        """Fix the workers' threads, and have them compile a network. Does not wait for the compiling."""
+        """Fix the workers' threads, and have them compile a network, without waiting for that."""
         self.ask_each({place: Prepare(self.runtime(place.site, threads), definition) for place in self.places})
 
     def ask(self, places: Sequence[Place], request: Request[Reply]) -> dict[Place, Reply]:
@@ -79,7 +79,7 @@ class Cluster:
         return self.ask_each(dict.fromkeys(places, request))
 
     def ask_each(self, requests: Mapping[Place, Request[Reply]]) -> dict[Place, Reply]:
-        """Make its own request of each worker, in one statement. If they have payloads, those must be the same.
+        """Make a separate request of each worker, in one statement. Any payloads must be the same.
 
         Every site that the statement reaches gets all of it, so equal requests are sent once.
         """
@@ -96,7 +96,7 @@ class Cluster:
         return {place: request.read_reply(frames[place]) for place, request in requests.items()}
 
     def ask_every_site(self, request: Request[Reply]) -> list[Reply]:
-        """The replies, in the order of the sites."""
+        """Make one request of every site, and return the replies in the order of the sites."""
         frames = self._exchange([Delivery([Address(site=None, rank=0)], request.to_frame().header)])
         return [request.read_reply(frames[place]) for place in sorted(frames)]
 
@@ -105,7 +105,7 @@ class Cluster:
         return lifecycle.hold(self.session, 0, self.job, import_keras)
 
     def ask_here(self, request: Request[Reply], functions_of: Recipe | None = None) -> Reply:
-        """`functions_of` is a recipe whose custom functions the request may need."""
+        """Make a request of this backend's worker. `functions_of` is a recipe whose custom functions it may need."""
         worker = self.hold_here(request.NEEDS_KERAS)
         if functions_of is not None:
             custom.hand_over(self.session, worker, functions_of)
@@ -113,7 +113,7 @@ class Cluster:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """The block lies within one transaction. If it fails, the workers are released or ended on every site."""
+        """Use the workers within one transaction. If the block fails, they are released or ended on every site."""
         try:
             with self.messengers.in_use():
                 yield
@@ -144,7 +144,7 @@ class Cluster:
 
 
 def _addresses(places: Sequence[Place], reached: Sequence[int]) -> list[Address]:
-    """One address stands for the same rank on all the sites that are reached, so the list does not grow with them."""
+    """Return the workers' addresses. One stands for the same rank on all the sites reached, so the list stays short."""
     sites_with_rank = Counter(place.rank for place in places)
     everywhere = [rank for rank, count in sites_with_rank.items() if count == len(reached)]
     return [Address(None, rank) for rank in everywhere] + [
@@ -154,7 +154,7 @@ def _addresses(places: Sequence[Place], reached: Sequence[int]) -> list[Address]
 
 @contextmanager
 def cluster_job(session: Session, use_gpus: bool = False) -> Iterator[Cluster]:
-    """Workers for the length of the block, released or ended on every site however it ends."""
+    """Hold workers for the length of the block, and release or end them on every site however it ends."""
     with engine_settings(session):
         cluster = Cluster(session, use_gpus)
         with cluster.in_use():

@@ -26,7 +26,7 @@ from pgkeras.spec.messages.training import ALONE, Define, Definition, Initialise
 from pgkeras.spec.seeds import derived_seed
 
 Report = Callable[[Sequence[Learner], bool], None]
-"""A callback that gets the learners after each epoch, and whether that epoch was the last."""
+"""This callback gets the learners after each epoch, and whether that epoch was the last."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Strategy:
 
 
 class Driver:
-    """Call `start` once, then `train` as often as wanted.
+    """The driver of a job's training. Call `start` once, then `train` as often as wanted.
 
     Packing and measuring need no driver, so the network can be chosen after them. One that is known sooner can be
     started sooner, to compile meanwhile; `use_encoding` then brings the measured encoding.
@@ -61,18 +61,21 @@ class Driver:
         self._most_rows = most_rows
         self._layout = layout
         self._takes_rounds = layout == "records"
-        """Whether the latest schedule cut its epochs into rounds. Until one has run, the layout predicts that."""
+        """This says whether the latest schedule cut its epochs into rounds.
+
+        Until one has run, the layout predicts that.
+        """
         self._keys: dict[Learner, int] = {}
         self._transfer = Transfer(cluster)
         self._passes: Passes | None = None
 
     def start(self, first: Learner, threads: int, learners_per_shard: int = 1) -> None:
-        """Choose the workers, and have them compile the first network. Does not wait for that."""
+        """Choose the workers, and have them compile the first network, without waiting for that."""
         self.cluster.open(self.packed.shards, learners_per_shard, threads)
         self.cluster.prepare(threads, self._definition(first))
 
     def use_encoding(self, encoding: Encoding) -> None:
-        """The new encoding must give the networks inputs and outputs of the same shapes as before."""
+        """Replace the encoding with one that gives the networks inputs and outputs of the same shapes."""
         self.encoding = encoding
         self._passes = None
 
@@ -129,7 +132,7 @@ class Driver:
             learner.history.append(learner.kept)
 
     def ready_passes(self) -> Passes:
-        """The workers hear of the encoding only now, since `start` may have replaced them."""
+        """Send the workers the encoding. That waits until now, since `start` may have replaced them."""
         if self._passes is None:
             self.cluster.ask(self.cluster.places, UseEncoding(self.encoding, self._layout))
             keeper = Keeper(self.packed, record_bytes(self.encoding))

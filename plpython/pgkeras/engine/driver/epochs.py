@@ -20,7 +20,7 @@ class Outcome:
     epochs: int
     best_epoch: int
     metrics: dict[str, dict[str, float]]
-    """The metrics of the epoch whose weights were kept, by split."""
+    """These are the metrics of the epoch whose weights were kept, by split."""
     history: list[Row]
 
 

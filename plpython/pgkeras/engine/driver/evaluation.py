@@ -15,19 +15,22 @@ from pgkeras.errors import DATA_EXCEPTION, OUT_OF_RANGE, PgKerasError
 from pgkeras.spec.messages.passes import Scores
 
 EpochScores = dict[Learner, dict[str, Scores]]
-"""Each learner's scores by split, which become Epoch.evaluated."""
+"""These are each learner's scores by split, which become Epoch.evaluated."""
 
 
 class Evaluator(Protocol):
     def evaluate(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> EpochScores:
-        """`trained` has the scores of the training pass. Epochs count from 1 in each call of Driver.train."""
+        """Score an epoch.
+
+        `trained` has the scores of the training pass. Epochs count from 1 in each call of Driver.train.
+        """
 
     def conclude(self, passes: Passes, learners: Sequence[Learner]) -> None:
-        """A last look at the states that are kept."""
+        """Check the states that are kept, once training is over."""
 
 
 class EveryEpoch:
-    """Evaluates as Keras does: it keeps the scores of the training pass, and scores the validation rows."""
+    """Evaluation as in Keras, which keeps the scores of the training pass and scores the validation rows."""
 
     def evaluate(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> EpochScores:
         evaluated: EpochScores = {}
@@ -44,7 +47,7 @@ class EveryEpoch:
 
 
 class LaterTrial:
-    """Evaluates every epoch of a trial after the first, which may diverge without failing the fit."""
+    """Evaluation of a trial after the first, which may diverge without failing the fit."""
 
     def evaluate(self, passes: Passes, trained: Mapping[Learner, Scores], epoch: int, most_epochs: int) -> EpochScores:
         validated = passes.score(list(trained), VALIDATION)
@@ -56,7 +59,7 @@ class LaterTrial:
 
 @dataclass(frozen=True)
 class Rescoring:
-    """Scores each split again with the current weights, at intervals and after the last epoch."""
+    """Evaluation that scores each split again with the current weights, at intervals and after the last epoch."""
 
     interval: int | None
     refuses_divergence: bool
@@ -93,7 +96,7 @@ def _validate(passes: Passes, learner: Learner, epoch: int) -> Scores:
 
 def _check_answers(passes: Passes, learner: Learner) -> None:
     """Refuse weights that the last step broke, and warn of a network that gives one answer for everything."""
-    for sample in (True, False):  # A sample is nearly always enough to tell.
+    for sample in (True, False):  # A sample nearly always shows that the answers vary, which saves the full pass.
         (scores,) = passes.score([learner], TRAINING, sample)
         if scores.rows:
             _require_finite(scores, len(learner.history))

@@ -53,7 +53,10 @@ def examine(session: Session) -> list[HostReport]:
 
 
 def _ask_one_by_one(session: Session, request: Request[Reply]) -> list[tuple[str, Reply | str]]:
-    """Each site's host, and its reply or why it could not import. A statement to all ends at the first failure."""
+    """Return each site's host, with its reply or its import error.
+
+    One statement to all would end at the first failure.
+    """
     server = dialect(session)
     answers: list[tuple[str, Reply | str]] = []
     for segment in server.segments(session):

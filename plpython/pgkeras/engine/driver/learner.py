@@ -16,7 +16,7 @@ SECTIONS: tuple[Section, ...] = ("weights", "optimizer")
 
 @dataclass(eq=False)
 class State:
-    """Flat float32 in parts. No optimizer parts means a new optimizer.
+    """Weights and optimizer slots, as flat float32 in parts. Having no optimizer parts means a new optimizer.
 
     Training makes a new State and leaves the old one as it was, so identity tells which state a worker has.
     """
@@ -24,9 +24,9 @@ class State:
     weights: list[bytes] = field(default_factory=list)
     optimizer: list[bytes] = field(default_factory=list)
     iterations: int = 0
-    """The optimizer's count of steps."""
+    """This is the optimizer's count of steps."""
     previous_mean: list[bytes] = field(default_factory=list)
-    """The trained weights as they were one round of averaging earlier, from which momentum is worked out."""
+    """These are the trained weights one round of averaging earlier, from which the momentum is computed."""
 
     def parts(self, section: Section) -> list[bytes]:
         return self.weights if section == "weights" else self.optimizer
@@ -40,16 +40,16 @@ class Epoch(Message):
     number: int
     """Epochs count from 1, and the count includes those before a warm start."""
     trained: Scores
-    """The scores of the training pass, during which the weights changed."""
+    """These are the scores of the training pass, during which the weights changed."""
     evaluated: dict[str, Scores]
-    """The scores under "training" and "validation". There are none if the epoch was not evaluated."""
+    """These are the scores under "training" and "validation". There are none if the epoch was not evaluated."""
     seconds: float
     ended: float
-    """The value of time.monotonic() when the epoch ended."""
+    """This is the value of time.monotonic() when the epoch ended."""
 
     @property
     def loss(self) -> float:
-        """The validation loss, or the training loss if there are no validation rows."""
+        """Return the validation loss, or the training loss if there are no validation rows."""
         return (self.evaluated.get("validation") or self.evaluated.get("training") or self.trained).loss
 
 
@@ -67,21 +67,21 @@ class Learner:
     draw: int = 0
     """Learners with different draws start from different weights."""
     history: list[Epoch] = field(default_factory=list)
-    """The epochs of this job."""
+    """These are the epochs of this job."""
     kept: Epoch | None = None
-    """The epoch that left the present state."""
+    """This is the epoch that produced the present state."""
     best_state: State = field(default_factory=State)
     """During a run that may stop early, this is the state after its best epoch so far."""
     keras_json: str = ""
-    """The built network's to_json(), once it is enrolled."""
+    """This is the built network's to_json(), once the learner is enrolled."""
     sizes: dict[Section, int] = field(default_factory=dict)
-    """The bytes of each section, once it is enrolled."""
+    """These are the bytes of each section, once the learner is enrolled."""
     trained_spans: list[Span] = field(default_factory=list)
-    """Where the trained weights lie in the state. Driver.enrol learns that from a worker."""
+    """This says where the trained weights lie in the state. Driver.enrol learns that from a worker."""
     round_plan: RoundPlan = ALONE
-    """The plan that the workers were last sent."""
+    """This is the plan that the workers were last sent."""
 
     @property
     def ranking_loss(self) -> float:
-        """Divergence ranks last."""
+        """Return the loss to rank by, which puts a diverged learner last."""
         return self.kept.loss if self.kept and math.isfinite(self.kept.loss) else math.inf

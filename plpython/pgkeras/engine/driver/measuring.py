@@ -15,7 +15,9 @@ from pgkeras.spec.messages.passes import BeginMeasuring, Measured
 
 
 def measured(cluster: Cluster, packed: Packed, encoding: Encoding, only: Collection[str] | None = None) -> Encoding:
-    """Packed rows have one order, and the shards are taken in theirs, so the result has one value.
+    """Return the encoding with its statistics.
+
+    Rows and shards are read in a fixed order, so the result is reproducible.
 
     With `only`, the parts of other names stay as they are.
     """

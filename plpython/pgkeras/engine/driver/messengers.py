@@ -35,7 +35,7 @@ class Messengers:
         self._table, self._to_some = None, {}
 
     def reach(self, wanted: Collection[int], site_count: int, payload_bytes: int) -> Sequence[int]:
-        """The sites to send a payload to: those that want it, or all, where little is wasted."""
+        """Return the sites to send a payload to: those that want it, or all of them if little is wasted."""
         is_wasteful = payload_bytes * (site_count - len(wanted)) > _WASTE_WORTH_A_PLAN
         return sorted(wanted) if is_wasteful else range(site_count)
 

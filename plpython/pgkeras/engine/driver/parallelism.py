@@ -33,7 +33,10 @@ def likely_shard_count(session: Session, requested: int | None, source: Relation
 
 
 def threads_for(cluster: Cluster, architectures: Sequence[Architecture], parallel_work: int) -> int:
-    """A second thread may as well slow a small dense network as speed it, and it changes the bits."""
+    """Choose a worker's threads.
+
+    A second one is as likely to slow a small dense network as to help, and changes the bits.
+    """
     if all(_is_small(architecture) for architecture in architectures):
         return 1
     return cluster.default_threads(parallel_work)

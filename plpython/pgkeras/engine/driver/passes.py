@@ -41,12 +41,15 @@ class Assignment(NamedTuple):
 
 
 def buffer_order(learner: Learner) -> int | None:
-    """One statement has one order of buffers, so learners can share a pass only if they agree on this."""
+    """Return the seed of the buffers' order.
+
+    A statement has one order, so only learners with one seed can share a pass.
+    """
     return learner.epochs if learner.recipe.shuffle else None
 
 
 def summarise(cluster: Cluster, recipe: Recipe, results: Sequence[Trained | Scored]) -> Scores:
-    """Totals add up across shards, so a metric that is not a mean still comes out as over the whole table."""
+    """Add up the shards' totals, so that even a metric that is not a mean comes out as over the whole table."""
     return cluster.ask_here(Summarise(recipe, [result.totals for result in results]), functions_of=recipe)
 
 
@@ -56,13 +59,13 @@ class Passes:
     packed: Packed
     seed: int
     keys: Mapping[Learner, int]
-    """The names that the workers know the learners by."""
+    """These are the names that the workers know the learners by."""
     transfer: Transfer
     keeper: Keeper
     buffers: Buffers
 
     def train(self, wave: Mapping[Place, Assignment], round_number: int = 0, rounds: int = 1) -> dict[Place, Trained]:
-        """One round of an epoch, whose trained states the caller then takes or averages.
+        """Train for one round of an epoch. The caller then takes or averages the trained states.
 
         A worker whose shard has no rows in this round has no result.
         """
@@ -129,7 +132,10 @@ class Passes:
         return stream(self.cluster, self.packed, _shards(wave), Scored, split, sample=sample, keeper=self.keeper)
 
     def _sole_learner(self, wave: Mapping[Place, Assignment], split: int) -> Learner | None:
-        """The wave's learner, if one statement can do the whole pass: its state is small, and its rows are kept."""
+        """Return the wave's learner if one statement can do the whole pass.
+
+        That needs a small state, and rows that the workers have kept.
+        """
         learner, *others = {assignment.learner for assignment in wave.values()}
         size = sum(learner.sizes.values())
         is_small = size <= PART_BYTES and size * len(wave) <= _MOST_RETURNED_BYTES
@@ -171,5 +177,5 @@ def _shards(wave: Mapping[Place, Assignment]) -> dict[Place, int]:
 
 
 def _iterations(learner: Learner) -> int | None:
-    """None starts a new optimizer. Plain SGD has no state but its step count, which `decay` needs."""
+    """Return the optimizer's step count, or None for a new one. Plain SGD has no other state, and `decay` needs it."""
     return learner.state.iterations if learner.state.optimizer or not learner.sizes["optimizer"] else None

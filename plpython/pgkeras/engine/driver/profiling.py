@@ -16,7 +16,7 @@ _MOST_BYTES = 8 * 1024**2
 
 
 class Sample:
-    """Every buffer is a random sample. Some are copied to the first shard, so no row passes through the driver."""
+    """A sample of buffers, each of which is random. They are copied to the first shard, so no row passes the driver."""
 
     def __init__(self, packed: Packed, encoding: Encoding) -> None:
         self._most_rows = min(_MOST_ROWS, max(2, _MOST_BYTES // record_bytes(encoding)))
@@ -39,7 +39,10 @@ class Sample:
         trained_on_all: bool = False,
         state: State | None = None,
     ) -> Profiled:
-        """`state` is an earlier one of the learner's, if it is not the present one that is wanted."""
+        """Make the learner's profile.
+
+        If `state` is given, it is an earlier state to use in the place of the present one.
+        """
         place, later_rows = passes.cluster.places[0], self._validation_ratio if trained_on_all else 0.0
         request = BeginProfiling(passes.keys[learner], encoding, self._training_buffers, self._most_rows, later_rows)
         passes.cluster.ask([place], request)

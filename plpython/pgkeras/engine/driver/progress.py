@@ -19,7 +19,7 @@ _stages: list[str] = []
 
 @contextmanager
 def watched(session: Session) -> Iterator[None]:
-    """Lend application_name to a fit, and give it back."""
+    """Let a fit use application_name for its progress, and restore it afterwards."""
     with session.settings(application_name="pgkeras preparing"):
         yield
 
@@ -44,7 +44,7 @@ def status(learners: Sequence[Learner], epoch: int, stopping: Stopping, run: str
 
 
 def publish(session: Session, text: str) -> None:
-    """pg_stat_activity shows application_name at once, with no commit."""
+    """Show the progress in application_name, which pg_stat_activity reports at once, with no commit."""
     session.set_local("application_name", f"pgkeras {text}"[:_LONGEST_STATUS])
 
 

@@ -15,7 +15,7 @@ _MOST_ROUNDS = 16
 _LEAST_STEPS = 4
 _LEAST_BATCH_SIZE = 32
 _MOST_RATE_FACTOR = 1.5
-"""A longer step is a poor stand-in for more steps."""
+"""The learning rate grows by at most this factor, since a longer step is a poor substitute for more steps."""
 _MEMORIES_IN_ROUND = 3
 """An optimizer's own momentum must fade within a round. Otherwise the one between rounds adds to it, and overshoots."""
 _LEAST_BETA_1 = 0.5
@@ -26,7 +26,10 @@ _OTHER_MOMENTA = {"lion": ("beta_2", 0.99), "muon": ("momentum", 0.95), "schedul
 
 
 def most_rounds(shards: int) -> int:
-    """The mean of n shards has come 1/n of the way that one pass would. Momentum over r rounds makes that r/n."""
+    """Return the most rounds worth having.
+
+    The mean of n shards moves 1/n as far as one pass, and r rounds make that r/n.
+    """
     return min(_MOST_ROUNDS, math.ceil(shards / 2))
 
 
@@ -53,7 +56,10 @@ def with_matched_rate(recipe: Recipe, lone_batch_size: int, rows: int, shards: i
 
 
 def round_plan_for(recipe: Recipe, rows: int, shards: int) -> RoundPlan:
-    """The plan ignores the number of epochs, since a fit in two parts must give the same bits as in one."""
+    """Plan the rounds.
+
+    The plan ignores the number of epochs, since a fit in two parts must give the same bits as in one.
+    """
     optimizer = recipe.optimizer
     steps = rows / shards / recipe.batch_size / max(1, _number(optimizer, "gradient_accumulation_steps", 1))
     rounds = max(1, min(most_rounds(shards), int(steps * _most_rounds_per_step(optimizer))))
@@ -63,12 +69,15 @@ def round_plan_for(recipe: Recipe, rows: int, shards: int) -> RoundPlan:
 
 
 def _most_rounds_per_step(optimizer: Call) -> float:
-    """Adam's momentum can be shortened to suit a round. That of the others also sets their rate, so it stays."""
+    """Return the optimizer's limit on rounds per step.
+
+    Only Adam's momentum can be shortened without changing its rate.
+    """
     momentum = _number(optimizer, *_OTHER_MOMENTA.get(plain_name(optimizer.name), ("momentum", 0)))
     return min(1 / _LEAST_STEPS, (1 - momentum) / _MEMORIES_IN_ROUND)
 
 
 def _number(optimizer: Call, name: str, default: float) -> float:
-    """A value of the wrong type is the worker's to refuse."""
+    """Return an argument of the optimizer as a number. The worker refuses a value of the wrong type later."""
     value: Any = optimizer.arguments.get(name)
     return value if type(value) in (int, float) else default

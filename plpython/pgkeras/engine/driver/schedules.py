@@ -19,7 +19,7 @@ Results = dict[Learner, list[Trained]]
 
 class Schedule(Protocol):
     takes_rounds: bool
-    """Whether its learners follow a RoundPlan. If not, each trains as if alone."""
+    """This says whether the schedule's learners follow a RoundPlan. If not, each trains as if alone."""
 
     def train_epoch(self, passes: Passes, learners: Sequence[Learner]) -> Results:
         """Train each learner once on every training row, and give it its new state."""

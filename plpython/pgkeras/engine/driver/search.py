@@ -42,9 +42,11 @@ class Search:
                 _drop_optimizers(group)
 
     def hyperband(self, learners: Sequence[Learner], rungs: Sequence[Rung]) -> dict[Learner, Rung]:
-        """Each bracket takes its share of the learners, and each round trains the best of the round before further.
+        """Run Hyperband.
 
-        Returns the last rung that each learner reached.
+        Each bracket takes its share of the learners, and each round trains the previous round's best further.
+
+        Return the last rung that each learner reached.
         """
         positions = {learner: position for position, learner in enumerate(learners)}
         reached: dict[Learner, Rung] = {}
@@ -81,7 +83,7 @@ def best_in_turn(
     note: Callable[[Learner, str], None],
     count: int,
 ) -> Generator[Run, None, list[Learner]]:
-    """Train each as an ordinary fit does, unless it falls behind those before it.
+    """Train each learner as an ordinary fit does, unless it falls behind those before it.
 
     Returns up to `count` of those that finished, the best first. Only they keep their states.
     `note` is told of each learner at its end, and of how that came.
@@ -103,12 +105,15 @@ def best_in_turn(
 
 
 def top_bracket(most_epochs: int, eta: int) -> int:
-    """floor(log(most_epochs) / log(eta)), which floats get wrong for 243 and 3."""
+    """Return floor(log(most_epochs) / log(eta)) in integers, since floats get it wrong for 243 and 3."""
     return 1 + top_bracket(most_epochs // eta, eta) if most_epochs >= eta else 0
 
 
 def hyperband_schedule(most_epochs: int, eta: int, skip_last: int) -> list[Rung]:
-    """Each round keeps one learner in `eta` of the round before, and trains it `eta` times as long."""
+    """Return the rungs.
+
+    Each round keeps one learner in `eta` of the round before, and trains it `eta` times as long.
+    """
     top = top_bracket(most_epochs, eta)
     rungs = []
     for bracket in range(top, -1, -1):
@@ -120,6 +125,6 @@ def hyperband_schedule(most_epochs: int, eta: int, skip_last: int) -> list[Rung]
 
 
 def _drop_optimizers(learners: Sequence[Learner]) -> None:
-    """An optimizer's state takes up to twice the memory of the weights."""
+    """Free the optimizers' states, which take up to twice the memory of the weights."""
     for learner in learners:
         learner.state.optimizer = []

@@ -42,7 +42,7 @@ class FixedEpochs:
 
 @dataclass(frozen=True)
 class Patience:
-    """Stops once no learner has gained for `patience` epochs, and takes each back to its best epoch."""
+    """Early stopping once no learner has improved for `patience` epochs, which takes each back to its best epoch."""
 
     may_stop_early: ClassVar[bool] = True
     most_epochs: int
@@ -74,7 +74,7 @@ class Patience:
 
 @dataclass(frozen=True)
 class Pruning:
-    """Adds to another rule: a trial stops if it diverges, or if a third of its rivals did better in as many epochs."""
+    """A rule that also stops a trial if it diverges, or if a third of the other trials did better in as many epochs."""
 
     may_stop_early: ClassVar[bool] = True
     otherwise: Stopping

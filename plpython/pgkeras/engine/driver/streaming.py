@@ -16,7 +16,7 @@ from pgkeras.spec.messages.site import Feeding, Reader, Replies
 
 
 def free_place(cluster: Cluster, shard: int, taken: Container[Place]) -> Place | None:
-    """A worker on the shard's site."""
+    """Return a free worker on the shard's site."""
     for place in cluster.places:
         if place.site == shard % cluster.site_count and place not in taken:
             return place
@@ -24,7 +24,7 @@ def free_place(cluster: Cluster, shard: int, taken: Container[Place]) -> Place |
 
 
 def waves(cluster: Cluster, shards: Sequence[int]) -> Iterator[dict[Place, int]]:
-    """The shards in order, as many at a time as there are free workers on their sites."""
+    """Group the shards in order, as many at a time as there are free workers on their sites."""
     wave: dict[Place, int] = {}
     for shard in shards:
         if free_place(cluster, shard, wave) is None:
@@ -55,7 +55,7 @@ class Keeper:
         return f"{self._packed.table.name} {split}"
 
     def keep(self, place: Place, split: int, shard: int) -> str | None:
-        """The name for the worker to keep the shard under, or None if it has no room."""
+        """Return the name for the worker to keep the shard under, or None if it has no room."""
         if not self.has(place, split, shard):
             size = self._row_bytes * self._packed.rows[split, shard]
             if size + sum(self._kept_bytes[place].values()) > MAX_KEPT_BYTES:
@@ -97,7 +97,8 @@ def stream(
     if sample:
         condition += " AND n = 0"
     if cuts is not None and not (keeper and any(keeper.has(place, split, shards[place]) for place in new)):
-        condition += f" AND n = ANY(ARRAY{[cut.n for cut in cuts]}::int[])"  # But a shard is kept whole.
+        # A shard that a worker is to keep is sent whole.
+        condition += f" AND n = ANY(ARRAY{[cut.n for cut in cuts]}::int[])"
     rows = cluster.session.rows(
         f"""SELECT site_key, ({cluster.session.internal("fit_step")}({arguments})).value
             FROM {packed.table.sql} WHERE {condition} GROUP BY site_key""",

@@ -18,9 +18,9 @@ class Transfer:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self._present: dict[tuple[Place, Section], State] = {}
-        """The state whose section each worker is known to have."""
+        """For each worker and section, this has the state that the worker is known to hold."""
         self._arrived: dict[Place, dict[Section, bytes]] = {}
-        """The trained states that came with the replies to the last wave."""
+        """These are the trained states that came with the replies to the last wave."""
 
     def give(self, places: Sequence[Place], state: State, sections: Sequence[Section]) -> None:
         # Another learner's turn may have unloaded this one, optimizer and all.
@@ -34,7 +34,10 @@ class Transfer:
                 self._present[place, section] = state
 
     def parcel(self, places: Sequence[Place], state: State, sections: Sequence[Section]) -> bytes:
-        """What `give` would send, for the caller to send with its own request. Empty if all the workers have it."""
+        """Return what `give` would send, for the caller to add to its request.
+
+        It is empty if all the workers have it.
+        """
         if not any(self._lacking(places, state, section) for section in sections if state.parts(section)):
             return b""
         self.forget(places)
@@ -58,7 +61,10 @@ class Transfer:
             self._present.update({(place, section): learner.state for place, learner in learners.items()})
 
     def fetch(self, learners: Mapping[Place, Learner], section: Section) -> Iterator[tuple[Place, int, bytes]]:
-        """Each part, by its offset and then in the order of the workers. A statement brings about one whole part."""
+        """Yield each part, by its offset and then in the order of the workers.
+
+        A statement brings about one whole part.
+        """
         largest = max((learner.sizes[section] for learner in learners.values()), default=0)
         for offset in range(0, largest, PART_BYTES):
             places = [place for place, learner in learners.items() if learner.sizes[section] > offset]

@@ -26,7 +26,7 @@ _pinned: dict[str, _Pinned] = {}
 
 
 def pin(session: Session, encoder: StoredEncoder) -> str | None:
-    """Read an encoder before a query starts, where db/pinning.py needs that. Returns the token for `pinned`."""
+    """Read an encoder before a query starts, where db/pinning.py needs that. Return the token for `pinned`."""
     if not pinning.is_needed(session):
         return None
     held = _pinned.pop(encoder.digest, None)

@@ -9,7 +9,10 @@ from pgkeras.spec.messages.encoders import RecordsToEmbed
 
 
 def embed_buffers(packed: Packed, encoding: Encoding, buffer_rows: int) -> None:
-    """The rows were dealt by their texts, so no split or order hangs on the last bit of a vector."""
+    """Replace texts and images with their vectors.
+
+    The rows were dealt first, so no split depends on a vector's last bit.
+    """
     if not (encoding.encoders or encoding.files):
         return
     session, table = packed.session, packed.table.sql

@@ -65,7 +65,10 @@ def _warn_of_unread(session: Session, shares: Mapping[str, float]) -> None:
 
 
 def _vector(session: Session, encoder: StoredEncoder, text: bytes | None) -> str | None:
-    """A search asks for its question's vector again for every row that it compares."""
+    """Return a text's vector from a cache.
+
+    A search asks for its question's vector for every row that it compares.
+    """
     if text is None:
         return None
     encoder.require_input(is_file=text.startswith(b"\0"))

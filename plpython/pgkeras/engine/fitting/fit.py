@@ -22,7 +22,7 @@ from pgkeras.spec.records import to_json
 
 
 class Fit:
-    """Every step runs inside `working`, which a fit enters once in each of its transactions."""
+    """One fit. Every step runs inside `working`, which a fit enters once in each of its transactions."""
 
     def __init__(self, session: Session, trainer: Trainer) -> None:
         self._session, self._trainer = session, trainer
@@ -114,7 +114,7 @@ class Fit:
         return run is not None
 
     def _note_best(self) -> None:
-        """A loss on the training rows cannot be compared with one on the validation rows."""
+        """Remember the best epoch. A loss on the training rows is never compared with one on the validation rows."""
         run, splits = self.current_run, self._begun[0].learners[0].history[0].evaluated.keys()
         for learner in run.learners:
             epoch = learner.history[-1]
@@ -124,7 +124,7 @@ class Fit:
 
 
 def fit_and_store(session: Session, trainer: Trainer) -> Row:
-    """Return the result of the SQL function."""
+    """Fit a model, store it, and return the result of the SQL function."""
     started, table, fit = time.monotonic(), trainer.claim(), Fit(session, trainer)
     with fit.working():
         fit.start()

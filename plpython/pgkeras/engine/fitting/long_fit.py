@@ -20,7 +20,7 @@ from pgkeras.errors import PgKerasError
 
 
 class LongFit:
-    """A commit ends the fit's lock and settings, so `advance` takes them again. Its packed rows and workers stay."""
+    """A fit in many transactions. A commit ends its lock and settings, so `advance` takes them again."""
 
     def __init__(self, session: Session, trainer: Trainer, arguments: dict[str, Any]) -> None:
         self.arguments = arguments

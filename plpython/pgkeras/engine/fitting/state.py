@@ -31,7 +31,7 @@ class _SavedLearner(Message):
     epochs: int
     history: list[Epoch]
     kept: int
-    """The position in `history` of the epoch that left `state`."""
+    """This is the position in `history` of the epoch that left `state`."""
     state: _SavedState
     best_state: _SavedState
 
@@ -49,7 +49,7 @@ class _SavedFit(Message):
 
 
 def saved(runs: Sequence[Run]) -> FitState:
-    """Each of the runs has had at least one epoch."""
+    """Return the state of the runs, each of which has had at least one epoch."""
     positions: dict[bytes, int] = {}  # The best state is often the latest, and is then stored once.
 
     def save_state(state: State) -> _SavedState:
@@ -69,7 +69,7 @@ def saved(runs: Sequence[Run]) -> FitState:
 
 
 class Restorer:
-    """Brings each run of a resumed fit, in turn, to where the saved fit left it."""
+    """A saved fit, which brings each run of the resumed fit in turn to where it was left."""
 
     def __init__(self, state: FitState | None) -> None:
         self._runs = iter(codec.from_text(_SavedFit, state.document).runs if state else [])

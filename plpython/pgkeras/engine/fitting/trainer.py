@@ -25,9 +25,9 @@ class Fitted:
     state: State
     source: str
     result: Row
-    """What the SQL function returns, apart from the model's name, the task and the seconds."""
+    """This is what the SQL function returns, apart from the model's name, the task and the seconds."""
     arguments: Row
-    """The summary's record of how the model was trained."""
+    """The summary stores these arguments, to say how the model was trained."""
     history: list[Row]
     best_weights: Sequence[bytes] = ()
     """If the model was trained on past its best epoch, these are the weights that a warm start goes on from."""
@@ -46,7 +46,7 @@ class Snapshot:
 
 
 class Trainer(ABC):
-    """The pipeline calls the abstract methods once each, in this order."""
+    """A task's steps for one fit. The pipeline calls the abstract methods once each, in this order."""
 
     use_gpus = False
 

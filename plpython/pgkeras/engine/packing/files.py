@@ -1,4 +1,4 @@
-"""Keeping buffers small whose records hold whole files."""
+"""Limiting the size of buffers whose records hold whole files."""
 
 from __future__ import annotations
 

@@ -33,14 +33,17 @@ class Folds:
     table: Table
     select_list: str
     fold: str
-    """The name of the column that has each row's fold, from 1."""
+    """This is the name of the column that has each row's fold, from 1."""
     goes_forward: bool
     """If so, a fold trains only on those before it, and there is a fold 0 that is never scored."""
     by: Column | None = None
 
     @contextmanager
     def split(self, number: int, horizon: str | None = None) -> Iterator[tuple[Relation, Relation]]:
-        """Views of the rows to train on, and of those to score. No training row's `horizon` reaches the latter."""
+        """Make views of the rows to train on and of the rows to score.
+
+        No training row's `horizon` reaches the latter.
+        """
         rows, others = f"SELECT {self.select_list} FROM {self.table.sql}", "<" if self.goes_forward else "<>"
         view = partial(scratch_view, self.session)
         trained_on, held_out = (
@@ -64,7 +67,7 @@ class Dealer:
     """Rows that are equal in these features stay in one fold."""
 
     def at_random(self, encoding: Encoding, rows: int) -> str:
-        """Each fold gets its share of each class. Each method gives an expression for a row's fold."""
+        """Return SQL for a row's fold, such that each fold gets its share of each class."""
         session, steady = self.session, self.source.steady
         unit = record_sql(session, encoding, steady, True)
         unit = self._group_or(unit, encoding, rows) if self.grouped_by else unit
@@ -86,11 +89,14 @@ class Dealer:
         return f"CASE WHEN {digest} IN ({listed}) THEN {record} ELSE {group} END" if common else group
 
     def by_group(self, column: Column) -> str:
-        """Each fold gets as many groups."""
+        """Return SQL for a row's fold, such that the folds get equal numbers of groups."""
         return f"(dense_rank() OVER (ORDER BY {group_key_sql(self.session, column, self.seed)}) - 1) % {self.count} + 1"
 
     def by_time(self, column: Column) -> str:
-        """Periods with as many rows. Those without a date are in the first."""
+        """Return SQL for a row's fold, which is one of several periods with equal rows.
+
+        Rows without a date are in the first.
+        """
         moment, shares = number_sql(column), [period / (self.count + 1) for period in range(1, self.count + 1)]
         ends = self.session.value(
             f"SELECT percentile_disc(ARRAY{shares}::float8[]) WITHIN GROUP (ORDER BY {moment}) {self.source.labelled}"

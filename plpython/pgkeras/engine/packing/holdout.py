@@ -12,7 +12,7 @@ from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 
 
 def held_out_sql(session: Session, source: Source, column: Column, share: float, seed: int) -> str:
-    """A condition that about `share` of the rows meet. Some always do, and some do not."""
+    """Return a condition that about `share` of the rows meet. Some rows always do, and some do not."""
     is_time = column.kind == "time"
     key = number_sql(column) if is_time else group_key_sql(session, column, seed)
     # The first value from the top is always taken, the last never, and the others if their middle is within the share.
@@ -47,7 +47,10 @@ def gap_sql(session: Session, source: Source, column: Column, held_out: str, hor
 
 
 def group_key_sql(session: Session, column: Column, seed: int) -> str:
-    """A bigint that puts the groups in a random order. Equal values have one, and NULL is a group too."""
+    """Return SQL for a bigint that puts the groups in a random order.
+
+    Equal values share one, and NULL is a group too.
+    """
     if column.kind in ("number", "time"):
         value = f"float8send({number_sql(column)} + 0)"
     else:

@@ -19,7 +19,7 @@ from pgkeras.spec.encoding import Encoding
 
 TRAINING, VALIDATION = 0, 1
 SAMPLE = 2
-"""Copies of some buffers of both splits, for the model's profile."""
+"""This split holds copies of some training and validation buffers, for the model's profile."""
 GAP = 3
 """These rows wait for the last run, since their outcomes reach into the validation period."""
 
@@ -37,10 +37,13 @@ class Packed:
     shards: int
     site_keys: list[int]
     rows: dict[tuple[int, int], int] = field(default_factory=dict)
-    """By split and shard; an empty shard is absent."""
+    """These are the row counts by split and shard. An empty shard is absent."""
 
     def add_buffers(self, query: str) -> None:
-        """`query` gives the columns split, shard, n (the buffer's number in its shard), row_count and buffer."""
+        """Insert buffers.
+
+        `query` gives the columns split, shard, n (the buffer's number in its shard), row_count and buffer.
+        """
         site_key = f"(ARRAY{self.site_keys})[shard % {len(self.site_keys)} + 1]"
         with grouping_by_sort(self.session):
             self.session.run(
@@ -54,7 +57,7 @@ class Packed:
         self.add_hashed(split_by_hash(self.session, records, seed, validation_share), row_estimate, buffer_rows)
 
     def add_hashed(self, rows: str, row_estimate: int, buffer_rows: int) -> None:
-        """`rows` is a query with the columns record, hash and split."""
+        """Deal records into buffers by their hashes. `rows` is a query with the columns record, hash and split."""
         buffers = max(1, math.ceil(row_estimate / self.shards / buffer_rows))
         self.add_buffers(dealt_buffers(rows, self.shards, buffers))
 
@@ -63,7 +66,10 @@ class Packed:
         self._count()
 
     def train_on_validation_rows(self) -> None:
-        """Join the buffers that have the same number. Batches of only held-out groups or dates would mislead."""
+        """Merge the validation buffers into the training ones.
+
+        Batches of only held-out groups or dates would mislead.
+        """
         self.add_buffers(
             f"""SELECT {_JOINED} AS split, shard, n, sum(row_count) AS row_count,
                        string_agg(buffer, '' ORDER BY split) AS buffer
@@ -143,7 +149,10 @@ def dealt_buffers(rows: str, shards: int, buffers: int) -> str:
 
 @contextmanager
 def grouping_by_sort(session: Session) -> Iterator[None]:
-    """A hash aggregate would hold every buffer in memory at once, and interleave the groups."""
+    """Make the planner group by sorting.
+
+    A hash aggregate would hold every buffer in memory, and interleave the groups.
+    """
     with session.settings(enable_hashagg="off", enable_groupagg="on"):
         yield
 

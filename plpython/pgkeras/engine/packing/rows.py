@@ -19,7 +19,10 @@ from pgkeras.spec.encoding import Encoding
 
 
 def record_sql(session: Session, encoding: Encoding, relation: Relation, with_targets: bool) -> str:
-    """Finds each of the model's columns by name, whatever their order and whichever others there are."""
+    """Return SQL for a row's record.
+
+    It finds the model's columns by name, whatever their order and their neighbours.
+    """
     return joined_fields(field_sqls(session, encoding, encoding.parts if with_targets else encoding.features, relation))
 
 
@@ -45,14 +48,17 @@ def target_column(session: Session, encoding: Encoding, relation: Relation) -> C
 
 
 def record_bytes(encoding: Encoding) -> int:
-    """An upper bound on a row's size, packed or encoded."""
+    """Return an upper bound on a row's size, packed or encoded."""
     return sum(part.row_bytes for part in encoding.parts)
 
 
 def _column_for(
     session: Session, part: Part, reading: Reading | None, columns: Mapping[str, Column], relation: Relation
 ) -> Column:
-    """A column with the name of a derived part, such as "order.total", holds that part's values."""
+    """Return the column that holds a part.
+
+    A column named like a derived part, such as "order.total", holds its values.
+    """
     if reading is None or (part.name != reading.column and part.name in columns):
         return _readable(part.name, columns, relation)
     stored, *_ = [_readable(name, columns, relation) for name in reading.columns]
@@ -76,7 +82,7 @@ def _readable(name: str, columns: Mapping[str, Column], relation: Relation) -> C
 
 
 def joined_fields(fields: Sequence[str]) -> str:
-    """A balanced tree, since a chain would copy its first field once for every other."""
+    """Concatenate the fields as a balanced tree, since a chain would copy its first field once for every other."""
     if len(fields) == 1:
         return fields[0]
     middle = len(fields) // 2

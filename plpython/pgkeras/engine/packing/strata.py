@@ -22,7 +22,7 @@ _LARGE_STRATUM_ROWS = 2000
 class StratifiedSplit:
     session: Session
     labelled: str
-    """The FROM and WHERE clauses of the rows."""
+    """These are the FROM and WHERE clauses of the rows."""
     record: str
     stratum: str
     """This SQL gives a text that is never NULL."""
@@ -42,7 +42,10 @@ class StratifiedSplit:
         return f"SELECT record, hash, (draw < {threshold})::int AS split FROM ({self._drawn(most_in_group)}) drawn"
 
     def _thresholds(self, strata: list[str], most_in_group: float) -> dict[str, int]:
-        """A stratum's count is rounded at random, but never to all its draws, nor to none from a half or more."""
+        """Find each stratum's threshold.
+
+        Its count is rounded at random, but never to all, nor to none from a half or more.
+        """
         drawn = self._drawn(most_in_group, f"{self.stratum} IN ({', '.join(map(literal, strata))})")
         held_out = f"greatest(floor({self.share} * total + lowest % 1000 / 1000.0), ({self.share} * total >= 0.5)::int)"
         rows = self.session.rows(

@@ -1,1 +1,1 @@
-"""Facts about the whole table."""
+"""The survey: facts about the whole table, from SQL aggregates."""

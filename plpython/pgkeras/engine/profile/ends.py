@@ -1,4 +1,4 @@
-"""What lies at the two ends of a regression target's range: an outlier, a bound at which values pile up, or neither."""
+"""What lies at the two ends of a regression target's range: an outlier, a point mass at a bound, or neither."""
 
 from __future__ import annotations
 
@@ -16,19 +16,19 @@ if TYPE_CHECKING:
     from pgkeras.engine.profile.source import Source
 
 Point = tuple[float, float]
-"""A value, and the number of rows that have it."""
+"""A point is a value and the number of rows that have it."""
 
 _MARKER = re.compile(r"(\d)\1{2,}|9{2,}\d?|32767|32768|65535|214748364[78]|4294967295")
 _MOST_MARKED = 0.1
 _ABSURD_GAP = 10_000
-"""Any repeated value is a marker if this many ranges of the other values lie between it and them."""
+"""Any repeated value is a sentinel if this many ranges of the other values lie between it and them."""
 _NO_VALUE = (-1, -9)
 _NEAR_GAP = 1
-"""A marker with the wrong sign, such as -99 among ages, needs only this many ranges between it and the others."""
+"""A sentinel with the wrong sign, such as -99 among ages, needs only this many ranges between it and the others."""
 _LEAST_PILE_SHARE = 0.01
 _LEAST_PILE_ROWS = 10
 _PILE_HEIGHT = 3
-"""A pile has this many times the rows of the next value, unless it is at the natural end of a share."""
+"""A point mass has this many times the rows of the next value, unless it is at the natural end of a share."""
 
 
 def end_points(session: Session, source: Source, extent: Bounds) -> list[list[float]]:
@@ -92,7 +92,7 @@ def _gap(value: float, usual: Bounds) -> float:
 
 
 def _are_outliers(points: Sequence[Point], usual: Bounds, all_rows: float) -> bool:
-    """The points lie on one side of the usual range. Having none counts as true."""
+    """Return whether the points, which lie on one side of the usual range, are outliers. No points count as true."""
     for value, rows in points:
         gap = _gap(value, usual)
         is_lone = rows == 1 and len(points) == 1

@@ -32,7 +32,7 @@ def value_of(text: str, label: str | None) -> Value:
 
 
 def are_identifiers(texts: Sequence[str | None]) -> bool:
-    """Test whether the values are all different, and are words or consecutive numbers. No prediction is so."""
+    """Test whether the values are all different, and are words or consecutive numbers, as predictions never are."""
     if len(texts) < 5 * _LEAST_ROWS or None in texts or len(set(texts)) < len(texts):
         return False
     values = [value_of(str(text), None) for text in texts if not str(text).startswith("{")]
@@ -95,7 +95,10 @@ def _impurity(values: Sequence[Value]) -> float:
 
 
 def _deviation(numbers: Sequence[float]) -> float:
-    """The standard library's pstdev computes with exact fractions, which is far slower."""
+    """Return the standard deviation.
+
+    The standard library's pstdev computes with exact fractions, which is far slower.
+    """
     mean = fmean(numbers)
     return math.hypot(*(each - mean for each in numbers)) / math.sqrt(len(numbers))
 

@@ -21,16 +21,16 @@ _IS_HTML = re.compile(MARKUP, re.IGNORECASE)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _NAMES_OF_A_ZONE = 2
 _PHRASE_WORDS = 2.5
-"""A person's name has fewer."""
+"""A phrase has this many words on average. A person's name has fewer."""
 _SENTENCE_WORDS = 6
 
 
 class Lengths(NamedTuple):
-    """These count the characters of the values that are not empty, once they are cut."""
+    """The lengths in characters of the values that are not empty, once they are cut."""
 
     total: int
     long: float
-    """Few values are longer."""
+    """Few values are longer than this."""
     longest: int
     documents: int
     """This many values are longer than DOCUMENT_CHARACTERS."""
@@ -46,7 +46,10 @@ def census_sql(session: Session, column: Column, short_sql: str) -> str:
 
 
 def is_prose(census: Census, rows: int) -> bool:
-    """Phrases that repeat, such as the titles of films, are categories. So are a few sentences."""
+    """Return whether the values are free text.
+
+    Repeated phrases such as film titles are categories, as are few sentences.
+    """
     values = [value for value in census.counts if value and value.strip()]
     present = rows - sum(count for value, count in census.counts.items() if not (value and value.strip()))
     documents = [value for value in values if len(value) > limits.MAX_LABEL_CHARACTERS]

@@ -11,7 +11,7 @@ from pgkeras.spec.network.architecture import Architecture
 
 
 def fit_inputs(network: Architecture, encoding: Encoding, is_wired: bool = False) -> Architecture:
-    """The user's network as it runs on these columns, or the same object if it needs no change.
+    """Return the user's network as it runs on these columns, or the same object if it needs no change.
 
     It gets an input if it states none, its named inputs get their columns, and its masks are passed on.
     """
@@ -25,7 +25,10 @@ def fit_inputs(network: Architecture, encoding: Encoding, is_wired: bool = False
 
 
 def check_inputs(network: Architecture, encoding: Encoding) -> None:
-    """A flat array may fill any shape, and axes of 1 do not count."""
+    """Refuse inputs that the features do not fit.
+
+    A flat array may fill any shape, and axes of length 1 do not count.
+    """
     wanted, given = topology.input_shapes(network), encoding.input_shapes
     widths = ", ".join(f'"{feature.name}" {feature.width}' for feature in encoding.features[:20])
     detail = f"Values from each column: {widths}."
@@ -46,7 +49,7 @@ def check_inputs(network: Architecture, encoding: Encoding) -> None:
 
 
 def _check_output_names(network: Architecture, targets: list[str]) -> None:
-    """Outputs cannot be put in another order as inputs are, since the order of the weights follows from theirs."""
+    """Refuse outputs that are named after the targets in another order. Reordering them would reorder the weights."""
     names = wiring.output_names(network)
     named = wiring.matches(names, targets) if len(names) == len(targets) else {}
     if any(targets[position] != target for target, position in named.items()):

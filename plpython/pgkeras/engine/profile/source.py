@@ -17,25 +17,25 @@ from pgkeras.db.session import Session
 @dataclass(frozen=True)
 class Source:
     relation: Relation
-    """As the user named it."""
+    """This is the relation that the user named."""
     steady: Relation
-    """The same rows on every scan."""
+    """This relation gives the same rows on every scan."""
     target: Column
     features: Sequence[Column] = ()
     """These columns may become features. They are known only while the target is chosen."""
     has_exact_target: bool = False
-    """Whether the argument `encoding` asks for the target's labels just as they are written."""
+    """This says whether the argument `encoding` asks for the target's labels just as they are written."""
     labelled_steps: str | None = None
     """The target has a label for each step of the column of this name."""
 
     @property
     def is_own_feature(self) -> bool:
-        """Whether the target is also the input, as in an autoencoder."""
+        """Return whether the target is also the input, as in an autoencoder."""
         return self.target in self.features
 
     @property
     def labelled(self) -> str:
-        """The FROM and WHERE clauses of the rows that have a target."""
+        """Return the FROM and WHERE clauses of the rows that have a target."""
         return f"FROM {self.steady.sql} WHERE {self.target.value_sql} IS NOT NULL"
 
 
@@ -43,7 +43,7 @@ class Source:
 def steady_source(
     session: Session, relation: Relation, target: Column, columns: Sequence[Column], of_tables_too: bool = True
 ) -> Iterator[Source]:
-    """The rows are read once into a copy, unless they cannot change.
+    """Yield a source whose rows are read once into a copy, unless they cannot change.
 
     A view, or a foreign or external table, may differ from scan to scan. So may a table, where each statement has a
     new snapshot.

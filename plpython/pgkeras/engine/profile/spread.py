@@ -14,7 +14,7 @@ from pgkeras.columns.spec import Bounds
 from pgkeras.spec.rounding import FEW_ROWS, rounded, rounded_edges, rounded_range, two_digits
 
 _TAILS = (0.1, 0.01)
-"""The share of the rows at each end that can be outliers; the second if the rest are all the same."""
+"""Up to this share of the rows at each end can be outliers. The second share applies if the rest are all equal."""
 OUTLIER_GAP = 10
 """A value is an outlier if this many ranges of the other values lie between it and them."""
 _RARE_SHARE = 0.01
@@ -23,7 +23,7 @@ _FINEST_STEPS = 64
 
 @dataclass(frozen=True)
 class Outliers:
-    """Values far outside the rest: rare ones, as slips of the hand are, or a marker, as 9999-12-31 is."""
+    """Values far outside the rest: rare ones such as typing errors, or a sentinel such as 9999-12-31."""
 
     example: float
     rest: Bounds
@@ -31,19 +31,22 @@ class Outliers:
 
     @property
     def rounded_rest(self) -> Bounds:
-        """A model stores only this range and those made from it, which give away no row's value."""
+        """Return the rounded range of the other values.
+
+        A model stores only rounded ranges, which reveal no row's value.
+        """
         return Bounds(*rounded_range(self.rest.low, self.rest.high))
 
     @property
     def bounds(self) -> Bounds:
-        """Limits that leave them beyond the rest, but near."""
+        """Return clipping limits that keep the outliers beyond the other values, but near them."""
         rest = self.rounded_rest
         reach = rest.high - rest.low
         return Bounds(rest.low - reach, rest.high + reach)
 
     @property
     def halfway(self) -> Bounds:
-        """The range of the rest, stretched about half of the way to the farthest outlier."""
+        """Return the range of the other values, stretched about half of the way to the farthest outlier."""
         rest = self.rounded_rest
         below, above = max(0.0, rest.low / 2 - self.example / 2), max(0.0, self.example / 2 - rest.high / 2)
         return Bounds(rest.low - rounded(below, below), rest.high + rounded(above, above))
@@ -54,7 +57,10 @@ class Outliers:
 
 
 def pooled(groups: Sequence[Sequence[float]]) -> tuple[float, float]:
-    """The mean and the standard deviation of groups given as (count, mean, standard deviation), without overflow."""
+    """Return the mean and the standard deviation of some groups, without overflow.
+
+    Each group is given as (count, mean, standard deviation).
+    """
     if not groups:
         return 0.0, 0.0
     total, origin = sum(count for count, _, _ in groups), groups[0][1]
@@ -64,7 +70,7 @@ def pooled(groups: Sequence[Sequence[float]]) -> tuple[float, float]:
 
 
 class Spread:
-    """A report has `moments` for each buffer, and `points`: some values, each with the rows that it stands for.
+    """A column's distribution. A report has `moments` for each buffer, and `points`: values with their row counts.
 
     `extent` has the ends of the whole table, since an outlier among the validation rows would decide their loss.
     """
@@ -83,7 +89,10 @@ class Spread:
 
     @property
     def points(self) -> list[tuple[float, float]]:
-        """Distinct values in rising order, each with the rows that it stands for. Those near the ends are exact."""
+        """Return distinct values in rising order, each with the rows that it stands for.
+
+        Those near the ends are exact.
+        """
         runs = itertools.groupby(zip(self._values, self._rows), key=lambda point: point[0])
         return [(value, sum(rows for _, rows in run)) for value, run in runs]
 
@@ -91,7 +100,7 @@ class Spread:
         return self._values[self._position(share)]
 
     def mean_and_scale(self, bounds: Bounds | None = None, drop: bool = False) -> tuple[float, float]:
-        """Values beyond `bounds` are dropped, or else moved to them. The scale is the deviation, if not 0."""
+        """Return the mean and the standard deviation, if not 0. Values beyond `bounds` are dropped, or else clipped."""
         groups = self._moments
         if bounds and (self._values[0] < bounds.low or self._values[-1] > bounds.high):
             groups = []
@@ -102,17 +111,20 @@ class Spread:
         return self._rounded(mean, deviation) if self._has_few_rows else (mean, deviation or 1.0)
 
     def median_and_scale(self) -> tuple[float, float]:
-        """The scale is the range of the middle half, but no less than a sixth of that of the middle 98%."""
+        """Return the median and the interquartile range, which is raised to a sixth of the range of the middle 98%."""
         low, lower, median, upper, high = (
             self._clipped(self.quantile(share)) for share in (0.01, 0.25, 0.5, 0.75, 0.99)
         )
         whole_range = (
             self._clipped(self._values[-1]) / 2 - self._clipped(self._values[0]) / 2
-        )  # Halved, not to overflow.
+        )  # The values are halved so that their difference cannot overflow.
         return self._rounded(median, max(upper - lower, high / 6 - low / 6) or whole_range)
 
     def knots(self, most: int) -> list[float]:
-        """Rounded values with equal shares of the rows between them. One that many rows have takes only one place."""
+        """Return rounded values with equal shares of the rows between them.
+
+        A very common value takes only one place.
+        """
         knots = sorted({self._clipped(value) for value in self._values})
         if len(knots) <= most:
             return rounded_edges(knots)
@@ -148,12 +160,13 @@ class Spread:
             return None
         outside = [(value, rows) for value, rows in zip(self._values, self._rows) if not rest.low <= value <= rest.high]
         is_rare = sum(rows for _, rows in outside) <= max(1, _RARE_SHARE * self._rows_so_far[-1])
-        if not is_rare and len({value for value, _ in outside}) > 2:  # Then they are a part of the data.
+        # Many different values far out are a part of the data, and no outliers.
+        if not is_rare and len({value for value, _ in outside}) > 2:
             return None
         return Outliers(extent.low if below > above else extent.high, rest, is_rare)
 
     def _inlier_range(self) -> Bounds:
-        """Grows from the middle of the values, by the nearer neighbour, until it meets a gap on both sides."""
+        """Grow a range from the middle of the values, by the nearer neighbour, until it meets a gap on both sides."""
         values = self._values
         for tail in _TAILS:
             first, last = self._position(tail), self._position(1 - tail)

@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 REPEATS = 5
 """In a column of many values, a value needs this many rows to get an embedding of its own."""
 _AGGREGATES_PER_SCAN = 1600
-"""A select list holds 1,664."""
+"""A select list can have at most 1,664 entries."""
 
 
 @dataclass(frozen=True)
 class CensusRequest:
     text_sql: str
     most: int
-    """How many of the commonest values to list."""
+    """The census lists this many of the commonest values."""
     most_repeated: int = 0
     """The list goes on to this length, for as long as the values have REPEATS rows each."""
 
@@ -30,20 +30,23 @@ class CensusRequest:
 @dataclass
 class Census:
     counts: dict[str | None, int] = field(default_factory=dict)
-    """The commonest values, NULL included. Ties go by code point, whatever the collation or the encoding."""
+    """These are the commonest values, NULL included. Ties go by code point, whatever the collation or the encoding."""
     distinct: int = 0
-    """All the values, but for NULL."""
+    """This is the number of distinct values, without NULL."""
     nulls: int = 0
     total: int = 0
 
 
 def start_sql(text_sql: str, characters: int = limits.MAX_TEXT_CHARACTERS + 1) -> str:
-    """As much of a text as pgkeras reads, and a character more. Unlike left(), substr() fetches only that part."""
+    """Return SQL for as much of a text as pgkeras reads, and a character more.
+
+    Unlike left(), substr() fetches only that.
+    """
     return f"substr({text_sql}, 1, {characters})"
 
 
 def aggregate(session: Session, source: Source, wanted: Mapping[str, Mapping[str, str]]) -> dict[str, Row]:
-    """For each column's name, the value of each of its named aggregates."""
+    """Return the value of each named aggregate, by the column's name."""
     items = [(column, name, sql) for column, aggregates in wanted.items() for name, sql in aggregates.items()]
     facts: dict[str, Row] = {column: {} for column in wanted}
     for start in range(0, len(items), _AGGREGATES_PER_SCAN):
@@ -56,7 +59,7 @@ def aggregate(session: Session, source: Source, wanted: Mapping[str, Mapping[str
 
 
 def take_census(session: Session, source: Source, requests: Mapping[str, CensusRequest]) -> dict[str, Census]:
-    """For each column's name, its commonest values. One scan turns the columns into rows and counts them."""
+    """Return the commonest values by the column's name. One scan turns the columns into rows and counts them."""
     if not requests:
         return {}
     texts = ", ".join(f'{start_sql(request.text_sql)} COLLATE "C"' for request in requests.values())

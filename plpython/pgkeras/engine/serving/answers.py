@@ -21,20 +21,23 @@ from pgkeras.spec.profile import Profile
 
 
 def task_of(model: Model) -> str:
-    """An array that the output should equal may be one-hot classes, which only the loss or the output layer tells."""
+    """Return the model's task. A target array may be one-hot classes, which only the loss or the output layer tells."""
     target = model.encoding.targets[0]
     if not target.IS_RAW_OUTPUT:
         return target.TASK
     loss = plain_name(model.training.recipe.loss.name)
     if "crossentropy" in loss or "categorical" in loss:
         return CLASSIFICATION
-    from pgkeras.spec.network import topology  # A late import saves memory.
+    from pgkeras.spec.network import topology  # Importing this module late saves memory.
 
     return CLASSIFICATION if topology.outputs(model.architecture)[0].activation == "softmax" else REGRESSION
 
 
 def answering_target(model: Model) -> Target:
-    """One-hot classes answer with the position of the largest number, and a regression with all of its outputs."""
+    """Return the target that gives the answers.
+
+    One-hot classes answer with the largest output's position, and a regression with all the outputs.
+    """
     target = model.encoding.targets[0]
     if target.IS_RAW_OUTPUT and task_of(model) == REGRESSION:
         targets = model.encoding.targets
@@ -72,7 +75,7 @@ def profile_of(model: StoredModel, function: str) -> Profile:
 
 
 def numbers_in_row(model: Model, form: TableForm) -> int:
-    """At most this many numbers come back for each row."""
+    """Return the most numbers that come back for each row."""
     widths = [target.width for target in model.encoding.targets]
     if isinstance(form, TopClasses):
         return sum(2 * min(width, form.count) for width in widths)
@@ -90,10 +93,10 @@ class TableAnswers:
     _json_template: str | None
     """SQL's format() fills one row's probabilities into this. It is None if they are not wanted."""
     _label: int | None
-    """The position of the label whose probability is wanted, in the place of the prediction's own."""
+    """This is the position of the label whose probability is wanted, in the place of the prediction's."""
 
     def query(self, predictions: str, carried: Sequence[Column] = ()) -> str:
-        """The columns id, prediction, probability and probabilities, from each buffer's `ids` and `numbers`.
+        """Return a query with id, prediction, probability and probabilities, from each buffer's `ids` and `numbers`.
 
         With `carried`, each id is a row of those columns, which come out as id, carried1, carried2 and so on.
         """

@@ -27,7 +27,7 @@ _MOST_SLICES = 32
 
 
 def predict_row(session: Session, entry: Served, row: bytes, form: serving.RowForm) -> list[float]:
-    """The numbers that `form` asks for, from a row as JSON."""
+    """Return the numbers that `form` asks for, from a row as JSON."""
     request = partial(serving.PredictRow, form=form, payload=row)
     return apply_to_row(session, entry, request, is_quick=len(row) <= QUICK_ROW_BYTES)
 
@@ -37,14 +37,17 @@ def apply_to_row(
 ) -> list[float]:
     answer = _in_shared_worker(session, entry, request) if is_quick else None
     if answer is None:
-        from pgkeras.engine.serving import dedicated  # A late import saves memory.
+        from pgkeras.engine.serving import dedicated  # Importing this module late saves memory.
 
         answer = dedicated.predict(session, entry, request)
     return array("d", bytes(answer.payload)).tolist()
 
 
 def predict_buffer(session: Session, request: str, buffer: bytes) -> str:
-    """The text of a float8[], which the server reads several times faster than PL/Python converts a list."""
+    """Predict for a buffer.
+
+    The result is a float8[] as text, which the server reads faster than PL/Python converts lists.
+    """
     prediction = codec.from_text(Prediction, request)
     entry = _chosen(session, prediction.model)
     to_worker = partial(serving.PredictBuffer, form=prediction.form, payload=buffer)
@@ -61,7 +64,10 @@ def predict_buffer(session: Session, request: str, buffer: bytes) -> str:
 
 
 def evaluate_buffer(session: Session, state: Row | None, request: str, buffer: bytes) -> str:
-    """The transition function. The totals stay in the worker until the final function asks for them."""
+    """Score a buffer, as the aggregate's transition function.
+
+    The totals stay in the worker until the final function.
+    """
     from pgkeras.engine.serving import dedicated
 
     if state is None:
@@ -81,7 +87,7 @@ def _chosen(session: Session, choice: ModelChoice) -> Served:
 
 
 def _in_shared_worker(session: Session, entry: Served, request: Callable[[str], ModelRequest]) -> Applied | None:
-    """Returns None if the model does not suit a shared worker."""
+    """Make the request of a shared worker, or return None if the model does not suit one."""
 
     def apply(worker: SharedWorker) -> Applied | None:
         while entry.may_be_shared:
@@ -94,10 +100,14 @@ def _in_shared_worker(session: Session, entry: Served, request: Callable[[str], 
 
 
 def _share(session: Session, worker: SharedWorker, entry: Served) -> None:
-    """A backend learns a model's name there only by handing over all of it, as its caller was allowed to read it."""
+    """Send the model to a shared worker.
+
+    A backend learns its name there only by sending all of it, which proves access.
+    """
     model = entry.model
     description = model.architecture_json, entry.encoding_json, records.to_json(model.training.recipe)
-    weights = mmap.mmap(-1, model.inline_bytes or 0)  # Unlike the heap, it goes back to the system afterwards.
+    # Unlike the heap, mapped memory goes back to the system afterwards.
+    weights = mmap.mmap(-1, model.inline_bytes or 0)
     with dialect(session).reading_on_site(model.table):
         for part in cache.weight_parts(session, entry, max(_SLICE_BYTES, len(weights) // _MOST_SLICES + 1)):
             if len(part) > len(weights) - weights.tell():

@@ -37,11 +37,11 @@ _SIGNS_OF_KERAS = r'"(LSTM|GRU|SimpleRNN|Conv[123]D|MultiHeadAttention)"'
 class Served:
     reading: freshness.Reading
     token: str = field(default_factory=lambda: os.urandom(8).hex())
-    """Names this reading of the model, in the worker and for `pinned`."""
+    """This token names this copy of the model, in the worker and for `pinned`."""
     spelt_labels: list[str | None] = field(default_factory=list)
-    """The labels of a pinned model, as the connection spelt them when it was last pinned."""
+    """These are the labels of a pinned model, as the connection spelt them when it was last pinned."""
     shared_name: str | None = None
-    """What a shared worker calls it."""
+    """This is the name by which a shared worker knows the model."""
 
     @property
     def model(self) -> StoredModel:
@@ -58,14 +58,14 @@ class Served:
 
     @functools.cached_property
     def memory_bytes(self) -> int:
-        """An estimate, without the weights."""
+        """Estimate the entry's memory, without the weights."""
         profile = self.model.training.profile
         characters = len(self.model.architecture_json) + len(self.encoding_json)
         return _ENTRY_BYTES + _BYTES_PER_CHARACTER * characters + (profile.memory_bytes if profile else 0)
 
     @functools.cached_property
     def may_be_shared(self) -> bool:
-        """Whether it is small, and likely to need no Keras. A shared worker has the last word."""
+        """Return whether the model is small, and likely to need no Keras. A shared worker may still refuse it."""
         return (
             0 < (self.model.inline_bytes or 0) <= _MAX_SHARED_BYTES
             and len(self.model.architecture_json) <= _MAX_SHARED_CHARACTERS
@@ -83,13 +83,16 @@ class _Pinned(NamedTuple):
         return self.entry.memory_bytes + (self.entry.model.inline_bytes or 0)
 
 
-# In both, the longest unused comes first.
+# In both caches, the least recently used entry comes first.
 _cache: dict[tuple[int, int | None], Served] = {}
 _pinned: dict[str, _Pinned] = {}
 
 
 def served(session: Session, table: Relation, key: int | None = None) -> Served:
-    """The model as the caller's snapshot and privileges show it now: the cache never answers without a look."""
+    """Return the model as the caller's snapshot and privileges show it now.
+
+    The cache never answers without checking.
+    """
     with dialect(session).reading_on_site(table):
         entry = _cache.pop((table.oid, key), None)
         if entry is None or entry.model.table != table or not entry.reading.is_current(session):
@@ -108,14 +111,14 @@ def _make_room() -> None:
 
 
 def pin(session: Session, table: Relation, key: int | None = None) -> str | None:
-    """Read a model and its weights before a query starts, where db/pinning.py needs that. Returns the token."""
+    """Read a model and its weights before a query starts, where db/pinning.py needs that. Return the token."""
     if not pinning.is_needed(session):
         return None
     entry = served(session, table, key)
     if not 0 < (entry.model.inline_bytes or 0) <= _MAX_PINNED_BYTES:
         return None
     if entry.model.encoding.encoders:
-        from pgkeras.engine.embedding.loading import pin_needed  # A late import saves memory.
+        from pgkeras.engine.embedding.loading import pin_needed  # Importing this module late saves memory.
 
         pin_needed(session, entry.model.encoding.encoders, table.schema)
     weights = list(weight_parts(session, entry))
@@ -126,7 +129,7 @@ def pin(session: Session, table: Relation, key: int | None = None) -> str | None
 
 
 def _unpin_oldest(newest: Served) -> None:
-    """One statement may use more memory than is kept between statements."""
+    """Free the oldest pinned models, since one statement may use more memory than is kept between statements."""
     taken = sum(each.memory_bytes for each in _pinned.values())
     while taken > _MAX_KEPT_PINNED_BYTES and len(_pinned) > 1:
         oldest = next(iter(_pinned.values())).entry

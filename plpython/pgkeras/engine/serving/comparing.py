@@ -55,7 +55,7 @@ def margin(differences: Sequence[float], coverage: float, least_error: float = 0
 
 
 def student_quantile(share: float, degrees: int) -> float:
-    """This is Fisher's expansion of Student's t about the normal distribution."""
+    """Return a quantile of Student's t, by Fisher's expansion about the normal distribution."""
     z = NormalDist().inv_cdf(share)
     terms = (
         (z**3 + z) / 4,

@@ -94,7 +94,7 @@ def _apply(session: Session, entry: Served, request_of: Callable[[str], ModelReq
 
 
 def _start_loading(session: Session, worker: Worker, entry: Served, with_keras: bool) -> Request[Any]:
-    """Sends all the weights but the last part, and returns the request with that. Most models have only one."""
+    """Send all the weights but the last part, and return the request that has that part. Most models have only one."""
     model = entry.model
     worker.new_for_job = None  # Loading may fix its number of threads, as when a fit's source is a view that predicts.
     with dialect(session).reading_on_site(model.table):

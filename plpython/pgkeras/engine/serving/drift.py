@@ -18,9 +18,9 @@ from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.profile import UNSEEN, Histogram
 
 _VERDICTS = (("drifted", 0.25), ("shifted", 0.1))
-"""The customary lines for the population stability index."""
+"""These are the customary thresholds for the population stability index."""
 _FALSE_ALARMS = 0.001
-"""The chance that a table of unchanged data has any column that is not stable."""
+"""This is the chance that a table of unchanged data has any column that is not reported as stable."""
 _LEAST_SHARE = 1e-4
 _LEAST_ROWS = 30
 _COMMONEST = 20
@@ -30,11 +30,11 @@ _LEAST_EXPECTED_ROWS = 10
 
 class Shift(NamedTuple):
     distance: float
-    """The population stability index."""
+    """This is the population stability index."""
     chance: float
-    """The p-value: the chance that two samples of the same data would differ as much."""
+    """This is the p-value: the chance that two samples of the same data would differ as much."""
     rows: float
-    """The number of rows in the smaller sample."""
+    """This is the number of rows in the smaller sample."""
 
 
 def shifts_of(histogram: Histogram, after: Sequence[float]) -> list[Shift]:
@@ -89,7 +89,7 @@ def verdict(shifts: Sequence[Shift], columns: int) -> str:
 
 
 def _chi_square_tail(statistic: float, degrees: int) -> float:
-    """Wilson and Hilferty's approximation."""
+    """Return the chi-squared distribution's upper tail, by Wilson and Hilferty's approximation."""
     if degrees < 1 or statistic <= 0:
         return 1.0
     variance = 2 / (9 * degrees)
@@ -97,12 +97,12 @@ def _chi_square_tail(statistic: float, degrees: int) -> float:
 
 
 def with_null_flags(encoding: Encoding) -> Encoding:
-    """In the place of a target, these records say which features are NULL."""
+    """Return an encoding whose records say which features are NULL, in the place of a target."""
     return replace(encoding, targets=[LabelSet("nulls", [feature.name for feature in encoding.features])], extras=[])
 
 
 def records_sql(session: Session, encoding: Encoding, source: Relation) -> str:
-    """A query with the columns record and id."""
+    """Return a query with the columns record and id."""
     fields, flags = [], []
     for feature, column in zip(encoding.features, part_columns(session, encoding, encoding.features, source)):
         field, is_null = kind_of(feature).field_sql(session, feature, column), f"{column.value_sql} IS NULL"

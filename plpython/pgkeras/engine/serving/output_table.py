@@ -31,7 +31,7 @@ def filling(
     source: Relation,
     key: Column | None = None,
 ) -> Iterator[Table]:
-    """An empty table with these columns, for the block to fill.
+    """Yield an empty table with these columns, for the block to fill.
 
     If `table` exists, that is a temporary one, so the old rows go only when all the new ones have been made.
     On a cluster a new table is distributed by the column `key`, so that a join on that moves no rows.
@@ -68,7 +68,7 @@ def _require_compatible(
 
 
 def _obstacle(session: Session, table: Relation, purpose: Purpose, wanted: tables.Columns) -> str | None:
-    """A column that this call would not write may hold a user's values."""
+    """Return why the table cannot be replaced. A column that this call would not write may hold a user's values."""
     if table.kind not in "rp":
         return "It is not a table."
     names.hold(session, table)
@@ -83,18 +83,19 @@ def _obstacle(session: Session, table: Relation, purpose: Purpose, wanted: table
 
 
 def _adopt_if_unused(session: Session, table: Relation, purpose: Purpose) -> None:
-    """An empty table that a user has made to receive the rows has nothing to lose. Only its owner can mark it."""
+    """Mark as an output an empty table that a user made to receive the rows. Only its owner can mark it."""
     if ownership.marks_of(session, table) or purpose.recognises(session, table):
         return
     is_owner = session.value("SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = $1::oid", table.oid)
     if is_owner and replacing.is_known_empty(session, table):
         write(session, ownership.marking_sql(table, purpose))
-        if not replacing.is_known_empty(session, table):  # Marking it waited for any writer.
+        # The table is checked again, because marking it waited for any writer.
+        if not replacing.is_known_empty(session, table):
             raise replacing.cannot_replace(table, "Another transaction has just written to it.")
 
 
 def _require_arrival(session: Session, table: Relation, new_rows: Relation) -> None:
-    """Rows that are routed to child tables would pile up there, since a refresh leaves those alone."""
+    """Fail if the rows went to child tables, where they would pile up, since a refresh leaves those alone."""
     if table.kind == "p" or not session.value("SELECT relhassubclass FROM pg_class WHERE oid = $1::oid", table.oid):
         return
     if session.value(f"SELECT (SELECT count(*) FROM ONLY {table.sql}) < (SELECT count(*) FROM {new_rows.sql})"):

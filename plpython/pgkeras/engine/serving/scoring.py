@@ -45,7 +45,7 @@ class Scorer:
 
     @property
     def buffer_rows(self) -> int:
-        """A buffer is small enough that neither its rows nor the network's outputs for them take much memory."""
+        """Return the rows of a buffer: few enough that neither they nor the network's outputs take much memory."""
         encoding = self.model.encoding
         return min(rows_per_buffer(encoding), rows_for_outputs(sum(target.width for target in encoding.targets)))
 
@@ -59,7 +59,7 @@ class Scorer:
         return scores
 
     def labelled_records(self, source: Relation) -> str:
-        """A query with the column record, for the rows that have a target."""
+        """Return a query with the column record, for the rows that have a target."""
         require_target(self.model)
         encoding = self.model.encoding
         record = record_sql(self.cluster.session, encoding, source, with_targets=True)
@@ -78,7 +78,7 @@ class Scorer:
     def run_pass(
         self, buffers: str, layout: RowLayout, result_type: type[SomeMessage], shuffles: Shuffles | None = None
     ) -> list[SomeMessage]:
-        """`buffers` is a query with the columns bucket and buffer. Each bucket goes to one worker, and has a result."""
+        """Run a pass over `buffers`, a query with the columns bucket and buffer. Each bucket goes to one worker."""
         session = self.cluster.session
         rows = session.rows(
             f"""SELECT bucket, ({session.internal("evaluate_step")}($1, buffer)).value
@@ -94,7 +94,7 @@ class Scorer:
     def predict(
         self, source: Relation, id_sql: str, form: TableForm, statement: Callable[[str], str], kept: Sequence[str] = ()
     ) -> int:
-        """Run the statement made round `predictions`, and return the number of rows that it wrote."""
+        """Run the statement that wraps `predictions`, and return the number of rows that it wrote."""
         session = self.cluster.session
         plan = session.prepare(statement(self.predictions(source, id_sql, form, kept=kept)), ["text"])
         return int(session.execute(plan, [self.request(form)]).nrows())
@@ -109,7 +109,10 @@ class Scorer:
         return pairs
 
     def count_answers(self, source: Relation, label: str) -> list[Row]:
-        """The `total` of each `label`, an expression, with each `answer`, a class number. NULL labels are left out."""
+        """Return the `total` of each `label`, an expression, with each `answer`, a class number.
+
+        NULL labels are left out.
+        """
         return self.cluster.session.rows(
             f"""SELECT label, answer::int, count(*) AS total FROM (
                     SELECT unnest(ids) AS label, unnest(numbers[1:cardinality(ids)]) AS answer
@@ -121,7 +124,7 @@ class Scorer:
     def predictions(
         self, source: Relation, id_sql: str, form: TableForm, condition: str = "true", kept: Sequence[str] = ()
     ) -> str:
-        """A FROM item with each buffer's `ids` and `numbers`, whose parameter $1 is the result of `request`.
+        """Return a FROM item with each buffer's `ids` and `numbers`, whose parameter $1 is the result of `request`.
 
         With `kept` columns, each of the ids is a row: the id, and then those.
         """
@@ -134,7 +137,7 @@ class Scorer:
         return f"(SELECT ids, {numbers} FROM ({buffers}) buffers OFFSET 0) predictions"
 
     def _batch_rows(self, form: TableForm) -> int:
-        """A buffer of predictions has fewer rows, since their numbers come back as text."""
+        """Return the rows in a buffer of predictions, which are fewer because their numbers come back as text."""
         answered = max(1, _BATCH_NUMBERS // numbers_in_row(self.model, form))
         return min(self.buffer_rows, answered, _BATCH_ROWS)
 
@@ -168,7 +171,7 @@ class Scorer:
         model, cluster = self.model, self.cluster
         on_numpy = not needs_keras and topology.is_dense(model.architecture)
         threads = 1 if on_numpy else threads_for(cluster, [model.architecture], 1)
-        runtimes = []  # Where one thread is enough, whatever the worker has will do.
+        runtimes = []  # One thread is enough here, so the worker keeps whatever runtime it has.
         if threads > 1 or cluster.use_gpus:
             runtimes = [cluster.runtime(site, threads) for site in range(cluster.site_count)]
         return ModelChoice(
@@ -196,7 +199,10 @@ def scorer(session: Session, model: StoredModel, use_gpus: bool = False) -> Iter
 
 @contextmanager
 def predictor(session: Session, model: StoredModel, use_gpus: bool) -> Iterator[Scorer]:
-    """Predictions run without a job, whose failure would end the workers, unless a GPU must be given back."""
+    """Yield a model to predict with.
+
+    It has no job, whose failure would end the workers, unless it must give back a GPU.
+    """
     if use_gpus:
         with scorer(session, model, use_gpus) as applied:
             yield applied

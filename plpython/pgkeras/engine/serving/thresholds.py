@@ -23,7 +23,10 @@ class Threshold(NamedTuple):
 def thresholds(
     applied: Scorer, source: Relation, position: int, has_label: str, is_scored: str, weight: str
 ) -> list[Threshold]:
-    """Thresholds come highest first. `has_label` and `is_scored` are conditions on a row, whose `weight` is above 0."""
+    """Return the thresholds, highest first.
+
+    `has_label` and `is_scored` are conditions on a row, whose `weight` is above 0.
+    """
     form = LabelProbability(position)
     signed_weight = f"CASE WHEN {has_label} THEN {weight} ELSE -({weight}) END"
     falling = "OVER (ORDER BY score DESC ROWS UNBOUNDED PRECEDING)"

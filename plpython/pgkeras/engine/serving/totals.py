@@ -30,17 +30,20 @@ _UNSEEN = "\0"
 class Totals:
     rows: int = 0
     numbers: list[float] = field(default_factory=lambda: [0, 0.0, 0.0, 0.0, 0.0])
-    """Of the rows with two numbers: their count, the mean truth, its squared deviations, and the two sums of errors."""
+    """These totals cover the rows with two numbers.
+
+    They are the count, the mean truth, its squared deviations and two sums of errors.
+    """
     are_labels: bool = True
     """This turns false at the first pair of numbers that are not both whole."""
     hits: int = 0
     labels: dict[str, list[int]] | None = field(default_factory=dict)
     """Each label has its hits, its true rows and its predicted rows. Too many numbers as labels make this None."""
     scored: int = 0
-    """The rows that have a probability of their true label."""
+    """This counts the rows that have a probability of their true label."""
     loss: float = 0.0
     pair: list[str] | None = None
-    """The labels of the probabilities while there are two, and an empty list once there are others."""
+    """These are the labels of the probabilities while there are two. The list becomes empty once there are others."""
     dropped_bits: int = 0
     scores: dict[int, list[int]] = field(default_factory=dict)
     """The key of each probability of the pair's second label has its negative and its positive rows."""
@@ -58,7 +61,10 @@ class Totals:
         return json.dumps({**vars(self), "scores": [steps, *counts]}, separators=(",", ":"))
 
     def add(self, truth: str, prediction: str | Mapping[str, Any]) -> None:
-        """The truth, and a prediction that is not an object of probabilities, are SQL values cast to text."""
+        """Count one row.
+
+        The truth, and a prediction that is not an object of probabilities, are SQL values cast to text.
+        """
         if "NaN" in (truth, prediction):
             return
         if isinstance(prediction, Mapping):
@@ -148,7 +154,7 @@ class Totals:
             _add_counts(self.labels, [(truth, (truth == answer, 1, 0)), (answer, (0, 0, 1))])
 
     def _merge_numbers(self, other: list[float]) -> None:
-        """Chan's update keeps a small spread round a large mean exact."""
+        """Merge the moments by Chan's update, which keeps a small spread around a large mean exact."""
         if other[0]:
             count, mean, spread, absolute, squared = self.numbers
             total, gap = count + other[0], other[1] - mean
@@ -190,6 +196,6 @@ def _respelt(truth: str, labels: Iterable[str]) -> str:
 
 
 def _score_key(probability: float) -> int:
-    """The bits of a float that is not negative sort as it does. Those above a half count down from 1, as finely."""
+    """Return a sort key from the float's bits. Above a half it uses the distance from 1, to keep the same precision."""
     (bits,) = struct.unpack("<i", struct.pack("<f", abs(min(probability, 1 - probability))))
     return int(2**31 - bits if probability > 0.5 else bits)

@@ -26,7 +26,7 @@ _with_none: set[tuple[str | None, int]] = set()
 
 
 def as_nulls(session: Session, model: str | None, row_type: int) -> str | None:
-    """A JSON object with null for each, or None if there are none."""
+    """Return a JSON object with null for each unused column, or None if there are none."""
     if (model, row_type) in _with_none:
         return None
     unused = {

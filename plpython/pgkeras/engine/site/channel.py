@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import _socket as socket  # protocol.py says why.
+import _socket as socket  # protocol.py explains why this is not the module socket.
 import functools
 import select
 import time
@@ -31,13 +31,16 @@ class Channel(ABC):
         self._unanswered = 0
         self._last_reply = time.monotonic()
         self._torn = False
-        """Set while a frame is in transit, and for good by `kill`. It outlives a cancel that cuts a clean-up short."""
+        """This is true while a frame is in transit, and for good after `kill`.
+
+        It outlives a cancel that interrupts a clean-up.
+        """
         self.job: str | None = None
-        """The job that holds the worker."""
+        """This is the job that holds the worker."""
 
     @property
     def busy(self) -> bool:
-        """Whether a request is still unanswered."""
+        """Return whether a request is still unanswered."""
         return self._torn or self._unanswered > 0
 
     def ask(self, session: Session, request: Request[Reply]) -> Reply:
@@ -86,7 +89,7 @@ class Channel(ABC):
         self._torn = False
 
     def _flush(self, session: Session) -> None:
-        """If a cancel ends the wait for room, the next call goes on from there."""
+        """Send the queued bytes. If a cancel ends the wait for room in the socket, the next call goes on from there."""
         while self._unsent:
             self._torn = True
             try:
@@ -142,7 +145,10 @@ class Channel(ABC):
         return poller
 
     def _mentioning_cap(self, error: PgKerasError) -> PgKerasError:
-        """Under a cap on memory, libraries fail in many ways, few of which speak of memory."""
+        """Mention the memory cap in an error.
+
+        Libraries fail under it in many ways that seldom speak of memory.
+        """
         megabytes = self._settings.max_worker_megabytes
         if megabytes and error.sqlstate in (errors.WORKER_FAILED, errors.OUT_OF_MEMORY):
             cap = f'A worker may use {megabytes} MB ("max_worker_megabytes" in {SETTINGS_FILE}).'

@@ -10,7 +10,10 @@ from pgkeras.spec.recipe import Recipe
 
 
 def hand_over(session: Session, worker: Worker, recipe: Recipe) -> None:
-    """Does not wait. A name that the table lacks is withdrawn, so that it means Keras's own function again."""
+    """Send the functions without waiting.
+
+    A name that the table lacks is withdrawn, so it means Keras's function again.
+    """
     if recipe.function_table is None:
         return
     for call in (recipe.loss, *recipe.metrics):

@@ -6,7 +6,7 @@ while the others' connections queue.
 
 from __future__ import annotations
 
-import _socket as socket  # protocol.py says why.
+import _socket as socket  # protocol.py explains why this is not the module socket.
 import os
 import time
 import zlib
@@ -26,7 +26,10 @@ _CONNECT_SECONDS = 60
 
 
 def socket_name(role: str, settings: Settings, number: int) -> str:
-    """Another server, other settings or a new installation make another name, and so get new processes."""
+    """Return the socket's name.
+
+    Another server, other settings or a new installation change it, and get new processes.
+    """
     package = os.stat(PACKAGE)
     identity = (settings, package.st_ino, package.st_mtime_ns, os.stat("/proc/self/ns/pid").st_ino)
     return f"{role}-{os.getppid()}-{zlib.crc32(ascii(identity).encode())}-{number}"
@@ -48,7 +51,7 @@ def connect(session: Session, name: str, start: Callable[[int], None]) -> socket
 
 
 def _try_to_connect(directory: SocketDirectory, name: str, start: Callable[[int], None]) -> socket.socket | None:
-    """Return None if another backend is just starting the process, or if its queue is full."""
+    """Connect, or return None if another backend is just starting the process or if its queue is full."""
     connection = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
     if connection.connect_ex(directory.address(name)) == 0:
         return connection

@@ -22,7 +22,7 @@ def survey() -> HostFacts:
 
 
 def examine(session: Session) -> HostReport:
-    """A broken worker goes into the report, and raises no error."""
+    """Report on the installation. A broken worker goes into the report, and raises no error."""
     host = survey()
     server = session.value("SELECT split_part(version(), ' on ', 1)")
     report = HostReport(host.host, host.cores, host.pgkeras, platform.python_version(), server)

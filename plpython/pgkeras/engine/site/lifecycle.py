@@ -57,7 +57,7 @@ def _may_be_borrowed(current: Worker) -> bool:
 
 
 def existing_worker(rank: int) -> Worker:
-    """Never start a worker here, since a new one would know nothing of the pass that is ending."""
+    """Return the worker, but never start one, since a new one would know nothing of the pass that is ending."""
     if rank not in _workers:
         raise _lost()
     return _workers[rank]
@@ -71,7 +71,7 @@ def held_worker(rank: int, job: str) -> Worker:
 
 
 def hold(session: Session, rank: int, job: str, import_keras: bool) -> Worker:
-    """Does not wait, so the worker imports Keras while the backend reads the table."""
+    """Hold a worker for a job. This does not wait, so the worker imports Keras while the backend reads the table."""
     current = _workers.get(rank)
     if current is not None and current.job == job:
         return current
@@ -92,9 +92,10 @@ def configure(session: Session, rank: int, runtime: Runtime) -> None:
 
 
 def configure_held(session: Session, rank: int, job: str, runtime: Runtime) -> Worker:
-    """The same for a job, which holds the new worker in turn."""
+    """Fix the threads and the GPU of a job's worker. If that takes a new worker, the job holds the new one."""
     current = held_worker(rank, job)
-    if current.new_for_job == job:  # It cannot refuse, so there is no need to wait for its import.
+    # A new worker cannot refuse the runtime, so there is no need to wait for its import.
+    if current.new_for_job == job:
         current.post(session, _checked(runtime))
         return current
     configure(session, rank, runtime)
@@ -116,7 +117,10 @@ def release(session: Session, job: str, ending: Ending, every_worker: bool) -> N
 
 
 def _may_stay(current: Worker, job: str, ending: Ending) -> bool:
-    """A refused job leaves only the workers that were there before it, and a failed one leaves none."""
+    """Return whether a worker outlives its job.
+
+    A refused job leaves only older workers, and a failed job leaves none.
+    """
     if ending == "failed" or (ending == "refused" and current.new_for_job == job):
         return False
     return current.alive and not current.busy and current.claim()

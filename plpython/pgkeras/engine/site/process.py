@@ -34,7 +34,7 @@ class Process:
     """A dedicated worker. The fork server starts it, and kills it when this backend hangs up or ends."""
 
     def __init__(self, session: Session, settings: Settings, slot: socket.socket, import_keras: bool) -> None:
-        """This does not wait for the process to be ready, since requests queue in its socket."""
+        """Ask for the process without waiting for it to be ready, since requests queue in its socket."""
         self._stderr = stderr = new_stderr()
         self._replies = b""
         """The fork server sends the worker's process id once it has forked, and its status once it has ended."""
@@ -53,7 +53,7 @@ class Process:
         return self.socket.fileno() >= 0 and not _has_hung_up(self.socket, seconds=0)
 
     def lock(self) -> bool:
-        """The worker takes the same lock, on the one file that both have open, before it gives way."""
+        """Take the file lock that the worker also takes before it gives up its slot."""
         try:
             fcntl.lockf(self._stderr, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except (BlockingIOError, PermissionError):
@@ -64,7 +64,7 @@ class Process:
         fcntl.lockf(self._stderr, fcntl.LOCK_UN)
 
     def kill(self) -> None:
-        """The fork server may be busy importing Keras, so a worker that has started is killed from here."""
+        """Kill a worker that has started directly, since the fork server may be busy importing Keras."""
         if self._stderr.closed:
             return
         if self.running and (started := self._read_replies()):
@@ -131,7 +131,10 @@ def death(status: int | None, stderr: IO[bytes] | None) -> PgKerasError:
 
 
 def _placement() -> int:
-    """A worker inherits its cgroup and its cores, so backends that differ in those get separate fork servers."""
+    """Describe this process's cgroup and cores.
+
+    Workers inherit them, so backends that differ get separate fork servers.
+    """
     cgroups = b""
     with suppress(OSError):
         cgroups = Path("/proc/self/cgroup").read_bytes()

@@ -24,7 +24,7 @@ class Recipient:
     site: int
     rank: int
     relayed: bool = False
-    """Whether the request went on to the worker, whose reply is then the one that counts."""
+    """This says whether the request went on to the worker, whose reply is then the one that counts."""
 
     @property
     def worker(self) -> Worker:

@@ -5,7 +5,7 @@ They take no slot, so predictions go on when fits hold them all.
 
 from __future__ import annotations
 
-import _socket as socket  # protocol.py says why.
+import _socket as socket  # protocol.py explains why this is not the module socket.
 import os
 from collections.abc import Callable
 from typing import IO, TypeVar
@@ -24,7 +24,7 @@ _TRIES = 3
 
 
 class SharedWorker(Channel):
-    """One connection. Killing it leaves the process to the others."""
+    """One connection to a shared worker. Killing it leaves the process to the other backends."""
 
     def __init__(self, connection: socket.socket, settings: Settings, stderr: IO[bytes] | None) -> None:
         super().__init__(connection, settings)
@@ -48,7 +48,7 @@ _current: SharedWorker | None = None
 
 
 def using(session: Session, work: Callable[[SharedWorker], Result]) -> Result | None:
-    """Run `work`, again if the worker ends first. Returns None if the administrator allows no shared worker."""
+    """Run `work`, again if the worker ends first. Return None if the administrator allows no shared worker."""
     global _current
     tries = 0
     while True:
@@ -74,7 +74,7 @@ def _connect(session: Session) -> SharedWorker | None:
     stderr = None
 
     def start(listener: int) -> None:
-        from pgkeras.engine.site import process  # Its imports take a megabyte, which few backends need.
+        from pgkeras.engine.site import process  # This module's imports take a megabyte, which few backends need.
 
         nonlocal stderr
         stderr = process.new_stderr()

@@ -39,14 +39,14 @@ def take(session: Session, settings: Settings) -> socket.socket:
 
 
 def _wait(session: Session, directory: SocketDirectory, slot: socket.socket, names: list[str], seconds: float) -> bool:
-    """Asks one holder at a time, or every idle worker would end for the sake of one slot."""
+    """Wait for a slot. This asks one holder at a time, or every idle worker would end for the sake of one slot."""
     if not names:
         return False
     deadline = time.monotonic() + seconds
     holders = itertools.islice(itertools.cycle(names), os.getpid() % len(names), None)
     with session.showing(WAITING):
         while time.monotonic() < deadline:
-            with suppress(OSError):  # It has just ended, or is too busy to read.
+            with suppress(OSError):  # The holder has just ended, or is too busy to read.
                 slot.sendto(b"", directory.address(next(holders)))
             time.sleep(_PAUSE_SECONDS)
             if directory.bind_any(slot, names):

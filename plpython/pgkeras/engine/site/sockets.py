@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import _socket as socket  # protocol.py says why.
+import _socket as socket  # protocol.py explains why this is not the module socket.
 import errno
 import os
 from collections.abc import Iterable, Iterator
@@ -18,12 +18,12 @@ class SocketDirectory:
         self._descriptor = descriptor
 
     def address(self, name: str) -> str:
-        """The path goes through the open directory, since a socket's address has room for only 107 bytes."""
+        """Return a socket's path through the open directory, since an address has room for only 107 bytes."""
         return f"/proc/self/fd/{self._descriptor}/{name}"
 
     def bind_any(self, unbound: socket.socket, names: Iterable[str]) -> bool:
         """Give the socket the first of the names that no open socket has. Return False if all are in use."""
-        import fcntl  # A late import saves memory.
+        import fcntl  # Importing this module late saves memory.
 
         fcntl.flock(self._descriptor, fcntl.LOCK_EX)
         try:
@@ -36,7 +36,7 @@ class SocketDirectory:
             fcntl.flock(self._descriptor, fcntl.LOCK_UN)
 
     def _remove_closed_sockets(self) -> set[str]:
-        """A socket's file outlasts the socket. Return the names that remain."""
+        """Remove the files that closed sockets have left, and return the names that remain."""
         names = set(os.listdir(self._descriptor))
         for name in list(names):
             # A datagram socket disturbs no listener, and is refused only by a socket that has closed.
@@ -50,7 +50,7 @@ class SocketDirectory:
 
 @contextmanager
 def socket_directory() -> Iterator[SocketDirectory]:
-    """Every server of this user on the host finds the same one, if they have the same temporary directory."""
+    """Return the directory, which all of this user's servers on the host share if they have one temporary directory."""
     parent = os.environ.get("TMPDIR") or "/tmp"
     try:
         descriptor = _open_own_directory(parent)
@@ -68,7 +68,10 @@ def socket_directory() -> Iterator[SocketDirectory]:
 
 
 def _open_own_directory(parent: str) -> int:
-    """Any user can take a name in /tmp first, so this goes on through numbered names until one is free or ours."""
+    """Open a directory that this user owns.
+
+    Anyone can take a name in /tmp first, so numbered names are tried in turn.
+    """
     user, number = os.geteuid(), 0
     while True:
         path, is_new = f"{parent}/pgkeras-{user}-{number}", False

@@ -19,7 +19,7 @@ _MAX_WORKERS = os.cpu_count() or 1
 
 
 def exchange(session: Session, site: int, request: str | None, payload: bytes | None) -> tuple[str, bytes] | None:
-    """Make the deliveries that are for this site. Returns their Replies, and the payloads of those joined."""
+    """Make the deliveries that are for this site. Return their Replies, and their payloads joined."""
     if request is None:
         return None
     parsed = codec.from_text(Exchange, request)
@@ -37,7 +37,7 @@ def exchange(session: Session, site: int, request: str | None, payload: bytes | 
 
 
 def feed(session: Session, state: Row | None, request: str | None, shard: int, n: int, buffer: bytes | None) -> str:
-    """The transition function, for buffer `n` of a shard. The model stays in the workers, out of the state."""
+    """Send buffer `n` of a shard, as the transition function. The model stays in the workers, out of the state."""
     feeding = codec.from_text(Feeding, request)
     if str(shard) not in feeding.readers:
         raise requests.malformed("No worker reads that shard.")
@@ -54,13 +54,16 @@ def feed(session: Session, state: Row | None, request: str | None, shard: int, n
 def send_buffer(
     session: Session, worker: Worker, buffer: bytes | None, keep_as: str | None = None, cut: Cut | None = None
 ) -> None:
-    """Waits only for the buffer before, so that the backend reads the next while the worker has this one."""
+    """Send a buffer.
+
+    This waits only for the previous one, so the backend reads the next while the worker has this one.
+    """
     worker.post(session, Feed(keep_as, buffer or b"", cut))
     worker.collect(session, leave=1)
 
 
 def finish_pass(session: Session, state: Row | None) -> str:
-    """The final function. Returns the Replies of the workers that were fed."""
+    """Return the Replies of the workers that were fed, as the aggregate's final function."""
     workers = {rank: lifecycle.existing_worker(rank) for rank in _fed_ranks(state)}
     for worker in workers.values():
         worker.post(session, Finish())
@@ -72,7 +75,7 @@ def _listing(replies: Sequence[tuple[int, Frame]]) -> str:
 
 
 def _checked_rank(number: int) -> int:
-    """A connection has at most a worker for each of the host's cores."""
+    """Check a rank, since a connection has at most one worker for each of the host's cores."""
     if not 0 <= number < _MAX_WORKERS:
         raise requests.malformed("There is no such worker.")
     return number

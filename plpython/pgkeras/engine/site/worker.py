@@ -20,7 +20,7 @@ _IDLE_MARGIN_SECONDS = 0.5
 
 
 class Phase(enum.Enum):
-    """lifecycle.py says how a worker passes from one to another."""
+    """A stage in a worker's life. lifecycle.py says how a worker passes from one to another."""
 
     IDLE = enum.auto()
     HELD = enum.auto()
@@ -29,19 +29,19 @@ class Phase(enum.Enum):
 
 class Worker(Channel):
     def __init__(self, session: Session, settings: Settings, import_keras: bool) -> None:
-        """This waits for a slot. The new worker is claimed."""
+        """Wait for a slot, and start a worker that is already claimed."""
         with slots.take(session, settings) as slot:
             self._process = Process(session, settings, slot, import_keras)
         super().__init__(self._process.socket, settings)
         self.new_for_job: str | None = None
-        """The job that started this worker, for as long as nothing else can have fixed its runtime."""
+        """This is the job that started this worker, for as long as nothing else can have fixed its runtime."""
         self.left_running = False
-        """Whether its unanswered requests are those of `ask_patiently`."""
+        """This says whether the worker's unanswered requests are those of `ask_patiently`."""
         self.models_sent: set[str] = set()
 
     @property
     def phase(self) -> Phase:
-        """A held worker whose process has died stays HELD, so that its job hears why."""
+        """Return the worker's phase. A held worker whose process has died stays HELD, so that its job learns why."""
         if self._torn:
             return Phase.ENDED
         if self.job is not None:
@@ -54,7 +54,10 @@ class Worker(Channel):
         return self.phase is not Phase.ENDED and self._process.running
 
     def claim(self) -> bool:
-        """Keep an idle worker from giving its slot to another backend, until `unclaim`. False if it is too late."""
+        """Keep an idle worker from giving its slot to another backend, until `unclaim`.
+
+        Return False if it is too late.
+        """
         return self._process.lock() and self._process.running
 
     def unclaim(self) -> None:

@@ -93,7 +93,7 @@ def with_features(tables: Tables, is_one_row: bool = False) -> Subquery:
 
 
 class _Timelines:
-    """There is one for each table of events, and one more for each of its second dates."""
+    """The timelines of a query: one for each table of events, and one more for each of its second dates."""
 
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
@@ -113,7 +113,10 @@ class _Timelines:
         return value
 
     def joins(self, examples: Examples, is_one_row: bool) -> str:
-        """Each row of a timeline has an example, so a full join is a left join that no nested loop can run."""
+        """Return the joins.
+
+        Each row of a timeline has an example, so a full join acts as a left join but rules out nested loops.
+        """
         joins = []
         for (place, _), (alias, timeline) in self._made.items():
             keys = examples.keys_for(place)

@@ -48,7 +48,7 @@ class Known:
 
     @property
     def offered(self) -> list[Column]:
-        """The columns that the caller can read, and has not excluded."""
+        """Return the columns that the caller can read, and has not excluded."""
         excluded = [self.pick(name) for name in self.request.exclude]
         return [column for column in self.columns if column.readable and column not in excluded]
 
@@ -62,7 +62,7 @@ class _Link(NamedTuple):
     keys: tuple[str, ...]
     parent_keys: tuple[str, ...]
     is_referenced: bool = False
-    """Whether the parent's rows refer to this table's, which therefore existed before them."""
+    """This says whether the parent's rows refer to this table's, which therefore existed before them."""
 
 
 class Joins:
@@ -71,7 +71,7 @@ class Joins:
     def __init__(
         self, session: Session, source: Relation, requests: Sequence[Request], events: Request | None = None
     ) -> None:
-        """The table `events` counts as one of events even if it has one row for each key."""
+        """Work out the joins. The table `events` counts as a table of events even if it has one row for each key."""
         self._session, self._events = session, events
         self._source = Known.of(session, Request("", ""), source)
         made_from = origin.origin_of(session, source)
@@ -172,7 +172,10 @@ class Joins:
                 yield from (_Link(None, own.columns, key.columns) for own in table.foreign_keys if own[1:] == key[1:])
 
     def _links_by_name(self, table: Known) -> list[_Link]:
-        """A source such as a view has no foreign keys, so its columns are matched by the names of the table's keys."""
+        """Match a source's columns by the names of the table's keys.
+
+        A source such as a view has no foreign keys.
+        """
         source, own_key = self._source, tuple(sorted(table.primary_key))
         if table.relation.oid in self._entities and table.relation != source.relation and source.has(own_key):
             return [_Link(None, own_key, own_key, is_referenced=True)] if own_key else []
@@ -243,7 +246,10 @@ class Joins:
         )
 
     def _has_one_row_each(self, table: Known, link: _Link) -> bool:
-        """The rows decide only where no constraint speaks of the keys, as in a view."""
+        """Return whether the table has one row for each key.
+
+        The rows decide only where no constraint does, as in a view.
+        """
         if table.primary_key or any({*key.columns} == {*link.keys} for key in table.foreign_keys):
             return keys.are_declared_unique(self._session, table.relation, link.keys)
         return keys.are_unique(self._session, table.relation, link.keys)
@@ -327,7 +333,7 @@ class Joins:
 
 
 def _is_named_after(column: str, table: str) -> bool:
-    """Both order_id and orderId are named after orders."""
+    """Return whether the column is named after the table, as order_id and orderId are after orders."""
     stem = column.lower().removesuffix(_ID).rstrip("_")
     return stem != column.lower() and table.lower() in (stem, f"{stem}s", f"{stem}es", f"{stem[:-1]}ies")
 

@@ -1,4 +1,4 @@
-"""What madlib_examples records about its table, so that a fit knows the entities and the horizon.
+"""What madlib_examples stores about its table, so that a fit knows the entities and the horizon.
 
 The record is a comment on the column as_of. A view or a query over the table leads to it too.
 """
@@ -28,7 +28,7 @@ class Origin:
     schema: str
     entities: str
     horizon: str
-    """An interval, spelt so that every IntervalStyle reads it alike."""
+    """This is an interval, spelt so that every IntervalStyle reads it alike."""
 
 
 def record(session: Session, table: Relation, origin: Origin) -> None:
@@ -37,7 +37,7 @@ def record(session: Session, table: Relation, origin: Origin) -> None:
 
 
 def origin_of(session: Session, source: Relation) -> Origin | None:
-    """Return the record, if the source reads tables of examples that agree on it."""
+    """Return the origin, if the source reads tables of examples that agree on it."""
     behind = [str(oid) for oid in keys.tables_behind(session, source)]
     comments = {row["comment"] for row in session.rows(_COMMENTS, behind)}
     try:

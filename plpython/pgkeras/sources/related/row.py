@@ -21,7 +21,7 @@ from pgkeras.spec.related import Related
 _HAS_ZONE = re.compile(r":\d\d(\.\d+)?\s*(Z|[+-]\d)", re.IGNORECASE)
 _THE_INPUT = "the input"
 
-# The queries of the present statement, by the token of the model and the type of as_of.
+# This caches the queries of the present statement, by the token of the model and the type of as_of.
 _queries: dict[tuple[str, str | None], str] = {}
 _statement: list[object] = []
 
@@ -39,7 +39,8 @@ def _require_readable_tables(session: Session, model: Table) -> None:
 def with_related(session: Session, related: Related, model: Table, token: str, row: bytes) -> bytes:
     """Return the JSON object `row` with the features added. `token` names the model."""
     values = _parsed(row.rpartition(b"\0")[2])  # On Greenplum, a deferred reading's result may precede it.
-    if all(summary.name in values for summary in related.summaries):  # It is a row of madlib_features.
+    # The row comes from madlib_features, and has the features already.
+    if all(summary.name in values for summary in related.summaries):
         return row
     _require_readable_tables(session, model)
     arguments = [_text(values, name) for name in related.source_keys]
@@ -59,7 +60,10 @@ def with_related(session: Session, related: Related, model: Table, token: str, r
 
 
 def _query(session: Session, related: Related, token: str, as_of_type: str | None) -> str:
-    """The tables are looked up once in each statement. The server checks the privileges for every row."""
+    """Return the query for one row.
+
+    Its tables are looked up once a statement, and the server checks privileges each row.
+    """
     statement = session.rows("SELECT statement_timestamp()::text, current_user", keep_plan=True)
     if statement != _statement:
         _queries.clear()

@@ -28,16 +28,16 @@ class Key(NamedTuple):
     own: str
     parent: str
     collation: str
-    """A clause that makes the values quick to sort, if they are text."""
+    """This is a clause that makes the values quick to sort, if they are text."""
 
 
 class Events(NamedTuple):
     """The rows of a table of events, joined to all that dates and describes them."""
 
     clauses: str
-    """FROM and WHERE."""
+    """These are the FROM and WHERE clauses."""
     keys: list[Key]
-    """They join the first table of the path to the source, or to a lookup of the source."""
+    """These keys join the first table of the path to the source, or to a lookup of the source."""
     axis: Axis
     time: str
 
@@ -119,7 +119,10 @@ class Tables:
         return [self.moment(each, str(self.related.tables[each].time)) for each in self.related.timed_tables(place)]
 
     def events(self, place: int, lookups: Iterable[int] = (), second_date: str | None = None) -> Events:
-        """An event's time is the latest of its own, its parents' and its `second_date`. It needs all of them."""
+        """Return a table's events.
+
+        An event's time is the latest of its row's, its parents' and its `second_date`, none NULL.
+        """
         related = self.related
         needed = {place, *lookups, *related.timed_tables(place)}
         first, *others = sorted({each for table in needed for each in related.event_path(table)})
@@ -131,7 +134,10 @@ class Tables:
         return Events(clauses, self.keys(first), axis, time)
 
     def require_unique_lookups(self) -> None:
-        """A lookup that has gained a second row for a key would repeat the rows that it is joined to."""
+        """Refuse a lookup that has gained a second row for a key.
+
+        It would repeat the rows that it is joined to.
+        """
         for place in sorted(filter(lambda each: each is not None, self._relations), key=str):
             assert place is not None
             table = self.related.tables[place]

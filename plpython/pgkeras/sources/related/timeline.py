@@ -20,12 +20,12 @@ from pgkeras.spec.related import Summary
 
 _LABEL_CHARACTERS = 200
 _STAMP = "(2000000000000000000 + (seconds * 1000000)::int8)::text"
-"""A time as text that sorts as the time does."""
+"""This SQL writes a time as a text that sorts as the time does."""
 _STAMP_DIGITS = 19
 
 
 class Timeline:
-    """Call `feature` for each summary, and then `query`."""
+    """The query over one table of events. Call `feature` for each summary, and then `query`."""
 
     def __init__(self, tables: Tables, place: int, second_date: str | None, summaries: Sequence[Summary]) -> None:
         self._tables, self._place, self._second_date = tables, place, second_date
@@ -129,7 +129,7 @@ class Timeline:
         return self._within("row_number() OVER so_far - count(probe) OVER so_far", seconds)
 
     def _distinct_times(self, seconds: int | None) -> str:
-        """No two probes are peers, so each adds one to the rank."""
+        """Count the distinct times by rank. No two probes are peers, so each adds one to the rank."""
         return self._within("dense_rank() OVER so_far - count(probe) OVER so_far", seconds)
 
     def _time_of(self, extreme: str) -> str:

@@ -22,7 +22,7 @@ _OVERWRITTEN = re.compile(r"(^|[^a-z])(last|latest|next)([^a-z]|$)|update|modif|
 class Moment(NamedTuple):
     sql: str
     type: str
-    """date, timestamp or timestamptz."""
+    """This is date, timestamp or timestamptz."""
 
 
 @dataclass(frozen=True)
@@ -61,5 +61,5 @@ def days_sql(later: str, earlier: str) -> str:
 
 
 def is_overwritten(column: Column) -> bool:
-    """Names such as updated_at and lastLogin suggest a date that replaces its earlier values."""
+    """Return whether the name suggests a date that replaces its earlier values, as updated_at and lastLogin do."""
     return _OVERWRITTEN.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", column.name).lower()) is not None

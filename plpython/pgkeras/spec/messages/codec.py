@@ -11,7 +11,7 @@ from pgkeras.spec import records
 from pgkeras.spec.records import PAYLOAD, Message
 
 JsonObject = dict[str, Any]
-"""A document that only one end looks into."""
+"""This is a JSON document that only one end looks into."""
 
 SomeMessage = TypeVar("SomeMessage", bound=Message)
 

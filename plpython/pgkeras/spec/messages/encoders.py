@@ -14,13 +14,13 @@ from pgkeras.spec.messages.request import Bytes, Request
 @dataclass
 class CheckedEncoder(Message):
     settings: EncoderSettings
-    """The settings as given, with the dimensions filled in."""
+    """These are the settings as given, with the dimensions filled in."""
     digest: str
 
 
 @dataclass
 class CheckEncoder(Request[CheckedEncoder]):
-    """Fails unless the payload, an encoder's content, is safe and can encode a text."""
+    """Check that the payload, an encoder's content, is safe and can encode a text."""
 
     settings: EncoderSettings
     payload: Payload
@@ -33,7 +33,7 @@ class Presence(Message):
 
 @dataclass
 class FindEncoder(Request[Presence]):
-    """One that is not found is expected next, in parts."""
+    """Ask whether the worker has an encoder. If it does not, it expects the encoder next, in parts."""
 
     digest: str
 
@@ -51,7 +51,7 @@ class FinishEncoder(Request[None]):
 
 @dataclass
 class EmbedTexts(Request[Bytes]):
-    """Turns UTF-8 texts, separated by zero bytes, into the texts of SQL arrays, separated by semicolons."""
+    """Turn UTF-8 texts, separated by zero bytes, into the texts of SQL arrays, separated by semicolons."""
 
     digest: str
     payload: Payload
@@ -59,7 +59,7 @@ class EmbedTexts(Request[Bytes]):
 
 @dataclass
 class EmbedImages(Request[Bytes]):
-    """Like EmbedTexts, for image files of these lengths. An error names the `column`, if it is known."""
+    """Turn image files of these lengths into the texts of SQL arrays. An error names the `column`, if it is known."""
 
     digest: str
     lengths: list[int]
@@ -69,7 +69,7 @@ class EmbedImages(Request[Bytes]):
 
 @dataclass
 class EmbedRecords(Request[Bytes]):
-    """In a buffer of records, replaces what an encoder reads with its vector, and other images with their pixels."""
+    """In a buffer of records, replace what an encoder reads with its vector, and other images with their pixels."""
 
     encoding: Encoding
     payload: Payload
@@ -78,12 +78,12 @@ class EmbedRecords(Request[Bytes]):
 @dataclass
 class UnreadTexts(Message):
     shares: dict[str, float]
-    """By column, the share of its texts whose tokens are mostly unknown to its encoder."""
+    """For each column, this is the share of its texts whose tokens are mostly unknown to its encoder."""
 
 
 @dataclass
 class CountUnreadTexts(Request[UnreadTexts]):
-    """Counts the texts in a buffer of records that their encoder cannot read."""
+    """Count the texts in a buffer of records that their encoder cannot read."""
 
     encoding: Encoding
     payload: Payload
@@ -103,4 +103,4 @@ class RecordsToEmbed(Message):
 
     encoding: Encoding
     warns: bool
-    """Whether this buffer is the sample that shows if the encoders can read the texts."""
+    """This says whether this buffer is the sample that shows if the encoders can read the texts."""

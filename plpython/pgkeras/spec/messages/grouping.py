@@ -26,7 +26,7 @@ class Key(Message):
 
     features: list[int]
     values: int
-    """The number of different values in the sample."""
+    """This is the number of different values in the sample."""
 
 
 @dataclass

@@ -10,7 +10,7 @@ from pgkeras.spec.messages.request import Request
 @dataclass
 class ImageShape(Message):
     shape: list[int]
-    """The height and the width."""
+    """These are the height and the width."""
 
 
 @dataclass

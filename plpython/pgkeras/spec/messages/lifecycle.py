@@ -14,7 +14,7 @@ class Runtime(Message):
 
     threads: int
     gpu: Optional[int]
-    """The site's position among those of its host, by which they share its GPUs. None is the CPU."""
+    """This is the site's position among those of its host, by which they share its GPUs. None means the CPU."""
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Configure(Request[Configured]):
 
 @dataclass
 class OpenJob(Request[None]):
-    """Until CloseJob, the worker does not end of idleness."""
+    """Begin a job. Until CloseJob, the worker does not end of idleness."""
 
     import_keras: bool
 
@@ -38,7 +38,7 @@ class OpenJob(Request[None]):
 @dataclass
 class Closed(Message):
     spent: bool
-    """Whether the worker has grown so much that it should be ended."""
+    """This says whether the worker has grown so much that it should be ended."""
 
 
 @dataclass

@@ -11,7 +11,7 @@ from pgkeras.spec.messages.request import Request
 from pgkeras.spec.recipe import Recipe
 
 Totals = JsonObject
-"""What one shard adds to the loss and the metrics. Only worker/metrics looks inside."""
+"""These totals are what one shard adds to the loss and the metrics. Only worker/metrics looks inside."""
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Cut(Message):
     start: float
     stop: float
     seed: int
-    """Orders the rows alike for all the rounds that share the buffer."""
+    """This seed orders the rows alike for all the rounds that share the buffer."""
 
     @property
     def is_whole(self) -> bool:
@@ -32,7 +32,7 @@ class Cut(Message):
 @dataclass
 class Feed(Request[None]):
     keep_as: Optional[str]
-    """A name for the worker to keep the buffer under. Once it is kept, the payload may be empty."""
+    """The worker keeps the buffer under this name. Once it is kept, the payload may be empty."""
     payload: Payload
     cut: Optional[Cut] = None
     """Only a training pass cuts its buffers. None stands for the whole buffer."""
@@ -40,12 +40,12 @@ class Feed(Request[None]):
 
 @dataclass
 class Finish(Request[Message]):
-    """The reply is the result that the beginning of the pass names."""
+    """End the pass. The request that began it says which type the reply has."""
 
 
 @dataclass
 class BeginMeasuring(Request[None]):
-    """Ends in Measured. It needs no network, and leaves the worker's runtime open."""
+    """Begin a measuring pass, whose result is Measured. It needs no network, and does not fix the worker's runtime."""
 
     encoding: Encoding
 
@@ -58,12 +58,12 @@ class Measured(Message):
 
 @dataclass
 class BeginTraining(Request[None]):
-    """Ends in Trained."""
+    """Begin a training pass, whose result is Trained."""
 
     key: int
     seed: int
     iterations: Optional[int]
-    """The optimizer's count of steps so far. None starts a new optimizer."""
+    """This is the optimizer's count of steps so far. None starts a new optimizer."""
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Trained(Message):
 
 @dataclass
 class BeginScoring(Request[None]):
-    """Ends in Scored."""
+    """Begin a scoring pass, whose result is Scored."""
 
     key: int
 
@@ -100,12 +100,12 @@ class KeptShard(Message):
 class TrainedState(Message):
     trained: Trained
     payload: Payload
-    """The weights, and then the optimizer's slots."""
+    """The payload has the weights, and then the optimizer's slots."""
 
 
 @dataclass
 class TrainKept(Request[TrainedState]):
-    """A whole pass in one request, for a state of at most one part."""
+    """Run a whole training pass over kept buffers in one request, for a state of at most one part."""
 
     key: int
     rows: KeptShard
@@ -115,12 +115,12 @@ class TrainKept(Request[TrainedState]):
     iterations: Optional[int]
     """This has the meaning of BeginTraining.iterations."""
     payload: Payload
-    """The weights, and then any slots. Empty if the worker has them."""
+    """The payload has the weights, and then any optimizer slots. It is empty if the worker has them."""
 
 
 @dataclass
 class ScoreKept(Request[Scored]):
-    """The same for scoring."""
+    """Run a whole scoring pass over kept buffers in one request."""
 
     key: int
     rows: KeptShard
@@ -128,7 +128,7 @@ class ScoreKept(Request[Scored]):
 
 
 def buffer_name(name: str, shard: int, n: int) -> str:
-    """What a worker keeps a buffer under."""
+    """Return the name that a worker keeps a buffer under."""
     return f"{name} {shard} {n}"
 
 
@@ -137,13 +137,16 @@ class Scores(Message):
     rows: int
     loss: float
     outputs: list[dict[str, float]]
-    """For each output: pgkeras's metrics for the task, then the recipe's under str(call)."""
+    """Each output has pgkeras's metrics for the task, and then the recipe's under str(call)."""
     varied: bool
-    """Whether the rows got more than one answer."""
+    """This says whether the rows got more than one answer."""
     unknown_rows: int
-    """Rows whose label training never saw."""
+    """This counts the rows whose label training never saw."""
     means: list[list[float]] = field(default_factory=list)
-    """A regression's mean truths and then its mean predictions, on the network's scale and without outliers."""
+    """These are a regression's mean truths and then its mean predictions.
+
+    They are on the network's scale and without outliers.
+    """
 
 
 @dataclass

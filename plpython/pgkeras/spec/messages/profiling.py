@@ -22,16 +22,16 @@ class BeginProfiling(Request[None]):
     most_rows: int
     """The profile uses at most this many rows of each split."""
     later_rows: float = 0
-    """The validation rows that were trained on after all, for each training row."""
+    """For each training row, this many validation rows were trained on in the final epochs."""
 
 
 @dataclass
 class Profiled(Message):
     profile: Profile
     guesses_as_well: bool
-    """Whether the model fails to beat one answer for all the rows."""
+    """This says whether the model fails to beat one answer for all the rows."""
     giveaways: list[int]
-    """The features that all but tell the target by themselves."""
+    """These features predict the target almost perfectly by themselves, which suggests leakage."""
     output_landmarks: Optional[list[float]]
     """If the network has one output unit, these are its median and 99th percentile on the training rows."""
 
@@ -52,18 +52,24 @@ class Binned(Message):
 
 @dataclass
 class ExplainRow(ModelRequest):
-    """Turns a JSON row into float64 numbers: the label's position, the baseline, the prediction, the contributions."""
+    """Turn a JSON row into float64 numbers.
+
+    They are the label's position, the baseline, the prediction and the contributions.
+    """
 
     references: str
     weights: list[float]
     label: Optional[int]
-    """The position of the label to explain. None stands for the likeliest, or for the first of several numbers."""
+    """This is the position of the label to explain.
+
+    None stands for the likeliest, or for the first of several numbers.
+    """
     payload: Payload
 
 
 @dataclass
 class GaugeRow(ModelRequest):
-    """Turns a JSON row into float64 numbers: the prediction, its noise, and the value of each of the `features`.
+    """Turn a JSON row into float64 numbers: the prediction, its noise, and the value of each of the `features`.
 
     The other lists are those of a Noise.
     """

@@ -14,9 +14,9 @@ from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.codec import Message
 
 Reply = TypeVar("Reply")
-"""A message, or None."""
+"""A reply is a message, or None."""
 Context = TypeVar("Context")
-"""What a handler works on."""
+"""A context is what a handler works on."""
 SomeRequest = TypeVar("SomeRequest", bound="Request[Any]")
 
 _OPERATION = "op"
@@ -38,7 +38,10 @@ class Request(Message, Generic[Reply]):
 
     @classmethod
     def handled_by(cls: type[SomeRequest], handler: Callable[[Context, SomeRequest], Reply]) -> Route[Context]:
-        """mypy checks here that the handler takes this request and gives its reply."""
+        """Pair this request with its handler.
+
+        mypy checks here that the handler takes the request and gives its reply.
+        """
         return Route(cls, handler)
 
     def to_frame(self) -> Frame:
@@ -65,7 +68,7 @@ class Route(Generic[Context]):
 
 
 class Router(Generic[Context]):
-    """Every request that one end takes. Any other is refused."""
+    """The table of all the requests that one end takes. Any other request is refused."""
 
     def __init__(self, end: str, routes: Iterable[Route[Context]]) -> None:
         self._end = end

@@ -12,9 +12,9 @@ from pgkeras.spec.messages.request import Request
 from pgkeras.spec.recipe import Recipe
 
 RowLayout = Literal["records", "blocks"]
-"""How a buffer holds its rows: one record after another, or as the blocks of a table that MADlib packed."""
+"""A buffer holds its rows as one record after another, or as the blocks of a table that MADlib packed."""
 RowForm = Literal["outputs", "probabilities", "answers", "answers_and_probabilities", "steps"]
-"""Which numbers a prediction returns:
+"""This says which numbers a prediction returns:
 
 outputs        each row's outputs, as the network gives them
 probabilities  each row's probability of each label, or its numbers in the target's units
@@ -25,7 +25,7 @@ steps          the class number of each row's steps. All the rows are padded to 
 
 @dataclass
 class TopClasses(Message):
-    """Asks for the likeliest classes of each row and output, each as its number and its probability."""
+    """A request for the likeliest classes of each row and output, each as its number and its probability."""
 
     KIND: ClassVar[str] = "top_classes"
     count: int
@@ -33,7 +33,7 @@ class TopClasses(Message):
 
 @dataclass
 class LabelProbability(Message):
-    """Asks for each row's probability of one label."""
+    """A request for each row's probability of one label."""
 
     KIND: ClassVar[str] = "label_probability"
     position: int
@@ -41,13 +41,13 @@ class LabelProbability(Message):
 
 @dataclass
 class Question(Message):
-    """Asks a forecaster about a buffer of series."""
+    """What a forecaster is asked about a buffer of series."""
 
     KIND: ClassVar[str] = "series"
     purpose: Literal["forecast", "backtest", "validate"]
     coverage: float
     source: str
-    """The table's name, for errors."""
+    """This is the table's name, for errors."""
     statistic: Literal["mean", "median"] = "mean"
 
 
@@ -61,14 +61,14 @@ class BeginLoading(Request[None]):
     encoding: Encoding
     recipe: Recipe
     with_keras: bool
-    """Whether to use Keras even if numpy could run the network."""
+    """This says whether to use Keras even if numpy could run the network."""
     payload: Payload
-    """The first part of the weights."""
+    """This is the first part of the weights."""
 
 
 @dataclass
 class LoadWeights(Request[None]):
-    """The next part."""
+    """Load the next part of a model's weights."""
 
     payload: Payload
 
@@ -76,7 +76,7 @@ class LoadWeights(Request[None]):
 @dataclass
 class FinishLoading(Request[None]):
     model: str
-    """The name that later requests give it."""
+    """Later requests use this name for the model."""
 
 
 @dataclass
@@ -110,7 +110,7 @@ class ModelRequest(Request[Applied]):
 
 @dataclass
 class PredictRow(ModelRequest):
-    """Turns a row as JSON into float64 numbers."""
+    """Turn a row, given as JSON, into float64 numbers."""
 
     form: RowForm
     payload: Payload
@@ -118,7 +118,7 @@ class PredictRow(ModelRequest):
 
 @dataclass
 class PredictBuffer(ModelRequest):
-    """Turns records into the text of a float8[]."""
+    """Turn records into the text of a float8[]."""
 
     form: Form
     payload: Payload
@@ -129,7 +129,7 @@ class Shuffles(Message):
     seed: int
     repeats: int
     at_once: int
-    """The features that one pass through the network tries, each on its own share of the rows."""
+    """One pass through the network tries this many features, each on a separate share of the rows."""
 
 
 @dataclass
@@ -145,7 +145,7 @@ class Rises(Message):
     rows: int
     weight: float
     rises: list[list[float]]
-    """For each feature and repeat, how much shuffling that feature adds to the sum of the losses."""
+    """For each feature and repeat, this is how much shuffling that feature adds to the sum of the losses."""
 
 
 @dataclass
@@ -155,10 +155,10 @@ class ModelChoice(Message):
     schema: str
     table: str
     key: Optional[int]
-    """The model's key, if its table holds several."""
+    """This is the model's key, if its table holds several."""
     fit_id: Optional[str]
     token: Optional[str]
-    """The token of the pinned copy, if there is one."""
+    """This is the token of the pinned copy, if there is one."""
     job: str
     runtimes: list[Runtime]
     """There is one runtime for each site. If there are none, whatever a worker has will do."""

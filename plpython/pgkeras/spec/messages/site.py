@@ -11,12 +11,15 @@ from pgkeras.spec.messages.request import Request
 from pgkeras.spec.messages.training import Definition
 
 Ending = Literal["done", "refused", "failed"]
-"""How a job ended. A refusal is an error in what the user gave, which leaves the workers sound."""
+"""This says how a job ended. A refusal is an error in what the user gave, which leaves the workers usable."""
 
 
 @dataclass
 class HostFacts(Message):
-    """Every version must keep these, so that a host with another one can be named."""
+    """The facts about a host.
+
+    Every version must keep these fields, so that a host with another version can be named.
+    """
 
     host: str
     cores: int
@@ -50,14 +53,14 @@ class Examine(Request[HostReport]):
 
 @dataclass
 class Hold(Request[None]):
-    """Hold the addressed worker for the job, starting one if need be. Does not wait for the import."""
+    """Hold the addressed worker for the job, starting one if need be. The site does not wait for the import."""
 
     import_keras: bool
 
 
 @dataclass
 class Prepare(Request[None]):
-    """Fix the held worker's runtime, which may take a new worker, and start it compiling. Does not wait for that."""
+    """Fix the held worker's runtime, which may take a new worker, and start it compiling, without waiting."""
 
     runtime: Runtime
     definition: Definition
@@ -69,7 +72,7 @@ class Release(Request[None]):
 
     ending: Ending
     every_worker: bool
-    """Whether to include the workers that the job does not hold."""
+    """This says whether to include the workers that the job does not hold."""
 
 
 @dataclass
@@ -83,7 +86,7 @@ class Address(Message):
 class Delivery(Message):
     to: list[Address]
     header: JsonObject
-    """The header of a request's frame."""
+    """This is the header of a request's frame."""
 
 
 @dataclass
@@ -112,7 +115,7 @@ class Replies(Message):
 class Reader(Message):
     rank: int
     keep_as: Optional[str]
-    """The name for the worker to keep the shard's buffers under."""
+    """The worker keeps the shard's buffers under this name."""
 
 
 @dataclass
@@ -121,9 +124,9 @@ class Feeding(Message):
 
     job: str
     readers: dict[str, list[Reader]]
-    """The workers that read each shard, by the shard's number."""
+    """These are the workers that read each shard, by the shard's number."""
     cuts: Optional[dict[str, Cut]] = None
-    """The part of each buffer to read, by its number, if a round trains on less than the whole shard."""
+    """If a round trains on less than the whole shard, this has the part to read of each buffer, by its number."""
 
 
 @dataclass

@@ -15,7 +15,7 @@ from pgkeras.spec.recipe import Recipe
 @dataclass
 class Layers(Message):
     rows: list[JsonObject]
-    """The rows that madlib_describe returns."""
+    """These are the rows that madlib_describe returns."""
 
 
 @dataclass
@@ -26,7 +26,7 @@ class DescribeLayers(Request[Layers]):
 
 @dataclass
 class ExportFile(Request[Bytes]):
-    """Turns weights into a .keras file."""
+    """Turn weights into a .keras file."""
 
     NEEDS_KERAS = True
     architecture: Architecture
@@ -36,7 +36,7 @@ class ExportFile(Request[Bytes]):
 
 @dataclass
 class GrowWeights(Request[Bytes]):
-    """Turns a model's weights into those of a network that has more inputs, and gives the same predictions."""
+    """Turn a model's weights into those of a network that has more inputs, and gives the same predictions."""
 
     NEEDS_KERAS = True
     architecture: Architecture
@@ -48,7 +48,7 @@ class GrowWeights(Request[Bytes]):
 
 @dataclass
 class ReorderWeights(Request[Bytes]):
-    """Puts the weights of a Keras 2 architecture in Keras 3's order."""
+    """Put the weights of a Keras 2 architecture in Keras 3's order."""
 
     NEEDS_KERAS = True
     architecture: Architecture
@@ -57,7 +57,7 @@ class ReorderWeights(Request[Bytes]):
 
 @dataclass
 class Imported(Message):
-    """The payload is the weights."""
+    """An imported model, whose weights are the payload."""
 
     architecture_json: str
     manifest: Any
@@ -74,7 +74,7 @@ class ImportFile(Request[Imported]):
 
 @dataclass
 class MakeBlocks(Request[Bytes]):
-    """Turns records into the blocks of MADlib's packed tables."""
+    """Turn records into the blocks of MADlib's packed tables."""
 
     encoding: Encoding
     payload: Payload
@@ -92,7 +92,7 @@ class ListGpus(Request[Gpus]):
 
 @dataclass
 class CheckRecipe(Request[None]):
-    """Fails if Keras does not know the optimizer, the loss or a metric."""
+    """Check that Keras knows the optimizer, the loss and the metrics."""
 
     NEEDS_KERAS = True
     recipe: Recipe
@@ -100,7 +100,7 @@ class CheckRecipe(Request[None]):
 
 @dataclass
 class KeepFunction(Request[None]):
-    """A custom function's pickle. An empty payload withdraws the name."""
+    """Keep a custom function's pickle. An empty payload withdraws the name."""
 
     table: str
     name: str
@@ -109,7 +109,7 @@ class KeepFunction(Request[None]):
 
 @dataclass
 class CheckFunction(Request[None]):
-    """Fails if the pickle does not load."""
+    """Check that a custom function's pickle loads."""
 
     name: str
     payload: Payload
@@ -123,7 +123,7 @@ class PickleTopK(Request[Bytes]):
 @dataclass
 class Suggestion(Message):
     picks: dict[str, float]
-    """What was chosen in each dimension of the space."""
+    """This has the choice that was made in each dimension of the space."""
     model_id: int
     compile_params: str
     fit_params: str
@@ -142,7 +142,7 @@ class Tried(Message):
 
 @dataclass
 class Suggest(Request[Suggestions]):
-    """The `wanted` next configurations of a search that will try `total` in all."""
+    """Suggest the `wanted` next configurations of a search that will try `total` in all."""
 
     model_ids: list[int]
     compile_grid: Optional[str]

@@ -13,7 +13,7 @@ from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 
 Section = Literal["weights", "optimizer"]
-"""The halves of a network's state. Each is flat float32, and travels in parts."""
+"""A network's state has these two sections. Each is flat float32, and travels in parts."""
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class RoundPlan(Message):
     shards: int = 1
     rounds: int = 1
     most_beta_1: float = 1
-    """A limit on the momentum of Adam and its kin."""
+    """This limits the momentum of Adam and of the optimizers that derive from it."""
 
     @property
     def momentum(self) -> float:
-        """The momentum between rounds, which remembers about one epoch."""
+        """Return the momentum between rounds, which remembers about one epoch."""
         return 1 - 1 / self.rounds
 
 
@@ -44,20 +44,23 @@ class Definition(Message):
     seed: int
     batch_size: int
     is_brief: bool = False
-    """Whether it trains for too few steps to repay XLA's compiling."""
+    """This says whether the network trains for too few steps to repay XLA's compiling."""
     round_plan: RoundPlan = ALONE
 
 
 @dataclass
 class CompileAhead(Request[None]):
-    """Never fails, since nobody is waiting yet. Initialise meets the same fault and reports it."""
+    """Compile a network early.
+
+    This never fails, since nobody is waiting. Initialise meets the same fault and reports it.
+    """
 
     definition: Definition
 
 
 @dataclass
 class Define(Request[None]):
-    """Later requests name the network by its key."""
+    """Define a network, which later requests name by its key."""
 
     key: int
     definition: Definition
@@ -68,11 +71,11 @@ class Sampling(Message):
     """How a forecaster cuts windows from its buffers of series."""
 
     windows_per_series: float
-    """The mean number in one epoch."""
+    """This is the mean number of windows that a series gives in one epoch."""
     reach: int
-    """Windows are cut in the last so many steps of a series."""
+    """Windows are cut from this many last steps of a series."""
     holds_out: bool
-    """Whether training stays clear of the ends that validation uses."""
+    """This says whether training stays clear of the ends that validation uses."""
 
 
 Layout = Union[RowLayout, Sampling]
@@ -80,7 +83,7 @@ Layout = Union[RowLayout, Sampling]
 
 @dataclass
 class UseEncoding(Request[None]):
-    """How to read the buffers of the passes that follow. The worker drops the buffers that it has kept."""
+    """Set how to read the buffers of the passes that follow. The worker drops the buffers that it has kept."""
 
     encoding: Encoding
     layout: Layout
@@ -102,7 +105,7 @@ class Built(Message):
     optimizer_bytes: int
     is_trainable: bool
     trained_spans: list[Span]
-    """Where the weights lie that training goes on from."""
+    """These spans of the state hold the trainable weights."""
 
 
 @dataclass

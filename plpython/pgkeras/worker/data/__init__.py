@@ -1,1 +1,1 @@
-"""Buffers and JSON rows to a network's inputs and truths."""
+"""Turning buffers and JSON rows into a network's inputs and truths."""

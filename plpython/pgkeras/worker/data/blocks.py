@@ -1,4 +1,4 @@
-"""Records to the layout of MADlib's packed tables: a block of scaled float32 for each input, then one for each target.
+"""Turning records into MADlib's packed layout: a block of scaled float32 for each input, then one for each target.
 
 A target's block is int16, one-hot for classes, unless that would change its values.
 """

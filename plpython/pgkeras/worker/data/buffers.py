@@ -29,9 +29,9 @@ class Columns(NamedTuple):
     features: list[np.ndarray]
     targets: list[np.ndarray]
     scaled: bool = False
-    """Whether the features' scaling has been applied already."""
+    """This says whether the features' scaling has been applied already."""
     extras: Mapping[str, np.ndarray] = MappingProxyType({})
-    """The column of each of the encoding's extras, by its kind."""
+    """This has the column of each of the encoding's extras, by its kind."""
 
     def __len__(self) -> int:
         return len(self.features[0])
@@ -46,7 +46,10 @@ class Columns(NamedTuple):
 
 
 class BufferReader:
-    """A buffer of the layout `records` holds one record after another. Any other holds blocks: see blocks.py."""
+    """A reader of buffers.
+
+    They hold one record after another in the layout `records`, and otherwise blocks (blocks.py).
+    """
 
     def __init__(self, encoding: Encoding, layout: RowLayout, with_targets: bool = True) -> None:
         self._holds_records = layout == "records"
@@ -81,7 +84,7 @@ class BufferReader:
         return [codec.read(field) for codec, field in zip(self.codecs, self.fields(buffer), strict=True)]
 
     def _read_blocks(self, buffer: Payload) -> list[np.ndarray]:
-        """The last bytes, one for each target, give the size of its elements."""
+        """Read a buffer of blocks. Its last bytes, one for each target, give the size of that target's elements."""
         end = max(0, len(buffer) - len(self._targets))
         types: list[np.dtype] = [np.dtype(np.float32)] * len(self._features)
         types += [np.dtype(np.float32 if size == 4 else np.int16) for size in bytes(buffer[end:])]
@@ -98,7 +101,10 @@ class BufferReader:
 
 
 class VaryingRecords:
-    """A record is a run of fixed fields, then for each text its field and another run. A run may be empty."""
+    """Records of varying length.
+
+    Each is a run of fixed fields, then for each text its field and another run, which may be empty.
+    """
 
     def __init__(self, codecs: Sequence[Codec[Any]]) -> None:
         self.codecs: list[Codec[Any]] = []
@@ -112,7 +118,7 @@ class VaryingRecords:
                 self._runs[-1] += codec.field_type.itemsize
 
     def split(self, buffer: bytes) -> np.ndarray:
-        """The bytes of each run and text in turn, of the shape (rows, pieces)."""
+        """Return the bytes of each run and text in turn, in the shape (rows, pieces)."""
         pieces, end = [], 0
         try:
             while end < len(buffer):

@@ -37,14 +37,14 @@ class ExampleSource(Protocol):
 
 
 class TrainingData(ExampleSource, Protocol):
-    """`decode` gives the examples that are scored."""
+    """The source of a fit's examples. `decode` gives the examples that are scored."""
 
     def for_training(self, seed: int) -> ExampleSource:
         """Return the source of one training pass's examples."""
 
 
 ForFit = Callable[[Vectorizer, Columns, Payload], Columns]
-"""Turns the rows of a buffer into those that a fit learns from."""
+"""This function turns the rows of a buffer into those that a fit learns from."""
 
 
 class Decoder:
@@ -57,11 +57,11 @@ class Decoder:
         self._kept_bytes = 0
 
     def for_training(self, seed: int) -> ExampleSource:
-        """Rows give the same examples in every pass."""
+        """Return the source of examples, which for rows is the same in every pass."""
         return self
 
     def decode(self, buffer: Payload, name: str | None = None) -> Examples:
-        """A buffer with a name is kept, and need not be sent again."""
+        """Return a buffer's examples. A buffer with a name is kept, and need not be sent again."""
         if name in self._kept:
             return self._kept[name]
         columns = self._reader.read(buffer)

@@ -51,7 +51,10 @@ class RowReader:
             raise _missing_columns(self._names, row) from None
 
     def _used_members(self, text: bytes) -> dict[str, Any] | None:
-        """SQL's json allows what orjson does not, such as 1e999 or half a surrogate pair, and SQL_ASCII any bytes."""
+        """Parse only the members in use.
+
+        SQL's json allows what orjson does not, such as 1e999 or half a surrogate pair.
+        """
         members = _members(text)
         if members is None:
             return None
@@ -66,7 +69,7 @@ class RowReader:
 
 
 def _members(text: bytes) -> dict[str, bytes] | None:
-    """The unparsed values of a JSON object. None if the text does not have the outline of one."""
+    """Return the unparsed values of a JSON object, or None if the text does not have the outline of one."""
     text = text.strip()
     if not text.startswith(b"{"):
         return None

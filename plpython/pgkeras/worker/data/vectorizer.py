@@ -1,4 +1,4 @@
-"""Columns to a network's inputs and truths. Training and every form of prediction come through here."""
+"""Turning columns into a network's inputs and truths. Training and every form of prediction come through here."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Vectorizer:
         return inputs
 
     def inputs_of_row(self, entries: Sequence[Any]) -> list[np.ndarray]:
-        """The next call overwrites the arrays that this one returns."""
+        """Encode one row. The next call overwrites the arrays that this one returns."""
         if self._one_row is None or self._ragged:
             room = self._room(1, entries)
             self._one_row = room, self.slots(room)
@@ -71,7 +71,7 @@ class Vectorizer:
         return columns
 
     def slots(self, inputs: Sequence[np.ndarray]) -> list[Slots]:
-        """Views of each feature's share of the inputs."""
+        """Return views of each feature's share of the inputs."""
         if not self._encoding.joined:
             return [
                 Slots(view)
@@ -85,7 +85,10 @@ class Vectorizer:
         return [Slots(*views) for views in zip(*shares, strict=True)]
 
     def _room(self, rows: int, columns: Sequence[Any]) -> list[np.ndarray]:
-        """A sequence's input has as many steps as its column, or its one entry, has been padded to."""
+        """Allocate the inputs.
+
+        A sequence's input has as many steps as its column, or its one entry, has been padded to.
+        """
         shapes = list(self._shapes)
         for number, name in self._ragged.items():
             step_shape = shapes[number][1:]
@@ -105,7 +108,7 @@ class FlatRows:
         self._ends = np.cumsum([math.prod(shape) for shape in self._shapes])
         self.width = int(self._ends[-1])
         self.owners = np.empty(self.width, np.intp)
-        """The feature at each position."""
+        """This is the feature at each position."""
         for feature, slots in enumerate(Vectorizer(encoding).slots(self.split(np.arange(self.width)[None]))):
             for positions in slots:
                 if positions is not None:

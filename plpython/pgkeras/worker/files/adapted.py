@@ -15,7 +15,7 @@ _MARK = -1.0
 
 
 class AdaptedLayers:
-    """Marks such layers in an untrusted config, and later writes their statistics into that config."""
+    """The adapted layers of an untrusted config, which are marked there and later get their statistics written in."""
 
     def __init__(self, document: Any) -> None:
         self._configs: list[Config] = []

@@ -55,12 +55,12 @@ def avoid_operation_names(model: Any) -> None:
 
 
 def class_named_by(name: str) -> str:
-    """The class, in lower case, to which Keras might give this name by default."""
+    """Return the class, in lower case, to which Keras might give this name by default."""
     return re.sub(r"_\d+$|_(?!$)", "", name)
 
 
 def serialised_objects(document: Any) -> Iterator[Config]:
-    """Everything with a class and a config, outermost first."""
+    """Yield every object that has a class and a config, outermost first."""
     waiting = [document]
     while waiting:
         item = waiting.pop()

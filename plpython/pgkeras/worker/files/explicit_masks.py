@@ -88,7 +88,7 @@ class _Inliner(Inliner):
         return self.named(keras.layers.Permute(range(1, len(tensor.shape)), name=f"{name}_unmasked"))(tensor)
 
     def _masked(self, name: str, tensor: Any, mask: Any) -> Any:
-        """A model attaches the mask that it is called with to its input, which this one returns."""
+        """Return the tensor with a mask attached. A model attaches the mask that it is called with to its input."""
         carrier = keras.Sequential([keras.Input(tensor.shape[1:]), keras.layers.Identity()], name=f"{name}_masked")
         carrier.supports_masking = True
         return self.named(carrier)(tensor, mask=mask)

@@ -25,7 +25,10 @@ _OWN_PREFIX = "pgkeras_"
 
 
 def export_file(weights: Payload, architecture: Architecture, manifest: JsonObject) -> bytes:
-    """`manifest` has the encoding, and goes into the file with what a user of plain Keras needs to know."""
+    """Write the file.
+
+    `manifest` has the encoding, and goes into the file with what a user of plain Keras needs to know.
+    """
     encoding = records.load(Encoding, manifest["encoding"])
     renamed = {**architecture, "config": {**architecture["config"], "name": archive.NETWORK_LAYER}}
     network = Network(renamed, encoding, seed=0)
@@ -56,7 +59,10 @@ def export_file(weights: Payload, architecture: Architecture, manifest: JsonObje
 
 
 def _whole_model(network: keras.Model, encoding: Encoding, names: Sequence[str]) -> keras.Model:
-    """The encoding and the answer are models of their own, so that no node's name can clash with a column's."""
+    """Join the encoding, the network and the answer.
+
+    Each is a nested model, so no node's name can clash with a column's.
+    """
     inputs = {name: portable.raw_input(feature, name) for feature, name in zip(encoding.features, names, strict=True)}
     encoder = portable.encoder(encoding, network.inputs, archive.ENCODING_LAYER)
     # Keras runs a layer such as RandomFlip in any call that does not say training=False.
@@ -76,7 +82,7 @@ def _one_or_list(tensors: list[Any]) -> Any:
 
 
 def _input_names(features: Sequence[Feature]) -> list[str]:
-    """Each column's name if TensorFlow allows it, and otherwise the nearest that is free."""
+    """Return each column's name if TensorFlow allows it, and otherwise the nearest name that is free."""
     kept = {feature.name for feature in features if feature.name == _legal(feature.name)}
     names: list[str] = []
     for feature in features:

@@ -34,7 +34,10 @@ class _Owner:
 
 
 def load(model: keras.Model, config: Any, network: Architecture, adapted: AdaptedLayers, content: bytes) -> None:
-    """`model` is built from `network`, which is `config` normalised. That keeps the layers' order, not all names."""
+    """Load the weights.
+
+    `model` is built from `network`, which is `config` normalised, with the layers in the same order.
+    """
     stated = config["config"] if isinstance(config["config"], list) else config["config"]["layers"]
     with h5py.File(io.BytesIO(content), "r") as file:
         for saved, spec in zip(_without_inputs(stated), _without_inputs(inner_layers(network)), strict=True):
@@ -64,7 +67,10 @@ def _owners(layer: keras.Layer, adapted: AdaptedLayers, wrappers: tuple[str, ...
 
 
 def _by_path(owners: list[_Owner], paths: list[str]) -> list[_Owner] | None:
-    """Each weight's owner, if every path names one. Only the paths are sure: a config may omit what was frozen."""
+    """Return each weight's layer, if every path names one.
+
+    Only the paths are sure, since a config may omit what was frozen.
+    """
     by_name: dict[str, list[_Owner]] = {}
     for owner in owners:
         for name in owner.names:
@@ -79,7 +85,10 @@ def _by_path(owners: list[_Owner], paths: list[str]) -> list[_Owner] | None:
 
 
 def _by_position(owners: list[_Owner], is_trainable: bool) -> list[_Owner]:
-    """A frozen model lists none of its weights as trainable, even those of a layer that was thawed afterwards."""
+    """Match weights to layers by position.
+
+    A frozen model lists none as trainable, even those of a layer unfrozen later.
+    """
     weights = [(owner, variable) for owner in owners for variable in owner.variables]
     if is_trainable:
         weights.sort(key=lambda weight: weight[1] is None or not weight[1].trainable)
@@ -109,7 +118,7 @@ def _without_inputs(layers: list[Any]) -> list[Any]:
 
 
 def _weight_paths(group: h5py.Group) -> Iterator[str]:
-    """A long list is cut into weight_names0, weight_names1 and so on."""
+    """Read a group's list of weights, which if long is cut into weight_names0, weight_names1 and so on."""
     pieces = [key for key in group.attrs if key.startswith("weight_names")]
     for key in sorted(pieces, key=lambda key: (len(key), key)):
         yield from map(attribute_text, group.attrs[key])

@@ -1,4 +1,4 @@
-"""An untrusted .keras or .h5 file to an architecture and flat weights. Keras never sees its raw config."""
+"""Turning an untrusted .keras or .h5 file into an architecture and flat weights. Keras never sees its raw config."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ def _import_h5(content: bytes) -> Imported:
 
 
 def _stored_json(config: Any, keras_version: Any) -> str:
-    """The architecture, which treats masks as the Keras that wrote the file did."""
+    """Return the architecture, which treats masks as the Keras that wrote the file did."""
     architecture = families.read(config)
     release = re.match(r"(\d{1,3})\.(\d{1,3})", str(keras_version))
     if release and (int(release[1]), int(release[2])) < _FIRST_TO_DROP_MASKS:
@@ -76,7 +76,7 @@ def _stored_json(config: Any, keras_version: Any) -> str:
 
 
 def _refuse_export(config: Any) -> None:
-    """Without its manifest, nothing says what the columns and the labels of an export are."""
+    """Refuse an export that has lost its manifest, since nothing else says what its columns and labels are."""
     if any(spec["config"].get("name") == archive.ENCODING_LAYER for spec in compatibility.serialised_objects(config)):
         raise PgKerasError(
             errors.DATA_EXCEPTION,

@@ -15,7 +15,7 @@ _ATTENTION_PART = re.compile(r"(/multi_head_attention(?:_\d+)?/)_(?=(?:query|key
 
 
 def with_current_paths(content: bytes) -> bytes:
-    """The checked weights of a .keras file, under the paths that Keras looks for."""
+    """Return the checked weights of a .keras file, under the paths that Keras looks for."""
     with archive.blaming_file("Its weights are not sound HDF5"), h5py.File(io.BytesIO(content), "r") as file:
         paths: list[str] = []
         file.visit(paths.append)
@@ -32,7 +32,7 @@ def with_current_paths(content: bytes) -> bytes:
 
 
 def h5_config(content: bytes) -> Any:
-    """The architecture in a checked .h5 file, with the version that says which Keras spelt it."""
+    """Return the architecture in a checked .h5 file, with the version that says which Keras spelt it."""
     with archive.blaming_file("Its model_config is not JSON"), h5py.File(io.BytesIO(content), "r") as file:
         if "model_config" not in file.attrs or "model_weights" not in file:
             raise archive.invalid_file("It is HDF5 with no architecture, as model.save_weights() writes.")
@@ -45,7 +45,10 @@ def h5_config(content: bytes) -> Any:
 
 
 def _current_path(path: str) -> str:
-    """Windows wrote backslashes. Keras 2 put an underscore before the parts of an attention layer."""
+    """Respell a weight's path.
+
+    Windows wrote backslashes, and Keras 2 put an underscore before an attention layer's parts.
+    """
     return _ATTENTION_PART.sub(r"\1", path.replace("\\", "/"))
 
 

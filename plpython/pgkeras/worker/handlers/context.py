@@ -17,17 +17,17 @@ if TYPE_CHECKING:
 class Context:
     def __init__(self) -> None:
         self.held = False
-        """Whether a job has the worker, which then does not end of idleness."""
+        """This says whether a job has the worker, which then does not end of idleness."""
         self.current_pass: Pass | None = None
         self.means: dict[str, np.ndarray] = {}
         self.served = ServedModels()
         self.resting_bytes: int | None = None
-        """The process's size after its first job that trained."""
+        """This is the process's size after its first job that trained."""
         self._job: Job | None = None
 
     @property
     def job(self) -> Job:
-        """Made on first use, which starts TensorFlow."""
+        """Return the job, which is made on first use because that starts TensorFlow."""
         if self._job is None:
             runtime.require_keras()
             from pgkeras.worker.train.job import Job

@@ -26,9 +26,10 @@ def open_job(context: Context, request: OpenJob) -> None:
 
 
 def close_job(context: Context, request: CloseJob) -> Closed:
-    """TensorFlow keeps some memory of every network that it compiles, so a worker that has grown is spent.
+    """End the job, and say whether the worker should end too.
 
-    So is one that has a GPU, whose memory TensorFlow gives back only by ending.
+    It should if it has grown much, since TensorFlow keeps some memory of every network that it compiles. It also should
+    if it has a GPU, whose memory TensorFlow gives back only by ending.
     """
     trained = context.has_job
     context.forget_job()
@@ -46,7 +47,7 @@ def report_versions(context: Context, request: ReportVersions) -> Versions:
 
 
 def _trimmed_size() -> int:
-    """The resident bytes, once all that is free has gone back to the system."""
+    """Return the resident bytes, once all that is free has gone back to the system."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     resident_pages = int(Path("/proc/self/statm").read_text().split()[1])

@@ -49,7 +49,10 @@ def finish_loading(context: Context, request: FinishLoading) -> None:
 
 
 def share_model(context: Context, request: ShareModel) -> Shared:
-    """Equal models are loaded once. Only a backend that has all of a model's contents can learn its name."""
+    """Load a model, unless an equal one is loaded.
+
+    Only a backend that has all of a model's contents can learn its name.
+    """
     digest = hashlib.sha256(orjson.dumps([request.architecture, request.encoding, request.recipe]))
     digest.update(request.payload)
     name = digest.hexdigest()

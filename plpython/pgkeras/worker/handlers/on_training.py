@@ -48,7 +48,10 @@ def get_part(context: Context, request: GetPart) -> Bytes:
 
 
 def add_to_mean(context: Context, request: AddToMean) -> None:
-    """In this form of a weighted mean, values on which the shards agree (frozen layers) keep every bit."""
+    """Update a running mean.
+
+    This form of the update keeps every bit of values on which the shards agree, such as frozen layers.
+    """
     values = np.frombuffer(request.payload, np.float32)
     if request.share == 1:
         context.means[request.name] = values.copy()
@@ -71,5 +74,5 @@ def look_ahead(context: Context, request: LookAhead) -> Bytes:
 
 
 def _as_bytes(values: np.ndarray) -> Bytes:
-    """Without a copy."""
+    """Return the array's bytes without copying them."""
     return Bytes(values.reshape(-1).view(np.uint8).data)

@@ -15,7 +15,7 @@ _LOG_LOSSES = ("binarycrossentropy", "categoricalcrossentropy", "sparsecategoric
 
 
 class Guess:
-    """The totals that it takes, which add up across shards."""
+    """The totals from which the baseline's metrics follow. They add up across shards."""
 
     def __init__(self, codec: TargetCodec[Any], units: int, loss: Call) -> None:
         self._codec = codec

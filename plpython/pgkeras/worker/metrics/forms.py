@@ -20,7 +20,7 @@ class Family(Enum):
     ONE_HOT = auto()
     SPARSE = auto()
     DISTANCE = auto()
-    """Compares the output's units with their truths, one by one. Custom functions are such too."""
+    """Such a metric compares the output's units with their truths, one by one. Custom functions count as such."""
 
 
 _MEMBERS = {
@@ -45,7 +45,7 @@ _SAME_AFTER_A_SHIFT = {
 
 
 class Form:
-    """`name` is that of the Keras class or function which the call resolved to."""
+    """The inputs that one metric needs. `name` is that of the Keras class or function which the call resolved to."""
 
     def __init__(self, name: str, call: Call) -> None:
         self._name = plain_name(name)
@@ -53,11 +53,11 @@ class Form:
         self._family = _family(self._name)
         self.needs_classes = self._family is not Family.DISTANCE and self._name not in _ALSO_FOR_NUMBERS
         self.judges_labels = self._name in _OF_CHOSEN_LABELS or self._family in (Family.F_SCORE, Family.LABELS)
-        """Whether the metric counts right and wrong answers, which class weights change."""
+        """This says whether the metric counts right and wrong answers, which class weights change."""
         self.ignores_a_shift = self._name in _SAME_AFTER_A_SHIFT
 
     def of_classes(self, labels: np.ndarray, probabilities: np.ndarray, units: int) -> tuple[np.ndarray, np.ndarray]:
-        """y_true and y_pred, from class numbers and a column for each class. A lone unit is the last column."""
+        """Return y_true and y_pred, from class numbers and a column for each class. A lone unit is the last column."""
         classes = np.arange(probabilities.shape[1])
         one_hot = labels[:, None] == classes
         predicted = probabilities.argmax(axis=1)
@@ -84,7 +84,7 @@ class Form:
     def of_label_sets(
         self, truth: np.ndarray, probabilities: np.ndarray, chosen: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """y_true and y_pred, from a column for each label. `chosen` has the labels of each row's answer."""
+        """Return y_true and y_pred, from a column for each label. `chosen` has the labels of each row's answer."""
         if self._arguments.get("from_logits"):
             probabilities = np.clip(probabilities, 1e-7, 1 - 1e-7)
             return truth, np.log(probabilities) - np.log1p(-probabilities)

@@ -19,7 +19,10 @@ from pgkeras.worker.model.network import Network
 
 
 class ImportancePass:
-    """Sums the rise for each feature and repeat. A buffer is a random sample, so shuffling within it is enough."""
+    """A pass that sums the rise for each feature and repeat.
+
+    A buffer is a random sample, so shuffling within it is enough.
+    """
 
     def __init__(self, network: Network, recipe: Recipe, encoding: Encoding, shuffles: Shuffles) -> None:
         self._network = network
@@ -60,14 +63,14 @@ class ImportancePass:
         return Rises(self._rows, self._weight, (factor * self._rises.T).tolist())
 
     def _trials(self, rows: int, repeat: int) -> Iterator[list[tuple[int, slice]]]:
-        """For each pass, the features to shuffle and the rows of each. Every repeat gives a feature other rows."""
+        """Yield the features to shuffle in each pass, and the rows of each. Every repeat gives a feature other rows."""
         count, features = min(self._at_once, rows), range(len(self._vectorizer.features))
         shares = [slice(rows * number // count, rows * (number + 1) // count) for number in range(count)]
         for first in features[::count]:
             yield [(feature, shares[(feature + repeat) % count]) for feature in features[first : first + count]]
 
     def _other_rows(self, count: int) -> np.ndarray:
-        """A permutation that is one cycle: a row that kept its own value would understate the rise."""
+        """Return a cyclic permutation, since a row that kept its value would understate the rise."""
         cycle = self._random.permutation(count)
         return np.roll(cycle, 1)[np.argsort(cycle)]
 

@@ -24,7 +24,7 @@ _MAX_CLASSES = 1000
 
 
 class KerasMetric:
-    """For classes it is given probabilities, so `from_logits` is left to the caller."""
+    """A metric of one output. For classes it is given probabilities, so `from_logits` is left to the caller."""
 
     def __init__(self, call: Call, units: int, of_classes: bool, function_table: str | None = None) -> None:
         self.call = call
@@ -55,7 +55,7 @@ class KerasMetric:
         return [variable.numpy().tolist() for variable in self._metric.variables]
 
     def value_of(self, states: Sequence[list[Any]]) -> float:
-        """Over all the rows that went into these states."""
+        """Return the metric's value over all the rows that went into these states."""
         for variable, parts in zip(self._metric.variables, zip(*states, strict=True), strict=True):
             variable.assign(np.sum(np.array(parts), axis=0))
         return float(np.asarray(self._metric.result()).item())
@@ -81,7 +81,10 @@ class KerasMetric:
         return keras.metrics.MeanMetricWrapper(found, **arguments)
 
     def _rehearse(self) -> None:
-        """Feeds two made-up rows, which creates any variables that depend on the width and shows any misfit."""
+        """Feed the metric two dummy rows.
+
+        That creates any variables that depend on the width and shows any mismatch.
+        """
         width = self._class_count or self._units
         output = np.full((2, width), 1 / width)
         try:
@@ -103,7 +106,7 @@ class KerasMetric:
 
 
 def find_metric(call: Call, units: int) -> Any:
-    """The Keras class or function."""
+    """Return the Keras class or function that the call names."""
     if call.name != "Accuracy" and call.name.lower() in ("accuracy", "acc"):
         return keras.metrics.BinaryAccuracy if units == 1 else keras.metrics.CategoricalAccuracy
     if call.name.lower() in _EVALUATED_ANYWAY:

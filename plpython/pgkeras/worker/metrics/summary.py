@@ -1,4 +1,4 @@
-"""Metrics over a whole table, from its shards' totals. Keras is loaded only for a metric of its own."""
+"""Metrics over a whole table, from its shards' totals. Keras is loaded only for a Keras metric."""
 
 from __future__ import annotations
 

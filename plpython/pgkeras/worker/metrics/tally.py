@@ -32,7 +32,10 @@ def check_metrics(network: Network, recipe: Recipe) -> None:
 
 
 class Tally:
-    """`detailed` adds what only an evaluation reports, such as the confusion of classes and the exact AUC."""
+    """The totals of a pass.
+
+    `detailed` adds what only an evaluation reports, such as the confusion and the exact AUC.
+    """
 
     def __init__(self, targets: Sequence[Target], network: Network, recipe: Recipe, detailed: bool) -> None:
         self._outputs = [
@@ -54,7 +57,7 @@ class Tally:
     def add(
         self, loss_sum: float, truths: Sequence[np.ndarray], outputs: Sequence[np.ndarray], weights: np.ndarray
     ) -> None:
-        """`loss_sum` is weighted, and covers the rows that are `in_loss`."""
+        """Count some rows. `loss_sum` is weighted, and covers the rows that are `in_loss`."""
         loss_weights = weights * self.in_loss(truths)
         self._rows += len(weights)
         self._weight += float(weights.sum())

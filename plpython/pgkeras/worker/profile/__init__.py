@@ -1,1 +1,1 @@
-"""What a fit notes of its rows, and how later rows are compared with that."""
+"""Making a model's profile from its training rows, and comparing later rows with it."""

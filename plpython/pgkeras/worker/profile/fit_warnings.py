@@ -14,7 +14,7 @@ _GIVEAWAY = 0.05
 
 
 def classes_guessed_as_well(training: np.ndarray, truths: np.ndarray, probabilities: np.ndarray) -> bool:
-    """The baseline is each class's share of the `training` rows. The model may beat it in log loss or in accuracy."""
+    """Return whether the classes' shares in `training` do as well as the model, in both log loss and accuracy."""
     width = probabilities.shape[1]
     shares = np.bincount(training[training >= 0], minlength=width)
     probabilities, truths = probabilities[truths >= 0], truths[truths >= 0]
@@ -28,7 +28,7 @@ def classes_guessed_as_well(training: np.ndarray, truths: np.ndarray, probabilit
 
 
 def numbers_guessed_as_well(training: np.ndarray, truths: np.ndarray, outputs: np.ndarray) -> bool:
-    """The baseline is the mean of the `training` rows. The model may beat it in squared or in absolute error."""
+    """Return whether the mean of `training` does as well as the model, in both squared and absolute error."""
     ours, guessed = (np.abs(truths - each, dtype=np.float64) for each in (outputs, training.mean(axis=0)))
     return not any(_beats((ours**power).mean(axis=1), (guessed**power).mean(axis=1)) for power in (1, 2))
 
@@ -42,7 +42,7 @@ def _beats(errors: np.ndarray, guessed: np.ndarray) -> bool:
 
 
 def gives_away(column: np.ndarray, target: np.ndarray) -> bool:
-    """Whether rows that are neighbours in the column agree on the target, as in Chatterjee's correlation.
+    """Return whether rows that are neighbours in the column agree on the target, as in Chatterjee's correlation.
 
     The rows come in no order, so those with equal values are neighbours at random.
     """

@@ -27,7 +27,10 @@ _MEASURES = 8
 def profile_column(
     feature: Feature, training: np.ndarray, held_out: np.ndarray | None, is_sample: bool = True
 ) -> ColumnProfile:
-    """A text's column is what its codec's `as_numbers` gives. `is_sample` is false if these are all the rows."""
+    """Make a feature's histograms.
+
+    A text's column is what `as_numbers` gives. `is_sample` is false if these are all rows.
+    """
     codec = feature_codec(feature)
     histograms = [] if feature.IS_CATEGORICAL else [_of_numbers(numbers) for numbers in _measures(training)]
     counts = _count_values(codec, training)
@@ -69,7 +72,10 @@ class BinningPass:
 
 
 def _of_values(training: np.ndarray, held_out: np.ndarray | None, is_sample: bool) -> Histogram:
-    """The training rows understate how often a fresh row has a value that they lacked, so that count is raised."""
+    """Make a histogram by value.
+
+    Training understates how often a new row has an unseen value, so that count is raised.
+    """
     counts, rows = training.astype(float), training.sum()
     if held_out is not None:
         unseen = held_out[UNSEEN] / (held_out.sum() + 1)
@@ -91,7 +97,7 @@ def _count_values(codec: FeatureCodec[Any], column: np.ndarray) -> np.ndarray | 
 
 
 def _count_categories(feature: Feature, commonest: np.ndarray, column: np.ndarray) -> np.ndarray:
-    """The categories at the positions `commonest` each have a bin, and the others share one."""
+    """Count the categories. Those at the positions `commonest` each have a bin, and the others share one."""
     size = len(commonest) + 3
     bins = np.full(len(feature.texts) + 1, len(commonest))
     bins[commonest.astype(np.intp)] = np.arange(len(commonest))
@@ -102,7 +108,10 @@ def _count_categories(feature: Feature, commonest: np.ndarray, column: np.ndarra
 
 
 def _of_numbers(numbers: np.ndarray) -> Histogram:
-    """The cuts are the minimum, the deciles and the maximum, rounded. A value that many rows share has a narrow bin."""
+    """Make a histogram whose cuts are the rounded minimum, deciles and maximum.
+
+    A very common value has a narrow bin.
+    """
     values, rows = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
     if not len(values):
         return Histogram([0.0, 0.0], [0.0, 0.0, float(len(numbers))])
@@ -128,7 +137,7 @@ def _of_numbers(numbers: np.ndarray) -> Histogram:
 
 
 def _count_numbers(cuts: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    """A number outside the first and the last cut is unseen."""
+    """Count the numbers in bins. A number outside the first and the last cut is unseen."""
     size = len(cuts) + 1
     bins = np.searchsorted(cuts[1:-1], numbers)
     bins[(numbers < cuts[0]) | (numbers > cuts[-1])] = size + UNSEEN

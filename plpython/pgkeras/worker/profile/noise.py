@@ -23,7 +23,7 @@ _MOST_LOG = 50
 
 
 def learn_noise(rows: np.ndarray, positions: np.ndarray, errors: np.ndarray) -> Noise:
-    """Boosted steps on the log of the errors' size. It ends when the best step left could be chance.
+    """Fit boosted stumps to the log of the errors' size, until the best remaining stump could be chance.
 
     `rows` has the inputs and then the output, and `positions` the inputs that may have steps.
     """
@@ -31,7 +31,7 @@ def learn_noise(rows: np.ndarray, positions: np.ndarray, errors: np.ndarray) -> 
     if count < 2 * _LEAST_ROWS or not errors.any():
         return noise
     given = rows[:, positions]
-    cuts = np.array([_cuts(column) for column in given.T])  # (positions, _BINS - 1)
+    cuts = np.array([_cuts(column) for column in given.T])  # The shape is (positions, _BINS - 1).
     bins = np.array([np.searchsorted(each, column) for each, column in zip(cuts, given.T, strict=True)])
 
     def sums_below(values: np.ndarray) -> np.ndarray:
@@ -58,7 +58,7 @@ def learn_noise(rows: np.ndarray, positions: np.ndarray, errors: np.ndarray) -> 
 
 
 def _cuts(column: np.ndarray) -> list[float]:
-    """Quantiles, rounded up so that the rows which tie with one stay below it."""
+    """Return quantiles, rounded up so that the rows which tie with one stay below it."""
     marks = np.sort(column)[np.r_[np.arange(_BINS) * len(column) // _BINS, -1]].tolist()
     distinct = sorted(set(marks))
     room = dict(zip(distinct, tolerances(distinct), strict=True))

@@ -87,7 +87,7 @@ class ProfilingPass:
         return _Answered(inputs, truths, self._outputs(inputs, truths))
 
     def _outputs(self, inputs: list[np.ndarray], some_truths: np.ndarray) -> np.ndarray:
-        """The outputs come from the scoring function, since the fit has compiled that already."""
+        """Return the network's outputs through the scoring function, since the fit has compiled that already."""
         truths = np.zeros((len(inputs[0]), *some_truths.shape[1:]), some_truths.dtype)
         return np.nan_to_num(self._network.score(self._recipe, inputs, [truths])[1])
 

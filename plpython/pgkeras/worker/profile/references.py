@@ -33,7 +33,7 @@ _MOST_RARE_VALUES = 2
 _STORED = np.dtype("<f4")
 
 Answers = Callable[[list[np.ndarray]], np.ndarray]
-"""A function from a network's inputs to its probabilities or numbers, of the shape (rows, width)."""
+"""This function maps a network's inputs to its probabilities or numbers, in the shape (rows, width)."""
 
 
 def make_references(
@@ -91,7 +91,10 @@ def read_references(text: str, width: int) -> np.ndarray:
 def _drawn(
     codec: FeatureCodec[Any], column: np.ndarray, groups: Sequence[np.ndarray], random: np.random.Generator
 ) -> np.ndarray:
-    """A value for each group, in each draw. Each column draws its own member, so a reference mixes several rows."""
+    """Return a value for each group in each draw.
+
+    Each column draws a separate member, so a reference mixes several rows.
+    """
     if column.dtype.hasobject:  # Texts get their terms once they are encoded.
         return np.full(_DRAWS * len(groups), "", object)
     if column.ndim == 1:
@@ -135,12 +138,15 @@ def _equal(values: np.ndarray, value: Any) -> np.ndarray:
 
 
 def _may_be_ids(feature: Feature, column: np.ndarray) -> bool:
-    """Ids have no mean, and a layer refuses one above its largest."""
+    """Return whether the values may be ids, which have no mean and which a layer refuses above its largest."""
     return feature.is_unscaled and np.array_equal(column, np.trunc(column), equal_nan=True)
 
 
 def _rounded_quantiles(codec: FeatureCodec[Any], column: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
-    """A quantile is a real row's value. One that the encoding holds already, as a constant or an id, stays exact."""
+    """Round the quantiles, since each is a real row's value.
+
+    A constant or an id that the encoding holds stays exact.
+    """
     present = column[~np.isnan(column)]
     marks = sorted(
         {*quantiles[~np.isnan(quantiles)].tolist(), *([present.min(), present.max()] if len(present) else [])}
@@ -156,7 +162,7 @@ def _rounded_quantiles(codec: FeatureCodec[Any], column: np.ndarray, quantiles: 
 
 
 def _distinct_members(column: np.ndarray, groups: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """For each group, the rows that its array or its text is made from.
+    """Return the rows that each group's array or text is made from.
 
     The mean of equal rows would be a copy of them. So each value counts once in all the groups, and neighbouring groups
     join until they have enough. Empty texts and arrays of zeros tell nothing, so they all stay and do not count.

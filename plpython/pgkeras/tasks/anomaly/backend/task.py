@@ -27,7 +27,7 @@ _NEED_A_TARGET = ("target", "loss", "metrics", "class_weight", "weights", "valid
 
 
 class AnomalyTrainer(SupervisedTrainer):
-    STOP = Stop(40, 4, 2e-2, validates=False)  # Made-up targets have no noise to overfit.
+    STOP = Stop(40, 4, 2e-2, validates=False)  # Synthetic targets have no noise to overfit.
 
     def select_columns(self) -> Selection:
         for argument in _NEED_A_TARGET:

@@ -24,7 +24,7 @@ class AnomalyCodec(TargetCodec[Anomaly]):
         return column[:, None]
 
     def values(self, output: np.ndarray) -> np.ndarray:
-        """The score is a float64, so that extreme anomalies keep their order."""
+        """Return the scores as float64, so that extreme anomalies keep their order."""
         return np.asarray(np.exp(-np.logaddexp(0, (exact(self.part.centre) - output) / self.part.spread)))
 
     def answers(self, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -38,7 +38,7 @@ TASK = AnomalyTask()
 
 
 def _training_examples(vectorizer: Vectorizer, columns: Columns, buffer: Payload) -> Columns:
-    """The examples depend only on the buffer, which is a random sample of the table."""
+    """Make examples that depend only on the buffer, which is a random sample of the table."""
     target, features = vectorizer.targets[0].part, [codec.part for codec in vectorizer.features]
     random, rows = np.random.default_rng(zlib.crc32(buffer)), len(columns)
     copies = target.examples_per_row if sum(feature.width for feature in features) <= _MOST_COPIED_WIDTH else 1

@@ -49,7 +49,10 @@ def forecast_query(scorer: Scorer, source: Relation, zoneless: str = "timestampt
 
 
 def backtest(scorer: Scorer, buffers: str, question: Question) -> Backtest:
-    """`buffers` is a query with the column buffer. Totals are added in an order that the segments do not affect."""
+    """Backtest `buffers`, a query with the column buffer.
+
+    Totals are added in an order that the segments do not affect.
+    """
     rows = scorer.cluster.session.rows(
         f"SELECT {_answer(scorer)} AS totals FROM ({buffers}) buffers", scorer.request(question)
     )
@@ -66,7 +69,7 @@ def _answer(scorer: Scorer) -> str:
 
 
 def _moment(forecast: Forecast, zoneless: str) -> tuple[str, str]:
-    """A step's time, and its place among the values, which lie on the wall clock."""
+    """Return SQL for a step's time, and for its place among the values, which lie on the wall clock."""
     clock = forecast.clock
     assert clock is not None
     if clock.unit == INTEGER:

@@ -16,7 +16,10 @@ _CAUTION = 1.5
 _LEAST_CAUTION = 0.5
 """This much caution remains however many series there are, since they all end in the same period."""
 _MOST_TRUST = 0.7
-"""Series share their shocks, so even very many ends show only what one period was like."""
+"""Validation gets at most this weight.
+
+Series share their shocks, so even very many show only what one period was like.
+"""
 _USUAL_STRETCH = 1.08
 _SMOOTHERS_STRETCH = 1.2
 """The smoothers' intervals need more stretch than the network's, which allow for changes of direction."""

@@ -1,4 +1,4 @@
-"""Finds the days of the week and the hours at which the series are closed."""
+"""Finding the days of the week and the hours at which the series are closed."""
 
 from __future__ import annotations
 
@@ -40,7 +40,10 @@ def _joined(slots: Sequence[Slot], cycles: int) -> Slot:
 
 
 def _closed(slots: Sequence[Slot]) -> list[bool]:
-    """A slot is closed if no series uses it regularly, and the rate of gaps in the other slots cannot explain that."""
+    """Find the closed slots.
+
+    A slot is closed if no series uses it regularly, and the other slots' rate of gaps cannot explain that.
+    """
     used = _joined([slot for slot in slots if slot.is_regular], 0)
     gap_rate = max(1 - used.values / used.chances, 1e-9)
 

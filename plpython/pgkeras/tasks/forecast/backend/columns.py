@@ -1,4 +1,4 @@
-"""Turns the columns that madlib_fit_series names into a forecaster that has not been measured yet."""
+"""Turning the columns that madlib_fit_series names into a forecaster that has not been measured yet."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _CODED_DATES = {
 
 
 def first_forecast(session: Session, options: Options, source: Relation) -> tuple[Forecast, int, str | None]:
-    """Also return the number of rows that have a time, and the zone of a timestamptz."""
+    """Return the unmeasured forecaster, the number of rows that have a time, and the zone of a timestamptz."""
     columns = catalog.columns(session, source)
     target = catalog.pick(columns, options.target, source, "target")
     keys = [catalog.pick(columns, name, source, "series") for name in options.series or []]

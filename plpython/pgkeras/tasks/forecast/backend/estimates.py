@@ -12,7 +12,7 @@ from pgkeras.tasks.forecast.spec.messages import LEAST_RISES, Likeness, ValueSur
 
 _ON_CALENDAR = (0.02, 2.5)
 _ELSEWHERE = (0.1, 4.5)
-"""The least correlation between cycles, and the least number of its standard errors."""
+"""A season outside the calendar needs this correlation between cycles, and this many of its standard errors."""
 _LIKELY = 0.3
 _UNTESTABLE_CYCLES = 2.75
 _NEARLY_AS_STRONG = 0.6
@@ -20,7 +20,7 @@ _LEAST_TOTAL_STEPS = 12
 
 
 def seasons_of(clock: Clock, surveys: Sequence[ValueSurvey]) -> list[int]:
-    """Those of the calendar that the series show, or failing that, the strongest cycle of any length."""
+    """Return the calendar's seasons that the series show, or failing that, the strongest cycle of any length."""
     evidence = _Evidence([each for survey in surveys for each in survey.likenesses])
     longest = max(survey.longest for survey in surveys)
     found: list[int] = []
@@ -82,7 +82,7 @@ class _Evidence:
         return is_plain or (strength >= least[0] and strength * math.sqrt(pairs) >= least[1])
 
     def strongest(self) -> int | None:
-        """A cycle also shows at its multiples, and a smooth one at its neighbours."""
+        """Return the strongest cycle. A cycle also shows at its multiples, and a smooth one at its neighbours."""
         peaks = [
             period
             for period, within in sorted(self.sums)

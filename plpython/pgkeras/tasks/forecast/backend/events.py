@@ -1,4 +1,4 @@
-"""Chooses the holidays and the days of the month that a forecaster keeps, and their effects over all the series."""
+"""Choosing the holidays and the days of the month that a forecaster keeps, and their effects over all the series."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ def candidates(forecast: Forecast, surveys: Sequence[ValueSurvey]) -> list[Event
 
 
 def with_effects(events: Sequence[Event], surveys: Sequence[ValueSurvey]) -> list[Event]:
-    """A holiday that no series has met gets the median effect. A day next to a holiday must prove its own."""
+    """Estimate the events' effects.
+
+    An unseen holiday gets the median, and a day next to a holiday must show an effect.
+    """
     tables = [survey.event_moments for survey in surveys]
     measured, unmet = [], []
     for event, effect, shards in zip(events, effects_of(tables), zip(*tables)):

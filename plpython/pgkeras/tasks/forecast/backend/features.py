@@ -1,4 +1,4 @@
-"""Describes the columns that are known in advance, and gives the SQL of their fields in a record."""
+"""Describing the columns that are known in advance, and the SQL of their fields in a record."""
 
 from __future__ import annotations
 
@@ -36,7 +36,10 @@ def number_feature(session: Session, column: Column, source: Relation) -> Known:
 
 
 def category_feature(session: Session, column: Column, source: Relation, target: Column) -> Known:
-    """The commonest value is the usual state. A text that occurs only in planned rows has no known effect."""
+    """Describe a category, whose commonest value is the usual state.
+
+    A text found only in planned rows has no effect.
+    """
     is_boolean = column.base == "bool"
     rows = source.sql if is_boolean else f"{source.sql} WHERE {target.value_sql} IS NOT NULL"
     spellings: dict[str, str] = {}
@@ -56,7 +59,7 @@ def category_feature(session: Session, column: Column, source: Relation, target:
 
 
 def field_sql(session: Session, known: Known, column: Column, source: Relation) -> str:
-    """A category's field is its position. The usual state has the next position, and an unknown text has UNKNOWN."""
+    """Return SQL for a feature's field. A category's is its position, the next one for the usual state, or UNKNOWN."""
     if known.categories is None:
         fields.require_kind(column, "number", source)
         return fields.number_field(column)

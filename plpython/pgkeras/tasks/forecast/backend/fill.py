@@ -16,7 +16,7 @@ from pgkeras.tasks.forecast.spec.messages import TimeSurvey, ValueSurvey
 _LEAST_COUNTS = 0.99
 _LEAST_SMALL_COUNTS = 0.1
 _MOST_NEGATIVES = 0.05
-"""A table of sales may have a few returns."""
+"""Up to this share of the values may be negative, since a table of sales may have a few returns."""
 _LEAST_IRREGULAR_GAPS = 10
 _LEAST_IRREGULAR_SHARE = 0.1
 _LATEST_VALUES, _MOST_STRAYS = 24, 3
@@ -44,7 +44,7 @@ def missing_argument(target: str, gaps: int, steps: int) -> PgKerasError:
 
 
 def refuse_stray_end(session: Session, forecast: Forecast, source: Relation) -> None:
-    """If the series share their end, one mistyped year would fill all of them with zeros."""
+    """Refuse a last time far beyond the others. If the series share their end, it would fill all of them with zeros."""
     clock = forecast.clock
     if not (forecast.shared_end and clock and clock.unit in (TIME, WORKING_DAY)):
         return

@@ -1,4 +1,4 @@
-"""Finds the rule behind dates that come once, twice or three times a month."""
+"""Finding the rule behind dates that come once, twice or three times a month."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ DAYS_IN_MONTH = YEAR / 12 / DAY
 
 _LEAST_DATES = 6
 _LEAST_EXPLAINED = 0.75
-"""A holiday may move the other dates."""
+"""A rule must explain this share of the dates. A holiday may have moved the others."""
 _LEAST_MONTHS = 0.6
 """A day of the rule must have a row in this share of the months."""
 _FARTHEST_MOVE = 4

@@ -60,7 +60,7 @@ class Options:
 
     @functools.cached_property
     def words(self) -> dict[str, str]:
-        """The word of `encoding` for each column that it names."""
+        """Return the word of `encoding` for each column that it names."""
         words = json.loads(self.encoding or "{}")
         if not isinstance(words, dict) or not all(word in _WORDS for word in words.values()):
             message = f"encoding must be a JSON object that gives columns one of {', '.join(_WORDS)}"

@@ -40,7 +40,10 @@ class Plan:
 
 
 def default_shards(rows: int) -> int:
-    """The number of segments plays no part, so that it changes no bit of the model."""
+    """Return the default number of shards.
+
+    It ignores the number of segments, so that they change no bit of the model.
+    """
     return min(math.ceil(rows / _ROWS_PER_SHARD), _MOST_SHARDS)
 
 

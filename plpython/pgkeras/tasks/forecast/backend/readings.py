@@ -1,4 +1,4 @@
-"""Reads a forecaster's dates and amounts from text or money, with the readings that madlib_fit uses."""
+"""Reading a forecaster's dates and amounts from text or money, with the readings that madlib_fit uses."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _MOST_UNEVEN = 100
 def found_readings(
     session: Session, source: Relation, time: Column, amounts: Sequence[Column], words: Mapping[str, str]
 ) -> list[Reading]:
-    """The first of `amounts` is the target. It stays text, and so is refused, if a word such as '<10' is common."""
+    """Find the columns' readings.
+
+    The target is first in `amounts`, and stays text if a word such as '<10' is common.
+    """
     found = _time_readings(session, source, time, words)
     for each in _found(session, source, amounts, words, (Numeral, Money, Duration)):
         if not (each.reading.name == amounts[0].name and each.text and each.text.has_common_words):
@@ -57,7 +60,10 @@ def _found(
 
 
 def _time_readings(session: Session, source: Relation, time: Column, words: Mapping[str, str]) -> list[Found]:
-    """Where the day and the month can be swapped, the dates of a series may still be evenly spaced in only one way."""
+    """Find the time's readings.
+
+    If day and month can be swapped, a series may still be evenly spaced in only one way.
+    """
     if not catalog.is_text(time):
         return []
     try:

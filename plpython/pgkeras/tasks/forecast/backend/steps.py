@@ -1,4 +1,4 @@
-"""Finds the grid of some series from the gaps between their rows, or reads the argument `step`."""
+"""Finding the grid of some series from the gaps between their rows, or from the argument `step`."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ from pgkeras.tasks.forecast.spec.messages import Gaps
 from pgkeras.tasks.forecast.spec.month_days import WEEKDAYS
 
 _SLACK = 0.15
-"""How far from its step a reading may lie, as a share of a step."""
+"""A row's time may lie this share of a step away from its step."""
 _NEARLY_ALL = 0.9
 _MOST_EVEN = 0.8
 """If a greater share of the gaps are equal, the step is a fixed time and does not follow the months."""

@@ -1,4 +1,4 @@
-"""Completes a forecaster by passes over the packed series: its clock, its seasons and its features' effects."""
+"""Completing a forecaster by passes over the packed series: its clock, its seasons and its features' effects."""
 
 from __future__ import annotations
 
@@ -28,20 +28,23 @@ class Extent:
     series: int
     rows: int
     steps: int
-    """The number of steps that have a value, as far back as a forecaster reads."""
+    """This is the number of steps that have a value, as far back as a forecaster reads."""
     gaps: int
     longest: int
     outliers: int
     outlier_series: str
     strays: int
-    """The number of values that were left out, since they lie in closed slots."""
+    """This is the number of values that were left out, since they lie in closed slots."""
     gaps_may_be_zeros: bool
 
 
 def surveyed(
     cluster: Cluster, packed: Packed, forecast: Forecast, zone: str | None, stated: Clock | None
 ) -> tuple[Forecast, Extent]:
-    """`zone` is the one that the rows were packed in. Seasons that `forecast` has are kept."""
+    """Survey the packed series.
+
+    `zone` is the one that the rows were packed in. Seasons that `forecast` has are kept.
+    """
     times = _survey(cluster, packed, forecast, TimeSurvey)
     if not any(each.values for each in times):
         raise PgKerasError(DATA_EXCEPTION, "the source lost its values while the fit read it")

@@ -63,7 +63,8 @@ class ForecastTrainer(Trainer):
         seasons = None if options.seasons is None else sorted(set(options.seasons))
         self._forecast = replace(forecast, seasons=seasons, method_version=METHOD_VERSION)
         self._cluster, shards = cluster, options.shards or default_shards(self._rows)
-        cluster.open(shards, import_keras=is_enough(self._rows, forecast.horizon))  # The workers import it meanwhile.
+        # The workers import Keras while the rows are packed.
+        cluster.open(shards, import_keras=is_enough(self._rows, forecast.horizon))
         return shards
 
     def pack(self, packed: Packed) -> None:
@@ -164,7 +165,7 @@ class ForecastTrainer(Trainer):
 
 @dataclass(frozen=True)
 class _Ends:
-    """Evaluates an epoch by the held-out ends of the series in each shard's first buffer."""
+    """Evaluation of an epoch by the held-out ends of the series in each shard's first buffer."""
 
     are_held_out: bool
 

@@ -47,7 +47,7 @@ def outcome(forecast: Forecast, extent: Extent, has_network: bool) -> str:
 
 
 def described_forecaster(model: Model) -> list[Row]:
-    """The rows of madlib_describe."""
+    """Return the rows of madlib_describe."""
     forecast = forecast_of(model.encoding)
     time = {"part": "time", "name": forecast.time_column, "type": forecast.time_type, "details": _calendar(forecast)}
     keys = [{"part": "series", "name": name, "type": "key"} for name in forecast.series]

@@ -25,17 +25,20 @@ class Clock:
 
     unit: str
     size: int = 1
-    """The length of a slot: in the column's own numbers, in microseconds, or in months."""
+    """This is the length of a slot: in the column's own numbers, in microseconds, or in months."""
     days: list[int] = field(default_factory=list)
-    """The working days, with 0 for Monday."""
+    """These are the working days, with 0 for Monday."""
     zone: Optional[str] = None
-    """The zone on whose wall clock the grid lies, if the column is a timestamptz."""
+    """This is the zone on whose wall clock the grid lies, if the column is a timestamptz."""
     hours: list[list[int]] = field(default_factory=list)
-    """The opening hours, as half-open ranges of the week's slots from Monday. If it is empty, every slot is open."""
+    """These are the opening hours, as half-open ranges of the week's slots from Monday.
+
+    If it is empty, every slot is open.
+    """
     phase: int = 0
-    """The time of a day's first slot, if there are opening hours."""
+    """This is the time of a day's first slot, if there are opening hours."""
     month_days: Optional[MonthDays] = None
-    """The dates of a monthly step. If it is None, each series keeps its own day of the month."""
+    """These are the dates of a monthly step. If it is None, each series keeps its own day of the month."""
 
     def __str__(self) -> str:
         if self.unit == INTEGER:
@@ -49,7 +52,7 @@ class Clock:
 
     @property
     def spacing(self) -> str:
-        """The time between two steps of an open stretch, in words."""
+        """Return the time between two steps of an open stretch, in words."""
         if self.month_days and len(self.month_days.days) > 1:
             return f"1/{len(self.month_days.days)} month"
         units = {"year": 12, "month": 1} if self.unit == MONTH else {**_UNITS, "microsecond": 1}
@@ -63,30 +66,33 @@ class Clock:
 
     @property
     def can_close(self) -> bool:
-        """Whether a day is a whole number of slots, so that the same ones can be closed each week."""
+        """Return whether a day is a whole number of slots, so that the same ones can be closed each week."""
         return self.unit in (TIME, WORKING_DAY) and self.slot_size >= MINUTE and DAY % self.slot_size == 0
 
     @property
     def open_slots(self) -> list[int]:
-        """The open slots of the week, from Monday. The list is empty if none is closed."""
+        """Return the open slots of the week, from Monday. The list is empty if none is closed."""
         return sorted(self.days) or [slot for start, stop in self.hours for slot in range(start, stop)]
 
     @property
     def week_steps(self) -> int:
-        """The number of steps in a week. It is 0 unless the steps are days, parts of a day or weeks."""
+        """Return the number of steps in a week. It is 0 unless the steps are days, parts of a day or weeks."""
         if self.can_close or (self.unit, self.size) == (TIME, WEEK):
             return len(self.open_slots) or WEEK // self.size
         return 0
 
     @property
     def hour_steps(self) -> int:
-        """The steps that a change of the clocks skips or repeats. Other clocks just keep their times of day."""
+        """Return the steps that a change to or from summer time skips or repeats.
+
+        Other clocks keep their times of day.
+        """
         changes = self.unit == TIME and not self.hours and self.zone not in (None, "UTC") and HOUR % self.size == 0
         return HOUR // self.size if changes else 0
 
     @property
     def calendar_seasons(self) -> list[int]:
-        """The hour, the day, the week, the month and the year, in steps, as far as a series could show them."""
+        """Return the hour, the day, the week, the month and the year, in steps, as far as a series could show them."""
         if self.unit == INTEGER:
             return []
         if self.unit == WORKING_DAY:

@@ -18,7 +18,7 @@ class Holidays:
 
     place: str
     dates: dict[str, list[int]] = field(default_factory=dict)
-    """The dates of each holiday, by its name."""
+    """These are the dates of each holiday, by its name."""
     last_year: int = 0
 
     @property

@@ -19,7 +19,7 @@ QUANTILES = (0.1, 0.5, 0.9)
 MEMBERS = 3
 METHODS = ("network", "smoothing", "seasonal naive")
 COVERAGES = (0.0, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
-"""Those at which intervals are calibrated."""
+"""Intervals are calibrated at these coverages."""
 
 METHOD_VERSION = 2
 MAX_HORIZON = 1000
@@ -34,7 +34,7 @@ PHASE_FACTS = 4
 
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 12, 336
 _HOLIDAY_MEMORY, _MONTH_EVENT_MEMORY = (60, 45_000), (22, 8000)
-"""Each has the weeks to read, and the most steps that those may have."""
+"""Each pair has the weeks of history to read, and the most steps that those may have."""
 _TIME_TYPES = ("integer", "date", "timestamp", "timestamptz")
 
 
@@ -45,14 +45,20 @@ class Known:
     name: str
     categories: Optional[list[str]] = None
     logarithm: bool = False
-    """Of a number that was always above 0, so that a price counts by its relative changes."""
+    """If this is set, the signal is the logarithm of an always positive number.
+
+    A price then counts by its relative changes.
+    """
     centre: float = 0
     scale: float = 1
     boolean: bool = False
     normalised: bool = False
-    """Whether texts are compared by the normal form of their spelling."""
+    """This says whether texts are compared by the normal form of their spelling."""
     usual: Optional[list[str]] = None
-    """The other texts that training saw, which have no effect. If it is None, any text counts as one of those."""
+    """These are the other texts that training saw, which have no effect.
+
+    If it is None, any text counts as one of those.
+    """
 
     @property
     def signals(self) -> int:
@@ -83,32 +89,41 @@ class Forecast(Target):
     known: list[Known] = field(default_factory=list)
     zero_fill: bool = False
     shared_end: bool = False
-    """Whether every series is filled with zeros up to the source's last value, and continues from there."""
+    """This says whether every series is filled with zeros up to the source's last value, and continues from there."""
     omits_closed: bool = False
-    """Whether a series gets no forecast for a time at which it is always closed, although other series are open."""
+    """This says whether a series gets no forecast for a time at which it is always closed.
+
+    Other series may be open at that time.
+    """
     readings: list[Reading] = field(default_factory=list)
     """These say how the time, the target or a feature is written, if its column holds text or money."""
     holidays: Optional[Holidays] = None
     events: Optional[list[Event]] = field(default_factory=list)
-    """The holidays and the days of the month that have an effect. It is None while the survey looks for them."""
+    """These are the holidays and the days of the month that have an effect.
+
+    It is None while the survey looks for them.
+    """
     clock: Optional[Clock] = None
-    """None until the times have been surveyed."""
+    """The clock is None until the times have been surveyed."""
     seasons: Optional[list[int]] = None
-    """In steps, the shortest first. None until the values have been surveyed."""
+    """The seasons are in steps, the shortest first. They are None until the values have been surveyed."""
     effects: list[Effect] = field(default_factory=list)
-    """For each signal."""
+    """There is one effect for each signal."""
     never_negative: bool = False
     typical: float = 0
-    """The level of a series that has no value yet."""
+    """This is the level of a series that has no value yet."""
     latest: Optional[int] = None
-    """The last time at which the fit saw a value."""
+    """This is the last time at which the fit saw a value."""
     units: int = 0
     folds: int = 1
-    """How many horizons validation held out of a series that was long enough."""
+    """Validation held out this many horizons of a series that was long enough."""
     blend: list[float] = field(default_factory=lambda: [1.0, 0.0, 0.0])
-    """The share of each of METHODS."""
+    """This is the share of each of METHODS."""
     stretches: list[list[float]] = field(default_factory=list)
-    """By how much to stretch a raw interval for each of COVERAGES: one that is clear of zero, and one that is not."""
+    """These factors widen a raw interval to each of COVERAGES.
+
+    One row is for intervals clear of zero, and one for the rest.
+    """
     method_version: int = 1
     """Version 1 gives only the median, adjusts no series, and has only linear effects."""
     never_falls: bool = False
@@ -126,7 +141,7 @@ class Forecast(Target):
 
     @property
     def year(self) -> int:
-        """The number of steps between yearly peaks, which is 0 if the forecaster looks for none."""
+        """Return the number of steps between yearly peaks, which is 0 if the forecaster looks for none."""
         clock = self.clock
         if self.is_legacy or clock is None or (clock.unit == TIME and clock.size < DAY):
             return 0
@@ -134,12 +149,12 @@ class Forecast(Target):
 
     @property
     def steps(self) -> int:
-        """Those that the network gives: the horizon, and the hour that a change to summer time may skip."""
+        """Return the steps that the network gives: the horizon, and the hour that a change to summer time may skip."""
         return self.horizon + (self.clock.hour_steps if self.clock else 0)
 
     @property
     def season(self) -> int:
-        """That of the seasonal naive forecast."""
+        """Return the season of the seasonal naive forecast."""
         return self.seasons[0] if self.seasons else 1
 
     @property
@@ -148,7 +163,7 @@ class Forecast(Target):
 
     @property
     def memory(self) -> int:
-        """The most steps of a series that are read."""
+        """Return the most steps of a series that are read."""
         seasons = self.seasons
         if seasons is None:  # The survey must see several cycles of each season that it tests.
             seasons = [each for each in self.clock.calendar_seasons if each <= MAX_SEASON] if self.clock else []
@@ -159,7 +174,7 @@ class Forecast(Target):
 
     @property
     def holiday_events(self) -> list[Event]:
-        """The events of the holidays, and of the days next to them if the steps are short enough to tell those."""
+        """Return the events of the holidays, and of the days next to them if the steps are short enough."""
         if not (self.holidays and self.clock and self.clock.week_steps):
             return []
         shifts = (0, -1, 1) if self.clock.can_close else (0,)
@@ -181,12 +196,12 @@ class Forecast(Target):
 
     @property
     def width(self) -> int:
-        """Of a window's truth: the values ahead, then their weights."""
+        """Return the width of a window's truth, which has the values ahead and then their weights."""
         return 2 * self.steps
 
     @property
     def row_bytes(self) -> int:
-        """Of a packed row, with its share of the header of a short series."""
+        """Return the bytes of a packed row, with its share of the header of a short series."""
         return 32 + 8 * len(self.known)
 
     def suits(self, shape: Sequence[Optional[int]]) -> bool:
@@ -258,8 +273,8 @@ def windows_of(forecast: Forecast) -> list[Feature]:
 
 
 def normal_stretch(coverage: float) -> float:
-    """What turns an interval between the outer QUANTILES into one with this coverage, if errors are normal."""
-    from statistics import NormalDist  # Late, as it would take memory in every connection.
+    """Return the factor that gives an interval between the outer QUANTILES this coverage, if errors are normal."""
+    from statistics import NormalDist  # This import is late, since it would take memory in every connection.
 
     return NormalDist().inv_cdf((1 - coverage) / 2) / NormalDist().inv_cdf(QUANTILES[0])
 

@@ -53,39 +53,39 @@ class Gaps(Message):
     """The gaps between successive rows of each series, on the wall clock or in UTC."""
 
     counts: dict[str, int]
-    """How often each of the commonest gaps occurs."""
+    """This counts how often each of the commonest gaps occurs."""
     total: int
     divisor: int
-    """The greatest common divisor of the gaps."""
+    """This is the greatest common divisor of the gaps."""
     months: dict[str, int]
-    """The counts of the gaps that are about a whole number of months, by that number."""
+    """This counts the gaps that are about a whole number of months, by that number."""
     same_day: int
-    """How many of those keep the day and the time, or go from one month's end to another's."""
+    """This counts the monthly gaps that keep the day and the time, or go from one month's end to another's."""
     midnights: int
-    """The number of rows at midnight."""
+    """This is the number of rows at midnight."""
     last: int
-    """The time of the last row."""
+    """This is the time of the last row."""
     dates: list[int]
-    """The latest distinct dates, in days since 2000, if the rows are usually several days apart."""
+    """These are the latest distinct dates, in days since 2000, if the rows are usually several days apart."""
 
 
 @dataclass
 class TimeSurvey(Message):
     series: int
     values: int
-    """The number of rows that have a target."""
+    """This is the number of rows that have a target."""
     negatives: int
     latest: list[int]
-    """The time of the last value, if there is one."""
+    """This is the time of the last value, if there is one."""
     levels: list[float]
-    """The means of some series."""
+    """These are the means of some series."""
     readings: list[Gaps]
-    """The gaps on the wall clock, and then those in UTC if the times have a zone."""
+    """These are the gaps on the wall clock, and then those in UTC if the times have a zone."""
     counts: int
-    """The number of values that are whole numbers other than 0."""
+    """This is the number of values that are whole numbers other than 0."""
     small_counts: int
     holidays: Optional[Holidays] = None
-    """The holidays around the shard's last value. Only the report that has that value carries them."""
+    """These are the holidays around the shard's last value. Only the report that has that value carries them."""
 
 
 @dataclass
@@ -94,11 +94,11 @@ class Slot(Message):
 
     values: int
     chances: int
-    """How often the slot came between a series' first value and its last, summed over the series."""
+    """This counts how often the slot came between a series' first value and its last, summed over the series."""
     cycles: int
-    """The greatest such number of any one series."""
+    """This is the greatest such count of any one series."""
     is_regular: bool
-    """Whether some series has a value there about as often as in its other slots, or has had lately."""
+    """This says whether some series has a value there about as often as in its other slots, or has had lately."""
 
 
 @dataclass
@@ -108,34 +108,38 @@ class SlotSurvey(Message):
 
 @dataclass
 class Likeness(Message):
-    """How like its last cycle a series' departure from its moving average is."""
+    """The autocorrelation of the detrended series at the lag of one cycle."""
 
     period: int
     within: int
-    """The season that was removed first, or 1."""
+    """This is the season that was removed first, or 1."""
     correlation: float
-    """Times `pairs`."""
+    """This is the correlation multiplied by `pairs`, so that it adds up across shards."""
     pairs: float
-    """Counting only those that are independent."""
+    """This counts the independent pairs of values."""
 
 
 @dataclass
 class ValueSurvey(Message):
     steps: int
-    """Those with a value, or filled."""
+    """This counts the steps that have a value, or were filled."""
     gaps: int
     longest: int
     likenesses: list[Likeness]
     moments: list[list[float]]
-    """For each signal: the series that show it, and the sums of their slopes' precisions times slope^0, ^1 and ^2."""
+    """Each signal has a row.
+
+    It holds the number of series that show the signal, and the sums of their slopes' precisions times slope^0, ^1 and
+    ^2.
+    """
     outliers: int = 0
     outlier_series: str = ""
-    """One that has an outlier, as a message names it."""
+    """This names one series that has an outlier, for a message."""
     month_events: list[Event] = field(default_factory=list)
     event_moments: list[list[float]] = field(default_factory=list)
     """These are the same sums as `moments`, for each event."""
     irregular_gaps: int = 0
-    """The number of steps that break the pattern in which a series has values and gaps."""
+    """This is the number of steps that break the pattern in which a series has values and gaps."""
     rises: int = 0
     falls: int = 0
     """These two count the changes from one value to the next."""

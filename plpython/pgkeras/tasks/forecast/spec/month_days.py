@@ -30,9 +30,9 @@ class MonthDays:
     """A month that lacks one of these days has its last day in its place."""
     roll: int = 0
     weekdays: list[int] = field(default_factory=lambda: [*range(7)])
-    """The business days of the week, with 0 for Monday."""
+    """These are the business days of the week, with 0 for Monday."""
     holidays: list[int] = field(default_factory=list)
-    """Other dates that are not business days."""
+    """These are other dates that are not business days."""
 
     def __str__(self) -> str:
         days = " and ".join("the last day" if day == LAST_DAY else f"day {day}" for day in self.days)

@@ -20,7 +20,10 @@ from pgkeras.tasks.forecast.worker.panel import Panel
 _INDEPENDENT_STEPS = 20
 """The errors of a running total's increments add up, and over more steps than this they mostly go the same way."""
 _DOUBTFUL_STEPS = 10
-"""A running total may stop or double its pace if it has only this many steps. The doubt shrinks as it grows longer."""
+"""A running total of only this many steps may yet stop or double its rate.
+
+That uncertainty shrinks as it grows longer.
+"""
 
 
 class Adjusted:
@@ -48,7 +51,7 @@ class Adjusted:
         return np.where(self.is_total, self._last + np.cumsum(values, axis=1), values)
 
     def restored_reach(self, reach: np.ndarray, restored: np.ndarray) -> np.ndarray:
-        """Do the same for the distance between a restored forecast and one end of its interval."""
+        """Restore the distance between a forecast and one end of its interval, as `restored` does the forecast."""
         reach = reach * np.abs(self.factors) + np.abs(self._amounts) / 4
         shared = 1 + np.arange(reach.shape[1]) / _INDEPENDENT_STEPS
         doubt = (restored - self._last) * np.minimum(_DOUBTFUL_STEPS / self.panel.lengths, 1)[:, None]

@@ -1,4 +1,4 @@
-"""Places rows on the grid of a clock, and makes panels of them."""
+"""Placing rows on the grid of a clock, and making panels of them."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _FAR = 2**62
 
 
 class Aligned:
-    """Steps count from each series' end, which is step 0.
+    """Rows on the grid of a clock. Steps count from each series' end, which is step 0.
 
     A series' *anchor* is its last row with a value. The series ends there, unless the series share the source's end.
     A series with no value is anchored at its first row, which is step 1.
@@ -46,7 +46,7 @@ class Aligned:
         first = np.minimum.reduceat(np.where(is_read, self._steps, 0), rows.starts)
         self._first = np.maximum(first, 1 - self._forecast.memory)
         self.lengths = np.where(self.is_empty, 0, 1 - self._first)
-        """The steps from each series' first value to its end, as far back as a forecaster reads."""
+        """These are the steps from each series' first value to its end, as far back as a forecaster reads."""
 
     def panels(self, held: np.ndarray, chosen: np.ndarray) -> Iterator[Panel]:
         """Yield panels of the chosen series, as if their last `held` steps had not yet come.
@@ -80,7 +80,7 @@ class Aligned:
 
     @functools.cached_property
     def is_closed_ahead(self) -> np.ndarray:
-        """For each series and step ahead, whether the series is closed then although the clock is open."""
+        """Return whether each series is closed at each step ahead, although the clock is open."""
         forecast, clock, known, rows = self._forecast, self._clock, self._has_value, self.rows
         if not (forecast.omits_closed and clock.can_close):
             return np.zeros((len(rows), forecast.horizon), bool)
@@ -106,7 +106,7 @@ class Aligned:
         return np.asarray(grid.steps_from(self._clock, times[self._anchors][owners], times) - lags[owners])
 
     def _month_days(self) -> np.ndarray:
-        """The 28th of February may stand for the 28th, the 30th or the last, and the series' other rows tell which."""
+        """Find each series' day of the month. The 28th of February may stand for the 28th, the 30th or the last."""
         if self._clock.unit != MONTH:
             return self._anchors
         days, is_end = grid.days_of_month(self.rows.walls), grid.is_month_end(self.rows.walls)

@@ -1,4 +1,4 @@
-"""Checks that rows suit a forecaster's clock, and words the errors and warnings for those that do not."""
+"""Checking that rows suit a forecaster's clock, with the errors and warnings for those that do not."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Checks:
     has_value: np.ndarray
     anchors: np.ndarray
     steps: np.ndarray
-    """The steps from its series' end to each row. The hour that comes twice in autumn counts twice."""
+    """These are the steps from its series' end to each row. The hour that comes twice in autumn counts twice."""
 
     def require_own_steps(self) -> None:
         rows, clock = self.rows, self.clock
@@ -41,7 +41,10 @@ class Checks:
             )
 
     def refuse_stray_ends(self) -> None:
-        """One mistyped year would put the whole history out of reach."""
+        """Refuse a last time far beyond the others.
+
+        One mistyped year would put the whole history out of reach.
+        """
         rows = self.rows
         if self.clock.unit == INTEGER:
             return
@@ -63,7 +66,10 @@ class Checks:
             )
 
     def require_future_rows(self, source: str, is_closed: np.ndarray) -> None:
-        """`is_closed` has the shape (series, horizon), and marks the steps that need no row."""
+        """Refuse series that lack future rows.
+
+        `is_closed` has the shape (series, horizon), and marks steps that need none.
+        """
         forecast, rows = self.rows.forecast, self.rows
         is_ahead = (self.steps >= 1) & (self.steps <= forecast.horizon)
         is_ahead[is_ahead] = ~is_closed[rows.owners[is_ahead], self.steps[is_ahead] - 1]
@@ -106,7 +112,7 @@ class Checks:
         return self._warning_of_coarseness(source)
 
     def _warning_of_coarseness(self, source: str) -> str | None:
-        """Weekly totals would pass for daily values with gaps between them."""
+        """Warn of series that are coarser than the clock, since weekly totals would pass for daily values with gaps."""
         later = self.rows.follows[self.has_value[self.rows.follows]]
         spaces = self.steps[later] - self.steps[later - 1]
         if self.rows.forecast.zero_fill or len(spaces) < _LEAST_HISTORY or spaces.min() == 1:
@@ -117,7 +123,7 @@ class Checks:
         )
 
     def _require_future_numbers(self, is_ahead: np.ndarray, source: str) -> None:
-        """Where a series' past never lacks a number, a NULL ahead is an oversight, and its mean would be a guess."""
+        """Refuse a NULL ahead in a number that the series' past always had, since its mean would only be a guess."""
         rows, signal = self.rows, 0
         for column in self.rows.forecast.known:
             lacks = np.isnan(rows.signals[:, signal])

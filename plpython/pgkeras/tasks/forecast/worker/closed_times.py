@@ -1,4 +1,4 @@
-"""Finds the times at which one series is closed while the clock is open, such as a shop's Sundays or holidays."""
+"""Finding the times at which one series is closed while the clock is open, such as a shop's Sundays or holidays."""
 
 from __future__ import annotations
 
@@ -17,14 +17,17 @@ _DATES = 2**32
 
 
 class Habits:
-    """`owners` and `steps` have the series and the step of each value, where a series ends at step 0."""
+    """When each series has values.
+
+    `owners` and `steps` have each value's series and step, and a series ends at step 0.
+    """
 
     def __init__(self, clock: Clock, owners: np.ndarray, steps: np.ndarray, lengths: np.ndarray) -> None:
         week, count = clock.week_steps, len(lengths)
         weeks = np.minimum(lengths // week, _MOST_WEEKS)
         is_recent = steps > -week * weeks[owners]
         used, values = np.unique_counts(owners[is_recent] * week + steps[is_recent] % week)
-        # One value in the most weeks is an exception, such as a Sunday before Christmas.
+        # A slot with a value in only one of many weeks is an exception, such as a Sunday before Christmas.
         is_open = values > weeks[used // week] // _MOST_WEEKS
         used, values = used[is_open], values[is_open]
         chances = weeks * np.bincount(used // week, minlength=count)

@@ -20,7 +20,7 @@ _LEAST_F_RATIO = 2.5
 
 
 class Estimates(NamedTuple):
-    """Both arrays have the shape (series, signals)."""
+    """The estimated effects. Both arrays have the shape (series, signals)."""
 
     slopes: np.ndarray
     precisions: np.ndarray
@@ -34,7 +34,7 @@ class _Fit(NamedTuple):
 
 
 class Regression:
-    """Differences over a season remove both the level and the season.
+    """A regression on differences over a season, which remove both the level and the season.
 
     Each signal has a slope, which is shrunk towards that of all the series. A number may also have a curve, which is
     a linear spline that each series estimates for itself.
@@ -62,7 +62,7 @@ class Regression:
 
         self._fit = fit = _least_squares(self._differences(self.signals), changes, _RIDGE)
         spare = count - self.signals.shape[2]
-        # Two imagined rows keep a short series from looking exact.
+        # A prior of two rows keeps a short series from looking exact.
         unexplained = fit.unexplained + 2 * ratio(squares, count)
         self._noise = np.maximum(unexplained / (np.maximum(spare, 0) + 2), _LEAST_NOISE)[:, None]
         self.own = Estimates(fit.slopes, np.diagonal(fit.gram, axis1=1, axis2=2) / self._noise * (spare > 1)[:, None])

@@ -1,4 +1,4 @@
-"""Finds the days of the month on which some series stand out, such as the 1st or the last working day."""
+"""Finding the days of the month on which some series stand out, such as the 1st or the last working day."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def month_events(samples: Sequence[Departures], holidays: Holidays | None) -> li
         explained = sums * means
         rest = (or_zero(scores) ** 2).sum(axis=1, keepdims=True) - squares
         others = (~np.isnan(scores)).sum(axis=1, keepdims=True) - times
-        # One wild value is no habit, so the dates of an event must also agree among themselves.
+        # One outlier is not a recurring effect, so the dates of an event must also agree among themselves.
         variance = np.maximum(ratio(rest, others - 1, np.inf), ratio(squares - explained, times - 1))
         is_significant = explained > limits[:, None] ** 2 * np.maximum(variance, LEAST_VARIANCE)
         gains = (explained * (is_significant & (times >= _LEAST_TIMES) & (np.abs(means) > _LEAST_SCORE))).sum(axis=0)
@@ -66,7 +66,7 @@ def _by_date(departures: Departures, dates: np.ndarray) -> np.ndarray:
 
 
 def _candidates(holidays: Holidays | None) -> list[Event]:
-    """The simpler of two events that explain as much comes first."""
+    """List the possible events, the simplest first, so that the simpler of two equally good events is chosen."""
     events = [Event(month_day=MonthDays([day])) for day in USUAL_DAYS_FIRST]
     events += [Event(month_day=MonthDays([LAST_DAY]), shift=-days) for days in range(1, MAX_SHIFT + 1)]
     for days_off in [[], holidays.all_dates] if holidays else [[]]:

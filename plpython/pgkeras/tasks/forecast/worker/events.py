@@ -1,4 +1,4 @@
-"""Estimates what holidays and days of the month add to each series, from the same weekday in the weeks around them."""
+"""Estimating what holidays and days of the month add to each series, from the same weekday in the weeks around them."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _MOST_ZEROS = 0.2
 
 
 class Departures:
-    """This compares each date of each series with the usual value of its weekday.
+    """The difference between each date of each series and the usual value of its weekday.
 
     `values` is the panel's past less the effects of the known features. The arrays `dates`, `scores`, `weights` and
     `events` have a column for each date of a series. A score is expected to be its weight times its event's share.

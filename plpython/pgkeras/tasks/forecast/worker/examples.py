@@ -26,7 +26,7 @@ _MAX_EXAMPLE_VALUES = 64 * 1024**2
 
 
 class SeriesDecoder:
-    """This decoder gives each series' held-out end. It keeps raw buffers, since every epoch cuts other windows."""
+    """A decoder that gives each series' held-out end. It keeps raw buffers, since every epoch cuts other windows."""
 
     def __init__(self, encoding: Encoding, sampling: Sampling) -> None:
         self.encoding = encoding
@@ -60,7 +60,7 @@ class SeriesDecoder:
 
 
 class _Sampler:
-    """The sampler draws every series equally often, since all count equally in MASE."""
+    """A sampler of windows that draws every series equally often, since all count equally in MASE."""
 
     def __init__(self, decoder: SeriesDecoder, random: np.random.Generator) -> None:
         self.encoding = decoder.encoding
@@ -111,7 +111,7 @@ def _examples(windows: Windows, rows: np.ndarray, cuts: np.ndarray, with_future:
 
 
 def _joined(forecast: Forecast, parts: Sequence[Examples]) -> Examples:
-    """A pass needs a row, so series that are too short give one of no weight."""
+    """Join the examples. A pass needs a row, so series that are too short give one row of no weight."""
     if not parts:
         inputs = [np.zeros((1, *shape), np.float32) for shape in forecast.input_shapes.values()]
         return Examples(inputs, [np.zeros((1, forecast.width), np.float32)])

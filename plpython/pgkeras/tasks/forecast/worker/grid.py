@@ -1,4 +1,4 @@
-"""Converts times to steps of a clock, and back. A time is an integer, or a number of microseconds since 2000.
+"""Converting times to steps of a clock, and back. A time is an integer, or a number of microseconds since 2000.
 
 Each kind of clock numbers its open slots with *ticks*. A step is a fixed number of ticks, which is the clock's stride.
 """
@@ -19,7 +19,7 @@ def places(clock: Clock, times: np.ndarray) -> np.ndarray:
 
 
 def steps_from(clock: Clock, anchors: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Count to the nearest step, so that each series keeps its own phase and a late reading does no harm."""
+    """Count the steps from the anchors, rounded so that each series keeps its phase and a late row does no harm."""
     stride = _stride(clock)
     return np.asarray((_ticks(clock, times) - _ticks(clock, anchors) + stride // 2) // stride)
 
@@ -73,7 +73,10 @@ def slack(clock: Clock) -> int:
 
 
 def months(times: np.ndarray, is_zoned: bool = False) -> np.ndarray:
-    """Seen from another zone, midnight on the first may fall just before it in summer only."""
+    """Return the month of each time.
+
+    Seen from another zone, midnight on the first may fall just before it in summer.
+    """
     dates = _EPOCH_DAY + ((times + 2 * HOUR * is_zoned) // DAY).astype("m8[D]")
     return np.asarray((dates.astype("M8[M]") - _EPOCH_MONTH).astype(np.int64))
 
@@ -98,7 +101,10 @@ def _stride(clock: Clock) -> int:
 
 
 def _ticks(clock: Clock, times: np.ndarray) -> np.ndarray:
-    """A time in a closed slot of the week gets the tick of the next open slot."""
+    """Number the open slots at these times.
+
+    A time in a closed slot of the week gets the number of the next open slot.
+    """
     if clock.month_days:
         return _nearest_ticks(clock.month_days, times)
     if clock.unit == MONTH:
@@ -115,7 +121,7 @@ def _epoch_rank(clock: Clock) -> int:
 
 
 def _nearest_ticks(rule: MonthDays, times: np.ndarray) -> np.ndarray:
-    """A row may lie some days from its rule's date, as when a holiday moved it."""
+    """Number each time by the nearest of the rule's dates, since a holiday may have moved a row by some days."""
     count = len(rule.days)
     ticks = np.unique(np.unique(months(times))[:, None] * count + np.arange(-count, 2 * count))
     dates = _dates_of_ticks(rule, ticks)

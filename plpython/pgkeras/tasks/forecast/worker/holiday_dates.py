@@ -1,4 +1,4 @@
-"""Looks up a place's public holidays. Only a fit does so, and the model stores the dates."""
+"""Looking up a place's public holidays. Only a fit does so, and the model stores the dates."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _HINT = "Write a country's ISO 3166 code, such as 'US', or add its region, as in
 
 def looked_up(place: str, latest: int) -> Holidays:
     """Return the holidays of the years around the time `latest`."""
-    import holidays  # This is late, since most fits have no use for it.
+    import holidays  # This import is late, since most fits have no use for it.
 
     country, region = re.split(r"[-_ ,/]+", place, maxsplit=1) if re.search("[-_ ,/]", place) else (place, None)
     try:

@@ -31,10 +31,10 @@ _LEAST_NOISE = 1e-7
 
 
 class Shift(NamedTuple):
-    """Each array has a value for each series."""
+    """A level shift. Each array has a value for each series."""
 
     age: np.ndarray
-    """The number of steps since the shift, which is 0 if there was none."""
+    """This is the number of steps since the shift, which is 0 if there was none."""
     factor: np.ndarray
     amount: np.ndarray
 

@@ -27,7 +27,7 @@ _PROOF_OF_SIGN = 20
 
 
 class Blended(NamedTuple):
-    """The arrays have the shape (series, steps) or (series, 1), in the panel's units."""
+    """The blended forecasts. The arrays have the shape (series, steps) or (series, 1), in the panel's units."""
 
     median: np.ndarray
     mean: np.ndarray
@@ -82,7 +82,7 @@ class Methods:
             self._forecast_intermittent(windows, cut)
 
     def median(self, shares: Sequence[float]) -> np.ndarray:
-        """Medians do not add up, so the median of a running total is taken to be its mean."""
+        """Return the blend's median. Medians do not add up, so that of a running total is taken to be its mean."""
         median = np.where(self._is_median_zero, 0, _blend(self._medians, shares))
         if self._adjusted.is_total.any():
             median = np.where(self._adjusted.is_total, _blend(self._means, shares), median)
@@ -147,7 +147,7 @@ class Methods:
 
 
 def _blend(forecasts: np.ndarray, shares: Sequence[float]) -> np.ndarray:
-    """The sum is written so that methods that agree give their common value to the last bit."""
+    """Return the weighted mean, in a form in which methods that agree give their common value to the last bit."""
     network, smooth, naive = forecasts
     return np.asarray(smooth + shares[0] * (network - smooth) + shares[2] * (naive - smooth))
 

@@ -11,14 +11,14 @@ _LATELY = 14
 
 @dataclass
 class Panel:
-    """Arrays have a row for each series. NaN is a gap, or the time before a series began."""
+    """Series on one grid. Arrays have a row for each series, and NaN is a gap or the time before a series began."""
 
     members: np.ndarray
     """This is each row's number among the series of its buffer."""
     past: np.ndarray
     """The values so far are divided by `magnitude`, so that no sum overflows."""
     future: np.ndarray
-    """The values that were held out are divided likewise."""
+    """The values that were held out are divided by `magnitude` too."""
     signals: np.ndarray
     """The shape is (series, steps so far and ahead, signals)."""
     magnitude: np.ndarray

@@ -1,4 +1,4 @@
-"""Reads a buffer of whole series.
+"""Reading a buffer of whole series.
 
 A record is the length of a series' key and the number of its rows as int32, the key as JSON, the source's last time if
 the series share their end, and the rows in order. A time is an int64, followed by the same on the wall clock if it has
@@ -43,7 +43,7 @@ class Records:
         if end != len(view) or not end:
             raise PgKerasError(DATA_EXCEPTION, f"a buffer of {len(view)} bytes does not hold whole series")
         self.source_end = np.frombuffer(view[start - time_bytes : start], ">i8").astype(np.int64)
-        """The time that the series share as their end, which is empty if each has its own."""
+        """This is the time that the series share as their end. It is empty if they end separately."""
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -71,14 +71,14 @@ class Rows:
         blocks = [_signals(table[f"known{number}"], column) for number, column in enumerate(forecast.known)]
         self.signals = np.hstack([np.empty((len(table), 0)), *blocks], dtype=np.float32)
         self.unknown = np.full(len(table), -1, np.int8)
-        """The number of a feature whose text in this row training never saw, or -1."""
+        """For each row, this is the number of a feature whose text training never saw, or -1."""
         for number, column in enumerate(forecast.known):
             if column.usual is not None:
                 self.unknown[table[f"known{number}"] == UNKNOWN] = number
         self._index()
         self._merge_repeated_hours()
         self.has_strays = False
-        """Whether values were left out, since they lie in closed slots."""
+        """This says whether values were left out, since they lie in closed slots."""
         if forecast.clock and forecast.clock.open_slots:
             self._leave_out_closed(forecast.clock)
 
@@ -109,7 +109,7 @@ class Rows:
         is_first = np.diff(self.owners, prepend=-1) > 0
         self.starts = np.flatnonzero(is_first)
         self.follows = np.flatnonzero(~is_first)
-        """The rows that are not the first of their series."""
+        """These are the rows that are not the first of their series."""
 
     def _keep(self, is_kept: np.ndarray) -> None:
         self.owners, self.times, self.walls = self.owners[is_kept], self.times[is_kept], self.walls[is_kept]
@@ -129,7 +129,7 @@ class Rows:
         self._keep(~np.isin(np.arange(len(self.times)), repeats - 1))
 
     def _is_repeated_hour(self, row: int) -> bool:
-        """The row must be the second of just two, among others that are at most an hour apart."""
+        """Return whether the row is the second of just two at one time, among others that are at most an hour apart."""
         near = slice(max(row - 2, 0), row + 2)
         distances = np.abs(self.times[near] - self.times[row])[self.owners[near] == self.owners[row]]
         is_pair = (distances == 0).sum() == 2 < (distances <= HOUR).sum()
@@ -173,7 +173,7 @@ def _signals(field: np.ndarray, column: Known) -> np.ndarray:
     if column.categories is not None:
         return np.asarray(field[:, None] == np.arange(len(column.categories)))
     numbers = _numbers(field, column.name)
-    if column.logarithm:  # A value that has none is taken as missing.
+    if column.logarithm:  # A value that has no logarithm is taken as missing.
         numbers = np.log(np.where(numbers > 0, numbers, np.nan))
     with np.errstate(over="ignore"):
         return np.clip((numbers - column.centre) / column.scale, -1e4, 1e4)[:, None]

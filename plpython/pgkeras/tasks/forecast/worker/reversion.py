@@ -12,7 +12,7 @@ LENGTH = 730
 _SHORT_RUN, _LONG_RUN = 4, 120
 _LEAST_LONG_RUN = 60
 _PRIOR_EPISODES = 2
-"""A departure from the mean is assumed to last, as firmly as if this many earlier ones had."""
+"""The prior says that a departure from the mean lasts, with the weight of this many earlier departures."""
 
 
 def reverted(levels: np.ndarray, history: np.ndarray) -> np.ndarray:

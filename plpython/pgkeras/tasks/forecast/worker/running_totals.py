@@ -18,7 +18,7 @@ def changes(past: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def is_running_total(past: np.ndarray, never_falls: bool) -> np.ndarray:
-    """`never_falls` says that the training series were all running totals."""
+    """Return which series are running totals. `never_falls` says that the training series all were."""
     rises, falls = changes(past)
     counts = (~np.isnan(past)).sum(axis=1)
     is_proven = never_falls | ((counts >= _PROOF_OF_RISING) & (rises >= LEAST_RISES))

@@ -1,4 +1,4 @@
-"""Seasonal profiles, as they were known at every step of a panel. None looks past the step that asks for it."""
+"""Seasonal indices, as they were known at every step of a panel. None looks past the step that asks for it."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import numpy as np
 from pgkeras.tasks.forecast.worker.panel import centred_mean, or_zero, ratio, trailing_sum
 
 _DECAY = 0.88
-"""The weight of a cycle against the next."""
+"""Each cycle has this weight relative to the next one."""
 _INNER_DECAY = 0.96
-"""The same for a season inside a longer one, which it must average out."""
+"""A season inside a longer one decays more slowly, since it must average the longer one out."""
 _UNTESTED_TRUST = 0.4
-"""In a profile from one cycle, whose noise cannot be told."""
+"""Seasonal indices from a single cycle get this weight, since their noise cannot be measured."""
 SMOOTHED_RATIO = 30
 """A season so many times as long as the first, such as a year of days, is too noisy to be taken step by step."""
 _LEAST_FACTOR = 0.15
@@ -21,7 +21,10 @@ _LEAST_FACTOR = 0.15
 
 
 class Seasons:
-    """A profile is a share of the level, or an amount for a series that has negative values."""
+    """The seasonal indices of a panel.
+
+    An index is a share of the level, or an amount if the series has negative values.
+    """
 
     def __init__(self, values: np.ndarray, periods: Sequence[int], proportional: np.ndarray) -> None:
         self._proportional = proportional
@@ -37,7 +40,7 @@ class Seasons:
             self._profiles.append(_Profile(values, period, delay, decay, proportional[:, None]))
 
     def at(self, rows: np.ndarray, cuts: np.ndarray, offsets: np.ndarray) -> list[np.ndarray]:
-        """Each season's profile at some offsets from the cuts, as known just before them."""
+        """Return each season's indices at some offsets from the cuts, as known just before them."""
         return [profile.at(rows, cuts, offsets) for profile in self._profiles]
 
     def joined(self, rows: np.ndarray, profiles: Sequence[np.ndarray]) -> np.ndarray:
@@ -50,7 +53,7 @@ class Seasons:
         return _removed(values, profile, self._proportional[rows, None])
 
     def amounts(self, rows: np.ndarray, level: np.ndarray, profile: np.ndarray) -> np.ndarray:
-        """What a profile adds to a level."""
+        """Return what the seasonal indices add to a level."""
         return np.where(self._proportional[rows, None], level, 1) * profile
 
 

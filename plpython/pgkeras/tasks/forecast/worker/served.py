@@ -43,7 +43,7 @@ class ServedForecaster(ServedModel):
         self._numpy.load(self.weights)
 
     def predict_buffer(self, buffer: Payload, form: Form) -> Applied:
-        """The answer is the text of an array with a text for each series, or of a Backtest."""
+        """Return the text of an array with a text for each series, or the text of a Backtest."""
         if not isinstance(question := form, Question):
             raise wrong_use("the model")
         series = Records(self._forecast, buffer)
@@ -55,7 +55,10 @@ class ServedForecaster(ServedModel):
         return Applied(found=True, payload=answer, warning=warning)
 
     def _forecasts(self, aligned: Aligned, question: Question) -> bytes:
-        """Each text is a float8[] of Aligned.times_ahead, the forecasts, the lower bounds and the upper bounds."""
+        """Return a float8[] text for each series.
+
+        It has Aligned.times_ahead, the forecasts, the lower bounds and the upper bounds.
+        """
         forecast, count = self._forecast, len(aligned.rows)
         if forecast.known:
             aligned.checks.require_future_rows(question.source, aligned.is_closed_ahead)
@@ -65,8 +68,9 @@ class ServedForecaster(ServedModel):
             middle = blended.median if question.statistic == "median" else blended.mean
             with np.errstate(over="ignore"):
                 found = np.hstack([middle, *blended.bounds(forecast, question.coverage)]) * panel.magnitude[:, None]
-            values[panel.members] = np.clip(found, -_LARGEST, _LARGEST) + 0.0  # The sum has no negative zero.
-        values[np.abs(values) < np.finfo(np.float64).tiny] = 0  # Older servers refuse to read these.
+            # Adding zero turns a negative zero into zero.
+            values[panel.members] = np.clip(found, -_LARGEST, _LARGEST) + 0.0
+        values[np.abs(values) < np.finfo(np.float64).tiny] = 0  # Older servers refuse to read subnormal numbers.
         text = orjson.dumps(np.hstack([aligned.times_ahead(), values]), option=orjson.OPT_SERIALIZE_NUMPY)
         return b"{%b}" % text[1:-1].replace(b"[", b'"{').replace(b"]", b'}"')
 

@@ -1,4 +1,4 @@
-"""A series of under three cycles is too short for a seasonal profile, so it leans on repeating its last cycle."""
+"""A series of under three cycles is too short for seasonal indices, so its forecast mostly repeats its last cycle."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from pgkeras.tasks.forecast.worker.windows import Windows
 _CYCLES = 3
 _SHARPNESS = 4
 _MOST_CROOKED = 0.15
-"""One cycle that rises or falls looks much like a trend, so only a nearly straight one counts as that."""
+"""One cycle that rises or falls looks much like a trend, so it counts as a trend only if it is nearly straight."""
 
 
 def repetition(windows: Windows, season: int) -> tuple[np.ndarray, np.ndarray]:
@@ -26,7 +26,8 @@ def repetition(windows: Windows, season: int) -> tuple[np.ndarray, np.ndarray]:
     line_error, flat_error = (mean_known(np.abs(each - mean_known(each)[:, None])) for each in (level, values))
 
     errors = np.abs(values[:, season:] - values[:, :-season])
-    # An imagined error helps a series with few real ones. It favours the season, unless the line explains the values.
+    # A prior of one error helps a series with few real ones. It favours the season, unless the line explains the
+    # values.
     straightness = np.maximum(1 - ratio(line_error, flat_error) / _MOST_CROOKED, 0)
     imagined = line_error / 2 + np.abs(slope) * season * straightness
     naive_error = (or_zero(errors).sum(axis=1) + imagined) / ((~np.isnan(errors)).sum(axis=1) + 1)

@@ -15,7 +15,7 @@ _VARIANCE_OF_CHANCE = 1.5
 
 
 class Skew(NamedTuple):
-    """Both arrays have the shape (series, 1)."""
+    """The mean less the median. Both arrays have the shape (series, 1)."""
 
     measured: np.ndarray
     """This estimate is noisy, but its errors cancel in a sum over many series."""

@@ -40,7 +40,10 @@ class Smoothed(NamedTuple):
 
 
 def smoothed(history: np.ndarray, steps: int, is_sparse: np.ndarray) -> Smoothed:
-    """`history` has no seasons, and may have gaps. Only slow smoothers count for a series that `is_sparse`."""
+    """Forecast from `history`, which has no seasons and may have gaps.
+
+    A series that `is_sparse` uses only slow smoothers.
+    """
     centre = mean_known(history)[:, None]
     history = history - centre  # This keeps a constant series exactly constant.
     known = ~np.isnan(history)

@@ -27,11 +27,11 @@ _LONGEST_GAP_PATTERN = 14
 _SAMPLE_STEPS = 60_000
 """Seasons are sought in about this many steps of a shard."""
 _CHANCE = {2: 0.2, 4: 0.025}
-"""The likeness that the moving average gives to white noise."""
+"""Detrending by a moving average gives white noise this autocorrelation, by period."""
 _SHORTEST_SMOOTH = 30
 _SEARCHED = (*range(2, 62), 96, 144, 168, 288, 336, 365)
 _LONGER = {5: 261, 7: 365, 24: 168, 48: 336, 96: 672, 144: 1008, 288: 2016}
-"""The longer season that may come with a shorter one, when the times are integers."""
+"""When the times are integers, this maps a season to the longer one that may come with it."""
 
 
 def survey_pass(forecast: Forecast) -> TimesPass | SlotsPass | ValuesPass:

@@ -26,7 +26,7 @@ _LATEST_DATES = 180
 _REGULAR_SHARE = 0.15
 """A series uses a slot regularly if it has this share of the values that its fullest slot has."""
 _RECENT_WEEKS, _RECENT_VALUES = 4, 3
-"""It also does if it has had so many values there in its last weeks."""
+"""A series also uses a slot regularly if it has had so many values there in its last weeks."""
 
 
 class TimesPass:

@@ -67,7 +67,7 @@ class Windows:
         return values, self.seasons.removed(rows, values, self.profile(rows, cuts, length))
 
     def profile(self, rows: np.ndarray, cuts: np.ndarray, length: int) -> np.ndarray:
-        """Return the seasonal profile of the steps before the cuts."""
+        """Return the seasonal indices of the steps before the cuts."""
         profiles = self.seasons.at(rows, cuts, np.arange(-length, 0)) or [np.zeros((len(rows), length))]
         return self.seasons.joined(rows, profiles)
 
@@ -139,7 +139,7 @@ class Windows:
         return np.where(scale > 1e-13, scale, 0)[:, None]
 
     def _phases(self, rows: np.ndarray, cuts: np.ndarray) -> list[np.ndarray]:
-        """Say where each cut lies in each season, so that a short series can get the profile of the others."""
+        """Say where each cut lies in each season, so that a short series can get the seasonal indices of the others."""
         place = self.panel.origin[rows] + (cuts - self.panel.end)
         angles = [2 * np.pi * (place % season) / season for season in self._forecast.seasons or []]
         return [wave(harmonic * angle) / 2 for angle in angles for harmonic in (1, 2) for wave in (np.sin, np.cos)]

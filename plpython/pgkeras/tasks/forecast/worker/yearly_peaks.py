@@ -28,12 +28,15 @@ class Peaks(NamedTuple):
 
 
 def found(values: np.ndarray, dates: np.ndarray, week: int) -> Peaks:
-    """`dates` has a day, as a datetime64, for each step so far and ahead. `week` is the number of steps in a week."""
+    """Find the yearly peaks.
+
+    `dates` has a datetime64 day for each step so far and ahead, and a `week` has so many steps.
+    """
     end, months = values.shape[1], dates.astype("M8[M]")
     keys = months.astype(np.int64) % 12 * 31 + (dates - months).astype(np.int64)
     usual = median_known(np.stack([shifted(values, week * weeks) for weeks in _WEEKS_AROUND], axis=2))
     departures = values - usual
-    # Noise grows with the level, so a series that has grown is judged by its relative departures.
+    # Noise grows with the level, so a series that has grown is tested on its relative departures.
     levels = np.abs(usual) + median_known(np.abs(values))[:, None] / 4
     scores = departures / np.where(levels > 0, levels, 1)
     noise = np.maximum(_DEVIATION_PER_MEDIAN * median_known(np.abs(scores)), _LEAST_NOISE)
