@@ -190,3 +190,12 @@ def test_the_example_learns_as_plain_keras_does(db, tmp_path):
     assert accuracy > 0.9
     for model in "pictures_own", "pictures_default":
         assert fits.evaluate(db, model, "pictures_test")["accuracy"] > accuracy - 0.05
+
+
+@soak_only
+def test_a_warm_start_learns_a_new_category_beside_an_image(db, fitted):
+    db.run("CREATE TABLE later AS SELECT * FROM photos; UPDATE later SET kind = 'c' WHERE kind = 'b' AND id < 100")
+    db.run("SELECT madlib_copy('seer', 'grown')")
+    fits.fit(db, "later", "grown", "label", epochs=5, warm_start=True, threads=1)
+    assert "c" in fits.features(db, "grown")["kind"]["values"]
+    assert fits.evaluate(db, "grown", "later")["accuracy"] > 0.85
