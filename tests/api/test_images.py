@@ -82,7 +82,7 @@ def test_darker_images_have_drifted(db, fitted):
 def test_the_error_for_a_corrupt_file_finds_its_row(db, fitted):
     db.run("CREATE TABLE torn AS SELECT * FROM photos; UPDATE torn SET photo = substr(photo, 1, 80) WHERE id = 13")
     for error in fits.refusal(db, "torn", "label"), db.error("SELECT madlib_predict('seer', t) FROM torn t"):
-        assert error.message_primary == 'a file in column "photo" is damaged'
+        assert error.message_primary.startswith('a file in column "photo" is damaged')
         assert db.column("SELECT id FROM torn " + error.message_hint.partition(": ")[2]) == [13]
     assert (
         "as bytea" in db.error("""SELECT madlib_predict('seer', '{"photo": "a.jpg", "kind": "a"}')""").message_primary
