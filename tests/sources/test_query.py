@@ -74,6 +74,7 @@ def test_predictions_are_written_from_a_query_but_not_over_a_table_that_it_reads
         ("SELECT * FROM points; DELETE FROM points", "42601", "one SELECT"),
         ("SELECT * FROM points) a; DELETE FROM points; SELECT * FROM (SELECT 1", "42601", "one SELECT"),
         ("WITH gone AS (DELETE FROM points RETURNING *) SELECT * FROM gone", "0A000", "one SELECT"),
+        ("SELECT * FROM points; /* a */ DELETE FROM points /* b */", "42601", "one SELECT"),
         ("SELECT * INTO other FROM points", "42601", "one SELECT"),
         ("DELETE FROM points RETURNING *", "42602", "SELECT"),
         ("SELECT * FROM points a JOIN points b ON a.id = b.id", "42701", "once"),
@@ -86,6 +87,24 @@ def test_anything_but_one_sound_select_is_refused(db, query, sqlstate, words):
         assert error.sqlstate == sqlstate
         assert words in f"{error.message_primary} {error.message_detail} {error.message_hint}"
     assert db.value("SELECT count(*) FROM points") == 90
+
+
+@pytest.mark.parametrize("end", ["; -- c", " ; /* ; */ ;\n-- a; -- b\n", " WHERE word <> '; -- c'", " -- a;\n;"])
+def test_comments_may_follow_the_last_semicolon(db, end):
+    assert db.value("SELECT count(*) FROM madlib_score('of_view', %s, 'id')", [f"SELECT * FROM points{end}"]) == 90
+
+
+@pytest.mark.postgres_only(reason="Greenplum refuses the query itself")
+def test_a_fit_on_a_query_in_a_read_only_transaction_fails_as_one_on_a_table_does(db):
+    for source in "small", SOME:
+        db.run("BEGIN READ ONLY")
+        error = db.error(*fits.fit_call(source, "unwritten", "y", **QUICK))
+        db.run("ROLLBACK")
+        assert error.sqlstate == "25006"
+
+
+def test_scoring_by_several_columns_says_how(db):
+    assert "ROW(a, b)" in db.error("SELECT * FROM madlib_score('of_view', 'points', 'id, word')").message_hint
 
 
 def test_messages_speak_of_the_query(db):

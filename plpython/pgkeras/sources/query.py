@@ -18,6 +18,8 @@ from pgkeras.errors import THE_QUERY, PgKerasError
 from pgkeras.sources import holding
 
 _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
+_ONLY_COMMENTS = re.compile(r"(?:[\s;]|--[^\r\n]*(?![^\r\n])|/\*(?:(?!\*/).)*\*/)*", re.DOTALL)
+_MOST_ENDS = 100
 _FIRST_WORD = re.compile(r"[\s(]*(select|with|values|table)\b", re.IGNORECASE)
 _SYNTAX_ERROR = "42601"
 
@@ -80,13 +82,18 @@ def _checked(session: Session, text: str) -> str:
 
     The text must also parse by itself, so it cannot close the parenthesis round it. Preparing a text runs none of it.
     """
-    text = text.rstrip("; \t\r\n")
-    try:
-        session.prepare(text, [])
-    except PgKerasError as error:
-        if error.sqlstate == _SYNTAX_ERROR or not error.blames_input:  # The query's names are resolved later.
-            raise _of_the_query(error) from None
-    return f"SELECT * FROM (\n{text}\n) source"
+    # A semicolon that only comments follow ends the query, unless it is in a string. The server's parser tells which.
+    ends = [each.start() for each in re.finditer(";", text) if _ONLY_COMMENTS.fullmatch(text, each.end())]
+    for query in (text[:end] for end in [*ends[:_MOST_ENDS], len(text)]):
+        try:
+            session.prepare(query, [])
+        except PgKerasError as error:
+            if error.sqlstate == _SYNTAX_ERROR and query != text:
+                continue
+            if error.sqlstate == _SYNTAX_ERROR or not error.blames_input:  # The query's names are resolved later.
+                raise _of_the_query(error) from None
+        break
+    return f"SELECT * FROM (\n{query}\n) source"
 
 
 @contextmanager

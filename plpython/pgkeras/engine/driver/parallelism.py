@@ -29,7 +29,7 @@ def shard_count(session: Session, requested: int | None, rows: int) -> int:
 def likely_shard_count(session: Session, requested: int | None, source: Relation) -> int:
     """Guess from the table's statistics, so that workers can start before the rows are counted. No result changes."""
     rows = session.value("SELECT reltuples::bigint FROM pg_class WHERE oid = $1", source.oid)
-    return shard_count(session, requested, rows)
+    return shard_count(session, requested, rows or 0)  # A query that is held in a cursor has no statistics.
 
 
 def threads_for(cluster: Cluster, architectures: Sequence[Architecture], parallel_work: int) -> int:
