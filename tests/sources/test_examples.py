@@ -97,7 +97,9 @@ def test_events_that_are_dates_give_dates(db):
         ("'tickets', 'sum(x); --)', '1 day'", "42703", "x); --"),
         ("'tickets', 'sum(opened)', '1 day'", "42804", "must be a number"),
         ("'tickets', 'any', '1 day', '{NULL}'", "22023", "no NULL"),
-        ("'orders', 'any', '1 day'", "22023", "several date columns"),
+        ("'tickets', horizon := '100000 years'", "22023", "horizon must be a positive interval of at most"),
+        ("'tickets', 'any', '1 day', every := '100000 years'", "22023", "every must be"),
+        ("'tickets', 'any', '1 day', active := '100000 years'", "22023", "active must be"),
         ("NULL, 'any', '1 day'", "22023", "events must name a table"),
     ],
 )

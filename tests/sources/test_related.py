@@ -10,8 +10,7 @@ from tests.support import fits, shop
 from tests.support.roles import acting_as, ordinary_role
 from tests.support.soak import soak_only
 
-ORDERS = '{"orders": {"time": "placed_at"}}'
-RELATED = json.dumps(["customers", json.loads(ORDERS), "lines", "products", "tickets"])
+RELATED = json.dumps(["customers", "orders", "lines", "products", "tickets"])
 QUICK = {"epochs": 3, **fits.LINEAR}
 CUTOFF = "2023-10-01"
 
@@ -20,7 +19,7 @@ CUTOFF = "2023-10-01"
 def fitted(db):
     db.run("SET extra_float_digits = 3")  # Greenplum would round what it sends.
     shop.load(db)
-    db.run("SELECT madlib_examples('customers', 'examples', %s, horizon := '30 days', every := '10 days')", [ORDERS])
+    db.run("SELECT madlib_examples('customers', 'examples', 'orders', horizon := '30 days', every := '10 days')")
     result = fits.fit(db, "examples", "returning_soon", "outcome", as_of="as_of", related=RELATED, **QUICK)
     return {**result, "notices": fits.notices(db)}
 
@@ -182,6 +181,29 @@ def test_one_row_gets_the_table_s_answer_through_an_index(db, undone):
     assert db.error("""SELECT madlib_predict('returning_soon', '{"ID": 7}')""").message_hint == 'Did you mean "ID"?'
 
 
+@pytest.mark.postgres_only(reason="a segment cannot read other tables")
+def test_one_row_has_its_key_read_by_value_and_its_date_only_in_iso_8601(db):
+    call = "SELECT madlib_predict_proba('returning_soon', %s::json)"
+
+    def answer(key, day=CUTOFF):
+        return db.value(call, [f'{{"id": {key}, "as_of": "{day}"}}'])
+
+    assert answer("7.0") == answer("7", f"{CUTOFF}T00:00:00") == answer("7") != answer("7.5") == answer("1e30")
+    for row, sqlstate, name in [('{"id": 7, "as_of": "03/06/2023"}', "22007", "as_of"), ('{"id": "x"}', "22P02", "id")]:
+        error = db.error(call, [row])
+        assert error.sqlstate == sqlstate and error.message_primary.startswith(f'"{name}" of the input must be')
+
+
+def test_a_tiny_number_counts_as_zero_and_a_far_date_as_none(db, undone):
+    db.run("ALTER TABLE orders ALTER total TYPE numeric")
+    db.run("INSERT INTO orders VALUES (-1, 1, '2023-09-30', NULL, 0), (-2, 1, '4000-01-01 BC', NULL, 0)")
+    source = f"SELECT 1 AS id, date '{CUTOFF}' AS as_of"
+    expected = features(db, source)
+    db.run("UPDATE orders SET total = 1e-999, shipped_on = '290000-01-01' WHERE id < 0")
+    assert features(db, source) == expected
+    assert scores(db, at("date '5000000-01-01'")) == scores(db, at("NULL::date"))
+
+
 @pytest.mark.greenplum_only
 def test_one_row_on_greenplum_points_to_scoring(db):
     for call in (
@@ -337,7 +359,9 @@ def test_the_caller_needs_the_right_to_read_the_related_tables(db):
 @pytest.mark.parametrize(
     ("source", "related", "sqlstate", "words"),
     [
-        ("examples", '["orders"]', "22023", '{"orders": {"time": "placed_at"}}'),
+        ("examples", '["stays"]', "22023", '{"stays": {"time": "arrived"}}'),
+        ("examples", r'["tickets\u0000"]', "22023", "NUL character"),
+        ("examples", r'{"tickets": {"exclude": "\ud800"}}', "22023", "surrogate"),
         ("examples", '["loose"]', "22023", '{"loose": {"on": "id", "time": "day"}}'),
         ("examples", '["transfers"]', "22023", '{"transfers": {"on": {"payee": "id"}}}'),
         ("examples", '{"undated": {"on": "id"}}', "22023", '"static": true'),
@@ -356,6 +380,7 @@ def test_the_caller_needs_the_right_to_read_the_related_tables(db):
 def test_what_is_missing_or_ambiguous_is_refused_with_the_long_form(db, undone, source, related, sqlstate, words):
     db.run("""CREATE VIEW loose AS SELECT customer_id AS id, opened AS day FROM tickets;
               CREATE VIEW undated AS SELECT id FROM loose;
+              CREATE TABLE stays (guest int REFERENCES customers, arrived date, booked date);
               CREATE TABLE transfers (payee int REFERENCES customers, payer int REFERENCES customers, day date)""")
     error = db.error(*fits.fit_call(source, "refused", "outcome", related=related))
     assert (

@@ -6,6 +6,7 @@ from pgkeras.db.names import literal
 from pgkeras.db.session import Session
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError
 
+_MOST_YEARS = 100
 _PARTS = """
 SELECT (12 * date_part('year', span) + date_part('month', span))::int AS months, date_part('day', span)::int AS days,
        date_part('epoch', span - date_trunc('day', span))::numeric AS seconds
@@ -15,6 +16,9 @@ FROM (SELECT $1::interval AS span) given
 
 def positive_interval(session: Session, text: str, argument: str) -> str:
     """Return the interval in a spelling that no IntervalStyle changes."""
+    if session.value(f"SELECT $1::interval NOT BETWEEN '-{_MOST_YEARS} years' AND '{_MOST_YEARS} years'", str(text)):
+        message = f"{argument} must be a positive interval of at most {_MOST_YEARS} years, not '{text}'"
+        raise PgKerasError(INVALID_PARAMETER, message)
     (parts,) = session.rows(_PARTS, str(text))
     if None in parts.values() or min(parts.values()) < 0 or not any(parts.values()):
         raise PgKerasError(INVALID_PARAMETER, f"{argument} must be a positive interval, not '{text}'")

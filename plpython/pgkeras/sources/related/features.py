@@ -30,7 +30,7 @@ class Examples:
         has_as_of = any(column.name == name for column in tables.columns(None))
         self._as_of = tables.moment(None, str(name)) if has_as_of else Moment("now()", "timestamptz")
         self.as_of = Moment("as_of", self._as_of.type)
-        self._selected = {f"CASE WHEN isfinite({self._as_of.sql}) THEN {self._as_of.sql} END": self.as_of.sql}
+        self._selected = {self._as_of.if_known().sql: self.as_of.sql}
         self._lookups: set[int] = set()
 
     def select(self, sql: str, place: int | None = None) -> str:
@@ -50,8 +50,7 @@ class Examples:
             sql = f"({tables.keys(place)[0].own} IS NOT NULL)::int::float8"
         elif summary.function == "age":
             cutoff, time = self._compared(place, str(summary.column))
-            has_passed = f"isfinite({time}) AND isfinite({cutoff}) AND {time} < {cutoff}"
-            sql = f"CASE WHEN {has_passed} THEN {days_sql(cutoff, time)} END"
+            sql = f"CASE WHEN {time} < {cutoff} THEN {days_sql(cutoff, time)} END"
         else:
             sql = tables.sql(place, str(summary.column))
         return self.select(sql, place)
@@ -69,7 +68,7 @@ class Examples:
     def _compared(self, place: int, column: str) -> tuple[str, str]:
         moment = self._tables.moment(place, column)
         axis = Axis.of([moment], self._tables.related.zone)
-        return axis.cutoff(self._as_of), axis.event(moment)
+        return axis.cutoff(self._as_of.if_known()), axis.event(moment.if_known())
 
 
 def with_features(tables: Tables, is_one_row: bool = False) -> Subquery:

@@ -80,6 +80,7 @@ class Joins:
         self._listed = [
             Known.of(session, each, names.existing(session, each.table, "related table")) for each in requests
         ]
+        self._entity_key = Known.of(session, Request("", ""), entities).primary_key if entities else set()
         self._entities = {source.oid, *([entities.oid] if entities else self._entities_by_id())}
         self.tables: list[RelatedTable] = []
         self.known: list[Known] = []
@@ -216,6 +217,8 @@ class Joins:
 
     def _add(self, table: Known, link: _Link) -> None:
         parent, request = self._parent(link.parent), table.request
+        if request.on and link not in self._declared_links(table, link.parent):
+            self._require_whole_key(table, link)
         is_under_events = link.parent is not None and self._related.events_of(link.parent) is not None
         is_lookup = request != self._events and (link.is_referenced or self._has_one_row_each(table, link))
         if is_under_events and not link.is_referenced:
@@ -229,7 +232,7 @@ class Joins:
         elif request.static or (is_lookup and (link.is_referenced or is_under_events)):
             time = None
         else:
-            time = self._only_time(table, is_lookup)
+            time = self._only_time(table, link, is_lookup)
         schema = "pg_temp" if table.relation.schema.startswith("pg_temp_") else table.relation.schema
         self.known.append(table)
         self.tables.append(
@@ -245,6 +248,34 @@ class Joins:
             )
         )
 
+    def _keys_of(self, place: int | None) -> list[list[str]]:
+        """Return the declared keys that a parent has, without their dates."""
+        parent = self._parent(place)
+        declared = [self._entity_key if place is None else set(), parent.primary_key]
+        declared += [{*key.columns} for key in parent.foreign_keys]
+        return [
+            [each.name for each in parent.columns if each.name in key and each.kind != "time"]
+            for key in declared
+            if parent.has([*key])
+        ]
+
+    def _require_whole_key(self, table: Known, link: _Link) -> None:
+        """A join by a part of a key, when the table has the rest too, would mix the rows of many entities."""
+        offered = {each.name for each in table.offered} - {*link.keys}
+        for key in self._keys_of(link.parent):
+            rest = [name for name in key if name not in link.parent_keys]
+            if rest and {*link.parent_keys} < {*key} and {*rest} <= offered:
+                pairs = {**dict(zip(link.keys, link.parent_keys)), **dict(zip(rest, rest))}
+                request, parent = table.request, self._parent(link.parent).relation
+                whole = request.long_form(on=[*pairs] if [*pairs] == [*pairs.values()] else pairs)
+                raise PgKerasError(
+                    errors.INVALID_PARAMETER,
+                    f'"on" of the related table {table.relation} names only a part of the key of {parent}',
+                    f"The key is ({', '.join(map(names.shown, key))}), so each row would get the rows of others too.",
+                    f"Name the whole key: {whole}. "
+                    f"If you mean the part, exclude the rest: {request.long_form(exclude=[*request.exclude, *rest])}.",
+                )
+
     def _has_one_row_each(self, table: Known, link: _Link) -> bool:
         """Return whether the table has one row for each key.
 
@@ -254,10 +285,12 @@ class Joins:
             return keys.are_declared_unique(self._session, table.relation, link.keys)
         return keys.are_unique(self._session, table.relation, link.keys)
 
-    def _only_time(self, table: Known, is_lookup: bool) -> str | None:
+    def _only_time(self, table: Known, link: _Link, is_lookup: bool) -> str | None:
         dates = table.dates
         if is_lookup:  # Such a table often has a date for a later event, such as cancelled_at.
             dates = [each for each in dates if not is_overwritten(each) and is_complete(self._session, table, each)]
+        elif len(dates) > 1 and (first := self._first_date(table, link)):
+            dates = [first]
         if len(dates) > 1:
             listed = ", ".join(names.shown(each.name) for each in dates)
             hint = f"Name the one that tells when a row came to be: {table.request.long_form(time=dates[0].name)}."
@@ -266,6 +299,27 @@ class Joins:
             message = f"the related table {table.relation} has several date columns"
             raise PgKerasError(errors.INVALID_PARAMETER, message, f"They are: {listed}.", hint)
         return dates[0].name if dates else None
+
+    def _first_date(self, table: Known, link: _Link) -> Column | None:
+        """Return the only lasting date that every event has, if no other date precedes it.
+
+        A date that never varies within a key, such as a customer's birthday, is not that of the events.
+        """
+        session, relation = self._session, table.relation.sql
+        complete = [each for each in table.dates if not is_overwritten(each) and is_complete(session, table, each)]
+        if len(complete) != 1:
+            return None
+        (first,) = complete
+        precedes = " OR ".join(
+            f"{each.sql} < {first.sql}{'::date' if each.base == 'date' else ''}"
+            for each in table.dates
+            if each != first
+        )
+        if session.rows(f"SELECT 1 FROM {relation} WHERE {precedes} LIMIT 1"):
+            return None
+        listed = ", ".join(map(names.identifier, link.keys))
+        varies = f"SELECT 1 FROM {relation} GROUP BY {listed} HAVING min({first.sql}) < max({first.sql}) LIMIT 1"
+        return first if session.rows(varies) or keys.are_unique(session, table.relation, link.keys) else None
 
     def _parent(self, place: int | None) -> Known:
         return self._source if place is None else self.known[place]
@@ -289,7 +343,9 @@ class Joins:
         referring = [each.name for each in table.columns if _is_named_after(each.name, self._entity_name)]
         likely = [*referring, *sorted(shared, key=lambda name: name == _ID)]
         on: object = likely[0] if likely else {"its_column": "source_column"}
-        if table.foreign_keys and not referring and source.has(table.foreign_keys[0].target_columns):
+        if len(whole := self._shared_key(table, [] if referring else likely)) > 1:
+            on = whole
+        elif table.foreign_keys and not referring and source.has(table.foreign_keys[0].target_columns):
             on = dict(zip(table.foreign_keys[0].columns, table.foreign_keys[0].target_columns))
         time = request.time or (table.dates[0].name if table.dates else None)
         return PgKerasError(
@@ -298,6 +354,16 @@ class Joins:
             "Views have no foreign keys, and nor do most tables on Greenplum.",
             f"Name the key: {request.long_form(on=on, time=time)}.",
         )
+
+    def _shared_key(self, table: Known, shared: Sequence[str]) -> list[str]:
+        """Return a key of the source that the table has too. With none declared, it is made of the first `shared`."""
+        source = self._source
+        declared = [key for key in self._keys_of(None) if key and table.has(key)]
+        if declared:
+            return declared[0]
+        dates = [each.name for each in source.dates]
+        starts = ([source.pick(name).name for name in shared[:count]] for count in range(1, len(shared) + 1))
+        return next((key for key in starts if keys.are_unique(self._session, source.relation, [*key, *dates])), [])
 
     def _ambiguous_keys(self, table: Known, links: Sequence[_Link]) -> PgKerasError:
         pairs = [dict(zip(link.keys, link.parent_keys)) for link in links]

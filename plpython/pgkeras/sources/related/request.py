@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ from pgkeras.db.names import split_name
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError, did_you_mean, excerpt
 
 _SETTINGS = ("on", "time", "via", "static", "exclude", "table")
+_UNSTORABLE = re.compile(r"\\u0000|[\ud800-\udfff]")
 _HINT = """For example: '["orders", "tickets"]', or '{"orders": {"on": "customer_id", "time": "placed_at"}}'."""
 
 
@@ -43,6 +45,8 @@ def parse(text: str, argument: str = "related") -> list[Request]:
         document = json.loads(text)
     except (ValueError, RecursionError):
         document = None
+    if _UNSTORABLE.search(json.dumps(document, ensure_ascii=False).replace("\\\\", "")):
+        raise _invalid(f"{argument} has a name with a NUL character or half a surrogate pair")
     requests = []
     for item in document if isinstance(document, list) else [document]:
         tables = {item: {}} if isinstance(item, str) else item

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from pgkeras import errors
@@ -19,10 +21,16 @@ from pgkeras.sources.related.tables import NATIVE_KEY_TYPES, Tables, repeated_ke
 from pgkeras.spec.related import Related
 
 _HAS_ZONE = re.compile(r":\d\d(\.\d+)?\s*(Z|[+-]\d)", re.IGNORECASE)
+_ISO_TIME = re.compile(
+    r" *(-?infinity|\d{4,}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[+-]\d[\d:]*)?)?( BC)?|\d{8}) *", re.IGNORECASE
+)
+_INT8_LIMIT = 2**63
+_INVALID_DATETIME_FORMAT = "22007"
+_INVALID_TEXT = "22P02"
 _THE_INPUT = "the input"
 
 # This caches the queries of the present statement, by the token of the model and the type of as_of.
-_queries: dict[tuple[str, str | None], str] = {}
+_queries: dict[tuple[str, str | None], tuple[str, Sequence[Column]]] = {}
 _statement: list[object] = []
 
 
@@ -47,8 +55,9 @@ def with_related(session: Session, related: Related, model: Table, token: str, r
     as_of_type = None
     if related.as_of in values:
         arguments.append(_text(values, str(related.as_of)))
-        as_of_type = "timestamptz" if _HAS_ZONE.search(arguments[-1] or "") else "timestamp"
-    found = session.rows(_query(session, related, token, as_of_type), *arguments, keep_plan=True)
+        as_of_type = _time_type(str(related.as_of), arguments[-1])
+    query, parameters = _query(session, related, token, as_of_type)
+    found = session.rows(query, *map(_as_parameter, parameters, arguments), keep_plan=True)
     if len(found) > 1:
         table = next(each for each in related.tables if each.is_lookup)
         raise repeated_key(Table(table.schema, table.name), table.keys)
@@ -59,21 +68,19 @@ def with_related(session: Session, related: Related, model: Table, token: str, r
     return row.rstrip()[:-1] + f", {', '.join(added)}}}".encode()
 
 
-def _query(session: Session, related: Related, token: str, as_of_type: str | None) -> str:
-    """Return the query for one row.
-
-    Its tables are looked up once a statement, and the server checks privileges each row.
-    """
+def _query(session: Session, related: Related, token: str, as_of_type: str | None) -> tuple[str, Sequence[Column]]:
+    """Return the query and its parameters. Tables are looked up once in a statement, and privileges for every row."""
     statement = session.rows("SELECT statement_timestamp()::text, current_user", keep_plan=True)
     if statement != _statement:
         _queries.clear()
         _statement[:] = statement
     if (token, as_of_type) not in _queries:
-        rows = with_features(Tables(session, related, _parameters(session, related, as_of_type)), is_one_row=True)
+        parameters = _parameters(session, related, as_of_type)
+        rows = with_features(Tables(session, related, parameters), is_one_row=True)
         features = rows.columns[-len(related.summaries) :]
         # A float's text would depend on extra_float_digits.
         values = [each.sql if _is_float(each) else f"to_json({each.sql})::text AS {each.sql}" for each in features]
-        _queries[token, as_of_type] = f"SELECT {', '.join(values)} FROM {rows.sql}"
+        _queries[token, as_of_type] = f"SELECT {', '.join(values)} FROM {rows.sql}", parameters.columns
     return _queries[token, as_of_type]
 
 
@@ -89,6 +96,26 @@ def _parameters(session: Session, related: Related, as_of_type: str | None) -> S
         listed.append(replace(listed[0], name=str(related.as_of), base=as_of_type, kind="time"))
     selected = ", ".join(f"${number}::{_cast(each)} AS {each.sql}" for number, each in enumerate(listed, 1))
     return Subquery.of(f"SELECT {selected}", listed, _THE_INPUT)
+
+
+def _time_type(name: str, text: str | None) -> str:
+    """Only ISO 8601 means the same under every DateStyle."""
+    if text is not None and not _ISO_TIME.fullmatch(text):
+        message = f"\"{name}\" of the input must be a date or a time in ISO 8601, not '{errors.excerpt(text)}'"
+        raise PgKerasError(_INVALID_DATETIME_FORMAT, message, hint="For example: 2024-06-03 or 2024-06-03T14:30:00Z.")
+    return "timestamptz" if _HAS_ZONE.search(text or "") else "timestamp"
+
+
+def _as_parameter(column: Column, text: str | None) -> str | None:
+    """Numbers are joined by value, so 1.0 finds the integer 1, and 1.5 finds no row."""
+    if text is None or column.base not in catalog.INTEGER_TYPES:
+        return text
+    try:
+        number = Decimal(text)
+        return str(int(number)) if -_INT8_LIMIT <= number < _INT8_LIMIT and number == int(number) else None
+    except InvalidOperation:
+        message = f"\"{column.name}\" of the input must be a number, not '{errors.excerpt(text)}'"
+        raise PgKerasError(_INVALID_TEXT, message, "The model finds its related rows by it.") from None
 
 
 def _cast(column: Column) -> str:

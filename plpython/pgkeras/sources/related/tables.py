@@ -20,6 +20,8 @@ NATIVE_KEY_TYPES = (*catalog.NUMBER_TYPES, *catalog.TIME_TYPES, "uuid", "bytea",
 _TRAINED_WITH = "The model was trained with it."
 _LARGEST_NUMBER = "1e150"
 """A sum of smaller numbers cannot overflow. NaN is larger still."""
+_SMALLEST_NUMBER = "1e-150"
+"""A smaller number counts as zero, so that no cast or mean underflows."""
 
 
 class Key(NamedTuple):
@@ -95,7 +97,9 @@ class Tables:
         if column.base == "interval":
             value = f"date_part('epoch', {value})"
         sql_type = "numeric" if column.base in ("numeric", "money") else "float8"
-        return f"CASE WHEN abs({value}::{sql_type}) < {_LARGEST_NUMBER} THEN {value}::{sql_type} END", sql_type
+        value = f"{value}::{sql_type}"
+        cases = f"WHEN abs({value}) < {_SMALLEST_NUMBER} THEN 0 WHEN abs({value}) < {_LARGEST_NUMBER} THEN {value}"
+        return f"CASE {cases} END", sql_type
 
     def keys(self, place: int) -> list[Key]:
         table, pairs = self.related.tables[place], []
@@ -128,7 +132,7 @@ class Tables:
         first, *others = sorted({each for table in needed for each in related.event_path(table)})
         moments = [*self.times(place), *([self.moment(place, second_date)] if second_date else [])]
         axis = Axis.of(moments, related.zone)
-        known = " AND ".join(f"isfinite({moment.sql}::{moment.type})" for moment in moments) or "true"
+        known = " AND ".join(moment.is_known for moment in moments) or "true"
         clauses = f"FROM {self.relation(first).sql} t{first} {' '.join(map(self.join, others))} WHERE {known}"
         time = f"greatest({', '.join(map(axis.event, moments))})" if moments else "timestamp '-infinity'"
         return Events(clauses, self.keys(first), axis, time)

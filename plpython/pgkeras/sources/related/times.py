@@ -24,6 +24,14 @@ class Moment(NamedTuple):
     type: str
     """This is date, timestamp or timestamptz."""
 
+    @property
+    def is_known(self) -> str:
+        """This condition is false for NULL, for infinity, and for years so far off that arithmetic would overflow."""
+        return f"coalesce({self.sql}::{self.type} BETWEEN '4500-01-01 BC' AND '10001-01-01', false)"
+
+    def if_known(self) -> Moment:
+        return Moment(f"(CASE WHEN {self.is_known} THEN {self.sql} END)", self.type)
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -62,4 +70,9 @@ def days_sql(later: str, earlier: str) -> str:
 
 def is_overwritten(column: Column) -> bool:
     """Return whether the name suggests a date that replaces its earlier values, as updated_at and lastLogin do."""
-    return _OVERWRITTEN.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", column.name).lower()) is not None
+    return _OVERWRITTEN.search(spaced(column.name)) is not None
+
+
+def spaced(name: str) -> str:
+    """Return a name in lower case, with its words apart even if it was in camel case."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()

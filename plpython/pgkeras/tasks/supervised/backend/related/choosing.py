@@ -6,15 +6,18 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from pgkeras import errors
 from pgkeras.columns.backend.kinds import is_named_like_a_key
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.engine.profile.survey import Census
+from pgkeras.errors import PgKerasError
 from pgkeras.sources.related.joins import Known
 from pgkeras.sources.related.tables import is_number
 from pgkeras.sources.related.times import DAY, is_overwritten
 from pgkeras.spec.related import Function, Related, Summary
 from pgkeras.tasks.supervised.backend.related import leaks
+from pgkeras.tasks.supervised.backend.related.dating import Dating, margin_after
 from pgkeras.tasks.supervised.backend.related.survey import Survey
 
 Ranked = tuple[int, Summary]
@@ -61,28 +64,53 @@ class Chooser:
 
     def _of_lookup(self, place: int) -> Iterator[Ranked]:
         table, known = self._related.tables[place], self._known[place]
+        if self._related.as_of and not (table.time or known.request.static):
+            self._require_row_for_each(place)
         if table.time or not known.primary_key or any({*key.columns} == {*table.keys} for key in known.foreign_keys):
             yield 0, Summary("", place, "count")
         columns = [each for each in self._own_columns(place) if each.name != self._target]
         dates, plain = self._lasting_dates(place, columns), [each for each in columns if each.kind != "time"]
         ages = [Summary("", place, "age", each.name, place) for each in dates]
-        stored = [
-            Summary("", place, "value", name, place) for name in (table.keys[0], *(each.name for each in columns))
-        ]
-        found = self._survey.values([*stored, *ages])
-        keys, values = found[0], dict(zip(columns, found[1:]))
+        stored = [Summary("", place, "value", name, place) for name in (*table.keys, *(each.name for each in columns))]
+        as_of, found = self._survey.dated_values([*stored, *ages])
+        keys, values = zip(*found[: len(table.keys)]), dict(zip(columns, found[len(table.keys) :]))
         for column, age, days in zip(dates, ages, found[len(stored) :]):
             if leaks.often_lies_ahead(days, values[column]):
                 self.overwritten.append(f"{table.label}.{column.name}")
             else:
                 yield 0, age
-        rows = {str(key): number for number, key in enumerate(keys) if key is not None}.values()
+        rows = {str(key): number for number, key in enumerate(keys) if None not in key}.values()
         once = {column: [each[number] for number in rows] for column, each in values.items()}
+        times = {each: read for each in columns if (read := self._survey.times_in(each, values[each]))}
+        ahead = [each for each in plain if any(leaks.only_later(times.get(each, []), as_of, 0))]
+        times = {column: [each[number] for number in rows] for column, each in times.items()}
+        filled = [*(once[each] for each in dates), *(times[each] for each in ahead)]
+        lasting = [each for each in times if not is_overwritten(each)]
+        created = leaks.earliest([times[each] for each in lasting])
+        updates = [leaks.only_later(times[each], created, margin_after(lasting)) for each in times.keys() - lasting]
         for column in plain:
-            if any(leaks.is_written_with(once[column], once[date]) for date in dates):
+            if (
+                column in ahead
+                or any(leaks.is_written_with(once[column], each) for each in filled)
+                or any(leaks.has_later_values(once[column], each) for each in updates)
+            ):
                 self.overwritten.append(f"{table.label}.{column.name}")
             elif not (column.has_names and not column.is_array and _are_names(once[column])):
                 yield 0, Summary("", place, "value", column.name, place)
+
+    def _require_row_for_each(self, place: int) -> None:
+        """If only some keys have a row, then having one is an event, and it needs a time."""
+        if self._survey.share_without_row(place) <= _RARE_SHARE:
+            return
+        known = self._known[place]
+        dated = f"name it: {known.request.long_form(time=known.dates[0].name)}" if known.dates else "add it in a view"
+        raise PgKerasError(
+            errors.INVALID_PARAMETER,
+            f"the related table {known.relation} has a row for only some keys, and no time",
+            "A row of the source would see a related row that was added after its as_of.",
+            f"If a date tells when a row was added, {dated}. "
+            f"If every row has always been there, say so: {known.request.long_form(static=True)}.",
+        )
 
     def _of_events(self, place: int) -> Iterator[Ranked]:
         related = self._related
@@ -116,14 +144,14 @@ class Chooser:
             for column in self._own_columns(table)
             if is_number(column) or column.kind == "category" or (column.base == "uuid" and not column.is_array)
         ]
-        dated = [(place, date) for date in dates]
-        stored = dict(zip([*dated, *columns], self._survey.stored_values(place, [*dated, *columns]))) if dates else {}
+        is_timed = bool(related.timed_tables(place))
+        dating = Dating(self._survey, related, self._known, place, columns) if is_timed and columns else None
         for (table, column), census in zip(columns, self._survey.censuses(place, columns)):
-            later = [each for each in dated if leaks.is_written_with(stored[table, column], stored[each])]
-            if len(later) > 1:
+            later = dating.second_dates((table, column), dates) if dating else []
+            if len(later) > 1 or (dating and dating.is_lost((table, column))):
                 self.overwritten.append(f"{related.tables[table].label}.{column.name}")
                 continue
-            about = Summary("", place, "count", column.name, table, second_date=later[0][1].name if later else None)
+            about = Summary("", place, "count", column.name, table, second_date=later[0].name if later else None)
             is_quantity = is_number(column) and not self._is_id(table, column)
             if is_quantity and census.distinct > 1:
                 yield from _of_number(about, windows, has_last)

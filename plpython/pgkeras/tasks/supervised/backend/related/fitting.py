@@ -15,6 +15,7 @@ from pgkeras.errors import PgKerasError
 from pgkeras.sources.related import origin, request
 from pgkeras.sources.related.features import MOST_COLUMNS
 from pgkeras.sources.related.joins import Joins, require_time
+from pgkeras.sources.related.times import Moment
 from pgkeras.sources.source import featured_rows, open_source, with_related
 from pgkeras.spec.related import Related
 from pgkeras.tasks.supervised.backend.options import Options
@@ -98,8 +99,10 @@ def _as_of_column(
     if name is None:
         return None
     column = require_time(catalog.pick(columns, name, source, "as_of"), source)
-    if session.rows(f"SELECT 1 FROM {source.sql} WHERE isfinite({column.sql}) IS NOT TRUE LIMIT 1"):
-        message = f'column "{column.name}" of {source} must give every row a date, and holds NULL or infinity'
+    if session.rows(f"SELECT 1 FROM {source.sql} WHERE NOT {Moment(column.sql, column.base).is_known} LIMIT 1"):
+        message = (
+            f'column "{column.name}" of {source} must give every row a date, and holds NULL, infinity or a far year'
+        )
         raise PgKerasError(errors.NULL_NOT_ALLOWED, message, hint="Leave such rows out with a query.")
     return column
 
@@ -127,8 +130,18 @@ def _described(
     related = related.with_summaries(named(related, summaries, [column.name for column in columns]))
     for place in range(len(related.tables)):
         session.notice(_account_of(related, place))
-    if chooser.overwritten:
-        listed = ", ".join(dict.fromkeys(chooser.overwritten))
+    listed = ", ".join(dict.fromkeys(chooser.overwritten))
+    joining = [name for table in related.tables if table.parent is None for name in table.parent_keys]
+    unused = [*dict.fromkeys([*joining, *filter(None, [related.as_of])])]
+    if not (summaries or options.features) and all(each.name in (*unused, target) for each in columns):
+        raise PgKerasError(
+            errors.DATA_EXCEPTION,
+            f"{source} has no column to learn from, and nor have its related tables",
+            f"Keys and as_of are no features: {', '.join(map(names.shown, unused))}."
+            + (f" These are written later, and so were left out: {listed}." if listed else ""),
+            "Add a table of dated events to related.",
+        )
+    if listed:
         session.notice(f"left out {listed}: a column that is written later no longer shows what was known at as_of")
     return related
 
