@@ -83,3 +83,15 @@ def test_adaptive_weight_decay_shrinks_only_a_model_of_noise(db, target, least, 
     optimizer = "SGD(learning_rate=0.05, weight_decay=1.5, adaptive_weight_decay=True)"
     fits.fit(db, f"of_{target}", "shrunk", "y", architecture=[], optimizer=optimizer, epochs=15, replace=True)
     assert least < db.value("""SELECT madlib_predict('shrunk', '{"x": 1}'::json)::float8""") < most
+
+
+def test_a_new_key_is_no_extreme_amount(db):
+    db.run("""CREATE TABLE visits AS SELECT i % 30 AS shop_id, i % 31 AS size, NULL::integer AS unused,
+              i % 30 + i % 31 + sin(i) AS y FROM generate_series(1, 300) i""")
+    assert fits.fit(db, "visits", "by_shop", "y", epochs=2)["features"] == ["shop_id", "size"]
+
+    def predicted(shop_id, size):
+        return db.value("SELECT madlib_predict('by_shop', %s::json)", [json.dumps({"shop_id": shop_id, "size": size})])
+
+    assert predicted(40, 5) == predicted(4000, 5)
+    assert predicted(5, 40) != predicted(5, 4000)

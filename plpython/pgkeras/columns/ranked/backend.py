@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from pgkeras import limits
 from pgkeras.columns.backend import fields
-from pgkeras.columns.backend.kinds import Candidate, FeatureKind, Report, Verdict
+from pgkeras.columns.backend.kinds import Candidate, FeatureKind, Report, Verdict, is_named_like_a_key
 from pgkeras.columns.category.backend import (
     LISTED_VALUES,
     common_values,
@@ -21,7 +21,7 @@ from pgkeras.columns.category.backend import (
 from pgkeras.columns.number.backend import KIND as NUMBER_KIND
 from pgkeras.columns.number.backend import plain_number
 from pgkeras.columns.ranked.spec import Ranked
-from pgkeras.columns.spec import still_untrained
+from pgkeras.columns.spec import Bounds, still_untrained
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
@@ -30,6 +30,7 @@ from pgkeras.db.spelling import number_sql
 from pgkeras.engine.profile.spread import Spread
 from pgkeras.engine.profile.survey import Census, CensusRequest
 from pgkeras.networks.inputs.ranks import RANK_BINS
+from pgkeras.spec.rounding import rounded_range
 
 AnyRanked = TypeVar("AnyRanked", bound=Ranked)
 
@@ -109,6 +110,10 @@ class RankedKind(FeatureKind[AnyRanked]):
         if outliers := spread.outliers:
             session.notice(f"{outliers.text(part.name, part.reading == 'time')}; they are kept apart from it")
             part = replace(part, rest=outliers.rounded_rest, tame=outliers.halfway)
+        elif part.ids and part.extent and is_named_like_a_key(part.name):
+            # A key grows with time, so a new one would otherwise count as an extreme amount.
+            rest = Bounds(*rounded_range(part.extent.low, part.extent.high))
+            part = replace(part, rest=rest, tame=Bounds(-_LARGEST_ID, _LARGEST_ID))
         median, scale = spread.median_and_scale()
         knots = spread.knots(RANK_BINS + 1) if part.has_rank else []
         untrained = rarer_than(least_rows(len(part.ids)), reports) if part.ids else []
