@@ -153,7 +153,7 @@ def test_the_hour_that_summer_time_skips_has_a_row_only_in_a_table(db):
 
 
 def test_a_planned_value_is_read_in_any_spelling_and_must_be_known(db):
-    deal = "CASE WHEN i = 62 THEN ' SALE' WHEN i % 10 = 3 THEN 'sale' WHEN i % 10 = 6 THEN 'Sale' ELSE 'none' END"
+    deal = "CASE WHEN i = 62 THEN ' SALE' WHEN i % 10 = 3 THEN 'sale' WHEN i % 10 = 6 THEN 'Sale ' ELSE 'none' END"
     value = "CASE WHEN i < 60 THEN 50 + 40 * (i % 10 IN (3, 6))::int END"
     table(db, f"SELECT date '2024-01-01' + i AS t, {deal} AS deal, {value} AS y FROM generate_series(0, 69) i")
     db.run("UPDATE s SET deal = CASE t WHEN '2024-03-01' THEN 'NONE' END WHERE t IN ('2024-03-01', '2024-03-02')")
@@ -164,3 +164,4 @@ def test_a_planned_value_is_read_in_any_spelling_and_must_be_known(db):
     error = db.error("SELECT * FROM madlib_forecast('m', 's')")
     assert error.sqlstate == "22000" and 'plans a value of "deal"' in error.message_primary
     assert "2024-03-02" in error.message_detail and "none" in error.message_detail
+    assert "Sale" in error.message_detail and "Sale " not in error.message_detail

@@ -27,6 +27,12 @@ def test_the_forecasting_page(db):
     assert 1.4 < promoted[True] / promoted[False] < 2.6
 
 
+def test_a_yearly_wave_is_followed_after_less_than_three_years(db):
+    table(db, f"SELECT {DAY} AS t, 3 + 10 * sin(i / 58.13) + 6 * ({luck()} - 0.5) AS y FROM generate_series(0, 829) i")
+    assert fit(db, "s", horizon=100)["seasons"] == [365]
+    assert column(db, "forecast") == pytest.approx(3 + 10 * np.sin(np.arange(830, 930) / 58.13), abs=2.5)
+
+
 def test_the_forecast_is_the_mean_unless_the_median_is_asked_for(db):
     days = "generate_series(0, 89) i, generate_series(1, 11) k"
     table(db, f"SELECT k, {DAY} AS t, 4 * ({luck('k')} < 0.2)::int AS y FROM {days}")

@@ -53,6 +53,15 @@ def test_small_counts_with_irregular_gaps_need_fill(db):
     assert column(db, "forecast") == pytest.approx([2, 2], abs=1.1)
 
 
+@pytest.mark.parametrize("price", [1, 4.35])
+def test_one_slow_mover_among_fast_ones_needs_fill(db, price):
+    rows = "generate_series(1, 5) k, generate_series(0, 149) i WHERE k <> 3 OR md5(i::text) < '2'"
+    table(db, f"SELECT k, {DAY} AS t, {price} * CASE k WHEN 3 THEN 1 ELSE 40 + i % 9 END AS y FROM {rows}")
+    assert 'of the series {"k": 3} have none' in refusal(db, "s", horizon=2, series=["k"]).message_detail
+    db.run("DELETE FROM s WHERE k = 3 OR t < date '2024-01-01' + 20 * k OR t > date '2024-06-01' - 5 * k")
+    assert fit(db, "s", horizon=2, series=["k"])["series"] == 4
+
+
 @pytest.mark.parametrize(
     ("value", "kept"),
     [

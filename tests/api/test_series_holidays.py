@@ -36,6 +36,13 @@ def test_a_forecast_beyond_the_stored_holidays_is_refused(db):
     assert db.error("SELECT * FROM madlib_forecast('m', 's')").message_detail == "They end in 2044."
 
 
+@pytest.mark.parametrize("month", ["0001-03", "2200-03", "2100-12"])
+def test_a_fit_is_refused_if_the_holidays_of_its_horizon_are_unknown(db, month):
+    table(db, f"SELECT t, 70 AS y FROM {days(f'{month}-01', f'{month}-20')}")
+    error = refusal(db, "s", horizon=14, holidays="US")
+    assert error.sqlstate == "22000" and "holidays of US" in error.message_primary
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -5,13 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from pgkeras.tasks.forecast.backend.estimates import seasons_of
 from pgkeras.tasks.forecast.spec.clock import DAY, TIME, Clock
+from pgkeras.tasks.forecast.spec.events import Event
 from pgkeras.tasks.forecast.spec.forecast import METHOD_VERSION, Forecast, Known
-from pgkeras.tasks.forecast.worker import running_totals
+from pgkeras.tasks.forecast.spec.messages import ValueSurvey
+from pgkeras.tasks.forecast.spec.month_days import MonthDays
+from pgkeras.tasks.forecast.worker import intermittent, running_totals, unrecorded_zeros
 from pgkeras.tasks.forecast.worker.adjustments import Adjusted
 from pgkeras.tasks.forecast.worker.methods import Methods
 from pgkeras.tasks.forecast.worker.outliers import clipped
 from pgkeras.tasks.forecast.worker.panel import Panel
+from pgkeras.tasks.forecast.worker.survey import _yearly_misfits
 
 DAILY = Forecast("y", "t", "date", [], 14, clock=Clock(TIME, DAY), seasons=[7], method_version=METHOD_VERSION)
 WEEK = np.array([1.0, 1.1, 1.2, 1.1, 1.4, 0.7, 0.5])
@@ -58,6 +63,101 @@ def test_an_item_that_has_stopped_selling_fades_and_a_slow_one_does_not():
     values[0, :200:3], values[1, 5:260:50] = 2, 2
     stopped, slow = predicted(values, seasons=[]).mean[:, 0]
     assert stopped < 0.01 and slow == pytest.approx(2 / 50, rel=0.5)
+
+
+def test_a_steady_seller_that_has_stopped_fades_unless_it_has_paused_as_long_before():
+    values = np.random.default_rng(9).poisson(5, (40, 364)).astype(float)
+    values[:, 305:] = 0
+    assert predicted(values).mean.sum(axis=1).max() < 0.5
+    values[:, 100:150] = 0
+    assert not intermittent.has_record_pause(values[:, :-14]).any()
+
+
+def test_one_day_without_a_sale_is_no_stop():
+    values = np.random.default_rng(9).poisson(5, (40, 364)).astype(float)
+    values[:, -15] = 0
+    assert predicted(values).mean.mean() == pytest.approx(5, rel=0.06)
+
+
+@pytest.mark.parametrize("share", [0, 0.2, 0.6])
+def test_a_partial_last_period_does_not_lower_the_forecast(share):
+    flat = np.random.default_rng(10).normal(500, 20, (20, 134))
+    for values, seasons in (weekly(134), [7]), (flat, []), (flat + 2 * np.arange(134), []), (0 * flat + 500, []):
+        whole = predicted(values, seasons=seasons).mean
+        values[:, -15] *= share
+        assert predicted(values, seasons=seasons).mean == pytest.approx(whole, rel=0.04)
+
+
+def test_a_last_fall_counts_in_a_series_whose_changes_last():
+    random = np.random.default_rng(11)
+    balances = 1000 + np.cumsum(random.normal(0, 10, (20, 134)), axis=1)
+    prices = 1000 + 100 * np.cumsum(random.choice([-1, 0, 1], (20, 134), p=[0.03, 0.94, 0.03]), axis=1)
+    for values in balances, prices.astype(float):
+        values[:, -15:] = values[:, -16:-15] / 2
+        kept = Adjusted(replace(DAILY, seasons=[]), panel_of(values)).panel.past[:, -1] == values[:, -15]
+        assert kept.mean() >= 0.9
+
+
+def test_a_series_keeps_a_clear_peak_that_the_others_lack_and_noise_gets_none():
+    dates = FIRST_DAY + np.arange(314)
+    is_first = dates == dates.astype("M8[M]")
+    values = np.random.default_rng(12).poisson(30, (40, 314)).astype(float)
+    values[0, is_first] += 60
+    found = predicted(values, events=[Event(month_day=MonthDays([1]), mean=0.01, spread=0.02)]).mean
+    peak, *others = found[:, is_first[-14:]][:, 0] / np.median(found, axis=1)
+    assert peak == pytest.approx(3, rel=0.15) and others == pytest.approx(np.ones(39), rel=0.12)
+
+
+def test_two_years_show_a_yearly_wave_and_a_walk_or_a_shift_does_not():
+    random, steps = np.random.default_rng(14), np.arange(740)
+    noise = random.normal(size=(30, 740))
+    waves = 9 * np.sin(2 * np.pi * steps / 365.25 + random.uniform(0, 7, (30, 1))) + 3 * noise
+    others = np.vstack([noise, noise.cumsum(axis=1), noise + steps, noise + 20 * (steps > 370)])
+    for values, expected in (waves, [365]), (others, []):
+        for misfit in _yearly_misfits(values, 365, 7).tolist():
+            survey = ValueSurvey(740, 0, 740, [], [], yearly_misfits=[misfit])
+            assert seasons_of(DAILY.clock, [survey]) == expected
+
+
+def kinds_of_gaps():
+    """Return rows of sales that omit their zeros, and rows of other values that have gaps."""
+    random, shape = np.random.default_rng(13), (30, 314)
+    walk = np.cumsum(random.normal(size=shape), axis=1)
+    sales = {
+        "single units": random.random(shape) < 0.1,
+        "a few units": random.poisson(1.2, shape),
+        "packs": 12 * random.poisson(0.5, shape),
+        "revenue at one price": 7.49 * random.poisson(0.15, shape),
+        "revenue at many prices": random.poisson(0.6, shape) * random.lognormal(4, 0.6, shape).round(2),
+        "rare invoices": (random.random(shape) < 0.05) * random.uniform(100, 5000, shape),
+    }
+    readings = {
+        "a noisy sensor": random.normal(20, 2, shape),
+        "whole degrees": np.round(14 + 8 * np.sin(np.arange(314) / 50) + random.normal(0, 1, shape)),
+        "a skewed sensor": np.exp(walk / 8),
+        "a price": 4.99 + np.round(walk / 10) / 2,
+        "a balance": 5000 + 100 * walk,
+        "large counts": random.poisson(300, shape),
+    }
+    others = {
+        f"{name}, {share:.0%} missing": values * (random.random(shape) > share)
+        for name, values in readings.items()
+        for share in (0.2, 0.6)
+    }
+    steps, counts = np.arange(314), 1 + random.poisson(1, shape)
+    others["an outage"] = counts * (abs(steps - 150) > 80)
+    others["a late start"] = counts * (steps > 250)
+    others["two days a week"] = counts * (steps % 7 < 2)
+    return sales, others
+
+
+def test_gaps_are_doubtful_among_sales_and_not_among_readings():
+    for kinds, expected in zip(kinds_of_gaps(), (1, 0), strict=True):
+        found = {
+            name: (unrecorded_zeros.doubts(panel_of(np.where(values, values, np.nan)), [7]).missing > 0).mean()
+            for name, values in kinds.items()
+        }
+        assert found == pytest.approx(dict.fromkeys(kinds, expected), abs=0.1 * expected)
 
 
 def test_the_median_of_skewed_values_lies_under_their_mean():

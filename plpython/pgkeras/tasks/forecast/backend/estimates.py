@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Sequence
 from itertools import zip_longest
 
@@ -17,17 +18,21 @@ _LIKELY = 0.3
 _UNTESTABLE_CYCLES = 2.75
 _NEARLY_AS_STRONG = 0.6
 _LEAST_TOTAL_STEPS = 12
+_MOST_YEARLY_MISFIT = 0.15
 
 
 def seasons_of(clock: Clock, surveys: Sequence[ValueSurvey]) -> list[int]:
     """Return the calendar's seasons that the series show, or failing that, the strongest cycle of any length."""
     evidence = _Evidence([each for survey in surveys for each in survey.likenesses])
     longest = max(survey.longest for survey in surveys)
+    misfits = [each for survey in surveys for each in survey.yearly_misfits]
+    has_yearly_wave = statistics.median(misfits or [1]) < _MOST_YEARLY_MISFIT
     found: list[int] = []
     for period in clock.calendar_seasons:
         # Missing the calendar's first season costs far more than assuming it, so few values need not prove it.
         is_likely = period <= longest <= _UNTESTABLE_CYCLES * period or evidence.strength(period) >= _LIKELY
         is_assumed = is_likely and period == clock.calendar_seasons[0]
+        is_assumed |= has_yearly_wave and period == clock.calendar_seasons[-1]
         if period <= MAX_SEASON and (is_assumed or evidence.shows(period, found[-1] if found else 1, _ON_CALENDAR)):
             found.append(period)
     strongest = evidence.strongest()

@@ -13,32 +13,31 @@ from pgkeras.tasks.forecast.spec.clock import DAY, SECOND, TIME, WORKING_DAY
 from pgkeras.tasks.forecast.spec.forecast import Forecast
 from pgkeras.tasks.forecast.spec.messages import TimeSurvey, ValueSurvey
 
-_LEAST_COUNTS = 0.99
-_LEAST_SMALL_COUNTS = 0.1
-_MOST_NEGATIVES = 0.05
-"""Up to this share of the values may be negative, since a table of sales may have a few returns."""
-_LEAST_IRREGULAR_GAPS = 10
-_LEAST_IRREGULAR_SHARE = 0.1
+_MOST_ZEROS = 0.01
+"""A table with a greater share of zeros evidently records them."""
+_LEAST_BREAKS, _LEAST_BREAKS_PER_VALUE = 10, 0.1
 _LATEST_VALUES, _MOST_STRAYS = 24, 3
 _LEAST_SILENCE_DAYS, _LEAST_SILENCE_STEPS = 300, 40
 
 
-def is_ambiguous(times: Sequence[TimeSurvey], values: Sequence[ValueSurvey]) -> bool:
-    """Return whether the values are small counts that are never 0, with many gaps that follow no pattern."""
-    rows, irregular = sum(each.values for each in times), sum(each.irregular_gaps for each in values)
-    return (
-        sum(each.counts for each in times) >= _LEAST_COUNTS * rows
-        and sum(each.small_counts for each in times) >= _LEAST_SMALL_COUNTS * rows
-        and sum(each.negatives for each in times) <= _MOST_NEGATIVES * rows
-        and irregular >= max(_LEAST_IRREGULAR_GAPS, _LEAST_IRREGULAR_SHARE * sum(each.steps for each in values))
-    )
+def ambiguity(times: Sequence[TimeSurvey], values: Sequence[ValueSurvey]) -> str | None:
+    """Say which gaps may be zeros, if any: those of one series, or those of many that each have only a few."""
+    if sum(each.zeros for each in times) > _MOST_ZEROS * sum(each.values for each in times):
+        return None
+    share, series = max((each.doubtful_share, each.doubtful_series) for each in values)
+    steps, gaps = sum(each.steps for each in values), sum(each.gaps for each in values)
+    if share:
+        return f"{share:.0%} of the steps of {series}"
+    if sum(each.doubtful_breaks for each in values) >= max(_LEAST_BREAKS, _LEAST_BREAKS_PER_VALUE * steps):
+        return f"{gaps / (gaps + steps):.0%} of the steps"
+    return None
 
 
-def missing_argument(target: str, gaps: int, steps: int) -> PgKerasError:
+def missing_argument(target: str, doubtful_steps: str) -> PgKerasError:
     return PgKerasError(
         INVALID_PARAMETER,
         f'fill is missing, and the steps that have no value of "{target}" may be zeros or unknown',
-        f"The values are small counts without zeros, and {gaps / (gaps + steps):.0%} of the steps have none.",
+        f"The values look like counts or sums without zeros, and {doubtful_steps} have none.",
         "If nothing happened at those times, pass fill := 'zero'. If nothing was recorded, pass fill := 'gap'.",
     )
 

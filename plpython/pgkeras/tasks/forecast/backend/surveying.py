@@ -35,7 +35,8 @@ class Extent:
     outlier_series: str
     strays: int
     """This is the number of values that were left out, since they lie in closed slots."""
-    gaps_may_be_zeros: bool
+    doubtful_steps: str | None
+    """This names the gaps that may be zeros, if there are any."""
 
 
 def surveyed(
@@ -80,7 +81,7 @@ def surveyed(
         outliers=sum(each.outliers for each in values),
         outlier_series=max(each.outlier_series for each in values),
         strays=strays,
-        gaps_may_be_zeros=fill.is_ambiguous(times, values),
+        doubtful_steps=fill.ambiguity(times, values),
     )
     return replace(forecast, effects=estimates.effects_of([each.moments for each in values])), extent
 

@@ -76,8 +76,8 @@ class ForecastTrainer(Trainer):
     def measure(self) -> None:
         forecast, extent = surveyed(self._cluster, self._packed, self._forecast, self._zone, self._stated)
         fill.refuse_stray_end(self._session, forecast, self._source)
-        if extent.gaps_may_be_zeros and self._options.fill is None:
-            raise fill.missing_argument(forecast.name, extent.gaps, extent.steps)
+        if extent.doubtful_steps and self._options.fill is None:
+            raise fill.missing_argument(forecast.name, extent.doubtful_steps)
         self._session.notice(wording.overview(forecast, extent))
         if extent.strays:
             self._session.notice(wording.strays(extent))

@@ -81,9 +81,7 @@ class TimeSurvey(Message):
     """These are the means of some series."""
     readings: list[Gaps]
     """These are the gaps on the wall clock, and then those in UTC if the times have a zone."""
-    counts: int
-    """This is the number of values that are whole numbers other than 0."""
-    small_counts: int
+    zeros: int
     holidays: Optional[Holidays] = None
     """These are the holidays around the shard's last value. Only the report that has that value carries them."""
 
@@ -138,8 +136,13 @@ class ValueSurvey(Message):
     month_events: list[Event] = field(default_factory=list)
     event_moments: list[list[float]] = field(default_factory=list)
     """These are the same sums as `moments`, for each event."""
-    irregular_gaps: int = 0
-    """This is the number of steps that break the pattern in which a series has values and gaps."""
+    doubtful_breaks: int = 0
+    """This counts the steps that break the pattern of gaps, in the series whose values look like sales."""
+    doubtful_share: float = 0
+    doubtful_series: str = ""
+    """These two give the greatest share of gaps that may be zeros in one series, and the name of that series."""
+    yearly_misfits: list[float] = field(default_factory=list)
+    """For each series of two years or more, this compares its changes over a year with those over half a year."""
     rises: int = 0
     falls: int = 0
     """These two count the changes from one value to the next."""

@@ -1,7 +1,8 @@
 """Adjusting series before they are forecast, and undoing that on the forecasts.
 
-A running total becomes its increments, closed steps become gaps, events and yearly peaks are taken out, and the values
-before a level shift are moved to the new level. The network is trained on series that are adjusted in the same way.
+A running total becomes its increments, closed steps and a partial last period become gaps, events and yearly peaks are
+taken out, and the values before a level shift are moved to the new level. The network is trained on series that are
+adjusted in the same way.
 """
 
 from __future__ import annotations
@@ -12,7 +13,15 @@ import numpy as np
 
 from pgkeras.tasks.forecast.spec.clock import DAY, TIME, WORKING_DAY
 from pgkeras.tasks.forecast.spec.forecast import Forecast
-from pgkeras.tasks.forecast.worker import closures, events, grid, level_shifts, running_totals, yearly_peaks
+from pgkeras.tasks.forecast.worker import (
+    closures,
+    events,
+    grid,
+    level_shifts,
+    partial_periods,
+    running_totals,
+    yearly_peaks,
+)
 from pgkeras.tasks.forecast.worker.effects import Regression
 from pgkeras.tasks.forecast.worker.outliers import clipped
 from pgkeras.tasks.forecast.worker.panel import Panel
@@ -42,8 +51,12 @@ class Adjusted:
         if forecast.events:
             self._remove_events()
         self._remove_yearly_peaks()
-        past = level_shifts.rebased(self.panel.past, self.plain(), forecast.seasons or [])
-        self.panel = replace(self.panel, past=past)
+        seasons, plain = forecast.seasons or [], self.plain()
+        is_partial = np.zeros(plain.shape, bool)
+        is_partial[:, -1] = partial_periods.ends_low(plain, level_shifts.cycle_of(seasons, panel.end))
+        is_partial &= self.panel.is_unsigned[:, None]
+        past, plain = (np.where(is_partial, np.nan, each) for each in (self.panel.past, plain))
+        self.panel = replace(self.panel, past=level_shifts.rebased(past, plain, seasons))
 
     def restored(self, values: np.ndarray, floor: np.ndarray) -> np.ndarray:
         """Turn forecasts of the adjusted series into forecasts of the series themselves."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from pgkeras.columns.spec import listed
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
+from pgkeras.spec.spellings import SPACES
 from pgkeras.tasks.forecast.spec.clock import INTEGER, YEAR, Clock
 from pgkeras.tasks.forecast.spec.month_days import EPOCH
 from pgkeras.tasks.forecast.worker import grid
@@ -87,7 +88,8 @@ class Checks:
         self._require_future_numbers(is_ahead, source)
         for row in np.flatnonzero(is_ahead & (rows.unknown >= 0))[:1]:
             column = forecast.known[rows.unknown[row]]
-            values = listed([label for label in [*(column.usual or [])[:1], *(column.categories or [])] if label])
+            labels = [*(column.usual or [])[:1], *(column.categories or [])]
+            values = listed([label.strip(SPACES) for label in labels if label])
             raise PgKerasError(
                 DATA_EXCEPTION,
                 f'{source} plans a value of "{column.name}" that the model never saw with a value of "{forecast.name}"',
@@ -103,7 +105,7 @@ class Checks:
                 DATA_EXCEPTION,
                 f"the forecast goes beyond the holidays of {holidays.place} that the model has",
                 f"They end in {holidays.last_year}." if holidays.last_year else "None are known for its years.",
-                "Fit the model again on newer rows, with a shorter horizon, or without holidays.",
+                "Check the years of the rows. Fit on the latest ones, with a shorter horizon, or without holidays.",
             )
 
     def warning(self, source: str) -> str | None:

@@ -17,6 +17,7 @@ NO_EVENT = -1
 LEAST_VARIANCE = 1e-6
 
 _WEEKS_AROUND = (-3, -2, -1, 1, 2, 3)
+_LEAST_DEVIATIONS = 3
 _MOST_ZEROS = 0.2
 """With a greater share of zeros, the median of a few values says little about their mean."""
 
@@ -71,7 +72,7 @@ class Departures:
         def by_event(amounts: np.ndarray) -> np.ndarray:
             return np.bincount(cells, amounts, len(taken) * count).reshape(-1, count).astype(np.float64)
 
-        times, weight = by_event(np.ones_like(scores)), by_event(weights)
+        times, weight = self._times(count), by_event(weights)
         shares = ratio(by_event(scores), weight)
         # An event whose dates disagree is less certain than the noise of ordinary dates implies.
         variance = np.maximum(variance, ratio(by_event((scores - shares.flat[cells] * weights) ** 2), times - 1))
@@ -80,9 +81,18 @@ class Departures:
     def shares(self, events: Sequence[Event]) -> np.ndarray:
         """Return the share of each step, so far and ahead. A series that shows little gets about the mean of all."""
         own, precisions = self.estimates(len(events))
-        means, priors = np.array([(event.mean, max(event.spread, 1e-6) ** -2) for event in events]).T
+        means, spreads = np.array([(event.mean, max(event.spread, 1e-6)) for event in events]).T
+        # A series that differs from the rest far beyond its own noise is not one of them, and keeps its estimate.
+        chance = ratio(_LEAST_DEVIATIONS**2 * (1 + 2 / np.maximum(self._times(len(events)), 1)), precisions, np.inf)
+        priors = 1 / np.maximum(spreads**2, (own - means) ** 2 - chance)
         shares = np.pad((own * precisions + means * priors) / (precisions + priors), [(0, 0), (0, 1)])
         return np.take_along_axis(shares, self.step_events, axis=1)
+
+    def _times(self, count: int) -> np.ndarray:
+        """Count the dates on which each series has met each of `count` events."""
+        rows, dates = np.nonzero((self.events != NO_EVENT) & ~np.isnan(self.scores))
+        cells = rows * count + self.events[rows, dates]
+        return np.bincount(cells, minlength=len(self.events) * count).reshape(-1, count)
 
 
 def removed(departures: Departures, shares: np.ndarray, panel: Panel, values: np.ndarray) -> np.ndarray:

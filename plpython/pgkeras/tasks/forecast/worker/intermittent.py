@@ -26,6 +26,7 @@ _PRIOR_OF_STOPPING = 0.02
 _MOST_TRUSTED_SALES = 4
 """A rate of sale drifts, so it is never known better than from this many sales."""
 _PRIOR_STEPS = 5
+_RECORD_PAUSE = 1.5
 
 
 def is_intermittent(values: np.ndarray) -> np.ndarray:
@@ -66,6 +67,14 @@ def survival(values: np.ndarray) -> np.ndarray:
     missed_sales = -np.log1p(-sales / (active + _PRIOR_STEPS)) * idle
     odds = _PRIOR_OF_STOPPING * idle / (active + idle) * (1 + missed_sales / trusted) ** trusted
     return np.asarray(1 / (1 + odds))
+
+
+def has_record_pause(values: np.ndarray) -> np.ndarray:
+    """Mark the series that end with a run of zeros far longer than any from which they have come back."""
+    sold = values > 0
+    zeros = np.cumsum((values == 0) & np.logical_or.accumulate(sold, axis=1), axis=1)
+    runs = zeros - np.maximum.accumulate(zeros * sold, axis=1)
+    return np.asarray(runs[:, -1] > _RECORD_PAUSE * (runs[:, :-1] * sold[:, 1:]).max(axis=1))
 
 
 def mean_sale(values: np.ndarray) -> np.ndarray:

@@ -45,14 +45,19 @@ class Shift(NamedTuple):
 
 def rebased(past: np.ndarray, plain: np.ndarray, seasons: Sequence[int]) -> np.ndarray:
     """Return `past` at its latest level. Shifts are sought in `plain`, which lacks the effects of known features."""
-    usable = [each for each in seasons if each < SMOOTHED_RATIO * seasons[0] and 3 * each <= past.shape[1]]
-    period = max(usable or seasons[:1] or [1])
+    period = cycle_of(seasons, past.shape[1])
     is_unsigned = np.all(~(past < 0), axis=1)
     for cycles, steps in _WINDOWS:
         shift = _latest_shift(plain, period, max(cycles, -(-steps // period)), is_unsigned)
         if shift.age.any():
             past, plain = shift.applied(past), shift.applied(plain)
     return np.where(is_unsigned[:, None], np.maximum(past, 0), past)
+
+
+def cycle_of(seasons: Sequence[int], steps: int) -> int:
+    """Return the longest season whose cycles can be compared step by step."""
+    usable = [each for each in seasons if each < SMOOTHED_RATIO * seasons[0] and 3 * each <= steps]
+    return max(usable or seasons[:1] or [1])
 
 
 def _latest_shift(history: np.ndarray, period: int, cycles: int, is_unsigned: np.ndarray) -> Shift:

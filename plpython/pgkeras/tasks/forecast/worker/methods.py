@@ -128,7 +128,10 @@ class Methods:
         return smooth, naive, _DEVIATIONS * np.maximum(deviations, least)
 
     def _forecast_intermittent(self, windows: Windows, cut: Cut) -> None:
-        """Give intermittent series the mean of their own method, and a median of zero where zero is more likely."""
+        """Give intermittent series the mean of their own method, and a median of zero where zero is more likely.
+
+        Any other series that has stopped selling fades as an intermittent one does.
+        """
         panel, length = windows.panel, min(intermittent.LENGTH, windows.panel.end)
         rows = np.flatnonzero(panel.is_unsigned & (panel.past == 0).any(axis=1))
         if not len(rows):
@@ -137,6 +140,9 @@ class Methods:
         # Zeros that the season explains, such as those of a weekly closed day, do not make a series intermittent.
         sales = np.where(factors > _LEAST_OPEN_FACTOR, panel.past[rows, -length:], np.nan)
         chosen = intermittent.is_intermittent(sales)
+        has_stopped = ~chosen & intermittent.has_record_pause(sales)
+        for forecasts in self._means, self._medians:
+            forecasts[:, rows[has_stopped]] *= intermittent.survival(sales[has_stopped])[:, None]
         rows, sales = rows[chosen], sales[chosen]
         if not len(rows):
             return

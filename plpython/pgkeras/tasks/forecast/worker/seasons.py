@@ -26,7 +26,8 @@ class Seasons:
     An index is a share of the level, or an amount if the series has negative values.
     """
 
-    def __init__(self, values: np.ndarray, periods: Sequence[int], proportional: np.ndarray) -> None:
+    def __init__(self, values: np.ndarray, periods: Sequence[int], proportional: np.ndarray, week: int) -> None:
+        """If the first season is a year of days, `week` has the steps over which it is smoothed, and is otherwise 1."""
         self._proportional = proportional
         self._profiles: list[_Profile] = []
         delay = 0
@@ -35,6 +36,8 @@ class Seasons:
                 values = _removed(values, self._profiles[-1].in_hindsight, proportional[:, None])
                 if period >= SMOOTHED_RATIO * periods[0]:
                     values, delay = centred_mean(values, periods[0]), delay + periods[0] // 2
+            elif week > 1:
+                values, delay = centred_mean(values, week), week // 2
             delay += period // 2
             decay = _INNER_DECAY if number < len(periods) - 1 else _DECAY
             self._profiles.append(_Profile(values, period, delay, decay, proportional[:, None]))

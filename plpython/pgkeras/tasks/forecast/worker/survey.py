@@ -13,22 +13,22 @@ from pgkeras.spec.messages.passes import Measured
 from pgkeras.tasks.forecast.spec.clock import INTEGER
 from pgkeras.tasks.forecast.spec.forecast import MAX_SEASON, Forecast
 from pgkeras.tasks.forecast.spec.messages import Likeness, ValueSurvey
-from pgkeras.tasks.forecast.worker import closures, running_totals
+from pgkeras.tasks.forecast.worker import closures, running_totals, unrecorded_zeros
 from pgkeras.tasks.forecast.worker.adjustments import Adjusted
 from pgkeras.tasks.forecast.worker.aligned import Aligned
 from pgkeras.tasks.forecast.worker.effects import Estimates, Regression
 from pgkeras.tasks.forecast.worker.event_search import month_events
 from pgkeras.tasks.forecast.worker.events import Departures
-from pgkeras.tasks.forecast.worker.panel import Panel, centred_mean, mean_known, ratio
+from pgkeras.tasks.forecast.worker.panel import Panel, centred_mean, mean_known, ratio, shifted, trailing_mean
 from pgkeras.tasks.forecast.worker.reading import Records, Rows
 from pgkeras.tasks.forecast.worker.time_survey import SlotsPass, TimesPass
 
-_LONGEST_GAP_PATTERN = 14
 _SAMPLE_STEPS = 60_000
 """Seasons are sought in about this many steps of a shard."""
 _CHANCE = {2: 0.2, 4: 0.025}
 """Detrending by a moving average gives white noise this autocorrelation, by period."""
 _SHORTEST_SMOOTH = 30
+_LEAST_YEARS, _FORGIVEN_GROWTH = 1.9, 0.75
 _SEARCHED = (*range(2, 62), 96, 144, 168, 288, 336, 365)
 _LONGER = {5: 261, 7: 365, 24: 168, 48: 336, 96: 672, 144: 1008, 288: 2016}
 """When the times are integers, this maps a season to the longer one that may come with it."""
@@ -44,7 +44,9 @@ def survey_pass(forecast: Forecast) -> TimesPass | SlotsPass | ValuesPass:
 class ValuesPass:
     def __init__(self, forecast: Forecast) -> None:
         self._forecast = forecast
-        self._steps = self._gaps = self._longest = self._sampled = self._outliers = self._irregular_gaps = 0
+        self._steps = self._gaps = self._longest = self._sampled = self._outliers = self._doubtful_breaks = 0
+        self._most_doubtful = 0.0, ""
+        self._yearly_misfits: list[float] = []
         self._outlier_series = ""
         self._likenesses: dict[tuple[int, int], np.ndarray] = defaultdict(lambda: np.zeros(2))
         self._moments = np.zeros((forecast.signals, 4))
@@ -55,13 +57,15 @@ class ValuesPass:
     def feed(self, buffer: Payload, name: str | None) -> None:
         forecast = self._forecast
         aligned = Aligned(Rows(forecast, Records(forecast, buffer)))
+        if forecast.holidays:
+            aligned.times_ahead()  # This refuses times whose holidays are unknown, as every forecast would.
         lengths = aligned.lengths
         self._longest = max(self._longest, int(lengths.max()))
         for panel in aligned.panels(np.zeros_like(lengths), lengths > 0):
             known = int((~np.isnan(panel.past)).sum())
             self._steps, self._gaps = self._steps + known, self._gaps + int(lengths[panel.members].sum()) - known
             if known < lengths[panel.members].sum():
-                self._irregular_gaps += _irregular_gaps(panel)
+                self._weigh_gaps(panel, aligned.rows)
             self._outliers += int(panel.is_outlier.sum())
             for series in panel.members[panel.is_outlier.any(axis=1)][:1]:
                 self._outlier_series = aligned.rows.named(int(aligned.rows.starts[series]))
@@ -90,9 +94,17 @@ class ValuesPass:
         report = ValueSurvey(self._steps, self._gaps, self._longest, likenesses, moments, *outliers)
         report.month_events = month_events(self._departures, self._forecast.holidays)
         report.event_moments = self._event_moments.tolist()
-        report.irregular_gaps = self._irregular_gaps
+        report.doubtful_breaks, report.yearly_misfits = self._doubtful_breaks, self._yearly_misfits
+        report.doubtful_share, report.doubtful_series = self._most_doubtful
         (report.rises, report.falls), report.state_tallies = self._changes.tolist(), self._state_tallies.tolist()
         return Measured([codec.to_header(report)])
+
+    def _weigh_gaps(self, panel: Panel, rows: Rows) -> None:
+        assert self._forecast.clock is not None
+        breaks, missing = unrecorded_zeros.doubts(panel, self._forecast.clock.calendar_seasons)
+        self._doubtful_breaks += int(breaks.sum())
+        for series in panel.members[(missing == missing.max()) & (missing > 0)]:
+            self._most_doubtful = max(self._most_doubtful, (float(missing.max()), rows.named(int(rows.starts[series]))))
 
     def _compare_cycles(self, values: np.ndarray) -> None:
         assert self._forecast.clock is not None
@@ -102,6 +114,8 @@ class ValuesPass:
         for period, within in [*((each, 1) for each in sorted({*_SEARCHED, *calendar})), *((b, a) for a, b in nested)]:
             if 2 * period + within < values.shape[1]:
                 self._likenesses[period, within] += _likeness(values, period, within)
+        if (year := self._forecast.year) >= _SHORTEST_SMOOTH:
+            self._yearly_misfits += _yearly_misfits(values, year, max(clock.week_steps, 1)).tolist()
 
 
 def _moments(estimates: Estimates) -> np.ndarray:
@@ -131,12 +145,14 @@ def _likeness(values: np.ndarray, period: int, within: int) -> np.ndarray:
     return np.array([(likeness * independent).sum(), independent.sum()])
 
 
-def _irregular_gaps(panel: Panel) -> int:
-    """Count the steps that differ from one cycle earlier in having a value, for each series' best cycle."""
-    has_value = ~np.isnan(panel.past)
-    has_begun = np.logical_or.accumulate(has_value, axis=1)
-    breaks = [
-        ((has_value[:, cycle:] != has_value[:, :-cycle]) & has_begun[:, :-cycle]).sum(axis=1)
-        for cycle in range(1, _LONGEST_GAP_PATTERN + 1)
-    ]
-    return int(np.min(breaks, axis=0).sum())
+def _yearly_misfits(values: np.ndarray, year: int, week: int) -> np.ndarray:
+    """Divide the variance of the changes over a year by that of the changes over half a year.
+
+    A wave makes this small. It needs only two years, whereas `_likeness` loses one of them to its moving average.
+    """
+    values = values[(~np.isnan(values)).sum(axis=1) >= _LEAST_YEARS * year]
+    weekly = trailing_mean(values, week)
+    whole, half = (weekly - shifted(weekly, lag) for lag in (year, year // 2))
+    # Growth is forgiven only in part, since one level shift between two years would look just like it.
+    misfit = mean_known(whole**2) - _FORGIVEN_GROWTH * mean_known(whole) ** 2
+    return ratio(misfit, mean_known(half**2) - mean_known(half) ** 2 - 1e-12, 1)

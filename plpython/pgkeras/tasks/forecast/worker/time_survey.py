@@ -19,7 +19,6 @@ from pgkeras.tasks.forecast.worker.reading import Records, Rows
 
 _COMMONEST_GAPS = 100
 _LEVELS = 101
-_SMALL_COUNT = 10
 _MONTH_SLACK = 5 * DAY
 _SEVERAL_DAYS = 5 * DAY
 _LATEST_DATES = 180
@@ -43,9 +42,8 @@ class TimesPass:
         gaps = [_gaps(times, rows.follows, self._forecast.time_type) for times in readings]
         negatives = int((rows.values < 0).sum())
         latest, levels = [int(rows.times[known].max())] if known.any() else [], means[:_LEVELS].tolist()
-        whole = rows.values[(rows.values == np.round(rows.values)) & (rows.values != 0)]
-        tallies = len(whole), int((whole <= _SMALL_COUNT).sum())
-        self._reports.append(TimeSurvey(len(rows), int(known.sum()), negatives, latest, levels, gaps, *tallies))
+        zeros = int((rows.values == 0).sum())
+        self._reports.append(TimeSurvey(len(rows), int(known.sum()), negatives, latest, levels, gaps, zeros))
 
     def finish(self) -> Measured:
         """Return a report for each buffer."""

@@ -49,7 +49,8 @@ class Windows:
             self.plain = self._regression.removed(self._shares)
         self._latest = last_known(self.plain)
         self._is_unsigned = panel.is_unsigned
-        self.seasons = Seasons(self.plain, forecast.seasons or [], self._is_unsigned)
+        week = forecast.clock.week_steps if forecast.clock and forecast.season == forecast.year else 1
+        self.seasons = Seasons(self.plain, forecast.seasons or [], self._is_unsigned, week)
         self._same_phase = last_in_phase(self.plain, forecast.season)
         self._count = np.cumsum(~np.isnan(panel.past), axis=1)
 
