@@ -22,7 +22,9 @@ BEGIN
 
     -- These definitions are read while the old functions have their names, and run once only the successors do.
     rules := ARRAY(
-        SELECT regexp_replace(pg_get_ruledef(r.oid), '^CREATE', 'CREATE OR REPLACE')
+        SELECT regexp_replace(
+            regexp_replace(pg_get_ruledef(r.oid), '^CREATE', 'CREATE OR REPLACE'), '[.]retired_(madlib_[a-z_]+[(])', E'.\\1', 'g'
+        )
         FROM pg_rewrite r JOIN pg_class c ON c.oid = ev_class AND relkind <> 'm'
         WHERE r.oid IN (
             SELECT objid FROM pg_depend
@@ -31,7 +33,8 @@ BEGIN
     );
 
     FOR member IN
-        SELECT oid::regprocedure AS signature, proname AS name, pronamespace, proargtypes, proowner, proacl
+        SELECT oid::regprocedure AS signature, proname AS name, pronamespace, proargtypes, proowner, proacl,
+               CASE WHEN pg_get_function_result(oid) IS NULL THEN 'PROCEDURE' ELSE 'FUNCTION' END AS kind
         FROM pg_proc WHERE oid = ANY (retired)
     LOOP
         SELECT p.oid INTO successor
@@ -42,20 +45,21 @@ BEGIN
             'retired_' || proname = member.name
             OR proname = member.name AND strpos(proargtypes::text || ' ', member.proargtypes::text || ' ') = 1
         )
-        ORDER BY pronargs LIMIT 1;
+        ORDER BY proargtypes <> member.proargtypes, pronargs LIMIT 1;
 
         IF left(member.name, 8) <> 'retired_' THEN
             EXECUTE format('ALTER FUNCTION %s RENAME TO %I', member.signature, 'retired_' || member.name);
         END IF;
         CONTINUE WHEN successor IS NULL;
 
-        EXECUTE format('ALTER FUNCTION %s OWNER TO %I', successor, pg_get_userbyid(member.proowner));
+        EXECUTE format('ALTER %s %s OWNER TO %I', member.kind, successor, pg_get_userbyid(member.proowner));
         CONTINUE WHEN member.proacl IS NULL;
 
-        EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', successor);
+        EXECUTE format('REVOKE ALL ON %s %s FROM PUBLIC', member.kind, successor);
         FOR privilege IN SELECT * FROM aclexplode(member.proacl) LOOP
             EXECUTE format(
-                'GRANT EXECUTE ON FUNCTION %s TO %s %s',
+                'GRANT EXECUTE ON %s %s TO %s %s',
+                member.kind,
                 successor,
                 CASE privilege.grantee WHEN 0 THEN 'PUBLIC' ELSE quote_ident(pg_get_userbyid(privilege.grantee)) END,
                 CASE WHEN privilege.is_grantable THEN 'WITH GRANT OPTION' END
@@ -94,7 +98,8 @@ BEGIN
     END LOOP;
     FOR member IN
         SELECT oid::regprocedure AS signature,
-               CASE WHEN oid IN (SELECT aggfnoid FROM pg_aggregate) THEN 'AGGREGATE' ELSE 'FUNCTION' END AS kind
+               CASE WHEN oid IN (SELECT aggfnoid FROM pg_aggregate) THEN 'AGGREGATE'
+                    WHEN pg_get_function_result(oid) IS NULL THEN 'PROCEDURE' ELSE 'FUNCTION' END AS kind
         FROM pg_proc WHERE oid = ANY (retired) ORDER BY kind
     LOOP
         EXECUTE format('DROP %s %s', member.kind, member.signature);

@@ -188,7 +188,7 @@ def test_drift_is_quiet_on_the_same_data_and_needs_no_labels(db):
 
 def test_drift_names_each_kind_of_change(db):
     db.run("""CREATE VIEW changed AS SELECT x + 1 AS x, y, CASE WHEN id % 2 = 0 THEN day END AS day,
-                  CASE id % 10 WHEN 0 THEN NULL WHEN 1 THEN 'pink' WHEN 2 THEN 'RED' ELSE colour END AS colour,
+                  CASE id % 10 WHEN 0 THEN NULL WHEN 1 THEN 'pink' WHEN 2 THEN 'teal' ELSE colour END AS colour,
                   CASE WHEN id % 4 > 0 THEN sensors[1:11] || 9::real END AS sensors FROM fresh""")
     found = drift(db, "changed")
     assert [name for name, row in found.items() if row["verdict"] != "drifted"] == ["y"] == list(found)[-1:]

@@ -48,7 +48,7 @@ def plain(db):
 
 
 def test_a_view_over_a_table_with_columns_of_no_use(db, plain):
-    db.run("CREATE VIEW a_view AS SELECT *, point(x, r) AS spot FROM plain ORDER BY y")
+    db.run("CREATE VIEW a_view AS SELECT *, circle(point(x, r), 1) AS spot FROM plain ORDER BY y")
     assert outcome(db, "a_view") == plain
 
 

@@ -186,13 +186,18 @@ def test_an_upgrade_script_brings_a_database_to_the_next_version(sandbox):
     (sandbox.source / "sql" / "zz_answer.sql").write_text(ANSWER_SQL.replace("answer()", "new()"))
     (sandbox.source / "plpython/pgkeras/answer.py").write_text("ANSWER = 'upgraded'")
     pg_config = Path(sandbox.value("SELECT setting FROM pg_config WHERE name = 'BINDIR'")) / "pg_config"
+    sandbox.value(
+        "CREATE VIEW errors AS SELECT madlib_metrics(i, i + 2.0::float8) FROM generate_series(1, 3) i; SELECT 1"
+    )
 
     sandbox.pgkeras("install", "--pg-config", pg_config)
 
     assert "fix: ALTER EXTENSION pgkeras UPDATE;" in sandbox.problems()
     assert sandbox.value("ALTER EXTENSION pgkeras UPDATE; SELECT new()") == "upgraded"
     assert sandbox.value("SELECT extversion FROM pg_extension WHERE extname = 'pgkeras'") == "99.0"
-    assert sandbox.value("SELECT count(*) FROM pg_proc WHERE proname = 'answer'") == 0
+    assert sandbox.value("SELECT count(*) FROM pg_proc WHERE proname = 'answer' OR proname ~ '^retired_'") == 0
+    assert sandbox.value("SELECT madlib_metrics ->> 'mae' FROM errors") in ("2", "2.0")
+    sandbox.value("DROP VIEW errors; SELECT 1")
 
 
 def test_a_stopped_server_starts_again_with_its_data(sandbox):

@@ -347,6 +347,8 @@ def test_own_tables_stay_replaceable_after_dump_and_restore(db, written_by):
     try:
         subprocess.run([server_bin() / "psql", "-Xq", "-vON_ERROR_STOP=1", db.dsn], input=dump, text=True, check=True)
         for call in calls.REPLACERS:
+            if written_by == "an earlier one" and calls.name_of(call) in ("madlib_examples", "madlib_features"):
+                continue  # No earlier release had these functions.
             rows = count(db, own_table(call))
             db.run(refresh(call))
             assert count(db, own_table(call)) == rows > 0

@@ -190,5 +190,6 @@ def test_a_name_is_never_sql(analyst, name):
         "SELECT madlib_predict_table('m', 'points', %s, 'id')",
         "SELECT madlib_predict_table('m', 'points', 'new', %s)",
     ):
-        assert analyst.error(sql, [name]).sqlstate in ("42602", "42622", "42703", "42P01")
+        is_query = name.startswith("(SELECT") and "fit(%s" in sql  # A source may be a query, but this is no whole one.
+        assert analyst.error(sql, [name]).sqlstate in (("42601",) if is_query else ("42602", "42622", "42703", "42P01"))
     assert small_model.contents(analyst) == before

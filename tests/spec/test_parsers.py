@@ -97,7 +97,7 @@ def test_records_are_read_back_bit_for_bit(rows):
         + struct.pack(">h", code)
         for number, seconds, code, *items in rows
     )
-    (numbers, seconds, codes, _, arrays), (labels,), _ = BufferReader(ENCODING, "records").read(buffer)
+    (numbers, seconds, codes, _, arrays), (labels,), *_ = BufferReader(ENCODING, "records").read(buffer)
     numbers = [None if math.isnan(number) else number for number in numbers]
     assert list(zip(numbers, seconds, codes, *arrays.T, strict=True)) == rows
     assert labels.tolist() == codes.tolist()

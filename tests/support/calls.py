@@ -6,7 +6,9 @@ that table's name.
 
 import json
 
-from tests.support import encoders, madlib, small_model
+import numpy as np
+
+from tests.support import encoders, images, madlib, small_model
 
 NEW = "'outputs.t' || substr(md5(random()::text), 1, 20)"
 _ROW = """'{"x": 0.9, "colour": "red"}'"""
@@ -59,6 +61,7 @@ READERS = [
     "madlib_export('m')",
     "madlib_forecast('forecaster', 'days')",
     "madlib_embed('encoder', 'my card is lost')",
+    "madlib_embed('image_encoder', photo())",
     *(f"{function}()" for function in _HELPED.split()),
 ]
 
@@ -169,6 +172,7 @@ def prepare(db):
     small_model.create_points(db)
     madlib.create_spots(db)
     encoders.load(db, "encoder")
+    images.load_encoder(db, "image_encoder")
     layers = [{"class_name": "InputLayer", "config": {"shape": [2]}}, *_LAYERS, madlib.dense("a", 3, "softmax")]
     db.run(
         f"""SELECT madlib_fit('points', 'm', 'side', {_LINEAR});
@@ -201,6 +205,7 @@ def prepare(db):
     )
     constants = {
         "file_of_m() RETURNS bytea": db.value("SELECT madlib_export('m')"),
+        "photo() RETURNS bytea": images.file_of(np.zeros((8, 8, 3), np.uint8)),
         "graph() RETURNS bytea": encoders.graph(),
         "tokenizer() RETURNS bytea": encoders.TOKENIZER,
         "pickled() RETURNS bytea": db.value("SELECT object FROM functions"),

@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from statistics import NormalDist
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pgkeras.columns.backend import fields
 from pgkeras.db.catalog import Column
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import label_sql, number_sql
 from pgkeras.engine.profile import survey
-from pgkeras.engine.profile.source import Source
+
+if TYPE_CHECKING:
+    from pgkeras.engine.profile.source import Source
 
 Bins = Counter[int]
 """This counts the rows in each bin of one variable."""
@@ -35,7 +36,7 @@ class Statistic(NamedTuple):
             return False
         variance = 2 / (9 * self.degrees)
         score = ((self.chi_squared / self.degrees) ** (1 / 3) - 1 + variance) / math.sqrt(variance)
-        return bool(score > NormalDist().inv_cdf(1 - _FALSE_ALARMS / tests))
+        return bool(math.erfc(score / math.sqrt(2)) / 2 < _FALSE_ALARMS / tests)
 
 
 def compare(first: Bins, second: Bins) -> Statistic:

@@ -5,14 +5,17 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from pgkeras import limits
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import literal
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.source import Source
 from pgkeras.spec import tags
 from pgkeras.spec.spellings import SPACES, normal_form
+
+if TYPE_CHECKING:
+    from pgkeras.engine.profile.source import Source
 
 _MOST_JUDGED = 2000
 _LEAST_SHARE_OF_LISTS = 0.1

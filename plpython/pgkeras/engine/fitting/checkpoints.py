@@ -33,6 +33,9 @@ class Header:
     """This random id names the call that wrote the checkpoint."""
     progress: str
     best_loss: float
+    """The listing shows this loss, which is in the target's units."""
+    stopping_loss: float
+    """This is the best epoch's loss as training compares it."""
     seconds: float
     saved_at: str
     version: str = pgkeras.__version__

@@ -88,7 +88,8 @@ class LongFit:
         assert self._best is not None  # The first run fails if its loss is not finite.
         now = self._session.value("SELECT to_json(clock_timestamp()) #>> '{}'")
         progress, seconds = self._fit.current_run.status, round(time.monotonic() - self._started, 3)
-        header = Header(self.arguments, self._digest, self._attempt, progress, self._best_loss, seconds, now)
+        shown = (self._best.result["validation_metrics"] or self._best.result["metrics"])["loss"]
+        header = Header(self.arguments, self._digest, self._attempt, progress, shown, self._best_loss, seconds, now)
         checkpoints.write(self._session, self._checkpoint, Checkpoint(header, self._fit.state, self._best))
         self._saved = time.monotonic()
 
@@ -97,7 +98,7 @@ class LongFit:
             raise self._cannot_resume("its rows have changed", "The source, or the model that it trains on, differs.")
         self._session.notice(f"going on from the checkpoint at {header.progress}")
         self._fit.resume(checkpoints.read_state(self._session, table))
-        self._best, self._best_loss = checkpoints.read_best(self._session, table), header.best_loss
+        self._best, self._best_loss = checkpoints.read_best(self._session, table), header.stopping_loss
         self._started -= header.seconds
 
     def _require_same_call(self, header: Header) -> None:

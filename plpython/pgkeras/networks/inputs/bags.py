@@ -5,11 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pgkeras.networks.inputs.group import ZEROS, InputGroup
-from pgkeras.spec.network.values import Config
-from pgkeras.spec.network.writing import Layers
+
+if TYPE_CHECKING:
+    from pgkeras.spec.network.values import Config
+    from pgkeras.spec.network.writing import Layers
 
 
 @dataclass(frozen=True)

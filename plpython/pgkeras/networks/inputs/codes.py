@@ -5,11 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from pgkeras.networks.inputs.group import ZEROS, InputGroup
-from pgkeras.spec.network.values import Config
-from pgkeras.spec.network.writing import Layers
+
+if TYPE_CHECKING:
+    from pgkeras.spec.network.values import Config
+    from pgkeras.spec.network.writing import Layers
 
 CODE_WIDTH = 8
 _EMBEDDING_PRIOR = 10

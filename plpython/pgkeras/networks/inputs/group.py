@@ -6,10 +6,12 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
-from pgkeras.spec.network.values import Config
-from pgkeras.spec.network.writing import Layers
+if TYPE_CHECKING:
+    from pgkeras.spec.network.values import Config
+    from pgkeras.spec.network.writing import Layers
+
 
 AnyGroup = TypeVar("AnyGroup", bound="InputGroup")
 

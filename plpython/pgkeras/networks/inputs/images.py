@@ -6,11 +6,13 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from pgkeras.networks.inputs.group import InputGroup
-from pgkeras.spec.network.values import Config
-from pgkeras.spec.network.writing import Layers
+
+if TYPE_CHECKING:
+    from pgkeras.spec.network.values import Config
+    from pgkeras.spec.network.writing import Layers
 
 _FILTERS = (32, 64, 128)
 """The network has a stage for each of these, which halves the height and the width."""

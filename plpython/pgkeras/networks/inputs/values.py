@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from pgkeras.networks.inputs.group import CountedGroup
-from pgkeras.spec.network.values import Config
-from pgkeras.spec.network.writing import Layers
+
+if TYPE_CHECKING:
+    from pgkeras.spec.network.values import Config
+    from pgkeras.spec.network.writing import Layers
 
 
 @dataclass(frozen=True)
