@@ -126,6 +126,7 @@ def kinds_of_gaps():
     sales = {
         "single units": random.random(shape) < 0.1,
         "a few units": random.poisson(1.2, shape),
+        "a handful at a time": (random.random(shape) < 0.5) * random.integers(5, 8, shape),
         "packs": 12 * random.poisson(0.5, shape),
         "revenue at one price": 7.49 * random.poisson(0.15, shape),
         "revenue at many prices": random.poisson(0.6, shape) * random.lognormal(4, 0.6, shape).round(2),
@@ -134,8 +135,10 @@ def kinds_of_gaps():
     readings = {
         "a noisy sensor": random.normal(20, 2, shape),
         "whole degrees": np.round(14 + 8 * np.sin(np.arange(314) / 50) + random.normal(0, 1, shape)),
+        "noisy whole degrees": np.round(random.normal(13, 2.5, shape)),
         "a skewed sensor": np.exp(walk / 8),
         "a price": 4.99 + np.round(walk / 10) / 2,
+        "a fixed whole price": np.full(shape, 5),
         "a balance": 5000 + 100 * walk,
         "large counts": random.poisson(300, shape),
     }

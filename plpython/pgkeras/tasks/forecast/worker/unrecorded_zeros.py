@@ -21,7 +21,9 @@ _MOST_NOT_POSITIVE = 0.05
 _SMALL_COUNT, _LEAST_SMALL = 10, 0.1
 _LEAST_ONES = 0.25
 _LEAST_NOISE = 0.15
-_LEAST_SKEWNESS = 0.8
+_LEAST_SKEWNESS = 1.1
+_LEAST_VARIATION = 0.8
+"""Amounts must vary this much, as a share of the variation of a Poisson count with as many zeros as they have gaps."""
 
 
 class Doubts(NamedTuple):
@@ -70,19 +72,22 @@ def _looks_like_sales(panel: Panel, missing: np.ndarray, is_scattered: np.ndarra
     variance, third_moment = (mean_known((values - mean[:, None]) ** power) for power in (2, 3))
     jumps = mean_known((values - shifted(last_known(values), 1)) ** 2) / 2
     noise = ratio(np.sqrt(jumps), mean)
-    is_erratic = (jumps > variance / 2) & (noise >= _LEAST_NOISE)
+    is_independent = jumps > variance / 2
+    is_erratic = is_independent & (noise >= _LEAST_NOISE)
+    is_dispersed = is_erratic & (noise >= _LEAST_VARIATION * _poisson_variation(missing))
     is_rare = missing >= _MOSTLY_MISSING
 
     counts = values * panel.magnitude[:, None]
     has_ones = share(counts < 1.5, known & shifted(~known, -1, False)) >= _LEAST_ONES
-    is_small = share(counts < _SMALL_COUNT + 0.5) >= _LEAST_SMALL
-    are_counts = is_whole(counts) & (has_ones | (is_small & is_erratic))
+    small = share(counts < _SMALL_COUNT + 0.5)
+    are_small = ((small >= 1 / 2) & is_independent) | ((small >= _LEAST_SMALL) & is_dispersed)
+    are_counts = is_whole(counts) & (has_ones | are_small)
 
     units = values / np.fmin.reduce(values, axis=1, keepdims=True)
     are_multiples = is_whole(units) & (share(units < 1.5) >= _LEAST_SMALL) & (is_erratic | is_rare)
 
     is_skewed = (third_moment > _LEAST_SKEWNESS * variance**1.5) & (missing >= _MANY_MISSING)
-    are_amounts = is_erratic & (noise >= 0.8 * _poisson_variation(missing)) & (is_skewed | is_rare)
+    are_amounts = is_dispersed & (is_skewed | is_rare)
 
     is_positive = share(~known, ~np.isnan(panel.past)) <= _MOST_NOT_POSITIVE
     return np.asarray(is_positive & (are_counts | (is_scattered & (are_multiples | are_amounts))))
