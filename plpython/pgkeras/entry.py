@@ -172,6 +172,8 @@ def _as_failure(session: Session, error: Exception) -> PgKerasError:
         return error
     if isinstance(error, MemoryError):
         return PgKerasError(errors.OUT_OF_MEMORY, "the server process ran out of memory")
+    if isinstance(error, RecursionError):  # Python parses JSON by recursion.
+        return PgKerasError(errors.LIMIT_EXCEEDED, "an argument or a value is nested too deeply")
     import traceback
 
     session.log(_printable(traceback.format_exc()) or "")

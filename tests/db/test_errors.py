@@ -101,3 +101,11 @@ def test_a_source_whose_function_needs_a_search_path_is_told_to_give_it_one(db):
     assert (error.sqlstate, "ALTER FUNCTION ... SET search_path" in error.message_hint) == ("42883", True)
     db.run(f"ALTER FUNCTION outer_same(float8) SET search_path = {db.schema}")
     assert dict(db.rows(evaluation, ["derived"])) == pytest.approx(dict(db.rows(evaluation, ["points"])))
+
+
+def test_json_that_is_nested_too_deeply_is_refused(db):
+    deep = "[" * 3000 + "]" * 3000
+    error = db.error(
+        "SELECT madlib_fit('SELECT 1 AS x, 2 AS y', 'deep', 'y', architecture := '[]', inputs := %s)", [deep]
+    )
+    assert error.sqlstate == "54000" and "nested too deeply" in error.message_primary

@@ -64,17 +64,24 @@ def png_that_claims(side):
     return file[:12] + header + struct.pack(">I", zlib.crc32(header)) + file[33:]
 
 
+def png_with_a_long_transparency_table():
+    file, chunk = file_of(HALVES, mode="P"), b"tRNS" + bytes(300)
+    start = file.index(b"IDAT") - 4
+    return file[:start] + struct.pack(">I", 300) + chunk + struct.pack(">I", zlib.crc32(chunk)) + file[start:]
+
+
 @pytest.mark.parametrize(
     ("file", "sqlstate", "words"),
     [
         (file_of(HALVES)[:45], "22000", "is damaged"),
         (file_of(HALVES, "JPEG")[:-20], "22000", "is damaged"),
+        (png_with_a_long_transparency_table(), "22000", "is damaged"),
         (b"", "22000", "is not a JPEG"),
         (file_of(HALVES, "PPM"), "22000", "is not a JPEG"),
         (png_that_claims(9000), "54000", "80,000,000 pixels"),
         (png_that_claims(100_000), "54000", "80,000,000 pixels"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_file_is_refused_with_its_digest(file, sqlstate, words):
     with pytest.raises(PgKerasError, match=words) as refusal:

@@ -34,6 +34,8 @@ def decoded(file: bytes, column: str | None, least_side: int | None = None) -> I
         if least_side:
             image.draft(None, (least_side, least_side))
         ImageOps.exif_transpose(image, in_place=True)  # This also decodes the pixels.
+        if image.mode == "P":  # A damaged palette fails only when it is applied.
+            return image.convert("RGBA" if image.has_transparency_data else "RGB")
         return _with_8_bits(image)
 
 

@@ -33,6 +33,9 @@ def run(arguments: Namespace) -> None:
     images = [path for path in files if path.suffix[1:].lower() in SUFFIXES]
     if not images:
         raise CommandError(f"{folder} has no {FORMATS_IN_WORDS} file")
+    for path in images:
+        if (shown := str(path).encode(errors="replace").decode()) != str(path):
+            raise CommandError(f"the name of {folder / shown} is not in UTF-8", "Rename it.")
     table = Identifier(*filter(None, name))
     lines = (_line(folder, path) for path in tqdm(images, unit=" images", disable=None, leave=False))
     rows: Any = SimpleNamespace(read=lambda _: next(lines, ""), readline=lambda _: next(lines, ""))
@@ -48,13 +51,14 @@ def run(arguments: Namespace) -> None:
 
 
 def _files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """List the files that are not hidden. Links are followed, unless they lead to a folder that holds them."""
+    """List the files that are not hidden. A link to a folder is followed, unless that is listed anyway."""
     above = (*above, folder.resolve())
     for path in sorted(each for each in folder.iterdir() if not each.name.startswith(".")):
         if path.is_file():
             yield path
         elif path.is_dir() and path.resolve() not in above:
-            yield from _files(path, above)
+            links_within = path.is_symlink() and path.resolve().is_relative_to(above[0])
+            yield from () if links_within else _files(path, above)
 
 
 def _label(path: Path) -> str | None:
@@ -64,6 +68,4 @@ def _label(path: Path) -> str | None:
 def _line(folder: Path, path: Path) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\r\n").writerow([path.as_posix(), _label(path), ""])
-    return (
-        text.getvalue()[:-2].encode(errors="surrogateescape") + b"\\x%b\n" % (folder / path).read_bytes().hex().encode()
-    )
+    return text.getvalue()[:-2].encode() + b"\\x%b\n" % (folder / path).read_bytes().hex().encode()

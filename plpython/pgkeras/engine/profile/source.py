@@ -10,7 +10,6 @@ from pgkeras.db import snapshots
 from pgkeras.db.catalog import Column
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import Relation
-from pgkeras.db.scratch import scratch_copy
 from pgkeras.db.session import Session
 
 
@@ -53,6 +52,8 @@ def steady_source(
         yield Source(relation, relation, target)
         return
     readable = [each.sql for each in dict.fromkeys([target, *columns]) if each is target or each.readable]
+    from pgkeras.db.scratch import scratch_copy  # Every kind imports this module, also to predict one row.
+
     with scratch_copy(session, relation, readable) as copy:
         yield Source(relation, copy, target)
 

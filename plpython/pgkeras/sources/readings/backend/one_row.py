@@ -69,12 +69,17 @@ class RowReadings:
 def _as_object(text: bytes) -> tuple[bytes, dict[str, Any]]:
     """Return the text and the members of a JSON object. The worker reports any other input."""
     try:
-        row = json.loads(text.decode(errors="replace"))
+        row = json.loads(text.decode(errors="replace"), parse_int=_whole_number)
         if isinstance(row, str):  # A varchar that holds JSON arrives as a string.
             text, row = row.encode(), json.loads(row)
-    except (ValueError, RecursionError):
+    except json.JSONDecodeError:
         return text, {}
     return text, row if isinstance(row, dict) else {}
+
+
+def _whole_number(digits: str) -> int | float:
+    """Python refuses to make an int of thousands of digits."""
+    return int(digits) if len(digits) < 100 else float(digits)
 
 
 def _is_pending(reading: Reading, row: dict[str, Any]) -> bool:
