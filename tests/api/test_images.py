@@ -105,11 +105,13 @@ def test_a_folder_is_loaded_and_read_at_a_networks_own_size(db, tmp_path):
     names = {f"{shape}/{n}.img.png": file for n, (shape, file) in enumerate(zip(SHAPES[:8], FILES, strict=False))}
     large = images.file_of(Image.new("RGB", (3000, 3000), "red"), "BMP")
     names |= {'bars/deep/it\'s, "é"\n.BMP': large, "loose.gif": FILES[3]}
-    for name, file in {**names, "ring/notes.txt": b"no", "ring/.hidden.png": b"no"}.items():
+    for name, file in {**names, "ring/notes.txt": b"no", "ring/.hidden.png": b"no", "ring/404.jpg": b"<p>"}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(file)
     command = "load-images", f'{db.schema}."Loaded"', tmp_path, "-d", db.dsn
-    assert "10. Labels: 2. Other files, which were skipped: 1." in pgkeras(*command).stderr
+    (tmp_path / "ring/again").symlink_to(tmp_path / "bars")
+    said = pgkeras(*command).stderr
+    assert "10. Labels: 2. Other files, which were skipped: 2." in said and "'ring/404.jpg', which is not" in said
     assert "already exists" in pgkeras(*command, status=1).stderr
     assert set(db.rows('SELECT path, label, octet_length(image) FROM "Loaded"')) == {
         (name, name.split("/")[0] if "/" in name else None, len(file)) for name, file in names.items()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +17,7 @@ from tqdm import tqdm
 from pgkeras.cli.connection import add_connection_options, connect
 from pgkeras.cli.process import CommandError, say
 from pgkeras.db.names import split_name
-from pgkeras.spec.images import FORMATS_IN_WORDS, SUFFIXES
+from pgkeras.spec.images import FORMATS_IN_WORDS, SIGNATURE_BYTES, SIGNATURES, SUFFIXES
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -30,7 +31,13 @@ def run(arguments: Namespace) -> None:
     if name is None:
         raise CommandError(f"{arguments.table} is not a table's name", "Write it as SQL does, with any double quotes.")
     files = [path.relative_to(folder) for path in _files(folder)]
-    images = [path for path in files if path.suffix[1:].lower() in SUFFIXES]
+    images = []
+    for path in files:
+        if path.suffix[1:].lower() in SUFFIXES:
+            if _begins_as_an_image(folder / path):
+                images.append(path)
+            else:
+                say(f"Skipped {str(path)!a}, which is not an image.")
     if not images:
         raise CommandError(f"{folder} has no {FORMATS_IN_WORDS} file")
     for path in images:
@@ -59,6 +66,11 @@ def _files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
         elif path.is_dir() and path.resolve() not in above:
             links_within = path.is_symlink() and path.resolve().is_relative_to(above[0])
             yield from () if links_within else _files(path, above)
+
+
+def _begins_as_an_image(path: Path) -> bool:
+    with path.open("rb") as file:
+        return re.match("|".join(SIGNATURES.values()), file.read(SIGNATURE_BYTES).hex()) is not None
 
 
 def _label(path: Path) -> str | None:

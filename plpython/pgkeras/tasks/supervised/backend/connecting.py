@@ -157,6 +157,7 @@ def _cannot_share(array: Feature, features: Sequence[Feature]) -> PgKerasError:
         INVALID_PARAMETER,
         f'the network reads steps or pixels, so the array "{array.name}" cannot share its input with {others}',
         f"Joining them would flatten its shape {shape_text(array.row_shape)} into {width} values.",
-        f'Give each sequence an input of its own. With a list of layers, pass inputs := \'{{"{STEPS}": [...], '
+        f"Give each sequence an input of its own, in a Functional model. A list of layers takes one sequence, "
+        f'beside other columns: inputs := \'{{"{STEPS}": [...], '
         f'"{STATIC}": [...]}}\'.',
     )
