@@ -25,7 +25,7 @@ def find_pip(scratch: Path) -> list[str | Path]:
         run(sys.executable, "-m", "venv", scratch / "venv")
         return [scratch / "venv" / "bin" / "python", "-m", "pip"]
     try:
-        # Debian and Ubuntu package both apart from Python. Unpacking a package takes no privileges.
+        # Debian and Ubuntu package venv and pip apart from Python. Unpacking a package takes no privileges.
         run("apt-get", "download", "python3-pip-whl", cwd=scratch)
         run("dpkg-deb", "--extract", *scratch.glob("*.deb"), scratch)
     except (CommandError, FileNotFoundError):

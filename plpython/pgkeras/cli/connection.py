@@ -39,5 +39,5 @@ def connect(arguments: Namespace) -> Iterator[Connection]:
         connection.autocommit = True
         try:
             yield connection
-        except psycopg2.Error as error:  # Its CONTEXT lines name only the extension's internals.
+        except psycopg2.Error as error:  # The error's CONTEXT lines name only the extension's internals.
             raise CommandError(str(error).partition("\nCONTEXT:")[0]) from None

@@ -32,7 +32,7 @@ def passes_pgspot(programs: Path, name: str, script: str) -> bool:
     # pgspot drops the quotes of a parameter's name, and then cannot parse a reserved word.
     script = script.replace('"to" ', "to_ ").replace('"precision" ', "precision_ ")
     done = subprocess.run(command, input=script, stdout=subprocess.PIPE, text=True)
-    # It also fails on each body that it cannot read, and those are Python.
+    # pgspot also fails on each body that it cannot read, and those are Python.
     lines = done.stdout.splitlines()
     findings = [line for line in lines if line and line != UNREAD_BODY]
     print(*findings, sep="\n")

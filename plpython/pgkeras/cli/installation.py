@@ -1,4 +1,4 @@
-"""Puts pgkeras into a server's software, and takes it out again."""
+"""Installing pgkeras into a server's software, and removing it again."""
 
 from __future__ import annotations
 

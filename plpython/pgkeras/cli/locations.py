@@ -1,4 +1,4 @@
-"""Where pgkeras's own files are, and where it builds things. Standard library only, because the bootstrap uses it."""
+"""Where pgkeras's own files are, and where it builds things. The bootstrap uses this, so it needs no package."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Picks the subcommand, and reports its failure in a few lines."""
+"""Picking the subcommand, and reporting its failure in a few lines."""
 
 from __future__ import annotations
 

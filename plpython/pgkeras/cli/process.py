@@ -1,4 +1,4 @@
-"""Messages, failures and child processes. Standard library only, because the bootstrap uses it."""
+"""Messages, failures and child processes. The bootstrap uses this, so it needs no package."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the host's system must offer. Standard library only, because the bootstrap uses it."""
+"""What the host's system must offer. The bootstrap uses this, so it needs no package."""
 
 from __future__ import annotations
 

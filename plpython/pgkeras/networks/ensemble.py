@@ -40,7 +40,10 @@ class Ensemble:
     activation: str = "linear"
     inputs: list[InputGroup] = field(default_factory=list)
     pooled: tuple[tuple[int, int], ...] = ()
-    """The members and units of further ensembles on the same inputs. The answer is the mean of all the members."""
+    """These are the members and units of further ensembles on the same inputs.
+
+    The answer is the mean of all the members.
+    """
 
     @property
     def submodels(self) -> list[Ensemble]:
@@ -53,7 +56,7 @@ class Ensemble:
 
     @property
     def is_dense(self) -> bool:
-        """Whether the network has no convolutions."""
+        """Return whether the network has no convolutions."""
         return all(group.IS_DENSE for group in self.inputs)
 
     @property
@@ -68,7 +71,7 @@ class Ensemble:
 
     @property
     def widest(self) -> int:
-        """The most values that a layer gives for one row, in all the submodels."""
+        """Return the most values that a layer gives for one row, in all the submodels."""
         if self.pooled:
             return sum(submodel.widest for submodel in self.submodels)
         of_members = self.members * max(self.width, self.units + self.text_width, self.outputs)
@@ -86,7 +89,8 @@ class Ensemble:
                 heads.append(submodel._members(layers, rows * everyone / submodel.members, HEADS_LAYER))
             layers.suffix = ""
             members = layers.add("Concatenate", MEMBERS_LAYER, heads, axis=1)
-        mean = layers.add("GlobalAveragePooling1D", "mean", members, data_format="channels_last")  # (outputs)
+        # The shape is (outputs).
+        mean = layers.add("GlobalAveragePooling1D", "mean", members, data_format="channels_last")
         return self.recorded_in(normalise(layers.model(mean)))
 
     def recorded_in(self, document: Config) -> Config:
@@ -105,12 +109,13 @@ class Ensemble:
         texts = None
         if text_blocks:
             texts = layers.add("Rescaling", "texts", layers.joined("all_texts", text_blocks), scale=TEXT_SCALE)
-        row = layers.joined("row", [*blocks, texts] if texts else blocks)  # (width)
+        row = layers.joined("row", [*blocks, texts] if texts else blocks)  # The shape is (width).
 
-        hidden = self._views(layers, row, rows)  # (members, width)
+        hidden = self._views(layers, row, rows)  # The shape is (members, width).
         for name, fan_in in zip(HIDDEN_LAYERS, (self.width, self.units)):
             dense = {"units": self.units, "activation": "silu", "use_bias": True}
-            hidden = layers.add("Dense", name, hidden, kernel_initializer=_uniform(fan_in), **dense)  # (members, units)
+            # The shape is (members, units).
+            hidden = layers.add("Dense", name, hidden, kernel_initializer=_uniform(fan_in), **dense)
         if texts:  # What a text says is mostly a sum over its terms, which the hidden layers would only blur.
             hidden = layers.joined(
                 "hidden_and_texts", [hidden, layers.add("RepeatVector", "each", texts, n=self.members)]

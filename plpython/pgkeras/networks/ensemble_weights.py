@@ -9,7 +9,10 @@ from pgkeras.networks.ensemble import Ensemble
 
 
 def interleaved(sizes: Ensemble, each_submodel: Sequence[bytes]) -> bytes:
-    """Keras orders weights by their distance from the output, and then by submodel."""
+    """Interleave the submodels' weights.
+
+    Keras orders them by their distance from the output and then by submodel.
+    """
     unread, pieces = [memoryview(weights) for weights in each_submodel], []
     for counts in zip(*map(_counts_by_depth, sizes.submodels)):
         for number, count in enumerate(counts):

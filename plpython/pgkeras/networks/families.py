@@ -83,7 +83,10 @@ def _recognised(architecture: Architecture) -> Ensemble | None:
 
 
 def _by_name(architecture: Architecture) -> dict[str, Config]:
-    """Keras renames operations when it loads a file, so each is named here after the first layer that it feeds."""
+    """Index the layers by name.
+
+    Keras renames operations when it loads a file, so each is named after the layer it feeds.
+    """
     layers = {layer["config"]["name"]: layer for layer in architecture["config"]["layers"]}
     names = {name: name for name, layer in layers.items() if layer["module"] not in allowed.OPERATIONS}
     readers = sorted(names)
@@ -118,7 +121,10 @@ def _sizes(layers: dict[str, Config]) -> Ensemble:
 
 
 def _computes_alike(expected: Config, found: Config) -> bool:
-    """Keras writes out the arguments that were left at their defaults, all of which are off."""
+    """Return whether two configs compute alike.
+
+    Keras writes out arguments left at their defaults, all of which are off.
+    """
     if (expected["module"], expected["class_name"]) != (found["module"], found["class_name"]):
         return False
     return _calls(expected) == _calls(found) and _arguments(expected) == _arguments(found)

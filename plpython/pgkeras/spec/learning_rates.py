@@ -21,7 +21,7 @@ _REQUIRED = ("initial_learning_rate", "decay_steps", "first_decay_steps", "decay
 
 @dataclass(frozen=True)
 class Plateau:
-    """This follows Keras's callback ReduceLROnPlateau, and has its defaults."""
+    """A schedule that follows Keras's callback ReduceLROnPlateau, and has its defaults."""
 
     initial_learning_rate: float
     factor: float = 0.1
@@ -107,7 +107,7 @@ def with_rate(optimizer: Call, rate: float | Call) -> Call:
 
 
 def _checked(schedule: str, key: str, arguments: dict[str, Any]) -> Any:
-    """Keras checks none of these, and computes in integers if it is given a whole rate."""
+    """Check an argument of a schedule. Keras checks none, and computes in integers if it is given a whole rate."""
     value = arguments[key]
     numbers = value if isinstance(value, list) and key in ("boundaries", "values") else [value]
     are_numbers = all(type(number) in (int, float) and number >= 0 for number in numbers)

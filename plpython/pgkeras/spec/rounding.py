@@ -12,7 +12,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 
 UP, DOWN, NEAREST = ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN
 FEW_ROWS = 5
-"""Even a mean tells too much of fewer rows than this."""
+"""Even a mean reveals too much about a group of fewer rows than this."""
 
 
 def rounded(value: float, tolerance: float, direction: str = NEAREST) -> float:
@@ -21,7 +21,7 @@ def rounded(value: float, tolerance: float, direction: str = NEAREST) -> float:
         return float(value)
     exponent = Decimal(str(min(tolerance, sys.float_info.max))).adjusted()
     result = float(Decimal(str(value)).scaleb(-exponent).to_integral_value(direction).scaleb(exponent))
-    return min(max(result, -sys.float_info.max), sys.float_info.max) + 0.0  # The sum turns -0.0 into 0.0.
+    return min(max(result, -sys.float_info.max), sys.float_info.max) + 0.0  # Adding zero turns -0.0 into 0.0.
 
 
 def two_digits(value: float, direction: str = NEAREST) -> float:

@@ -109,7 +109,7 @@ def _poller(*sockets: socket.socket) -> select.poll:
 
 def _read_exactly(connection: socket.socket, size: int) -> bytes:
     data = connection.recv(size, socket.MSG_WAITALL)
-    while len(data) < size:  # A signal cuts even that wait short.
+    while len(data) < size:  # A signal can end even a MSG_WAITALL read early.
         more = connection.recv(size - len(data), socket.MSG_WAITALL)
         if not more:
             raise EOFError

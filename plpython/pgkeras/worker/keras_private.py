@@ -70,7 +70,7 @@ def run_graph(model: keras.Model, inputs: list[Any], call: Callable[..., Any]) -
 
 
 def collect_unallocated(variables: list[keras.Variable]) -> None:
-    """From now on, each variable that a StatelessScope leaves without a value is added to this list."""
+    """Add to this list each variable that a StatelessScope leaves without a value from now on."""
     global_state.set_global_attribute("uninitialized_variables", variables)
 
 

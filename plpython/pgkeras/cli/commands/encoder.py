@@ -59,7 +59,7 @@ def run(arguments: Namespace) -> None:
         tokenizer, (graph, settings, dimensions), probe_vector = gather(arguments)
         with uploaded(extension, io.BytesIO(graph), len(graph)) as content:
             values = arguments.encoder, content, tokenizer
-            settings["unit_length"] = settings.pop("normalize")  # SQL reserves that word.
+            settings["unit_length"] = settings.pop("normalize")  # SQL reserves the word normalize.
             call = extension.call("madlib_import_encoder", *values, **settings, replace=arguments.replace)
             (row,) = extension.rows(SQL("SELECT {} AS result").format(call))
             if dimensions not in (None, found := row["result"]["dimensions"]):

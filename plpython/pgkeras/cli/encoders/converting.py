@@ -20,7 +20,7 @@ _OTHER_WAY = "name an ONNX file with --graph. This makes one: optimum-cli export
 
 
 def text_graph(folder: Path) -> bytes:
-    """The graph gives a vector for each token. pgkeras never pads a text, so it needs no attention mask."""
+    """Return a graph that gives a vector for each token. pgkeras never pads a text, so it needs no attention mask."""
     with _converting():
         import torch
 
@@ -61,7 +61,7 @@ def _converting() -> Iterator[None]:
     except ImportError as error:
         message = f"converting a model needs a package that is missing: {str(error).strip().splitlines()[0]}"
         raise CommandError(message, f'In the checkout, run: pip install ".[convert]". Or {_OTHER_WAY}') from None
-    except Exception as error:  # Each of these libraries has exceptions of its own.
+    except Exception as error:  # Each of these libraries raises different exceptions.
         reason = str(error).strip().partition("\n")[0]
         raise CommandError(f"the model cannot be converted: {reason}", f"Instead, {_OTHER_WAY}") from None
     finally:

@@ -18,7 +18,7 @@ from pgkeras.spec.encoders import TEXT_OUTPUT, TOKEN_OUTPUTS
 
 _PLAIN_KINDS: tuple[list[str], ...] = (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"], [])
 _ACTIVATIONS = {"Identity": "Identity", "Tanh": "Tanh", "ReLU": "Relu", "Sigmoid": "Sigmoid"}
-"""ONNX's operators, by PyTorch's classes."""
+"""This maps PyTorch's activation classes to ONNX's operators."""
 _EXPORT_HINT = "Export it whole with: optimum-cli export onnx --library-name sentence_transformers --model MODEL FOLDER"
 
 
@@ -26,11 +26,11 @@ class Encoder(NamedTuple):
     graph: bytes
     settings: dict[str, Any]
     dimensions: int | None
-    """What the graph must give, if the model's files say."""
+    """The graph must give this many dimensions, if the model's files state a number."""
 
 
 def with_modules(graph: bytes, files: Files, settings: dict[str, Any], given: dict[str, Any]) -> Encoder:
-    """A graph that lacks nothing stays as it is, and so does its digest."""
+    """Add the modules that the graph lacks. A graph that lacks none stays as it is, and so does its digest."""
     modules = modules_of(files)
     kept = files.document("config_sentence_transformers.json", documents.Usage).get("truncate_dim")
     is_plain = [each.kind for each in modules] in _PLAIN_KINDS
@@ -38,7 +38,7 @@ def with_modules(graph: bytes, files: Files, settings: dict[str, Any], given: di
         return Encoder(graph, settings, None)
     try:
         model = onnx.ModelProto.FromString(graph)
-    except Exception as error:  # Protobuf's own, which onnx does not export.
+    except Exception as error:  # This catches Protobuf's exceptions, which onnx does not export.
         raise CommandError(f"the graph of {files.name} is not ONNX: {error}") from None
     head = _Head(model, files)
     is_whole = TEXT_OUTPUT in head.outputs and not is_plain and "pooling" not in given
@@ -65,7 +65,10 @@ def _dimensions(files: Files, modules: list[Module]) -> int | None:
 
 
 class _Head(Nodes):
-    """Appends nodes whose operators are the same in every operator set from 11 on, since the graph picks the set."""
+    """The nodes to append.
+
+    Their operators are the same in every operator set from 11 on, since the graph picks the set.
+    """
 
     def __init__(self, model: onnx.ModelProto, files: Files) -> None:
         super().__init__("pgkeras/")

@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 
 
 class Nodes:
-    """Each method adds to the graph, and returns the name of its result."""
+    """A writer of nodes. Each method adds to the graph, and returns the name of its result."""
 
     def __init__(self, prefix: str = "") -> None:
         self._prefix = prefix

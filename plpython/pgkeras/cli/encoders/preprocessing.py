@@ -16,12 +16,12 @@ PROCESSOR_FILE = "preprocessor_config.json"
 
 
 class _Family(NamedTuple):
-    """These are the defaults of one of Transformers's image processors."""
+    """The defaults of one of Transformers's image processors."""
 
     resample: int
     crops: bool
     keeps_aspect: bool
-    """Whether a size that is one number means the shorter side, and not both."""
+    """This says whether a size that is one number means the shorter side, and not both."""
 
 
 _FAMILIES = {

@@ -38,7 +38,7 @@ def modules_of(files: Files) -> list[Module]:
 
 
 def stating_settings(files: Files, given: dict[str, Any]) -> Files:
-    """A conversion to ONNX often leaves the settings behind, with the model that it was converted from."""
+    """Return the files that state the settings. A conversion to ONNX often leaves them with the original model."""
     if files.find("modules.json") or given.keys() >= set(_MAIN_SETTINGS):
         return files
     card = files.card()
@@ -61,7 +61,7 @@ def stating_settings(files: Files, given: dict[str, Any]) -> Files:
 
 
 def import_settings(files: Files, given: dict[str, Any]) -> dict[str, Any]:
-    """The arguments of madlib_import_encoder. Those that are `given` win."""
+    """Return the arguments of madlib_import_encoder. Those that are `given` override the files."""
     modules, transformer = modules_of(files), _transformer(files)
     usage = files.document("config_sentence_transformers.json", documents.Usage)
     options = transformer.get("tokenizer_args") or transformer.get("processor_kwargs") or {}

@@ -22,7 +22,7 @@ class Files(ABC):
     def find(self, file: str) -> Path | None: ...
 
     def card(self) -> dict[str, Any]:
-        """The metadata that names other models on the hub. A folder is used without them."""
+        """Return the metadata that names other models on the hub. A folder is used without them."""
         return {}
 
     def document(self, file: str, shape: Any, required: bool = False) -> Any:
@@ -51,7 +51,7 @@ class Folder(Files):
 
 
 class Repository(Files):
-    """With HF_HUB_OFFLINE=1, it has the files that are in the hub's cache."""
+    """A model on the hub. With HF_HUB_OFFLINE=1, it has the files that are in the hub's cache."""
 
     def __init__(self, name: str, revision: str | None = None) -> None:
         super().__init__(name)
@@ -60,7 +60,7 @@ class Repository(Files):
                 self._files = _cached_files(name, revision or "main")
             else:
                 self._files = {each.rfilename for each in HfApi().model_info(name, revision=revision).siblings or []}
-        except Exception as error:  # Its HTTP library, and so its errors, differ from release to release.
+        except Exception as error:  # The hub's HTTP library, and so its errors, differ from release to release.
             reason = str(error).strip().partition("\n")[0]
             raise CommandError(
                 f"{name} is neither a folder nor a model that the Hugging Face Hub gives: {reason}",

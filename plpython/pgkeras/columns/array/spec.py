@@ -22,7 +22,7 @@ class Channels:
 
 @dataclass
 class Array(Feature):
-    """(value - mean) * (1 / scale) for every element, in float32."""
+    """An array whose inputs are (value - mean) * (1 / scale) for every element, in float32."""
 
     KIND: ClassVar[str] = "array"
     IS_ARRAY: ClassVar[bool] = True

@@ -83,7 +83,7 @@ class ArrayCodec(FeatureCodec[Array]):
 
 
 class _ArrayMeasurer(ElementMeasurer):
-    """The moments of all the elements, and those of each channel on the last axis and on the first."""
+    """A measurer of the moments of all the elements, and of each channel on the last axis and on the first."""
 
     def __init__(self, shape: list[int]) -> None:
         super().__init__(shape)

@@ -39,7 +39,7 @@ def implied_task(session: Session, source: Source, loss: Call | None) -> str | N
     """
     if source.target.kind != "array" or (loss and not is_for_classes(loss)) or source.is_own_feature:
         return None
-    from pgkeras.columns.array.backend import usual_shape  # A late import saves memory.
+    from pgkeras.columns.array.backend import usual_shape  # Importing this module late saves memory.
 
     if len(usual_shape(session, source, source.target) or ()) > 1:  # This is an image, such as a mask of 0 and 1.
         return None

@@ -120,7 +120,7 @@ class CategoryCodec(FeatureCodec[Category]):
         return self.part.positions_by_real()
 
     def _position_of_real(self, value: float) -> int:
-        """JSON has a real's shortest digits, or on Greenplum 6 nine of them: 0.100000001 for 0.1."""
+        """Find a real's position. JSON has its shortest digits, or on Greenplum 6 nine of them: 0.100000001 for 0.1."""
         if value == int(value):
             return UNKNOWN
         real = np.float32(value)

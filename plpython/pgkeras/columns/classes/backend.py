@@ -166,7 +166,10 @@ def stored_type_sql(session: Session, name: TypeName) -> str | None:
 
 
 def class_label_sql(session: Session, column: Column, labels: Sequence[str | None] = ()) -> str:
-    """A row's label as text. A one-hot row has the label at its position, or the position if no labels are known."""
+    """Return SQL for a row's label as text.
+
+    A one-hot row has the label at its position, or the position if none is known.
+    """
     if column.kind != "array":
         return label_sql(column)
     if not labels:

@@ -23,10 +23,12 @@ class Classes(Target):
     type: TypeName = _TEXT
     base_type: str = "text"
     link: str = "none"
-    """`softmax` or `sigmoid` if the network gives logits. With a sigmoid for each class, `shares` divides them by
-    their sum, and `odds` does that to their odds."""
+    """This is `softmax` or `sigmoid` if the network gives logits.
+
+    With a sigmoid for each class, `shares` divides them by their sum, and `odds` does that to their odds.
+    """
     merges_spellings: bool = False
-    """Whether a text is the label that differs from it only in case, outer spaces or Unicode form."""
+    """This says whether a text is the label that differs from it only in case, outer spaces or Unicode form."""
     weights: list[float] = field(default_factory=list)
     """If there are class weights, the answer is the class whose probability times its weight is the largest."""
 

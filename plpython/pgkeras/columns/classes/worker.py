@@ -32,7 +32,7 @@ class ClassesCodec(TargetCodec[Classes]):
         return field.astype(np.int32)
 
     def values(self, output: np.ndarray) -> np.ndarray:
-        """A probability for each class."""
+        """Return a probability for each class."""
         link = self.part.link
         if link == "sigmoid":
             output = 1 / (1 + np.exp(-output))
@@ -115,14 +115,17 @@ class _Counts:
         }
 
     def _as_read_by(self, metric: Metric, units: int) -> ClassesCodec:
-        """MADlib's targets have no link, so there only a metric's own argument says that the output is logits."""
+        """Return the codec that reads the output as a metric does.
+
+        MADlib's targets have no link, so only the metric tells of logits.
+        """
         if metric.call.arguments.get("from_logits") and self._activation not in ("sigmoid", "softmax"):
             return ClassesCodec(replace(self._codec.part, link="sigmoid" if units == 1 else "softmax"))
         return self._codec
 
 
 class ScoreCounts:
-    """Counts the negative and positive rows of each score, for the AUC. Near scores merge if there are too many."""
+    """The negative and positive rows of each score, for the AUC. Near scores merge if there are too many."""
 
     def __init__(self) -> None:
         self._dropped_bits = 0
@@ -155,7 +158,10 @@ class ScoreCounts:
 
 
 def _sigmoid_shares(output: Any, link: str, library: ModuleType) -> Any:
-    """Probabilities that sum to 1, from a sigmoid for each class. `library` is numpy, or keras.ops for an export."""
+    """Return probabilities that sum to 1, from a sigmoid for each class.
+
+    `library` is numpy, or keras.ops for an export.
+    """
     scores = library.maximum(output, _TINY)
     if link == "odds":
         scores = scores / library.maximum(1 - scores, _BELOW_ONE)

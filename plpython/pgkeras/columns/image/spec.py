@@ -23,11 +23,14 @@ class Image(Feature):
     IS_FILE: ClassVar[bool] = True
     HAS_PIXELS: ClassVar[bool] = True
     shape: list[int]
-    """The height, the width and the number of channels."""
+    """These are the height, the width and the number of channels."""
     mean: float = 0.0
     scale: float = 255.0
     apart: bool = False
-    """Whether the pixels go into the default network's input for images, with a flag for a missing one beside them."""
+    """This says whether the pixels go into the default network's input for images.
+
+    A flag for a missing image then goes beside them.
+    """
     flips: bool = False
     shifts: bool = False
 

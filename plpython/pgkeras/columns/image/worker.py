@@ -53,7 +53,7 @@ class ImageCodec(FeatureCodec[Image]):
             out.values[:] = 1 - column[:, :1]
 
     def as_numbers(self, column: np.ndarray) -> np.ndarray:
-        """Drift is measured on each channel's mean, and on the contrast and the sharpness."""
+        """Describe each image, for drift, by each channel's mean, its contrast and its sharpness."""
         images = self._as_images(column).astype(np.float32)
         grey = images.mean(axis=3)
         steps = np.abs(np.diff(grey, axis=2, prepend=grey[:, :, :1]))

@@ -54,7 +54,7 @@ class NumberCodec(FeatureCodec[Number]):
         return number_guide(self.part.reading, [(self.part.mean, self.part.scale)])
 
     def export(self, column: Tensor) -> Slots:
-        """The export uses float64 operations, since a Normalization layer rounds large values and passes NaN on."""
+        """Encode with float64 operations, since a Normalization layer rounds large values and passes NaN on."""
         from keras import ops
 
         number, missing = self.part, ops.isnan(column)

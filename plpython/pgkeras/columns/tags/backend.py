@@ -34,7 +34,7 @@ class TagsKind(FeatureKind[Tags]):
     GROWS = True
 
     def takes(self, candidate: Candidate) -> bool:
-        """The kind `text` hands on the texts that prove to be tags."""
+        """Take arrays of tags. A text that proves to hold tags is handed on by the kind `text`."""
         column = candidate.column
         if not _is_array_of_tags(column):
             return candidate.choice == _WORD and is_text(column)
@@ -130,7 +130,10 @@ def _is_array_of_tags(column: Column) -> bool:
 
 
 def _are_ids(candidate: Candidate, lengths: Census) -> bool:
-    """An array of integers is a vector, unless its name says otherwise or its length varies."""
+    """Return whether an array of integers holds ids.
+
+    It is a vector unless its name says otherwise or its length varies.
+    """
     if _LAST_WORD_OF_A_SET.search(candidate.column.name):
         return True
     rows = [count for length, count in lengths.counts.items() if length is not None]

@@ -21,7 +21,7 @@ ELEMENT_MARK = "\x1f"
 
 @dataclass
 class Tags(Feature):
-    """An unknown tag counts for nothing, and NULL is the empty set."""
+    """A set of tags. An unknown tag counts for nothing, and NULL is the empty set."""
 
     KIND: ClassVar[str] = "tags"
     IS_TEXT: ClassVar[bool] = True
@@ -32,15 +32,15 @@ class Tags(Feature):
     slots: int = 0
     """The default network gets the embeddings of this many of a row's tags, the rarest. With 0, each has an input."""
     merges_spellings: bool = False
-    """Whether a text is the tag that differs from it only in case, outer spaces or Unicode form."""
+    """This says whether a text is the tag that differs from it only in case, outer spaces or Unicode form."""
     has_other: bool = False
-    """Whether the table had further tags, which were too rare to keep."""
+    """This says whether the table had further tags, which were too rare to keep."""
     untrained: list[int] = field(default_factory=list)
-    """The positions of tags that count as unknown, since the training rows lacked them."""
+    """These are the positions of tags that count as unknown, since the training rows lacked them."""
 
     @property
     def inputs(self) -> list[InputGroup]:
-        """The one value beside the embeddings grows with the number of known tags."""
+        """Return the inputs: the tags' embeddings, and one value that grows with the number of known tags."""
         return [Values(1), Sets([Bag(self.slots, len(self.tags))])] if self.slots else [Values(len(self.tags))]
 
     def input_names(self, group: type[InputGroup]) -> list[Hashable]:

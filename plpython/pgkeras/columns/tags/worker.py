@@ -48,7 +48,7 @@ class TagsCodec(TextFieldCodec[Tags]):
                 out.values[row, positions] = 1
 
     def as_numbers(self, column: np.ndarray) -> np.ndarray:
-        """A set is described by its size, its share of known tags, and a flag for each of the commonest."""
+        """Describe each set by its size, its share of known tags, and a flag for each of the commonest tags."""
         watched = range(min(_WATCHED_TAGS, len(self.part.tags)))
         described = np.full((len(column), 2 + len(watched)), np.nan, np.float32)
         for row, text in zip(described, column, strict=True):

@@ -23,7 +23,7 @@ class VectorKind(TargetKind[Vector]):
         return [str(position) for position in range(target.width)]
 
     def answer(self, session: Session, target: Vector) -> Answer:
-        """The answer is the position of the largest output, from 0."""
+        """Return SQL for the answer, which is the position of the largest output, from 0."""
         return Answer("integer", "answer")
 
     def answer_text(self, target: Vector, numbers: Sequence[float], labels: Sequence[str | None]) -> str:

@@ -15,7 +15,7 @@ class Vector(Target):
     IS_RAW_OUTPUT: ClassVar[bool] = True
     width: int = 0
     fractional: bool = False
-    """Whether a packed table holds the array as float32, since int16 would change its values."""
+    """This says whether a packed table holds the array as float32, since int16 would change its values."""
 
     @property
     def row_bytes(self) -> int:

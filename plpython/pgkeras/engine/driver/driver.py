@@ -53,7 +53,7 @@ class Driver:
         most_rows: int,
         layout: Layout = "records",
     ) -> None:
-        """No batch is made larger than `most_rows`."""
+        """Set up the driver. It makes no batch larger than `most_rows`."""
         self.cluster = cluster
         self.packed = packed
         self.encoding = encoding

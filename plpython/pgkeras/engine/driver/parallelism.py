@@ -18,7 +18,7 @@ _SMALL_NETWORK_WEIGHTS = 1_000_000
 
 
 def shard_count(session: Session, requested: int | None, rows: int) -> int:
-    """Unless the user gives a number, a fit has at most one shard for each site.
+    """Return the number of shards. Unless the user gives one, a fit has at most one shard for each site.
 
     Training takes rows / shards, and averaging takes longer with each shard, so their sum is least at a square root.
     """

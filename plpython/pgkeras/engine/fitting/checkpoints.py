@@ -24,7 +24,7 @@ _COLUMNS = {"section": "text", "part": "integer", "bytes": "bytea"}
 
 @dataclass
 class Header:
-    """This is all that a listing reads, so it stays small."""
+    """The part of a checkpoint that a listing reads, which therefore stays small."""
 
     arguments: dict[str, Any]
     digest: str

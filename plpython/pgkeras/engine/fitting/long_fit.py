@@ -74,7 +74,7 @@ class LongFit:
         self._fit.abandon()
 
     def _reserve(self) -> None:
-        """Another connection may have resumed or discarded the fit since the last commit."""
+        """Reserve the fit again, since another connection may have resumed or discarded it since the last commit."""
         locks.lock_name(self._session, self._table)
         if self._saved > -math.inf:
             found = names.find(self._session, self._checkpoint)

@@ -1,1 +1,1 @@
-"""Rows to records, and records to buffers."""
+"""Turning rows into records, and records into buffers."""

@@ -35,7 +35,7 @@ class Folds:
     fold: str
     """This is the name of the column that has each row's fold, from 1."""
     goes_forward: bool
-    """If so, a fold trains only on those before it, and there is a fold 0 that is never scored."""
+    """If this is set, a fold trains only on the folds before it, and there is a fold 0 that is never scored."""
     by: Column | None = None
 
     @contextmanager

@@ -26,7 +26,7 @@ def embedding_penalty(rows: float) -> Config | None:
 class Codes(InputGroup):
     KIND: ClassVar[str] = "codes"
     vocabularies: list[int]
-    """The number of codes in each column. A column's codes count from 0."""
+    """These are the numbers of codes in each column. A column's codes count from 0."""
 
     @property
     def width(self) -> int:
@@ -41,7 +41,10 @@ class Codes(InputGroup):
         return {2: CODE_WIDTH * sum(self.vocabularies)}
 
     def embed(self, layers: Layers, rows: float) -> list[Config]:
-        """All columns share one table. Vectors start at zero and are penalised, so rare values count little."""
+        """Embed all the columns with one table.
+
+        Vectors start at zero and are penalised, so rare values count little.
+        """
         offsets = [0, *itertools.accumulate(self.vocabularies[:-1])]
         embedded = layers.add(
             "Embedding",
@@ -51,7 +54,7 @@ class Codes(InputGroup):
             output_dim=CODE_WIDTH,
             embeddings_initializer=ZEROS,
             embeddings_regularizer=embedding_penalty(rows),
-        )  # (width, CODE_WIDTH)
+        )  # The shape is (width, CODE_WIDTH).
         return [layers.add("Reshape", "codes_flat", embedded, target_shape=[self.embedded_width])]
 
     @classmethod

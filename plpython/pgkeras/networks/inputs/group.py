@@ -26,11 +26,14 @@ class InputGroup(ABC):
     """
 
     KIND: ClassVar[str]
-    """The name of the network's input, and of a feature's view of it in `Slots`."""
+    """This is the name of the network's input, and of a feature's view of it in `Slots`."""
     IS_TEXT: ClassVar[bool] = False
-    """Whether the embedding is scaled down and also goes straight to the output layer, as that of a text does."""
+    """This says whether the embedding is scaled down and also goes straight to the output layer.
+
+    A text's embedding does that.
+    """
     IS_DENSE: ClassVar[bool] = True
-    """Whether numpy can run the group's layers. A group that is not needs no `weights_by_depth`."""
+    """This says whether numpy can run the group's layers. A group that is not needs no `weights_by_depth`."""
 
     def __add__(self: AnyGroup, other: AnyGroup) -> AnyGroup:
         names = [field.name for field in dataclasses.fields(self)]
@@ -39,26 +42,26 @@ class InputGroup(ABC):
     @property
     @abstractmethod
     def width(self) -> int:
-        """The number of values that the input has for one row."""
+        """Return the number of values that the input has for one row."""
 
     @property
     def dense_width(self) -> int:
-        """The number of those values that count when the hidden layers are sized."""
+        """Return the number of those values that count when the hidden layers are sized."""
         return self.width
 
     @property
     def embedded_width(self) -> int:
-        """The number of values that `embed` gives for one row."""
+        """Return the number of values that `embed` gives for one row."""
         return self.width
 
     @property
     def widest(self) -> int:
-        """The most values that any of the group's layers gives for one row."""
+        """Return the most values that any of the group's layers gives for one row."""
         return self.embedded_width
 
     @property
     def weights_by_depth(self) -> dict[int, int]:
-        """The numbers of weights, by their layer's distance from the joined row. Keras orders weights by it."""
+        """Return the numbers of weights, by their layer's distance from the joined row. Keras orders weights by it."""
         return {}
 
     @abstractmethod

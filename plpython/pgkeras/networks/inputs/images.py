@@ -32,11 +32,11 @@ _POOLING = {"pool_size": [2, 2], "strides": [2, 2], "padding": "same", **_LAST}
 @dataclass(frozen=True)
 class ImageInput:
     shape: list[int]
-    """The height, the width and the number of channels."""
+    """These are the height, the width and the number of channels."""
     flips: bool = False
-    """Whether training mirrors the image from left to right at random."""
+    """This says whether training mirrors the image from left to right at random."""
     shifts: bool = False
-    """Whether training moves the image by a few pixels at random."""
+    """This says whether training moves the image by a few pixels at random."""
 
     @property
     def size(self) -> int:
@@ -122,7 +122,7 @@ def _augmented(layers: Layers, name: str, image: ImageInput, maps: Config) -> Co
 
 
 def _stage(layers: Layers, name: str, maps: Config, filters: int, stride: int) -> Config:
-    """Pooling comes before normalisation, which then has a quarter of the values to work on."""
+    """Add one stage. Pooling comes before normalisation, which then has a quarter of the values to work on."""
 
     def convolved(suffix: str, given: Config, stride: int) -> Config:
         kernel = {"kernel_size": [2 * stride + 1] * 2, "strides": [stride] * 2, "padding": "same"}

@@ -33,6 +33,6 @@ class Ranks(CountedGroup):
         given = layers.input(self.KIND, self.count)
         ranks = layers.add("Reshape", "ranks_upright", given, target_shape=[self.count, 1])
         steps = layers.operation("Subtract", "steps", ranks, [step + 0.5 for step in range(RANK_BINS)])
-        bins = layers.operation("Clip", "bins", steps, x_min=-0.5, x_max=0.5)  # (count, RANK_BINS)
+        bins = layers.operation("Clip", "bins", steps, x_min=-0.5, x_max=0.5)  # The shape is (count, RANK_BINS).
         embedded = layers.einsum("rank_embeddings", bins, "bnp,npd->bnd", [self.count, _EMBEDDING_WIDTH], ZEROS)
         return [layers.add("Reshape", "ranks_flat", embedded, target_shape=[self.embedded_width])]

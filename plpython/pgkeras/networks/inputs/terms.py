@@ -27,7 +27,7 @@ class Terms(BagGroup):
         return {3: self.weight_count}
 
     def embed(self, layers: Layers, rows: float) -> list[Config]:
-        """Heavy dropout keeps a few terms from deciding the prediction."""
+        """Embed each bag as a weighted sum. Heavy dropout keeps a few terms from deciding the prediction."""
         blocks = []
         for number, (embedded, weights) in enumerate(self.looked_up(layers, "bags")):
             kept = layers.add("Dropout", f"kept_terms_{number}", weights, rate=_DROPPED_TERMS)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Values(CountedGroup):
-    """This is the only group that a user's own network takes too."""
+    """Plain numbers, which are the only group that a user's network takes too."""
 
     KIND: ClassVar[str] = "values"
 

@@ -37,16 +37,16 @@ class Format(ABC):
     @property
     @abstractmethod
     def details(self) -> str | None:
-        """The phrase that madlib_describe shows."""
+        """Return the phrase that madlib_describe shows."""
 
     @property
     def base(self) -> str:
-        """The SQL type of a value once it is read."""
+        """Return the SQL type of a value once it is read."""
         return "float8"
 
     @property
     def is_parsed(self) -> bool:
-        """Whether a text is read as a number or a time, and so may be unreadable."""
+        """Return whether a text is read as a number or a time, and so may be unreadable."""
         return self.base in ("float8", "timestamp", "timestamptz") and self.details is not None
 
     def is_read(self, value: object) -> bool:
@@ -92,7 +92,7 @@ class Moment(Format):
     first_year: int = FIRST_YEARS[-1]
     """A year of two digits is this one, or one of the next 99."""
     has_dotted_time: bool = False
-    """Whether a time may be written like 10.15.00."""
+    """This says whether a time may be written like 10.15.00."""
     signs: list[str] = field(default_factory=list)
     """These are the keys of DATE_SIGNS that occur."""
 
@@ -151,7 +151,7 @@ class Duration(Format):
     KIND: ClassVar[str] = "duration"
     type: Literal["interval", "time", "text"] = "interval"
     has_minutes_first: bool = False
-    """Whether a text with one colon has minutes and seconds, and not hours and minutes."""
+    """This says whether a text with one colon has minutes and seconds, and not hours and minutes."""
 
     @property
     def details(self) -> str:
@@ -242,7 +242,7 @@ class Reading:
     path: list[str] = field(default_factory=list)
     """These keys lead to the value, if the column holds JSON."""
     is_lenient: bool = False
-    """Whether a text that does not have the format is a missing value, and not an error."""
+    """This says whether a text that does not have the format is a missing value, and not an error."""
     paired_with: Optional[str] = None
     """If this names a second column, the value is the texts of both, with PAIR_SEPARATOR between them."""
     words: dict[str, Optional[float]] = field(default_factory=dict)

@@ -1,4 +1,7 @@
-"""Messages to and from frames. Reading checks every field's type, since any role can send a request to a site."""
+"""Converting messages to and from frames.
+
+Reading checks every field's type, since any role can send a request to a site.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +36,7 @@ def from_frame(kind: type[SomeMessage], header: Any, payload: Payload = b"") -> 
 
 
 def to_text(message: Message) -> str:
-    """A message travels in this form as a SQL value."""
+    """Return the text in which a message travels as a SQL value."""
     return json.dumps(to_header(message))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 
 def _names(text: str) -> frozenset[str]:
-    """The words of a text, where `Conv#D` stands for Conv1D, Conv2D and Conv3D."""
+    """Return the words of a text, where `Conv#D` stands for Conv1D, Conv2D and Conv3D."""
     return frozenset(word.replace("#", rank) for word in text.split() for rank in "123")
 
 
@@ -67,7 +67,7 @@ LAYER_ALIASES = {
     },
 }
 
-# Layers that users do meet, with the reason to give for refusing each.
+# Users do meet these layers, so each has a reason to give for refusing it.
 REFUSED_LAYERS = {
     name: reason
     for names, reason in [
@@ -86,7 +86,7 @@ REFUSED_LAYERS = {
     for name in _names(names)
 }
 
-# What arithmetic on tensors, and the masks that Keras derives, leave in a Keras 3 graph.
+# Arithmetic on tensors, and the masks that Keras derives, leave these operations in a Keras 3 graph.
 OPERATIONS = {
     "keras.src.ops.numpy": _names(
         """Add Subtract Multiply Divide TrueDivide Negative Power Abs Absolute Square Sqrt Exp Log Log1p Sin Cos Tanh
@@ -110,7 +110,7 @@ ACTIVATION_ALIASES = {
     "log_softmax_v2": "log_softmax",
 }
 
-# Keyed by the last word of the argument that takes one.
+# The key is the last word of the argument that takes such an object.
 WEIGHT_OPTIONS = {
     "initializer": _names(
         """Constant GlorotNormal GlorotUniform HeNormal HeUniform Identity LecunNormal LecunUniform Ones Orthogonal

@@ -1,4 +1,4 @@
-"""Untrusted architecture JSON, from Keras 2 or 3, to a clean Keras 3 config.
+"""Turning untrusted architecture JSON, from Keras 2 or 3, into a clean Keras 3 config.
 
 Nothing is passed through: the result is written afresh from the parts that the allow-lists recognise.
 """
@@ -17,19 +17,19 @@ from pgkeras.spec.network.values import Config, malformed, refused, serialised, 
 
 Architecture = dict[str, Any]
 
-# Keys that a normalised architecture may have beside Keras's own. masks.py and wiring.py read them.
+# A normalised architecture may have these keys beside Keras's. masks.py and wiring.py read them.
 MASKS_AS_IN, INPUT_NAMES = "masks_as_in_keras", "input_names"
 PADDED_INPUTS = "padded_inputs"
 """During a fit, this lists the inputs whose padding a worker must mask. The stored graph has the masks in it."""
 LAYER_LIST = "list"
-"""The value of MASKS_AS_IN for a list of layers, which no version of Keras wrote."""
+"""This is the value of MASKS_AS_IN for a list of layers, which no version of Keras wrote."""
 
 _MODULES = {**allowed.MODELS, **allowed.APPLICATION_LAYERS}
 _INPUT_KEYS = ("batch_shape", "batch_input_shape", "shape", "input_shape", "input_dim", "input_length")
 _LAYER_HINT = 'Write each layer like {"class_name": "Dense", "config": {"units": 64, "activation": "relu"}}.'
 # Keras 3 has no "trainable" argument for these.
 _WITHOUT_TRAINABLE = ("Pipeline", "SpatialDropout")
-# Arguments that may be present, but not switched on.
+# These arguments may be present, but not switched on.
 _MUST_BE_OFF = {
     "stateful": "Rows reach the network in batches that are unrelated to each other.",
     "sparse": "Networks work on dense tensors.",
@@ -42,7 +42,7 @@ _MUST_BE_OFF = {
 
 
 def parse(text: str) -> Any:
-    """The JSON document in a text, or in the JSON string that the text holds."""
+    """Return the JSON document in a text, or in the JSON string that the text holds."""
     _check_size(len(text.encode(errors="replace")))
     try:
         document = json.loads(text)
@@ -57,7 +57,7 @@ def parse(text: str) -> Any:
 
 
 def normalise(document: Any) -> Architecture:
-    """The Keras 3 config of a whole model. Refuses anything outside the allow-lists."""
+    """Return the Keras 3 config of a whole model, and refuse anything outside the allow-lists."""
     _check_depth(document)
     class_name = values.class_name_of(document, "a model")
     if allowed.LAYER_ALIASES.get(class_name, class_name) not in allowed.MODELS:
@@ -86,21 +86,21 @@ def normalise(document: Any) -> Architecture:
 
 
 def inner_layers(layer: Config) -> list[Config]:
-    """The layers directly inside a normalised model or wrapper."""
+    """Return the layers directly inside a normalised model or wrapper."""
     config = layer["config"]
     single = [config[key] for key in ("layer", "backward_layer", "cell") if key in config]
     return [*single, *config.get("layers", ()), *config.get("cells", ())]
 
 
 def all_layers(layer: Config) -> Iterator[Config]:
-    """A normalised layer or model, and those inside it at any depth."""
+    """Return a normalised layer or model, and those inside it at any depth."""
     yield layer
     for inner in inner_layers(layer):
         yield from all_layers(inner)
 
 
 def input_layers(model: Config) -> list[Config]:
-    """A normalised model's InputLayers, in the order in which it takes its inputs."""
+    """Return a normalised model's InputLayers, in the order in which it takes its inputs."""
     layers = model["config"]["layers"]
     if model["class_name"] == "Sequential":
         return [layer for layer in layers[:1] if layer["class_name"] == "InputLayer"]
@@ -109,7 +109,10 @@ def input_layers(model: Config) -> list[Config]:
 
 
 def _stated_input_names(document: Config, architecture: Architecture) -> list[str] | None:
-    """The names of several inputs, where normalising has lost them: a dict's keys, or names that it had to change."""
+    """Return the names of several inputs, where normalising has lost them.
+
+    They are a dict's keys, or names that it had to change.
+    """
     own = [layer["config"]["name"] for layer in input_layers(architecture)]
     if len(own) < 2:
         return None
@@ -142,7 +145,7 @@ class _Names:
 
 
 class _Reader:
-    """Reads the layers of one document."""
+    """A reader of the layers of one document."""
 
     def __init__(self, from_keras2: bool) -> None:
         self._from_keras2 = from_keras2
@@ -150,7 +153,7 @@ class _Reader:
         self._shared_ids: list[Any] = []
 
     def layer(self, spec: Any, names: _Names, trainable: bool) -> Config:
-        """One layer or model. `trainable` is that of the model that holds it."""
+        """Read one layer or model. `trainable` is that of the model that holds it."""
         given = values.class_name_of(spec, "a layer", _LAYER_HINT)
         class_name = allowed.LAYER_ALIASES.get(given, given)
         if class_name in allowed.REFUSED_LAYERS:
@@ -191,7 +194,7 @@ class _Reader:
 
     def _count(self, spec: Config) -> None:
         self._layer_count += 1
-        if self._layer_count > 4 * limits.MAX_LAYERS:  # Stops early; `normalise` makes the exact count.
+        if self._layer_count > 4 * limits.MAX_LAYERS:  # This check only stops early. `normalise` makes the exact count.
             raise _too_many_layers()
         if "shared_object_id" in spec and spec["class_name"] not in (*allowed.ACTIVATION_LAYERS, "InputLayer"):
             if spec["shared_object_id"] in self._shared_ids:
@@ -280,7 +283,7 @@ class _Reader:
 
 
 def _operation(spec: Any, names: _Names) -> Config | None:
-    """A `keras.ops` node of a graph, or None for anything else."""
+    """Read a `keras.ops` node of a graph, or return None for anything else."""
     class_name = values.class_name_of(spec, "a layer")
     module = spec.get("module")
     if not (isinstance(module, str) and re.match(r"keras\.(src\.)?ops\b", module)):
@@ -307,7 +310,7 @@ def _listed(value: Any, key: str, owner: str) -> list[Any]:
 
 
 def _stated_shape(class_name: str, config: Config, owner: str) -> list[int | None] | None:
-    """The shape of one row, in whichever way a layer states it."""
+    """Return the shape of one row, in whichever way a layer states it."""
     for key in _INPUT_KEYS:
         value = config.get(key)
         if value is None or (class_name, key) == ("Embedding", "input_dim"):
@@ -327,7 +330,7 @@ def _input_layer(name: str, shape: list[int | None] | None, dtype: Any) -> Confi
 
 
 def _call_count(layer: Config) -> int:
-    """The layers that one pass runs. Nested models that are called many times multiply."""
+    """Count the layers that one pass runs. A nested model counts again each time that it is called."""
     inner = sum(max(len(item.get("inbound_nodes", ())), 1) * _call_count(item) for item in inner_layers(layer))
     return inner or 1
 

@@ -23,7 +23,7 @@ class Source(NamedTuple):
 
 
 def connect(layers: list[Config], originals: list[Config], config: Config) -> Config:
-    """Gives the normalised `layers` the calls of their `originals`, and returns the model's inputs and outputs."""
+    """Give the normalised `layers` the calls of their `originals`, and return the model's inputs and outputs."""
     by_old_name: dict[str, Config] = {}
     calls: dict[str, list[Config]] = {}
     from_keras2 = False
@@ -84,13 +84,13 @@ def connect(layers: list[Config], originals: list[Config], config: Config) -> Co
 
 
 def ends(config: Config, key: str) -> list[Source]:
-    """The "input_layers" or "output_layers" of a normalised Functional model."""
+    """Return the "input_layers" or "output_layers" of a normalised Functional model."""
     offsets = {layer["name"]: _end_offset(layer) for layer in config["layers"]}
     return [source._replace(call=source.call - offsets[source.layer]) for source in _read_ends(config[key], key)]
 
 
 def stated_input_names(config: Config) -> list[str]:
-    """What a caller of the model would name its inputs by, from a config that `connect` has accepted."""
+    """Return the names that a caller of the model would give its inputs, from a config that `connect` has accepted."""
     stated = untupled(config["input_layers"])
     sources = _read_ends(stated, "input_layers")
     is_flat_dict = isinstance(stated, dict) and len(stated) == len(sources)
@@ -98,12 +98,12 @@ def stated_input_names(config: Config) -> list[str]:
 
 
 def call_sources(node: Config) -> list[Source]:
-    """The tensors that one normalised call takes."""
+    """Return the tensors that one normalised call takes."""
     return list(_sources(node))
 
 
 def call_order(layers: list[Config]) -> list[tuple[Config, int]]:
-    """Every call of the normalised layers as (layer, call number), each after the calls that it needs."""
+    """Return every call of the normalised layers as (layer, call number), each after the calls that it needs."""
     by_name = {layer["name"]: layer for layer in layers}
     sorter: TopologicalSorter[tuple[str, int]] = TopologicalSorter()
     for name, layer in by_name.items():
@@ -118,7 +118,7 @@ def call_order(layers: list[Config]) -> list[tuple[Config, int]]:
 
 
 def replace_tensors(value: Any, replacement: Callable[[Source], Any]) -> Any:
-    """A copy of call arguments with something else in the place of each tensor."""
+    """Return a copy of call arguments with something else in the place of each tensor."""
     if source := _as_source(value):
         return replacement(source)
     if isinstance(value, list):
@@ -143,7 +143,7 @@ def _as_source(value: Any) -> Source | None:
 
 
 def _end_offset(layer: Config) -> int:
-    """Keras 3 numbers a nested Functional model's calls from 1 in "output_layers", and from 0 elsewhere."""
+    """Return a layer's first call number in "output_layers", which Keras 3 makes 1 for a nested Functional model."""
     return int(layer["class_name"] == "Functional")
 
 
@@ -159,7 +159,7 @@ def _read_source(value: Any) -> Source:
 
 
 def _references(value: Any) -> list[Any]:
-    """The [name, call, output] entries in nested lists and dicts, in the order in which Keras flattens them."""
+    """Return the [name, call, output] entries in nested lists and dicts, in the order in which Keras flattens them."""
     value = untupled(value)
     if isinstance(value, dict):
         value = [value[key] for key in sorted(value, key=str)]
@@ -214,7 +214,8 @@ def _read_argument(value: Any, key: str, owner: str) -> Any:
     if not isinstance(value, dict):
         return plain(value, key, owner)
     class_name, config = value.get("class_name"), value.get("config")
-    if class_name is None and value:  # A nested model's named inputs, which become a list as its own do.
+    # These are a nested model's named inputs, which become a list as the outer model's do.
+    if class_name is None and value:
         return [_read_argument(value[name], key, owner) for name in sorted(value, key=str)]
     if class_name == "__keras_tensor__" and isinstance(config, dict):
         return _read_source(config.get("keras_history"))

@@ -10,7 +10,7 @@ STEPS, STATIC = "steps", "static"
 
 
 def with_static_input(chain: Architecture, width: int) -> Architecture:
-    """The new input joins before the Dense layers that end the chain. If these keep axes, it joins at each step."""
+    """Add a second input, before the Dense layers that end the chain. If these keep axes, it joins at each step."""
     entry, *layers = inner_layers(chain)
     head, rank = topology.head_of(chain)
     graph = Layers()

@@ -7,15 +7,15 @@ from typing import Any
 
 from pgkeras.spec.network.values import Config, refused, serialised, shown
 
-# Values of an architecture's "weight_order", which only Keras 2 documents have.
+# These are the values of an architecture's "weight_order", which only Keras 2 documents have.
 TF_KERAS_ORDER = "tf.keras"
 MULTI_BACKEND_ORDER = "multi-backend"
 
-# The name of the Pipeline layer that stands for that activation.
+# This names the Pipeline layer that stands for Keras 2's hard sigmoid.
 HARD_SIGMOID = "hard_sigmoid"
 
 _KERNEL_OPTIONS = ("kernel_initializer", "kernel_regularizer", "kernel_constraint")
-# Arguments that never changed a result, by the start of the class name.
+# These arguments never changed a result. The key is the start of the class name.
 _WITHOUT_EFFECT = {
     "BatchNormalization": ("fused",),
     "DepthwiseConv": _KERNEL_OPTIONS,
@@ -28,7 +28,7 @@ _WITHOUT_EFFECT = {
     "SimpleRNN": ("implementation",),
     "SpatialDropout": ("noise_shape",),
 }
-# Arguments that Keras 3 dropped, which are harmless only when switched off.
+# Keras 3 dropped these arguments, which are harmless only when switched off.
 _DROPPED = ("time_major", "causal", "virtual_batch_size", "adjustment", "enable_caching_device")
 
 
@@ -49,7 +49,7 @@ def _has_key(value: Any, key: str) -> bool:
 
 
 def respell(class_name: str, config: Config, owner: str) -> str:
-    """Rewrites old arguments in place, and returns the class that Keras 3 uses."""
+    """Rewrite old arguments in place, and return the class that Keras 3 uses."""
     for prefix, keys in _WITHOUT_EFFECT.items():
         if class_name.startswith(prefix):
             for key in keys:
@@ -71,16 +71,19 @@ def respell(class_name: str, config: Config, owner: str) -> str:
 
 
 def keep_meaning(class_name: str, config: Config) -> None:
-    """Rewrites, in place, what a Keras 2 document says in the same words as Keras 3 but means differently."""
+    """Rewrite, in place, what a Keras 2 document says in the same words as Keras 3 but means differently."""
     if class_name in ("GRU", "GRUCell"):
-        config.setdefault("reset_after", False)  # Absent before Keras 2.1.5.
+        config.setdefault("reset_after", False)  # Keras had no such argument before 2.1.5.
     for key in ("activation", "recurrent_activation"):
         if config.get(key) == "hard_sigmoid":
             config[key] = _hard_sigmoid()
 
 
 def _hard_sigmoid() -> Config:
-    """Keras 2's hard sigmoid has the slope 1/5, and Keras 3's has 1/6. Old LSTM and GRU gates default to it."""
+    """Return Keras 2's hard sigmoid, whose slope is 1/5 where Keras 3's is 1/6.
+
+    Old LSTM and GRU gates default to it.
+    """
     line = serialised("keras.layers", "Rescaling", {"scale": 0.2, "offset": 0.5})
     clip = serialised("keras.layers", "ReLU", {"max_value": 1.0})
     return serialised("keras.layers", "Pipeline", {"name": HARD_SIGMOID, "layers": [line, clip]})

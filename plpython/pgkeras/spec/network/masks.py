@@ -16,13 +16,13 @@ _SEQUENCE_LAYERS = allowed.RECURRENT_LAYERS | {"TimeDistributed"}
 
 
 def has_masked_sequences(architecture: Architecture) -> bool:
-    """Whether a mask may reach a layer at which the releases of Keras 3 differ."""
+    """Return whether a mask may reach a layer at which the releases of Keras 3 differ."""
     layers = all_layers(architecture)
     return has_masks(architecture) and any(layer["class_name"] in _SEQUENCE_LAYERS for layer in layers)
 
 
 def has_masks(layer: Config) -> bool:
-    """Whether a mask is made, or given as an argument, anywhere in a layer or a model."""
+    """Return whether a mask is made, or given as an argument, anywhere in a layer or a model."""
     return any(map(_makes_mask, all_layers(layer)))
 
 

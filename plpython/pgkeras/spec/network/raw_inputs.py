@@ -130,7 +130,7 @@ def _reshaped(strand: Strand, layer: Config) -> Strand:
 
 
 def _split_keys(strand: Strand, config: Config) -> list[Any]:
-    """The index that gives each part, or None where that is unknown."""
+    """Return the index that gives each part, or None where that is unknown."""
     cuts, axis = config.get("indices_or_sections"), config.get("axis", 0)
     count = len(cuts) + 1 if isinstance(cuts, list) else cuts if type(cuts) is int else 1
     count = max(1, min(count, len(strand.positions)))
@@ -142,7 +142,7 @@ def _split_keys(strand: Strand, config: Config) -> list[Any]:
 
 
 def _sliced(strand: Strand, key: Any) -> Strand:
-    """`key` indexes a batch, as in x[:, 2:] or x[..., 0]."""
+    """Return the values that a slice keeps. `key` indexes a batch, as in x[:, 2:] or x[..., 0]."""
     if strand.shape is None or len(strand.positions) > _MOST_SLICED_VALUES or not isinstance(key, list):
         return _blurred(strand)
     indices = [_index(item) for item in key]

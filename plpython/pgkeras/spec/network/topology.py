@@ -1,4 +1,4 @@
-"""What a normalised architecture's JSON tells without Keras: its ends, its kind and its rough size."""
+"""What a normalised architecture's JSON tells without Keras: its ends, its family and its rough size."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from pgkeras.spec.network.values import Config, malformed, shown
 
 Shape = tuple["int | None", ...]
 
-# Layers that pass on their input's final activation at prediction time, and those that only keep its shape.
+# The first layers here pass on their input's final activation at prediction time. The others only keep its shape.
 _TRANSPARENT = allowed.NOISE_LAYERS | {"Identity", "ActivityRegularization", "Masking"}
 _SAME_SHAPE = _TRANSPARENT | allowed.ACTIVATION_LAYERS | allowed.NORMALISATION_LAYERS | {"PReLU", "Rescaling"}
 _DENSE = _SAME_SHAPE | allowed.MERGING_LAYERS | {"InputLayer", "Dense", "Flatten", "Reshape", *allowed.MODELS}
@@ -83,7 +83,7 @@ def with_ends(
 
 
 def reads_steps(layers: list[Any]) -> bool:
-    """Whether a chain of layers takes its input as steps or pixels, before any layer has mixed or rearranged it."""
+    """Return whether a chain of layers takes its input as steps or pixels, before any layer has mixed it."""
     chain = [layer for layer in hidden_chain(layers) if layer["class_name"] != "Embedding"]
     reader = _first_reader(chain)
     if reader and reader["class_name"] == "Sequential":
@@ -121,7 +121,7 @@ def head_of(chain: Architecture) -> tuple[Config, int]:
 
 
 def flattens_steps(architecture: Architecture) -> bool:
-    """Whether the output is made from a sequence that a layer gave for each step, and that was then flattened."""
+    """Return whether the output is made from a layer's results for each step, flattened."""
     names = [layer["class_name"] for layer in _upstream(architecture, 0) if layer]
     earlier = names[names.index("Flatten") :] if "Flatten" in names else []
     return any(name in allowed.RECURRENT_LAYERS or name == "TimeDistributed" for name in earlier)
@@ -133,12 +133,12 @@ def hidden_chain(hidden: list[Any]) -> list[Config]:
 
 
 def input_shapes(architecture: Architecture) -> list[Shape | None]:
-    """The shape of one row of each input. None where a Sequential model states no input."""
+    """Return the shape of one row of each input, or None where a Sequential model states no input."""
     return [tuple(layer["config"]["batch_shape"][1:]) for layer in input_layers(architecture)] or [None]
 
 
 def with_input(architecture: Architecture, shape: Sequence[int | None]) -> Architecture:
-    """A Sequential model with this input, in the place of any that it states."""
+    """Return a Sequential model with this input, in the place of any that it states."""
     if architecture["class_name"] != "Sequential":
         raise malformed("only a Sequential model can be given an input")
     layers = [layer for layer in architecture["config"]["layers"] if layer["class_name"] != "InputLayer"]
@@ -154,9 +154,10 @@ def outputs(architecture: Architecture) -> list[Output]:
 
 
 def is_dense(architecture: Architecture) -> bool:
-    """Whether the network is an ensemble without convolutions, or has only dense layers and cheap steps between them.
+    """Return whether the network is dense.
 
-    This is the one meaning of "dense": it decides the threads, the use of XLA, and what may be served without Keras.
+    It is if it is an ensemble without convolutions, or has only dense layers and cheap steps between them. This is the
+    one meaning of "dense": it decides the threads, the use of XLA, and what may be served without Keras.
     """
     if sizes := ensemble.settings_of(architecture):
         return sizes.is_dense
@@ -164,7 +165,7 @@ def is_dense(architecture: Architecture) -> bool:
 
 
 def dense_weight_estimate(architecture: Architecture) -> int:
-    """The weights of the Dense layers, taking them as one chain."""
+    """Estimate the weights of the Dense layers, taking them as one chain."""
     width = sum(math.prod(size or 1 for size in shape or ()) for shape in input_shapes(architecture))
     total = 0
     for layer in all_layers(architecture):
@@ -175,18 +176,18 @@ def dense_weight_estimate(architecture: Architecture) -> int:
 
 
 def _sequential(layers: list[Any]) -> Config:
-    # The version keeps a stray Keras 2 argument in a hand-written list from changing what its other layers mean.
+    # The version keeps a leftover Keras 2 argument in a hand-written list from changing what its other layers mean.
     return {"class_name": "Sequential", "config": {"layers": layers}, "keras_version": "3"}
 
 
 def _chain(layers: list[Any]) -> list[Config]:
-    """A list of layers, normalised and without an input."""
+    """Return a list of layers, normalised and without an input."""
     model = normalise(_sequential(layers))
     return [layer for layer in model["config"]["layers"] if layer["class_name"] != "InputLayer"]
 
 
 def _first_reader(layers: list[Config]) -> Config | None:
-    """The first layer to which the shape of its input matters."""
+    """Return the first layer to which the shape of its input matters."""
     return next((layer for layer in layers if layer["class_name"] not in _SAME_SHAPE), None)
 
 
@@ -203,7 +204,7 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _rank_needed(layer: Config) -> int | None:
-    """The rank of one row that a layer insists on, channel axis included."""
+    """Return the rank of one row that a layer insists on, channel axis included."""
     class_name = layer["class_name"]
     if class_name in allowed.MODELS or class_name == "Pipeline":
         on_input = itertools.takewhile(lambda inner: inner["class_name"] != "Embedding", inner_layers(layer))
@@ -218,7 +219,7 @@ def _rank_needed(layer: Config) -> int | None:
 
 
 def _feeds_spatial_layer(following: list[Config], has_spatial_output: bool) -> bool:
-    """Whether the axes are still needed later, so that a Dense layer is meant for each step or pixel."""
+    """Return whether the axes are still needed later, so that a Dense layer is meant for each step or pixel."""
     for layer in following:
         if layer["class_name"] in ("Flatten", "Reshape", "RepeatVector"):
             return layer["class_name"] == "Flatten"
@@ -263,7 +264,10 @@ def _output_count(layer: Config) -> int:
 
 
 def _upstream(layer: Config, position: int) -> Iterator[Config | None]:
-    """The layers that lead to one output, last first, along each one's first input. None where that is unknown."""
+    """Return the layers that lead to one output, last first, along each one's first input.
+
+    The result is None where that is unknown.
+    """
     config = layer["config"]
     if layer["class_name"] == "Sequential":
         for inner in reversed(config["layers"]):
@@ -317,7 +321,7 @@ def _describe(upstream: Iterator[Config | None]) -> Output:
 
 
 def _activation(layer: Config) -> str | None:
-    """The name of the activation that a layer applies, or None if it is linear."""
+    """Return the name of the activation that a layer applies, or None if it is linear."""
     class_name, config = layer["class_name"], layer["config"]
     if class_name == "Pipeline" and "layers" in config:
         return config["name"] if config["name"] == keras2.HARD_SIGMOID else _activation(config["layers"][-1])

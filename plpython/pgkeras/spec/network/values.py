@@ -20,7 +20,7 @@ _MAX_RANK = 8
 
 
 def shown(value: Any) -> str:
-    """A value as short, printable JSON, for a message."""
+    """Return a value as short, printable JSON, for a message."""
     return excerpt(json.dumps(value, ensure_ascii=False, default=repr))
 
 
@@ -37,7 +37,7 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> PgKerasError:
 
 
 def serialised(module: str, class_name: str, config: Any) -> Config:
-    """An object as Keras 3 writes it."""
+    """Return an object as Keras 3 writes it."""
     return {"module": module, "class_name": class_name, "config": config, "registered_name": None}
 
 
@@ -49,7 +49,7 @@ def class_name_of(spec: Any, kind: str, hint: str | None = None) -> str:
 
 
 def config_of(spec: Config) -> Config:
-    """A copy of the arguments of an object whose class is allowed, once it is known to be Keras's own."""
+    """Return a copy of the arguments of an object whose class is allowed, once it is known to be Keras's own."""
     class_name, module, registered_name = spec["class_name"], spec.get("module"), spec.get("registered_name")
     if module is not None and not (isinstance(module, str) and _KERAS_MODULE.fullmatch(module)):
         raise refused(f"module {shown(module)}", f"{class_name} must be Keras's own.")
@@ -69,14 +69,14 @@ def check_argument_names(arguments: Config, owner: str) -> None:
 
 
 def untupled(value: Any) -> Any:
-    """A tuple as a list, in either way that Keras marks one. Anything else is returned as it is."""
+    """Return a tuple as a list, in either way that Keras marks one. Anything else is returned as it is."""
     if isinstance(value, dict) and value.get("class_name") == "__tuple__":
         return value.get("items", value.get("config"))
     return list(value) if isinstance(value, tuple) else value
 
 
 def plain(value: Any, key: str, owner: str) -> Any:
-    """An argument that builds no object: a number, a flag, one of Keras's option words, or lists of those."""
+    """Check an argument that builds no object: a number, a flag, one of Keras's option words, or lists of those."""
     value = untupled(value)
     if isinstance(value, dict) and value.get("class_name") in ("__numpy__", "__tensor__"):
         array = value.get("config")
@@ -130,7 +130,7 @@ def _dtype_name(value: Any) -> str:
 
 
 def activation_name(value: Any) -> str:
-    """Keras 3's name for an activation function."""
+    """Return Keras 3's name for an activation function."""
     if isinstance(value, dict):
         module = None if value.get("module") == "builtins" else value.get("module")
         function = value.get("config")
@@ -148,7 +148,7 @@ def activation_name(value: Any) -> str:
 
 
 def weight_option(value: Any, kind: str) -> Config | None:
-    """An initializer, regularizer or constraint, from its name in any spelling or from its config."""
+    """Read an initializer, regularizer or constraint, from its name in any spelling or from its config."""
     if value is None:
         return None
     spec = {"class_name": value} if isinstance(value, str) else value
@@ -159,6 +159,6 @@ def weight_option(value: Any, kind: str) -> Config | None:
     if class_name not in choices:
         raise unknown(kind, given, choices)
     config = config_of(spec)
-    config.pop("dtype", None)  # TensorFlow 1 wrote it.
+    config.pop("dtype", None)  # TensorFlow 1 wrote this argument.
     arguments = {key: plain(item, key, class_name) for key, item in config.items() if item is not None}
     return serialised(f"keras.{kind}s", class_name, arguments)

@@ -21,7 +21,10 @@ def output_names(network: Architecture) -> list[str]:
 
 
 def matches(names: Sequence[str], columns: Sequence[str]) -> dict[str, int]:
-    """The position in `names` of each column that is named there: exactly, or else but for case and punctuation."""
+    """Return the position in `names` of each column that is named there.
+
+    A name matches exactly, or else apart from case and punctuation.
+    """
     found = {name: position for position, name in enumerate(names) if name in columns}
     for position, name in enumerate(names):
         similar = [column for column in columns if column not in found and _folded(column) == _folded(name)]

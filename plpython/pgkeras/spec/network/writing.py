@@ -8,7 +8,7 @@ from pgkeras.spec.network.values import Config
 
 
 class Layers:
-    """Writes a Functional model's JSON. Each method returns the tensor that its layer gives."""
+    """A writer of a Functional model's JSON. Each method returns the tensor that its layer gives."""
 
     def __init__(self) -> None:
         self._layers: list[Config] = []

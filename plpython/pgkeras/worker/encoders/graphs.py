@@ -17,7 +17,7 @@ from pgkeras.worker.complaints import complaint
 
 _DOMAINS = ("", "ai.onnx", "com.microsoft")
 _REFUSED_OPERATORS = ("EPContext", "Bernoulli", "Multinomial", "Random")
-"""The starts of names. The first loads a file, and the others would give another vector each time."""
+"""No operator's name may start with one of these. The first loads a file, and the others give random results."""
 _FATAL_ONLY = 4
 _MOST_THREADS = 16
 
@@ -48,12 +48,12 @@ def blaming_encoder(what: str, hint: str | None = None) -> Iterator[None]:
         yield
     except (PgKerasError, MemoryError):
         raise
-    except Exception as error:  # Each of these libraries has exceptions of its own.
+    except Exception as error:  # Each of these libraries raises different exceptions.
         raise unusable(f"{what}: {complaint(error).rstrip('.')}.", hint) from None
 
 
 def _check(model: onnx.ModelProto) -> None:
-    """Every message, since tensors and nodes also lie in attributes, subgraphs and functions."""
+    """Check every message of the graph, since tensors and nodes also lie in attributes, subgraphs and functions."""
     own_domains = {function.domain for function in model.functions}
     waiting: list[Any] = [model]
     while waiting:

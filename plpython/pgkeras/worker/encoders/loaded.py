@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from pgkeras.worker.encoders.vision import ImageEncoder
 
 _encoders: dict[str, Pretrained | ImageEncoder] = {}
-"""The longest unused comes first."""
+"""The least recently used encoder comes first."""
 _arriving = bytearray()
 
 
 def digest_of(settings: EncoderSettings, content: Payload) -> str:
-    """Models record it, so it must never change for the same encoder."""
+    """Return the encoder's digest. Models store it, so it must never change for the same encoder."""
     stated = settings.pooling, settings.normalize, settings.max_tokens, settings.lower_case, settings.tokenizer_bytes
     side = [] if settings.truncation_side == "right" else [settings.truncation_side]
     digest = hashlib.sha256("\0".join([*side, *map(str, stated), settings.prefix, ""]).encode())

@@ -33,7 +33,7 @@ def pooled(output: np.ndarray, settings: EncoderSettings) -> np.ndarray:
 
 
 def chosen(session: onnxruntime.InferenceSession, pooling: str) -> str:
-    """A stored encoder does not record it, so this choice must never change."""
+    """Choose the output that holds the vectors. A stored encoder does not name it, so this choice must never change."""
     rank = _rank(pooling)
     names = [each.name for each in session.get_outputs() if len(each.shape) == rank]
     if not names:
@@ -43,7 +43,10 @@ def chosen(session: onnxruntime.InferenceSession, pooling: str) -> str:
 
 
 def check_name(session: onnxruntime.InferenceSession, name: str) -> None:
-    """A classifier's scores and a BERT's pooler_output have the shape of vectors, so the name must tell."""
+    """Check the output's name.
+
+    A classifier's scores and a BERT's pooler_output also have the shape of vectors.
+    """
     ranks = {each.name: len(each.shape) for each in session.get_outputs()}
     is_alone = len(ranks) == 1 if ranks[name] == 2 else [*ranks.values()].count(3) == 1
     if name not in (TEXT_OUTPUT, *TOKEN_OUTPUTS) and (not is_alone or "logits" in name or name == "pooler_output"):
@@ -51,7 +54,7 @@ def check_name(session: onnxruntime.InferenceSession, name: str) -> None:
 
 
 def check_results(name: str, pooling: str, results: Mapping[int, np.ndarray]) -> None:
-    """`results` has the output for one text, by the text's number of tokens."""
+    """Check the output's values. `results` has the output for one text, by the text's number of tokens."""
     width = next(iter(results.values())).shape[-1:]
     for tokens, result in results.items():
         expected = (1, tokens)[: _rank(pooling) - 1] + width

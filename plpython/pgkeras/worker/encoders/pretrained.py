@@ -1,4 +1,4 @@
-"""From texts to vectors. A text's vector has the same bits whatever other texts come with it."""
+"""Turning texts into vectors. A text's vector has the same bits whatever other texts come with it."""
 
 from __future__ import annotations
 
@@ -42,7 +42,10 @@ class Pretrained:
         self._output = outputs.chosen(self._session, settings.pooling)
 
     def checked_settings(self) -> EncoderSettings:
-        """With the dimensions. It fails unless the graph gives vectors, and takes as many tokens as it may get."""
+        """Return the settings with the dimensions.
+
+        Fail unless the graph gives vectors, and takes as many tokens as it may get.
+        """
         outputs.check_name(self._session, self._output)
         hint = "Try a lower max_tokens. The limit is max_position_embeddings in the model's config.json, often 512."
         with blaming_encoder(f"Its graph fails on {self._settings.max_tokens} tokens", hint):
@@ -55,7 +58,10 @@ class Pretrained:
         return replace(self._settings, dimensions=len(self._pooled(results[len(longest)][0])))
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
-        """Of the shape (texts, dimensions). Only texts of one length go together, so that none is padded."""
+        """Return vectors in the shape (texts, dimensions).
+
+        Only texts of one length go together, so that none is padded.
+        """
         with blaming_encoder("It fails on a text"):
             each_tokens = [self._tokenize(text) for text in texts]
             batches = self._batches(dict.fromkeys(filter(None, each_tokens)))
@@ -71,7 +77,7 @@ class Pretrained:
         return embedded
 
     def count_unread(self, texts: Sequence[str]) -> int:
-        """Those with more unknown tokens than known ones, as in a script that the encoder has never seen."""
+        """Count the texts with more unknown tokens than known ones, as in a script that the encoder has never seen."""
         unknown = {each for each in map(self._tokenizer.token_to_id, _UNKNOWN_TOKENS) if each is not None}
         around = Counter(self._tokenize(""))
         each_tokens = (Counter(self._tokenize(text)) - around for text in texts)
@@ -93,7 +99,10 @@ class Pretrained:
 
     @functools.cached_property
     def _keeps_rows_apart(self) -> bool:
-        """A quantised graph does not, as it takes its scales from the whole batch. Its texts go one by one."""
+        """Return whether a text's vector is independent of its batch.
+
+        A quantised graph takes its scales from the whole batch.
+        """
         tokens = self._tokenize(_PROBE)
         for length in (each for each in _PROBED_LENGTHS if each <= self._settings.max_tokens):
             batch = [tuple(np.resize(np.roll(tokens, -3 * row), length)) for row in range(_PROBED_ROWS)]
@@ -101,7 +110,7 @@ class Pretrained:
             try:
                 if not np.array_equal(self._run(batch), alone):
                     return False
-            except Exception:  # Its graph has room for one row only.
+            except Exception:  # The graph has room for one row only.
                 return False
         return True
 

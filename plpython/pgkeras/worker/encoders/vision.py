@@ -1,4 +1,4 @@
-"""From image files to vectors. Each image goes through the graph alone, so no other changes the bits of its vector."""
+"""Turning image files into vectors. Each image goes through the graph alone, so no other changes its vector's bits."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class ImageEncoder:
         return replace(self._settings, dimensions=len(self._vector(Image.new("RGB", (8, 8), "grey"))))
 
     def embed(self, files: Sequence[bytes], column: str | None) -> np.ndarray:
-        """Return the shape (files, dimensions). Each thread holds one decoded image at a time."""
+        """Return vectors in the shape (files, dimensions). Each thread holds one decoded image at a time."""
         distinct = [*dict.fromkeys(files)]
         vectors = dict(
             zip(distinct, threads.map(lambda file: self._vector(decoded(file, column)), distinct), strict=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 from pgkeras.spec.network.values import Config
 
-# The arguments that Keras has gained since 3.10, each with the value at which it changes nothing.
+# Keras has gained these arguments since 3.10. Each comes with the value at which it changes nothing.
 _NEWER_ARGUMENTS = {
     **dict.fromkeys(["input_axes", "output_axes", "output_padding", "quantization_config", "ragged"]),
     **dict.fromkeys(["renorm_clipping", "salt", "sliding_window"]),
@@ -40,7 +40,7 @@ def restore_operation_names(config: Any) -> None:
 
 
 def avoid_operation_names(model: Any) -> None:
-    """Keras names an operation after its class when it loads the file, so no layer beside it may have such a name."""
+    """Rename the layers whose names Keras could give to an operation when it loads the file."""
     import keras  # An import reads its file with this module before it loads Keras.
 
     operations = model.operations if isinstance(model, keras.Function) else model.layers

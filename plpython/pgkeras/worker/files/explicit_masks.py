@@ -56,7 +56,7 @@ class _Inliner(Inliner):
         return (first, *others) if others else first
 
     def _inline_wrapped_model(self, wrapper: Any, mask: Any) -> None:
-        """The model inside a TimeDistributed has a graph of its own, which cannot name a mask from outside it."""
+        """Inline the model inside a TimeDistributed, whose separate graph cannot name a mask from outside it."""
         if mask is None or len(mask.shape) < 3:
             if masking.makes_mask(wrapper.layer) and id(wrapper) not in self._seen:
                 keras_private.replace_wrapped(wrapper, _inlined(wrapper.layer, self._version))

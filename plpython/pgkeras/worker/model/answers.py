@@ -30,7 +30,7 @@ def check_outputs(targets: list[Target], shapes: list[tuple[int | None, ...]]) -
 
 
 def in_form(form: TableForm, codecs: Sequence[TargetCodec[Any]], outputs: Sequence[np.ndarray]) -> np.ndarray:
-    """The numbers that `form` asks for, as float64."""
+    """Return the numbers that `form` asks for, as float64."""
     for output in outputs:
         _require_finite(output)
     if form == "outputs":

@@ -1,4 +1,4 @@
-"""An architecture to a Keras model, and the order in which its weights are stored."""
+"""Building a Keras model from an architecture, and the order in which its weights are stored."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _weight_orders: weakref.WeakKeyDictionary[keras.Model, str] = weakref.WeakKeyDic
 
 
 def build(architecture: Architecture, seed: int) -> keras.Model:
-    """A model whose initial weights, dropout masks and names depend only on the arguments."""
+    """Return a model whose initial weights, dropout masks and names depend only on the arguments."""
     architecture = normalise(architecture)
     if not input_layers(architecture):
         raise malformed("the model states no input shape", "Start a Sequential model with keras.Input(shape).")
@@ -58,7 +58,7 @@ def build(architecture: Architecture, seed: int) -> keras.Model:
 
 
 def to_json(model: keras.Model, architecture: Architecture) -> str:
-    """Keras's JSON for a model that was built from this architecture, with what Keras itself does not record."""
+    """Return Keras's JSON for a model that was built from this architecture, with what Keras itself does not record."""
     document = json.loads(model.to_json())
     if MASKS_AS_IN in architecture:
         document[MASKS_AS_IN] = architecture[MASKS_AS_IN]
@@ -67,7 +67,7 @@ def to_json(model: keras.Model, architecture: Architecture) -> str:
 
 
 def stored_variables(model: keras.Model) -> list[keras.Variable]:
-    """The variables in the order of `get_weights()` in the Keras that wrote the model's architecture."""
+    """Return the variables in the order of `get_weights()` in the Keras that wrote the model's architecture."""
     order = _weight_orders.get(model)
     if order is None:
         return list(model.weights)
@@ -84,7 +84,10 @@ def in_keras3_order(architecture: Architecture, weights: Payload) -> bytes:
 
 
 def _keras2_weights(layer: keras.Layer, order: str) -> list[keras.Variable]:
-    """Keras 2 lists a layer's trainable weights first. Before tf.keras, a nested model counted as one layer."""
+    """Return a layer's weights in Keras 2's order, trainable first.
+
+    Before tf.keras, a nested model counted as one layer.
+    """
     if isinstance(layer, keras.Model) and order == keras2.TF_KERAS_ORDER:
         return [variable for inner in layer.layers for variable in _keras2_weights(inner, order)]
     return sorted(layer.weights, key=lambda variable: not variable.trainable)
@@ -104,7 +107,7 @@ def _seeded(seed: int) -> Iterator[None]:
 
 @contextmanager
 def _allocated_on_exit() -> Iterator[list[keras.Variable]]:
-    """Yields the growing list of the variables created inside, which have only a shape until the block succeeds."""
+    """Yield the growing list of the variables created inside, which have only a shape until the block succeeds."""
     pending: list[keras.Variable] = []
     keras_private.collect_unallocated(pending)
     try:
@@ -151,7 +154,7 @@ def _subject(spec: Config) -> str:
 
 
 class _Builder:
-    """Creates and connects layers one at a time, so that a fault or an excess is put down to one of them.
+    """A builder that creates and connects layers one at a time, so that an error can name the layer at fault.
 
     A model's "trainable" is not read: normalising has passed it down to the layers.
     """
@@ -244,7 +247,7 @@ def _check_output(spec: Config, shape: tuple[int | None, ...]) -> None:
 
 
 def _revived(value: Any) -> Any:
-    """Call arguments with slices, ellipses and arrays as objects."""
+    """Return call arguments with their slices, ellipses and arrays as objects."""
     if isinstance(value, list):
         return [_revived(item) for item in value]
     if not isinstance(value, dict):

@@ -12,7 +12,7 @@ from pgkeras.errors import INVALID_PARAMETER, PgKerasError, did_you_mean
 from pgkeras.spec.calls import Call, plain_name
 from pgkeras.worker.complaints import complaint
 
-# Base classes, wrappers of other objects, and the namespaces' own plumbing.
+# These names are base classes, wrappers of other objects and helper functions, which a call may not use.
 _NOT_CHOICES = {
     *("Optimizer", "LossScaleOptimizer", "MultiOptimizer", "OptimizerMap", "Loss", "Metric", "MeanMetricWrapper"),
     *("Mean", "Sum", "get", "serialize", "deserialize"),
@@ -36,7 +36,7 @@ _ALONG_A_ROW = (None, -1, 1, [-1], [1])
 
 
 def resolve(name: str, namespace: ModuleType, what: str, also: Iterable[str] = ()) -> Any:
-    """The class or function of exactly that name, or else of that name in another case or without underscores."""
+    """Return the class or function of exactly that name, or else ignoring case and underscores."""
     choices = _choices(namespace)
     full_name = _ALIASES.get(name.lower(), name)
     for wanted in (name, full_name):
@@ -69,7 +69,7 @@ def check_keywords(call: Call, what: str, allowed: set[str]) -> None:
             )
     if call.arguments.get("axis") not in _ALONG_A_ROW:  # Another axis would mix the rows of a batch.
         raise wrong_value(call, what, "axis", "-1")
-    Call.from_json(call.to_json())  # Refuses nested objects in a call that was not parsed.
+    Call.from_json(call.to_json())  # This refuses nested objects in a call that was not parsed.
 
 
 def wrong_value(call: Call, what: str, key: str, expected: str) -> PgKerasError:

@@ -26,7 +26,10 @@ _OFF_WHEN_NONE = {"Muon": ("weight_decay", "adam_weight_decay", "rms_rate")}
 
 
 class _SharedSchedule(keras.optimizers.schedules.LearningRateSchedule):
-    """Shards train side by side, so one step of each counts as a step for every one of them."""
+    """A schedule for shards that train side by side.
+
+    One step of each counts as a step for every one of them.
+    """
 
     def __init__(self, schedule: Call, shards: int) -> None:
         self._schedule = getattr(keras.optimizers.schedules, schedule.name)(**schedule.arguments)
@@ -47,12 +50,12 @@ def make_optimizer(call: Call, shards: int = 1) -> keras.optimizers.Optimizer:
         default = choices.parameters(optimizer_class)["learning_rate"].default
         rate = arguments.get("learning_rate", default)
         arguments["learning_rate"] = keras.optimizers.schedules.InverseTimeDecay(rate, 1, decay)
-    # A fixed name, because Keras would number it by what the process made before.
+    # The name is fixed, because Keras would number it by what the process made before.
     return choices.create(optimizer_class, {"name": optimizer_class.__name__.lower(), **arguments}, call, "optimizer")
 
 
 def split_learning_rate(call: Call) -> tuple[Call, float | None]:
-    """The call without its rate, and the rate, where assigning it afterwards gives the same optimizer."""
+    """Return the call without its rate, and the rate, where assigning it afterwards gives the same optimizer."""
     optimizer_class = choices.resolve(call.name, keras.optimizers, "optimizer")
     arguments = _optimizer_arguments(call, optimizer_class)
     if arguments.get("decay") or not isinstance(arguments.get(RATE), float):
@@ -71,7 +74,7 @@ def check_recipe(recipe: Recipe) -> None:
 
 
 def _optimizer_arguments(call: Call, optimizer_class: type) -> dict[str, Any]:
-    """The arguments in Keras 3's spelling, checked now because Keras would only fail at the first step."""
+    """Return the arguments in Keras 3's spelling, checked now because Keras would only fail at the first step."""
     known = choices.keywords(optimizer_class) | {"lr", "decay", ADAPTIVE_DECAY}
     choices.check_keywords(call, "optimizer", known - {"name"})
     may_be_off = _OFF_WHEN_NONE.get(optimizer_class.__name__, ())

@@ -22,11 +22,11 @@ from pgkeras.worker.model import building
 _SUBMODEL = re.compile(r"_team_\d+$")
 
 Name = tuple[str, Hashable]
-"""A feature's name, with the name of one of its inputs or embeddings."""
+"""This is a feature's name, with the name of one of its inputs or embeddings."""
 
 
 def grown_weights(request: GrowWeights) -> bytes:
-    """A new value starts as an unknown one did. A new embedding starts at zero, with random weights after it."""
+    """Return the grown weights. A new value starts as an unknown one did, and a new embedding starts at zero."""
     old, new = (building.build(each, seed=0) for each in (request.architecture, request.grown_architecture))
     stored, ends = np.frombuffer(request.payload, np.float32), np.cumsum([np.prod(each.shape) for each in old.weights])
     if len(stored) != ends[-1]:
@@ -66,7 +66,10 @@ class _Growth:
         return np.where(self._places[:, None] >= 0, old[self._places], fresh)
 
     def kernel(self, old: np.ndarray, fresh: np.ndarray) -> np.ndarray:
-        """A new plain value is not zero, so the weights that read it must be. Those values come first in the row."""
+        """Grow a kernel.
+
+        A new plain value is not zero, so the weights that read it must be. Those values come first in a row.
+        """
         values = sum(feature.width_in(Values) for feature in self._after.features)
         return self.rows_read(old, np.where(np.arange(len(fresh))[:, None] < values, 0, fresh))
 
@@ -86,7 +89,7 @@ class _Growth:
     def embeddings(
         self, group: type[InputGroup], tables: list[np.ndarray], fresh: np.ndarray, only: int | None = None
     ) -> np.ndarray:
-        """The old `tables` together have the embeddings of all the group's features. `only` picks one new feature."""
+        """Grow a group's embeddings, which the old `tables` hold between them. `only` picks one new feature."""
         features = _feeding(self._after, group)
         old, new = (
             [(feature.name, name) for feature in each for name in [OTHER, *feature.embedded_names]]

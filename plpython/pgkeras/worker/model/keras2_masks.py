@@ -24,7 +24,7 @@ def rule_for(layer: Any) -> Rule | None:
 
 
 def _elementwise(layer: Any, call: Any, inputs: list[Any]) -> tuple[Any, Any]:
-    """Keras 2 masks a step that any input masks, and merges its values like those of any other step."""
+    """Merge as Keras 2 does, which masks a step that any input masks, and merges its values like any other step's."""
     return call([*map(_unmasked, inputs)]), _all_of(map(mask_of, inputs))
 
 
@@ -46,13 +46,13 @@ def _without_mask(layer: Any, call: Any, inputs: Any) -> tuple[Any, Any]:
 
 
 def _softmax(layer: Any, call: Any, inputs: Any, mask: Any = None) -> tuple[Any, Any]:
-    """If every score is masked, Keras 2 gives equal shares and Keras 3 gives zeros."""
+    """Apply Keras 2's softmax, which gives equal shares if every score is masked, where Keras 3 gives zeros."""
     mask = _given_or_own(mask, inputs)
     return call(inputs if mask is None else ops.where(ops.cast(mask, "bool"), inputs, _EXCLUDED_SCORE)), mask
 
 
 def _attention(layer: Any, call: Any, inputs: list[Any], mask: Any = None, **kwargs: Any) -> tuple[Any, Any]:
-    """A query whose keys are all masked attends to them equally in Keras 2, and to none in Keras 3."""
+    """Attend as Keras 2 does, where a query whose keys are all masked attends to them equally, and not to none."""
     masks = [*map(_given_or_own, mask or [None, None], inputs[:2])]
     wants_scores = kwargs.pop("return_attention_scores", False)
     output, scores = call([*map(_unmasked, inputs)], mask=masks, return_attention_scores=True, **kwargs)
@@ -65,7 +65,7 @@ def _attention(layer: Any, call: Any, inputs: list[Any], mask: Any = None, **kwa
 
 
 def _multi_head(layer: Any, call: Any, query: Any, value: Any, key: Any = None, **kwargs: Any) -> tuple[Any, Any]:
-    """Keras 3 deletes the masks of this layer's inputs, which other layers may still need, so it gets copies.
+    """Call the layer on copies, since Keras 3 deletes the masks of its inputs, which other layers may still need.
 
     A query with no key attends to all of them equally, as in `_attention`. That is to attend to their mean.
     """
@@ -76,7 +76,7 @@ def _multi_head(layer: Any, call: Any, query: Any, value: Any, key: Any = None, 
     wants_scores = kwargs.pop("return_attention_scores", False)
     output, scores = call(*inputs, attention_mask=allowed, return_attention_scores=True, **kwargs)
     if allowed is not None and len(query.shape) == 3:
-        has_key = ops.any(scores, axis=-1, keepdims=True)  # (rows, heads, queries, 1)
+        has_key = ops.any(scores, axis=-1, keepdims=True)  # The shape is (rows, heads, queries, 1).
         means = [ops.mean(tensor, axis=1, keepdims=True) for tensor in inputs]
         average, _ = call(*means, return_attention_scores=True, training=False)
         output = ops.where(ops.any(has_key, axis=1), output, average)
@@ -85,7 +85,7 @@ def _multi_head(layer: Any, call: Any, query: Any, value: Any, key: Any = None, 
 
 
 def _unmasked(tensor: Any) -> Any:
-    """An operation's result has no mask, and this operation changes no value."""
+    """Drop a tensor's mask, by an operation that changes no value."""
     return tensor if mask_of(tensor) is None else ops.transpose(tensor, list(range(len(tensor.shape))))
 
 

@@ -25,7 +25,7 @@ _GENERALIZED_CROSS_ENTROPY = "categoricalgeneralizedcrossentropy"
 
 
 def make_loss(call: Call, function_table: str | None = None) -> LossFunction:
-    """A function of (y_true, y_pred) that gives one loss for each row."""
+    """Return a function of (y_true, y_pred) that gives one loss for each row."""
     found = custom.find(function_table, call.name) or _find(call)
     choices.check_keywords(call, "loss", choices.keywords(found) - {"reduction", "dtype"})
     arguments = _checked_arguments(call, found)
@@ -45,13 +45,13 @@ def make_loss(call: Call, function_table: str | None = None) -> LossFunction:
 
 
 def takes_class_numbers(call: Call) -> bool:
-    """Whether a loss wants each row's class as a number rather than one-hot."""
+    """Return whether a loss wants each row's class as a number rather than one-hot."""
     name = plain_name(call.name)
     return name.startswith("sparse") or name == _GENERALIZED_CROSS_ENTROPY
 
 
 def mean_correction(call: Call, truth: Tensor, output: Tensor, real_rows: Tensor) -> Tensor | None:
-    """A row that is masked, or of `ignore_class`, has a loss of 0, and Keras leaves it out of the batch's mean.
+    """Return the factor for a batch's mean loss, from which Keras leaves out rows that are masked or of `ignore_class`.
 
     This factor does the same to a mean over the batch's real rows. It is None where every row counts.
     """
@@ -99,7 +99,10 @@ def _poisson_deviance(y_true: Tensor, y_pred: Tensor) -> Tensor:
 
 
 def _quantile(y_true: Tensor, y_pred: Tensor, q: float = 0.5) -> Tensor:
-    """The pinball loss, which Keras lacks. It is least where a share `q` of the targets lies below the output."""
+    """Return the pinball loss, which Keras lacks.
+
+    It is least where a share `q` of the targets lies below the output.
+    """
     shortfall = y_true - y_pred
     return keras.ops.maximum(q * shortfall, (q - 1) * shortfall)
 

@@ -66,14 +66,14 @@ def _call_by_rule(rule: keras2_masks.Rule, layer: keras.Layer, call: Any, *args:
 
 
 def _call_with_own_mask(call: Any, sequences: Any, *args: Any, **kwargs: Any) -> Any:
-    """Keras 3 gives a layer the mask of its sequences only if they are its only tensor, with no initial state."""
+    """Pass the sequences' mask explicitly. Keras 3 passes it only if they are the layer's only tensor."""
     if kwargs.get("mask") is None:
         kwargs["mask"] = keras_private.mask_of(sequences)
     return call(sequences, *args, **kwargs)
 
 
 def _mask_of_steps(layer: keras.layers.TimeDistributed, takes_inner_mask: bool, inputs: Any, mask: Any) -> Any:
-    """A step that the wrapped layer sums up is masked if all of it was."""
+    """Return a TimeDistributed's mask. A step that the wrapped layer sums up is masked if all of it was."""
     if takes_inner_mask and isinstance(layer.layer, _MASK_MAKERS):
         return layer.layer.compute_mask(inputs, mask)
     if mask is None or tuple(mask.shape[2:]) == tuple(layer.compute_output_shape(tuple(inputs.shape))[2:-1]):

@@ -120,7 +120,7 @@ class Network:
         return scores
 
     def input_specs(self, *leading: int | None) -> list[tf.TensorSpec]:
-        """Where the number of rows is free, so is that of a sequence's steps."""
+        """Return the inputs' specs. Where the number of rows is free, so is the number of a sequence's steps."""
         free = self._ragged_inputs if None in leading else []
         return [
             tf.TensorSpec([*leading, None if number in free else first, *others], tf.float32)

@@ -31,7 +31,7 @@ class Call(NamedTuple):
 
     @property
     def sources(self) -> list[Source]:
-        """The first argument is a tensor, or for a merging layer a list of them."""
+        """Return the call's input tensors. Its first argument is a tensor, or for a merging layer a list of them."""
         sources = self.arguments[0] if self.arguments and isinstance(self.arguments[0], list) else self.arguments[:1]
         require(bool(sources) and all(isinstance(source, Source) for source in sources))
         return sources
@@ -116,7 +116,10 @@ def _dense(layer: Config, shape: Shape, row_by_row: bool) -> Stage:
 
 
 def _einsum_dense(layer: Config, shape: Shape) -> Stage:
-    """Two equations are known: several scalings of one vector, and a matrix for each of several vectors."""
+    """Run an EinsumDense of one of two equations.
+
+    They are several scalings of one vector, or a matrix for each of several vectors.
+    """
     equation, stated, bias_axes, _ = _arguments(layer, equation="", output_shape=None, bias_axes=None, activation=None)
     result = sizes(stated)
     require(len(result) == 2)

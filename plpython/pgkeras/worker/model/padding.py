@@ -97,7 +97,7 @@ class _Masker(Inliner):
         return operation(*keras.tree.map_structure(self._filled, args), **kwargs)
 
     def _by_own_rule(self, operation: Any, tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
-        """Return None if the operation has no rule of its own."""
+        """Apply the operation's special masking rule, or return None if it has none."""
         mask, name = self._masks[tensor], type(operation).__name__
         if isinstance(operation, (layers.RNN, layers.Bidirectional)):
             return self._recurrent(operation, tensor, *args, **kwargs)
@@ -154,7 +154,10 @@ class _Masker(Inliner):
         return (first, *scores) if scores else first
 
     def _window(self, layer: Any, tensor: Tensor) -> Tensor | None:
-        """A window without padding of its own counts only if its last step is real."""
+        """Mask a convolution or a pooling.
+
+        A window that the layer does not pad counts only if its last step is real.
+        """
         mask, is_pooling = self._masks[tensor], hasattr(layer, "pool_size")
         span = layer.pool_size[0] if is_pooling else (layer.kernel_size[0] - 1) * layer.dilation_rate[0] + 1
         stride = layer.strides[0]
@@ -164,7 +167,7 @@ class _Masker(Inliner):
         return self._with_mask(layer(self._filled(tensor)), mask[:, start::stride] if start or stride > 1 else mask)
 
     def _reduced(self, operation: Any, reduction: str, tensor: Tensor) -> Tensor:
-        """An empty sequence gives zeros."""
+        """Reduce over the unpadded steps. An empty sequence gives zeros."""
         flags = ops.cast(_expanded(self._masks[tensor], tensor), "float32")
         steps = ops.sum(flags, axis=_STEP_AXIS, keepdims=operation.keepdims)
         if reduction in ("Max", "Min"):
@@ -175,7 +178,7 @@ class _Masker(Inliner):
         return total if reduction == "Sum" else total / ops.maximum(steps, 1.0)
 
     def _sliced(self, operation: Any, tensor: Tensor, key: Any) -> Tensor | None:
-        """A slice may keep every step, or take one that is counted from the start."""
+        """Apply a slice, which may keep every step or take one that is counted from the start."""
         indices = [*key] if isinstance(key, (list, tuple)) else [key]
         if indices[0] is Ellipsis:
             taken = sum(index is not None for index in indices[1:])
@@ -192,7 +195,10 @@ class _Masker(Inliner):
         return ops.where(_expanded(self._masks[tensor], tensor), tensor, filler)
 
     def _only_explicitly(self, tensor: Tensor, mask: Tensor) -> Tensor:
-        """An operation drops Keras's own mask, which the releases of Keras would pass on in different ways."""
+        """Drop Keras's implicit mask by an operation.
+
+        The releases of Keras would pass it on in different ways.
+        """
         return self._with_mask(self._filled(self._with_mask(tensor, mask)), mask)
 
     def _with_mask(self, result: Any, mask: Tensor) -> Any:

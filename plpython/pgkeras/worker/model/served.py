@@ -73,7 +73,7 @@ class ServedModel(ABC):
 
 
 class ServedModels:
-    """The models that a worker has, by name. The longest unused make room for a new one."""
+    """The models that a worker has, by name. The least recently used make room for a new one."""
 
     def __init__(self) -> None:
         self.loading: ServedModel | None = None

@@ -26,7 +26,7 @@ def shapley_values(
     features, starts = int(owners.max()) + 1, answer(references)
 
     def mixed(sources: np.ndarray, taken: np.ndarray) -> np.ndarray:
-        """The answer for each of these references, with the row's values of the features that are taken."""
+        """Return the answer for each of these references, with the row's values of the features that are taken."""
         step = max(1, _VALUES_AT_ONCE // len(row))
         pieces = [
             answer(np.where(taken[first : first + step, owners], row, references[sources[first : first + step]]))
@@ -70,9 +70,9 @@ def _sampled(
 ) -> np.ndarray:
     """Estimate Shapley values from permutations, each of which turns a reference into the row feature by feature."""
     pairs = max(1, _ROWS // (2 * len(starts) * features))
-    turns = _turns(pairs * len(starts), features)  # (walks, features)
+    turns = _turns(pairs * len(starts), features)  # The shape is (walks, features).
     sources = np.arange(len(turns)) % len(starts)
-    taken = turns[:, None, :] < np.arange(1, features)[:, None]  # (walks, features - 1, features)
+    taken = turns[:, None, :] < np.arange(1, features)[:, None]  # The shape is (walks, features - 1, features).
     between = mixed(np.repeat(sources, features - 1), taken.reshape(-1, features)).reshape(len(turns), -1)
     steps = np.diff(np.column_stack([starts[sources], between, np.full(len(turns), prediction)]), axis=1)
     return np.asarray(np.average(np.take_along_axis(steps, turns, axis=1), axis=0, weights=weights[sources]))

@@ -20,5 +20,8 @@ def shareable_zeros(shape: Sequence[int], dtype: npt.DTypeLike) -> np.ndarray:
 
 
 def shared_tensor(array: np.ndarray) -> tf.Tensor:
-    """`array` comes from `shareable_zeros`, and must not change while TensorFlow reads it."""
+    """Return a tensor on the memory of an array from `shareable_zeros`.
+
+    The array must not change while TensorFlow reads it.
+    """
     return tf.experimental.dlpack.from_dlpack(array.__dlpack__())

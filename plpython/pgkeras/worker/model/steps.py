@@ -12,7 +12,7 @@ from pgkeras.worker import keras_private
 
 
 def summed_over_steps(step_losses: RowLosses) -> RowLosses:
-    """As in Keras, the mean of a batch's losses is then the mean over its steps that have a label and no mask."""
+    """Scale the steps' losses so that a batch's mean is, as in Keras, the mean over its labelled and unmasked steps."""
 
     def row_losses(truths: Sequence[Tensor], outputs: Sequence[Tensor], real_rows: Tensor) -> Tensor:
         (truth,), (output,) = truths, outputs

@@ -16,7 +16,7 @@ from pgkeras.protocol import PART_BYTES, Payload
 from pgkeras.worker.model.sharing import shareable_zeros, shared_tensor
 
 _SMALL_BYTES = 4 * 1024**2
-"""Above this, moving variables costs more in copying than in calls."""
+"""Above this many bytes, moving variables costs more in copying than in calls."""
 _CALLS_WORTH_A_GRAPH = 20
 
 
@@ -27,7 +27,7 @@ def value_of(variable: keras.Variable) -> tf.Tensor:
 
 
 def set_value(variable: keras.Variable, value: tf.Tensor) -> None:
-    """The value must have the variable's type and shape. The variable takes over its memory."""
+    """Set a variable to a value of its type and shape. The variable takes over the value's memory."""
     tf.raw_ops.AssignVariableOp(resource=variable.value.handle, value=value)
 
 
@@ -56,7 +56,7 @@ class FlatVariables:
         self._writing = Shortcut(self._write_all, self.size, tf.TensorSpec([self._starts[-1]], tf.float32))
 
     def spans_of(self, variables: Sequence[keras.Variable]) -> list[tuple[int, int]]:
-        """The runs of bytes that hold these variables."""
+        """Return the runs of bytes that hold these variables."""
         wanted = set(map(id, variables))
         spans: list[tuple[int, int]] = []
         for variable, (start, stop) in zip(self._variables, itertools.pairwise(self._starts), strict=True):
@@ -76,7 +76,7 @@ class FlatVariables:
         return np.concatenate(pieces, dtype=np.float32, casting="unsafe")
 
     def write(self, offset: int, part: Payload) -> None:
-        """Parts must come in order: a variable that spans several is assigned at its last."""
+        """Write a part. Parts must come in order, since a variable that spans several is assigned at its last."""
         values = np.frombuffer(part, np.float32)
         if (offset, values.nbytes) == (0, self.size) and (write_all := self._writing.if_worthwhile()):
             write_all(tf.constant(values))
@@ -98,7 +98,10 @@ class FlatVariables:
             set_value(variable, tf.cast(tf.reshape(piece, variable.shape), variable.dtype))
 
     def _overlap(self, first: int, end: int) -> Iterator[tuple[keras.Variable, slice, slice]]:
-        """Each variable with values in this range, and where those lie within the variable and within the range."""
+        """Yield each variable with values in this range.
+
+        Each comes with where those values lie within the variable and within the range.
+        """
         for variable, (start, stop) in zip(self._variables, itertools.pairwise(self._starts), strict=True):
             low, high = max(first, start), min(end, stop)
             if low < high:

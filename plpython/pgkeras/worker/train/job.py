@@ -36,7 +36,7 @@ class Job:
     def __init__(self) -> None:
         self.definitions: dict[int, Definition] = {}
         self.kept: set[str] = set()
-        """The names of the buffers that the decoder has."""
+        """These are the names of the buffers that the decoder has."""
         self._selected: Definition | None = None
         self._compiled: dict[str, _Compiled] = {}
         """The key is all that a graph depends on. The entries run from the least to the most recently used."""

@@ -28,7 +28,7 @@ _Outputs = list[tf.TensorArray]
 
 
 class TrainingLoop:
-    """Every call has one shape, so it compiles once: a short chunk runs fewer steps, and a short batch is masked."""
+    """A loop with one shape, so that it compiles once: a short chunk runs fewer steps, and a short batch is masked."""
 
     def __init__(
         self,
@@ -100,7 +100,7 @@ class TrainingLoop:
         self._chunks = []
 
     def run(self, chunk: Sequence[np.ndarray], rows: int) -> tuple[float, list[np.ndarray]]:
-        """Train on the chunk's first rows. Returns the sum of their losses, and their outputs."""
+        """Train on the chunk's first rows. Return the sum of their losses, and their outputs."""
         batched = [shared_tensor(array.reshape(self.steps, self.batch_size, *array.shape[1:])) for array in chunk]
         inputs = len(self._signature[0])
         loss, outputs = self._run(batched[:inputs], batched[inputs:-1], batched[-1], np.int32(rows))
@@ -109,7 +109,7 @@ class TrainingLoop:
     def _chunk(
         self, inputs: list[Tensor], truths: list[Tensor], weights: Tensor, rows: Tensor
     ) -> tuple[Tensor, list[Tensor]]:
-        """Each argument but `rows` has the shape (steps, batch_size, ...)."""
+        """Train on a chunk. Each argument but `rows` has the shape (steps, batch_size, ...)."""
 
         def rows_remain(number: Tensor, *_: object) -> Tensor:
             return number * self.batch_size < rows
@@ -132,7 +132,10 @@ class TrainingLoop:
     def _train_batch(
         self, inputs: list[Tensor], truths: list[Tensor], weights: Tensor, real_rows: Tensor
     ) -> tuple[Tensor, list[Tensor]]:
-        """One step of the optimizer. Returns the sum of the rows' losses, and the outputs, both from before it."""
+        """Take one step of the optimizer.
+
+        Return the sum of the rows' losses, and the outputs, both from before the step.
+        """
         size = tf.cast(real_rows, tf.float32)
         with tf.GradientTape() as tape, momentum.adapted_batch_norm(self.network.model, self._round_plan):
             outputs, losses = self._forward(inputs, truths, real_rows)

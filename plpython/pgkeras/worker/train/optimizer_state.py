@@ -12,7 +12,7 @@ from pgkeras.worker.model.variables import FlatVariables, Shortcut, set_value, v
 
 
 class OptimizerState:
-    """With `use_ema`, the weights and their moving averages change places between passes.
+    """An optimizer's slots. With `use_ema`, the weights and their moving averages change places between passes.
 
     So the network holds the averages whenever it is scored, averaged with other shards or stored, and the weights that
     training goes on from travel with the slots.
@@ -39,11 +39,11 @@ class OptimizerState:
 
     @property
     def positions(self) -> list[keras.Variable]:
-        """The variables that say, between passes, where training has got to."""
+        """Return the variables that hold the weights which training goes on from, between passes."""
         return [*(self._averages or self._trainable), *self._copies]
 
     def reset(self, iterations: int | None) -> None:
-        """With no `iterations` the optimizer is new; otherwise its slots are written separately."""
+        """Reset the optimizer. With no `iterations` it is new, and otherwise its slots are written separately."""
         set_value(self._counter, tf.constant(iterations or 0, self._counter.dtype))
         self._is_new = iterations is None
         if self._is_new:
@@ -51,7 +51,7 @@ class OptimizerState:
                 slot.assign(tf.fill(slot.shape, value))
 
     def before_steps(self) -> None:
-        """Call once the weights and the slots have arrived, which is after `reset`."""
+        """Get ready to train. Call this once the weights and the slots have arrived, which is after `reset`."""
         if self._is_new and self._copies:
             for copy, variable in zip(self._copies, self._trainable, strict=True):
                 copy.assign(variable.value)
@@ -67,7 +67,7 @@ class OptimizerState:
         set_value(self._swapped, tf.constant(float(swapped)))
 
     def _exchange(self) -> None:
-        """The variables exchange their memory, so nothing is copied."""
+        """Swap the weights with their moving averages. The variables exchange their memory, so nothing is copied."""
         for variable, average in zip(self._trainable, self._averages, strict=True):
             held = value_of(variable)
             set_value(variable, value_of(average))

@@ -27,7 +27,7 @@ class _Running(NamedTuple):
     future: Future[tuple[float, list[np.ndarray]]]
     chunk: list[np.ndarray]
     weights: np.ndarray
-    """The rows' own weights, which the metrics use."""
+    """These are the row weights as the user gave them, which the metrics use."""
 
 
 class ScoringPass:
@@ -54,7 +54,7 @@ class ScoringPass:
 
 
 class TrainingPass:
-    """Fills chunks with shuffled rows. One trains in another thread while the next is read and encoded."""
+    """A pass that fills chunks with shuffled rows. One trains in another thread while the next is read and encoded."""
 
     def __init__(self, loop: TrainingLoop, recipe: Recipe, decoder: ExampleSource, seed: int) -> None:
         self._loop = loop
@@ -93,7 +93,10 @@ class TrainingPass:
         return Trained(self._tally.totals(), self._rows, self._loop.iterations)
 
     def _feed_cut(self, examples: Examples, cut: Cut) -> None:
-        """Cuts fall between batches, so that only the end of a buffer makes a short one."""
+        """Train on a part of a buffer.
+
+        Cuts fall between batches, so that only the end of a buffer makes a short one.
+        """
         rows, batch_size = len(examples.truths[0]), self._loop.batch_size
         start, stop = (
             rows if share == 1 else batch_size * round(share * rows / batch_size) for share in (cut.start, cut.stop)
@@ -152,7 +155,7 @@ class TrainingPass:
             self._count(before)
 
     def _count(self, running: _Running) -> None:
-        """Waits for the chunk to be trained."""
+        """Wait for a chunk to be trained, and add its results to the metrics."""
         loss, outputs = running.future.result()
         truths = running.chunk[-1 - len(outputs) : -1]  # A chunk is the inputs, the truths and the row weights.
         truths = [truth[: len(running.weights)] for truth in truths]

@@ -16,7 +16,10 @@ Picks = dict[str, float]
 def suggest(
     space: Space, history: Sequence[tuple[Picks, float]], wanted: int, total: int, seed: int
 ) -> list[tuple[Picks, Configuration]]:
-    """The study is rebuilt from `history`, each earlier trial's picks and loss, so the worker keeps no state."""
+    """Suggest configurations.
+
+    The study is rebuilt from each earlier trial's picks and loss, so the worker keeps no state.
+    """
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     # Optuna's ten random trials would be half of a default search.
     sampler = optuna.samplers.TPESampler(seed=(seed + len(history)) % 2**32, n_startup_trials=min(10, 2 + total // 5))

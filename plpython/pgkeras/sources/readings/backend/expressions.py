@@ -172,7 +172,7 @@ def _from_type(session: Session, reading: Reading, column: Column) -> str | None
 
 
 def _from_json(session: Session, reading: Reading, document: str, path: list[str]) -> str:
-    """A key that a row lacks is a missing value."""
+    """Read the value at a path in a JSON column. A key that a row lacks is a missing value."""
     text = text_at_sql(document, path)
     as_text, as_number = _from_text(session, reading, text), _from_number(session, reading, f"{text}::float8")
     if as_number is None:

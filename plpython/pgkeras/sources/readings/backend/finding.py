@@ -187,7 +187,7 @@ def _drafts(
 
 
 def _with_axes(found: Found, taken: set[str]) -> list[Found]:
-    """A text that holds a point has a reading for each axis."""
+    """Give a text that holds a point a reading for each axis."""
     reading = found.reading
     if found.text is None or not isinstance(reading.format, spec.Coordinate):
         return [found]
@@ -208,7 +208,10 @@ def _from_text(draft: Reading, text: Finding, stated: Meanings, may_be_epoch: bo
 
 
 def _may_be_epochs(session: Session, table: Relation, numbers: Sequence[Column]) -> list[Column]:
-    """One value outside the range rules a column out, so the first rows spare most tables a scan."""
+    """Return the columns that may be Unix times.
+
+    One value out of range rules a column out, so the first rows spare a scan.
+    """
     if not numbers:
         return []
     listed = ", ".join(f"{number_sql(each)} AS value{place}" for place, each in enumerate(numbers))

@@ -16,7 +16,7 @@ from pgkeras.sources.readings.spec import Reading
 
 
 class Deferred(NamedTuple):
-    """Python can run no query on Greenplum's coordinator while another runs, but PL/pgSQL can run one without tables.
+    """A query left for PL/pgSQL, which can run one without tables on Greenplum's coordinator while Python can run none.
 
     So `_pgkeras_answer` runs this one, and calls again with its result, a zero byte and the row.
     """
@@ -26,7 +26,7 @@ class Deferred(NamedTuple):
 
 
 class RowReadings:
-    """A row whose values already have their proper types costs no query."""
+    """The readings of one row. A row whose values already have their proper types costs no query."""
 
     def __init__(self, readings: Sequence[Reading]) -> None:
         self._readings = readings
@@ -54,7 +54,7 @@ class RowReadings:
 
     def _query(self, session: Session, document: str) -> str:
         if self._select_list is None:
-            from pgkeras.sources.readings.backend.expressions import row_sql  # A late import saves memory.
+            from pgkeras.sources.readings.backend.expressions import row_sql  # Importing this module late saves memory.
 
             values = []
             for number, reading in enumerate(self._readings):
@@ -96,7 +96,7 @@ def _is_pending(reading: Reading, row: dict[str, Any]) -> bool:
 
 def _document(name: str, text: str) -> Any:
     """Return the JSON that a text column holds."""
-    from pgkeras.sources.readings.backend.patterns import MISSING, as_word  # A late import saves memory.
+    from pgkeras.sources.readings.backend.patterns import MISSING, as_word  # Importing this module late saves memory.
 
     try:
         return None if as_word(text) in MISSING else json.loads(text)
@@ -105,5 +105,5 @@ def _document(name: str, text: str) -> Any:
 
 
 def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity, so they travel as strings."""
+    """Spell NaN and infinity as strings, since JSON has neither."""
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value

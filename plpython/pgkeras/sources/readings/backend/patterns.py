@@ -110,7 +110,7 @@ def numeral(written: Numeral, text: str) -> Parsed:
 
 
 def moment(written: Moment, text: str) -> Parsed:
-    """Every layout also admits ISO 8601, which is how JSON gives a column that has since become a date."""
+    """Read a date or a timestamp. Every layout also admits ISO 8601, which is how JSON gives a column of dates."""
     for sign in written.signs:
         text = f"replace({text}, {literal(sign)}, {literal(DATE_SIGNS[sign])})"
     date = _year_first(written, trimmed_sql(text))
@@ -139,7 +139,7 @@ def clock(written: Duration, text: str) -> Parsed:
 
 
 def point(text: str) -> Parsed:
-    """The server casts 1.5, 2 to a point, with or without brackets."""
+    """Read a point. The server casts 1.5, 2 to one, with or without brackets."""
     text, pair = trimmed_sql(text), " *, *".join([f"[-+]?[0-9]{{1,24}}(?:[.][0-9]{{1,24}})?{_EXPONENT}"] * 2)
     return Parsed(f"{text} ~ {literal(f'^(?:{pair}|[(]{pair}[)])$')}", f"{text}::point")
 
@@ -149,7 +149,7 @@ def document_sql(text: str) -> str:
 
 
 def strings(text: str) -> Parsed:
-    """Between its brackets, a flat JSON array is written as SQL writes one."""
+    """Read a flat JSON array of strings, which between its brackets is written as SQL writes an array."""
     text = f'{text} COLLATE "C"'
     is_flat = f"""{text} ~ {literal(_FLAT_ARRAY)}"""
     listed = f"('{{' || substr(left({text}, -1), 2) || '}}')::text[]"

@@ -1,4 +1,4 @@
-"""The formats that a text column may have, judged from the shapes of its values."""
+"""The formats that a text column may have, as proposed from the shapes of its values."""
 
 from __future__ import annotations
 
@@ -199,7 +199,7 @@ def are_spelt_like_codes(shapes: Sequence[Shape], written: Numeral) -> bool:
 
 
 def marks_thousands(shapes: Sequence[Shape], written: Numeral, has_many_values: bool) -> bool:
-    """Decide for a column in which three digits follow every mark, so that 3,750 may also be 3.75.
+    """Return whether a mark is for thousands, where three digits follow every mark and so 3,750 may also be 3.75.
 
     Whoever writes 950 without decimals does not write exactly three for all the other values. Money has three
     decimals only in small prices, such as $3.499 or 1,659 € for fuel.
@@ -215,7 +215,7 @@ def marks_thousands(shapes: Sequence[Shape], written: Numeral, has_many_values: 
 
 
 def _has_minutes_first(shapes: Sequence[Shape]) -> bool:
-    """A stopwatch shows tenths of a second, or goes on from 59:59 to 1:00:00."""
+    """Return whether times are minutes and seconds, as they are with tenths of a second or if 1:00:00 follows 59:59."""
     short = [shape.greatest for shape in shapes if re.fullmatch(ONE_COLON, shape.greatest)]
     long = [shape.greatest for shape in shapes if re.fullmatch(r"\d+:\d\d:[\d.]+", shape.greatest)]
     minutes, hours = (max((int(text.partition(":")[0]) for text in each), default=0) for each in (short, long))

@@ -56,9 +56,9 @@ class Finding:
     rows: int
     """This many rows have the format."""
     markers: int
-    """This many have a usual marker of a missing value, such as NA."""
+    """This many rows have a usual marker of a missing value, such as NA."""
     strays: int
-    """This many have neither."""
+    """This many rows have neither the format nor such a marker."""
     low: float
     high: float
     is_whole: bool
@@ -66,9 +66,12 @@ class Finding:
     values: int
     spellings: int
     is_bare: bool
-    """Whether every value is an integer, spelt as SQL spells it."""
+    """This says whether every value is an integer, spelt as SQL spells it."""
     words: list[Other] = field(default_factory=list)
-    """These are the markers, and the strays that repeat. A rare text may be private, so it is never shown or stored."""
+    """These are the markers, and the other texts that repeat.
+
+    A rare text may be private, so it is never shown or stored.
+    """
 
     @property
     def has_many_values(self) -> bool:
@@ -76,7 +79,7 @@ class Finding:
 
     @property
     def has_common_words(self) -> bool:
-        """Whether so many rows have a word that a target would be biased without them."""
+        """Return whether so many rows have a word that a target would be biased without them."""
         return self.strays - self.rare_strays > proposing.MOST_STRAYS * (self.rows + self.markers + self.strays)
 
     @property

@@ -19,7 +19,10 @@ _HINT = "Write them as the training rows did, make them NULL, or give the column
 
 
 def may_count(session: Session, relation: Relation) -> bool:
-    """A cluster cannot count rows that come only once without gathering them, so there any such value is an error."""
+    """Return whether unreadable values can be counted.
+
+    A cluster cannot count rows that come only once, so it refuses any.
+    """
     return dialect(session).local_sites or not dialect(session).may_stream(session, relation)
 
 
@@ -56,7 +59,7 @@ def unreadable_shares(session: Session, readings: Sequence[Reading], relation: R
 
 
 def _checks(session: Session, readings: Sequence[Reading], relation: Relation) -> _Checks:
-    """A piece that the rows give under its own name needs no reading."""
+    """Return a check for each reading that applies. A piece that the rows give under its name needs no reading."""
     columns = {each.name: each for each in catalog.columns(session, relation) if each.readable} if readings else {}
     used = [each for each in readings if each.column in columns and each.name not in columns.keys() - {each.column}]
     return [(each, sql) for each in used if (sql := unreadable_sql(each, columns[each.column]))]

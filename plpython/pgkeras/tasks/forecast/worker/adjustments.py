@@ -36,7 +36,7 @@ That uncertainty shrinks as it grows longer.
 
 
 class Adjusted:
-    """`panel` has the adjusted series. Every array of forecasts has the shape (series, steps ahead)."""
+    """Adjusted series, which `panel` has. Every array of forecasts has the shape (series, steps ahead)."""
 
     def __init__(self, forecast: Forecast, panel: Panel) -> None:
         self._forecast, self.panel = forecast, panel

@@ -38,7 +38,7 @@ def from_layers(hidden: list[Any], encoding: Encoding, inputs: Inputs, units: in
 
 
 def from_model(document: Any, encoding: Encoding, inputs: Inputs) -> Connected:
-    """Do the same for a whole model's JSON."""
+    """Return the network of a whole model's JSON, and the encoding in the form that its inputs take."""
     network = masks.passed_on(architecture.normalise(document))
     network.pop("weight_order", None)  # It is stored as Keras 3 writes it, so its weights take Keras 3's order.
     if inputs:
@@ -138,7 +138,10 @@ def _require_own_inputs(encoding: Encoding) -> None:
 
 
 def _require_whole_steps(network: Architecture, features: Sequence[Feature], shape: list[int | None]) -> None:
-    """Joined features are one flat row, in which a layer that reads steps or pixels cannot find an array's."""
+    """Refuse joined features for a layer that reads steps or pixels.
+
+    It cannot find an array's in one flat row.
+    """
     array = next((feature for feature in features if feature.IS_ARRAY), None)
     if array is None or len(features) == 1:
         return

@@ -101,7 +101,10 @@ def plain_optimizer(width: int, profile: TargetProfile, own_network: bool) -> Ca
 
 
 def validation_share(rows: int, ends_on_all_rows: bool) -> float:
-    """More validation rows find a better stopping point, and cost little if they are trained on afterwards."""
+    """Return the share to hold out.
+
+    More rows find a better stopping point, and cost little if trained on afterwards.
+    """
     if rows < _TINY_TABLE_ROWS:
         return 0
     return 2 * VALIDATION_SHARE if ends_on_all_rows else VALIDATION_SHARE
@@ -134,7 +137,10 @@ def _power_of_two(least: float) -> int:
 
 
 def _penalty(width: int, profile: TargetProfile) -> float:
-    """Regression with few rows for each input learns the noise, and a small validation split notices too late."""
+    """Return the L2 penalty.
+
+    A regression with few rows for each input learns noise, which a small split notices too late.
+    """
     if profile.target.TASK != REGRESSION or profile.rows >= _SMALL_TABLE_ROWS:
         return 0
     return min(_MAX_PENALTY, round((15 * (width - 1) / profile.rows) ** 2, 4))

@@ -43,7 +43,7 @@ class Design:
     may_be_skewed: bool = False
     """If True, the output layer and the loss depend on the target's measured spread, so compiling must wait."""
     extent: Bounds | None = None
-    """The least and the greatest of a regression's values."""
+    """These are the least and the greatest of a regression's values."""
     may_be_augmented: bool = False
     """If True, the measured images decide how training changes them, so compiling must wait too."""
 
@@ -205,7 +205,10 @@ def _at_base_rates(recipe: Recipe, target: Target, shares: Sequence[float], netw
 
 
 def _columns_for(network: Architecture | None, options: Options, selection: Selection) -> tuple[list[Column], set[str]]:
-    """The columns that may become features, and the names of those that `encoding` or the network's inputs ask for."""
+    """Return the columns that may become features.
+
+    Also return the names of those that `encoding` or the network's inputs ask for.
+    """
     inputs = wiring.input_names(network) if network else []
     named = wiring.matches(inputs, [column.name for column in selection.columns]) if len(inputs) > 1 else {}
     asked_for = {*named, *selection.choices}
@@ -274,7 +277,7 @@ def _network(
 def _sequence_design(
     session: Session, options: Options, source: Source, selection: Selection, profile: TargetProfile, found: Encoding
 ) -> Design:
-    """The default ensemble takes no sequence, so a table that has one gets layers that do. Its sets stay sets."""
+    """Design for a table with a sequence, which the default ensemble cannot take. Its sets stay sets."""
     sets = {each.name: "tags" for each in found.features if each.shown_type == "tags"}
     options = replace(options, architecture=json.dumps(sequences.DEFAULT_LAYERS))
     with session.settings(client_min_messages="warning"):  # The columns have had their notices.

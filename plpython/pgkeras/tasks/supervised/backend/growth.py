@@ -81,7 +81,10 @@ def grown_state(driver: Driver, model: StoredModel, design: Design) -> State:
 
 
 def _can_grow(design: Design) -> bool:
-    """A user's network can if it is a chain that begins with a trainable Dense layer."""
+    """Return whether the network can gain inputs.
+
+    A user's can if it is a chain that begins with a trainable Dense layer.
+    """
     network, encoding = design.network, design.encoding
     if network["class_name"] != "Sequential" or "weight_order" in network or not encoding.joined:
         return ensemble.settings_of(network) is not None

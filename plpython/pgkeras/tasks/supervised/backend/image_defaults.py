@@ -25,7 +25,10 @@ def optimizer(rows: int) -> Call:
 
 
 def stop(rows: int) -> Stop:
-    """Accuracy goes on rising as the rate falls, even where the loss does not, so late epochs are favoured."""
+    """Return the stopping rule.
+
+    It favours late epochs, since accuracy goes on rising even where the loss stops falling.
+    """
     epochs = min(_MOST_EPOCHS, max(_LEAST_EPOCHS, round(_USUAL_EPOCHS * math.sqrt(_USUAL_ROWS / rows))))
     return Stop(epochs, math.ceil(2 * epochs / 3), tolerance=0.1)
 

@@ -19,7 +19,7 @@ _FILE_NAMES = "names of image files"
 
 
 def without_other_files(session: Session, relation: Relation, selection: Selection) -> Selection:
-    """Files that are no images may be large, so they are left out before a table is copied. A view is read once."""
+    """Leave out the columns of files that are no images, before the table is copied, since they may be large."""
     files = [each for each in _unnamed(selection) if images.is_bytes(each) and not each.in_primary_key]
     if not files or relation.kind == "v" or dialect(session).reads_outside(session, relation):
         return selection
@@ -31,7 +31,10 @@ def without_other_files(session: Session, relation: Relation, selection: Selecti
 
 
 def without_file_names(session: Session, source: Source, selection: Selection) -> Selection:
-    """A name such as cats/12.jpg often gives the label away, which a new image's name does not."""
+    """Leave out the images' file names.
+
+    A name such as cats/12.jpg often gives the label away, which a new image's does not.
+    """
     texts = [each for each in _unnamed(selection) if is_text(each)]
     if not texts or not any(map(images.is_bytes, selection.columns)):
         return selection

@@ -72,7 +72,7 @@ class Options:
 
     @property
     def named_inputs(self) -> dict[str, list[str]]:
-        """The columns that the argument `inputs` gives to each input."""
+        """Return the columns that the argument `inputs` gives to each input."""
         if self.inputs is None:
             return {}
         document = json.loads(self.inputs)

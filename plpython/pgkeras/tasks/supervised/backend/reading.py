@@ -72,7 +72,10 @@ def read(
     columns: Sequence[Column],
     previous: Model | None,
 ) -> Iterator[ReadSource]:
-    """`columns` are all those that the fit uses, but for the target. A warm start keeps the readings of `previous`."""
+    """Apply the readings to `columns`, which are all that the fit uses but the target.
+
+    A warm start keeps `previous`'s.
+    """
     target, kept = source.target, previous.encoding.readings if previous else []
     settled = [*selection.columns, selection.weights] if previous else _unwanted(options, selection)
     undecided = [each for each in columns if each not in settled]
@@ -169,14 +172,14 @@ def _as_target(session: Session, source: Source, reading: Reading) -> Source:
 
 
 def _are_labels(session: Session, source: Source, reading: Reading, text: Finding) -> bool:
-    """A few labels such as '3 stars' stay text if their numbers would be classes, so predictions keep that spelling."""
+    """Return whether a few labels such as '3 stars' should stay text, so that predictions keep that spelling."""
     if not text.is_whole or text.has_many_values or text.is_bare or text.markers or text.spellings > text.values:
         return False
     return numbered.names_classes(session, _as_target(session, source, reading), text.rows)
 
 
 def _require_meanings(target: Column, text: Finding, stated: Collection[str]) -> None:
-    """Skipping the rows of a common word would bias every prediction, and only the user knows what it stands for."""
+    """Refuse a target with a common word of unknown meaning, since skipping its rows would bias every prediction."""
     rows, unknown = text.rows + text.markers + text.strays, [each for each in text.words if each.word not in stated]
     words = [each for each in unknown if not each.is_marker]
     dashes = [each for each in unknown if each.word in patterns.MISSING_OR_ZERO and not text.has_zero]

@@ -16,7 +16,7 @@ from pgkeras.tasks.supervised.backend.stored_predictions import Finder
 
 
 def screened(cluster: Cluster, options: Options, source: Source, selection: Selection) -> Selection:
-    """A column that the caller has named in `features` or in `encoding` stays."""
+    """Leave out the misleading columns, except those that the caller has named in `features` or in `encoding`."""
     if options.features is not None:
         return selection
     selection = without_file_names(cluster.session, source, selection)

@@ -46,7 +46,7 @@ class Selection:
     """This maps a column that screening took out of `columns` to the reason."""
     stored_predictions: Sequence[str] = ()
     shows_any_null: bool = False
-    """Whether the network must be able to tell a NULL, even in a column that has none."""
+    """This says whether the network must be able to tell a NULL, even in a column that has none."""
     pieces: Collection[str] = ()
     """These columns are pieces of others, such as the keys of a JSON column. Naming the whole does not ask for each."""
     weights: Column | None = None
@@ -64,7 +64,7 @@ class Selection:
 
 
 def select_columns(session: Session, options: Options, relation: Relation, target: Column | None = None) -> Selection:
-    """Choose the target and the candidate features. A task with no target passes a made-up column as `target`."""
+    """Choose the target and the candidate features. A task with no target passes a constant column as `target`."""
     columns = catalog.columns(session, relation)
     if target is None and options.target is None:
         hint = "Pass the name of a column as a string. To find unusual rows without one, pass task := 'anomaly'."

@@ -34,7 +34,7 @@ _STRAY_REPEATS = 0.1
 
 
 class _Match(NamedTuple):
-    """This is the array column that most often has as many steps as the target has labels."""
+    """The array column that most often has as many steps as the target has labels."""
 
     column: str
     rows: int
@@ -83,7 +83,7 @@ def labelled_steps(session: Session, source: Source, document: Any, task: str | 
 def require_unordered_labels(
     session: Session, source: Source, columns: Sequence[Column], network: Architecture, encoding: Encoding
 ) -> None:
-    """A label for each step would be learnt as the set of the labels that occur, which is easy and useless."""
+    """Refuse to learn a label for each step as a set of labels, which would be easy and useless."""
     (target,) = encoding.targets
     used = [column for column in columns if column.name in encoding.columns_of(encoding.features)]
     match = _best_match(session, source, used) if target.lists_labels else None

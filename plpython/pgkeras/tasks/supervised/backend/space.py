@@ -22,7 +22,7 @@ _HINT = """For example: '{"units": [32, 64], "learning_rate": {"min": 0.001, "ma
 
 
 class Range(NamedTuple):
-    """A range is sampled log-uniformly."""
+    """A range of values, which is sampled log-uniformly."""
 
     low: float
     high: float

@@ -89,7 +89,7 @@ def _pack_gap(packed: Packed, plan: Plan, records: str, earlier_rows: int, horiz
 
 
 def _pack_at_random(cluster: Cluster, packed: Packed, plan: Plan, source: Source, record: str) -> list[str]:
-    """Packed rows are the cheapest random sample. If they show groups, they are packed again with those kept whole."""
+    """Pack a random split. If the packed rows show groups, they are packed again with those kept whole."""
     session, design = packed.session, plan.design
     (target,) = design.encoding.targets
     stratum = target_kind_of(target).stratum_sql(session, target, source.target, design.extent)
@@ -118,7 +118,7 @@ def _coarsest_key(cluster: Cluster, packed: Packed, plan: Plan) -> Key | None:
 
 
 def _names_individuals(key: Key, encoding: Encoding, rows: int) -> bool:
-    """A few large groups are categories, which new rows will have too, and which the model must therefore learn."""
+    """Return whether a key has many small groups. A few large ones are categories, which the model must learn."""
     is_id = len(key.features) == 1 and is_named_like_a_key(encoding.features[key.features[0]].name)
     are_small = key.values**2 >= 4 * rows
     return key.values >= (_FEWEST_GROUPS if is_id or are_small else _MANY_GROUPS)

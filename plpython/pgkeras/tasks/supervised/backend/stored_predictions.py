@@ -44,7 +44,7 @@ class Finder:
     source: Source
     origins: Mapping[str, set[Origin]]
     model_name: str
-    """The name under which the new model will be stored."""
+    """This is the name under which the new model will be stored."""
 
     def find(self, columns: Sequence[Column]) -> dict[str, str]:
         """Map those of the columns that hold predictions to the reason for saying so."""
@@ -140,7 +140,7 @@ def _texts_sql(columns: Sequence[Column]) -> str:
 
 
 def _holds_predictions(target: Target, rows: Sequence[tuple[str, str, list[float]]]) -> bool:
-    """Each row has the column's text, the target's text and the model's probabilities or numbers."""
+    """Return whether a column holds predictions. Each row has its text, the target's text and the model's numbers."""
     if not rows:
         return False
     labels = [str(label) for label in target.texts]

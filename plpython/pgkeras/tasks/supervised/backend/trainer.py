@@ -60,10 +60,10 @@ _LOSSES_FOR_MEAN = ("mse", "meansquarederror", "poisson", "poissondeviance")
 
 
 class SupervisedTrainer(Trainer):
-    """Another task that learns from single rows derives from this, and overrides the methods after `finish`."""
+    """The steps of a supervised fit. A task that learns from single rows overrides the methods after `finish`."""
 
     STOP: Stop | None = None
-    """The task's stopping rule, if it does not follow the number of rows."""
+    """This is the task's stopping rule, if it does not follow the number of rows."""
 
     def __init__(self, session: Session, options: Options, relation: Relation) -> None:
         self._given, plain = options, fitting.prepared(session, options, relation)
@@ -92,7 +92,8 @@ class SupervisedTrainer(Trainer):
         previous, threads = self._previous, options.threads or 1
         self._cluster = cluster
         self._by = options.validation_column(catalog.columns(session, relation), relation, selection.target)
-        cluster.open(likely_shard_count(session, options.shards, relation), threads=threads)  # Workers import Keras.
+        # The workers import Keras while the rows are surveyed.
+        cluster.open(likely_shard_count(session, options.shards, relation), threads=threads)
         if self._related and isinstance(relation, Subquery):
             self.relation = until_packed.enter_context(holding.in_table(session, relation))
         if not previous and options.features is None:

@@ -107,7 +107,8 @@ def _learner(options: Options, plan: Plan, own: Settings, settings: Settings) ->
     arguments = dict((recipe.optimizer if rate is None else with_peak_rate(recipe.optimizer, rate)).arguments)
     if "weight_decay" in settings:
         arguments["weight_decay"] = settings["weight_decay"]
-    if options.optimizer is None and "ema_momentum" in arguments:  # The average reaches back over as many epochs.
+    # The moving average must span as many epochs at the trial's batch size.
+    if options.optimizer is None and "ema_momentum" in arguments:
         forgotten = (1 - arguments["ema_momentum"]) * settings["batch_size"] / own["batch_size"]
         arguments["ema_momentum"] = round(max(0, 1 - forgotten), 6)
     optimizer = Call(recipe.optimizer.name, arguments)

@@ -120,7 +120,8 @@ def resumed_learner(session: Session, model: StoredModel, recipe: Recipe, shards
         # The last fit's rate ended at zero, so the optimizer begins again.
         return Learner(model.architecture, recipe, state, model.training.epochs)
     earlier = model.training.recipe.optimizer
-    has_new_schedule = schedule_of(recipe.optimizer) not in (None, schedule_of(earlier))  # It begins at its step 0.
+    # A new schedule begins at its step 0.
+    has_new_schedule = schedule_of(recipe.optimizer) not in (None, schedule_of(earlier))
     if plain_name(recipe.optimizer.name) == plain_name(earlier.name) and not has_new_schedule:
         state.iterations = model.training.iterations
     elif model.training.iterations:

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from pgkeras.worker.metrics.importance import ImportancePass
     from pgkeras.worker.train.passes import ScoringPass
 
-# What a model takes besides its weights.
+# A loaded model takes this much memory besides its weights.
 _NUMPY_BYTES = 256 * 1024
 _KERAS_BYTES = 8 * 1024**2
 _BYTES_PER_CHARACTER = 20
@@ -43,7 +43,10 @@ _BYTES_PER_CHARACTER = 20
 
 
 class ServedPredictor(ServedModel):
-    """A plain dense network runs on numpy, so that a connection which only predicts never loads TensorFlow."""
+    """A loaded model.
+
+    A plain dense network runs on numpy, so a connection that only predicts never loads TensorFlow.
+    """
 
     def __init__(self, architecture: Architecture, encoding: Encoding, recipe: Recipe, with_keras: bool) -> None:
         self._encoding = encoding

@@ -21,7 +21,7 @@ from pgkeras.tasks.supervised.backend.related.dating import Dating, margin_after
 from pgkeras.tasks.supervised.backend.related.survey import Survey
 
 Ranked = tuple[int, Summary]
-"""A summary with its rank. If there are too many summaries, those of the lowest ranks are kept."""
+"""This pairs a summary with its rank. If there are too many summaries, those of the lowest ranks are kept."""
 Windows = Mapping[int, int]
 """This maps a window's seconds to what it adds to a rank: 0 for the main window, and more for an emptier one."""
 
@@ -135,7 +135,10 @@ class Chooser:
             yield from self._of_columns(place, {}, False, [])
 
     def _of_columns(self, place: int, windows: Windows, has_last: bool, dates: Sequence[Column]) -> Iterator[Ranked]:
-        """A column that is written with one of the second `dates` counts from that date on."""
+        """Propose the summaries of a table's columns.
+
+        One that is written with a second date counts from that date on.
+        """
         related = self._related
         columns = [
             (table, column)
@@ -165,7 +168,10 @@ class Chooser:
         return [each for each in dates if not is_overwritten(each)]
 
     def _own_columns(self, place: int) -> list[Column]:
-        """The keys of a join, and a primary key of one column, only name a row."""
+        """Return the columns worth summarising.
+
+        The keys of a join, and a primary key of one column, only name a row.
+        """
         known = self._known[place]
         naming = {*self._related.tables[place].keys, *(known.primary_key if len(known.primary_key) == 1 else ())}
         return [column for column in known.offered if column.name not in naming]
@@ -196,7 +202,7 @@ def _spans(windows: Windows, rank: int) -> Iterator[tuple[int, int | None]]:
 
 
 def _are_names(values: Sequence[str | None]) -> bool:
-    """Through short texts that differ for most entities, a model would learn the entities by heart."""
+    """Return whether short texts differ for most entities, so that a model would memorise the entities through them."""
     texts = [text for text in values if text is not None]
     distinct = set(texts)
     is_short = sum(len(text.split()) for text in distinct) <= _MOST_WORDS_IN_NAME * len(distinct)

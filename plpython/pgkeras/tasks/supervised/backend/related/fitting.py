@@ -68,7 +68,10 @@ def with_time_split(session: Session, options: Options, source: Relation, as_of:
 
 
 def validation_rows(session: Session, text: str, related: Related | None) -> Relation:
-    """Unlike rows to score, these must have their date, since today's events would give their targets away."""
+    """Open the validation rows.
+
+    Unlike rows to score, they must have their date, or today's events would leak the target.
+    """
     rows = open_source(session, text)
     catalog.require_columns(session, rows, related.source_columns if related else [], "The related features need it.")
     return featured_rows(session, rows, related)

@@ -69,6 +69,9 @@ def come_later(firsts: Times, later: Times, rows: int) -> bool:
 
 
 def often_lies_ahead(ages: Sequence[float | None], dates: Sequence[Any]) -> bool:
-    """A date that most rows have, but that often lies after as_of, would tell the future by being hidden."""
+    """Return whether a date that most rows have often lies after as_of.
+
+    Hiding such a date would itself tell the future.
+    """
     present = len(dates) - dates.count(None)
     return present > len(dates) / 2 and ages.count(None) - dates.count(None) > _MOST_FUTURE_SHARE * present

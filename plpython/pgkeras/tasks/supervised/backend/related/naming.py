@@ -49,7 +49,7 @@ def window_text(seconds: int) -> str:
 
 
 def _name(related: Related, summary: Summary, suffix: str) -> str:
-    """If the name is too long, the longest of the user's words in it is shortened."""
+    """Name a summary. If the name is too long, the longest of the user's words in it is shortened."""
     wording = (_WORDING_BY_SECOND_DATE if summary.second_date and not summary.column else _WORDING)[summary.function]
     if summary.function == "share" and summary.value is None:
         wording = "share without {column}"

@@ -40,7 +40,7 @@ _MAY_BE_TIME = re.compile(r"\d{8}|\d[-/]\d|\d\.\d+\.\d|[^\W\d].*\d\d|\d[^\W\d]")
 """This spares plain numbers and plain words the search for a format."""
 
 Placed = tuple[int, Column]
-"""A column, with the place of its table."""
+"""This pairs a column with the place of its table."""
 
 
 class Survey:
@@ -140,7 +140,7 @@ class Survey:
 
 @contextmanager
 def surveyed(session: Session, related: Related, source: Relation) -> Iterator[Survey]:
-    """A hash of the keys and as_of picks the sample, so the order of the rows has no effect."""
+    """Sample the examples by a hash of the keys and as_of, so that the order of the rows has no effect."""
     tables = Tables(session, related, source)
     wanted = [name for table in related.tables if table.parent is None for name in table.parent_keys]
     columns = [tables.column(None, name) for name in dict.fromkeys([*wanted, *filter(None, [related.as_of])])]
