@@ -28,16 +28,16 @@ LAYERS = {
 """What each may import, besides itself and the shared modules at the top of the package, which import no layer."""
 ENGINE_LAYERS = {
     "fitting": {"driver", "packing"},
-    "serving": {"embedding", "driver", "site", "packing", "columns", "readings", "profile"},
-    "driver": {"site", "packing", "columns", "profile"},
+    "serving": {"embedding", "driver", "site", "packing", "columns", "readings", "survey"},
+    "driver": {"site", "packing", "columns", "survey"},
     "embedding": {"site", "packing"},
     "blocks": {"site"},
     "spellings": set(),
     "site": set(),
-    "packing": {"columns", "readings", "profile"},
-    "columns": {"site", "readings", "profile"},
-    "readings": {"profile"},
-    "profile": set(),
+    "packing": {"columns", "readings", "survey"},
+    "columns": {"site", "readings", "survey"},
+    "readings": {"survey"},
+    "survey": set(),
 }
 
 

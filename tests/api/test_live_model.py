@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pgkeras.db.triggers import assigned_after_predicting
-from pgkeras.engine.profile import likeness
+from pgkeras.engine.survey import likeness
 from tests.support import fits
 from tests.support.soak import soak_only
 

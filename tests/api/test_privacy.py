@@ -14,7 +14,7 @@ from pgkeras.columns.calendar.spec import DAY, Calendar
 from pgkeras.columns.number.spec import Number
 from pgkeras.columns.quantity.spec import Quantity
 from pgkeras.columns.worker.codecs import feature_codec
-from pgkeras.engine.profile.spread import Spread
+from pgkeras.engine.survey.spread import Spread
 from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.profile import histograms, noise, references
 from tests.support import fits, in_process

@@ -82,7 +82,7 @@ def test_one_short_series_falls_back_and_says_so(db, value):
 
 
 @pytest.mark.parametrize("months", [12, 15, 24, 30])
-def test_a_series_too_short_for_a_profile_keeps_its_season(db, months):
+def test_a_series_too_short_for_seasonal_indices_keeps_its_season(db, months):
     value = "100 + 60 * sin(i * pi() / 6) + 80 * (i % 12 = 11)::int + 9 * sin(1.7 * i * i)"
     month = "date '2020-01-01' + i * interval '1 month'"
     table(db, f"SELECT i, {month} AS t, {value} AS y, 3 * i AS rising FROM generate_series(0, {months + 11}) i")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pgkeras.engine.profile import ends
+from pgkeras.engine.survey import ends
 from tests.support import fits
 from tests.support.soak import soak_only
 

@@ -11,8 +11,8 @@ from pgkeras.cli.extension import Extension
 from pgkeras.cli.report.data import gather
 from pgkeras.cli.report.page import render
 from pgkeras.columns.text.worker import term_hashes
-from pgkeras.engine.profile import prose
-from pgkeras.engine.profile.survey import Census
+from pgkeras.engine.survey import prose
+from pgkeras.engine.survey.scans import Census
 from tests.support import fits
 from tests.support.command import CHECKOUT
 from tests.support.networks import layer, sequential

@@ -5,7 +5,7 @@ import pytest
 
 from pgkeras.columns.calendar.backend import _fills_months
 from pgkeras.columns.calendar.worker import _place_in_month
-from pgkeras.engine.profile.survey import Census
+from pgkeras.engine.survey.scans import Census
 
 
 def test_every_day_of_eight_centuries_is_as_far_from_its_month_s_ends_as_numpy_says():

@@ -12,10 +12,10 @@ from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.packing.rows import record_sql, target_column
-from pgkeras.engine.profile.source import steady_source
-from pgkeras.engine.profile.targets import count_rows, note_unknown_labels
 from pgkeras.engine.serving.comparing import jackknifed_scores, margin
 from pgkeras.engine.serving.scoring import require_target
+from pgkeras.engine.survey.source import steady_source
+from pgkeras.engine.survey.targets import count_rows, note_unknown_labels
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.readings.backend.unreadable import check_readable

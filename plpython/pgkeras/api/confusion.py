@@ -11,8 +11,8 @@ from pgkeras.columns.classes.backend import class_label_sql
 from pgkeras.db import catalog, models
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.packing.rows import target_column
-from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving.scoring import scorer
+from pgkeras.engine.survey.targets import count_rows
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.readings.backend.unreadable import check_readable

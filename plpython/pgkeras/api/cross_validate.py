@@ -17,9 +17,9 @@ from pgkeras.engine.driver import progress
 from pgkeras.engine.fitting.fit import Fit
 from pgkeras.engine.packing.folds import Dealer, Folds, dealt_folds
 from pgkeras.engine.packing.rows import record_sql, target_column
-from pgkeras.engine.profile.source import steady_source
-from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving.scoring import require_target, scorer
+from pgkeras.engine.survey.source import steady_source
+from pgkeras.engine.survey.targets import count_rows
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.limits import MAX_FOLDS

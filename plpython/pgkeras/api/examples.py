@@ -8,8 +8,8 @@ from pgkeras.db.dialect import dialect, engine_settings
 from pgkeras.db.intervals import interval_sql, positive_interval
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.targets import plural
 from pgkeras.engine.serving import output_table
+from pgkeras.engine.survey.targets import plural
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.related import origin, request

@@ -10,8 +10,8 @@ from pgkeras.db import history, store
 from pgkeras.db.models import Model, Training
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import cluster_job
-from pgkeras.engine.profile.shapes import check_inputs
 from pgkeras.engine.serving.answers import task_of
+from pgkeras.engine.survey.shapes import check_inputs
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import PART_BYTES

@@ -13,10 +13,10 @@ from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.engine.packing.rows import record_sql
-from pgkeras.engine.profile.source import steady_source
 from pgkeras.engine.serving import answers, output_table
 from pgkeras.engine.serving.scoring import predictor
 from pgkeras.engine.serving.unseen import note_unseen_categories
+from pgkeras.engine.survey.source import steady_source
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.readings.backend.unreadable import check_readable

@@ -12,11 +12,11 @@ from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, identifier
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.packing.rows import target_column
-from pgkeras.engine.profile.targets import count_rows, plural
 from pgkeras.engine.serving import answers
 from pgkeras.engine.serving.scoring import predictor
 from pgkeras.engine.serving.thresholds import Threshold, thresholds
 from pgkeras.engine.serving.weights import checked_weight_sql
+from pgkeras.engine.survey.targets import count_rows, plural
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.readings.backend.unreadable import check_readable

@@ -19,7 +19,7 @@ from pgkeras.db.session import Session
 from pgkeras.db.summaries import CLASS_VALUES, Summary
 from pgkeras.engine.packing.pack import grouping_by_sort, hashed, rows_per_buffer
 from pgkeras.engine.packing.rows import record_sql
-from pgkeras.engine.profile.source import steady_source
+from pgkeras.engine.survey.source import steady_source
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import columns, gpus, outputs

@@ -18,8 +18,8 @@ from pgkeras.db.models import Model, StoredModel, Training
 from pgkeras.db.names import Relation, Table, literal
 from pgkeras.db.session import Session
 from pgkeras.engine.packing.pack import VALIDATION
-from pgkeras.engine.profile.shapes import fit_inputs
 from pgkeras.engine.serving.scoring import predictor, scorer
+from pgkeras.engine.survey.shapes import fit_inputs
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import architectures, columns, outputs

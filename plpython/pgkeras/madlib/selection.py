@@ -12,7 +12,7 @@ from pgkeras.db.dialect import dialect
 from pgkeras.db.names import Destination, Relation, Table
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import cluster_job
-from pgkeras.engine.profile.targets import plural
+from pgkeras.engine.survey.targets import plural
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import architectures, outputs

@@ -25,7 +25,7 @@ from pgkeras.engine.driver.schedules import Averaged
 from pgkeras.engine.driver.search import Search
 from pgkeras.engine.driver.stopping import FixedEpochs
 from pgkeras.engine.packing.pack import TRAINING, VALIDATION, packed_table
-from pgkeras.engine.profile.shapes import fit_inputs
+from pgkeras.engine.survey.shapes import fit_inputs
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import architectures
 from pgkeras.madlib.packed import read_packed

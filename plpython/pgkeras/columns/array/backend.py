@@ -14,9 +14,9 @@ from pgkeras.columns.backend.kinds import ALL_NULL, CONSTANT, Candidate, Feature
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.profile.source import Source
-from pgkeras.engine.profile.spread import pooled
-from pgkeras.engine.profile.survey import Census
+from pgkeras.engine.survey.scans import Census
+from pgkeras.engine.survey.source import Source
+from pgkeras.engine.survey.spread import pooled
 from pgkeras.spec.rounding import two_digits
 
 _SAMPLE_ROWS = 25

@@ -11,10 +11,10 @@ from pgkeras.columns.backend import fields
 from pgkeras.db.catalog import Column
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import label_sql, number_sql
-from pgkeras.engine.profile import survey
+from pgkeras.engine.survey import scans
 
 if TYPE_CHECKING:
-    from pgkeras.engine.profile.source import Source
+    from pgkeras.engine.survey.source import Source
 
 Bins = Counter[int]
 """This counts the rows in each bin of one variable."""
@@ -107,14 +107,14 @@ def bin_sqls(session: Session, source: Source, columns: Sequence[Column]) -> lis
     numbers = [sql for column in columns for sql in _number_sqls(column)][:_MOST_VARIABLES]
     others = [column for column in columns if not _number_sqls(column)][:_MOST_VARIABLES]
     quantiles = f"percentile_disc(ARRAY{_QUANTILES}::float8[]) WITHIN GROUP"
-    facts = survey.aggregate(session, source, {sql: {"cuts": f"{quantiles} (ORDER BY {sql})"} for sql in numbers})
+    facts = scans.aggregate(session, source, {sql: {"cuts": f"{quantiles} (ORDER BY {sql})"} for sql in numbers})
     bins = []
     for sql in numbers:
         cuts = enumerate(facts[sql]["cuts"] or [])
         cases = "".join(f" WHEN {sql} <= '{cut!r}'::float8 THEN {number}" for number, cut in cuts)
         bins.append(f"CASE WHEN {sql} IS NULL THEN -1{cases} ELSE {len(_QUANTILES)} END")
-    requests = {column.name: survey.CensusRequest(label_sql(column), _MOST_CATEGORIES) for column in others}
-    for name, census in survey.take_census(session, source, requests).items():
+    requests = {column.name: scans.CensusRequest(label_sql(column), _MOST_CATEGORIES) for column in others}
+    for name, census in scans.take_census(session, source, requests).items():
         bins.append(fields.position_of_text(requests[name].text_sql, [*census.counts]))
     return bins
 

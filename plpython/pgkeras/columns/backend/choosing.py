@@ -15,7 +15,7 @@ from pgkeras.columns.backend.kinds import (
     UNIQUE_TEXT,
     Candidate,
     FeatureKind,
-    TargetProfile,
+    TargetSurvey,
     Verdict,
     feature_kind_of,
     feature_kinds,
@@ -26,10 +26,10 @@ from pgkeras.columns.spec import REGRESSION, Feature
 from pgkeras.db import casts
 from pgkeras.db.catalog import Column
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.profile import survey
-from pgkeras.engine.profile.source import Source
-from pgkeras.engine.profile.targets import count_rows
-from pgkeras.engine.profile.texts import FEW_VALUES
+from pgkeras.engine.survey import scans
+from pgkeras.engine.survey.source import Source
+from pgkeras.engine.survey.targets import count_rows
+from pgkeras.engine.survey.texts import FEW_VALUES
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.readings.spec import Reading
 
@@ -39,7 +39,7 @@ _NAME_OF_A_KEY = re.compile(
 )
 
 
-def choose_target(session: Session, source: Source, task: str | None, choice: str | None) -> TargetProfile:
+def choose_target(session: Session, source: Source, task: str | None, choice: str | None) -> TargetSurvey:
     """Choose the target's kind.
 
     The only `choice` for a target is `number`, which asks for a regression that keeps outliers.
@@ -47,8 +47,8 @@ def choose_target(session: Session, source: Source, task: str | None, choice: st
     column = source.target
     rows = count_rows(session, source.relation, source.steady, column)
     for kind in target_kinds():
-        if profile := kind.profile(session, source, task or (choice and REGRESSION), rows):
-            return replace(profile, target=profile.target.keeping_outliers()) if choice else profile
+        if surveyed := kind.survey(session, source, task or (choice and REGRESSION), rows):
+            return replace(surveyed, target=surveyed.target.keeping_outliers()) if choice else surveyed
     raise PgKerasError(
         errors.DATATYPE_MISMATCH,
         f'the target "{column.name}" has type {column.type_sql}, which is not a label, a number or an array of either'
@@ -161,11 +161,11 @@ def _verdicts(session: Session, source: Source, candidates: Sequence[Candidate])
 
 def _surveyed(
     session: Session, source: Source, taken: Mapping[str, tuple[FeatureKind[Any], Candidate]]
-) -> dict[str, tuple[Row, survey.Census]]:
-    facts = survey.aggregate(session, source, {name: kind.aggregates(each) for name, (kind, each) in taken.items()})
+) -> dict[str, tuple[Row, scans.Census]]:
+    facts = scans.aggregate(session, source, {name: kind.aggregates(each) for name, (kind, each) in taken.items()})
     requests = {name: kind.census(session, each, facts[name]) for name, (kind, each) in taken.items()}
-    censuses = survey.take_census(session, source, {name: request for name, request in requests.items() if request})
-    return {name: (facts[name], censuses.get(name, survey.Census())) for name in taken}
+    censuses = scans.take_census(session, source, {name: request for name, request in requests.items() if request})
+    return {name: (facts[name], censuses.get(name, scans.Census())) for name in taken}
 
 
 def _kind_for(candidate: Candidate) -> FeatureKind[Any] | None:

@@ -12,12 +12,12 @@ from pgkeras.columns.spec import CLASSIFICATION, UNKNOWN
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import literal
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.targets import plural
+from pgkeras.engine.survey.targets import plural
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call
 
 if TYPE_CHECKING:
-    from pgkeras.engine.profile.source import Source
+    from pgkeras.engine.survey.source import Source
 
 _MEND_ROWS = "Mend such rows, or leave them out with a view."
 

@@ -15,7 +15,7 @@ from pgkeras.spec import tags
 from pgkeras.spec.spellings import SPACES, normal_form
 
 if TYPE_CHECKING:
-    from pgkeras.engine.profile.source import Source
+    from pgkeras.engine.survey.source import Source
 
 _MOST_JUDGED = 2000
 _LEAST_SHARE_OF_LISTS = 0.1

@@ -14,11 +14,11 @@ from pgkeras.columns.spec import Bounds, Feature, Part, Target
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.profile.survey import Census, CensusRequest
+from pgkeras.engine.survey.scans import Census, CensusRequest
 from pgkeras.spec.calls import Call
 
 if TYPE_CHECKING:
-    from pgkeras.engine.profile.source import Source
+    from pgkeras.engine.survey.source import Source
     from pgkeras.spec.network.topology import Output
 
 AnyPart = TypeVar("AnyPart", bound=Part)
@@ -90,7 +90,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class TargetProfile:
+class TargetSurvey:
     target: Target
     rows: int
     class_rows: Sequence[int] = ()
@@ -169,13 +169,13 @@ class TargetKind(Kind[AnyTarget]):
     ANSWERS_WITH_ARRAY: ClassVar[bool] = False
     """This says whether an answer is made of all the output's values, rather than of one number."""
 
-    def profile(self, session: Session, source: Source, task: str | None, rows: int) -> TargetProfile | None:
+    def survey(self, session: Session, source: Source, task: str | None, rows: int) -> TargetSurvey | None:
         """Describe the source's target, or return None if it is of another kind."""
         return None
 
-    def profile_again(self, session: Session, source: Source, target: AnyTarget, rows: int) -> TargetProfile:
+    def survey_again(self, session: Session, source: Source, target: AnyTarget, rows: int) -> TargetSurvey:
         """Describe the source's target for a warm start, which keeps the model's labels and scales."""
-        return TargetProfile(target, rows)
+        return TargetSurvey(target, rows)
 
     def stratum_sql(self, session: Session, target: AnyTarget, column: Column, extent: Bounds | None) -> str:
         """Return SQL for a text that sorts the rows into strata, of each of which a split holds out the same share."""

@@ -11,10 +11,10 @@ from pgkeras import limits
 from pgkeras.columns.backend.kinds import is_named_like_a_key
 from pgkeras.db import catalog
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.texts import FEW_VALUES
+from pgkeras.engine.survey.texts import FEW_VALUES
 
 if TYPE_CHECKING:
-    from pgkeras.engine.profile.source import Source
+    from pgkeras.engine.survey.source import Source
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _KINDS = {"account", "acct", "category", "class", "cluster", "diagnosis", "kind", "segment", "species", "type"}

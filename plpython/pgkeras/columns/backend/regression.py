@@ -15,7 +15,7 @@ from pgkeras.spec.calls import Call, plain_name, refuses_negative_targets
 from pgkeras.spec.rounding import rounded_range
 
 if TYPE_CHECKING:
-    from pgkeras.engine.profile.source import Source
+    from pgkeras.engine.survey.source import Source
     from pgkeras.spec.network.topology import Output
 
 _BOUNDED_ACTIVATIONS = {

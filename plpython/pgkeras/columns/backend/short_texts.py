@@ -7,8 +7,8 @@ from collections import defaultdict
 
 from pgkeras.columns.backend import association
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.source import Source
-from pgkeras.engine.profile.survey import Census
+from pgkeras.engine.survey.scans import Census
+from pgkeras.engine.survey.source import Source
 from pgkeras.spec.spellings import normal_form
 from pgkeras.spec.words import EMOJI, UNSPACED
 

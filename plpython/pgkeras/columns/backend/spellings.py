@@ -13,7 +13,7 @@ from pgkeras.columns.spec import UNKNOWN
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import literal
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.source import Source
+from pgkeras.engine.survey.source import Source
 from pgkeras.errors import excerpt
 from pgkeras.spec.spellings import SPACES, Spellings, normal_form
 

@@ -15,7 +15,7 @@ from pgkeras.columns.ranked.backend import RankedKind, numbers_among
 from pgkeras.columns.ranked.spec import Ranked
 from pgkeras.db.session import Row, Session
 from pgkeras.db.spelling import number_sql
-from pgkeras.engine.profile.survey import Census, CensusRequest
+from pgkeras.engine.survey.scans import Census, CensusRequest
 from pgkeras.networks.inputs.ranks import RANK_BINS
 
 _NEARLY_A_YEAR = 350 * DAY

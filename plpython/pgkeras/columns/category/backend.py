@@ -15,8 +15,8 @@ from pgkeras.columns.spec import UNKNOWN, Feature, still_untrained
 from pgkeras.db.catalog import FLOAT_TYPES, Column, is_text
 from pgkeras.db.session import Row, Session
 from pgkeras.db.spelling import caseless_sql, label_sql
-from pgkeras.engine.profile import texts
-from pgkeras.engine.profile.survey import REPEATS, Census, CensusRequest, start_sql, take_census
+from pgkeras.engine.survey import texts
+from pgkeras.engine.survey.scans import REPEATS, Census, CensusRequest, start_sql, take_census
 from pgkeras.spec.spellings import Spellings
 
 LISTED_VALUES = 10_000

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from pgkeras import errors, limits
 from pgkeras.columns.backend import fields, indicators, joined_tags, spellings
-from pgkeras.columns.backend.kinds import Answer, TargetKind, TargetProfile
+from pgkeras.columns.backend.kinds import Answer, TargetKind, TargetSurvey
 from pgkeras.columns.backend.regression import is_cross_entropy
 from pgkeras.columns.backend.spellings import MOST_SPELLINGS
 from pgkeras.columns.classes.spec import Classes
@@ -21,24 +21,24 @@ from pgkeras.db.catalog import Column, is_text
 from pgkeras.db.names import literal
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import caseless_sql, decimal_sql, label_sql
-from pgkeras.engine.profile import texts
-from pgkeras.engine.profile.survey import CensusRequest, take_census
-from pgkeras.engine.profile.targets import only_one_value, plural
+from pgkeras.engine.survey import texts
+from pgkeras.engine.survey.scans import CensusRequest, take_census
+from pgkeras.engine.survey.targets import only_one_value, plural
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call, plain_name
 
 if TYPE_CHECKING:
-    from pgkeras.engine.profile.source import Source
+    from pgkeras.engine.survey.source import Source
     from pgkeras.spec.network.topology import Output
 
 _SETTING_DEPENDENT_TYPES = (*catalog.TIME_TYPES, *catalog.FLOAT_TYPES, "bytea", "interval")
 
 
 class ClassesKind(TargetKind[Classes]):
-    def profile(self, session: Session, source: Source, task: str | None, rows: int) -> TargetProfile | None:
+    def survey(self, session: Session, source: Source, task: str | None, rows: int) -> TargetSurvey | None:
         column = source.target
         if column.is_array or column.kind == "array":
-            return self._one_hot_profile(session, source, rows) if task == CLASSIFICATION else None
+            return self._survey_one_hot(session, source, rows) if task == CLASSIFICATION else None
         counts, merges_spellings = class_counts(session, source), False
         if is_text(column) and not source.has_exact_target:
             if joined_tags.separator_of([*counts]):
@@ -56,9 +56,9 @@ class ClassesKind(TargetKind[Classes]):
         if lone and rows > texts.FEW_VALUES:  # A header, a total or a typo often leaves such a class.
             session.notice(f'"{column.name}" has classes with only one row: {", ".join(lone[:5])}')
         target = Classes(column.name, [*labels], column.type, column.base, merges_spellings=merges_spellings)
-        return TargetProfile(target, rows, [counts[label] for label in labels])
+        return TargetSurvey(target, rows, [counts[label] for label in labels])
 
-    def _one_hot_profile(self, session: Session, source: Source, rows: int) -> TargetProfile | None:
+    def _survey_one_hot(self, session: Session, source: Source, rows: int) -> TargetSurvey | None:
         column, found = source.target, indicators.survey(session, source)
         if found is None or not found.is_one_hot:
             return None
@@ -73,16 +73,16 @@ class ClassesKind(TargetKind[Classes]):
             "it is one-hot, so a class is the position of the 1, from 0"
         )
         target = Classes(column.name, [*found.labels], TypeName(name="int4"), "int4")
-        return TargetProfile(target, rows, [counts.get(label, 0) for label in found.labels])
+        return TargetSurvey(target, rows, [counts.get(label, 0) for label in found.labels])
 
-    def profile_again(self, session: Session, source: Source, target: Classes, rows: int) -> TargetProfile:
+    def survey_again(self, session: Session, source: Source, target: Classes, rows: int) -> TargetSurvey:
         key = catalog.label_key(source.target, target.base_type)
         counts: Counter[Decimal | str] = Counter()
         for label, count in class_counts(session, source, target.labels, MOST_SPELLINGS).items():
             counts[key(target.label_for(label))] += count
         known = [None if label is None else key(label) for label in target.labels]
         class_rows = [0 if label is None else counts.get(label, 0) for label in known]
-        return TargetProfile(target, rows, class_rows, new_labels=sorted(map(str, counts.keys() - set(known))))
+        return TargetSurvey(target, rows, class_rows, new_labels=sorted(map(str, counts.keys() - set(known))))
 
     def field_sql(self, session: Session, part: Classes, column: Column) -> str:
         if column.kind == "array":

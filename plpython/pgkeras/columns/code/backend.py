@@ -21,8 +21,8 @@ from pgkeras.columns.category.backend import (
 from pgkeras.columns.category.spec import Category
 from pgkeras.columns.code.spec import Code
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.profile import texts
-from pgkeras.engine.profile.survey import Census, CensusRequest
+from pgkeras.engine.survey import texts
+from pgkeras.engine.survey.scans import Census, CensusRequest
 
 _MOST_ONE_HOT = 10
 

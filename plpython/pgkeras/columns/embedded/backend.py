@@ -13,8 +13,8 @@ from pgkeras.db import encoders
 from pgkeras.db.catalog import Column, is_text
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.profile import prose
-from pgkeras.engine.profile.survey import Census
+from pgkeras.engine.survey import prose
+from pgkeras.engine.survey.scans import Census
 
 
 class EmbeddedKind(FeatureKind[Embedded]):

@@ -11,7 +11,7 @@ from pgkeras.db import encoders
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.profile.survey import Census
+from pgkeras.engine.survey.scans import Census
 
 
 class EmbeddedImageKind(EmbeddedKind):

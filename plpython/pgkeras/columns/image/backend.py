@@ -14,8 +14,8 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.hashing import hash_sql
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.profile.survey import Census
 from pgkeras.engine.site import lifecycle
+from pgkeras.engine.survey.scans import Census
 from pgkeras.spec.messages.images import MeasureImage
 
 _SAMPLE_FILES = 15

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from pgkeras import errors, limits
 from pgkeras.columns.backend import fields, indicators, joined_tags, spellings
-from pgkeras.columns.backend.kinds import Answer, TargetKind, TargetProfile
+from pgkeras.columns.backend.kinds import Answer, TargetKind, TargetSurvey
 from pgkeras.columns.backend.regression import is_cross_entropy
 from pgkeras.columns.classes.backend import class_counts, stored_type_sql
 from pgkeras.columns.label_set.spec import THRESHOLD, LabelSet
@@ -19,12 +19,12 @@ from pgkeras.db import catalog
 from pgkeras.db.catalog import Column, is_text
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.targets import plural
+from pgkeras.engine.survey.targets import plural
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call, plain_name
 
 if TYPE_CHECKING:
-    from pgkeras.engine.profile.source import Source
+    from pgkeras.engine.survey.source import Source
     from pgkeras.spec.network.topology import Output
 
 _NEEDS_QUOTES = re.compile(r'^$|^null$|[{},"\\ \t\n\r\v\f]', re.IGNORECASE)
@@ -36,10 +36,10 @@ _SPELT_FREELY = (*catalog.TEXT_TYPES, "citext")
 class LabelSetKind(TargetKind[LabelSet]):
     ANSWERS_WITH_ARRAY = True
 
-    def profile(self, session: Session, source: Source, task: str | None, rows: int) -> TargetProfile | None:
+    def survey(self, session: Session, source: Source, task: str | None, rows: int) -> TargetSurvey | None:
         column = source.target
         if task == CLASSIFICATION and (found := indicators.survey(session, source)):
-            return _multi_hot_profile(session, column, found, rows)
+            return _survey_multi_hot(session, column, found, rows)
         separator = None
         of_numbers = column.kind == "array" and task != CLASSIFICATION
         if column.base in _NOT_LABELS or of_numbers or task == REGRESSION:
@@ -66,17 +66,17 @@ class LabelSetKind(TargetKind[LabelSet]):
             f'classification of "{column.name}" into sets of {plural(len(labels), "label")}, with {plural(rows, "row")}'
         )
         target = LabelSet(column.name, labels, column.type, merges_spellings=merged.merges_spellings)
-        return TargetProfile(
+        return TargetSurvey(
             replace(target, type=TypeName(), separator=separator) if separator else target,
             rows,
             [merged.counts[label] for label in labels],
         )
 
-    def profile_again(self, session: Session, source: Source, target: LabelSet, rows: int) -> TargetProfile:
+    def survey_again(self, session: Session, source: Source, target: LabelSet, rows: int) -> TargetSurvey:
         if target.multi_hot:
-            return TargetProfile(target, rows)
+            return TargetSurvey(target, rows)
         found = set(map(target.label_for, _label_counts(session, source, target.separator)))
-        return TargetProfile(target, rows, new_labels=sorted(found - set(target.labels)))
+        return TargetSurvey(target, rows, new_labels=sorted(found - set(target.labels)))
 
     def field_sql(self, session: Session, part: LabelSet, column: Column) -> str:
         """Return SQL for a field that has a byte for each label."""
@@ -158,7 +158,7 @@ class LabelSetKind(TargetKind[LabelSet]):
         return "{" + ",".join(map(as_element, chosen)) + "}"
 
 
-def _multi_hot_profile(session: Session, column: Column, found: indicators.Indicators, rows: int) -> TargetProfile:
+def _survey_multi_hot(session: Session, column: Column, found: indicators.Indicators, rows: int) -> TargetSurvey:
     if found.width > limits.MAX_CLASSES:
         message = f'the multi-hot target "{column.name}" has more labels than the limit of {limits.MAX_CLASSES}'
         raise PgKerasError(errors.LIMIT_EXCEEDED, message)
@@ -167,7 +167,7 @@ def _multi_hot_profile(session: Session, column: Column, found: indicators.Indic
         "it is multi-hot, so a label is the position of a 1, from 0"
     )
     answer_type = column.type if column.is_array else TypeName(name="_int4")
-    return TargetProfile(LabelSet(column.name, found.labels, answer_type, multi_hot=True), rows)
+    return TargetSurvey(LabelSet(column.name, found.labels, answer_type, multi_hot=True), rows)
 
 
 def _texts_sql(column: Column, separator: str | None) -> str:

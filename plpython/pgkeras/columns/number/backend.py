@@ -16,9 +16,9 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
 from pgkeras.db.spelling import number_sql
-from pgkeras.engine.profile.spread import Spread
-from pgkeras.engine.profile.survey import Census, CensusRequest
-from pgkeras.engine.profile.texts import FEW_VALUES
+from pgkeras.engine.survey.scans import Census, CensusRequest
+from pgkeras.engine.survey.spread import Spread
+from pgkeras.engine.survey.texts import FEW_VALUES
 
 
 class NumberKind(FeatureKind[Number]):

@@ -8,15 +8,15 @@ from dataclasses import replace
 from pgkeras import errors
 from pgkeras.columns.array.backend import usual_shape
 from pgkeras.columns.backend import fields, regression
-from pgkeras.columns.backend.kinds import Answer, Report, TargetProfile
+from pgkeras.columns.backend.kinds import Answer, Report, TargetSurvey
 from pgkeras.columns.quantities.spec import Quantities
 from pgkeras.columns.spec import CLASSIFICATION, Bounds
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.source import Source
-from pgkeras.engine.profile.spread import pooled
-from pgkeras.engine.profile.targets import plural
+from pgkeras.engine.survey.source import Source
+from pgkeras.engine.survey.spread import pooled
+from pgkeras.engine.survey.targets import plural
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call
 from pgkeras.spec.network.topology import Output
@@ -25,7 +25,7 @@ from pgkeras.spec.network.topology import Output
 class QuantitiesKind(regression.RegressionKind[Quantities]):
     ANSWERS_WITH_ARRAY = True
 
-    def profile(self, session: Session, source: Source, task: str | None, rows: int) -> TargetProfile | None:
+    def survey(self, session: Session, source: Source, task: str | None, rows: int) -> TargetSurvey | None:
         column = source.target
         if column.kind != "array" or task == CLASSIFICATION:
             return None
@@ -35,12 +35,12 @@ class QuantitiesKind(regression.RegressionKind[Quantities]):
             raise PgKerasError(errors.DATATYPE_MISMATCH, message)
         width = shape[-1]
         session.notice(f'regression on the {plural(width, "value")} of "{column.name}", with {plural(rows, "row")}')
-        return self.profile_again(session, source, Quantities(column.name, [0.0] * width, [1.0] * width), rows)
+        return self.survey_again(session, source, Quantities(column.name, [0.0] * width, [1.0] * width), rows)
 
-    def profile_again(self, session: Session, source: Source, target: Quantities, rows: int) -> TargetProfile:
+    def survey_again(self, session: Session, source: Source, target: Quantities, rows: int) -> TargetSurvey:
         extent = regression.extent_of_elements(session, source)
         is_real = source.target.base == "float4" or not source.target.is_array
-        return TargetProfile(replace(target, packed_as_real=is_real), rows, extent=extent)
+        return TargetSurvey(replace(target, packed_as_real=is_real), rows, extent=extent)
 
     def field_sql(self, session: Session, part: Quantities, column: Column) -> str:
         if part.packed_as_real:

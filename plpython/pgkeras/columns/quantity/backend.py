@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from pgkeras import errors
 from pgkeras.columns.backend import fields, numbered, regression
-from pgkeras.columns.backend.kinds import Answer, Report, TargetProfile
+from pgkeras.columns.backend.kinds import Answer, Report, TargetSurvey
 from pgkeras.columns.quantity.spec import Quantity
 from pgkeras.columns.spec import CLASSIFICATION, REGRESSION, Bounds
 from pgkeras.db import casts, catalog
@@ -18,21 +18,21 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import number_sql
-from pgkeras.engine.profile import ends
-from pgkeras.engine.profile.spread import Spread
-from pgkeras.engine.profile.targets import only_one_value, plural
+from pgkeras.engine.survey import ends
+from pgkeras.engine.survey.spread import Spread
+from pgkeras.engine.survey.targets import only_one_value, plural
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call
 
 if TYPE_CHECKING:
-    from pgkeras.engine.profile.source import Source
+    from pgkeras.engine.survey.source import Source
     from pgkeras.spec.network.topology import Output
 
 _STRATA = (1 / 32, 1 / 4, 3 / 4, 31 / 32)
 
 
 class QuantityKind(regression.RegressionKind[Quantity]):
-    def profile(self, session: Session, source: Source, task: str | None, rows: int) -> TargetProfile | None:
+    def survey(self, session: Session, source: Source, task: str | None, rows: int) -> TargetSurvey | None:
         column = source.target
         if column.is_array or column.kind == "array":
             return None
@@ -46,9 +46,9 @@ class QuantityKind(regression.RegressionKind[Quantity]):
         if extent.low == extent.high:
             raise only_one_value(column, f"{extent.low:.15g}")
         session.notice(f'regression on "{column.name}", with {plural(rows, "row")}')
-        return TargetProfile(Quantity(column.name, ends=ends.end_points(session, source, extent)), rows, extent=extent)
+        return TargetSurvey(Quantity(column.name, ends=ends.end_points(session, source, extent)), rows, extent=extent)
 
-    def profile_again(self, session: Session, source: Source, target: Quantity, rows: int) -> TargetProfile:
+    def survey_again(self, session: Session, source: Source, target: Quantity, rows: int) -> TargetSurvey:
         extent, _ = _extent(session, source)
         bounds = target.bounds
         if bounds and (extent.low < bounds.low or extent.high > bounds.high):
@@ -62,7 +62,7 @@ class QuantityKind(regression.RegressionKind[Quantity]):
             target = replace(target, floor=None)
         if extent.high > target.limits.high and not (bounds and extent.high > bounds.high):
             target = replace(target, ceiling=None)
-        return TargetProfile(target, rows, extent=extent)
+        return TargetSurvey(target, rows, extent=extent)
 
     def field_sql(self, session: Session, part: Quantity, column: Column) -> str:
         return fields.number_field(column)

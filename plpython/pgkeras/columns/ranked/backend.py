@@ -27,8 +27,8 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
 from pgkeras.db.spelling import number_sql
-from pgkeras.engine.profile.spread import Spread
-from pgkeras.engine.profile.survey import Census, CensusRequest
+from pgkeras.engine.survey.scans import Census, CensusRequest
+from pgkeras.engine.survey.spread import Spread
 from pgkeras.networks.inputs.ranks import RANK_BINS
 from pgkeras.spec.rounding import rounded_range
 

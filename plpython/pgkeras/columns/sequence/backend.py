@@ -14,7 +14,7 @@ from pgkeras.columns.sequence.spec import Ragged
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.profile.survey import Census
+from pgkeras.engine.survey.scans import Census
 
 _WORD = "sequence"
 _SAMPLE_ROWS = 1000

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pgkeras import errors, limits
 from pgkeras.columns.backend import fields, joined_tags
-from pgkeras.columns.backend.kinds import Answer, TargetKind, TargetProfile
+from pgkeras.columns.backend.kinds import Answer, TargetKind, TargetSurvey
 from pgkeras.columns.classes.backend import KIND as CLASSES_KIND
 from pgkeras.columns.classes.backend import stored_type_sql
 from pgkeras.columns.classes.spec import Classes
@@ -17,8 +17,8 @@ from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.source import Source
-from pgkeras.engine.profile.targets import plural
+from pgkeras.engine.survey.source import Source
+from pgkeras.engine.survey.targets import plural
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call
 from pgkeras.spec.network.topology import Output
@@ -27,7 +27,7 @@ _MOST_CHARACTERS = 2**27
 
 
 class StepLabelsKind(TargetKind[StepLabels]):
-    def profile(self, session: Session, source: Source, task: str | None, rows: int) -> TargetProfile | None:
+    def survey(self, session: Session, source: Source, task: str | None, rows: int) -> TargetSurvey | None:
         column = source.target
         if source.labelled_steps is None:
             return None
@@ -44,10 +44,10 @@ class StepLabelsKind(TargetKind[StepLabels]):
             f'of "{column.name}", with {plural(rows, "row")}'
         )
         classes = Classes(column.name, [*labels])
-        return TargetProfile(StepLabels(column.name, classes, source.labelled_steps, 1, len(labels), column.type), rows)
+        return TargetSurvey(StepLabels(column.name, classes, source.labelled_steps, 1, len(labels), column.type), rows)
 
-    def profile_again(self, session: Session, source: Source, target: StepLabels, rows: int) -> TargetProfile:
-        return TargetProfile(target, rows, new_labels=sorted({*_labels(session, source)}.difference(target.texts)))
+    def survey_again(self, session: Session, source: Source, target: StepLabels, rows: int) -> TargetSurvey:
+        return TargetSurvey(target, rows, new_labels=sorted({*_labels(session, source)}.difference(target.texts)))
 
     def field_sql(self, session: Session, part: StepLabels, column: Column) -> str:
         return fields.varying_field(session, f"array_to_json({column.sql}::text[])::text", _MOST_CHARACTERS)

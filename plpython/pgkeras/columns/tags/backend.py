@@ -16,7 +16,7 @@ from pgkeras.db import catalog
 from pgkeras.db.catalog import Column, is_text
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.profile.survey import REPEATS, Census, CensusRequest
+from pgkeras.engine.survey.scans import REPEATS, Census, CensusRequest
 from pgkeras.spec.spellings import Spellings
 from pgkeras.spec.tags import BETWEEN_HASHTAGS, SEPARATORS
 

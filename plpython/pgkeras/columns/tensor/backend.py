@@ -9,15 +9,15 @@ from dataclasses import replace
 from pgkeras import errors, limits
 from pgkeras.columns.array.backend import usual_shape
 from pgkeras.columns.backend import fields, regression
-from pgkeras.columns.backend.kinds import Answer, Report, TargetProfile
+from pgkeras.columns.backend.kinds import Answer, Report, TargetSurvey
 from pgkeras.columns.spec import CLASSIFICATION, Bounds
 from pgkeras.columns.tensor.spec import Tensor
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.source import Source
-from pgkeras.engine.profile.spread import pooled
-from pgkeras.engine.profile.targets import plural
+from pgkeras.engine.survey.source import Source
+from pgkeras.engine.survey.spread import pooled
+from pgkeras.engine.survey.targets import plural
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call, plain_name
 from pgkeras.spec.encoding import shape_text
@@ -27,7 +27,7 @@ from pgkeras.spec.network.topology import Output
 class TensorKind(regression.RegressionKind[Tensor]):
     ANSWERS_WITH_ARRAY = True
 
-    def profile(self, session: Session, source: Source, task: str | None, rows: int) -> TargetProfile | None:
+    def survey(self, session: Session, source: Source, task: str | None, rows: int) -> TargetSurvey | None:
         column = source.target
         shape = usual_shape(session, source, column) if column.kind == "array" and task != CLASSIFICATION else None
         if shape is None or not (len(shape) > 1 or source.is_own_feature):
@@ -39,10 +39,10 @@ class TensorKind(regression.RegressionKind[Tensor]):
         session.notice(f'{what} "{column.name}", of shape {shape_text(shape)}, with {plural(rows, "row")}')
         extent = regression.extent_of_elements(session, source)
         target = Tensor(column.name, shape, is_fraction=extent.low >= 0 and extent.high <= 1)
-        return TargetProfile(target, rows, extent=extent)
+        return TargetSurvey(target, rows, extent=extent)
 
-    def profile_again(self, session: Session, source: Source, target: Tensor, rows: int) -> TargetProfile:
-        return TargetProfile(target, rows, extent=regression.extent_of_elements(session, source))
+    def survey_again(self, session: Session, source: Source, target: Tensor, rows: int) -> TargetSurvey:
+        return TargetSurvey(target, rows, extent=regression.extent_of_elements(session, source))
 
     def field_sql(self, session: Session, part: Tensor, column: Column) -> str:
         return fields.elements_field(session, column, part.shape)

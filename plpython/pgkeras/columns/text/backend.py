@@ -21,8 +21,8 @@ from pgkeras.columns.text.spec import HASHES, MOST_TERMS, Text
 from pgkeras.db.catalog import Column, is_text
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.profile import prose, texts
-from pgkeras.engine.profile.survey import Census, CensusRequest
+from pgkeras.engine.survey import prose, texts
+from pgkeras.engine.survey.scans import Census, CensusRequest
 from pgkeras.spec import tags
 
 _TERMS_FOR_CHARACTER = 3

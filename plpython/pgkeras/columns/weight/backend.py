@@ -11,7 +11,7 @@ from pgkeras.columns.weight.spec import Weight
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.spread import Spread
+from pgkeras.engine.survey.spread import Spread
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 
 

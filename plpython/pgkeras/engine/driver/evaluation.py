@@ -10,7 +10,7 @@ from typing import Protocol
 from pgkeras.engine.driver.learner import Learner
 from pgkeras.engine.driver.passes import Passes
 from pgkeras.engine.packing.pack import TRAINING, VALIDATION
-from pgkeras.engine.profile.targets import note_unknown_labels
+from pgkeras.engine.survey.targets import note_unknown_labels
 from pgkeras.errors import DATA_EXCEPTION, OUT_OF_RANGE, PgKerasError
 from pgkeras.spec.messages.passes import Scores
 

@@ -18,7 +18,7 @@ from pgkeras.db.session import Session
 from pgkeras.db.spelling import number_sql
 from pgkeras.engine.packing.holdout import group_key_sql, moment_sql
 from pgkeras.engine.packing.rows import field_sqls, joined_fields, record_sql
-from pgkeras.engine.profile.source import Source
+from pgkeras.engine.survey.source import Source
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.grouping import LARGEST_GROUP

@@ -9,8 +9,8 @@ from pgkeras.engine.driver.passes import derived_seed
 from pgkeras.engine.packing.files import rows_with_files
 from pgkeras.engine.packing.pack import dealt_buffers, split_by_hash
 from pgkeras.engine.packing.rows import target_column
-from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving.scoring import Scorer
+from pgkeras.engine.survey.targets import count_rows
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.spec.messages.serving import Rises, Shuffles
 

@@ -18,9 +18,9 @@ from pgkeras.engine.driver.passes import summarise
 from pgkeras.engine.packing.files import extra_rows_sql
 from pgkeras.engine.packing.pack import grouping_by_sort, rows_per_buffer
 from pgkeras.engine.packing.rows import part_columns, record_sql, target_column
-from pgkeras.engine.profile.targets import count_rows
 from pgkeras.engine.serving import cache
 from pgkeras.engine.serving.answers import numbers_in_row
+from pgkeras.engine.survey.targets import count_rows
 from pgkeras.protocol import rows_for_outputs
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.codec import SomeMessage

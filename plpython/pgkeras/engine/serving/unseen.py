@@ -10,7 +10,7 @@ from pgkeras.db.dialect import dialect
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.engine.packing.rows import part_columns
-from pgkeras.engine.profile.targets import plural
+from pgkeras.engine.survey.targets import plural
 from pgkeras.spec.encoding import Encoding
 
 

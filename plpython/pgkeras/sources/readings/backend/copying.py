@@ -10,7 +10,7 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import identifier
 from pgkeras.db.scratch import scratch_copy
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.source import Source
+from pgkeras.engine.survey.source import Source
 from pgkeras.sources.readings import spec
 from pgkeras.sources.readings.backend.expressions import computed, read_column
 from pgkeras.sources.readings.spec import Reading

@@ -12,9 +12,9 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import number_sql
-from pgkeras.engine.profile import survey
-from pgkeras.engine.profile.source import Source
-from pgkeras.engine.profile.targets import plural
+from pgkeras.engine.survey import scans
+from pgkeras.engine.survey.source import Source
+from pgkeras.engine.survey.targets import plural
 from pgkeras.errors import PgKerasError, excerpt
 from pgkeras.sources.readings import spec
 from pgkeras.sources.readings.backend import documents, names, patterns, texts
@@ -83,7 +83,7 @@ def find_readings(
         number = f"CASE WHEN {number_sql(each)} NOT IN (0, -1) THEN {number_sql(each)} END"
         wanted[each.name] = {"low": f"min({number})", "high": f"max({number})", "rows": f"count({number})"}
     every_row = Source(table, table, computed("", "int4", "1"))
-    facts = survey.aggregate(session, every_row, wanted)
+    facts = scans.aggregate(session, every_row, wanted)
 
     found = {name: Found(draft) for name, draft in drafts.items()}
     keys: dict[str, list[Found]] = {}

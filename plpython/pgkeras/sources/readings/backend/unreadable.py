@@ -10,7 +10,7 @@ from pgkeras.db.catalog import Stream
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.survey import REPEATS
+from pgkeras.engine.survey.scans import REPEATS
 from pgkeras.sources.readings.backend.expressions import Unreadable, unreadable_sql
 from pgkeras.sources.readings.spec import Reading
 

@@ -8,25 +8,25 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pgkeras.columns.backend import fields
-from pgkeras.columns.backend.kinds import Answer, TargetKind, TargetProfile
+from pgkeras.columns.backend.kinds import Answer, TargetKind, TargetSurvey
 from pgkeras.db.catalog import Column
 from pgkeras.db.session import Session
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.tasks.anomaly.spec import MOST_COPIES, Anomaly
 
 if TYPE_CHECKING:
-    from pgkeras.engine.profile.source import Source
+    from pgkeras.engine.survey.source import Source
 
 _LEAST_ROWS = 20
 _LEAST_EXAMPLES = 4096
 
 
 class AnomalyKind(TargetKind[Anomaly]):
-    def profile_again(self, session: Session, source: Source, target: Anomaly, rows: int) -> TargetProfile:
+    def survey_again(self, session: Session, source: Source, target: Anomaly, rows: int) -> TargetSurvey:
         if rows < _LEAST_ROWS:
             message = f"it takes at least {_LEAST_ROWS} rows to learn what is usual, and {source.relation} has {rows}"
             raise PgKerasError(DATA_EXCEPTION, message)
-        return TargetProfile(replace(target, copies=min(MOST_COPIES, math.ceil(_LEAST_EXAMPLES / rows))), rows)
+        return TargetSurvey(replace(target, copies=min(MOST_COPIES, math.ceil(_LEAST_EXAMPLES / rows))), rows)
 
     def field_sql(self, session: Session, part: Anomaly, column: Column) -> str:
         return fields.number_field(column)

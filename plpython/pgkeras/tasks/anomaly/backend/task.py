@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
-from pgkeras.columns.backend.kinds import TargetProfile
+from pgkeras.columns.backend.kinds import TargetSurvey
 from pgkeras.columns.spec import TypeName
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.scratch import scratch_view
-from pgkeras.engine.profile.source import Source, steady_source
-from pgkeras.engine.profile.targets import count_rows, plural
+from pgkeras.engine.survey.source import Source, steady_source
+from pgkeras.engine.survey.targets import count_rows, plural
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.profiling import Profiled
@@ -48,11 +48,11 @@ class AnomalyTrainer(SupervisedTrainer):
         source = until_packed.enter_context(steady_source(self.session, view, score, columns))
         return replace(source, relation=self.relation)
 
-    def target_profile(self, source: Source) -> TargetProfile:
+    def survey_target(self, source: Source) -> TargetSurvey:
         rows = count_rows(self.session, source.relation, source.steady, source.target)
-        profile = KIND.profile_again(self.session, source, Anomaly(source.target.name), rows)
+        surveyed = KIND.survey_again(self.session, source, Anomaly(source.target.name), rows)
         self.session.notice(f"anomaly detection, with {plural(rows, 'row')}")
-        return profile
+        return surveyed
 
     def final_encoding(self, encoding: Encoding, found: Profiled) -> Encoding:
         (target,) = encoding.targets

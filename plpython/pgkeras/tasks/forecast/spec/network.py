@@ -1,7 +1,7 @@
 """A forecaster's network: a few independent members, each of which gives three quantiles for every step ahead.
 
 A member reads a window and answers in two ways, which are added. It gives each step a value of its own, and it weighs
-the channels of `ahead`, such as the seasonal profile, with gates that all the steps share.
+the channels of `ahead`, such as the seasonal index, with gates that all the steps share.
 """
 
 from __future__ import annotations

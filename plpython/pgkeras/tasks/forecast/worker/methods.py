@@ -74,7 +74,7 @@ class Methods:
 
         # The network predicts the median and the other methods predict the mean. The skew turns one into the other.
         skew = Skew(*np.zeros((2, len(rows), 1))) if forecast.is_legacy else skew_of(history)
-        factors = np.where(panel.is_unsigned[:, None], np.maximum(1 + cut.profile, 0), 1)
+        factors = np.where(panel.is_unsigned[:, None], np.maximum(1 + cut.seasonal_index, 0), 1)
         self._medians = np.maximum([middle, smooth - skew.proven * factors, naive - skew.proven * factors], self._floor)
         self._means = np.maximum([middle + skew.measured * factors, smooth, naive], self._floor)
         self._is_median_zero = np.zeros(smooth.shape, bool)
@@ -113,8 +113,8 @@ class Methods:
         if not forecast.is_legacy:
             _, longer = windows.history(rows, np.full_like(rows, end), min(reversion.LENGTH, end))
             levels = reversion.reverted(levels, longer)
-        smooth = levels + windows.seasons.amounts(rows, levels, cut.profile) + cut.effect
-        deviations += np.where(self._floor == 0, deviations * np.maximum(cut.profile, -1), 0)
+        smooth = levels + windows.seasons.amounts(rows, levels, cut.seasonal_index) + cut.effect
+        deviations += np.where(self._floor == 0, deviations * np.maximum(cut.seasonal_index, -1), 0)
         naive = cut.seasonal_naive + cut.effect
         if forecast.seasons:
             share, deviation = short_series.repetition(windows, forecast.season)
@@ -136,7 +136,7 @@ class Methods:
         rows = np.flatnonzero(panel.is_unsigned & (panel.past == 0).any(axis=1))
         if not len(rows):
             return
-        factors = np.maximum(1 + windows.profile(rows, np.full_like(rows, panel.end), length), 0)
+        factors = np.maximum(1 + windows.seasonal_index(rows, np.full_like(rows, panel.end), length), 0)
         # Zeros that the season explains, such as those of a weekly closed day, do not make a series intermittent.
         sales = np.where(factors > _LEAST_OPEN_FACTOR, panel.past[rows, -length:], np.nan)
         chosen = intermittent.is_intermittent(sales)
@@ -147,7 +147,10 @@ class Methods:
         if not len(rows):
             return
         rate = intermittent.rate(windows.plain[rows, -length:], factors[chosen])[:, None]
-        mean = np.maximum(rate * (1 + cut.profile[rows]) + cut.effect[rows], 0) * intermittent.survival(sales)[:, None]
+        mean = (
+            np.maximum(rate * (1 + cut.seasonal_index[rows]) + cut.effect[rows], 0)
+            * intermittent.survival(sales)[:, None]
+        )
         self._means[:, rows] = mean
         self._is_median_zero[rows] = mean < intermittent.mean_sale(sales)[:, None] / 2
 

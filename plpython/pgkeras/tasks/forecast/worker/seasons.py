@@ -29,38 +29,38 @@ class Seasons:
     def __init__(self, values: np.ndarray, periods: Sequence[int], proportional: np.ndarray, week: int) -> None:
         """If the first season is a year of days, `week` has the steps over which it is smoothed, and is otherwise 1."""
         self._proportional = proportional
-        self._profiles: list[_Profile] = []
+        self._indices: list[_SeasonalIndex] = []
         delay = 0
         for number, period in enumerate(periods):
             if number:
-                values = _removed(values, self._profiles[-1].in_hindsight, proportional[:, None])
+                values = _removed(values, self._indices[-1].in_hindsight, proportional[:, None])
                 if period >= SMOOTHED_RATIO * periods[0]:
                     values, delay = centred_mean(values, periods[0]), delay + periods[0] // 2
             elif week > 1:
                 values, delay = centred_mean(values, week), week // 2
             delay += period // 2
             decay = _INNER_DECAY if number < len(periods) - 1 else _DECAY
-            self._profiles.append(_Profile(values, period, delay, decay, proportional[:, None]))
+            self._indices.append(_SeasonalIndex(values, period, delay, decay, proportional[:, None]))
 
     def at(self, rows: np.ndarray, cuts: np.ndarray, offsets: np.ndarray) -> list[np.ndarray]:
         """Return each season's indices at some offsets from the cuts, as known just before them."""
-        return [profile.at(rows, cuts, offsets) for profile in self._profiles]
+        return [seasonal_index.at(rows, cuts, offsets) for seasonal_index in self._indices]
 
-    def joined(self, rows: np.ndarray, profiles: Sequence[np.ndarray]) -> np.ndarray:
-        first, *others = profiles
+    def joined(self, rows: np.ndarray, seasonal_indices: Sequence[np.ndarray]) -> np.ndarray:
+        first, *others = seasonal_indices
         for other in others:
             first = first + other + first * other * self._proportional[rows, None]
         return first
 
-    def removed(self, rows: np.ndarray, values: np.ndarray, profile: np.ndarray) -> np.ndarray:
-        return _removed(values, profile, self._proportional[rows, None])
+    def removed(self, rows: np.ndarray, values: np.ndarray, seasonal_index: np.ndarray) -> np.ndarray:
+        return _removed(values, seasonal_index, self._proportional[rows, None])
 
-    def amounts(self, rows: np.ndarray, level: np.ndarray, profile: np.ndarray) -> np.ndarray:
+    def amounts(self, rows: np.ndarray, level: np.ndarray, seasonal_index: np.ndarray) -> np.ndarray:
         """Return what the seasonal indices add to a level."""
-        return np.where(self._proportional[rows, None], level, 1) * profile
+        return np.where(self._proportional[rows, None], level, 1) * seasonal_index
 
 
-class _Profile:
+class _SeasonalIndex:
     """The mean departure from the moving average at each phase, shrunk by the share of it that is noise."""
 
     def __init__(self, values: np.ndarray, period: int, delay: int, decay: float, proportional: np.ndarray) -> None:
@@ -97,6 +97,6 @@ class _Profile:
         return np.asarray(shares * self._trust[rows, np.maximum(latest, 0), None])
 
 
-def _removed(values: np.ndarray, profile: np.ndarray, proportional: np.ndarray) -> np.ndarray:
-    factor = 1 + profile
-    return np.where(proportional, values / np.where(factor < _LEAST_FACTOR, np.nan, factor), values - profile)
+def _removed(values: np.ndarray, seasonal_index: np.ndarray, proportional: np.ndarray) -> np.ndarray:
+    factor = 1 + seasonal_index
+    return np.where(proportional, values / np.where(factor < _LEAST_FACTOR, np.nan, factor), values - seasonal_index)

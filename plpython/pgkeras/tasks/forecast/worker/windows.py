@@ -30,7 +30,7 @@ class Cut:
     level: np.ndarray
     scale: np.ndarray
     """These two have the shape (windows, 1)."""
-    profile: np.ndarray
+    seasonal_index: np.ndarray
     effect: np.ndarray
     seasonal_naive: np.ndarray
     """This repeats the last cycle of the values less their effects."""
@@ -65,12 +65,12 @@ class Windows:
         values = _slices(self.plain, rows, cuts - length, length)
         if not self._forecast.seasons:
             return values, values
-        return values, self.seasons.removed(rows, values, self.profile(rows, cuts, length))
+        return values, self.seasons.removed(rows, values, self.seasonal_index(rows, cuts, length))
 
-    def profile(self, rows: np.ndarray, cuts: np.ndarray, length: int) -> np.ndarray:
+    def seasonal_index(self, rows: np.ndarray, cuts: np.ndarray, length: int) -> np.ndarray:
         """Return the seasonal indices of the steps before the cuts."""
-        profiles = self.seasons.at(rows, cuts, np.arange(-length, 0)) or [np.zeros((len(rows), length))]
-        return self.seasons.joined(rows, profiles)
+        seasonal_indices = self.seasons.at(rows, cuts, np.arange(-length, 0)) or [np.zeros((len(rows), length))]
+        return self.seasons.joined(rows, seasonal_indices)
 
     def cut(self, rows: np.ndarray, cuts: np.ndarray) -> Cut:
         forecast, steps, last = self._forecast, self._forecast.steps, (rows, cuts - 1)
@@ -78,9 +78,9 @@ class Windows:
         level = _recent_level(adjusted, self._latest[last], forecast.season)
         scale = self._scale(values, adjusted, level, last)
 
-        profiles = self.seasons.at(rows, cuts, np.arange(steps)) or [np.zeros((len(rows), steps))]
-        profile = self.seasons.joined(rows, profiles)
-        seasonal = self.seasons.amounts(rows, level, profile)
+        seasonal_indices = self.seasons.at(rows, cuts, np.arange(steps)) or [np.zeros((len(rows), steps))]
+        seasonal_index = self.seasons.joined(rows, seasonal_indices)
+        seasonal = self.seasons.amounts(rows, level, seasonal_index)
         effect = np.zeros_like(seasonal)
         if self._regression:
             effect = self._regression.unit[last][:, None] * _slices(self._shares, rows, cuts, steps)
@@ -98,12 +98,12 @@ class Windows:
             drift * progress,
             seasonal * per_scale,
             seasonal * per_scale * progress,
-            (seasonal - self.seasons.amounts(rows, level, profiles[0])) * per_scale,
+            (seasonal - self.seasons.amounts(rows, level, seasonal_indices[0])) * per_scale,
             (naive - level - seasonal) * per_scale,
             np.where(base * per_scale < 3, -base * per_scale, 0) * self._is_unsigned[rows, None],
         ]
         if self._regression:
-            channels += [effect * per_scale, effect * per_scale * profile * self._is_unsigned[rows, None]]
+            channels += [effect * per_scale, effect * per_scale * seasonal_index * self._is_unsigned[rows, None]]
             channels += list(np.moveaxis(_slices(self._regression.signals, rows, cuts, steps), 1, 0))
         facts = [
             drift[:, 0],
@@ -120,7 +120,7 @@ class Windows:
             _input(np.stack(facts, axis=1)),
             _stacked(channels, len(rows), steps),
         ]
-        return Cut(inputs, base, level, scale, profile, effect, naive)
+        return Cut(inputs, base, level, scale, seasonal_index, effect, naive)
 
     def truths(self, rows: np.ndarray, cuts: np.ndarray, cut: Cut, with_future: bool) -> np.ndarray:
         """Return the outputs that the network should give, and then weights that make its loss a scaled error."""

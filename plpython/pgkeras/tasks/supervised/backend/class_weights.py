@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import json
 
-from pgkeras.columns.backend.kinds import TargetProfile
+from pgkeras.columns.backend.kinds import TargetSurvey
 from pgkeras.columns.spec import REGRESSION, Target
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError, did_you_mean
 
 
-def class_weights(text: str, profile: TargetProfile) -> list[float]:
+def class_weights(text: str, surveyed: TargetSurvey) -> list[float]:
     """Return the weight of each class, in the order of the class numbers."""
-    if not profile.target.IS_CLASS:
-        found = "regression" if profile.target.TASK == REGRESSION else "a set of labels"
-        found = "a label for each step" if profile.target.follows else found
+    if not surveyed.target.IS_CLASS:
+        found = "regression" if surveyed.target.TASK == REGRESSION else "a set of labels"
+        found = "a label for each step" if surveyed.target.follows else found
         raise PgKerasError(INVALID_PARAMETER, f"class_weight is for classification, and this is {found}")
     if text.strip().lower() == "balanced":
-        present = sum(count > 0 for count in profile.class_rows)
-        return [profile.rows / (present * count) if count else 1.0 for count in profile.class_rows]
-    return _named_weights(text, profile.target)
+        present = sum(count > 0 for count in surveyed.class_rows)
+        return [surveyed.rows / (present * count) if count else 1.0 for count in surveyed.class_rows]
+    return _named_weights(text, surveyed.target)
 
 
 def _named_weights(text: str, target: Target) -> list[float]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from pgkeras.columns.spec import PADDING, Feature
-from pgkeras.engine.profile.shapes import fit_inputs
+from pgkeras.engine.survey.shapes import fit_inputs
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError, did_you_mean, excerpt
 from pgkeras.spec.encoding import Encoding, shape_text
 from pgkeras.spec.network import architecture, joining, masks, topology, wiring

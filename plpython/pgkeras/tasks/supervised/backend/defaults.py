@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from pgkeras.columns.backend.kinds import TargetProfile
+from pgkeras.columns.backend.kinds import TargetSurvey
 from pgkeras.columns.spec import REGRESSION, Target
 from pgkeras.networks.ensemble import Ensemble
 from pgkeras.spec.calls import Call
@@ -57,10 +57,10 @@ _TIERS = (
 )
 
 
-def ensemble(width: int, profile: TargetProfile) -> Ensemble:
+def ensemble(width: int, surveyed: TargetSurvey) -> Ensemble:
     """Choose the default network's members and units. Many classes or a very wide row get more units."""
-    tier = _tier(profile.rows)
-    needed = _power_of_two(max(profile.target.width, width / 8))
+    tier = _tier(surveyed.rows)
+    needed = _power_of_two(max(surveyed.target.width, width / 8))
     return Ensemble(tier.members, min(_MOST_UNITS, max(tier.units, needed)))
 
 
@@ -81,10 +81,10 @@ def ensemble_optimizer(rows: int, steps_in_epoch: int) -> Call:
     return Call("AdamW", {**arguments, "beta_2": 0.99, "use_ema": True, "ema_momentum": momentum})
 
 
-def hidden_layers(width: int, profile: TargetProfile) -> list[Any]:
+def hidden_layers(width: int, surveyed: TargetSurvey) -> list[Any]:
     """Return the default layers for a single array feature, which widen with the input and the output."""
-    units = min(_MOST_UNITS, max(64, _power_of_two(max(width, profile.target.width))))
-    factor = _penalty(width, profile)
+    units = min(_MOST_UNITS, max(64, _power_of_two(max(width, surveyed.target.width))))
+    factor = _penalty(width, surveyed)
     penalty = {"class_name": "L2", "config": {"l2": factor}} if factor else None
     return [
         {"class_name": "Dense", "config": {"units": size, "activation": "relu", "kernel_regularizer": penalty}}
@@ -92,12 +92,12 @@ def hidden_layers(width: int, profile: TargetProfile) -> list[Any]:
     ]
 
 
-def plain_optimizer(width: int, profile: TargetProfile, own_network: bool) -> Call:
+def plain_optimizer(width: int, surveyed: TargetSurvey, own_network: bool) -> Call:
     """Return the default optimizer. A small table has few steps in an epoch, so it gets a higher rate."""
-    if own_network or profile.rows >= _SMALL_TABLE_ROWS:
+    if own_network or surveyed.rows >= _SMALL_TABLE_ROWS:
         return Call("adam")
     # On a noisy table a high rate would make the weights jitter, and early stopping would keep a lucky epoch.
-    return Call("adam", {"learning_rate": round(0.005 - _penalty(width, profile) / 40, 6)})
+    return Call("adam", {"learning_rate": round(0.005 - _penalty(width, surveyed) / 40, 6)})
 
 
 def validation_share(rows: int, ends_on_all_rows: bool) -> float:
@@ -136,11 +136,11 @@ def _power_of_two(least: float) -> int:
     return 1 << max(0, math.ceil(math.log2(least)))
 
 
-def _penalty(width: int, profile: TargetProfile) -> float:
+def _penalty(width: int, surveyed: TargetSurvey) -> float:
     """Return the L2 penalty.
 
     A regression with few rows for each input learns noise, which a small split notices too late.
     """
-    if profile.target.TASK != REGRESSION or profile.rows >= _SMALL_TABLE_ROWS:
+    if surveyed.target.TASK != REGRESSION or surveyed.rows >= _SMALL_TABLE_ROWS:
         return 0
-    return min(_MAX_PENALTY, round((15 * (width - 1) / profile.rows) ** 2, 4))
+    return min(_MAX_PENALTY, round((15 * (width - 1) / surveyed.rows) ** 2, 4))

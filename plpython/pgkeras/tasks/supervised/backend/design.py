@@ -10,7 +10,7 @@ from typing import Any
 
 from pgkeras.columns.backend import indicators, numbered
 from pgkeras.columns.backend.choosing import choose_features, choose_target
-from pgkeras.columns.backend.kinds import Candidate, TargetProfile, target_kind_of
+from pgkeras.columns.backend.kinds import Candidate, TargetSurvey, target_kind_of
 from pgkeras.columns.backend.regression import is_for_classes
 from pgkeras.columns.backend.spellings import EXACT
 from pgkeras.columns.spec import CLASSIFICATION, REGRESSION, Bounds, Target
@@ -19,7 +19,7 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.session import Session
 from pgkeras.engine.driver.parallelism import shard_count
 from pgkeras.engine.driver.rounds import batch_size_for, with_matched_rate
-from pgkeras.engine.profile.source import Source
+from pgkeras.engine.survey.source import Source
 from pgkeras.networks import ensemble, families
 from pgkeras.networks.ensemble import Ensemble
 from pgkeras.spec.calls import Call, parse_call, plain_name
@@ -53,7 +53,7 @@ class Design:
 
 
 def new_design(
-    session: Session, options: Options, source: Source, selection: Selection, profile: TargetProfile
+    session: Session, options: Options, source: Source, selection: Selection, surveyed: TargetSurvey
 ) -> Design:
     """Design a new model. Its encoding has no means or scales until the training rows are measured."""
     document = None if options.architecture is None else architecture.parse(options.architecture)
@@ -63,13 +63,13 @@ def new_design(
     for_ensemble = document is None or copied is not None
     has_stated_inputs = states_inputs(options)
     columns, asked_for = _columns_for(stated if has_stated_inputs else None, options, selection)
-    is_supervised = profile.target.TASK in (CLASSIFICATION, REGRESSION)
+    is_supervised = surveyed.target.TASK in (CLASSIFICATION, REGRESSION)
     ragged_share = sequences.least_ragged_share(None if for_ensemble else document) if is_supervised else None
     candidates = [
         Candidate(
             column,
             source,
-            profile.rows,
+            surveyed.rows,
             named=(options.features is not None and column.name not in selection.pieces) or column.name in asked_for,
             choice=selection.choices.get(column.name),
             for_ensemble=for_ensemble,
@@ -88,7 +88,7 @@ def new_design(
     lone_array = len(features) == 1 and features[0].IS_ARRAY and not (for_ensemble and features[0].HAS_PIXELS)
     encoding = Encoding(
         features,
-        [profile.target],
+        [surveyed.target],
         joined=not lone_array,
         readings=readings,
         stored_predictions=[*selection.stored_predictions],
@@ -96,25 +96,25 @@ def new_design(
     encoding.extras = [Weight(selection.weights.name)] if selection.weights else []
 
     if for_ensemble and any(feature.IS_RAGGED for feature in features):
-        return _sequence_design(session, options, source, selection, profile, encoding)
+        return _sequence_design(session, options, source, selection, surveyed, encoding)
     if copied or (for_ensemble and not lone_array):
-        sizes = copied or defaults.ensemble(sum(group.dense_width for group in encoding.inputs), profile)
-        shards = shard_count(session, options.shards, profile.rows)
-        design = _ensemble_design(options, replace(encoding, joined=True), profile, sizes, shards)
+        sizes = copied or defaults.ensemble(sum(group.dense_width for group in encoding.inputs), surveyed)
+        shards = shard_count(session, options.shards, surveyed.rows)
+        design = _ensemble_design(options, replace(encoding, joined=True), surveyed, sizes, shards)
     else:
-        network, encoding = _network(options, document, encoding, profile, selection)
-        profile = replace(profile, target=encoding.targets[0])
-        is_label_set = profile.target.texts and profile.target.IS_ARRAY and not profile.target.follows
+        network, encoding = _network(options, document, encoding, surveyed, selection)
+        surveyed = replace(surveyed, target=encoding.targets[0])
+        is_label_set = surveyed.target.texts and surveyed.target.IS_ARRAY and not surveyed.target.follows
         if is_label_set and topology.outputs(network)[0].activation == "softmax":
             indicators.require_one_hot(session, source)
         encoding = _with_raw_inputs(session, network, encoding, selection.choices)
-        optimizer = defaults.plain_optimizer(encoding.width, profile, own_network=document is not None)
-        design = Design(network, encoding, Recipe(optimizer, _default_loss(profile, network)), profile.rows)
+        optimizer = defaults.plain_optimizer(encoding.width, surveyed, own_network=document is not None)
+        design = Design(network, encoding, Recipe(optimizer, _default_loss(surveyed, network)), surveyed.rows)
     sequences.require_unordered_labels(session, source, selection.columns, design.network, design.encoding)
     if for_ensemble:  # A network that the caller gave starts as it would in Keras.
-        shares = [(min(rows, profile.rows) + 1) / (profile.rows + 2) for rows in profile.class_rows]
-        design = replace(design, recipe=_at_base_rates(design.recipe, profile.target, shares, design.network))
-    return with_options(session, options, design, profile)
+        shares = [(min(rows, surveyed.rows) + 1) / (surveyed.rows + 2) for rows in surveyed.class_rows]
+        design = replace(design, recipe=_at_base_rates(design.recipe, surveyed.target, shares, design.network))
+    return with_options(session, options, design, surveyed)
 
 
 def states_inputs(options: Options) -> bool:
@@ -124,9 +124,9 @@ def states_inputs(options: Options) -> bool:
     return isinstance(document, dict) and not (stated and ensemble.settings_of(stated))
 
 
-def with_options(session: Session, options: Options, base: Design, profile: TargetProfile) -> Design:
+def with_options(session: Session, options: Options, base: Design, surveyed: TargetSurvey) -> Design:
     """Apply the user's arguments to `base`, whose recipe holds the defaults or a warm start's earlier choices."""
-    target, output = profile.target, topology.outputs(base.network)[0]
+    target, output = surveyed.target, topology.outputs(base.network)[0]
     kind = target_kind_of(target)
     batch_size = options.batch_size or base.recipe.batch_size
     recipe = replace(base.recipe, batch_size=batch_size, buffer_repeats=1, buffer_steps=None)
@@ -141,13 +141,13 @@ def with_options(session: Session, options: Options, base: Design, profile: Targ
         distinct = {str(call): call for call in calls}
         recipe.metrics = [call for name, call in distinct.items() if name.lower() not in target.DEFAULT_METRICS]
     # A model from 0.2.0 or from MADlib's functions has its class weights in its recipe.
-    leanings = recipe.class_weights if options.class_weight is None else class_weights(options.class_weight, profile)
+    leanings = recipe.class_weights if options.class_weight is None else class_weights(options.class_weight, surveyed)
     if leanings and target.IS_CLASS:
         target, recipe.class_weights = target.with_class_weights(leanings), None
-    if profile.extent:
-        kind.check_reach(session, target, profile.extent, output, recipe.loss)
+    if surveyed.extent:
+        kind.check_reach(session, target, surveyed.extent, output, recipe.loss)
     encoding = replace(base.encoding, targets=[kind.linked_to(target, output, recipe.loss)])
-    return replace(base, encoding=encoding, recipe=recipe, extent=profile.extent)
+    return replace(base, encoding=encoding, recipe=recipe, extent=surveyed.extent)
 
 
 def with_scales(design: Design, measured: Encoding) -> Design:
@@ -164,7 +164,7 @@ def with_scales(design: Design, measured: Encoding) -> Design:
     return Design(network, replace(measured, targets=[target]), recipe, design.rows)
 
 
-def target_profile(session: Session, options: Options, source: Source, selection: Selection) -> TargetProfile:
+def survey_target(session: Session, options: Options, source: Source, selection: Selection) -> TargetSurvey:
     word = selection.choices.get(source.target.name)
     features = [column for column in selection.worth_copying(source.relation) if column.readable]
     source = replace(source, features=features, has_exact_target=word == EXACT)
@@ -232,56 +232,58 @@ def _shape_for(column: Column, columns: Sequence[Column], document: Any, selecti
 
 
 def _ensemble_design(
-    options: Options, encoding: Encoding, profile: TargetProfile, sizes: Ensemble, shards: int
+    options: Options, encoding: Encoding, surveyed: TargetSurvey, sizes: Ensemble, shards: int
 ) -> Design:
-    outputs, activation = _output_layer(options, profile)
+    outputs, activation = _output_layer(options, surveyed)
     sizes = replace(sizes.for_encoding(encoding), outputs=outputs, activation=activation)
-    network = sizes.architecture(profile.rows)
-    recipe = Recipe(Call("adam"), _default_loss(profile, network))
+    network = sizes.architecture(surveyed.rows)
+    recipe = Recipe(Call("adam"), _default_loss(surveyed, network))
     if options.optimizer is None and not sizes.is_dense:
         recipe.batch_size = options.batch_size or image_defaults.BATCH_SIZE
-        recipe.optimizer, recipe.schedule_is_automatic = image_defaults.optimizer(profile.rows), True
+        recipe.optimizer, recipe.schedule_is_automatic = image_defaults.optimizer(surveyed.rows), True
     elif options.optimizer is None:  # The default's large batches suit only the default learning rate.
-        usual = defaults.ensemble_batch_size(profile.rows)
-        recipe.batch_size = options.batch_size or batch_size_for(usual, profile.rows, shards)
-        steps = math.ceil(profile.rows / recipe.batch_size)  # These are all shards' steps; the workers adjust for that.
-        recipe.optimizer = defaults.ensemble_optimizer(profile.rows, steps)
-        recipe = with_matched_rate(recipe, options.batch_size or usual, profile.rows, shards)
-    extent = profile.extent
+        usual = defaults.ensemble_batch_size(surveyed.rows)
+        recipe.batch_size = options.batch_size or batch_size_for(usual, surveyed.rows, shards)
+        steps = math.ceil(
+            surveyed.rows / recipe.batch_size
+        )  # These are all shards' steps; the workers adjust for that.
+        recipe.optimizer = defaults.ensemble_optimizer(surveyed.rows, steps)
+        recipe = with_matched_rate(recipe, options.batch_size or usual, surveyed.rows, shards)
+    extent = surveyed.extent
     may_be_skewed = options.loss is None and extent is not None and 0 <= extent.low < extent.high / 3
-    return Design(network, encoding, recipe, profile.rows, may_be_skewed, may_be_augmented=not sizes.is_dense)
+    return Design(network, encoding, recipe, surveyed.rows, may_be_skewed, may_be_augmented=not sizes.is_dense)
 
 
-def _output_layer(options: Options, profile: TargetProfile) -> tuple[int, str]:
-    return target_kind_of(profile.target).output_layer(profile.target, _given_loss(options))
+def _output_layer(options: Options, surveyed: TargetSurvey) -> tuple[int, str]:
+    return target_kind_of(surveyed.target).output_layer(surveyed.target, _given_loss(options))
 
 
 def _given_loss(options: Options) -> Call | None:
     return None if options.loss is None else parse_call(options.loss, "loss")
 
 
-def _default_loss(profile: TargetProfile, network: Architecture) -> Call:
-    return target_kind_of(profile.target).default_loss(profile.target, topology.outputs(network)[0])
+def _default_loss(surveyed: TargetSurvey, network: Architecture) -> Call:
+    return target_kind_of(surveyed.target).default_loss(surveyed.target, topology.outputs(network)[0])
 
 
 def _network(
-    options: Options, document: Any, encoding: Encoding, profile: TargetProfile, selection: Selection
+    options: Options, document: Any, encoding: Encoding, surveyed: TargetSurvey, selection: Selection
 ) -> tuple[Architecture, Encoding]:
     """Return the architecture, and the encoding in the form that its inputs take."""
     if isinstance(document, dict):
         return connecting.from_model(document, encoding, selection.inputs)
-    hidden = defaults.hidden_layers(encoding.width, profile) if document is None else document
-    return connecting.from_layers(hidden, encoding, selection.inputs, *_output_layer(options, profile))
+    hidden = defaults.hidden_layers(encoding.width, surveyed) if document is None else document
+    return connecting.from_layers(hidden, encoding, selection.inputs, *_output_layer(options, surveyed))
 
 
 def _sequence_design(
-    session: Session, options: Options, source: Source, selection: Selection, profile: TargetProfile, found: Encoding
+    session: Session, options: Options, source: Source, selection: Selection, surveyed: TargetSurvey, found: Encoding
 ) -> Design:
     """Design for a table with a sequence, which the default ensemble cannot take. Its sets stay sets."""
     sets = {each.name: "tags" for each in found.features if each.shown_type == "tags"}
     options = replace(options, architecture=json.dumps(sequences.DEFAULT_LAYERS))
     with session.settings(client_min_messages="warning"):  # The columns have had their notices.
-        return new_design(session, options, source, replace(selection, choices={**sets, **selection.choices}), profile)
+        return new_design(session, options, source, replace(selection, choices={**sets, **selection.choices}), surveyed)
 
 
 def _with_raw_inputs(

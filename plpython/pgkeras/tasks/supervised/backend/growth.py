@@ -15,7 +15,7 @@ from pgkeras.db.session import Session
 from pgkeras.engine.driver.driver import Driver
 from pgkeras.engine.driver.learner import State
 from pgkeras.engine.driver.measuring import measured
-from pgkeras.engine.profile.source import Source
+from pgkeras.engine.survey.source import Source
 from pgkeras.networks import ensemble
 from pgkeras.protocol import PART_BYTES
 from pgkeras.spec.encoding import Encoding

@@ -10,8 +10,8 @@ from pgkeras.db.catalog import Column, is_text
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
-from pgkeras.engine.profile import survey
-from pgkeras.engine.profile.source import Source
+from pgkeras.engine.survey import scans
+from pgkeras.engine.survey.source import Source
 from pgkeras.spec.images import SUFFIXES
 from pgkeras.tasks.supervised.backend.selection import Selection
 
@@ -39,9 +39,9 @@ def without_file_names(session: Session, source: Source, selection: Selection) -
     if not texts or not any(map(images.is_bytes, selection.columns)):
         return selection
     pattern = f"[.]({'|'.join(SUFFIXES)})([?].*)?$"
-    starts = {each.name: survey.start_sql(f"{each.sql}::text") + ' COLLATE "C"' for each in texts}
+    starts = {each.name: scans.start_sql(f"{each.sql}::text") + ' COLLATE "C"' for each in texts}
     wanted = {name: {"share": f"avg(({start} ~* '{pattern}')::int)::float8"} for name, start in starts.items()}
-    found = survey.aggregate(session, source, wanted)
+    found = scans.aggregate(session, source, wanted)
     return _without(selection, {name: _FILE_NAMES for name, facts in found.items() if (facts["share"] or 0) > 0.5})
 
 

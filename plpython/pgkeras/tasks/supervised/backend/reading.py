@@ -14,9 +14,9 @@ from pgkeras.columns.spec import CLASSIFICATION, REGRESSION, LabelType
 from pgkeras.db.catalog import Column, column_names, is_text
 from pgkeras.db.models import Model
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.source import Source
-from pgkeras.engine.profile.survey import REPEATS
-from pgkeras.engine.profile.targets import plural
+from pgkeras.engine.survey.scans import REPEATS
+from pgkeras.engine.survey.source import Source
+from pgkeras.engine.survey.targets import plural
 from pgkeras.errors import PgKerasError, excerpt
 from pgkeras.sources.readings import spec
 from pgkeras.sources.readings.backend import patterns

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pgkeras.columns.backend.kinds import PRIMARY_KEY
 from pgkeras.db import lineage
 from pgkeras.engine.driver.cluster import Cluster
-from pgkeras.engine.profile.keys import keys_seen_through
-from pgkeras.engine.profile.source import Source
+from pgkeras.engine.survey.keys import keys_seen_through
+from pgkeras.engine.survey.source import Source
 from pgkeras.tasks.supervised.backend.image_screening import without_file_names
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.selection import Selection

@@ -15,7 +15,7 @@ from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.source import Source
+from pgkeras.engine.survey.source import Source
 from pgkeras.errors import (
     INSUFFICIENT_PRIVILEGE,
     INVALID_PARAMETER,

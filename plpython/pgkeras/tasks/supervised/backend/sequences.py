@@ -11,8 +11,8 @@ from pgkeras.columns.spec import CLASSIFICATION, REGRESSION
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.source import Source
-from pgkeras.engine.profile.targets import plural
+from pgkeras.engine.survey.source import Source
+from pgkeras.engine.survey.targets import plural
 from pgkeras.errors import DATA_EXCEPTION, DATATYPE_MISMATCH, PgKerasError
 from pgkeras.spec.calls import Call
 from pgkeras.spec.encoding import Encoding

@@ -14,8 +14,8 @@ from pgkeras.engine.packing.holdout import gap_sql, held_out_sql
 from pgkeras.engine.packing.pack import GAP, TRAINING, VALIDATION, Packed, hashed
 from pgkeras.engine.packing.rows import field_sqls, joined_fields, record_sql, target_column
 from pgkeras.engine.packing.strata import StratifiedSplit
-from pgkeras.engine.profile.source import Source
-from pgkeras.engine.profile.targets import count_rows, plural
+from pgkeras.engine.survey.source import Source
+from pgkeras.engine.survey.targets import count_rows, plural
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.sources.readings.backend.unreadable import check_readable
 from pgkeras.spec.encoding import Encoding

@@ -19,10 +19,10 @@ from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation, split_name
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.packing.rows import record_sql
-from pgkeras.engine.profile import likeness
-from pgkeras.engine.profile.likeness import Value
-from pgkeras.engine.profile.source import Source
 from pgkeras.engine.serving.scoring import scorer_on
+from pgkeras.engine.survey import likeness
+from pgkeras.engine.survey.likeness import Value
+from pgkeras.engine.survey.source import Source
 from pgkeras.errors import PgKerasError
 from pgkeras.spec import records
 from pgkeras.spec.encoding import Encoding

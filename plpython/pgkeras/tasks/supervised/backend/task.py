@@ -11,9 +11,9 @@ from pgkeras.db import history
 from pgkeras.db.models import StoredModel
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import cluster_job
-from pgkeras.engine.profile.targets import note_unknown_labels
 from pgkeras.engine.serving.scoring import scorer
 from pgkeras.engine.serving.unseen import note_unseen_categories
+from pgkeras.engine.survey.targets import note_unknown_labels
 from pgkeras.sources.readings.backend.unreadable import check_readable
 from pgkeras.sources.source import open_source
 from pgkeras.spec.encoding import Encoding, shape_text

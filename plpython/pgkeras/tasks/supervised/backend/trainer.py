@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import cached_property
 
-from pgkeras.columns.backend.kinds import TargetProfile, is_named_like_a_key, target_kind_of
+from pgkeras.columns.backend.kinds import TargetSurvey, is_named_like_a_key, target_kind_of
 from pgkeras.columns.spec import REGRESSION, Feature
 from pgkeras.db import catalog, history, store
 from pgkeras.db.catalog import Column, Subquery
@@ -27,7 +27,7 @@ from pgkeras.engine.embedding.packed import embed_buffers
 from pgkeras.engine.fitting.trainer import Fitted, Snapshot, Trainer
 from pgkeras.engine.packing.pack import TRAINING, VALIDATION, Packed
 from pgkeras.engine.packing.rows import record_bytes
-from pgkeras.engine.profile.source import Source, steady_source
+from pgkeras.engine.survey.source import Source, steady_source
 from pgkeras.sources import holding
 from pgkeras.spec.calls import plain_name
 from pgkeras.spec.encoding import Encoding
@@ -44,7 +44,7 @@ from pgkeras.tasks.supervised.backend import (
     warm_start,
 )
 from pgkeras.tasks.supervised.backend.defaults import Stop
-from pgkeras.tasks.supervised.backend.design import new_design, target_profile, with_scales
+from pgkeras.tasks.supervised.backend.design import new_design, survey_target, with_scales
 from pgkeras.tasks.supervised.backend.fit_warnings import warn_about_fit
 from pgkeras.tasks.supervised.backend.image_screening import without_other_files
 from pgkeras.tasks.supervised.backend.options import Options
@@ -119,7 +119,7 @@ class SupervisedTrainer(Trainer):
             if is_tuned:
                 self._learner.state = fine_tuning.restarted(cluster, previous, self._learner.state)
         else:
-            design = new_design(session, options, source, selection, self.target_profile(source))
+            design = new_design(session, options, source, selection, self.survey_target(source))
             design = replace(design, encoding=read.completed(design.encoding))
             self._plan = make_plan(cluster, options, design, None, self.STOP)
             self._learner = Learner(design.network, self._plan.design.recipe)
@@ -248,8 +248,8 @@ class SupervisedTrainer(Trainer):
     def steady_source(self, columns: Sequence[Column], until_packed: ExitStack) -> Source:
         return until_packed.enter_context(steady_source(self.session, self.relation, self.selection.target, columns))
 
-    def target_profile(self, source: Source) -> TargetProfile:
-        return target_profile(self.session, self.options, source, self.selection)
+    def survey_target(self, source: Source) -> TargetSurvey:
+        return survey_target(self.session, self.options, source, self.selection)
 
     def final_encoding(self, encoding: Encoding, found: Profiled) -> Encoding:
         """Return the encoding to store, given the trained model's outputs on a sample."""

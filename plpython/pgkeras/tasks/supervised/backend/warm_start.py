@@ -12,8 +12,8 @@ from pgkeras.db.names import Relation, find
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.learner import Learner, State
 from pgkeras.engine.packing.rows import record_sql
-from pgkeras.engine.profile.source import Source
-from pgkeras.engine.profile.targets import count_rows
+from pgkeras.engine.survey.source import Source
+from pgkeras.engine.survey.targets import count_rows
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import have_same_slots, plain_name
 from pgkeras.spec.learning_rates import has_run_out, schedule_of
@@ -105,12 +105,12 @@ def within_earlier_split(session: Session, model: StoredModel, options: Options,
 def resumed_design(session: Session, options: Options, source: Source, model: StoredModel) -> Design:
     (target,) = model.encoding.targets
     rows = count_rows(session, source.relation, source.steady, source.target)
-    profile = target_kind_of(target).profile_again(session, source, target, rows)
-    if profile.new_labels:
-        listed = ", ".join(profile.new_labels[:10])
+    surveyed = target_kind_of(target).survey_again(session, source, target, rows)
+    if surveyed.new_labels:
+        listed = ", ".join(surveyed.new_labels[:10])
         raise _unchangeable(f'a warm start cannot add classes, and "{target.name}" has new ones: {listed}')
     return with_options(
-        session, options, Design(model.architecture, model.encoding, model.training.recipe, rows), profile
+        session, options, Design(model.architecture, model.encoding, model.training.recipe, rows), surveyed
     )
 
 

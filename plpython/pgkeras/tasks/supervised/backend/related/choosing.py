@@ -10,7 +10,7 @@ from pgkeras import errors
 from pgkeras.columns.backend.kinds import is_named_like_a_key
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
-from pgkeras.engine.profile.survey import Census
+from pgkeras.engine.survey.scans import Census
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.related.joins import Known
 from pgkeras.sources.related.tables import is_number

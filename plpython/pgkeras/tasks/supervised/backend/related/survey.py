@@ -15,8 +15,8 @@ from pgkeras.db.catalog import Column, Subquery
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Row, Session
 from pgkeras.db.spelling import label_sql
-from pgkeras.engine.profile.source import Source
-from pgkeras.engine.profile.survey import Census, CensusRequest, take_census
+from pgkeras.engine.survey.scans import Census, CensusRequest, take_census
+from pgkeras.engine.survey.source import Source
 from pgkeras.errors import PgKerasError
 from pgkeras.sources import holding
 from pgkeras.sources.readings.backend.expressions import JSON_TYPES, computed, read_column

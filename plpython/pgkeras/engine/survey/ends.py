@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from pgkeras.columns.spec import Bounds
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import number_sql
-from pgkeras.engine.profile.spread import OUTLIER_GAP, Outliers
+from pgkeras.engine.survey.spread import OUTLIER_GAP, Outliers
 
 if TYPE_CHECKING:
-    from pgkeras.engine.profile.source import Source
+    from pgkeras.engine.survey.source import Source
 
 Point = tuple[float, float]
 """A point is a value and the number of rows that have it."""

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pgkeras.db.catalog import Column
 from pgkeras.db.lineage import Origin
 from pgkeras.db.session import Session
-from pgkeras.engine.profile.source import Source
+from pgkeras.engine.survey.source import Source
 
 # A table without a primary key, as most are on Greenplum, may still number its rows from a sequence.
 _KEY_COLUMNS = """

@@ -10,7 +10,7 @@ from pgkeras import limits
 from pgkeras.db.session import Row, Session
 
 if TYPE_CHECKING:
-    from pgkeras.engine.profile.source import Source
+    from pgkeras.engine.survey.source import Source
 
 REPEATS = 5
 """In a column of many values, a value needs this many rows to get an embedding of its own."""

@@ -9,12 +9,12 @@ from pgkeras import limits
 from pgkeras.db.catalog import Column
 from pgkeras.db.hashing import hash_sql
 from pgkeras.db.session import Session
-from pgkeras.engine.profile import texts
-from pgkeras.engine.profile.survey import Census, start_sql
+from pgkeras.engine.survey import texts
+from pgkeras.engine.survey.scans import Census, start_sql
 from pgkeras.spec.words import DOCUMENT_CHARACTERS, EMOJI, MARKUP, UNSPACED
 
 if TYPE_CHECKING:
-    from pgkeras.engine.profile.source import Source
+    from pgkeras.engine.survey.source import Source
 
 _WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[{EMOJI}]|[^\W\d_][^\s{UNSPACED}{EMOJI}]*")
 _IS_HTML = re.compile(MARKUP, re.IGNORECASE)
