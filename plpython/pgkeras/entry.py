@@ -18,7 +18,7 @@ from pgkeras.db import citus, snapshots
 from pgkeras.db.dialect import dialect
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.records import to_json
+from pgkeras.spec.serialiser import to_json
 
 Reply = tuple[Optional[str], Optional[bytes], Optional[list[float]], Optional[str]]
 Function = TypeVar("Function", bound=Callable[..., Any])

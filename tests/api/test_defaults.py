@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.data.json_rows import RowReader
 from pgkeras.worker.data.vectorizer import Vectorizer
@@ -30,7 +30,7 @@ def test_a_new_connection_predicts_in_every_form_as_plain_keras_does(db, connect
 
     network = keras.models.model_from_json(json.dumps(db.value("SELECT model_arch FROM species_model")))
     assign_flat(network.weights, np.frombuffer(fits.weights(db, "species_model"), "f4"))
-    vectorizer = Vectorizer(records.load(Encoding, db.value("SELECT encoding FROM species_model")))
+    vectorizer = Vectorizer(serialiser.load(Encoding, db.value("SELECT encoding FROM species_model")))
     birds = db.column("SELECT row_to_json(b)::text FROM birds b ORDER BY id")
     reader = RowReader(vectorizer.features)
     rows = [[each.copy() for each in vectorizer.inputs_of_row(reader.read(bird.encode()))] for bird in birds]

@@ -13,7 +13,7 @@ from pgkeras.columns.registry import FEATURE_KINDS, TARGET_KINDS
 from pgkeras.columns.spec import Feature, Target
 from pgkeras.columns.text.worker import term_hashes
 from pgkeras.columns.worker.codecs import feature_codec, target_codec
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.data.buffers import Columns
 from pgkeras.worker.data.vectorizer import Vectorizer
@@ -91,7 +91,7 @@ def of_kind(stored, kind):
     documents = {json.dumps(document): document for document in stored if document["kind"] == kind}
     assert documents, f"no column of the table zoo became a {kind}: add one that does"
     base = Feature if kind in FEATURE_KINDS else Target
-    return [(document, records.load(base, document)) for document in documents.values()]
+    return [(document, serialiser.load(base, document)) for document in documents.values()]
 
 
 def exported_column(db, feature):
@@ -128,7 +128,7 @@ def exported_column(db, feature):
 def test_the_stored_form_survives_a_round_trip(stored, kind):
     for document, part in of_kind(stored, kind):
         assert kind == part.KIND and part.is_sound()
-        assert json.loads(records.to_json(part)) == document
+        assert json.loads(serialiser.to_json(part)) == document
 
 
 @pytest.mark.parametrize("kind", FEATURE_KINDS)

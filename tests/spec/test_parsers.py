@@ -22,7 +22,7 @@ from pgkeras.db.models import Training
 from pgkeras.db.names import identifier, split_name
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import Frame, frame_pieces, read_frame
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.calls import Call
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.recipe import Recipe
@@ -135,7 +135,7 @@ TARGETS = (
 
 @given(st.builds(Encoding, st.lists(FEATURES, min_size=1, max_size=3), st.lists(TARGETS, min_size=1, max_size=2)))
 def test_an_encoding_survives_storage(encoding):
-    assert records.load(Encoding, json.loads(records.to_json(encoding))) == encoding
+    assert serialiser.load(Encoding, json.loads(serialiser.to_json(encoding))) == encoding
 
 
 def slots(document):
@@ -151,24 +151,24 @@ def slots(document):
 )
 @given(data=st.data(), value=JSON | AWKWARD, remove=st.booleans())
 def test_edited_json_is_a_storable_record_or_a_clean_error(record, data, value, remove):
-    document = records.dump(record)
+    document = serialiser.dump(record)
     container, key = data.draw(st.sampled_from(list(slots(document))))
     container[key] = value
     if remove:
         del container[key]
     with suppress(PgKerasError):
-        stored = records.to_json(records.load(type(record), document))
-        assert records.to_json(records.load(type(record), json.loads(stored))) == stored
+        stored = serialiser.to_json(serialiser.load(type(record), document))
+        assert serialiser.to_json(serialiser.load(type(record), json.loads(stored))) == stored
 
 
 @pytest.mark.parametrize(
     "change", [{"kind": "spline"}, {"mean": 10**400}, {"mean": True}, {"scale": 0}, {"name": "a\0"}, {"flagged": 1}]
 )
 def test_an_impossible_feature_is_damage(change):
-    document = records.dump(ENCODING)
+    document = serialiser.dump(ENCODING)
     document["features"][0].update(change)
     with pytest.raises(PgKerasError, match="damaged"):
-        records.load(Encoding, document)
+        serialiser.load(Encoding, document)
 
 
 @given(TEXT.filter(bool), TEXT.filter(bool))

@@ -13,7 +13,7 @@ from pgkeras.engine.serving.scoring import scorer
 from pgkeras.entry import entry
 from pgkeras.sources.readings.backend.unreadable import unreadable_shares
 from pgkeras.sources.source import open_source
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.profile import MISSING, UNSEEN
 
 
@@ -23,7 +23,7 @@ def drift(session: Session, model: str | None, source: str | None) -> list[Row]:
     relation, features = open_source(session, source, stored.encoding.related), stored.encoding.features
     columns = answers.profile_of(stored, "madlib_drift").columns
     if len(columns) != len(features) or not all(column.is_sound() for column in columns):
-        raise records.damaged("Its profile does not fit its features.")
+        raise serialiser.damaged("Its profile does not fit its features.")
     with session.showing("pgkeras measuring drift"), scorer(session, stored) as applied:
         results = applied.count_in_bins(records_sql(session, stored.encoding, relation))
     if not results:

@@ -11,7 +11,7 @@ from pgkeras.engine.serving import answers, applying
 from pgkeras.engine.serving.cache import Served
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.messages.profiling import ExplainRow
-from pgkeras.spec.records import to_json
+from pgkeras.spec.serialiser import to_json
 
 
 def explain_row(

@@ -11,7 +11,7 @@ from pgkeras.db.session import Session
 from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.messages.tools import ExportFile
 
 # This limit leaves room for the config and the manifest, so that every export can be imported.
@@ -33,6 +33,6 @@ def export_model(session: Session, model: str | None) -> bytes:
         "encoding": stored.encoding,
         "recipe": copy_with(stored.training.recipe, function_table=None),
     }
-    request = ExportFile(stored.architecture, records.dump(manifest), weights)
+    request = ExportFile(stored.architecture, serialiser.dump(manifest), weights)
     with cluster_job(session) as cluster:
         return bytes(cluster.ask_here(request).payload)

@@ -8,7 +8,7 @@ from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.encoders import POOLINGS, TRUNCATION_SIDES, EncoderSettings
 from pgkeras.spec.messages.encoders import CheckEncoder
 
@@ -47,5 +47,5 @@ def import_encoder(
     # Reading the encoder back makes the import fail if the encoder is unusable.
     encoders.read(session, names.existing(session, table.sql))
     hidden = ["tokenizer_bytes", *(_ONLY_FOR_TEXTS if checked.settings.reads_images else ["reads_images"])]
-    shown = {key: value for key, value in records.dump(checked.settings).items() if key not in hidden}
+    shown = {key: value for key, value in serialiser.dump(checked.settings).items() if key not in hidden}
     return {"encoder": str(table), **shown, "digest": checked.digest}

@@ -18,7 +18,7 @@ from pgkeras.columns.spec import Feature, Target, TypeName
 from pgkeras.columns.vector.spec import Vector
 from pgkeras.db import catalog, models
 from pgkeras.errors import PgKerasError
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.calls import Call
 from pgkeras.spec.encoding import Encoding, shape_text
 from pgkeras.spec.network import topology
@@ -85,8 +85,8 @@ def from_manifest(manifest: Any, stated: Stated) -> tuple[Encoding, Recipe]:
         if type(version) is not int:
             raise _invalid("It has no format_version.")
         encoding, recipe = (
-            records.load(Encoding, manifest.get("encoding")),
-            records.load(Recipe, manifest.get("recipe")),
+            serialiser.load(Encoding, manifest.get("encoding")),
+            serialiser.load(Recipe, manifest.get("recipe")),
         )
         for call in recipe.optimizer, recipe.loss, *recipe.metrics:
             Call.from_json(call.to_json())

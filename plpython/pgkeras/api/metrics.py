@@ -8,7 +8,7 @@ from pgkeras import errors, requests
 from pgkeras.db.session import Session
 from pgkeras.engine.serving.totals import Totals
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.records import to_json
+from pgkeras.spec.serialiser import to_json
 
 
 def fold_metrics(session: Session, states: list[str] | None, is_final: bool | None) -> str:

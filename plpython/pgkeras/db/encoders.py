@@ -12,7 +12,7 @@ from pgkeras.db.dialect import dialect, write
 from pgkeras.db.names import Destination, Relation, Table, denial_sql, identifier, refuse_denied
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.encoders import EncoderName, EncoderSettings
 
 COLUMNS = {"format_version": "integer", "digest": "text", "settings": "json", "part": "integer", "bytes": "bytea"}
@@ -92,7 +92,7 @@ def read(session: Session, table: Relation) -> StoredEncoder:
             hint="Install the release of pgkeras that wrote it, or a later one.",
         )
     try:
-        settings = records.load(EncoderSettings, json.loads(rows[0]["settings"] or "null"))
+        settings = serialiser.load(EncoderSettings, json.loads(rows[0]["settings"] or "null"))
     except PgKerasError:
         raise _damaged(table) from None
     return StoredEncoder(table, row_type, str(rows[0]["digest"]), settings)
@@ -123,7 +123,7 @@ def store(session: Session, table: Destination, digest: str, settings: EncoderSe
     _revoke_writes(session, table)
     insert = carrier.inserter(session, table, COLUMNS)
     for number, start in enumerate(range(0, len(content), _PART_BYTES)):
-        insert.run(_FORMAT_VERSION, digest, records.to_json(settings), number, content[start : start + _PART_BYTES])
+        insert.run(_FORMAT_VERSION, digest, serialiser.to_json(settings), number, content[start : start + _PART_BYTES])
 
 
 def _revoke_writes(session: Session, table: Table) -> None:

@@ -10,7 +10,7 @@ from pgkeras.db import catalog, companions, models, ownership, summaries, tables
 from pgkeras.db.names import Destination, Relation, find
 from pgkeras.db.session import Row, Session
 from pgkeras.errors import PREREQUISITE_STATE, PgKerasError
-from pgkeras.spec.records import damaged, to_json
+from pgkeras.spec.serialiser import damaged, to_json
 
 SUMMARY_COLUMNS = {
     "source_table": "text",

@@ -15,7 +15,7 @@ from pgkeras.db.names import Relation, existing, find_sibling, hold, literal
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import PART_BYTES
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.profile import Profile
 from pgkeras.spec.recipe import Recipe
@@ -119,8 +119,8 @@ def read_any_model(session: Session, table: Relation, mst_key: int | None = None
     )
     return StoredModel(
         row["model_arch"] or "null",
-        _checked(records.load(Encoding, _document(row["encoding"]))),
-        records.load(Training, _document(row["training"])),
+        _checked(serialiser.load(Encoding, _document(row["encoding"]))),
+        serialiser.load(Training, _document(row["training"])),
         table,
         mst_key,
         row["fit_id"],
@@ -165,7 +165,7 @@ def _weights_in_state(session: Session, model: StoredModel) -> Iterator[bytes]:
     parts = state_parts(session, model, "weights")
     first = next(parts, None)
     if first is None:
-        raise records.damaged(
+        raise serialiser.damaged(
             f"{model.table} has no weights, and {model.table.sibling('_state')} has none of the fit {model.fit_id}. "
             "If the model was renamed, rename that table too."
         )
@@ -187,14 +187,14 @@ def _checked(encoding: Encoding) -> Encoding:
             try:
                 sorted(Decimal(label) for label in target.texts if label is not None)
             except InvalidOperation:
-                raise records.damaged(f'The labels of "{target.name}" should be numbers.') from None
+                raise serialiser.damaged(f'The labels of "{target.name}" should be numbers.') from None
     return encoding
 
 
 def _require_known_format(session: Session, table: Relation) -> None:
     for row in session.rows(f"SELECT DISTINCT format_version AS version FROM {table.only_sql}"):
         if type(row["version"]) is not int or row["version"] < 1:
-            raise records.damaged(f"The format_version of {table} should be a whole number from 1 up.")
+            raise serialiser.damaged(f"The format_version of {table} should be a whole number from 1 up.")
         if row["version"] > FORMAT_VERSION:
             raise PgKerasError(
                 errors.FEATURE_NOT_SUPPORTED,
@@ -227,7 +227,9 @@ def best_key(session: Session, table: Relation) -> int:
     order = "coalesce(validation_loss_final, training_loss_final), mst_key"
     key: Any = info and session.value(f"SELECT mst_key FROM {info.only_sql} ORDER BY {order} LIMIT 1")
     if key is None:
-        raise records.damaged(f"{table} holds several models, and {table.sibling('_info')} does not say which is best.")
+        raise serialiser.damaged(
+            f"{table} holds several models, and {table.sibling('_info')} does not say which is best."
+        )
     return int(key)
 
 
@@ -236,7 +238,7 @@ def _only_row(session: Session, table: Relation, mst_key: int | None, select_lis
     if not rows and mst_key is not None:
         raise PgKerasError(errors.UNDEFINED_OBJECT, f"{table} has no model with mst_key {mst_key}")
     if len(rows) != 1:
-        error = records.damaged(f"{table} should have one row, and has {'several' if rows else 'none'}.")
+        error = serialiser.damaged(f"{table} should have one row, and has {'several' if rows else 'none'}.")
         if not rows:
             error.hint = f"{error.hint} {_RESTORE_HINT}"
         raise error
@@ -255,4 +257,4 @@ def _document(text: str | None) -> Any:
     try:
         return json.loads(text or "null")
     except (ValueError, RecursionError):
-        raise records.damaged("Its description is too long or too deeply nested.") from None
+        raise serialiser.damaged("Its description is too long or too deeply nested.") from None

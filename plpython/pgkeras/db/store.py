@@ -12,7 +12,7 @@ from pgkeras.db.models import Model, StoredModel
 from pgkeras.db.names import Destination, Table
 from pgkeras.db.scratch import drop_scratch, scratch_table
 from pgkeras.db.session import Session
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 
 ADDED_COLUMNS = {"format_version": "integer", "fit_id": "text", "encoding": "json", "training": "json"}
 MODEL_COLUMNS = {"model_weights": "bytea", "model_arch": "json", **ADDED_COLUMNS}
@@ -73,8 +73,8 @@ def add(
         "model_arch": model.architecture_json,
         "format_version": models.FORMAT_VERSION,
         "fit_id": fit_id,
-        "encoding": records.to_json(model.encoding),
-        "training": records.to_json(model.training),
+        "encoding": serialiser.to_json(model.encoding),
+        "training": serialiser.to_json(model.training),
     }
     tables.insert(session, table, columns, {**row, **(other_values or {})})
     if not inline:

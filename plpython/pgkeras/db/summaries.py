@@ -15,7 +15,7 @@ from pgkeras.db import catalog
 from pgkeras.db.names import Relation, Table, find, find_sibling, identifier, split_name
 from pgkeras.db.session import Row, Session
 from pgkeras.errors import PgKerasError
-from pgkeras.spec import params, records
+from pgkeras.spec import params, serialiser
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network import topology
 from pgkeras.spec.network.architecture import Architecture
@@ -35,7 +35,7 @@ class Summary:
     def encoding(self, input_shapes: Sequence[Sequence[int]], widths: Sequence[int | None]) -> Encoding:
         inputs, targets = self.row["independent_varname"], self.row["dependent_varname"]
         if (len(inputs), len(targets)) != (len(input_shapes), len(widths)):
-            raise records.damaged(f"The columns in {self.table} do not match the architecture's inputs and outputs.")
+            raise serialiser.damaged(f"The columns in {self.table} do not match the architecture's inputs and outputs.")
         scale = float(self.row["normalizing_const"] or 1)
         outputs: list[Target] = [
             classes or Vector(name, width or 0) for name, classes, width in zip(targets, self.classes, widths)
@@ -127,7 +127,7 @@ def _info_row(session: Session, model: Table, mst_key: int | None) -> Row:
     info = find_sibling(session, model, "_info")
     rows = info and session.rows(f"SELECT * FROM {info.sql} WHERE mst_key = $1", mst_key)
     if not rows:
-        raise records.damaged(f"{model.sibling('_info')} does not describe the model with mst_key {mst_key}.")
+        raise serialiser.damaged(f"{model.sibling('_info')} does not describe the model with mst_key {mst_key}.")
     return rows[0]
 
 

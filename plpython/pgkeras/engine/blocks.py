@@ -5,12 +5,12 @@ from __future__ import annotations
 from pgkeras import requests
 from pgkeras.db.session import Session
 from pgkeras.engine.site import lifecycle
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.tools import MakeBlocks
 
 
 def as_blocks(session: Session, encoding: str, buffer: bytes) -> bytes:
-    request = MakeBlocks(records.load(Encoding, requests.parse(encoding)), buffer)
+    request = MakeBlocks(serialiser.load(Encoding, requests.parse(encoding)), buffer)
     with lifecycle.borrowed(session) as worker:
         return bytes(worker.ask(session, request).payload)

@@ -24,7 +24,7 @@ from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import columns, gpus, outputs
 from pgkeras.madlib.packed import PIECE_BYTES, SHAPE, row_bytes
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.params import invalid
 
@@ -178,7 +178,7 @@ def _pack(
     site_key = f"(ARRAY{[keys[site] for site in sites]})[buffer_id % {len(sites)} + 1]"
     piece_rows = max(1, PIECE_BYTES // sum(widths))
     gathered = "string_agg(record, '' ORDER BY position)"
-    converted = f"{session.internal('as_blocks')}({literal(records.to_json(encoding))}, {gathered})"
+    converted = f"{session.internal('as_blocks')}({literal(serialiser.to_json(encoding))}, {gathered})"
     rows = f"SELECT {record_sql(session, encoding, source, with_targets=True)} AS record FROM {source.sql}"
     with _numbered(session, rows, shuffle) as numbered, grouping_by_sort(session):
         session.run(

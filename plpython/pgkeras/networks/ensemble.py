@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from pgkeras.networks.inputs.group import InputGroup
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.network.architecture import Architecture, normalise
 from pgkeras.spec.network.values import Config
@@ -95,7 +95,7 @@ class Ensemble:
 
     def recorded_in(self, document: Config) -> Config:
         """Return the document with this family and these settings beside its graph."""
-        settings = records.dump(self)
+        settings = serialiser.dump(self)
         # The checksum tells when someone has edited a copy of the graph, which the settings then no longer describe.
         checksum = zlib.crc32(json.dumps([settings, document["config"]], sort_keys=True).encode())
         return {**document, FAMILY: {"name": "ensemble", "settings": settings, "checksum": checksum}}
@@ -142,7 +142,7 @@ def settings_of(architecture: Architecture) -> Ensemble | None:
     if FAMILY not in architecture:
         return None
     settings = architecture[FAMILY]["settings"]
-    inputs = records.reader(list[InputGroup])(settings["inputs"])
+    inputs = serialiser.reader(list[InputGroup])(settings["inputs"])
     return Ensemble(**{**settings, "inputs": inputs, "pooled": (*map(tuple, settings["pooled"]),)})
 
 

@@ -22,7 +22,7 @@ from pgkeras.networks.ensemble import (
 )
 from pgkeras.networks.inputs.group import InputGroup
 from pgkeras.networks.inputs.registry import GROUPS, joined
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.network import allowed, graph
 from pgkeras.spec.network.architecture import Architecture, normalise
 from pgkeras.spec.network.values import Config
@@ -51,7 +51,7 @@ def _recorded(document: Config, layer_count: int) -> Ensemble | None:
             group.embed(layers, math.inf)
         # Settings that describe far more layers than the graph has would take too much memory to write out.
         return sizes if (1 + len(sizes.pooled)) * (1 + layers.count - len(sizes.inputs)) <= layer_count else None
-    except (LookupError, TypeError, ValueError, records.MismatchError):
+    except (LookupError, TypeError, ValueError, serialiser.MismatchError):
         return None
 
 
@@ -60,7 +60,9 @@ def _checked(sizes: Ensemble) -> Ensemble:
     counts = [sizes.members, sizes.units, sizes.outputs, *itertools.chain(*pairs)]
     if not (isinstance(sizes.activation, str) and all(type(count) is int and count > 0 for count in counts)):
         raise ValueError
-    inputs = records.reader(list[InputGroup])(records.dump(sizes.inputs))  # This checks the types of their fields.
+    inputs = serialiser.reader(list[InputGroup])(
+        serialiser.dump(sizes.inputs)
+    )  # This checks the types of their fields.
     if not (all(group.is_sound() for group in inputs) and inputs == joined(inputs)):
         raise ValueError
     return sizes
@@ -74,7 +76,7 @@ def _recognised(architecture: Architecture) -> Ensemble | None:
     try:
         ensemble = _checked(_sizes(layers))
         expected = ensemble.architecture()
-    except (LookupError, TypeError, ValueError, PgKerasError, records.MismatchError):
+    except (LookupError, TypeError, ValueError, PgKerasError, serialiser.MismatchError):
         return None
     found, wanted = architecture["config"], _by_name(expected)
     same_ends = all(found.get(key) == expected["config"][key] for key in ("input_layers", "output_layers"))

@@ -20,8 +20,8 @@ from pgkeras.networks.inputs.group import InputGroup
 from pgkeras.networks.inputs.values import Values
 from pgkeras.sources.readings.spec import Reading
 from pgkeras.spec.encoders import EncoderName
-from pgkeras.spec.records import damaged
 from pgkeras.spec.related import Related
+from pgkeras.spec.serialiser import damaged
 from pgkeras.tasks.registry import task_specs
 
 for _kind in (

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Optional
 
 from pgkeras import limits
-from pgkeras.spec.records import damaged
+from pgkeras.spec.serialiser import damaged
 
 Function = Literal[
     "value",

@@ -22,7 +22,7 @@ from pgkeras.cli.encoders.sources import Files, files_at
 from pgkeras.cli.extension import Extension
 from pgkeras.cli.process import CommandError, say
 from pgkeras.cli.transfer import uploaded
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.encoders import POOLINGS, TRUNCATION_SIDES
 
 _GRAPHS = ("onnx/model.onnx", "model.onnx")
@@ -97,7 +97,7 @@ def _reads_text(graph: Path) -> bool:
 def _gather_for_images(files: Files, supplied_graph: Path | None, given: dict[str, Any]) -> Gathered:
     for name in sorted(given.keys() - {"normalize", "pooling" if supplied_graph else ""}):
         raise CommandError(f"--{name.replace('_', '-')} does not apply to {files.name}, which encodes images")
-    preprocessing = records.to_json(preprocessing_of(files)).encode()
+    preprocessing = serialiser.to_json(preprocessing_of(files)).encode()
     if supplied_graph:
         graph, vector = _sized(supplied_graph).read_bytes(), None
     else:

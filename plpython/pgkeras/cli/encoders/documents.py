@@ -3,7 +3,7 @@
 # ruff: noqa: FA100 - Python 3.9 evaluates these annotations to check a file, and lacks `X | None`.
 from typing import Any, Literal, Optional, TypedDict, Union
 
-from pgkeras.spec.records import MismatchError
+from pgkeras.spec.serialiser import MismatchError
 
 
 class Count(int):

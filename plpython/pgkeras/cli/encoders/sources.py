@@ -11,7 +11,7 @@ from huggingface_hub import HfApi, constants, hf_hub_download, metadata_load, sc
 
 from pgkeras.cli.encoders import documents
 from pgkeras.cli.process import CommandError
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 
 
 class Files(ABC):
@@ -39,8 +39,8 @@ class Files(ABC):
 
     def _checked(self, file: str, shape: Any, document: Any) -> Any:
         try:
-            return records.reader(shape)(document)
-        except records.MismatchError as error:
+            return serialiser.reader(shape)(document)
+        except serialiser.MismatchError as error:
             raise CommandError(f"{file} of {self.name} is malformed: {error}") from None
 
 

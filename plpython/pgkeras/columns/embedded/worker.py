@@ -14,7 +14,7 @@ from pgkeras.columns.embedded.spec import Embedded
 from pgkeras.columns.worker import fields, json_values
 from pgkeras.columns.worker.codecs import FeatureCodec, Measurer, Slots, Tensor
 from pgkeras.spec.encoders import kept_text
-from pgkeras.spec.records import damaged
+from pgkeras.spec.serialiser import damaged
 from pgkeras.worker.encoders import loaded
 
 _VECTOR = b"V"

@@ -19,7 +19,7 @@ from pgkeras.columns.worker import bags
 from pgkeras.columns.worker.codecs import Measurer, Slots, Tensor
 from pgkeras.columns.worker.term_counts import TermMeasurer, TermScorer
 from pgkeras.columns.worker.texts import TextFieldCodec
-from pgkeras.spec.records import damaged
+from pgkeras.spec.serialiser import damaged
 from pgkeras.spec.words import DOCUMENT_CHARACTERS, EMOJI, MARKUP, UNSPACED
 
 _WORD = re.compile(r"\w+")

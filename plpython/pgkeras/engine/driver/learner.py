@@ -9,7 +9,7 @@ from pgkeras.spec.messages.passes import Scores
 from pgkeras.spec.messages.training import ALONE, RoundPlan, Section, Span
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
-from pgkeras.spec.records import Message
+from pgkeras.spec.serialiser import Message
 
 SECTIONS: tuple[Section, ...] = ("weights", "optimizer")
 

@@ -16,7 +16,7 @@ from pgkeras.engine.driver.learner import State
 from pgkeras.engine.fitting.state import FitState
 from pgkeras.engine.fitting.trainer import Fitted
 from pgkeras.errors import PgKerasError
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 
 SUFFIX = "_checkpoint"
 _COLUMNS = {"section": "text", "part": "integer", "bytes": "bytea"}
@@ -86,9 +86,9 @@ def write(session: Session, table: Destination, checkpoint: Checkpoint) -> None:
     best = checkpoint.best
     described = _BestModel(best.model, best.state.iterations, best.source, best.result, best.arguments, best.history)
     sections = {
-        "header": [records.to_json(checkpoint.header).encode()],
+        "header": [serialiser.to_json(checkpoint.header).encode()],
         "fit": [checkpoint.state.document.encode(), *checkpoint.state.parts],
-        "model": [records.to_json(described).encode()],
+        "model": [serialiser.to_json(described).encode()],
         "weights": best.state.weights,
         "optimizer": best.state.optimizer,
         "previous_mean": best.state.previous_mean,
@@ -101,7 +101,7 @@ def write(session: Session, table: Destination, checkpoint: Checkpoint) -> None:
 
 
 def read_header(session: Session, table: Relation) -> Header:
-    return records.load(Header, _document(_parts(session, table, "header")))
+    return serialiser.load(Header, _document(_parts(session, table, "header")))
 
 
 def read_state(session: Session, table: Relation) -> FitState:
@@ -110,7 +110,7 @@ def read_state(session: Session, table: Relation) -> FitState:
 
 
 def read_best(session: Session, table: Relation) -> Fitted:
-    best = records.load(_BestModel, _document(_parts(session, table, "model")))
+    best = serialiser.load(_BestModel, _document(_parts(session, table, "model")))
     weights, optimizer, previous = (_parts(session, table, name) for name in ("weights", "optimizer", "previous_mean"))
     state = State(weights, optimizer, best.iterations, previous)
     return Fitted(best.model, state, best.source, best.result, best.arguments, best.history)

@@ -18,7 +18,7 @@ from pgkeras.engine.driver.progress import watched
 from pgkeras.engine.fitting.state import FitState, Restorer, saved
 from pgkeras.engine.fitting.trainer import Fitted, Snapshot, Trainer
 from pgkeras.engine.packing.pack import packed_table
-from pgkeras.spec.records import to_json
+from pgkeras.spec.serialiser import to_json
 
 
 class Fit:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pgkeras.engine.driver.driver import Run
 from pgkeras.engine.driver.learner import Epoch, Learner, State
 from pgkeras.spec.messages import codec
-from pgkeras.spec.records import Message
+from pgkeras.spec.serialiser import Message
 
 
 class FitState(NamedTuple):

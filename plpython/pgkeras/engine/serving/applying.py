@@ -15,7 +15,7 @@ from pgkeras.engine.serving import cache
 from pgkeras.engine.serving.cache import Served
 from pgkeras.engine.site import shared
 from pgkeras.engine.site.shared import SharedWorker
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.messages import codec, serving
 from pgkeras.spec.messages.serving import Applied, ModelChoice, ModelRequest, Prediction
 
@@ -105,7 +105,7 @@ def _share(session: Session, worker: SharedWorker, entry: Served) -> None:
     A backend learns its name there only by sending all of it, which proves access.
     """
     model = entry.model
-    description = model.architecture_json, entry.encoding_json, records.to_json(model.training.recipe)
+    description = model.architecture_json, entry.encoding_json, serialiser.to_json(model.training.recipe)
     # Unlike the heap, mapped memory goes back to the system afterwards.
     weights = mmap.mmap(-1, model.inline_bytes or 0)
     with dialect(session).reading_on_site(model.table):

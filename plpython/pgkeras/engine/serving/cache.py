@@ -16,7 +16,7 @@ from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.protocol import PART_BYTES
 from pgkeras.sources.readings.backend.one_row import RowReadings
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 
 _MAX_CACHED_BYTES = 32 * 1024**2
 _ENTRY_BYTES = 64 * 1024
@@ -49,7 +49,7 @@ class Served:
 
     @functools.cached_property
     def encoding_json(self) -> str:
-        return self.model.encoding_json or records.to_json(self.model.encoding)
+        return self.model.encoding_json or serialiser.to_json(self.model.encoding)
 
     @functools.cached_property
     def readings(self) -> RowReadings:

@@ -12,7 +12,7 @@ from pgkeras.db import keys, ownership
 from pgkeras.db.dialect import write
 from pgkeras.db.names import Relation, Table, literal
 from pgkeras.db.session import Session
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 
 AS_OF = "as_of"
 OUTCOME = "outcome"
@@ -33,7 +33,7 @@ class Origin:
 
 def record(session: Session, table: Relation, origin: Origin) -> None:
     if origin_of(session, table) != origin:  # Only the owner may comment, while others may refresh the rows.
-        write(session, f"COMMENT ON COLUMN {table.sql}.{AS_OF} IS {literal(records.to_json(origin))}")
+        write(session, f"COMMENT ON COLUMN {table.sql}.{AS_OF} IS {literal(serialiser.to_json(origin))}")
 
 
 def origin_of(session: Session, source: Relation) -> Origin | None:
@@ -42,8 +42,8 @@ def origin_of(session: Session, source: Relation) -> Origin | None:
     comments = {row["comment"] for row in session.rows(_COMMENTS, behind)}
     try:
         (comment,) = comments
-        origin: Origin = records.reader(Origin)(json.loads(comment or ""))
-    except (ValueError, records.MismatchError):  # The user may have written another comment.
+        origin: Origin = serialiser.reader(Origin)(json.loads(comment or ""))
+    except (ValueError, serialiser.MismatchError):  # The user may have written another comment.
         return None
     return origin
 

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from pgkeras import requests
 from pgkeras.protocol import Frame, Header, Payload
-from pgkeras.spec import records
-from pgkeras.spec.records import PAYLOAD, Message
+from pgkeras.spec import serialiser
+from pgkeras.spec.serialiser import PAYLOAD, Message
 
 JsonObject = dict[str, Any]
 """This is a JSON document that only one end looks into."""
@@ -20,7 +20,7 @@ SomeMessage = TypeVar("SomeMessage", bound=Message)
 
 
 def to_frame(message: Message) -> Frame:
-    return Frame(records.dump(message), vars(message).get(PAYLOAD, b""))
+    return Frame(serialiser.dump(message), vars(message).get(PAYLOAD, b""))
 
 
 def to_header(message: Message) -> Header:
@@ -29,8 +29,8 @@ def to_header(message: Message) -> Header:
 
 def from_frame(kind: type[SomeMessage], header: Any, payload: Payload = b"") -> SomeMessage:
     try:
-        message: SomeMessage = records.read_record(kind, header, payload)
-    except records.MismatchError as error:
+        message: SomeMessage = serialiser.read_object(kind, header, payload)
+    except serialiser.MismatchError as error:
         raise requests.malformed(str(error)) from None
     return message
 

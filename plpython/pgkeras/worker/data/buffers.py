@@ -14,7 +14,7 @@ from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import RowLayout
-from pgkeras.spec.records import Message
+from pgkeras.spec.serialiser import Message
 
 
 class Pass(Protocol):

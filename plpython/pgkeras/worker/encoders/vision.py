@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.encoders import TOKEN_OUTPUTS, EncoderSettings
 from pgkeras.spec.images import PIXELS_INPUT, VECTOR_OUTPUTS, Preprocessing
 from pgkeras.worker.encoders import outputs
@@ -23,7 +23,7 @@ _MOST_ASPECT_RATIO = 32
 class ImageEncoder:
     def __init__(self, settings: EncoderSettings, preprocessing: bytes, session: onnxruntime.InferenceSession) -> None:
         with blaming_encoder("Its preprocessing cannot be read"):
-            self._preprocessing: Preprocessing = records.reader(Preprocessing)(json.loads(preprocessing))
+            self._preprocessing: Preprocessing = serialiser.reader(Preprocessing)(json.loads(preprocessing))
         if not self._preprocessing.is_sound():
             raise unusable("Its preprocessing has an impossible size, filter, mean or deviation.")
         self._settings = replace(settings, reads_images=True, truncation_side="right")

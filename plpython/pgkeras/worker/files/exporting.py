@@ -11,7 +11,7 @@ import keras
 
 from pgkeras.columns.spec import Feature
 from pgkeras.protocol import Payload
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.codec import JsonObject
 from pgkeras.spec.network import masks
@@ -29,11 +29,11 @@ def export_file(weights: Payload, architecture: Architecture, manifest: JsonObje
 
     `manifest` has the encoding, and goes into the file with what a user of plain Keras needs to know.
     """
-    encoding = records.load(Encoding, manifest["encoding"])
+    encoding = serialiser.load(Encoding, manifest["encoding"])
     renamed = {**architecture, "config": {**architecture["config"], "name": archive.NETWORK_LAYER}}
     network = Network(renamed, encoding, seed=0)
     if len(weights) != network.weights.size:
-        raise records.wrong_weight_size(network.weights.size, len(weights))
+        raise serialiser.wrong_weight_size(network.weights.size, len(weights))
     network.weights.write(0, weights)
     names = _input_names(encoding.features)
     trained = network.model
@@ -64,11 +64,11 @@ def _whole_model(network: keras.Model, encoding: Encoding, names: Sequence[str])
     Each is a nested model, so no node's name can clash with a column's.
     """
     inputs = {name: portable.raw_input(feature, name) for feature, name in zip(encoding.features, names, strict=True)}
-    encoder = portable.encoder(encoding, network.inputs, archive.ENCODING_LAYER)
+    preprocessing = portable.preprocessing(encoding, network.inputs, archive.ENCODING_LAYER)
     # Keras runs a layer such as RandomFlip in any call that does not say training=False.
     augments = any(type(each).__name__.startswith("Random") for each in keras_private.nested_layers(network))
     mode = {"training": False} if augments else {}
-    outputs = keras.tree.flatten(network(encoder(_one_or_list([*inputs.values()])), **mode))
+    outputs = keras.tree.flatten(network(preprocessing(_one_or_list([*inputs.values()])), **mode))
     answers = []
     for number, (target, output) in enumerate(zip(encoding.targets, outputs, strict=True)):
         suffix = f"_{number}" if number else ""

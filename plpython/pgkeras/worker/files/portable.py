@@ -26,7 +26,7 @@ def input_guide(encoding: Encoding, feature: Feature, name: str) -> dict[str, An
     return {**guide, "reading": reading.details} if reading and reading.details else guide
 
 
-def encoder(encoding: Encoding, ports: Sequence[Tensor], name: str) -> keras.Model:
+def preprocessing(encoding: Encoding, ports: Sequence[Tensor], name: str) -> keras.Model:
     """Return a model that turns raw columns into tensors like the network's `ports`."""
     features = encoding.features
     columns = [raw_input(feature, f"column_{number}") for number, feature in enumerate(features)]

@@ -8,7 +8,7 @@ import json
 import orjson
 
 from pgkeras.networks import families
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import (
     Applied,
@@ -59,8 +59,8 @@ def share_model(context: Context, request: ShareModel) -> Shared:
     if context.served.find(name) is None:
         context.served.make_room()
         network = families.read(architecture.parse(request.architecture))
-        encoding = records.load(Encoding, json.loads(request.encoding))
-        recipe = records.load(Recipe, json.loads(request.recipe))
+        encoding = serialiser.load(Encoding, json.loads(request.encoding))
+        recipe = serialiser.load(Recipe, json.loads(request.recipe))
         try:
             model = task_of(encoding).served(network, encoding, recipe, with_keras=False)
         except KerasForbiddenError:

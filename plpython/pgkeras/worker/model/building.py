@@ -20,7 +20,7 @@ from pgkeras import limits
 from pgkeras.errors import INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError
 from pgkeras.networks import ensemble
 from pgkeras.protocol import Payload
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.network import graph, keras2, masks
 from pgkeras.spec.network.architecture import MASKS_AS_IN, PADDED_INPUTS, Architecture, input_layers, normalise
 from pgkeras.spec.network.values import Config, malformed
@@ -78,7 +78,7 @@ def in_keras3_order(architecture: Architecture, weights: Payload) -> bytes:
     model = build(architecture, seed=0)
     stored = FlatVariables(stored_variables(model))
     if len(weights) != stored.size:
-        raise records.wrong_weight_size(stored.size, len(weights))
+        raise serialiser.wrong_weight_size(stored.size, len(weights))
     stored.write(0, weights)
     return b"".join(variable.numpy().tobytes() for variable in model.weights)
 

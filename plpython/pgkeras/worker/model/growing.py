@@ -14,7 +14,7 @@ from pgkeras.networks.inputs.group import InputGroup
 from pgkeras.networks.inputs.ranks import RANK_BINS, Ranks
 from pgkeras.networks.inputs.sets import Sets
 from pgkeras.networks.inputs.values import Values
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.tools import GrowWeights
 from pgkeras.worker.model import building
@@ -30,7 +30,7 @@ def grown_weights(request: GrowWeights) -> bytes:
     old, new = (building.build(each, seed=0) for each in (request.architecture, request.grown_architecture))
     stored, ends = np.frombuffer(request.payload, np.float32), np.cumsum([np.prod(each.shape) for each in old.weights])
     if len(stored) != ends[-1]:
-        raise records.wrong_weight_size(4 * int(ends[-1]), stored.nbytes)
+        raise serialiser.wrong_weight_size(4 * int(ends[-1]), stored.nbytes)
     old.set_weights(
         [piece.reshape(each.shape) for piece, each in zip(np.split(stored, ends[:-1]), old.weights, strict=True)]
     )

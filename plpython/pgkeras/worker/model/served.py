@@ -10,7 +10,7 @@ import numpy as np
 from pgkeras import requests
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import Payload
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.messages.serving import Applied, Form, RowForm, RowLayout, Shuffles
 from pgkeras.spec.profile import Noise
 from pgkeras.worker.data.buffers import Pass
@@ -37,7 +37,7 @@ class ServedModel(ABC):
 
     def add_weights(self, part: Payload) -> None:
         if self._received + len(part) > self.weight_bytes or len(part) % 4:
-            raise records.wrong_weight_size(self.weight_bytes, "more")
+            raise serialiser.wrong_weight_size(self.weight_bytes, "more")
         self.keep_weights(self._received, part)
         self._received += len(part)
 
@@ -46,7 +46,7 @@ class ServedModel(ABC):
 
     def complete(self) -> None:
         if self._received != self.weight_bytes:
-            raise records.wrong_weight_size(self.weight_bytes, self._received)
+            raise serialiser.wrong_weight_size(self.weight_bytes, self._received)
         self.prepare()
 
     @abstractmethod

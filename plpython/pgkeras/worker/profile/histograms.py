@@ -13,8 +13,8 @@ from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.profiling import Binned
 from pgkeras.spec.profile import MISSING, UNSEEN, ColumnProfile, Histogram
-from pgkeras.spec.records import damaged
 from pgkeras.spec.rounding import DOWN, UP, rounded, tolerances
+from pgkeras.spec.serialiser import damaged
 from pgkeras.worker.data.buffers import BufferReader
 
 _BINS = 10

@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from pgkeras.spec.profile import Intervals, Noise
-from pgkeras.spec.records import damaged
 from pgkeras.spec.rounding import UP, rounded, tolerances
+from pgkeras.spec.serialiser import damaged
 
 MOST_POSITIONS = 128
 _BINS = 16

@@ -11,8 +11,8 @@ import numpy as np
 from pgkeras.columns.spec import Feature
 from pgkeras.columns.worker.codecs import FeatureCodec
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.records import damaged
 from pgkeras.spec.rounding import DOWN, FEW_ROWS, NEAREST, rounded, tolerances
+from pgkeras.spec.serialiser import damaged
 from pgkeras.worker.data.buffers import Columns
 from pgkeras.worker.data.vectorizer import FlatRows, Vectorizer
 from pgkeras.worker.profile import strata

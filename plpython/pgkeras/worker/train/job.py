@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pgkeras.protocol import Payload
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.training import Built, Definition, Layout, Section
 from pgkeras.tasks.worker import task_of
@@ -78,7 +78,7 @@ class Job:
         network = compiled.loop.network
         check_metrics(network, definition.recipe)
         if weight_bytes not in (None, network.weights.size):
-            raise records.wrong_weight_size(network.weights.size, weight_bytes)
+            raise serialiser.wrong_weight_size(network.weights.size, weight_bytes)
         if weight_bytes is None and compiled.seed != definition.seed:
             fresh = building.build(definition.architecture, definition.seed)
             for variable, value in zip(network.model.weights, fresh.weights, strict=True):

@@ -27,7 +27,7 @@ from pgkeras.engine.serving.scoring import scorer_on
 from pgkeras.errors import OUT_OF_RANGE, PgKerasError
 from pgkeras.spec.messages.passes import Scores
 from pgkeras.spec.messages.serving import Question
-from pgkeras.spec.records import to_json
+from pgkeras.spec.serialiser import to_json
 from pgkeras.tasks.forecast.backend import applying, calibration, fill, steps, wording
 from pgkeras.tasks.forecast.backend.columns import first_forecast
 from pgkeras.tasks.forecast.backend.options import Options

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.records import damaged
+from pgkeras.spec.serialiser import damaged
 from pgkeras.tasks.forecast.spec.forecast import Forecast, windows_of
 
 

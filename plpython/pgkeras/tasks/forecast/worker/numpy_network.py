@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.tasks.forecast.spec.forecast import MEMBERS, QUANTILES, Forecast
 from pgkeras.tasks.forecast.spec.network import dense_shapes
@@ -23,7 +23,7 @@ class NumpyNetwork:
             require(self._graph.output_shape == (MEMBERS * len(QUANTILES) * forecast.steps,))
             require(self._graph.weight_count == sum((rows + 1) * units for rows, units in shapes))
         except NeedsKerasError:
-            raise records.damaged("Its architecture is not a forecaster's.") from None
+            raise serialiser.damaged("Its architecture is not a forecaster's.") from None
         self.weight_count, self.load = self._graph.weight_count, self._graph.load
 
     def __call__(self, inputs: Sequence[np.ndarray]) -> np.ndarray:

@@ -24,7 +24,7 @@ from pgkeras.engine.survey import likeness
 from pgkeras.engine.survey.likeness import Value
 from pgkeras.engine.survey.source import Source
 from pgkeras.errors import PgKerasError
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.encoding import Encoding
 
 _PROBED_ROWS = 200
@@ -83,7 +83,7 @@ class Finder:
                 document = json.loads(discovery.encoding_text(session, table) or "null")
                 if document["targets"][0]["name"] not in spellings:
                     continue
-                encoding = records.load(Encoding, document)
+                encoding = serialiser.load(Encoding, document)
             except (PgKerasError, ValueError, LookupError, TypeError, RecursionError) as error:
                 if isinstance(error, PgKerasError) and not error.blames_input:
                     raise

@@ -13,7 +13,7 @@ from pgkeras import requests
 from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.networks.ensemble import settings_of
 from pgkeras.protocol import Payload
-from pgkeras.spec import records
+from pgkeras.spec import serialiser
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import Applied, Form, Question, RowForm, RowLayout, Shuffles, TableForm
 from pgkeras.spec.network.architecture import Architecture
@@ -68,7 +68,7 @@ class ServedPredictor(ServedModel):
     @functools.cached_property
     def memory_bytes(self) -> int:
         """Estimate the memory that the loaded model takes."""
-        encoding_bytes = _BYTES_PER_CHARACTER * len(records.to_json(self._encoding))
+        encoding_bytes = _BYTES_PER_CHARACTER * len(serialiser.to_json(self._encoding))
         return self.weight_bytes + encoding_bytes + (_NUMPY_BYTES if self._dense else _KERAS_BYTES)
 
     def keep_weights(self, start: int, part: Payload) -> None:
@@ -83,7 +83,7 @@ class ServedPredictor(ServedModel):
             widths = [[*map(math.prod, each.input_shapes)] for each in (self._dense, self._encoding)]
             sizes = self._ensemble
             if widths[0] != widths[1] or (sizes and sizes != sizes.for_encoding(self._encoding)):
-                raise records.damaged("Its features do not fit its architecture.")
+                raise serialiser.damaged("Its features do not fit its architecture.")
             answers.check_outputs(self._encoding.targets, [self._dense.output_shape])
 
     def predict_row(self, row: Payload, form: RowForm) -> bytes:
@@ -119,7 +119,7 @@ class ServedPredictor(ServedModel):
     def gauge_row(self, row: Payload, noise: Noise, features: list[int]) -> bytes:
         entries = self._rows.read(row)
         if not all(0 <= place < len(entries) and isinstance(entries[place], (int, float)) for place in features):
-            raise records.damaged("Its trends do not fit its features.")
+            raise serialiser.damaged("Its trends do not fit its features.")
         inputs = self._vectorizer.inputs_of_row(entries)
         outputs = self._outputs(inputs)
         prediction = answers.in_form("probabilities", self._vectorizer.targets, outputs)

@@ -1,6 +1,6 @@
 """Dataclasses to and from JSON. Reading checks every field's type, since stored models and requests are untrusted.
 
-A stored record holds only what SQL's JSON can: no NaN, infinity or NUL. A Message may hold those too.
+A stored object holds only what SQL's JSON can: no NaN, infinity or NUL. A Message may hold those too.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from typing import Any, Literal, TypeVar, Union
 
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 
-Record = TypeVar("Record")
+Loaded = TypeVar("Loaded")
 _Reader = Callable[[Any], Any]
 
 PAYLOAD = "payload"
@@ -61,13 +61,13 @@ def to_json(value: Any) -> str:
     return json.dumps(dump(value), ensure_ascii=False)
 
 
-def load(record_type: type[Record], document: Any) -> Record:
+def load(object_type: type[Loaded], document: Any) -> Loaded:
     try:
-        record: Record = reader(typing.cast(Any, record_type))(document)
+        loaded: Loaded = reader(typing.cast(Any, object_type))(document)
     except MismatchError as error:
-        error.path.insert(0, record_type.__name__.lower())
+        error.path.insert(0, object_type.__name__.lower())
         raise damaged(str(error)) from None
-    return record
+    return loaded
 
 
 def damaged(detail: str) -> PgKerasError:
@@ -109,10 +109,10 @@ def reader(hint: Any, stored: bool = True) -> Callable[..., Any]:
         return typing.cast(_Reader, hint.from_json)
     if inspect.isabstract(hint):
         return lambda value: _alternative(_concrete_subclasses(hint), stored, value)
-    return functools.partial(read_record, hint)
+    return functools.partial(read_object, hint)
 
 
-def read_record(record_type: Any, document: Any, payload: Any = b"") -> Any:
+def read_object(object_type: Any, document: Any, payload: Any = b"") -> Any:
     """Read a dataclass or a TypedDict.
 
     A TypedDict keeps the keys that it does not declare, and a dataclass drops them.
@@ -120,7 +120,7 @@ def read_record(record_type: Any, document: Any, payload: Any = b"") -> Any:
     if not isinstance(document, dict):
         raise MismatchError("is not an object")
     values = {}
-    for name, read, is_required in _fields(record_type):
+    for name, read, is_required in _fields(object_type):
         if name in document:
             try:  # This repeats _within, to save a call for each field of a per-row request.
                 values[name] = read(document[name])
@@ -129,27 +129,27 @@ def read_record(record_type: Any, document: Any, payload: Any = b"") -> Any:
                 raise
         elif is_required:
             raise MismatchError("is missing", name)
-    if issubclass(record_type, dict):
+    if issubclass(object_type, dict):
         return {**document, **values}
-    if PAYLOAD in record_type.__dataclass_fields__:
+    if PAYLOAD in object_type.__dataclass_fields__:
         values.setdefault(PAYLOAD, payload)
-    return record_type(**values)
+    return object_type(**values)
 
 
 @functools.cache
-def _field_names(record_type: Any) -> list[str]:
-    names = [field.name for field in dataclasses.fields(record_type)]
-    return [name for name in names if name != PAYLOAD or not issubclass(record_type, Message)]
+def _field_names(object_type: Any) -> list[str]:
+    names = [field.name for field in dataclasses.fields(object_type)]
+    return [name for name in names if name != PAYLOAD or not issubclass(object_type, Message)]
 
 
 @functools.cache
-def _fields(record_type: Any) -> list[tuple[str, _Reader, bool]]:
+def _fields(object_type: Any) -> list[tuple[str, _Reader, bool]]:
     """Return each field's name, its reader, and whether it is required."""
-    hints, stored = typing.get_type_hints(record_type), not issubclass(record_type, Message)
-    if issubclass(record_type, dict):
-        return [(name, reader(hint), name in vars(record_type)["__required_keys__"]) for name, hint in hints.items()]
-    required = {each.name for each in dataclasses.fields(record_type) if _has_no_default(each)}
-    return [(name, reader(hints[name], stored), name in required) for name in _field_names(record_type)]
+    hints, stored = typing.get_type_hints(object_type), not issubclass(object_type, Message)
+    if issubclass(object_type, dict):
+        return [(name, reader(hint), name in vars(object_type)["__required_keys__"]) for name, hint in hints.items()]
+    required = {each.name for each in dataclasses.fields(object_type) if _has_no_default(each)}
+    return [(name, reader(hints[name], stored), name in required) for name in _field_names(object_type)]
 
 
 def _has_no_default(field: dataclasses.Field[Any]) -> bool:
