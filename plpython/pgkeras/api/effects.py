@@ -82,9 +82,9 @@ def _as_read(session: Session, model: StoredModel, source: Relation, column: Col
     encoding = model.encoding
     for feature, read in zip(encoding.features, part_columns(session, encoding, encoding.features, source)):
         if feature.name == column.name and not (
-            feature.IS_TEXT or feature.IS_FILE or read.is_array or read.kind == "array"
+            feature.IS_TEXT or feature.IS_FILE or read.is_array or read.type_class == "array"
         ):
-            is_ordered = read.kind in ("number", "time") and not feature.IS_CATEGORICAL
+            is_ordered = read.type_class in ("number", "time") and not feature.IS_CATEGORICAL
             return read.value_sql if is_ordered else f'{read.sql}::text COLLATE "C"', is_ordered
     if column.name in encoding.columns_of(encoding.features):
         message = f'column "{column.name}" is not one number, time or category, so it has no scale to follow'

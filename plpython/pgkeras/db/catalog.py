@@ -63,7 +63,7 @@ class Column:
     type: TypeName
     base: str
     """This is pg_type.typname of the type under any domain. For an array, it is that of the elements."""
-    kind: str
+    type_class: str
     """This is number, time, category, array (of numbers) or other."""
     is_array: bool
     in_primary_key: bool
@@ -82,7 +82,7 @@ class Column:
     @property
     def value_sql(self) -> str:
         """Return SQL for the value, with NULL in the place of NaN."""
-        may_be_nan = self.kind == "number" and self.base not in INTEGER_TYPES
+        may_be_nan = self.type_class == "number" and self.base not in INTEGER_TYPES
         return f"nullif({self.sql}, 'NaN'::{self.base})" if may_be_nan else self.sql
 
 
@@ -131,7 +131,7 @@ def _described(session: Session, attributes: str, *arguments: Any) -> list[Colum
             row["type_sql"],
             TypeName(row["nspname"], row["typname"], row["atttypmod"]),
             row["base"],
-            kind_of_type(row["base"], row["category"], row["is_array"]),
+            type_class_of(row["base"], row["category"], row["is_array"]),
             row["is_array"],
             row["key"],
             row["readable"],
@@ -189,7 +189,7 @@ def label_key(column: Column, label_type: str) -> Callable[[str], Decimal | str]
     """
     if label_type == "citext":
         return str.lower
-    return Decimal if column.kind == "number" and label_type in NUMBER_TYPES else str
+    return Decimal if column.type_class == "number" and label_type in NUMBER_TYPES else str
 
 
 def missing_column(
@@ -228,7 +228,7 @@ def is_text(column: Column) -> bool:
     return column.base in (*TEXT_TYPES, "citext") and not column.is_array
 
 
-def kind_of_type(base: str, category: str, is_array: bool) -> str:
+def type_class_of(base: str, category: str, is_array: bool) -> str:
     if is_array:
         return "array" if base in NUMBER_TYPES else "other"
     if base in _VECTOR_TYPES:

@@ -22,7 +22,7 @@ def rows_here(session: Session, source: Relation, *expressions: str) -> str:
 
     A function fetches the rows of a table that Citus may manage, so Citus never sees the rest of the query.
     """
-    if not session.rows(_IS_INSTALLED) or (source.kind != "v" and not session.rows(_IS_DISTRIBUTED, source.oid)):
+    if not session.rows(_IS_INSTALLED) or (source.relkind != "v" and not session.rows(_IS_DISTRIBUTED, source.oid)):
         return source.sql
     named = [column for column in catalog.columns(session, source) if any(column.sql in each for each in expressions)]
     query = f"SELECT {', '.join(column.sql for column in named)} FROM {source.sql}"

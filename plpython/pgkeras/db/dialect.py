@@ -59,7 +59,7 @@ class Dialect:
     enforces_foreign_keys = True
 
     def is_partitioned(self, session: Session, table: Relation) -> bool:
-        return table.kind == "p"
+        return table.relkind == "p"
 
     def touching_rows(self, rows: str) -> str:
         """Return a statement that fails if a later transaction has changed a row of the table to be dropped."""

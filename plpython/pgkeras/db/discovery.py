@@ -44,7 +44,7 @@ SELECT rolsuper OR rolname = current_user OR relkind = 'r' AND NOT relhassubclas
 def is_model(session: Session, relation: Relation) -> bool:
     names = set(catalog.column_names(session, relation))
     # MADlib's architecture table also has these two columns, beside its model_id.
-    return relation.kind == "r" and {"model_weights", "model_arch"} <= names and "model_id" not in names
+    return relation.relkind == "r" and {"model_weights", "model_arch"} <= names and "model_id" not in names
 
 
 def readable_models(session: Session) -> list[Relation]:
@@ -54,7 +54,7 @@ def readable_models(session: Session) -> list[Relation]:
 
 def neighbouring_models(session: Session, schemas: Sequence[str]) -> list[Relation]:
     """List the tables in these schemas that look like models, and that the caller may read."""
-    return [table for table in _candidates(session) if table.schema in schemas and table.kind == "r"]
+    return [table for table in _candidates(session) if table.schema in schemas and table.relkind == "r"]
 
 
 def encoding_text(session: Session, table: Relation) -> str | None:

@@ -25,7 +25,7 @@ def existing_table(session: Session, name: str | None) -> Relation:
 def require_trusted(session: Session, table: Relation) -> int:
     """Refuse a table that a role other than a superuser could have written, and return its row type."""
     row_type, has_columns, objection = trust.standing(session, table, list(COLUMNS))
-    if table.kind == "r" and not has_columns:
+    if table.relkind == "r" and not has_columns:
         objection = f"Its columns are not those of an object table: {', '.join(COLUMNS)}."
     if objection is None:
         return row_type

@@ -78,15 +78,15 @@ def _of_output(query: Node, number: int) -> Iterator[tuple[int, int]]:
 
 
 def _of_expression(query: Node, expression: Any) -> Iterator[tuple[int, int]]:
-    kind = expression["node"] if isinstance(expression, dict) else None
-    if kind in ("RELABELTYPE", "COERCEVIAIO", "COERCETODOMAIN"):
+    node_type = expression["node"] if isinstance(expression, dict) else None
+    if node_type in ("RELABELTYPE", "COERCEVIAIO", "COERCETODOMAIN"):
         yield from _of_expression(query, expression["arg"])
-    elif kind == "FUNCEXPR" and expression["funcformat"] in _CAST_FORMATS:
+    elif node_type == "FUNCEXPR" and expression["funcformat"] in _CAST_FORMATS:
         yield from _of_expression(query, expression["args"][0])
-    elif kind == "COALESCEEXPR":  # A FULL JOIN merges its USING columns with COALESCE.
+    elif node_type == "COALESCEEXPR":  # A FULL JOIN merges its USING columns with COALESCE.
         for argument in expression["args"]:
             yield from _of_expression(query, argument)
-    elif kind == "VAR" and expression["varlevelsup"] == "0" and (number := int(expression["varattno"])) > 0:
+    elif node_type == "VAR" and expression["varlevelsup"] == "0" and (number := int(expression["varattno"])) > 0:
         entry = _nodes(query, "rtable")[int(expression["varno"]) - 1]
         if isinstance(entry.get("subquery"), dict):
             yield from _of_output(entry["subquery"], number)
@@ -115,8 +115,8 @@ def _parsed(tree: str) -> Any:
             items = stack.pop()
             stack[-1].append(items)
         elif token == "}":
-            kind, *items = stack.pop()
-            node, rest = {"node": kind}, iter(items)
+            node_type, *items = stack.pop()
+            node, rest = {"node": node_type}, iter(items)
             for item in rest:
                 if isinstance(item, str) and item.startswith(":"):
                     node[item[1:]] = next(rest, None)

@@ -80,7 +80,7 @@ def model_table(session: Session, name: str | None) -> Relation:
 
 def require_model(session: Session, relation: Relation) -> None:
     """Refuse a table that is no model, and lock it until the transaction ends. Its rows can still be replaced."""
-    if relation.kind == "r":
+    if relation.relkind == "r":
         hold(session, relation)
     if not discovery.is_model(session, relation):
         raise PgKerasError(

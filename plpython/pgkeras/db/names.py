@@ -16,7 +16,7 @@ MAX_NAME_BYTES = 63
 _PART = r'\s*(?:"((?:[^"]|"")+)"|([^\s".,;()\'`]+))\s*'
 _NAME = re.compile(rf"(?:{_PART}\.)?{_PART}")
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
-_READABLE_KINDS = "rpvmf"
+_READABLE_RELKINDS = "rpvmf"
 
 # Casts of regclass and the privilege functions read the present catalogue, while its tables show the snapshot's.
 _NAMESAKES = """
@@ -67,10 +67,10 @@ class Table:
 
 @dataclass(frozen=True)
 class Relation(Table):
-    """A table that exists. `kind` is pg_class.relkind."""
+    """A table that exists. `relkind` is that of pg_class."""
 
     oid: int
-    kind: str
+    relkind: str
     present_name: str | None = None
     """This is regclass's spelling of the table, if it was renamed or dropped after the snapshot."""
 
@@ -88,7 +88,7 @@ class Relation(Table):
     @property
     def only_sql(self) -> str:
         """Return a FROM item for the table without the tables that inherit from it, unless those are its partitions."""
-        return self.sql if self.kind == "p" else f"ONLY {self.sql}"
+        return self.sql if self.relkind == "p" else f"ONLY {self.sql}"
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def find_sibling(session: Session, table: Table, suffix: str) -> Relation | None
     It must be a plain table, since a view under its name could read what the caller may not.
     """
     relation = find(session, table.sibling(suffix))
-    return relation if relation and relation.kind == "r" else None
+    return relation if relation and relation.relkind == "r" else None
 
 
 def denial_sql(table: Relation) -> str:
@@ -152,7 +152,7 @@ def existing(session: Session, text: str | None, what: str = "table") -> Relatio
     relation = look_up(session, text)
     if relation is None:
         raise _not_found(session, text, what)
-    if relation.kind not in _READABLE_KINDS:
+    if relation.relkind not in _READABLE_RELKINDS:
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, f"{what} '{text}' is not a table or a view")
     return relation
 
@@ -274,7 +274,7 @@ def _similar_name(session: Session, name: str) -> Table | None:
            WHERE lower(relname) = lower($1) AND strpos($2, relkind::text) > 0 AND has_schema_privilege(n.oid, 'USAGE')
            ORDER BY nspname = ANY($3) DESC, 1, 2 LIMIT 1""",
         name,
-        _READABLE_KINDS,
+        _READABLE_RELKINDS,
         session.schemas,
     )
     return Table(rows[0]["nspname"], rows[0]["relname"]) if rows else None

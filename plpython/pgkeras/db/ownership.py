@@ -53,7 +53,7 @@ class Purpose:
 
     def has_its_columns(self, session: Session, table: Relation) -> bool:
         names = set(catalog.column_names(session, table))
-        return table.kind == "r" and any(names >= set(signature.split()) for signature in self.signatures)
+        return table.relkind == "r" and any(names >= set(signature.split()) for signature in self.signatures)
 
     def recognises(self, session: Session, table: Relation) -> bool:
         """Return whether an unmarked table has this purpose."""
@@ -83,7 +83,7 @@ class OutputPurpose(Purpose):
 
     def has_its_columns(self, session: Session, table: Relation) -> bool:
         names = " ".join(catalog.column_names(session, table))
-        return table.kind == "r" and f" {self.signatures[0]} " in f" {names} "
+        return table.relkind == "r" and f" {self.signatures[0]} " in f" {names} "
 
     def recognises(self, session: Session, table: Relation) -> bool:
         if not self.has_its_columns(session, table):
@@ -102,7 +102,7 @@ class MarkedOutputPurpose(OutputPurpose):
 
 class FeaturesPurpose(MarkedOutputPurpose):
     def has_its_columns(self, session: Session, table: Relation) -> bool:
-        return table.kind == "r" and any(": " in name for name in catalog.column_names(session, table))
+        return table.relkind == "r" and any(": " in name for name in catalog.column_names(session, table))
 
 
 _METRIC_COLUMNS = """metrics_elapsed_time metrics_iters metrics_type loss_type model_size
@@ -167,7 +167,7 @@ def marks_of(session: Session, table: Relation) -> list[str]:
 
 def marking_sql(table: Table, purpose: Purpose) -> str:
     """Return SQL that marks the table. It first removes any mark that the table inherited as a clone."""
-    exists, is_partitioned = isinstance(table, Relation), isinstance(table, Relation) and table.kind == "p"
+    exists, is_partitioned = isinstance(table, Relation), isinstance(table, Relation) and table.relkind == "p"
     removal = f"DROP CONSTRAINT IF EXISTS {purpose.mark}, " if exists else ""
     scope = "" if is_partitioned else " NO INHERIT"
     return f"ALTER TABLE {table.sql} {removal}ADD CONSTRAINT {purpose.mark} CHECK (true){scope} NOT VALID"

@@ -39,7 +39,7 @@ def require_ours(session: Session, table: Relation, purpose: Purpose, fate: str)
     if ownership.is_ours(session, table, purpose):
         return
     hint = "Choose another name." if fate == "replaced" else "Use DROP TABLE or ALTER TABLE."
-    if (table.kind == "p" or purpose.has_its_columns(session, table)) and not ownership.marks_of(session, table):
+    if (table.relkind == "p" or purpose.has_its_columns(session, table)) and not ownership.marks_of(session, table):
         hint += f" If its rows may go, mark it first: {ownership.marking_sql(table, purpose)};"
     raise PgKerasError(
         errors.WRONG_OBJECT_TYPE,

@@ -8,7 +8,7 @@ from pgkeras.db.names import literal
 
 def number_sql(column: Column) -> str:
     """Return SQL for a float8, in which NaN is NULL. A moment is its seconds since 1970."""
-    if column.kind == "number":
+    if column.type_class == "number":
         return f"{column.value_sql}::float8"
     # Greenplum 6 gives 0 as the epoch of an infinite date.
     moment = f"{column.sql}::{'timestamptz' if column.base == 'timestamptz' else 'timestamp'}"
@@ -28,11 +28,11 @@ def decimal_sql(column: Column) -> str:
 
 def label_sql(column: Column) -> str:
     """Return SQL for a value as text that its type reads back, whatever the DateStyle, TimeZone and float settings."""
-    if column.kind == "number" and column.base in FLOAT_TYPES:
+    if column.type_class == "number" and column.base in FLOAT_TYPES:
         text = f"{decimal_sql(column)}::text"
-    elif column.base == "timestamptz" and column.kind == "time":
+    elif column.base == "timestamptz" and column.type_class == "time":
         text = f"(to_json({column.sql} AT TIME ZONE 'UTC') #>> '{{}}') || '+00'"
-    elif column.kind == "time":
+    elif column.type_class == "time":
         text = f"to_json({column.sql}::{column.base}) #>> '{{}}'"
     elif column.base == "bytea":
         text = f"{literal(chr(92) + 'x')} || encode({column.sql}, 'hex')"

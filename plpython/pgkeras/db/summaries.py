@@ -133,7 +133,7 @@ def _info_row(session: Session, model: Table, mst_key: int | None) -> Row:
 
 def _classes(session: Session, table: Relation, name: str, column: catalog.Column) -> Classes | None:
     values = identifier(column.name)
-    text = "::numeric[]::text[]" if column.kind == "array" else "::text[]"
+    text = "::numeric[]::text[]" if column.type_class == "array" else "::text[]"
     row = session.rows(
         f"""SELECT {values}{text} AS labels, nspname, typname FROM {table.sql}
             LEFT JOIN pg_type t ON typarray = pg_typeof({values})::oid

@@ -98,7 +98,7 @@ def find_written(session: Session, table: Table) -> Relation | None:
     if existing and existing.present_name:
         raise changed_meanwhile(table)
     if existing and dialect(session).is_partitioned(session, existing):
-        return dataclasses.replace(existing, kind="p")
+        return dataclasses.replace(existing, relkind="p")
     return existing
 
 

@@ -42,7 +42,7 @@ class Standing(NamedTuple):
 def standing(session: Session, table: Relation, columns: Sequence[str]) -> Standing:
     facts = session.rows(_TRUST, table.oid, keep_plan=True)[0]
     objection = None
-    if table.kind != "r" or facts["inherits"]:
+    if table.relkind != "r" or facts["inherits"]:
         objection = "It is not a plain table."
     elif not facts["superuser_owns"]:
         objection = "Its owner is not a superuser."

@@ -60,7 +60,7 @@ def as_target(session: Session, relation: Relation, column: Column, count: int |
 
     `count` pads the classes, so that a network can have outputs for some that the table lacks.
     """
-    if column.kind == "array":
+    if column.type_class == "array":
         return _vector(session, relation, column)
     labels = _labels(session, relation, column)
     if count is not None and not len(labels) <= count <= limits.MAX_CLASSES:
@@ -77,7 +77,7 @@ def as_target(session: Session, relation: Relation, column: Column, count: int |
 
 def as_known_target(session: Session, relation: Relation, column: Column, known: Classes | None) -> Target:
     """Return a validation table's target, with the classes of the training table."""
-    if column.kind == "array":
+    if column.type_class == "array":
         return _vector(session, relation, column)
     if known is None:
         message = f'column "{column.name}" has type {column.type_sql}, but the training table\'s target held arrays'
@@ -107,8 +107,8 @@ def _type_of(relation: Relation, column: Column) -> str:
 
 def _shape(session: Session, relation: Relation, column: Column) -> list[int]:
     """Return the shape of one row's array. Packing checks every other row against it."""
-    if column.kind != "array":
-        number = shown(column.name) if column.kind == "number" else casts.to_number(column)
+    if column.type_class != "array":
+        number = shown(column.name) if column.type_class == "number" else casts.to_number(column)
         example = casts.to_array(column) or f"ARRAY[{number or 'a, b'}]"
         raise PgKerasError(
             errors.DATATYPE_MISMATCH,
@@ -144,18 +144,18 @@ def _labels(session: Session, relation: Relation, column: Column) -> list[str | 
 
     That order is NULL, then numbers by value or texts as literals.
     """
-    if column.kind not in ("number", "category"):
+    if column.type_class not in ("number", "category"):
         raise PgKerasError(
             errors.DATATYPE_MISMATCH,
             f'the dependent column "{column.name}" has the unsupported type {column.type_sql}',
             hint=f"Cast it in a view: {shown(column.name)}::text",
         )
     label = label_sql(column)
-    if column.kind == "number" and session.value(
+    if column.type_class == "number" and session.value(
         f"SELECT 1 FROM {relation.sql} WHERE NOT abs({column.sql}::float8) < 'Infinity' LIMIT 1"
     ):
         raise errors.not_finite(column.name)
-    group = f"{column.sql}::numeric" if column.kind == "number" else label
+    group = f"{column.sql}::numeric" if column.type_class == "number" else label
     rows = session.rows(
         f"""SELECT left(min({label}), {limits.MAX_LABEL_CHARACTERS + 1}) AS label FROM {relation.sql}
             GROUP BY {group} LIMIT {limits.MAX_CLASSES + 1}"""
@@ -168,7 +168,7 @@ def _labels(session: Session, relation: Relation, column: Column) -> list[str | 
             f"The limits are {limits.MAX_CLASSES} classes and {limits.MAX_LABEL_CHARACTERS} characters.",
             "Every distinct value is a class. For regression, use madlib_fit.",
         )
-    labels.sort(key=Decimal if column.kind == "number" else _as_quoted)
+    labels.sort(key=Decimal if column.type_class == "number" else _as_quoted)
     return [None] * (len(rows) - len(labels)) + labels
 
 

@@ -52,7 +52,7 @@ def streamed(session: Session, text: str) -> Relation:
     if dialect(session).local_sites or not _may_copy(session):
         return _stream(session, text)
     table = _filled_table(session, _checked(session, text), "ON COMMIT DROP")
-    return _Copy(table.schema, table.name, table.oid, table.kind)
+    return _Copy(table.schema, table.name, table.oid, table.relkind)
 
 
 def _may_copy(session: Session) -> bool:
@@ -102,7 +102,7 @@ def _copy_of(session: Session, text: str) -> Iterator[Relation]:
     _run_as_caller(session, f"CREATE TEMPORARY VIEW {view.sql} AS {_checked(session, text)}")
     session.undo_steps.append(lambda: session.run(f"DROP VIEW IF EXISTS {view.sql}"))
     table, described = _filled_table(session, f"SELECT * FROM {view.sql}"), names.existing(session, view.sql)
-    yield _Copy(table.schema, table.name, described.oid, described.kind)
+    yield _Copy(table.schema, table.name, described.oid, described.relkind)
     drop_scratch(session, table)
     write(session, f"DROP VIEW {view.sql}")
 

@@ -16,7 +16,7 @@ from pgkeras.cli.encoders.sources import Files
 from pgkeras.cli.process import CommandError
 from pgkeras.spec.encoders import TEXT_OUTPUT, TOKEN_OUTPUTS
 
-_PLAIN_KINDS: tuple[list[str], ...] = (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"], [])
+_PLAIN_MODULES: tuple[list[str], ...] = (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"], [])
 _ACTIVATIONS = {"Identity": "Identity", "Tanh": "Tanh", "ReLU": "Relu", "Sigmoid": "Sigmoid"}
 """This maps PyTorch's activation classes to ONNX's operators."""
 _EXPORT_HINT = "Export it whole with: optimum-cli export onnx --library-name sentence_transformers --model MODEL FOLDER"
@@ -33,7 +33,7 @@ def with_modules(graph: bytes, files: Files, settings: dict[str, Any], given: di
     """Add the modules that the graph lacks. A graph that lacks none stays as it is, and so does its digest."""
     modules = modules_of(files)
     kept = files.document("config_sentence_transformers.json", documents.Usage).get("truncate_dim")
-    is_plain = [each.kind for each in modules] in _PLAIN_KINDS
+    is_plain = [each.class_name for each in modules] in _PLAIN_MODULES
     if is_plain and not kept:
         return Encoder(graph, settings, None)
     try:
@@ -59,8 +59,8 @@ def with_modules(graph: bytes, files: Files, settings: dict[str, Any], given: di
 
 
 def _dimensions(files: Files, modules: list[Module]) -> int | None:
-    last = next((each for each in reversed(modules) if each.kind != "Normalize"), None)
-    config = files.document(f"{last.path}/config.json", documents.Dense) if last and last.kind == "Dense" else {}
+    last = next((each for each in reversed(modules) if each.class_name != "Normalize"), None)
+    config = files.document(f"{last.path}/config.json", documents.Dense) if last and last.class_name == "Dense" else {}
     return config.get("out_features")
 
 
@@ -82,12 +82,12 @@ class _Head(Nodes):
         return self._node("Cast", TEXT_OUTPUT, to=onnx.TensorProto.FLOAT)
 
     def through_modules(self, modules: list[Module], pooling: str) -> str:
-        for kinds, module in zip([["Transformer"], ["Pooling"], *[["Dense", "Normalize"]] * len(modules)], modules):
-            if module.kind not in kinds:
-                raise self._lacking(f"a {module.kind} module")
+        for expected, module in zip([["Transformer"], ["Pooling"], *[["Dense", "Normalize"]] * len(modules)], modules):
+            if module.class_name not in expected:
+                raise self._lacking(f"a {module.class_name} module")
         vector = self._pooled(pooling)
         for module in modules[2:]:
-            if module.kind == "Dense":
+            if module.class_name == "Dense":
                 vector = self._dense(module.path, vector)
             elif module is not modules[-1]:  # The last one is a setting.
                 vector = self._node("LpNormalization", vector)

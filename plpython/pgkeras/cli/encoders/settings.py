@@ -23,7 +23,7 @@ _UNSTATED_LENGTH = 10**9
 
 
 class Module(NamedTuple):
-    kind: str
+    class_name: str
     path: str
 
 
@@ -31,9 +31,11 @@ def modules_of(files: Files) -> list[Module]:
     """List the modules in order. A class from another package keeps its whole name, since it may compute anything."""
     found = [Module(each["type"], each["path"]) for each in files.document("modules.json", documents.Modules)]
     return [
-        Module(kind.rpartition(".")[2] if kind.startswith("sentence_transformers.") else kind, path)
-        for kind, path in found
-        if not kind.endswith(".Dropout")
+        Module(
+            stated_class.rpartition(".")[2] if stated_class.startswith("sentence_transformers.") else stated_class, path
+        )
+        for stated_class, path in found
+        if not stated_class.endswith(".Dropout")
     ]
 
 
@@ -67,7 +69,7 @@ def import_settings(files: Files, given: dict[str, Any]) -> dict[str, Any]:
     options = transformer.get("tokenizer_args") or transformer.get("processor_kwargs") or {}
     tokenizer = {**files.document("tokenizer_config.json", documents.Tokenizer), **options}
     settings = {
-        "normalize": not modules or modules[-1].kind == "Normalize",
+        "normalize": not modules or modules[-1].class_name == "Normalize",
         "max_tokens": options.get("model_max_length") or transformer.get("max_seq_length") or _most_tokens(files),
         "truncation_side": tokenizer.get("truncation_side"),
         "lower_case": bool(transformer.get("do_lower_case")),
@@ -99,7 +101,7 @@ def _pooling(files: Files, modules: list[Module], has_prefix: bool) -> str:
     if not modules:
         architectures = files.document("config.json", documents.Model).get("architectures") or []
         return "last" if any(each.endswith("ForCausalLM") for each in architectures) else "mean"
-    path = next((each.path for each in modules if each.kind == "Pooling"), None)
+    path = next((each.path for each in modules if each.class_name == "Pooling"), None)
     if path is None:
         return "graph"
     config = files.document(f"{path}/config.json", documents.Pooling, required=True)
@@ -107,7 +109,7 @@ def _pooling(files: Files, modules: list[Module], has_prefix: bool) -> str:
     stated = config.get("pooling_mode", flagged)
     modes = [stated] if isinstance(stated, str) else stated
     if len(modes) != 1 or modes[0] not in _POOLINGS or (has_prefix and not config.get("include_prompt", True)):
-        if {each.kind for each in modules} - {"Transformer", "Pooling", "Normalize"}:
+        if {each.class_name for each in modules} - {"Transformer", "Pooling", "Normalize"}:
             return "graph"  # Its graph may hold the pooling together with those other modules.
         raise CommandError(
             f"{files.name} pools its tokens in a way that pgkeras lacks: {config}",

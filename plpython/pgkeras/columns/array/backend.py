@@ -32,7 +32,7 @@ class ArrayKind(FeatureKind[Array]):
     CHOICES: ClassVar[tuple[str, ...]] = ("number", "raw")
 
     def takes(self, candidate: Candidate) -> bool:
-        return candidate.column.kind == "array"
+        return candidate.column.type_class == "array"
 
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         column, rows = candidate.column, candidate.source.labelled
@@ -51,7 +51,7 @@ class ArrayKind(FeatureKind[Array]):
         return fields.elements_field(session, column, part.shape)
 
     def check_type(self, part: Array, column: Column, relation: Relation) -> None:
-        fields.require_kind(column, "array", relation)
+        fields.require_type_class(column, "array", relation)
 
     def with_statistics(self, session: Session, part: Array, reports: Sequence[Report]) -> Array:
         if part.raw:

@@ -121,8 +121,8 @@ def bin_sqls(session: Session, source: Source, columns: Sequence[Column]) -> lis
 
 def _number_sqls(column: Column) -> list[str]:
     """Return SQL for the column's numbers. An array gives a few elements, which are spread over its first two axes."""
-    if column.kind != "array":
-        return [number_sql(column)] if column.kind in ("number", "time") else []
+    if column.type_class != "array":
+        return [number_sql(column)] if column.type_class in ("number", "time") else []
     items = f"({fields.doubles_sql(column)})"
 
     def index(axis: int, step: int) -> str:

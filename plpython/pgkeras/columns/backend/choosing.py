@@ -177,7 +177,7 @@ def _kind_for(candidate: Candidate) -> FeatureKind[Any] | None:
 
 def _objection_from_catalog(candidate: Candidate, kind: FeatureKind[Any] | None) -> str | None:
     column = candidate.column
-    if kind is None and column.kind == "other":
+    if kind is None and column.type_class == "other":
         cast = casts.to_feature(column)
         return f"of the unsupported type {column.type_sql}" + (f"; cast it in a view: {cast}" if cast else "")
     if kind is None:

@@ -142,10 +142,10 @@ def require_text(column: Column, relation: Relation) -> None:
         )
 
 
-def require_kind(column: Column, kind: str, relation: Relation) -> None:
+def require_type_class(column: Column, type_class: str, relation: Relation) -> None:
     """Refuse a column whose type is not in the given class, which is number, time or array."""
-    if column.kind != kind:
-        expected, cast_of = _EXPECTED[kind]
+    if column.type_class != type_class:
+        expected, cast_of = _EXPECTED[type_class]
         cast = cast_of(column)
         raise PgKerasError(
             errors.DATATYPE_MISMATCH,

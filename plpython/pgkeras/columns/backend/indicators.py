@@ -37,7 +37,7 @@ def implied_task(session: Session, source: Source, loss: Call | None) -> str | N
 
     One-hot rows are classes unless the loss is for amounts. Multi-hot rows are labels under a loss for classes.
     """
-    if source.target.kind != "array" or (loss and not is_for_classes(loss)) or source.is_own_feature:
+    if source.target.type_class != "array" or (loss and not is_for_classes(loss)) or source.is_own_feature:
         return None
     from pgkeras.columns.array.backend import usual_shape  # Importing this module late saves memory.
 
@@ -52,7 +52,7 @@ def implied_task(session: Session, source: Source, loss: Call | None) -> str | N
 def survey(session: Session, source: Source) -> Indicators | None:
     """Survey the target, or return None if it has values other than 0 and 1, or is a set of the labels 0 and 1."""
     column = source.target
-    if column.kind != "array":
+    if column.type_class != "array":
         return None
     items = fields.doubles_sql(column)
     elements = f"(SELECT unnest({items}) AS element {source.labelled}) elements"
@@ -78,7 +78,7 @@ def survey(session: Session, source: Source) -> Indicators | None:
 def require_one_hot(session: Session, source: Source) -> None:
     """Refuse a target that is one-hot in most rows but not in all. The error counts each fault's rows."""
     column = source.target
-    if column.kind != "array":
+    if column.type_class != "array":
         return
     items = fields.doubles_sql(column)
     fault = f"""CASE WHEN EXISTS (SELECT 1 FROM unnest({items}) item WHERE item IS NULL) THEN 'a NULL element'

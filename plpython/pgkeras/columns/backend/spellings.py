@@ -127,7 +127,7 @@ def _tables_of_labels(session: Session, source: Source, text_sql: str, groups: S
     A form or an office often has its own way to write every word. Its column then predicts the spelling of several
     labels, but not which label a row has, and is no evidence. In codes such as `a` and `A`, case is rarely a habit.
     """
-    features = [column for column in source.features if column.kind != "time" and not column.in_primary_key]
+    features = [column for column in source.features if column.type_class != "time" and not column.in_primary_key]
     texts = [text for group in groups for text in group]
     tables = association.contingency_tables(session, source, text_sql, texts, features)
     varied = [group for group in groups if len(group) > 1]

@@ -26,7 +26,7 @@ _TWO_MONTHS_IN_DAYS = 58
 
 class CalendarKind(RankedKind[Calendar]):
     def takes(self, candidate: Candidate) -> bool:
-        return candidate.for_ensemble and candidate.column.kind == "time"
+        return candidate.for_ensemble and candidate.column.type_class == "time"
 
     def aggregates(self, candidate: Candidate) -> dict[str, str]:
         days = f"{number_sql(candidate.column)} / {DAY}"

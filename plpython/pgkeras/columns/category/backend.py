@@ -32,7 +32,7 @@ class CategoryKind(FeatureKind[Category]):
         # By default, a uuid would widen the input of a user's network.
         if column.base == "uuid" and not column.is_array:
             return candidate.for_ensemble or candidate.choice is not None
-        return column.kind in (("category", "number") if candidate.choice else ("category",))
+        return column.type_class in (("category", "number") if candidate.choice else ("category",))
 
     def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest:
         return CensusRequest(
@@ -71,7 +71,7 @@ class CategoryKind(FeatureKind[Category]):
         capped = len(kept) < census.distinct + bool(census.nulls)
         unique = texts.is_nearly_unique(census.distinct, candidate.rows - census.nulls)
         if unique or not kept:
-            what = UNIQUE_TEXT if column.kind == "category" else "nearly unique per row"
+            what = UNIQUE_TEXT if column.type_class == "category" else "nearly unique per row"
             return Verdict(None, what if unique else "long text")
         note_kept_values(session, column, census, kept)
         feature = Category(column.name, in_order(kept), capped, reading_of(session, column))
@@ -183,9 +183,9 @@ def _text_sql(reading: str, column: Column) -> str:
     text = start_sql(f"{column.sql}::text")
     if reading == "boolean" and column.base != "bool":  # The cast makes 1 and 't' count as true.
         text = f"{text}::boolean::text"
-    elif column.kind == "number":  # 1.0 and 1.00 get one spelling.
+    elif column.type_class == "number":  # 1.0 and 1.00 get one spelling.
         text = f"regexp_replace({label_sql(column)}, '([.][0-9]*[1-9])0+$|[.]0+$', E'\\\\1')"
-    elif column.kind == "time":  # JSON's spelling does not depend on DateStyle.
+    elif column.type_class == "time":  # JSON's spelling does not depend on DateStyle.
         text = f"to_json({column.sql}) #>> '{{}}'"
     elif reading == "padded":
         text = f"rtrim({text})"
@@ -197,7 +197,7 @@ def _text_sql(reading: str, column: Column) -> str:
 
 
 def _position_sql(session: Session, feature: Category, column: Column) -> str:
-    if column.kind == "number" and feature.reading != "boolean":
+    if column.type_class == "number" and feature.reading != "boolean":
         position = _position_of_number(feature, column)
     else:
         reading = "padded" if feature.ignores_padding else feature.reading

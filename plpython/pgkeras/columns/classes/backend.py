@@ -37,7 +37,7 @@ _SETTING_DEPENDENT_TYPES = (*catalog.TIME_TYPES, *catalog.FLOAT_TYPES, "bytea", 
 class ClassesKind(TargetKind[Classes]):
     def survey(self, session: Session, source: Source, task: str | None, rows: int) -> TargetSurvey | None:
         column = source.target
-        if column.is_array or column.kind == "array":
+        if column.is_array or column.type_class == "array":
             return self._survey_one_hot(session, source, rows) if task == CLASSIFICATION else None
         counts, merges_spellings = class_counts(session, source), False
         if is_text(column) and not source.has_exact_target:
@@ -48,9 +48,9 @@ class ClassesKind(TargetKind[Classes]):
             merged = spellings.merge(session, source, column, label_sql(column), counts)
             counts, merges_spellings = merged.counts, merged.merges_spellings
         _check_classes(column, counts, rows)
-        labels = sorted(counts, key=Decimal) if column.kind == "number" else sorted(counts)
+        labels = sorted(counts, key=Decimal) if column.type_class == "number" else sorted(counts)
         session.notice(f'classification of "{column.name}" into {len(labels)} classes, with {plural(rows, "row")}')
-        if task is None and column.kind == "number" and len(labels) > 2:
+        if task is None and column.type_class == "number" and len(labels) > 2:
             session.notice(f"""if "{column.name}" is a count or an amount, pass task := 'regression'""")
         lone = [f"'{label[:60]}'" for label in labels if counts[label] == 1]
         if lone and rows > texts.FEW_VALUES:  # A header, a total or a typo often leaves such a class.
@@ -85,11 +85,11 @@ class ClassesKind(TargetKind[Classes]):
         return TargetSurvey(target, rows, class_rows, new_labels=sorted(map(str, counts.keys() - set(known))))
 
     def field_sql(self, session: Session, part: Classes, column: Column) -> str:
-        if column.kind == "array":
+        if column.type_class == "array":
             return fields.code_field(indicators.checked_position_sql(session, column, part.width))
         constants = {literal(label): position for position, label in enumerate(part.labels) if label is not None}
         # Numbers match by value, so 1.0 is the class 1.
-        if column.kind == "number" and part.base_type in catalog.NUMBER_TYPES:
+        if column.type_class == "number" and part.base_type in catalog.NUMBER_TYPES:
             numbers = {f"{constant}::numeric": position for constant, position in constants.items()}
             position = fields.position_by_case(decimal_sql(column), numbers)
         elif part.merges_spellings:
@@ -170,7 +170,7 @@ def class_label_sql(session: Session, column: Column, labels: Sequence[str | Non
 
     A one-hot row has the label at its position, or the position if none is known.
     """
-    if column.kind != "array":
+    if column.type_class != "array":
         return label_sql(column)
     if not labels:
         return f'({indicators.position_sql(column)})::text COLLATE "C"'
@@ -187,7 +187,7 @@ def class_counts(
     request = CensusRequest(class_label_sql(session, column, known), most + 1)
     counts = take_census(session, source, {column.name: request})[column.name].counts
     labels = [label for label in counts if label is not None]
-    keys: list[object] = [Decimal(label) if column.kind == "number" else label for label in labels]
+    keys: list[object] = [Decimal(label) if column.type_class == "number" else label for label in labels]
     if column.base == "citext":
         keys = session.value("SELECT ARRAY(SELECT lower(label) FROM unnest($1) label)", labels)
     merged: dict[str, int] = {}
@@ -201,7 +201,7 @@ def class_counts(
 def _check_classes(column: Column, counts: dict[str, int], rows: int) -> None:
     if len(counts) == 1:
         raise only_one_value(column, f"'{next(iter(counts))[:60]}'")
-    hint = "If it is an amount, and not an id, pass task := 'regression'." if column.kind == "number" else None
+    hint = "If it is an amount, and not an id, pass task := 'regression'." if column.type_class == "number" else None
     if len(counts) > limits.MAX_CLASSES:
         raise PgKerasError(
             errors.LIMIT_EXCEEDED,

@@ -41,7 +41,7 @@ class LabelSetKind(TargetKind[LabelSet]):
         if task == CLASSIFICATION and (found := indicators.survey(session, source)):
             return _survey_multi_hot(session, column, found, rows)
         separator = None
-        of_numbers = column.kind == "array" and task != CLASSIFICATION
+        of_numbers = column.type_class == "array" and task != CLASSIFICATION
         if column.base in _NOT_LABELS or of_numbers or task == REGRESSION:
             return None
         if not column.is_array:
@@ -96,7 +96,7 @@ class LabelSetKind(TargetKind[LabelSet]):
 
     def check_type(self, part: LabelSet, column: Column, relation: Relation) -> None:
         if part.multi_hot:
-            fields.require_kind(column, "array", relation)
+            fields.require_type_class(column, "array", relation)
         elif not (column.is_array or (part.separator and is_text(column))):
             raise PgKerasError(
                 errors.DATATYPE_MISMATCH,

@@ -25,7 +25,7 @@ class NumberKind(FeatureKind[Number]):
     CHOICES = ("number", "raw")
 
     def takes(self, candidate: Candidate) -> bool:
-        return candidate.column.kind in ("number", "time")
+        return candidate.column.type_class in ("number", "time")
 
     def aggregates(self, candidate: Candidate) -> dict[str, str]:
         number = number_sql(candidate.column)
@@ -51,7 +51,7 @@ class NumberKind(FeatureKind[Number]):
         return fields.number_field(column)
 
     def check_type(self, part: Number, column: Column, relation: Relation) -> None:
-        fields.require_kind(column, "time" if part.reading == "time" else "number", relation)
+        fields.require_type_class(column, "time" if part.reading == "time" else "number", relation)
 
     def with_statistics(self, session: Session, part: Number, reports: Sequence[Report]) -> Number:
         if part.raw:
@@ -67,7 +67,7 @@ class NumberKind(FeatureKind[Number]):
 
 def plain_number(candidate: Candidate, facts: Row) -> Number:
     column = candidate.column
-    reading = "time" if column.kind == "time" else "real" if column.base == "float4" else "number"
+    reading = "time" if column.type_class == "time" else "real" if column.base == "float4" else "number"
     flagged = facts["count"] < candidate.rows or candidate.shows_any_null
     bounds = Bounds(facts["low"], facts["high"]) if candidate.choice is None else None
     return Number(column.name, flagged=flagged, reading=reading, raw=candidate.choice == "raw", bounds=bounds)

@@ -27,7 +27,7 @@ class QuantitiesKind(regression.RegressionKind[Quantities]):
 
     def survey(self, session: Session, source: Source, task: str | None, rows: int) -> TargetSurvey | None:
         column = source.target
-        if column.kind != "array" or task == CLASSIFICATION:
+        if column.type_class != "array" or task == CLASSIFICATION:
             return None
         shape = usual_shape(session, source, column)
         if shape is None:
@@ -48,7 +48,7 @@ class QuantitiesKind(regression.RegressionKind[Quantities]):
         return fields.doubles_field(session, column, part.width)
 
     def check_type(self, part: Quantities, column: Column, relation: Relation) -> None:
-        fields.require_kind(column, "array", relation)
+        fields.require_type_class(column, "array", relation)
 
     def with_statistics(self, session: Session, part: Quantities, reports: Sequence[Report]) -> Quantities:
         elements = [pooled(shards) for shards in zip(*(report["elements"] for report in reports))]

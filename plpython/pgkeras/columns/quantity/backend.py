@@ -34,9 +34,9 @@ _STRATA = (1 / 32, 1 / 4, 3 / 4, 31 / 32)
 class QuantityKind(regression.RegressionKind[Quantity]):
     def survey(self, session: Session, source: Source, task: str | None, rows: int) -> TargetSurvey | None:
         column = source.target
-        if column.is_array or column.kind == "array":
+        if column.is_array or column.type_class == "array":
             return None
-        if column.kind != "number":
+        if column.type_class != "number":
             if task == REGRESSION or (task is None and casts.is_amount(column)):
                 raise _not_a_number(column)
             return None
@@ -75,7 +75,7 @@ class QuantityKind(regression.RegressionKind[Quantity]):
         return f"({' + '.join(passed)})::text"
 
     def check_type(self, part: Quantity, column: Column, relation: Relation) -> None:
-        fields.require_kind(column, "number", relation)
+        fields.require_type_class(column, "number", relation)
 
     def with_statistics(self, session: Session, part: Quantity, reports: Sequence[Report]) -> Quantity:
         spread, bounds, floor, ceiling = Spread(reports), None, None, None

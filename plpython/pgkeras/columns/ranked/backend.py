@@ -46,7 +46,7 @@ class RankedKind(FeatureKind[AnyRanked]):
     GROWS = True
 
     def takes(self, candidate: Candidate) -> bool:
-        return candidate.for_ensemble and candidate.column.kind == "number"
+        return candidate.for_ensemble and candidate.column.type_class == "number"
 
     def aggregates(self, candidate: Candidate) -> dict[str, str]:
         value = number_sql(candidate.column)
@@ -103,7 +103,7 @@ class RankedKind(FeatureKind[AnyRanked]):
         return fields.number_field(column)
 
     def check_type(self, part: AnyRanked, column: Column, relation: Relation) -> None:
-        fields.require_kind(column, "time" if part.reading == "time" else "number", relation)
+        fields.require_type_class(column, "time" if part.reading == "time" else "number", relation)
 
     def with_statistics(self, session: Session, part: AnyRanked, reports: Sequence[Report]) -> AnyRanked:
         spread = Spread(reports, part.extent)

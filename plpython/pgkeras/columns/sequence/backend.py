@@ -27,7 +27,7 @@ class SequenceKind(FeatureKind[Ragged]):
         """Take arrays of numbers. An array that proves to have one length goes on to the kind `array`."""
         column = candidate.column
         is_wanted = candidate.least_ragged_share is not None
-        return is_wanted and column.kind == "array" and column.is_array
+        return is_wanted and column.type_class == "array" and column.is_array
 
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         column, source, is_asked_for = candidate.column, candidate.source, candidate.choice == _WORD
@@ -53,7 +53,7 @@ class SequenceKind(FeatureKind[Ragged]):
         return fields.steps_field(session, column, part.shape[1:])
 
     def check_type(self, part: Ragged, column: Column, relation: Relation) -> None:
-        fields.require_kind(column, "array", relation)
+        fields.require_type_class(column, "array", relation)
 
     def with_statistics(self, session: Session, part: Ragged, reports: Sequence[Report]) -> Ragged:
         reports = [report for report in reports if report]  # A shard may have only empty sequences.

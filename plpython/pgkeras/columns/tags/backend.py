@@ -40,10 +40,10 @@ class TagsKind(FeatureKind[Tags]):
             return candidate.choice == _WORD and is_text(column)
         if candidate.choice:
             return True
-        return candidate.for_ensemble if column.kind == "array" else not candidate.has_stated_inputs
+        return candidate.for_ensemble if column.type_class == "array" else not candidate.has_stated_inputs
 
     def aggregates(self, candidate: Candidate) -> dict[str, str]:
-        if candidate.column.kind != "array":
+        if candidate.column.type_class != "array":
             return {}
         column = candidate.column.sql
         return {"shortest": f"min(cardinality({column}))", "longest": f"max(cardinality({column}))"}
@@ -59,7 +59,7 @@ class TagsKind(FeatureKind[Tags]):
 
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         column = candidate.column
-        if column.kind == "array" and not (candidate.choice or _are_ids(candidate, census)):
+        if column.type_class == "array" and not (candidate.choice or _are_ids(candidate, census)):
             return ARRAY_KIND.propose(session, candidate, facts, census)
         signs = {mark: " #" if mark == BETWEEN_HASHTAGS else mark for mark in (",", *SEPARATORS[::-1])}
         commonest = max(signs, key=lambda mark: sum(signs[mark] in (text or "") for text in census.counts))

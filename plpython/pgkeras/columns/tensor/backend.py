@@ -29,7 +29,9 @@ class TensorKind(regression.RegressionKind[Tensor]):
 
     def survey(self, session: Session, source: Source, task: str | None, rows: int) -> TargetSurvey | None:
         column = source.target
-        shape = usual_shape(session, source, column) if column.kind == "array" and task != CLASSIFICATION else None
+        shape = (
+            usual_shape(session, source, column) if column.type_class == "array" and task != CLASSIFICATION else None
+        )
         if shape is None or not (len(shape) > 1 or source.is_own_feature):
             return None
         if math.prod(shape) > limits.MAX_ROW_VALUES:
@@ -48,7 +50,7 @@ class TensorKind(regression.RegressionKind[Tensor]):
         return fields.elements_field(session, column, part.shape)
 
     def check_type(self, part: Tensor, column: Column, relation: Relation) -> None:
-        fields.require_kind(column, "array", relation)
+        fields.require_type_class(column, "array", relation)
 
     def with_statistics(self, session: Session, part: Tensor, reports: Sequence[Report]) -> Tensor:
         mean, deviation = pooled([buffer for report in reports for buffer in report["moments"]])

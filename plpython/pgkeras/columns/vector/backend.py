@@ -17,7 +17,7 @@ class VectorKind(TargetKind[Vector]):
         return fields.elements_field(session, column, [part.width])
 
     def check_type(self, part: Vector, column: Column, relation: Relation) -> None:
-        fields.require_kind(column, "array", relation)
+        fields.require_type_class(column, "array", relation)
 
     def labels(self, session: Session, target: Vector) -> Sequence[str | None]:
         return [str(position) for position in range(target.width)]

@@ -20,7 +20,7 @@ class WeightKind(Kind[Weight]):
         return fields.number_field(column)
 
     def check_type(self, part: Weight, column: Column, relation: Relation) -> None:
-        fields.require_kind(column, "number", relation)
+        fields.require_type_class(column, "number", relation)
 
     def with_statistics(self, session: Session, part: Weight, reports: Sequence[Report]) -> Weight:
         spread = Spread(reports)

@@ -109,7 +109,7 @@ def dealt_folds(
     dealer: Dealer, columns: Sequence[Column], encoding: Encoding, rows: int, by: Column | None
 ) -> Iterator[Folds]:
     session, source, name = dealer.session, dealer.source, scratch_name().name
-    goes_forward = by is not None and by.kind == "time"
+    goes_forward = by is not None and by.type_class == "time"
     fold = dealer.at_random(encoding, rows) if by is None else (dealer.by_time if goes_forward else dealer.by_group)(by)
     select_list = ", ".join(column.sql for column in columns)
     dealt = f"SELECT {select_list}, {fold} {source.labelled}"

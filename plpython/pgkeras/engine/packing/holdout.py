@@ -13,7 +13,7 @@ from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 
 def held_out_sql(session: Session, source: Source, column: Column, share: float, seed: int) -> str:
     """Return a condition that about `share` of the rows meet. Some rows always do, and some do not."""
-    is_time = column.kind == "time"
+    is_time = column.type_class == "time"
     key = number_sql(column) if is_time else group_key_sql(session, column, seed)
     # The first value from the top is always taken, the last never, and the others if their middle is within the share.
     first = session.value(
@@ -51,7 +51,7 @@ def group_key_sql(session: Session, column: Column, seed: int) -> str:
 
     Equal values share one, and NULL is a group too.
     """
-    if column.kind in ("number", "time"):
+    if column.type_class in ("number", "time"):
         value = f"float8send({number_sql(column)} + 0)"
     else:
         text = caseless_sql(f"{column.sql}::text") if column.base == "citext" else label_sql(column)

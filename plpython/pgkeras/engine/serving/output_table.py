@@ -36,7 +36,7 @@ def filling(
     If `table` exists, that is a temporary one, so the old rows go only when all the new ones have been made.
     On a cluster a new table is distributed by the column `key`, so that a join on that moves no rows.
     """
-    is_hashable = key is not None and (key.kind in ("number", "time", "category") or key.base == "uuid")
+    is_hashable = key is not None and (key.type_class in ("number", "time", "category") or key.base == "uuid")
     placement = dialect(session).distribution(key.sql if key and is_hashable else None)
     if table.replace and (existing := tables.find_written(session, table)):
         locks.lock_name(session, table)
@@ -61,7 +61,7 @@ def _require_compatible(
     if obstacle := _obstacle(session, table, purpose, columns):
         hint = _OBSTACLE_HINT if ownership.is_ours(session, table, purpose) else "Choose another name."
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, f"cannot replace the rows of {table}", obstacle, hint)
-    emptied = keys.tables_behind(session, table) if table.kind == "p" else {table.oid}
+    emptied = keys.tables_behind(session, table) if table.relkind == "p" else {table.oid}
     if emptied & keys.tables_behind(session, source):
         message = f"cannot replace the rows of {table}, because the source {source} reads them"
         raise PgKerasError(errors.INVALID_PARAMETER, message, hint="Choose another name.")
@@ -69,7 +69,7 @@ def _require_compatible(
 
 def _obstacle(session: Session, table: Relation, purpose: Purpose, wanted: tables.Columns) -> str | None:
     """Return why the table cannot be replaced. A column that this call would not write may hold a user's values."""
-    if table.kind not in "rp":
+    if table.relkind not in "rp":
         return "It is not a table."
     names.hold(session, table)
     present = {column.name: column.type_sql for column in catalog.columns(session, table)}
@@ -96,7 +96,7 @@ def _adopt_if_unused(session: Session, table: Relation, purpose: Purpose) -> Non
 
 def _require_arrival(session: Session, table: Relation, new_rows: Relation) -> None:
     """Fail if the rows went to child tables, where they would pile up, since a refresh leaves those alone."""
-    if table.kind == "p" or not session.value("SELECT relhassubclass FROM pg_class WHERE oid = $1::oid", table.oid):
+    if table.relkind == "p" or not session.value("SELECT relhassubclass FROM pg_class WHERE oid = $1::oid", table.oid):
         return
     if session.value(f"SELECT (SELECT count(*) FROM ONLY {table.sql}) < (SELECT count(*) FROM {new_rows.sql})"):
         raise replacing.cannot_replace(

@@ -47,7 +47,7 @@ def steady_source(
     A view, or a foreign or external table, may differ from scan to scan. So may a table, where each statement has a
     new snapshot.
     """
-    may_differ = relation.kind == "v" or dialect(session).reads_outside(session, relation)
+    may_differ = relation.relkind == "v" or dialect(session).reads_outside(session, relation)
     if relation.is_steady or not (may_differ or (of_tables_too and _others_can_change(session, relation))):
         yield Source(relation, relation, target)
         return

@@ -83,7 +83,7 @@ class Examples:
         dates = [
             column
             for column in tables.columns(None)
-            if column.kind == "time"
+            if column.type_class == "time"
             and column.readable
             and not (is_overwritten(column) or _BIRTH.search(column.name.lower()))
         ]
@@ -171,7 +171,7 @@ class Examples:
         columns = ", ".join(
             column.sql
             for column in self._tables.columns(None)
-            if column.readable and (column.kind == "time" or column in self.key_columns)
+            if column.readable and (column.type_class == "time" or column in self.key_columns)
         )
         return (
             f"(SELECT {columns} FROM {self._entities}) source LEFT JOIN ({firsts} GROUP BY {groups}) firsts ON {equal}"

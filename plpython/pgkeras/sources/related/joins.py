@@ -54,7 +54,7 @@ class Known:
 
     @property
     def dates(self) -> list[Column]:
-        return [column for column in self.offered if column.kind == "time"]
+        return [column for column in self.offered if column.type_class == "time"]
 
 
 class _Link(NamedTuple):
@@ -254,7 +254,7 @@ class Joins:
         declared = [self._entity_key if place is None else set(), parent.primary_key]
         declared += [{*key.columns} for key in parent.foreign_keys]
         return [
-            [each.name for each in parent.columns if each.name in key and each.kind != "time"]
+            [each.name for each in parent.columns if each.name in key and each.type_class != "time"]
             for key in declared
             if parent.has([*key])
         ]
@@ -339,7 +339,7 @@ class Joins:
             parents = [each for each in self.known if request.via in (each.request.given, each.request.label)]
             for name in request.on.values():
                 next(iter(parents), source).pick(name)
-        shared = [each.name for each in table.columns if source.has([each.name]) and each.kind != "time"]
+        shared = [each.name for each in table.columns if source.has([each.name]) and each.type_class != "time"]
         referring = [each.name for each in table.columns if _is_named_after(each.name, self._entity_name)]
         likely = [*referring, *sorted(shared, key=lambda name: name == _ID)]
         on: object = likely[0] if likely else {"its_column": "source_column"}
@@ -409,7 +409,7 @@ def is_complete(session: Session, table: Known, column: Column) -> bool:
 
 
 def require_time(column: Column, relation: Relation) -> Column:
-    if column.kind != "time":
+    if column.type_class != "time":
         message = f'column "{column.name}" of {relation} has type {column.type_sql}, and must be a date or a timestamp'
         raise PgKerasError(errors.DATATYPE_MISMATCH, message, hint="Cast it in a view.")
     return column

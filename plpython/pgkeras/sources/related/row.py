@@ -93,7 +93,7 @@ def _parameters(session: Session, related: Related, as_of_type: str | None) -> S
             columns[name] = replace(tables.column(place, own), name=name)
     listed = [columns[name] for name in related.source_keys]
     if as_of_type:
-        listed.append(replace(listed[0], name=str(related.as_of), base=as_of_type, kind="time"))
+        listed.append(replace(listed[0], name=str(related.as_of), base=as_of_type, type_class="time"))
     selected = ", ".join(f"${number}::{_cast(each)} AS {each.sql}" for number, each in enumerate(listed, 1))
     return Subquery.of(f"SELECT {selected}", listed, _THE_INPUT)
 

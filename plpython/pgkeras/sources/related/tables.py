@@ -106,7 +106,7 @@ class Tables:
         for own, parent in zip(table.keys, table.parent_keys):
             sides = self.column(place, own), self.column(table.parent, parent)
             bases = {each.base for each in sides}
-            if all(each.kind == "number" for each in sides) or (len(bases) == 1 and bases <= {*NATIVE_KEY_TYPES}):
+            if all(each.type_class == "number" for each in sides) or (len(bases) == 1 and bases <= {*NATIVE_KEY_TYPES}):
                 form = "{}"
             else:
                 form = "lower({}::text)" if "citext" in bases else "{}::text"
@@ -150,7 +150,7 @@ class Tables:
 
 
 def is_number(column: Column) -> bool:
-    return column.kind == "number" or (column.base in ("money", "interval") and not column.is_array)
+    return column.type_class == "number" or (column.base in ("money", "interval") and not column.is_array)
 
 
 def repeated_key(table: object, columns: Sequence[str]) -> PgKerasError:

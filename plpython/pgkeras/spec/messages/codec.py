@@ -27,9 +27,9 @@ def to_header(message: Message) -> Header:
     return to_frame(message).header
 
 
-def from_frame(kind: type[SomeMessage], header: Any, payload: Payload = b"") -> SomeMessage:
+def from_frame(message_type: type[SomeMessage], header: Any, payload: Payload = b"") -> SomeMessage:
     try:
-        message: SomeMessage = serialiser.read_object(kind, header, payload)
+        message: SomeMessage = serialiser.read_object(message_type, header, payload)
     except serialiser.MismatchError as error:
         raise requests.malformed(str(error)) from None
     return message
@@ -40,6 +40,6 @@ def to_text(message: Message) -> str:
     return json.dumps(to_header(message))
 
 
-def from_text(kind: type[SomeMessage], text: str | None) -> SomeMessage:
+def from_text(message_type: type[SomeMessage], text: str | None) -> SomeMessage:
     with requests.well_formed():
-        return from_frame(kind, json.loads(text or ""))
+        return from_frame(message_type, json.loads(text or ""))

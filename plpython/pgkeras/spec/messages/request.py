@@ -63,7 +63,7 @@ class Bytes(Message):
 
 @dataclass
 class Route(Generic[Context]):
-    kind: type[Request[Any]]
+    request_type: type[Request[Any]]
     handler: Callable[[Context, Any], Any]
 
 
@@ -72,13 +72,13 @@ class Router(Generic[Context]):
 
     def __init__(self, end: str, routes: Iterable[Route[Context]]) -> None:
         self._end = end
-        self._routes = {route.kind.__name__: route for route in routes}
+        self._routes = {route.request_type.__name__: route for route in routes}
 
     def read(self, header: Header, payload: Payload) -> Request[Any]:
         name = str(header.get(_OPERATION))
         if name not in self._routes:
             raise requests.malformed(f'"{excerpt(name)}" is not a request that {self._end} takes.')
-        return codec.from_frame(self._routes[name].kind, header, payload)
+        return codec.from_frame(self._routes[name].request_type, header, payload)
 
     def handle(self, context: Context, request: Request[Any]) -> Frame:
         reply = self._routes[type(request).__name__].handler(context, request)

@@ -32,8 +32,8 @@ def refused(what: str, detail: str | None = None, hint: str | None = None) -> Pg
     return PgKerasError(FEATURE_NOT_SUPPORTED, f"{what} is not allowed in an architecture", detail, hint)
 
 
-def unknown(kind: str, name: str, choices: Iterable[str]) -> PgKerasError:
-    return refused(f"{kind} {shown(name)}", f"It is not a supported Keras {kind}.", did_you_mean(name, sorted(choices)))
+def unknown(noun: str, name: str, choices: Iterable[str]) -> PgKerasError:
+    return refused(f"{noun} {shown(name)}", f"It is not a supported Keras {noun}.", did_you_mean(name, sorted(choices)))
 
 
 def serialised(module: str, class_name: str, config: Any) -> Config:
@@ -41,10 +41,10 @@ def serialised(module: str, class_name: str, config: Any) -> Config:
     return {"module": module, "class_name": class_name, "config": config, "registered_name": None}
 
 
-def class_name_of(spec: Any, kind: str, hint: str | None = None) -> str:
+def class_name_of(spec: Any, noun: str, hint: str | None = None) -> str:
     class_name = spec.get("class_name") if isinstance(spec, dict) else None
     if not isinstance(class_name, str):
-        raise malformed(f'expected {kind} with a "class_name", found {shown(spec)}', hint)
+        raise malformed(f'expected {noun} with a "class_name", found {shown(spec)}', hint)
     return class_name
 
 
@@ -147,18 +147,18 @@ def activation_name(value: Any) -> str:
     return name
 
 
-def weight_option(value: Any, kind: str) -> Config | None:
+def weight_option(value: Any, noun: str) -> Config | None:
     """Read an initializer, regularizer or constraint, from its name in any spelling or from its config."""
     if value is None:
         return None
     spec = {"class_name": value} if isinstance(value, str) else value
-    given = class_name_of(spec, f"a Keras {kind}")
-    choices = allowed.WEIGHT_OPTIONS[kind]
+    given = class_name_of(spec, f"a Keras {noun}")
+    choices = allowed.WEIGHT_OPTIONS[noun]
     spellings = {**allowed.WEIGHT_OPTION_ALIASES, **{choice.lower(): choice for choice in choices}}
     class_name = spellings.get(given.replace("_", "").lower().removesuffix("v2"))
     if class_name not in choices:
-        raise unknown(kind, given, choices)
+        raise unknown(noun, given, choices)
     config = config_of(spec)
     config.pop("dtype", None)  # TensorFlow 1 wrote this argument.
     arguments = {key: plain(item, key, class_name) for key, item in config.items() if item is not None}
-    return serialised(f"keras.{kind}s", class_name, arguments)
+    return serialised(f"keras.{noun}s", class_name, arguments)

@@ -29,7 +29,7 @@ def read_source(
     for reading in readings:
         if not present.keys() >= {*reading.columns} or reading.paired_with is not None:
             continue
-        if isinstance(reading.format, spec.Moment) and present[reading.column].kind == "time":
+        if isinstance(reading.format, spec.Moment) and present[reading.column].type_class == "time":
             continue  # A cast to the other sort of timestamp is cheap, and can wait until the rows are packed.
         if column := read_column(session, reading.lenient(), present):
             if reading.name in whole:

@@ -34,10 +34,19 @@ class Unreadable(NamedTuple):
 def computed(name: str, base: str, sql: str | None, in_primary_key: bool = False) -> Column:
     """Return a column of a built-in type, whose values are those of an expression."""
     element, is_array = base.removesuffix("[]"), base.endswith("[]")
-    kind = catalog.kind_of_type(element, "S" if element == "text" else "", is_array)
+    type_class = catalog.type_class_of(element, "S" if element == "text" else "", is_array)
     type_name = TypeName(name=f"_{element}" if is_array else element)
     return Column(
-        name, catalog.spelt_type(base), type_name, element, kind, is_array, in_primary_key, True, sql, element == "text"
+        name,
+        catalog.spelt_type(base),
+        type_name,
+        element,
+        type_class,
+        is_array,
+        in_primary_key,
+        True,
+        sql,
+        element == "text",
     )
 
 
@@ -158,9 +167,9 @@ def _from_type(session: Session, reading: Reading, column: Column) -> str | None
     written = reading.format
     if isinstance(written, (spec.Word, spec.Truth)):
         return _from_text(session, reading, f"{column.sql}::text")
-    if column.kind == "number":
+    if column.type_class == "number":
         return _from_number(session, reading, f"{column.sql}::float8")
-    if column.kind == "time" and isinstance(written, (spec.Moment, spec.Epoch)):
+    if column.type_class == "time" and isinstance(written, (spec.Moment, spec.Epoch)):
         return f"{column.sql}::{written.base}"
     if column.base == "money" and isinstance(written, (spec.Numeral, spec.Money)):
         return f"{column.sql}::numeric::float8"

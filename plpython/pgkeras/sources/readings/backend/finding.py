@@ -180,7 +180,7 @@ def _drafts(
         yield Reading(name, name, spec.Money()), None
     elif column.base in DURATION_TYPES:
         yield Reading(name, name, spec.Duration("interval" if column.base == "interval" else "time")), None
-    elif column.kind == "time":
+    elif column.type_class == "time":
         yield Reading(name, name, spec.Moment(has_zone=column.base == "timestamptz")), None
     else:
         yield Reading(name, name, spec.Verbatim()), column

@@ -48,9 +48,9 @@ def first_forecast(session: Session, options: Options, source: Relation) -> tupl
         time, target, *features = catalog.columns(session, source)
     time_type = time_type_of(time)
     if time_type is None:
-        cast = f"{time.sql}::bigint" if time.kind == "number" else casts.to_time(time)
+        cast = f"{time.sql}::bigint" if time.type_class == "number" else casts.to_time(time)
         raise _wrong_type(time, source, "a date, a timestamp or an integer", cast)
-    if target.kind != "number":
+    if target.type_class != "number":
         raise _wrong_type(target, source, "a number", casts.to_number(target))
 
     rows, hours = _count_rows(session, source, time, target)
@@ -76,7 +76,7 @@ def first_forecast(session: Session, options: Options, source: Relation) -> tupl
 def _only_time(
     session: Session, source: Relation, columns: list[Column], unused: list[Column], words: dict[str, str]
 ) -> str:
-    times = [column.name for column in columns if column.kind == "time"]
+    times = [column.name for column in columns if column.type_class == "time"]
     times = times or readings.written_dates(session, source, unused, words)
     if len(times) != 1:
         message = f"time_column is missing, and {source} has {'several columns' if times else 'no column'} of dates"
@@ -126,9 +126,9 @@ def _refuse_coded_dates(session: Session, source: Relation, time: Column) -> Non
 
 
 def _known(session: Session, column: Column, source: Relation, target: Column) -> Known:
-    if column.kind == "number":
+    if column.type_class == "number":
         return number_feature(session, column, source)
-    if column.kind != "category":
+    if column.type_class != "category":
         raise _wrong_type(column, source, "a number, a boolean or text", casts.to_number(column))
     return category_feature(session, column, source, target)
 

@@ -61,7 +61,7 @@ def category_feature(session: Session, column: Column, source: Relation, target:
 def field_sql(session: Session, known: Known, column: Column, source: Relation) -> str:
     """Return SQL for a feature's field. A category's is its position, the next one for the usual state, or UNKNOWN."""
     if known.categories is None:
-        fields.require_kind(column, "number", source)
+        fields.require_type_class(column, "number", source)
         return fields.number_field(column)
     if known.boolean != (column.base == "bool"):  # No value would match.
         expected = "boolean" if known.boolean else "text"

@@ -40,7 +40,7 @@ def series_records(session: Session, forecast: Forecast, source: Relation, zone:
         return _column(columns, name, source)
 
     keys, time, target = [*map(column, forecast.series)], column(forecast.time_column), column(forecast.name)
-    fields.require_kind(target, "number", source)
+    fields.require_type_class(target, "number", source)
     _require_time_type(forecast, time, source)
     row = [*_time_fields(forecast, time.sql, zone), fields.number_field(target)]
     row += [features.field_sql(session, each, column(each.name), source) for each in forecast.known]

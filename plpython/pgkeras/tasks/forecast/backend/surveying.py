@@ -111,11 +111,11 @@ def _clock(
     return clock, strays
 
 
-def _survey(cluster: Cluster, packed: Packed, forecast: Forecast, kind: type[SomeMessage]) -> list[SomeMessage]:
+def _survey(cluster: Cluster, packed: Packed, forecast: Forecast, message_type: type[SomeMessage]) -> list[SomeMessage]:
     """Return the reports of one pass, in the order of the shards."""
     reports = []
     for shards in waves(cluster, packed.shards_of(TRAINING)):
         cluster.ask(list(shards), BeginMeasuring(encoding_of(forecast)))
         results = stream(cluster, packed, shards, Measured, TRAINING)
-        reports += [codec.from_frame(kind, report) for place in shards for report in results[place].reports]
+        reports += [codec.from_frame(message_type, report) for place in shards for report in results[place].reports]
     return reports

@@ -177,7 +177,7 @@ def survey_target(session: Session, options: Options, source: Source, selection:
         indicators.require_one_hot(session, source)
     if task is None and choice is None:
         task = indicators.implied_task(session, source, loss)
-    may_be_count = task is None and choice is None and source.target.kind == "number"
+    may_be_count = task is None and choice is None and source.target.type_class == "number"
     if may_be_count and _asks_for_classes(options, loss):
         rows = int(session.value(f"SELECT count(*) {source.labelled}"))
         task = CLASSIFICATION if numbered.few_repeated_values(session, source, rows) else None
@@ -226,7 +226,7 @@ def _shape_for(column: Column, columns: Sequence[Column], document: Any, selecti
         shapes = [(None, None, None) if topology.reads_steps(layers) else None]
     elif named := wiring.matches(wiring.input_names(document), [name]):
         return shapes[named[name]]
-    if any(each.kind == "array" for each in columns):
+    if any(each.type_class == "array" for each in columns):
         return None
     return next((shape for shape in shapes if shape and len(shape) > 1), None)
 

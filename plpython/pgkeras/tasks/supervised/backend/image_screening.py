@@ -21,7 +21,7 @@ _FILE_NAMES = "names of image files"
 def without_other_files(session: Session, relation: Relation, selection: Selection) -> Selection:
     """Leave out the columns of files that are no images, before the table is copied, since they may be large."""
     files = [each for each in _unnamed(selection) if images.is_bytes(each) and not each.in_primary_key]
-    if not files or relation.kind == "v" or dialect(session).reads_outside(session, relation):
+    if not files or relation.relkind == "v" or dialect(session).reads_outside(session, relation):
         return selection
     counts = {}
     for column in files:

@@ -108,7 +108,7 @@ class Options:
 
     def task_for(self, target: Column) -> str | None:
         """Return the task, if the arguments state or imply one. A regression loss implies regression."""
-        if self.task is None and self.loss is not None and target.kind == "number":
+        if self.task is None and self.loss is not None and target.type_class == "number":
             return REGRESSION if is_regression_loss(parse_call(self.loss, "loss")) else None
         return self.stated_task
 

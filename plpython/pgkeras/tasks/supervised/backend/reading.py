@@ -108,7 +108,7 @@ def _unwanted(options: Options, selection: Selection) -> list[Column]:
     return [
         each
         for each in selection.columns
-        if each.name not in named and (each.in_primary_key or (has_fixed_width and each.kind == "other"))
+        if each.name not in named and (each.in_primary_key or (has_fixed_width and each.type_class == "other"))
     ]
 
 
@@ -147,7 +147,7 @@ def _target_reading(session: Session, options: Options, source: Source, selectio
     target, words = source.target, dict(selection.choices)
     if not (is_text(target) or target.base == "money"):
         return None
-    if options.task_for(replace(target, kind="number")) == REGRESSION:
+    if options.task_for(replace(target, type_class="number")) == REGRESSION:
         words.setdefault(target.name, "number")
     if target.name not in {*words, *selection.meanings} and is_text(target):
         truth = find_truth(session, source.steady, target)

@@ -75,7 +75,7 @@ def select_columns(session: Session, options: Options, relation: Relation, targe
     offered = [column for column in columns if column not in (target, weights)]
     if options.features is not None:
         offered = list(dict.fromkeys(catalog.pick(columns, name, relation) for name in options.features))
-        if target in offered and not (offered == [target] and target.kind == "array"):
+        if target in offered and not (offered == [target] and target.type_class == "array"):
             hint = "An autoencoder has one array column as its target and its only feature."
             raise PgKerasError(INVALID_PARAMETER, f'the target "{target.name}" cannot also be a feature', hint=hint)
         if excluded.issuperset(offered):

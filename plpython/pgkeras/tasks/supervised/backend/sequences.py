@@ -68,7 +68,7 @@ def labelled_steps(session: Session, source: Source, document: Any, task: str | 
         return None
     has_softmax = isinstance(document, dict) and topology.outputs(parts[0])[0].activation == "softmax"
     asks_for_classes = task == CLASSIFICATION or has_softmax or (loss and is_for_classes(loss))
-    if target.kind == "array" and not asks_for_classes and match.shortest == match.longest:
+    if target.type_class == "array" and not asks_for_classes and match.shortest == match.longest:
         return None  # These are amounts.
     if match.other_rows:
         raise PgKerasError(
@@ -123,7 +123,7 @@ def _parts(document: Any) -> list[Config]:
 
 
 def _best_match(session: Session, source: Source, columns: Sequence[Column]) -> _Match | None:
-    arrays = [column for column in columns if column.kind == "array" and column.readable]
+    arrays = [column for column in columns if column.type_class == "array" and column.readable]
     if not arrays or not source.target.is_array:
         return None
     labels = f"cardinality({source.target.sql})"

@@ -41,14 +41,14 @@ def pack_source(
         held_out = held_out_sql(session, source, by, share, plan.seed)
         held = int(session.value(f"SELECT count(*) {source.labelled} AND {held_out}"))
         earlier = f"NOT {held_out}"
-        if by.kind == "time" and (options.horizon or options.as_of == by.name):
+        if by.type_class == "time" and (options.horizon or options.as_of == by.name):
             gap = gap_sql(session, source, by, held_out, options.horizon)
             _pack_gap(packed, plan, f"{records} AND {earlier} AND {gap}", rows - held, options.horizon)
             earlier += f" AND NOT {gap}"
         # The splits get equally many buffers, so that they mix evenly when they are joined.
         packed.add_records(f"{records} AND {earlier}", rows, plan.buffer_rows, plan.seed, 0)
         packed.add_records(f"{records} AND {held_out}", rows, plan.buffer_rows, plan.seed, 1)
-        which = "the latest" if by.kind == "time" else "whole groups"
+        which = "the latest" if by.type_class == "time" else "whole groups"
         session.notice(f'held out {plural(held, "row")}, {which} by "{by.name}"')
     elif share:
         grouped_by = _pack_at_random(cluster, packed, plan, source, record)

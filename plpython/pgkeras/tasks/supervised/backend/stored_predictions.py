@@ -94,7 +94,7 @@ class Finder:
 
     def _plausible(self, columns: Sequence[Column]) -> list[Column]:
         """Rule out row numbers, names and the like from a few rows, so that most fits need to score nothing."""
-        columns = [column for column in columns if not column.is_array and column.kind != "time"]
+        columns = [column for column in columns if not column.is_array and column.type_class != "time"]
         if not columns:
             return []
         query = f"SELECT {_texts_sql(columns)} AS texts {self.source.labelled} LIMIT {_PROBED_ROWS}"

@@ -325,7 +325,9 @@ class SupervisedTrainer(Trainer):
         """
         best = learner.kept
         assert best is not None
-        has_shifted = self._by is not None and self._by.kind == "time" and best.loss > _SHIFTED_LOSS * best.trained.loss
+        has_shifted = (
+            self._by is not None and self._by.type_class == "time" and best.loss > _SHIFTED_LOSS * best.trained.loss
+        )
         return learner.epochs if has_shifted or self._learns_only_ids else best.number
 
     def _is_grouping_id(self, feature: Feature) -> bool:

@@ -37,7 +37,7 @@ def previous_model(session: Session, options: Options, selection: Selection) -> 
             f"{model.table} has {len(model.encoding.targets)} outputs, and madlib_fit trains one",
             "madlib_keras_fit trains a network with several outputs.",
         )
-    if known.IS_ARRAY and not known.texts and target.kind != "array":
+    if known.IS_ARRAY and not known.texts and target.type_class != "array":
         raise _unchangeable(
             f'{model.table} gives {known.width} numbers with no labels, but "{target.name}" is not an array',
             "For classes, import it again with their labels in the order of its units: labels := ARRAY['a', 'b', ...]. "

@@ -69,7 +69,7 @@ class Chooser:
         if table.time or not known.primary_key or any({*key.columns} == {*table.keys} for key in known.foreign_keys):
             yield 0, Summary("", place, "count")
         columns = [each for each in self._own_columns(place) if each.name != self._target]
-        dates, plain = self._lasting_dates(place, columns), [each for each in columns if each.kind != "time"]
+        dates, plain = self._lasting_dates(place, columns), [each for each in columns if each.type_class != "time"]
         ages = [Summary("", place, "age", each.name, place) for each in dates]
         stored = [Summary("", place, "value", name, place) for name in (*table.keys, *(each.name for each in columns))]
         as_of, found = self._survey.dated_values([*stored, *ages])
@@ -145,7 +145,7 @@ class Chooser:
             for table in range(len(related.tables))
             if related.events_of(table) == place
             for column in self._own_columns(table)
-            if is_number(column) or column.kind == "category" or (column.base == "uuid" and not column.is_array)
+            if is_number(column) or column.type_class == "category" or (column.base == "uuid" and not column.is_array)
         ]
         is_timed = bool(related.timed_tables(place))
         dating = Dating(self._survey, related, self._known, place, columns) if is_timed and columns else None
@@ -161,7 +161,7 @@ class Chooser:
             yield from _of_values(about, column, census, windows, is_quantity, has_last)
 
     def _lasting_dates(self, place: int, columns: Sequence[Column]) -> list[Column]:
-        dates = [each for each in columns if each.kind == "time"]
+        dates = [each for each in columns if each.type_class == "time"]
         self.overwritten += [
             f"{self._related.tables[place].label}.{each.name}" for each in dates if is_overwritten(each)
         ]

@@ -72,7 +72,9 @@ class Dating:
     def _unusable_dates(self) -> Iterator[Times]:
         """Yield the times at which something happened to an event, but from which no summary can count."""
         for (table, date), later in self._later.items():
-            if table in self._late_lookups or (table == self._place and (date.kind != "time" or is_overwritten(date))):
+            if table in self._late_lookups or (
+                table == self._place and (date.type_class != "time" or is_overwritten(date))
+            ):
                 yield later
 
     def _changes_in_lookup(self, column: Placed) -> bool:

@@ -89,9 +89,9 @@ class Survey:
 
     def times_in(self, column: Column, values: Sequence[Any]) -> list[float | None] | None:
         """Return a column's values as seconds since 1970, if they are times. A text, a number or JSON may hold one."""
-        if column.kind == "time":
+        if column.type_class == "time":
             return self.seconds(values)
-        may_hold_time = catalog.is_text(column) or column.kind == "number" or column.base in JSON_TYPES
+        may_hold_time = catalog.is_text(column) or column.type_class == "number" or column.base in JSON_TYPES
         distinct = sorted({str(value) for value in values if value is not None and not column.is_array} - _NO_TIME)
         if not may_hold_time or not any(map(_MAY_BE_TIME.search, distinct)):
             return None
@@ -126,7 +126,8 @@ class Survey:
         keys = examples.keys_for(place)
         listed, own = ", ".join(keys), ", ".join(f"{key.own} AS {name}" for key, name in zip(events.keys, keys))
         texts = (
-            tables.sql(t, each.name) if each.kind == "time" else label_of(tables, t, each.name) for t, each in columns
+            tables.sql(t, each.name) if each.type_class == "time" else label_of(tables, t, each.name)
+            for t, each in columns
         )
         labels = "".join(f", {text} AS label{number}" for number, text in enumerate(texts))
         cutoff = f"max({events.axis.cutoff(examples.as_of)}) AS cutoff"
