@@ -68,7 +68,7 @@ def is_whole_frame(data: Payload) -> bool:
     return len(data) >= _LENGTHS.size and len(data) >= _LENGTHS.size + sum(_LENGTHS.unpack_from(data))
 
 
-def is_own_user(connection: socket.socket) -> bool:
+def is_same_user(connection: socket.socket) -> bool:
     """Return whether the peer has this process's user id. The sockets' directory keeps out all other users but root."""
     process, user, _ = _CREDENTIALS.unpack(
         connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)

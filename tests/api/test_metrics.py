@@ -46,12 +46,12 @@ def evaluate(db, model, source="cases"):
     ids=["several classes", "a class only predicted", "an unseen label", "two classes"],
 )
 def test_macro_averages(db, model, target, query):
-    db.run(f"BEGIN; CREATE VIEW judged AS {query}")
+    db.run(f"BEGIN; CREATE VIEW scored AS {query}")
     actual, predicted = zip(
-        *db.rows(f"SELECT {target}::text, madlib_predict(%s, j) FROM judged j", [model]), strict=True
+        *db.rows(f"SELECT {target}::text, madlib_predict(%s, j) FROM scored j", [model]), strict=True
     )
     expected = metrics.precision_recall_fscore_support(actual, predicted, average="macro", zero_division=0)[:3]
-    found = evaluate(db, model, "judged")
+    found = evaluate(db, model, "scored")
     assert [found["macro_precision"], found["macro_recall"], found["macro_f1"]] == pytest.approx(expected)
     assert found["accuracy"] == pytest.approx(metrics.accuracy_score(actual, predicted))
     assert 0.2 < found["macro_f1"] < 0.95

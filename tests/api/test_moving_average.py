@@ -1,4 +1,4 @@
-"""With use_ema, the averaged weights are judged and kept, and training goes on from the raw ones."""
+"""With use_ema, the averaged weights are evaluated and kept, and training goes on from the raw ones."""
 
 import numpy as np
 import pytest
@@ -29,7 +29,7 @@ def test_the_average_does_not_steer_training_and_survives_shards_and_a_warm_star
     assert train(db, "halves", epochs=2, shards=3, warm_start=True).tolist() == whole.tolist()
 
 
-def test_early_stopping_judges_and_keeps_the_average(db):
+def test_early_stopping_evaluates_and_keeps_the_average(db):
     train(db, "stopped", epochs=30, patience=2, validation_table="flatter")
     losses = history(db, "stopped", "validation")
     assert min(losses) < losses[-1]

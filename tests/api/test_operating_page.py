@@ -14,7 +14,7 @@ def page(db):
     return results
 
 
-def test_judging(db, page):
+def test_evaluating(db, page):
     scores = dict(only(page, "madlib_evaluate"))
     assert scores["auc"] > 0.9 and scores["accuracy"] > scores["baseline_accuracy"] + 0.1
     ((auc, spread),) = only(page, "madlib_cross_validate")

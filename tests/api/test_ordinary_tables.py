@@ -45,12 +45,12 @@ def sales(db):
     return fits.notices(db)
 
 
-def test_ids_codes_the_calendar_and_wild_values_are_all_learnt(db, sales):
+def test_ids_codes_the_calendar_and_outliers_are_all_learnt(db, sales):
     """Missing any one of them would leave under 0.82."""
     assert fits.evaluate(db, "prices", "later")["r2"] >= 0.93
 
 
-def test_wild_values_are_named_and_postal_codes_are_not_taken_for_numbers(sales):
+def test_outliers_are_named_and_postal_codes_are_not_taken_for_numbers(sales):
     assert [text.split(",")[:2] for text in sales if "column" in text] == [
         ['column "weight" has a few values', " such as 1000000000000"],
         ['column "ends" has a few values', " such as 9999-12-31"],

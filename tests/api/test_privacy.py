@@ -19,7 +19,7 @@ from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.profile import histograms, noise, references
 from tests.support import fits, in_process
 
-WILDEST = 987_654_321.125
+OUTLIER = 987_654_321.125
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def weighted(features, pool):
 @pytest.mark.parametrize("network", [{}, fits.LINEAR], ids=["default", "own"])
 def test_neither_a_model_nor_its_export_has_a_row_s_number(db, random, network):
     pay, bonus, cost = random.lognormal(11, 0.5, (3, 200))
-    pay[7], cost[9] = WILDEST, 3 * WILDEST
+    pay[7], cost[9] = OUTLIER, 3 * OUTLIER
     lone = [123_456.789, *[None] * 99] * 2
     db.run("DROP TABLE IF EXISTS staff")
     rows = zip(pay.tolist(), bonus.tolist(), lone, cost.tolist(), strict=True)
@@ -64,7 +64,7 @@ def test_neither_a_model_nor_its_export_has_a_row_s_number(db, random, network):
     assert copies(numbers_in(" ".join(texts)), np.r_[pay, bonus, cost, lone[0]]) == []
     if not network:
         rest, tame = (encoding["features"][0][name]["high"] for name in ("rest", "tame"))
-        assert 0.01 < abs(1 - (2 * tame - rest) / WILDEST) < 0.5
+        assert 0.01 < abs(1 - (2 * tame - rest) / OUTLIER) < 0.5
 
 
 @pytest.mark.parametrize("rows", [1, 2, 3])
@@ -111,7 +111,7 @@ def test_a_rounded_moment_keeps_its_weekday_and_its_hour(random):
     assert not any(stand_ins % 3600) and np.mean(stand_ins // DAY == moments // DAY) < 0.5
 
 
-def test_a_stray_text_among_numbers_is_neither_quoted_nor_stored(db):
+def test_an_unreadable_text_among_numbers_is_neither_quoted_nor_stored(db):
     db.run("""CREATE TABLE typed AS SELECT mod(i, 2) = 0 AS y, CASE i WHEN 1 THEN 'ask Ms Smith'
                   WHEN 2 THEN '5 Smith' ELSE '$' || i || '.50' END AS x FROM generate_series(1, 60) i""")
     fits.fit(db, "typed", "from_typed", "y", epochs=1, architecture=[])

@@ -104,7 +104,7 @@ def test_a_sequence_model_exports_explains_and_trains_on_longer_rows(db, peaks, 
 
 
 @soak_only
-def test_the_default_network_takes_a_sequence_but_not_a_stray_length(db):
+def test_the_default_network_takes_a_sequence_but_not_one_irregular_length(db):
     fits.fit(db, "trips", "unaided", "peak", exclude=["tags"], epochs=30, **FAST)
     kinds = {name: each["kind"] for name, each in fits.features(db, "unaided").items()}
     assert (kinds["readings"], kinds["words"]) == ("sequence", "tags")

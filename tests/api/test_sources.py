@@ -140,7 +140,7 @@ def test_a_csv_file_sorted_by_label_gives_the_model_of_the_shuffled_one(db):
     assert fits.evaluate(db, "by_label_model", "shuffled")["accuracy"] > 0.95
 
 
-def test_a_stray_row_that_makes_a_class_is_named(db):
+def test_a_lone_row_that_makes_a_class_is_named(db):
     copy_csv(db, "loaded", "x float8, y text", "1.5,a\n2.5,b\n" * 15 + "60,Total\n")
     fits.fit(db, "loaded", "stray", "y", **QUICK)
     assert "\"y\" has classes with only one row: 'Total'" in fits.notices(db)

@@ -172,7 +172,7 @@ def test_a_worker_out_of_memory_is_one_error_and_limits_hold_under_the_cap(serve
         layers = json.dumps([{"class_name": "Dense", "config": {"units": each}} for each in units])
         return db.error(FIT.replace("epochs", f"architecture := '{layers}', epochs"))
 
-    assert fit(10**9).sqlstate == "54000"  # Judged before it is allocated.
+    assert fit(10**9).sqlstate == "54000"  # The size is checked before it is allocated.
     error = fit(20_000, 20_000)  # 1.6 GB: within the limit on weights, and above the cap.
     assert (error.sqlstate, "out of memory" in error.message_primary) == ("53200", True), error.message_primary
     assert not any(int(status(pid)["VmRSS"].split()[0]) > 1024**2 for pid in Processes(db).workers())

@@ -163,7 +163,7 @@ def test_a_row_and_a_table_are_read_alike_before_and_after_the_columns_get_their
     assert first == forms[0][:3]
 
 
-def test_the_functions_that_judge_a_model_read_its_columns(db, twins):
+def test_the_functions_that_evaluate_a_model_read_its_columns(db, twins):
     for call in "madlib_evaluate(%s, %s)", "madlib_drift(%s, %s)", "madlib_importance(%s, %s, 1)":
         untidy, clean = (db.rows(f"SELECT * FROM {call}", each) for each in (["m", "untidy"], ["clean_model", "clean"]))
         assert [row[0] for row in untidy] == [row[0] for row in clean]

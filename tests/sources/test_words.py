@@ -113,7 +113,7 @@ def test_a_text_target_gets_the_task_of_what_it_holds(db, name, target, rows, la
     assert db.value("SELECT encoding -> 'targets' -> 0 -> 'labels' FROM chosen") == labels
 
 
-def test_a_yes_or_no_target_is_judged_like_a_boolean(db):
+def test_a_yes_or_no_target_is_evaluated_like_a_boolean(db):
     written = rows_with("left((sin(i) > 0)::text, CASE WHEN i % 4 = 0 THEN 0 WHEN i % 3 = 0 THEN 1 ELSE 5 END)")
     clean = rows_with("CASE WHEN i % 4 > 0 THEN sin(i) > 0 END")
     fits.fit(db, written, "answered", "y", features=["x"], task="classification", **QUICK)

@@ -223,7 +223,7 @@ def test_limits_are_named():
         layer("UpSampling1D", size=10**9),
     ],
 )
-def test_size_is_judged_before_allocating(huge):
+def test_size_is_checked_before_allocating(huge):
     assert str(limits.MAX_WEIGHT_BYTES) in refusal(build, sequential([100, 100], huge), 0).message
     # Plain Keras must not find the refused variables waiting to be allocated.
     with keras.StatelessScope():

@@ -64,7 +64,7 @@ _UNTIDY = [
 
 
 def untidy_rows():
-    """The columns k, t and y. Each series has 14 more rows with no value, and one has a stray row from long ago."""
+    """The columns k, t and y. Each series has 14 more rows with no value, and one has an outlying row from long ago."""
     parts = [
         f"""SELECT {repr(name) if name else "NULL"}::text AS k, date '2024-01-01' + i AS t,
                    CASE WHEN i <= {last} THEN {value} END::float8 AS y FROM generate_series({first}, {last + 14}) i"""

@@ -28,7 +28,7 @@ GRID = np.array([-1e-7, *np.arange(1, 19) / 19, 1 + 1e-7])
 
 
 @pytest.fixture(autouse=True)
-def _threads_are_settled(monkeypatch):
+def _threads_are_fixed(monkeypatch):
     """TensorFlow already runs in this process, so its threads cannot be set as a worker sets them."""
     monkeypatch.setattr(runtime, "require_keras", lambda: None)
 

@@ -19,9 +19,9 @@ def drop(session: Session, model: str | None, if_exists: bool | None) -> list[st
     for suffix, purpose in companions.PURPOSES.items():
         if companion := companions.find_ours(session, table, suffix):
             model_tables[companion] = purpose
-    for stray in companions.strays(session, table):
-        if stray.table in model_tables and (owner := companions.owner_of(session, stray)):
-            session.notice(f"{stray.table} is kept, since it belongs to the model {owner}")
-            del model_tables[stray.table]
+    for orphan in companions.orphans(session, table):
+        if orphan.table in model_tables and (owner := companions.owner_of(session, orphan)):
+            session.notice(f"{orphan.table} is kept, since it belongs to the model {owner}")
+            del model_tables[orphan.table]
     tables.drop(session, model_tables)
     return [str(each) for each in model_tables]

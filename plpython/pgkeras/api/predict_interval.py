@@ -11,7 +11,7 @@ from pgkeras.db.session import Session
 from pgkeras.engine.serving import answers, applying
 from pgkeras.engine.serving.cache import Served
 from pgkeras.errors import PgKerasError
-from pgkeras.spec.messages.profiling import GaugeRow
+from pgkeras.spec.messages.profiling import PredictNoise
 
 _DIGITS = 5
 """An interval's ends are rounded outwards, to this many significant digits of its width."""
@@ -41,7 +41,7 @@ def predict_interval(session: Session, served: Served, row: bytes | None, covera
     rank = math.ceil(_checked(coverage) * (len(intervals.errors) + 1))
     noise = intervals.noise
     request = partial(
-        GaugeRow,
+        PredictNoise,
         positions=noise.positions,
         thresholds=noise.thresholds,
         rises=noise.rises,

@@ -34,9 +34,9 @@ def passes_pgspot(programs: Path, name: str, script: str) -> bool:
     done = subprocess.run(command, input=script, stdout=subprocess.PIPE, text=True)
     # pgspot also fails on each body that it cannot read, and those are Python.
     lines = done.stdout.splitlines()
-    findings = [line for line in lines if line and line != UNREAD_BODY]
-    print(*findings, sep="\n")
-    return findings == [f"Errors: 0 Warnings: 0 Unknown: {lines.count(UNREAD_BODY)}"]
+    reported = [line for line in lines if line and line != UNREAD_BODY]
+    print(*reported, sep="\n")
+    return reported == [f"Errors: 0 Warnings: 0 Unknown: {lines.count(UNREAD_BODY)}"]
 
 
 def main() -> None:

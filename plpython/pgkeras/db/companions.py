@@ -24,7 +24,7 @@ _STARTED_AT = "training::json ->> 'started_at'"
 
 
 @dataclass
-class Stray:
+class Orphan:
     """A companion that another fit wrote."""
 
     table: Relation
@@ -46,52 +46,52 @@ def find_ours(session: Session, model: Table, suffix: str) -> Relation | None:
     return table if table and ownership.is_ours(session, table, PURPOSES[suffix]) else None
 
 
-def strays(session: Session, model: Table) -> list[Stray]:
+def orphans(session: Session, model: Table) -> list[Orphan]:
     """Return the companions under this name that are known to belong to another model."""
     summary, state, info = (find(session, model, suffix) for suffix in SUFFIXES)
     found = {}
     if state:
-        found["_state"] = _stray(session, model, state, "_state", _FIT_ID, _FIT_ID)
+        found["_state"] = _orphan(session, model, state, "_state", _FIT_ID, _FIT_ID)
     if summary and "start_training_time" in catalog.column_names(session, summary):
         start = "to_json(start_training_time) #>> '{}'"
-        found["_summary"] = _stray(session, model, summary, "_summary", start, _STARTED_AT)
+        found["_summary"] = _orphan(session, model, summary, "_summary", start, _STARTED_AT)
     elif summary and _marks(session, summary, "arguments ->> 'fit_id'"):
-        found["_summary"] = _stray(session, model, summary, "_summary", "arguments ->> 'fit_id'", _FIT_ID)
+        found["_summary"] = _orphan(session, model, summary, "_summary", "arguments ->> 'fit_id'", _FIT_ID)
     elif summary:  # 0.1.0 put no id in a summary, and wrote it together with the state.
         found["_summary"] = _along_with(found.get("_state"), summary, "_summary")
     if info:
         found["_info"] = _along_with(found.get("_summary"), info, "_info")
-    return [stray for stray in found.values() if stray]
+    return [orphan for orphan in found.values() if orphan]
 
 
-def owner_of(session: Session, stray: Stray) -> Relation | None:
+def owner_of(session: Session, orphan: Orphan) -> Relation | None:
     """Return the renamed model that the companion belongs to, if the caller can read it."""
     with discovery.without_policies(session):
         for model in discovery.readable_models(session):
-            if stray.mark in _marks(session, model, stray.model_column):
+            if orphan.mark in _marks(session, model, orphan.model_column):
                 return model
     return None
 
 
 def require_matching(session: Session, model: Table, *suffixes: str) -> None:
     """Check that the companions belong to the model, before they are read."""
-    found = strays(session, model)
-    for stray in found:
-        if stray.suffix in suffixes:
-            raise _mismatch(session, model, stray, found)
+    found = orphans(session, model)
+    for orphan in found:
+        if orphan.suffix in suffixes:
+            raise _mismatch(session, model, orphan, found)
 
 
 def require_unclaimed(session: Session, model: Table) -> None:
     """Refuse to overwrite another model's companions. Those that a dropped model left behind may be overwritten."""
-    found = strays(session, model)
-    for stray in found:
-        if owner_of(session, stray):
-            raise _mismatch(session, model, stray, found)
+    found = orphans(session, model)
+    for orphan in found:
+        if owner_of(session, orphan):
+            raise _mismatch(session, model, orphan, found)
 
 
-def _stray(
+def _orphan(
     session: Session, model: Table, table: Relation, suffix: str, column: str, model_column: str
-) -> Stray | None:
+) -> Orphan | None:
     marks = _marks(session, table, column)
     if not marks:
         return None
@@ -99,11 +99,11 @@ def _stray(
         model_marks = _marks(session, relation, model_column)
         if not model_marks or model_marks & marks:
             return None
-    return Stray(table, suffix, min(marks), model_column)
+    return Orphan(table, suffix, min(marks), model_column)
 
 
-def _along_with(stray: Stray | None, table: Relation, suffix: str) -> Stray | None:
-    return stray and Stray(table, suffix, stray.mark, stray.model_column)
+def _along_with(orphan: Orphan | None, table: Relation, suffix: str) -> Orphan | None:
+    return orphan and Orphan(table, suffix, orphan.mark, orphan.model_column)
 
 
 def _marks(session: Session, table: Relation, column: str) -> set[str]:
@@ -119,20 +119,20 @@ def _marks(session: Session, table: Relation, column: str) -> set[str]:
     return {row["mark"] for row in rows if row["mark"]}
 
 
-def _mismatch(session: Session, model: Table, stray: Stray, all_strays: list[Stray]) -> PgKerasError:
-    owner = owner_of(session, stray)
+def _mismatch(session: Session, model: Table, orphan: Orphan, all_orphans: list[Orphan]) -> PgKerasError:
+    owner = owner_of(session, orphan)
     if owner is None:
         return PgKerasError(
             errors.PREREQUISITE_STATE,
-            f"{stray.table} belongs to another fit than the model {model}",
-            f"It was written by the fit {stray.mark}. {RENAME_TOGETHER}",
-            f"Drop {' and '.join(str(each.table) for each in all_strays)}, and put the model's own in their place.",
+            f"{orphan.table} belongs to another fit than the model {model}",
+            f"It was written by the fit {orphan.mark}. {RENAME_TOGETHER}",
+            f"Drop {' and '.join(str(each.table) for each in all_orphans)}, and put the model's own in their place.",
         )
-    statements = [_moving(each.table, owner.sibling(each.suffix)) for each in all_strays]
+    statements = [_moving(each.table, owner.sibling(each.suffix)) for each in all_orphans]
     return PgKerasError(
         errors.PREREQUISITE_STATE,
-        f"{stray.table} belongs to the model {owner}, not to {model}",
-        f"It was written by the fit {stray.mark}. {RENAME_TOGETHER}",
+        f"{orphan.table} belongs to the model {owner}, not to {model}",
+        f"It was written by the fit {orphan.mark}. {RENAME_TOGETHER}",
         " ".join(statements),
     )
 

@@ -69,7 +69,7 @@ class Dialect:
     def callers_search_path(self, session: Session) -> Iterator[None]:
         """Wrap the statements that fire a user's triggers. They must qualify every name of their own."""
         set_path = "SELECT pg_catalog.set_config('search_path', $1, true)"
-        own_path = session.value("SELECT current_setting('search_path')")
+        engine_path = session.value("SELECT current_setting('search_path')")
         session.rows(set_path, ", ".join(identifier(each) for each in session.schemas if each), keep_plan=True)
         try:
             yield
@@ -77,7 +77,7 @@ class Dialect:
             if error.hint == SEARCH_PATH_HINT:  # A trigger raised this error, and the search path is not its cause.
                 error.detail = error.hint = None
             raise
-        session.rows(set_path, own_path, keep_plan=True)
+        session.rows(set_path, engine_path, keep_plan=True)
 
     def distribution(self, column: str | None = None) -> str:
         """Return the clause of CREATE TABLE that spreads rows by a column, or else evenly."""

@@ -110,8 +110,8 @@ def function_table(session: Session, name: str | None) -> Table:
     if parts is None:
         message = f"'{name}' is not a table name" if name and name.strip() else "NULL/empty object table name"
         raise PgKerasError(errors.INVALID_NAME, message)
-    _, own_schema = split_name(session.extension_schema) or (None, "")
-    return Table(parts[0] or own_schema, parts[1])
+    _, extension_schema = split_name(session.extension_schema) or (None, "")
+    return Table(parts[0] or extension_schema, parts[1])
 
 
 def _describes_columns(row: Row) -> bool:

@@ -149,7 +149,7 @@ class Encoding:
         owned: dict[int, list[int]] = {}
         for position in positions:
             owned.setdefault(bisect.bisect_right(ends, position), []).append(position)
-        return [(features[number], own) for number, own in owned.items()]
+        return [(features[number], filled) for number, filled in owned.items()]
 
 
 def shape_text(shape: object) -> str:

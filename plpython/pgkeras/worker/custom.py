@@ -89,7 +89,7 @@ def _unpickle(name: str, pickled: bytes) -> Any:
 
     def create_code(*arguments: Any) -> Any:
         # The bytecode is the first string of bytes after the counts of arguments and locals.
-        if not _is_own_bytecode(next(each for each in arguments[1:] if isinstance(each, bytes))):
+        if not _is_native_bytecode(next(each for each in arguments[1:] if isinstance(each, bytes))):
             message = f'custom function "{name}" was pickled by another version of Python'
             raise PgKerasError(FEATURE_NOT_SUPPORTED, message, f"The worker runs Python {_PYTHON}.", _PICKLE_AGAIN)
         return dill._dill._create_code(*arguments)
@@ -109,7 +109,7 @@ def _unpickle(name: str, pickled: bytes) -> Any:
     return Unpickler(io.BytesIO(pickled)).load()
 
 
-def _is_own_bytecode(code: bytes) -> bool:
+def _is_native_bytecode(code: bytes) -> bool:
     """Return whether this Python can run the bytecode. Another version's would crash the worker or compute nonsense.
 
     A pickle does not name its Python, but each release renumbers instructions or changes the cache words after them.

@@ -16,7 +16,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from pgkeras.protocol import FORK_MESSAGE, is_own_user
+from pgkeras.protocol import FORK_MESSAGE, is_same_user
 from pgkeras.worker import runtime
 from pgkeras.worker.shared_loop import process_exists
 
@@ -83,7 +83,7 @@ class ForkServer:
         with suppress(OSError):  # No more connections are queued.
             while True:
                 connection, _ = self._listener.accept()
-                if is_own_user(connection):
+                if is_same_user(connection):
                     self._asking.add(connection)
                 else:
                     connection.close()

@@ -51,7 +51,7 @@ ROUTER: Router[Context] = Router(
         profiling.BeginProfiling.handled_by(on_profiling.begin_profiling),
         profiling.BeginBinning.handled_by(on_profiling.begin_binning),
         profiling.ExplainRow.handled_by(on_profiling.explain_row),
-        profiling.GaugeRow.handled_by(on_profiling.gauge_row),
+        profiling.PredictNoise.handled_by(on_profiling.predict_noise),
         encoders.CheckEncoder.handled_by(on_encoders.check_encoder),
         encoders.FindEncoder.handled_by(on_encoders.find_encoder),
         encoders.PutEncoderPart.handled_by(on_encoders.put_encoder_part),

@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from pgkeras.protocol import frame_pieces, is_own_user, is_whole_frame, read_frame
+from pgkeras.protocol import frame_pieces, is_same_user, is_whole_frame, read_frame
 from pgkeras.spec.messages import profiling, serving
 from pgkeras.spec.messages.request import Router
 from pgkeras.waiting import stay_awake
@@ -25,7 +25,7 @@ ROUTER: Router[Context] = Router(
         serving.ShareModel.handled_by(on_serving.share_model),
         serving.PredictRow.handled_by(on_serving.predict_row),
         serving.PredictBuffer.handled_by(on_serving.predict_buffer),
-        profiling.GaugeRow.handled_by(on_profiling.gauge_row),
+        profiling.PredictNoise.handled_by(on_profiling.predict_noise),
     ],
 )
 _READ_BYTES = 64 * 1024
@@ -94,7 +94,7 @@ class SharedLoop:
 
     def _accept(self) -> None:
         connection, _ = self._listener.accept()
-        if not is_own_user(connection):
+        if not is_same_user(connection):
             connection.close()
             return
         connection.setblocking(False)

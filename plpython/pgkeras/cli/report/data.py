@@ -76,11 +76,11 @@ def gather(extension: Extension, model: str, source: str | None) -> ReportData:
     target = next(part for part in parts if part["part"] == "target")
     # A table without the target is for drift alone. If that cannot be shown, the evaluation says what is missing.
     if not data.drift or _has_column(extension, source, target["name"]):
-        _judge(extension, data, model, source, target)
+        _evaluate(extension, data, model, source, target)
     return data
 
 
-def _judge(extension: Extension, data: ReportData, model: str, source: str, target: Row) -> None:
+def _evaluate(extension: Extension, data: ReportData, model: str, source: str, target: Row) -> None:
     data.evaluation = extension.select("madlib_evaluate", model, source)
     data.importance = extension.select("madlib_importance", model, source)
     if target["type"] == "classes":

@@ -109,12 +109,13 @@ def grown_features(session: Session, source: Source, candidates: Sequence[Candid
     """Survey the columns of a warm start, and return each `earlier` feature with room for its new values."""
     taken = {}
     for candidate in candidates:
-        own = feature_kind_of(candidate.earlier) if candidate.earlier else None
-        if own and own.GROWS:
-            candidate = replace(candidate, choice=own.choice_for(candidate.earlier))
+        earlier_kind = feature_kind_of(candidate.earlier) if candidate.earlier else None
+        if earlier_kind and earlier_kind.GROWS:
+            candidate = replace(candidate, choice=earlier_kind.choice_for(candidate.earlier))
             # A derived kind may take over, as embeddings do for a category that now has many values.
             if kind := next(
-                (each for each in feature_kinds() if isinstance(each, type(own)) and each.takes(candidate)), None
+                (each for each in feature_kinds() if isinstance(each, type(earlier_kind)) and each.takes(candidate)),
+                None,
             ):
                 taken[candidate.column.name] = kind, candidate
     return {

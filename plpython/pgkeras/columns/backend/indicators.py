@@ -37,7 +37,7 @@ def implied_task(session: Session, source: Source, loss: Call | None) -> str | N
 
     One-hot rows are classes unless the loss is for amounts. Multi-hot rows are labels under a loss for classes.
     """
-    if source.target.type_class != "array" or (loss and not is_for_classes(loss)) or source.is_own_feature:
+    if source.target.type_class != "array" or (loss and not is_for_classes(loss)) or source.is_autoencoder:
         return None
     from pgkeras.columns.array.backend import usual_shape  # Importing this module late saves memory.
 

@@ -17,7 +17,7 @@ from pgkeras.spec.spellings import SPACES, normal_form
 if TYPE_CHECKING:
     from pgkeras.engine.survey.source import Source
 
-_MOST_JUDGED = 2000
+_MOST_SAMPLED = 2000
 _LEAST_SHARE_OF_LISTS = 0.1
 _MOST_WORDS = 3.5
 _LEAST_SHARE_THAT_MOVES = 0.6
@@ -28,7 +28,7 @@ _NUMBER = re.compile(r"\W{0,3}\d[\d.' ]*(,\d+|(,\d{2,3})*,\d{3}(\.\d+)?)?[^\d,]{
 def separator_of(values: Sequence[str | None]) -> str | None:
     """Return the separator if a column's distinct values are sets of tags. It ends in a space if they write it so."""
     texts = [value for value in values if value and len(value) <= limits.MAX_LABEL_CHARACTERS]
-    texts = texts[:: len(texts) // _MOST_JUDGED + 1]
+    texts = texts[:: len(texts) // _MOST_SAMPLED + 1]
     for separator in tags.SEPARATORS:
         if 0 < sum(separator in text for text in texts) >= _LEAST_SHARE_OF_LISTS * len(texts):
             if separator == "," and 0.95 * len(texts) <= sum(bool(_NUMBER.fullmatch(text)) for text in texts):

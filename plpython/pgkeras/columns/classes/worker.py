@@ -102,7 +102,7 @@ class _Counts:
             self._scores.add(probabilities[known, 1], truth[known] == 1, weights[known])
         for metric in self._metrics if known.any() else []:
             as_read = self._as_read_by(metric, output.shape[1]).values(output[known])
-            as_read = self._codec.leaning(as_read) if metric.form.judges_labels else as_read
+            as_read = self._codec.leaning(as_read) if metric.form.counts_labels else as_read
             metric.add_classes(truth[known], as_read, weights[known])
         return probabilities
 

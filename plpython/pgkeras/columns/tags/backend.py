@@ -25,7 +25,7 @@ _MOST_INPUTS = 1000
 """A network that the user gave has an input for each of this many tags."""
 _MOST_SLOTS = 512
 _LAST_WORD_OF_A_SET = re.compile(r"((^|[^A-Za-z])(?i:ids|keys|codes|skus|tags)|[a-z](Ids|IDs|Keys|Codes|Tags))$")
-_STRAY_LENGTHS = 0.1
+_IRREGULAR_SHARE = 0.1
 """Up to this share of arrays with another length are mistakes in a column of vectors."""
 
 
@@ -138,7 +138,7 @@ def _are_ids(candidate: Candidate, lengths: Census) -> bool:
         return True
     rows = [count for length, count in lengths.counts.items() if length is not None]
     others = sum(rows[1:])
-    return "matrix" not in lengths.counts and others >= max(REPEATS, _STRAY_LENGTHS * sum(rows))
+    return "matrix" not in lengths.counts and others >= max(REPEATS, _IRREGULAR_SHARE * sum(rows))
 
 
 KIND = TagsKind()

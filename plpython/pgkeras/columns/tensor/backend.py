@@ -32,12 +32,12 @@ class TensorKind(regression.RegressionKind[Tensor]):
         shape = (
             usual_shape(session, source, column) if column.type_class == "array" and task != CLASSIFICATION else None
         )
-        if shape is None or not (len(shape) > 1 or source.is_own_feature):
+        if shape is None or not (len(shape) > 1 or source.is_autoencoder):
             return None
         if math.prod(shape) > limits.MAX_ROW_VALUES:
             message = f'the target "{column.name}" has more values than the limit of {limits.MAX_ROW_VALUES}'
             raise PgKerasError(errors.LIMIT_EXCEEDED, message)
-        what = "an autoencoder of" if source.is_own_feature else "regression on"
+        what = "an autoencoder of" if source.is_autoencoder else "regression on"
         session.notice(f'{what} "{column.name}", of shape {shape_text(shape)}, with {plural(rows, "row")}')
         extent = regression.extent_of_elements(session, source)
         target = Tensor(column.name, shape, is_fraction=extent.low >= 0 and extent.high <= 1)

@@ -43,5 +43,5 @@ class Tensor(Target):
 
     def suits(self, shape: Sequence[int | None]) -> bool:
         """Return whether an output of this shape fits. It may be flat, and axes of length 1 do not count."""
-        given, own = ([size for size in each if size != 1] for each in (shape, self.shape))
-        return given in (own, [self.width])
+        given, expected = ([size for size in each if size != 1] for each in (shape, self.shape))
+        return given in (expected, [self.width])

@@ -35,7 +35,7 @@ _DOCUMENT_SLOTS = 256
 _CHANCE_SCORE, _CHANCE_SCORE_OF_A_SHARD = 6, 3
 """By chance alone, few terms score more than _CHANCE_SCORE plus _CHANCE_SCORE_OF_A_SHARD for each shard."""
 _MOST_WEIGHT = 500
-_JUDGED_VALUES = 2000
+_SAMPLED_VALUES = 2000
 _LEAST_CHARACTERS = 32_000
 """A model reads this much of a text even if its training texts were all short."""
 _LEAST_ROWS = 2
@@ -56,7 +56,7 @@ class TextKind(FeatureKind[Text]):
             return None
         request = _as_categories(candidate).census(session, candidate, facts)
         text_sql = prose.census_sql(session, candidate.column, request.text_sql)
-        return replace(request, text_sql=text_sql, most=max(request.most, _JUDGED_VALUES))
+        return replace(request, text_sql=text_sql, most=max(request.most, _SAMPLED_VALUES))
 
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         column = candidate.column

@@ -17,7 +17,7 @@ from pgkeras import errors
 from pgkeras.db.session import Session
 from pgkeras.engine.site.sockets import SocketDirectory, socket_directory
 from pgkeras.errors import PgKerasError
-from pgkeras.protocol import is_own_user
+from pgkeras.protocol import is_same_user
 from pgkeras.settings import PACKAGE, Settings
 
 _BACKLOG = 4096
@@ -44,7 +44,7 @@ def connect(session: Session, name: str, start: Callable[[int], None]) -> socket
                 raise _name_taken(name, "a process that takes no connections")
             time.sleep(_PAUSE_SECONDS)
             session.check_interrupts()
-    if not is_own_user(connection):
+    if not is_same_user(connection):
         connection.close()
         raise _name_taken(name, "another user's process")
     return connection

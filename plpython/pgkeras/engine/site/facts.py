@@ -33,8 +33,8 @@ def examine(session: Session) -> HostReport:
         if error.sqlstate == errors.QUERY_CANCELED:
             raise
         report.problem = error.one_line
-        has_own_cure = error.hint and "doctor" not in error.hint
-        report.fix = error.hint if has_own_cure else 'Run "pgkeras install" on that host.'
+        has_specific_hint = error.hint and "doctor" not in error.hint
+        report.fix = error.hint if has_specific_hint else 'Run "pgkeras install" on that host.'
     return report
 
 

@@ -58,7 +58,7 @@ def _define(recipient: Recipient, request: training.Define) -> None:
     _relay(recipient, request)
 
 
-def _relay_for_own_shard(recipient: Recipient, request: passes.TrainKept | passes.ScoreKept) -> None:
+def _relay_for_local_shard(recipient: Recipient, request: passes.TrainKept | passes.ScoreKept) -> None:
     request.rows.shard += recipient.site
     _relay(recipient, request)
 
@@ -86,8 +86,8 @@ ROUTER: Router[Recipient] = Router(
         Route(passes.BeginTraining, _relay),
         Route(passes.BeginScoring, _relay),
         Route(profiling.BeginProfiling, _relay),
-        Route(passes.TrainKept, _relay_for_own_shard),
-        Route(passes.ScoreKept, _relay_for_own_shard),
+        Route(passes.TrainKept, _relay_for_local_shard),
+        Route(passes.ScoreKept, _relay_for_local_shard),
         Route(tools.ListGpus, _relay),
     ],
 )

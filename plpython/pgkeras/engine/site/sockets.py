@@ -53,7 +53,7 @@ def socket_directory() -> Iterator[SocketDirectory]:
     """Return the directory, which all of this user's servers on the host share if they have one temporary directory."""
     parent = os.environ.get("TMPDIR") or "/tmp"
     try:
-        descriptor = _open_own_directory(parent)
+        descriptor = _open_private_directory(parent)
     except OSError as error:
         raise PgKerasError(
             PREREQUISITE_STATE,
@@ -67,7 +67,7 @@ def socket_directory() -> Iterator[SocketDirectory]:
         os.close(descriptor)
 
 
-def _open_own_directory(parent: str) -> int:
+def _open_private_directory(parent: str) -> int:
     """Open a directory that this user owns.
 
     Anyone can take a name in /tmp first, so numbered names are tried in turn.

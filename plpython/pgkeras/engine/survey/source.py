@@ -28,7 +28,7 @@ class Source:
     """The target has a label for each step of the column of this name."""
 
     @property
-    def is_own_feature(self) -> bool:
+    def is_autoencoder(self) -> bool:
         """Return whether the target is also the input, as in an autoencoder."""
         return self.target in self.features
 

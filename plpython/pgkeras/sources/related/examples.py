@@ -108,12 +108,12 @@ class Examples:
             if created is None
             else f"least(firsts.began, {axis.event(self._tables.moment(None, created.name))})"
         )
-        own = ", ".join(f"source.{column.sql} AS own{number}" for number, column in enumerate(self.key_columns))
+        key_list = ", ".join(f"source.{column.sql} AS own{number}" for number, column in enumerate(self.key_columns))
         matched = ", ".join(
             f"{key.parent}{key.collation} AS {name}" for key, name in zip(self._events.keys, self._keys)
         )
         known = f"({', '.join(f'source.{column.sql}' for column in self.key_columns)}) IS NOT NULL"
-        entities = f"SELECT {own}, {matched}, {existed} AS existed FROM {self._with_first_events()} WHERE {known}"
+        entities = f"SELECT {key_list}, {matched}, {existed} AS existed FROM {self._with_first_events()} WHERE {known}"
         pairs = f"({entities}) entities JOIN ({listed}) dates ON existed < as_of"
         if active:
             recent = self._in_windows(listed, f"as_of - {active}", "as_of", active, "1")
@@ -178,4 +178,4 @@ class Examples:
         )
 
     def _event_keys(self) -> str:
-        return ", ".join(f"{key.own}{key.collation} AS {name}" for key, name in zip(self._events.keys, self._keys))
+        return ", ".join(f"{key.child}{key.collation} AS {name}" for key, name in zip(self._events.keys, self._keys))

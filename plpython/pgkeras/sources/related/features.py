@@ -47,7 +47,7 @@ class Examples:
         """Return the column that has a feature of a lookup."""
         tables, place = self._tables, summary.table
         if summary.function == "count":
-            sql = f"({tables.keys(place)[0].own} IS NOT NULL)::int::float8"
+            sql = f"({tables.keys(place)[0].child} IS NOT NULL)::int::float8"
         elif summary.function == "age":
             cutoff, time = self._compared(place, str(summary.column))
             sql = f"CASE WHEN {time} < {cutoff} THEN {days_sql(cutoff, time)} END"
@@ -75,16 +75,16 @@ def with_features(tables: Tables, is_one_row: bool = False) -> Subquery:
     """Return the source's rows and readable columns, followed by the summaries, which replace any of the same name."""
     source, summaries = tables.relation(None), tables.related.summaries
     taken = {summary.name for summary in summaries}
-    own = [column for column in tables.columns(None) if column.readable and column.name not in taken]
-    if len(own) + len(summaries) > MOST_COLUMNS:
+    kept = [column for column in tables.columns(None) if column.readable and column.name not in taken]
+    if len(kept) + len(summaries) > MOST_COLUMNS:
         message = f"{source} and its {len(summaries)} related features have more than {MOST_COLUMNS} columns together"
         raise PgKerasError(errors.LIMIT_EXCEEDED, message, hint="Pass a query that selects fewer of its columns.")
     examples, timelines = Examples(tables), _Timelines(tables)
-    values = [f"examples.{examples.select(tables.sql(None, column.name))}" for column in own]
+    values = [f"examples.{examples.select(tables.sql(None, column.name))}" for column in kept]
     for summary in summaries:
         is_of_events = tables.related.events_of(summary.table) is not None
         values.append(timelines.feature(summary) if is_of_events else f"examples.{examples.feature(summary)}")
-    columns = [*own, *(_column(tables, summary) for summary in summaries)]
+    columns = [*kept, *(_column(tables, summary) for summary in summaries)]
     select_list = ", ".join(f"{value} AS {identifier(column.name)}" for value, column in zip(values, columns))
     joins = timelines.joins(examples, is_one_row)
     query = f"WITH examples AS ({examples.query}) SELECT {select_list} FROM examples {joins} OFFSET 0"

@@ -144,21 +144,21 @@ class Joins:
         on = table.request.on
         if not on:
             return links
-        own, parent = tuple(table.pick(each).name for each in on), self._parent(place)
+        child, parent = tuple(table.pick(each).name for each in on), self._parent(place)
         names_one_side = [*on] == [*on.values()]
-        if names_one_side and (declared := [link for link in links if link.keys == own]):
+        if names_one_side and (declared := [link for link in links if link.keys == child]):
             return declared
         others = [*on.values()]
-        if len(own) == 1 and (others == [_ID] or (names_one_side and not parent.has(others))):
+        if len(child) == 1 and (others == [_ID] or (names_one_side and not parent.has(others))):
             # Any table may have an id, so a key such as order_id goes to the table that it is named after.
-            is_named = _is_named_after(own[0], parent.relation.name if place is not None else self._entity_name)
-            names_another = any(_is_named_after(own[0], each.relation.name) for each in self._listed if each != table)
+            is_named = _is_named_after(child[0], parent.relation.name if place is not None else self._entity_name)
+            names_another = any(_is_named_after(child[0], each.relation.name) for each in self._listed if each != table)
             if not (is_named or table.request.via) and (names_another or others != [_ID]):
                 return []
             others = [_ID] if is_named else others
         if not parent.has(others):
             return []
-        link = _Link(place, own, tuple(parent.pick(each).name for each in others))
+        link = _Link(place, child, tuple(parent.pick(each).name for each in others))
         return [link._replace(is_referenced=link._replace(is_referenced=True) in links)]
 
     def _declared_links(self, table: Known, place: int | None) -> Iterator[_Link]:
@@ -170,16 +170,18 @@ class Joins:
             if key.target == table.relation.oid:
                 yield _Link(place, key.target_columns, key.columns, is_referenced=True)
             elif place is None:  # The source and the table refer to the same entities.
-                yield from (_Link(None, own.columns, key.columns) for own in table.foreign_keys if own[1:] == key[1:])
+                yield from (
+                    _Link(None, child.columns, key.columns) for child in table.foreign_keys if child[1:] == key[1:]
+                )
 
     def _links_by_name(self, table: Known) -> list[_Link]:
         """Match a source's columns by the names of the table's keys.
 
         A source such as a view has no foreign keys.
         """
-        source, own_key = self._source, tuple(sorted(table.primary_key))
-        if table.relation.oid in self._entities and table.relation != source.relation and source.has(own_key):
-            return [_Link(None, own_key, own_key, is_referenced=True)] if own_key else []
+        source, primary_key = self._source, tuple(sorted(table.primary_key))
+        if table.relation.oid in self._entities and table.relation != source.relation and source.has(primary_key):
+            return [_Link(None, primary_key, primary_key, is_referenced=True)] if primary_key else []
         links = [
             _Link(None, key.columns, key.target_columns)
             for key in table.foreign_keys
@@ -191,10 +193,10 @@ class Joins:
             if key.target not in {each.relation.oid for each in self.known if not self._is_lookup(each)}:
                 shared = self._shared_names(key.columns, key.target_columns)
                 links += [_Link(None, key.columns, shared)] if shared else []
-        if links or not own_key:
+        if links or not primary_key:
             return links
         referring = [key for each in self._listed for key in each.foreign_keys if key.target == table.relation.oid]
-        for key in referring or [ForeignKey((), 0, own_key)]:
+        for key in referring or [ForeignKey((), 0, primary_key)]:
             shared = self._shared_names(key.columns, key.target_columns)
             links += [_Link(None, key.target_columns, shared, is_referenced=True)] if shared else []
         return list(dict.fromkeys(links))[:1]
@@ -367,7 +369,7 @@ class Joins:
 
     def _ambiguous_keys(self, table: Known, links: Sequence[_Link]) -> PgKerasError:
         pairs = [dict(zip(link.keys, link.parent_keys)) for link in links]
-        listed = "; ".join(", ".join(f"{own} = {other}" for own, other in each.items()) for each in pairs)
+        listed = "; ".join(", ".join(f"{child} = {other}" for child, other in each.items()) for each in pairs)
         return PgKerasError(
             errors.INVALID_PARAMETER,
             f"several keys join the related table {table.relation} to {self._parent(links[0].parent).relation}",

@@ -89,8 +89,8 @@ def _parameters(session: Session, related: Related, as_of_type: str | None) -> S
     tables, columns = Tables(session, related, Subquery.of("", [], _THE_INPUT)), {}
     for place in sorted({related.path(summary.table)[0] for summary in related.summaries}):
         table = related.tables[place]
-        for own, name in zip(table.keys, table.parent_keys):
-            columns[name] = replace(tables.column(place, own), name=name)
+        for key_name, name in zip(table.keys, table.parent_keys):
+            columns[name] = replace(tables.column(place, key_name), name=name)
     listed = [columns[name] for name in related.source_keys]
     if as_of_type:
         listed.append(replace(listed[0], name=str(related.as_of), base=as_of_type, type_class="time"))

@@ -27,7 +27,7 @@ _SMALLEST_NUMBER = "1e-150"
 class Key(NamedTuple):
     """The two sides of one equality in a join."""
 
-    own: str
+    child: str
     parent: str
     collation: str
     """This is a clause that makes the values quick to sort, if they are text."""
@@ -103,19 +103,21 @@ class Tables:
 
     def keys(self, place: int) -> list[Key]:
         table, pairs = self.related.tables[place], []
-        for own, parent in zip(table.keys, table.parent_keys):
-            sides = self.column(place, own), self.column(table.parent, parent)
+        for key_name, parent in zip(table.keys, table.parent_keys):
+            sides = self.column(place, key_name), self.column(table.parent, parent)
             bases = {each.base for each in sides}
             if all(each.type_class == "number" for each in sides) or (len(bases) == 1 and bases <= {*NATIVE_KEY_TYPES}):
                 form = "{}"
             else:
                 form = "lower({}::text)" if "citext" in bases else "{}::text"
             collation = ' COLLATE "C"' if form != "{}" or bases == {"bpchar"} else ""
-            pairs.append(Key(form.format(self.sql(place, own)), form.format(self.sql(table.parent, parent)), collation))
+            pairs.append(
+                Key(form.format(self.sql(place, key_name)), form.format(self.sql(table.parent, parent)), collation)
+            )
         return pairs
 
     def join(self, place: int, condition: str = "true") -> str:
-        equalities = " AND ".join(f"{key.own} = {key.parent}" for key in self.keys(place))
+        equalities = " AND ".join(f"{key.child} = {key.parent}" for key in self.keys(place))
         sort = "LEFT JOIN" if self.related.tables[place].is_lookup else "JOIN"
         return f"{sort} {self.relation(place).sql} t{place} ON {equalities} AND {condition}"
 

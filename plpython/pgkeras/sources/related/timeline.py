@@ -55,13 +55,13 @@ class Timeline:
 
     def _events(self, example_keys: Sequence[str], as_of: Moment, is_one_row: bool) -> str:
         events = self.events
-        keys = ", ".join(f"{key.own}{key.collation} AS key{number}" for number, key in enumerate(events.keys))
+        keys = ", ".join(f"{key.child}{key.collation} AS key{number}" for number, key in enumerate(events.keys))
         inputs = "".join(f", {sql} AS {name}" for (sql, _), name in self._inputs.items())
         wanted = f"SELECT {', '.join(example_keys)} FROM examples"
         if not is_one_row:  # A planner that expected one example might scan all the events for each.
             wanted += f" UNION ALL SELECT {', '.join(['NULL'] * len(example_keys))} FROM generate_series(1, 100)"
         return f"""SELECT {keys}, {events.time} AS at, NULL::{as_of.type} AS as_of, NULL::int AS probe{inputs}
-            {events.clauses} AND ({", ".join(key.own for key in events.keys)}) IN ({wanted})"""
+            {events.clauses} AND ({", ".join(key.child for key in events.keys)}) IN ({wanted})"""
 
     def _probes(self, example_keys: Sequence[str], as_of: Moment) -> str:
         keys = ", ".join(name + key.collation for name, key in zip(example_keys, self.events.keys))

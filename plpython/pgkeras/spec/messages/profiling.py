@@ -68,7 +68,7 @@ class ExplainRow(ModelRequest):
 
 
 @dataclass
-class GaugeRow(ModelRequest):
+class PredictNoise(ModelRequest):
     """Turn a JSON row into float64 numbers: the prediction, its noise, and the value of each of the `features`.
 
     The other lists are those of a Noise.

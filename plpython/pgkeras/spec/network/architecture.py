@@ -113,12 +113,12 @@ def _stated_input_names(document: Config, architecture: Architecture) -> list[st
 
     They are a dict's keys, or names that it had to change.
     """
-    own = [layer["config"]["name"] for layer in input_layers(architecture)]
-    if len(own) < 2:
+    of_layer = [layer["config"]["name"] for layer in input_layers(architecture)]
+    if len(of_layer) < 2:
         return None
     names = document.get(INPUT_NAMES) or graph.stated_input_names(document["config"])
-    is_sound = isinstance(names, list) and len(names) == len(own) and all(isinstance(name, str) for name in names)
-    return names if is_sound and names != own else None
+    is_sound = isinstance(names, list) and len(names) == len(of_layer) and all(isinstance(name, str) for name in names)
+    return names if is_sound and names != of_layer else None
 
 
 class _Names:
@@ -172,11 +172,11 @@ class _Reader:
         if class_name == "InputLayer":
             return _input_layer(name, _stated_shape(class_name, config, owner), config.get("dtype"))
 
-        own = config.pop("trainable", trainable)
-        if not isinstance(own, bool):
-            raise malformed(f'argument "trainable" of {owner} must be true or false, found {shown(own)}')
+        of_layer = config.pop("trainable", trainable)
+        if not isinstance(of_layer, bool):
+            raise malformed(f'argument "trainable" of {owner} must be true or false, found {shown(of_layer)}')
         # In Keras 2 a frozen model overrides its layers. In Keras 3 each layer decides.
-        trainable = own and (trainable or not self._from_keras2)
+        trainable = of_layer and (trainable or not self._from_keras2)
         values.check_dtype_policy(config.pop("dtype", None), owner)
         if class_name == "Sequential":
             arguments = self._sequential(spec, config, owner, trainable)

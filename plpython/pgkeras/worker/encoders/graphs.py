@@ -54,7 +54,7 @@ def blaming_encoder(what: str, hint: str | None = None) -> Iterator[None]:
 
 def _check(model: onnx.ModelProto) -> None:
     """Check every message of the graph, since tensors and nodes also lie in attributes, subgraphs and functions."""
-    own_domains = {function.domain for function in model.functions}
+    local_domains = {function.domain for function in model.functions}
     waiting: list[Any] = [model]
     while waiting:
         message = waiting.pop()
@@ -64,7 +64,7 @@ def _check(model: onnx.ModelProto) -> None:
                 raise unusable(detail, "Save the graph as one file, with onnx.save(onnx.load(old), new).")
             continue
         if isinstance(message, onnx.NodeProto) and (
-            message.domain not in (*_DOMAINS, *own_domains) or message.op_type.startswith(_REFUSED_OPERATORS)
+            message.domain not in (*_DOMAINS, *local_domains) or message.op_type.startswith(_REFUSED_OPERATORS)
         ):
             name = f"{message.domain}.{message.op_type}".lstrip(".")
             raise unusable(f'Its graph has the operator "{name[:200]}", which is not allowed.')

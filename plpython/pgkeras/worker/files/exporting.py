@@ -21,7 +21,7 @@ from pgkeras.worker.files import archive, compatibility, portable
 from pgkeras.worker.files.explicit_masks import with_explicit_masks
 from pgkeras.worker.model.network import Network
 
-_OWN_PREFIX = "pgkeras_"
+_RESERVED_PREFIX = "pgkeras_"
 
 
 def export_file(weights: Payload, architecture: Architecture, manifest: JsonObject) -> bytes:
@@ -72,9 +72,9 @@ def _whole_model(network: keras.Model, encoding: Encoding, names: Sequence[str])
     answers = []
     for number, (target, output) in enumerate(zip(encoding.targets, outputs, strict=True)):
         suffix = f"_{number}" if number else ""
-        raw = keras.layers.Identity(name=f"{_OWN_PREFIX}raw{suffix}")(output)
-        answers.append(portable.answer(target, raw.shape[1:], f"{_OWN_PREFIX}answer{suffix}")(raw))
-    return keras.Model(inputs, _one_or_list(answers), name=f"{_OWN_PREFIX}model")
+        raw = keras.layers.Identity(name=f"{_RESERVED_PREFIX}raw{suffix}")(output)
+        answers.append(portable.answer(target, raw.shape[1:], f"{_RESERVED_PREFIX}answer{suffix}")(raw))
+    return keras.Model(inputs, _one_or_list(answers), name=f"{_RESERVED_PREFIX}model")
 
 
 def _one_or_list(tensors: list[Any]) -> Any:
@@ -92,7 +92,7 @@ def _input_names(features: Sequence[Feature]) -> list[str]:
 
 def _legal(name: str) -> str:
     stem = re.sub(r"[^A-Za-z0-9_]", "_", name)
-    return stem if stem[:1].isalnum() and not stem.startswith(_OWN_PREFIX) else f"x{stem}"
+    return stem if stem[:1].isalnum() and not stem.startswith(_RESERVED_PREFIX) else f"x{stem}"
 
 
 def _unused(stem: str, taken: Container[str]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pgkeras.spec.messages.profiling import BeginBinning, BeginProfiling, ExplainRow, GaugeRow
+from pgkeras.spec.messages.profiling import BeginBinning, BeginProfiling, ExplainRow, PredictNoise
 from pgkeras.spec.messages.serving import Applied
 from pgkeras.spec.profile import Noise
 from pgkeras.worker.handlers.context import Context
@@ -30,9 +30,9 @@ def explain_row(context: Context, request: ExplainRow) -> Applied:
     )
 
 
-def gauge_row(context: Context, request: GaugeRow) -> Applied:
+def predict_noise(context: Context, request: PredictNoise) -> Applied:
     model = context.served.find(request.model)
     if model is None:
         return Applied(found=False)
     noise = Noise(request.positions, request.thresholds, request.rises)
-    return Applied(found=True, payload=model.gauge_row(request.payload, noise, request.features))
+    return Applied(found=True, payload=model.predict_noise(request.payload, noise, request.features))

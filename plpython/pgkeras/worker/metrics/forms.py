@@ -52,7 +52,7 @@ class Form:
         self._arguments = call.arguments
         self._family = _family(self._name)
         self.needs_classes = self._family is not Family.DISTANCE and self._name not in _ALSO_FOR_NUMBERS
-        self.judges_labels = self._name in _OF_CHOSEN_LABELS or self._family in (Family.F_SCORE, Family.LABELS)
+        self.counts_labels = self._name in _OF_CHOSEN_LABELS or self._family in (Family.F_SCORE, Family.LABELS)
         """This says whether the metric counts right and wrong answers, which class weights change."""
         self.ignores_a_shift = self._name in _SAME_AFTER_A_SHIFT
 

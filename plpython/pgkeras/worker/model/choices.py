@@ -1,4 +1,4 @@
-"""Finding what a call names in one of Keras's public namespaces, and checking its arguments."""
+"""FormatMatch what a call names in one of Keras's public namespaces, and checking its arguments."""
 
 from __future__ import annotations
 

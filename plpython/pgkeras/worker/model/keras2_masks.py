@@ -47,13 +47,13 @@ def _without_mask(layer: Any, call: Any, inputs: Any) -> tuple[Any, Any]:
 
 def _softmax(layer: Any, call: Any, inputs: Any, mask: Any = None) -> tuple[Any, Any]:
     """Apply Keras 2's softmax, which gives equal shares if every score is masked, where Keras 3 gives zeros."""
-    mask = _given_or_own(mask, inputs)
+    mask = _given_or_attached(mask, inputs)
     return call(inputs if mask is None else ops.where(ops.cast(mask, "bool"), inputs, _EXCLUDED_SCORE)), mask
 
 
 def _attention(layer: Any, call: Any, inputs: list[Any], mask: Any = None, **kwargs: Any) -> tuple[Any, Any]:
     """Attend as Keras 2 does, where a query whose keys are all masked attends to them equally, and not to none."""
-    masks = [*map(_given_or_own, mask or [None, None], inputs[:2])]
+    masks = [*map(_given_or_attached, mask or [None, None], inputs[:2])]
     wants_scores = kwargs.pop("return_attention_scores", False)
     output, scores = call([*map(_unmasked, inputs)], mask=masks, return_attention_scores=True, **kwargs)
     if masks[1] is not None:
@@ -70,7 +70,7 @@ def _multi_head(layer: Any, call: Any, query: Any, value: Any, key: Any = None, 
     A query with no key attends to all of them equally, as in `_attention`. That is to attend to their mean.
     """
     tensors = {"query": query, "value": value, "key": value if key is None else key}
-    masks = [_given_or_own(kwargs.pop(f"{name}_mask", None), tensor) for name, tensor in tensors.items()]
+    masks = [_given_or_attached(kwargs.pop(f"{name}_mask", None), tensor) for name, tensor in tensors.items()]
     allowed = _all_of([kwargs.pop("attention_mask", None), *map(_expanded, masks, (-1, -2, -2))])
     inputs = [*map(_unmasked, tensors.values())]
     wants_scores = kwargs.pop("return_attention_scores", False)
@@ -89,7 +89,7 @@ def _unmasked(tensor: Any) -> Any:
     return tensor if mask_of(tensor) is None else ops.transpose(tensor, list(range(len(tensor.shape))))
 
 
-def _given_or_own(mask: Any, tensor: Any) -> Any:
+def _given_or_attached(mask: Any, tensor: Any) -> Any:
     return mask_of(tensor) if mask is None else mask
 
 

@@ -29,7 +29,7 @@ def pass_mask_on(layer: keras.Layer, version: int | str) -> None:
         return
     layer.supports_masking = True
     if isinstance(layer, keras.layers.TimeDistributed):
-        if version == 2 and _returns_own_masked_steps(layer.layer):
+        if version == 2 and _returns_masked_steps(layer.layer):
             raise refused(
                 f'TimeDistributed layer "{layer.name}" round a model that returns masked sequences',
                 "Keras 2 passes that model's mask on, and Keras 3 cannot.",
@@ -37,7 +37,7 @@ def pass_mask_on(layer: keras.Layer, version: int | str) -> None:
             )
         layer.compute_mask = partial(_mask_of_steps, layer, version != 3)
     elif version == 2:
-        layer.call = partial(_call_with_own_mask, layer.call)
+        layer.call = partial(_call_with_attached_mask, layer.call)
 
 
 def avoid_cudnn(layer: keras.Layer) -> None:
@@ -51,7 +51,7 @@ def makes_mask(layer: keras.Layer) -> bool:
     return any(isinstance(part, _MASK_MAKERS) and part.supports_masking for part in keras_private.nested_layers(layer))
 
 
-def _returns_own_masked_steps(layer: keras.Layer) -> bool:
+def _returns_masked_steps(layer: keras.Layer) -> bool:
     if not (isinstance(layer, keras.Model) and layer.built and makes_mask(layer)):
         return False
     last = layer.layers[-1]
@@ -65,7 +65,7 @@ def _call_by_rule(rule: keras2_masks.Rule, layer: keras.Layer, call: Any, *args:
     return outputs
 
 
-def _call_with_own_mask(call: Any, sequences: Any, *args: Any, **kwargs: Any) -> Any:
+def _call_with_attached_mask(call: Any, sequences: Any, *args: Any, **kwargs: Any) -> Any:
     """Pass the sequences' mask explicitly. Keras 3 passes it only if they are the layer's only tensor."""
     if kwargs.get("mask") is None:
         kwargs["mask"] = keras_private.mask_of(sequences)

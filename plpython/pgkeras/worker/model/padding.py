@@ -86,7 +86,7 @@ class _Masker(Inliner):
             return self._multi_head(operation, *args, **kwargs)
         if isinstance(operation, layers.Attention):
             return self._attention(operation, *args, **kwargs)
-        result = self._by_own_rule(operation, *args, **kwargs) if args and self._has_mask(args[0]) else None
+        result = self._by_special_rule(operation, *args, **kwargs) if args and self._has_mask(args[0]) else None
         if result is not None:
             return result
         if _treats_steps_apart(operation, args, kwargs, masks[0].shape[_STEP_AXIS]):
@@ -96,7 +96,7 @@ class _Masker(Inliner):
         # The number of steps is fixed here, so with zeros in the padding the row alone decides the answer.
         return operation(*keras.tree.map_structure(self._filled, args), **kwargs)
 
-    def _by_own_rule(self, operation: Any, tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
+    def _by_special_rule(self, operation: Any, tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
         """Apply the operation's special masking rule, or return None if it has none."""
         mask, name = self._masks[tensor], type(operation).__name__
         if isinstance(operation, (layers.RNN, layers.Bidirectional)):

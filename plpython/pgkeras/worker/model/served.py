@@ -62,7 +62,7 @@ class ServedModel(ABC):
     def explain_row(self, row: Payload, references: str, weights: list[float], label: int | None) -> bytes:
         raise _not_for_rows()
 
-    def gauge_row(self, row: Payload, noise: Noise, features: list[int]) -> bytes:
+    def predict_noise(self, row: Payload, noise: Noise, features: list[int]) -> bytes:
         raise _not_for_rows()
 
     def scoring_pass(self, layout: RowLayout) -> Pass:

@@ -1,4 +1,4 @@
-"""Finding the keys of a json or jsonb column that are worth a feature each."""
+"""FormatMatch the keys of a json or jsonb column that are worth a feature each."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ from pgkeras.errors import PgKerasError, excerpt
 from pgkeras.sources.readings import spec
 from pgkeras.sources.readings.backend import documents, names, patterns, texts
 from pgkeras.sources.readings.backend.expressions import DURATION_TYPES, JSON_TYPES, computed, text_at_sql
-from pgkeras.sources.readings.backend.texts import Finding, Other
+from pgkeras.sources.readings.backend.texts import FormatMatch, Other
 from pgkeras.sources.readings.spec import Format, Reading
 
 WORDS = tuple(texts.EXAMPLES)
@@ -37,7 +37,7 @@ _MOST_NAME_BYTES = 63
 @dataclass(frozen=True)
 class Found:
     reading: Reading
-    text: Finding | None = None
+    text: FormatMatch | None = None
     """These are the facts about the values, if they are written as text."""
     markers: Sequence[Other] = ()
     """These are the missing values of a column that has no such facts."""
@@ -131,7 +131,9 @@ def note_readings(session: Session, found: Sequence[Found]) -> None:
                 for word in words
                 if each.reading.words.get(word.word) is None and word.word not in kept
             ]
-            missing += [plural(each.text.rare_strays, "other value")] if each.text and each.text.rare_strays else []
+            missing += (
+                [plural(each.text.rare_unreadable, "other value")] if each.text and each.text.rare_unreadable else []
+            )
             taken = f" ({', '.join(missing)} taken as missing)" if missing else ""
             if isinstance(each.reading.format, spec.Word):
                 taken = " (" + ", ".join(f"'{excerpt(word)}'" for word in each.reading.words) + ")"
@@ -198,13 +200,13 @@ def _with_axes(found: Found, taken: set[str]) -> list[Found]:
     return [Found(x, found.text), Found(y)]
 
 
-def _from_text(draft: Reading, text: Finding, stated: Meanings, may_be_epoch: bool) -> Reading:
+def _from_text(draft: Reading, text: FormatMatch, stated: Meanings, may_be_epoch: bool) -> Reading:
     written: Format = text.format
     if written == spec.Numeral() and may_be_epoch:
         unit = names.epoch_unit(draft.name, text.low, text.high, text.rows)
         written = spec.Epoch(unit) if unit else written
     words = {**dict.fromkeys(each.word for each in text.words if not each.is_marker), **stated}
-    return replace(draft, format=written, is_lenient=text.strays > 0, words=words)
+    return replace(draft, format=written, is_lenient=text.unreadable > 0, words=words)
 
 
 def _may_be_epochs(session: Session, table: Relation, numbers: Sequence[Column]) -> list[Column]:

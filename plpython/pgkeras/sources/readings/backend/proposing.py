@@ -52,7 +52,7 @@ _DATES: list[tuple[str, list[DateLayout], bool]] = [
 
 A layout also reads years of four digits and ISO 8601, so the first that is not rare in a column serves it best.
 """
-MOST_STRAYS = 0.02
+MOST_UNREADABLE = 0.02
 """This share of a column's values may have digits and still be unreadable."""
 _WITH_UNITS = rf"(?:\d+ ?(?:{'|'.join(SPANS)}) ?){{2,4}}"
 _CLOCK = rf"(?:{DAYS} )?[-+]?\d+{MINUTES}(?: ?[ap]m)?|{ONE_COLON}|(?=.*T){ISO_SPAN}|{_WITH_UNITS}"
@@ -97,7 +97,7 @@ def date_formats(shapes: Sequence[Shape]) -> list[Format]:
         matching = (
             each.rows for each in shapes if re.fullmatch(pattern, each.least.translate(in_ascii), re.IGNORECASE)
         )
-        return sum(matching) > MOST_STRAYS * sum(shape.rows for shape in shapes)
+        return sum(matching) > MOST_UNREADABLE * sum(shape.rows for shape in shapes)
 
     for pattern, layouts, has_short_years in _DATES:
         if is_common(pattern):

@@ -51,13 +51,13 @@ class Other(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Finding:
+class FormatMatch:
     format: Format
     rows: int
     """This many rows have the format."""
     markers: int
     """This many rows have a usual marker of a missing value, such as NA."""
-    strays: int
+    unreadable: int
     """This many rows have neither the format nor such a marker."""
     low: float
     high: float
@@ -80,15 +80,17 @@ class Finding:
     @property
     def has_common_words(self) -> bool:
         """Return whether so many rows have a word that a target would be biased without them."""
-        return self.strays - self.rare_strays > proposing.MOST_STRAYS * (self.rows + self.markers + self.strays)
+        return self.unreadable - self.rare_unreadable > proposing.MOST_UNREADABLE * (
+            self.rows + self.markers + self.unreadable
+        )
 
     @property
-    def rare_strays(self) -> int:
-        return self.strays - sum(each.rows for each in self.words if not each.is_marker)
+    def rare_unreadable(self) -> int:
+        return self.unreadable - sum(each.rows for each in self.words if not each.is_marker)
 
 
 class _Trial(NamedTuple):
-    best: list[Finding]
+    best: list[FormatMatch]
     """These formats read the most rows."""
     disagree: bool
     rows_of_any: int
@@ -108,7 +110,7 @@ def find_format(
     subject: str,
     may_be_time: bool,
     stated: Collection[str] = (),
-) -> Finding | None:
+) -> FormatMatch | None:
     """Return the column's format, or None if it is to stay text.
 
     `subject` names the user's column, of which this one may be a piece, and `word` is what `encoding` says of that.
@@ -132,7 +134,7 @@ def find_format(
         found = trial.best[0]
         if not is_asked_for and _are_codes(found, with_digits, column.name):
             return None
-        if found.strays and not (found.has_many_values or is_asked_for):
+        if found.unreadable and not (found.has_many_values or is_asked_for):
             continue  # A few values such as 1, 2 and '3 or more' are categories.
         others = _others(session, table, column, found)
         _refuse_mixture(trial, formats, others, with_digits, column.name, subject)
@@ -146,7 +148,7 @@ def _has_digit(text: str) -> bool:
     return re.search("[0-9]", text) is not None
 
 
-def _are_codes(found: Finding, shapes: Sequence[Shape], name: str) -> bool:
+def _are_codes(found: FormatMatch, shapes: Sequence[Shape], name: str) -> bool:
     written = found.format
     if not isinstance(written, Numeral):
         return False
@@ -157,13 +159,13 @@ def _are_codes(found: Finding, shapes: Sequence[Shape], name: str) -> bool:
     return proposing.are_codes(shapes) and not names.epoch_unit(name, found.low, found.high, found.rows)
 
 
-def _most_typing_errors(found: Finding) -> float:
-    return max(1, proposing.MOST_STRAYS * (found.rows + found.strays))
+def _most_typing_errors(found: FormatMatch) -> float:
+    return max(1, proposing.MOST_UNREADABLE * (found.rows + found.unreadable))
 
 
-def _others(session: Session, table: Relation, column: Column, found: Finding) -> list[Other]:
+def _others(session: Session, table: Relation, column: Column, found: FormatMatch) -> list[Other]:
     """Return the commonest texts that the format does not read. Those without a digit come first."""
-    if not (found.markers or found.strays):
+    if not (found.markers or found.unreadable):
         return []
     text = start_sql(f"{column.sql}::text")
     rows = session.rows(
@@ -182,7 +184,7 @@ def _refuse_mixture(
     """Raise an error if the values that the best format leaves are the same sort of thing, written another way."""
     found = trial.best[0]
     most = _most_typing_errors(found)
-    left = found.strays - sum(each.rows for each in others if not (each.is_marker or _has_digit(each.word)))
+    left = found.unreadable - sum(each.rows for each in others if not (each.is_marker or _has_digit(each.word)))
     if left <= most:
         return
     if left - (trial.rows_of_any - found.rows) <= most:
@@ -193,20 +195,22 @@ def _refuse_mixture(
         raise _mixed(name, subject, "the currencies " + " and ".join(signs[:2]))
 
 
-def _words(found: Finding, others: Sequence[Other], stated: Collection[str]) -> list[Other] | None:
+def _words(found: FormatMatch, others: Sequence[Other], stated: Collection[str]) -> list[Other] | None:
     """Return the markers and the words, or None if too many other texts are left for typing errors."""
     known = [each for each in others if each.is_marker or each.word in stated]
-    strays = sorted((each for each in others if each not in known), key=lambda each: -each.rows)
-    words = [each for each in strays if each.rows >= REPEATS and len(each.word) <= patterns.MOST_CHARACTERS]
+    unreadable = sorted((each for each in others if each not in known), key=lambda each: -each.rows)
+    words = [each for each in unreadable if each.rows >= REPEATS and len(each.word) <= patterns.MOST_CHARACTERS]
     words = words[:_MOST_WORDS]
     if _LEAST_VALUES_FOR_EACH_WORD * sum(_has_digit(each.word) for each in words) > found.values:
         words = [each for each in words if not _has_digit(each.word)]
-    rare = [each for each in strays if each not in words and each.rows < REPEATS and not _has_digit(each.word)]
-    left = found.strays - sum(each.rows for each in [*known, *words, *rare[:_MOST_RARE_WORDS]] if not each.is_marker)
+    rare = [each for each in unreadable if each not in words and each.rows < REPEATS and not _has_digit(each.word)]
+    left = found.unreadable - sum(
+        each.rows for each in [*known, *words, *rare[:_MOST_RARE_WORDS]] if not each.is_marker
+    )
     return sorted([*known, *words], key=lambda each: -each.rows) if left <= _most_typing_errors(found) else None
 
 
-def _with_century(session: Session, values: str, found: Finding, name: str) -> Format:
+def _with_century(session: Session, values: str, found: FormatMatch, name: str) -> Format:
     """Return the format with the years that two digits stand for. Later rows may have those even if these do not."""
     written = found.format
     if not isinstance(written, Moment):
@@ -264,11 +268,11 @@ def _tried(session: Session, values: str, formats: Sequence[Format]) -> _Trial:
     )
     most = max(row[f"rows{place}"] for place in range(len(formats)))
     best = [
-        Finding(
+        FormatMatch(
             written,
             rows=most,
             markers=row["written"] - row["rows"],
-            strays=row["rows"] - most,
+            unreadable=row["rows"] - most,
             low=row[f"low{place}"],
             high=row[f"high{place}"],
             is_whole=row[f"whole{place}"],
@@ -283,7 +287,7 @@ def _tried(session: Session, values: str, formats: Sequence[Format]) -> _Trial:
     return _Trial(best, bool(row["differ"]), row["rows_of_any"])
 
 
-def _chosen(trial: _Trial, shapes: Sequence[Shape], name: str, subject: str) -> Finding | None:
+def _chosen(trial: _Trial, shapes: Sequence[Shape], name: str, subject: str) -> FormatMatch | None:
     """Choose among the formats that fit equally, or refuse to."""
     first, *others = best = trial.best
     if not others or not trial.disagree:

@@ -1,4 +1,4 @@
-"""Finding that a text column holds a yes or a no, in several spellings or with missing values."""
+"""FormatMatch that a text column holds a yes or a no, in several spellings or with missing values."""
 
 from __future__ import annotations
 

@@ -26,7 +26,7 @@ _TOTALS = ("actual_total", "forecast_total")
 def source_batches(scorer: Scorer, source: Relation) -> str:
     session, forecast = scorer.cluster.session, forecast_of(scorer.model.encoding)
     records = series_records(session, forecast, source, forecast.clock.zone if forecast.clock else None)
-    fill.refuse_stray_end(session, forecast, source)
+    fill.refuse_outlying_end(session, forecast, source)
     return batches(session, forecast, records, scorer.cluster.site_count)
 
 

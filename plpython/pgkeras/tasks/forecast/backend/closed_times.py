@@ -1,4 +1,4 @@
-"""Finding the days of the week and the hours at which the series are closed."""
+"""FormatMatch the days of the week and the hours at which the series are closed."""
 
 from __future__ import annotations
 
@@ -27,11 +27,11 @@ def with_closures(clock: Clock, surveys: Sequence[SlotSurvey], keeps_every_row: 
     open_slots = [slot for slot, closed in enumerate(is_closed) if not closed]
     if not 1 < len(open_slots) < len(week):
         return None
-    strays = sum(slot.values for slot in itertools.compress(week, is_closed))
+    closed = sum(slot.values for slot in itertools.compress(week, is_closed))
     if clock.size == DAY:
-        return Clock(WORKING_DAY, days=open_slots, zone=clock.zone), strays
+        return Clock(WORKING_DAY, days=open_slots, zone=clock.zone), closed
     changes = [slot for slot, (one, other) in enumerate(zip([True, *is_closed], [*is_closed, True])) if one != other]
-    return replace(clock, hours=[[*ends] for ends in zip(changes[::2], changes[1::2])]), strays
+    return replace(clock, hours=[[*ends] for ends in zip(changes[::2], changes[1::2])]), closed
 
 
 def _joined(slots: Sequence[Slot], cycles: int) -> Slot:

@@ -16,7 +16,7 @@ from pgkeras.tasks.forecast.spec.messages import TimeSurvey, ValueSurvey
 _MOST_ZEROS = 0.01
 """A table with a greater share of zeros evidently records them."""
 _LEAST_BREAKS, _LEAST_BREAKS_PER_VALUE = 10, 0.1
-_LATEST_VALUES, _MOST_STRAYS = 24, 3
+_LATEST_VALUES, _MOST_OUTLIERS = 24, 3
 _LEAST_SILENCE_DAYS, _LEAST_SILENCE_STEPS = 300, 40
 
 
@@ -42,7 +42,7 @@ def missing_argument(target: str, doubtful_steps: str) -> PgKerasError:
     )
 
 
-def refuse_stray_end(session: Session, forecast: Forecast, source: Relation) -> None:
+def refuse_outlying_end(session: Session, forecast: Forecast, source: Relation) -> None:
     """Refuse a last time far beyond the others. If the series share their end, it would fill all of them with zeros."""
     clock = forecast.clock
     if not (forecast.shared_end and clock and clock.unit in (TIME, WORKING_DAY)):
@@ -51,9 +51,9 @@ def refuse_stray_end(session: Session, forecast: Forecast, source: Relation) -> 
     if len(times) < _LATEST_VALUES or not math.isfinite(times[0] - times[-1]):
         return
     least = max(_LEAST_SILENCE_DAYS * DAY, _LEAST_SILENCE_STEPS * clock.slot_size) / SECOND
-    for strays in range(1, _MOST_STRAYS + 1):
-        silence = times[strays - 1] - times[strays]
-        if silence > max(least, 2 * (times[strays] - times[-1])):
+    for outliers in range(1, _MOST_OUTLIERS + 1):
+        silence = times[outliers - 1] - times[outliers]
+        if silence > max(least, 2 * (times[outliers] - times[-1])):
             raise PgKerasError(
                 DATA_EXCEPTION,
                 f'{source} ends with a stray time in column "{forecast.time_column}"',

@@ -1,4 +1,4 @@
-"""Finding the rule behind dates that come once, twice or three times a month."""
+"""FormatMatch the rule behind dates that come once, twice or three times a month."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Finding the grid of some series from the gaps between their rows, or from the argument `step`."""
+"""FormatMatch the grid of some series from the gaps between their rows, or from the argument `step`."""
 
 from __future__ import annotations
 

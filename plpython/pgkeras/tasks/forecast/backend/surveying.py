@@ -33,7 +33,7 @@ class Extent:
     longest: int
     outliers: int
     outlier_series: str
-    strays: int
+    closed: int
     """This is the number of values that were left out, since they lie in closed slots."""
     doubtful_steps: str | None
     """This names the gaps that may be zeros, if there are any."""
@@ -51,7 +51,7 @@ def surveyed(
         raise PgKerasError(DATA_EXCEPTION, "the source lost its values while the fit read it")
     holidays = max(times, key=lambda each: (each.latest, each.holidays is not None)).holidays
     forecast = replace(forecast, holidays=holidays)
-    clock, strays = _clock(cluster, packed, forecast, times, zone, stated)
+    clock, closed = _clock(cluster, packed, forecast, times, zone, stated)
     forecast = replace(
         forecast,
         clock=clock,
@@ -74,13 +74,13 @@ def surveyed(
             values = _survey(cluster, packed, forecast, ValueSurvey)
     extent = Extent(
         series=sum(each.series for each in times),
-        rows=sum(each.values for each in times) - strays,
+        rows=sum(each.values for each in times) - closed,
         steps=sum(each.steps for each in values),
         gaps=sum(each.gaps for each in values),
         longest=max(each.longest for each in values),
         outliers=sum(each.outliers for each in values),
         outlier_series=max(each.outlier_series for each in values),
-        strays=strays,
+        closed=closed,
         doubtful_steps=fill.ambiguity(times, values),
     )
     return replace(forecast, effects=estimates.effects_of([each.moments for each in values])), extent
@@ -96,7 +96,7 @@ def _clock(
 ) -> tuple[Clock, int]:
     """Return the clock, and the number of values in its closed slots. Only a table with gaps needs another pass."""
     readings = [steps.joined(parts) for parts in zip(*(each.readings for each in times))]
-    clock, strays = steps.found_clock(readings, forecast, zone, stated), 0
+    clock, closed = steps.found_clock(readings, forecast, zone, stated), 0
     gaps = readings[-1 if clock.zone == "UTC" else 0]
     has_nulls = sum(each.values - each.series for each in times) < gaps.total
     has_gaps = has_nulls or gaps.counts.get(str(clock.size), 0) < gaps.total
@@ -105,10 +105,10 @@ def _clock(
         phase = round(gaps.last / MINUTE) * MINUTE % clock.size
         phased = replace(clock, hours=[[0, WEEK // clock.size]], phase=phase)
         slots = _survey(cluster, packed, replace(forecast, clock=phased), SlotSurvey)
-        clock, strays = closed_times.with_closures(phased, slots, keeps_every_row=forecast.zero_fill) or (clock, 0)
+        clock, closed = closed_times.with_closures(phased, slots, keeps_every_row=forecast.zero_fill) or (clock, 0)
     if clock.hour_steps and clock.size < SHORTEST_LOCAL_STEP:
         clock = replace(clock, zone="UTC")
-    return clock, strays
+    return clock, closed
 
 
 def _survey(cluster: Cluster, packed: Packed, forecast: Forecast, message_type: type[SomeMessage]) -> list[SomeMessage]:

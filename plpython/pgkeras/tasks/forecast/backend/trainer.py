@@ -75,12 +75,12 @@ class ForecastTrainer(Trainer):
 
     def measure(self) -> None:
         forecast, extent = surveyed(self._cluster, self._packed, self._forecast, self._zone, self._stated)
-        fill.refuse_stray_end(self._session, forecast, self._source)
+        fill.refuse_outlying_end(self._session, forecast, self._source)
         if extent.doubtful_steps and self._options.fill is None:
             raise fill.missing_argument(forecast.name, extent.doubtful_steps)
         self._session.notice(wording.overview(forecast, extent))
-        if extent.strays:
-            self._session.notice(wording.strays(extent))
+        if extent.closed:
+            self._session.notice(wording.skipped_values(extent))
         if extent.gaps:
             self._session.notice(wording.gaps(extent))
         if extent.outliers:

@@ -24,8 +24,8 @@ def gaps(extent: Extent) -> str:
     return f"{extent.gaps} steps have no value ({share:.1%}), and count as gaps; if they mean zero, pass fill := 'zero'"
 
 
-def strays(extent: Extent) -> str:
-    return f"skipped {_counted(extent.strays, 'value')} at times that are nearly always closed; to keep them, pass step"
+def skipped_values(extent: Extent) -> str:
+    return f"skipped {_counted(extent.closed, 'value')} at times that are nearly always closed; to keep them, pass step"
 
 
 def outliers(extent: Extent) -> str:

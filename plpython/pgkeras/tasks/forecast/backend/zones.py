@@ -1,4 +1,4 @@
-"""Finding the time zone whose wall clock a timestamptz column follows."""
+"""FormatMatch the time zone whose wall clock a timestamptz column follows."""
 
 from __future__ import annotations
 
@@ -29,12 +29,12 @@ def found_zone(session: Session, source: Relation, time_sql: str, hours: int) ->
 
     `hours` is the result of hours_sql. Times that use one hour of the day, or all of them, need no search.
     """
-    own = session_zone(session)
+    connection_zone = session_zone(session)
     if bin(hours).count("1") in (0, 1, 24):
-        return own
+        return connection_zone
     rows = session.rows(
         f"""SELECT round(date_part('epoch', moment))::bigint AS second,
-                   {_quarter_sql("moment", literal(own))} AS quarter
+                   {_quarter_sql("moment", literal(connection_zone))} AS quarter
             FROM (
                 SELECT moment, lag(moment) OVER (ORDER BY moment) AS previous
                 FROM (SELECT DISTINCT {time_sql} AS moment FROM {source.sql} WHERE isfinite({time_sql})) moments
@@ -45,7 +45,7 @@ def found_zone(session: Session, source: Relation, time_sql: str, hours: int) ->
     pairs = [(count, counts[(quarter + 4) % _QUARTERS_IN_DAY]) for quarter, count in counts.items()]
     both = max((sum(pair) for pair in pairs if all(pair)), default=0)
     if not both or both < _LEAST_SHARE * len(rows):
-        return own
+        return connection_zone
     (best,) = session.rows(
         f"""SELECT zone, count(*) AS openings FROM (
                 SELECT zone, {_quarter_sql("to_timestamp(second::float8)", "zone")} AS quarter
@@ -59,7 +59,7 @@ def found_zone(session: Session, source: Relation, time_sql: str, hours: int) ->
         ",".join(_FAMILIAR_ZONES),
     )
     is_better = best["openings"] > max(counts.values()) and best["openings"] >= _NEARLY_ALL * both
-    return str(best["zone"]) if is_better else own
+    return str(best["zone"]) if is_better else connection_zone
 
 
 def _quarter_sql(moment: str, zone: str) -> str:

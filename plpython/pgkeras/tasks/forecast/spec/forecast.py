@@ -28,8 +28,8 @@ MAX_SEASONS = 2
 MAX_SIGNALS = 64
 MAX_UNITS = 1024
 MAX_FOLDS = 8
-OWN_CHANNELS = 8
-OWN_FACTS = 6
+BASE_CHANNELS = 8
+BASE_FACTS = 6
 PHASE_FACTS = 4
 
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 12, 336
@@ -190,8 +190,8 @@ class Forecast(Target):
         return {
             "values": [self.window],
             "adjusted": [self.window],
-            "facts": [OWN_FACTS + PHASE_FACTS * len(self.seasons or [])],
-            "ahead": [self.steps, OWN_CHANNELS + effect_channels],
+            "facts": [BASE_FACTS + PHASE_FACTS * len(self.seasons or [])],
+            "ahead": [self.steps, BASE_CHANNELS + effect_channels],
         }
 
     @property

@@ -51,8 +51,8 @@ def _member(layers: Layers, forecast: Forecast, inputs: dict[str, Config], numbe
     for block in range(BLOCKS):
         change = dense(f"outer{block}", dense(f"inner{block}", hidden, activation="relu"))
         hidden = add("Add", f"block{block}", [hidden, change])
-    own = dense("own", add("Concatenate", "all", [hidden, seen], axis=-1), kernel_initializer=_ZEROS)
+    direct = dense("own", add("Concatenate", "all", [hidden, seen], axis=-1), kernel_initializer=_ZEROS)
     gates = dense("gates", hidden, kernel_initializer=_ZEROS)
     gates = add("Reshape", "gate_rows", gates, target_shape=[len(QUANTILES), forecast.input_shapes["ahead"][1]])
     weighed = add("Dot", "weighed", [gates, inputs["ahead"]], axes=2)  # The shape is (quantiles, steps).
-    return add("Add", "member", [own, add("Flatten", "flat", weighed)])
+    return add("Add", "member", [direct, add("Flatten", "flat", weighed)])

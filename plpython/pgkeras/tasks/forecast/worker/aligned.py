@@ -40,8 +40,8 @@ class Aligned:
             self._elapsed_lags = self._steps_to_end(rows.times, rows.end_time)
             elapsed = self._from_ends(rows.times, self._elapsed_lags)
         self.checks = Checks(rows, self._clock, self._has_value, self._anchors, elapsed)
-        self.checks.require_own_steps()
-        self.checks.refuse_stray_ends()
+        self.checks.require_distinct_steps()
+        self.checks.refuse_outlying_ends()
         is_read = self._has_value & (self._forecast.zero_fill | (self._steps > -self._forecast.memory))
         first = np.minimum.reduceat(np.where(is_read, self._steps, 0), rows.starts)
         self._first = np.maximum(first, 1 - self._forecast.memory)
@@ -94,12 +94,12 @@ class Aligned:
 
     def _steps_to_end(self, times: np.ndarray, end: np.ndarray) -> np.ndarray:
         """Count the steps from each anchor to its series' end. A step that lies after the source's end has not come."""
-        own, anchors, clock = -self.is_empty.astype(np.int64), times[self._anchors], self._clock
+        least, anchors, clock = -self.is_empty.astype(np.int64), times[self._anchors], self._clock
         if not len(end):
-            return own
+            return least
         steps = grid.steps_from(clock, anchors, end)
         reached = grid.times_after(clock, anchors, self._month_days(), steps[:, None])[:, 0]
-        return np.asarray(np.maximum(steps - (reached - end > grid.slack(clock)), own))
+        return np.asarray(np.maximum(steps - (reached - end > grid.slack(clock)), least))
 
     def _from_ends(self, times: np.ndarray, lags: np.ndarray) -> np.ndarray:
         owners = self.rows.owners
@@ -110,10 +110,10 @@ class Aligned:
         if self._clock.unit != MONTH:
             return self._anchors
         days, is_end = grid.days_of_month(self.rows.walls), grid.is_month_end(self.rows.walls)
-        own_day = np.maximum.reduceat(np.where(is_end, 0, days), self.rows.starts)
+        usual_day = np.maximum.reduceat(np.where(is_end, 0, days), self.rows.starts)
         last_day = days[self._anchors]
         return np.where(
-            is_end[self._anchors] & (own_day < last_day), 31, np.maximum(last_day, own_day * is_end[self._anchors])
+            is_end[self._anchors] & (usual_day < last_day), 31, np.maximum(last_day, usual_day * is_end[self._anchors])
         )
 
     def _panel(self, members: np.ndarray, ends: np.ndarray, lengths: np.ndarray, end: int) -> Panel:

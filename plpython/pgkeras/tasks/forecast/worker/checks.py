@@ -14,7 +14,7 @@ from pgkeras.tasks.forecast.spec.month_days import EPOCH
 from pgkeras.tasks.forecast.worker import grid
 from pgkeras.tasks.forecast.worker.reading import Rows
 
-_STRAY_YEARS, _LEAST_HISTORY = 5, 10
+_OUTLYING_YEARS, _LEAST_HISTORY = 5, 10
 _TRUNCATIONS = {f"1 {unit}": unit for unit in ("second", "minute", "hour", "day", "week", "month", "year")}
 
 
@@ -27,7 +27,7 @@ class Checks:
     steps: np.ndarray
     """These are the steps from its series' end to each row. The hour that comes twice in autumn counts twice."""
 
-    def require_own_steps(self) -> None:
+    def require_distinct_steps(self) -> None:
         rows, clock = self.rows, self.clock
         repeats = rows.follows[self.steps[rows.follows] == self.steps[rows.follows - 1]]
         if clock.hours:  # An opening hour comes twice if the clocks go back during it.
@@ -41,7 +41,7 @@ class Checks:
                 f"Fit with a shorter step, or sum the rows in a view: {rows.grouping(self._truncation())}",
             )
 
-    def refuse_stray_ends(self) -> None:
+    def refuse_outlying_ends(self) -> None:
         """Refuse a last time far beyond the others.
 
         One mistyped year would put the whole history out of reach.
@@ -52,12 +52,12 @@ class Checks:
         steps = self.steps - self.steps[self.anchors][rows.owners]
         is_earlier = self.has_value & (steps < 0)
         before = np.maximum.reduceat(np.where(is_earlier, np.arange(len(is_earlier)), 0), rows.starts)
-        is_stray = (
+        is_outlying = (
             (np.bincount(rows.owners[is_earlier], minlength=len(rows)) >= _LEAST_HISTORY)
             & (steps[before] <= -self.rows.forecast.memory)
-            & (rows.times[self.anchors] - rows.times[before] > _STRAY_YEARS * YEAR)
+            & (rows.times[self.anchors] - rows.times[before] > _OUTLYING_YEARS * YEAR)
         )
-        for series in np.flatnonzero(is_stray)[:1]:
+        for series in np.flatnonzero(is_outlying)[:1]:
             last = self.anchors[series]
             raise PgKerasError(
                 DATA_EXCEPTION,
@@ -109,7 +109,7 @@ class Checks:
             )
 
     def warning(self, source: str) -> str | None:
-        if self.rows.has_strays:
+        if self.rows.has_closed_values:
             return f"the model's step is {self.clock}, so it skips the values that {source} has for other times"
         return self._warning_of_coarseness(source)
 

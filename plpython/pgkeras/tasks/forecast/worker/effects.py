@@ -65,7 +65,9 @@ class Regression:
         # A prior of two rows keeps a short series from looking exact.
         unexplained = fit.unexplained + 2 * ratio(squares, count)
         self._noise = np.maximum(unexplained / (np.maximum(spare, 0) + 2), _LEAST_NOISE)[:, None]
-        self.own = Estimates(fit.slopes, np.diagonal(fit.gram, axis1=1, axis2=2) / self._noise * (spare > 1)[:, None])
+        self.by_series = Estimates(
+            fit.slopes, np.diagonal(fit.gram, axis1=1, axis2=2) / self._noise * (spare > 1)[:, None]
+        )
 
     def shares(self) -> np.ndarray:
         """Return the sum of the effects at every step, as a share of `unit`."""

@@ -1,4 +1,4 @@
-"""Finding the days of the month on which some series stand out, such as the 1st or the last working day."""
+"""FormatMatch the days of the month on which some series stand out, such as the 1st or the last working day."""
 
 from __future__ import annotations
 
@@ -59,9 +59,9 @@ def month_events(samples: Sequence[Departures], holidays: Holidays | None) -> li
 def _by_date(departures: Departures, dates: np.ndarray) -> np.ndarray:
     """Return the scores of the dates that are not holidays, with a column for each of `dates`."""
     rows, columns = np.nonzero(~np.isnan(departures.scores) & (departures.events == NO_EVENT))
-    own = departures.dates[rows, columns]
-    scores, is_late = np.full((len(departures.scores), len(dates)), np.nan), own >= dates[0]
-    scores[rows[is_late], np.searchsorted(dates, own[is_late])] = departures.scores[rows, columns][is_late]
+    sample_dates = departures.dates[rows, columns]
+    scores, is_late = np.full((len(departures.scores), len(dates)), np.nan), sample_dates >= dates[0]
+    scores[rows[is_late], np.searchsorted(dates, sample_dates[is_late])] = departures.scores[rows, columns][is_late]
     return scores
 
 

@@ -24,10 +24,10 @@ def steps_from(clock: Clock, anchors: np.ndarray, times: np.ndarray) -> np.ndarr
     return np.asarray((_ticks(clock, times) - _ticks(clock, anchors) + stride // 2) // stride)
 
 
-def times_after(clock: Clock, anchors: np.ndarray, own_days: np.ndarray, steps: np.ndarray) -> np.ndarray:
+def times_after(clock: Clock, anchors: np.ndarray, days_of_series: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Return the times that lie `steps` after the anchors, with a row for each anchor.
 
-    `own_days` has each series' day of the month. A month that lacks that day gets its last.
+    `days_of_series` has each series' day of the month. A month that lacks that day gets its last.
     """
     anchors = anchors[:, None]
     if clock.unit == MONTH:
@@ -35,7 +35,7 @@ def times_after(clock: Clock, anchors: np.ndarray, own_days: np.ndarray, steps: 
             dates = _dates_of_ticks(clock.month_days, _ticks(clock, anchors) + steps * clock.size)
         else:
             later = months(anchors) + steps * clock.size
-            dates = np.minimum(_first_dates(later) + own_days[:, None], _first_dates(later + 1)) - 1
+            dates = np.minimum(_first_dates(later) + days_of_series[:, None], _first_dates(later + 1)) - 1
         return np.asarray(dates * DAY + anchors % DAY)
     if open_slots := clock.open_slots:
         weeks, ranks = np.divmod(_ticks(clock, anchors) + steps + _epoch_rank(clock), len(open_slots))

@@ -77,7 +77,7 @@ class Rows:
                 self.unknown[table[f"known{number}"] == UNKNOWN] = number
         self._index()
         self._merge_repeated_hours()
-        self.has_strays = False
+        self.has_closed_values = False
         """This says whether values were left out, since they lie in closed slots."""
         if forecast.clock and forecast.clock.open_slots:
             self._leave_out_closed(forecast.clock)
@@ -153,7 +153,7 @@ class Rows:
             message = f"{self.named(row)} has rows only for closed times, such as {self.spelt(row)}"
             hint = f"Leave it out with a view, or fit with step := '{clock.spacing}'."
             raise PgKerasError(DATA_EXCEPTION, message, f"The step is {clock}.", hint)
-        self.has_strays = not np.isnan(self.values[~is_open]).all()
+        self.has_closed_values = not np.isnan(self.values[~is_open]).all()
         self._keep(is_open)
 
 

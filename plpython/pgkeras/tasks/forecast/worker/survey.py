@@ -73,7 +73,7 @@ class ValuesPass:
             if forecast.known:
                 self._state_tallies = self._state_tallies + closures.tallies(forecast, panel).sum(axis=1).T
             if forecast.known and forecast.seasons is not None:
-                self._moments += _moments(Regression(forecast, Adjusted(forecast, panel).panel).own)
+                self._moments += _moments(Regression(forecast, Adjusted(forecast, panel).panel).by_series)
             if forecast.events:
                 self._event_moments += _moments(Adjusted(forecast, panel).departures.estimates(len(forecast.events)))
         if forecast.seasons is None or forecast.events is None:

@@ -49,7 +49,7 @@ def from_model(document: Any, encoding: Encoding, inputs: Inputs) -> Connected:
     if topology.input_shapes(network) == [None] and len(encoding.input_shapes) == 1:
         network = topology.with_input(network, _stated_shape(inner_layers(network), encoding))
     encoding = _padded(encoding, topology.input_shapes(network))
-    _require_own_inputs(encoding)
+    _require_separate_inputs(encoding)
     chain = inner_layers(network) if network["class_name"] == "Sequential" else None
     return _checked(fit_inputs(network, encoding, is_wired=True), encoding, chain)
 
@@ -120,7 +120,7 @@ def _checked(network: Architecture, encoding: Encoding, chain: list[Any] | None)
 
     `chain` has the layers that the first input goes through, unless the network is a graph.
     """
-    _require_own_inputs(encoding)
+    _require_separate_inputs(encoding)
     for number, (features, shape) in enumerate(zip(encoding.input_features, topology.input_shapes(network))):
         if len(shape or ()) > 1 if chain is None else number == 0 and topology.reads_steps(chain):
             _require_whole_steps(network, features, [*(shape or ())])
@@ -131,7 +131,7 @@ def _checked(network: Architecture, encoding: Encoding, chain: list[Any] | None)
     return network, encoding
 
 
-def _require_own_inputs(encoding: Encoding) -> None:
+def _require_separate_inputs(encoding: Encoding) -> None:
     for features in encoding.input_features:
         if len(features) > 1 and (ragged := [feature for feature in features if feature.IS_RAGGED]):
             raise _cannot_share(ragged[0], features)

@@ -92,9 +92,9 @@ def hidden_layers(width: int, surveyed: TargetSurvey) -> list[Any]:
     ]
 
 
-def plain_optimizer(width: int, surveyed: TargetSurvey, own_network: bool) -> Call:
+def plain_optimizer(width: int, surveyed: TargetSurvey, is_users_network: bool) -> Call:
     """Return the default optimizer. A small table has few steps in an epoch, so it gets a higher rate."""
-    if own_network or surveyed.rows >= _SMALL_TABLE_ROWS:
+    if is_users_network or surveyed.rows >= _SMALL_TABLE_ROWS:
         return Call("adam")
     # On a noisy table a high rate would make the weights jitter, and early stopping would keep a lucky epoch.
     return Call("adam", {"learning_rate": round(0.005 - _penalty(width, surveyed) / 40, 6)})
@@ -116,14 +116,14 @@ def stop(rows: int, has_ensemble_recipe: bool) -> Stop:
     return Stop(500, 50) if rows < _SMALL_TABLE_ROWS else Stop(100, 5)
 
 
-def search_space(own: Settings) -> Space:
+def search_space(first_settings: Settings) -> Space:
     """Return the default search space, which is centred on the settings of the first trial."""
-    rate, batch_size = own.get("learning_rate", 0.001), int(own["batch_size"])
+    rate, batch_size = first_settings.get("learning_rate", 0.001), int(first_settings["batch_size"])
     space: dict[str, Range | list[float]] = {"batch_size": [max(1, batch_size // 2), batch_size, 2 * batch_size]}
-    if "members" not in own:
+    if "members" not in first_settings:
         return {**space, "learning_rate": Range(rate / 5, rate * 10)}
-    space.update(units=[own["units"], 2 * own["units"]])
-    if decay := own.get("weight_decay"):
+    space.update(units=[first_settings["units"], 2 * first_settings["units"]])
+    if decay := first_settings.get("weight_decay"):
         space["weight_decay"] = Range(decay / 4, decay * 6)
     return {**space, "learning_rate": Range(rate / 5, rate * 2)}
 

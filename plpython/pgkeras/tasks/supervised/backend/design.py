@@ -108,7 +108,7 @@ def new_design(
         if is_label_set and topology.outputs(network)[0].activation == "softmax":
             indicators.require_one_hot(session, source)
         encoding = _with_raw_inputs(session, network, encoding, selection.choices)
-        optimizer = defaults.plain_optimizer(encoding.width, surveyed, own_network=document is not None)
+        optimizer = defaults.plain_optimizer(encoding.width, surveyed, is_users_network=document is not None)
         design = Design(network, encoding, Recipe(optimizer, _default_loss(surveyed, network)), surveyed.rows)
     sequences.require_unordered_labels(session, source, selection.columns, design.network, design.encoding)
     if for_ensemble:  # A network that the caller gave starts as it would in Keras.

@@ -23,7 +23,7 @@ from pgkeras.sources.readings.backend import patterns
 from pgkeras.sources.readings.backend.copying import read_source
 from pgkeras.sources.readings.backend.expressions import read_column, written_sql
 from pgkeras.sources.readings.backend.finding import WORDS, Found, find_readings, note_readings, unused_name
-from pgkeras.sources.readings.backend.texts import Finding, encoding_argument
+from pgkeras.sources.readings.backend.texts import FormatMatch, encoding_argument
 from pgkeras.sources.readings.backend.truths import find_truth
 from pgkeras.sources.readings.backend.unreadable import check_readable
 from pgkeras.sources.readings.spec import Reading
@@ -77,8 +77,8 @@ def read(
     A warm start keeps `previous`'s.
     """
     target, kept = source.target, previous.encoding.readings if previous else []
-    settled = [*selection.columns, selection.weights] if previous else _unwanted(options, selection)
-    undecided = [each for each in columns if each not in settled]
+    decided = [*selection.columns, selection.weights] if previous else _unwanted(options, selection)
+    undecided = [each for each in columns if each not in decided]
     check_readable(session, kept, source.steady)
     found = find_readings(session, source.steady, undecided, selection.choices, meanings=selection.meanings)
     of_target = None if previous else _target_reading(session, options, source, selection)
@@ -171,16 +171,16 @@ def _as_target(session: Session, source: Source, reading: Reading) -> Source:
     return replace(source, target=read_column(session, reading, {target.name: target}) or target)
 
 
-def _are_labels(session: Session, source: Source, reading: Reading, text: Finding) -> bool:
+def _are_labels(session: Session, source: Source, reading: Reading, text: FormatMatch) -> bool:
     """Return whether a few labels such as '3 stars' should stay text, so that predictions keep that spelling."""
     if not text.is_whole or text.has_many_values or text.is_bare or text.markers or text.spellings > text.values:
         return False
     return numbered.names_classes(session, _as_target(session, source, reading), text.rows)
 
 
-def _require_meanings(target: Column, text: Finding, stated: Collection[str]) -> None:
+def _require_meanings(target: Column, text: FormatMatch, stated: Collection[str]) -> None:
     """Refuse a target with a common word of unknown meaning, since skipping its rows would bias every prediction."""
-    rows, unknown = text.rows + text.markers + text.strays, [each for each in text.words if each.word not in stated]
+    rows, unknown = text.rows + text.markers + text.unreadable, [each for each in text.words if each.word not in stated]
     words = [each for each in unknown if not each.is_marker]
     dashes = [each for each in unknown if each.word in patterns.MISSING_OR_ZERO and not text.has_zero]
     doubtful = words if text.has_common_words else []

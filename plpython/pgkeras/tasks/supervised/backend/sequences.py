@@ -1,4 +1,4 @@
-"""Finding the sequences among a fit's columns, and the targets that have a label for each of their steps."""
+"""FormatMatch the sequences among a fit's columns, and the targets that have a label for each of their steps."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ DEFAULT_LAYERS = [
 ]
 """A table with a sequence of numbers gets these layers, if the caller gives none."""
 
-_STRAY_LENGTHS = 0.1
+_IRREGULAR_SHARE = 0.1
 """Up to this share of arrays with another length are mistakes in a column of one shape."""
-_STRAY_REPEATS = 0.1
+_REPEATING_SHARE = 0.1
 """This share of rows may repeat a label, as a careless array_agg leaves them, and still be sets."""
 
 
@@ -46,21 +46,21 @@ class _Match(NamedTuple):
 def least_ragged_share(document: Any) -> float | None:
     """Return the share of arrays with an unusual length from which this network takes a column as a sequence."""
     if document is None:
-        return _STRAY_LENGTHS
+        return _IRREGULAR_SHARE
     parts = _parts(document)
     has_free_steps = isinstance(document, dict) and any(
         each and each[0] is None for each in topology.input_shapes(parts[0])
     )
     if has_free_steps or any(map(masks.has_masks, parts)):
         return 0
-    return _STRAY_LENGTHS if topology.has_step_layers(*parts) else None
+    return _IRREGULAR_SHARE if topology.has_step_layers(*parts) else None
 
 
 def labelled_steps(session: Session, source: Source, document: Any, task: str | None, loss: Call | None) -> str | None:
     """Return the column for each of whose steps the target has a label, if the network gives one for each."""
     target = source.target
     holds_labels = target.has_names or target.base in (*catalog.INTEGER_TYPES, "bool")
-    if document is None or task == REGRESSION or source.is_own_feature or not (target.is_array and holds_labels):
+    if document is None or task == REGRESSION or source.is_autoencoder or not (target.is_array and holds_labels):
         return None
     parts = _parts(document)
     match = _best_match(session, source, source.features) if topology.gives_axes(parts) else None
@@ -96,7 +96,7 @@ def require_unordered_labels(
                          (SELECT count(DISTINCT label) FROM unnest({items}) label) AS different
                   {source.labelled}) each_row"""
     )
-    signs = [not match.other_rows and match.longest > 1, repeating > _STRAY_REPEATS, topology.flattens_steps(network)]
+    signs = [not match.other_rows and match.longest > 1, repeating > _REPEATING_SHARE, topology.flattens_steps(network)]
     if sum(signs) > 1:
         raise PgKerasError(
             DATATYPE_MISMATCH,

@@ -1,4 +1,4 @@
-"""Finding the columns in which earlier models' predictions of the target are stored.
+"""FormatMatch the columns in which earlier models' predictions of the target are stored.
 
 A new row has no such value until it is scored, so a model that relied on one would fail on every new row.
 """

@@ -35,12 +35,12 @@ def best_of_trials(
     if not driver.packed.total(VALIDATION):
         message = "trials need validation rows to be compared on, and there are none"
         raise PgKerasError(DATA_EXCEPTION, message, hint="Pass a larger validation_split, or a validation_table.")
-    own = _settings_of(first)
-    each_settings = draw(_space(options, own), own, options.trial_count, plan.seed)
+    first_settings = _settings_of(first)
+    each_settings = draw(_space(options, first_settings), first_settings, options.trial_count, plan.seed)
     if len(each_settings) < options.trial_count:
         session.notice(f"search has only {len(each_settings)} different settings to try")
-    learners = [first, *(_learner(options, plan, own, settings) for settings in each_settings[1:])]
-    pools = options.architecture is None and options.search is None and "members" in own
+    learners = [first, *(_learner(options, plan, first_settings, settings) for settings in each_settings[1:])]
+    pools = options.architecture is None and options.search is None and "members" in first_settings
     pools = pools and not plan.design.encoding.has_pixels  # Each pooled trial would add its own convolutions.
     for number, learner in enumerate(learners):
         learner.draw = number if pools else 0  # Different initial weights make pooled errors cancel.
@@ -80,25 +80,25 @@ def _settings_of(learner: Learner) -> Settings:
     }
 
 
-def _space(options: Options, own: Settings) -> Space:
+def _space(options: Options, first_settings: Settings) -> Space:
     """Return the search space, which by default has the settings that no argument has fixed."""
     if options.search is not None:
         space = parse_space(options.search)
-        for name in sorted(space.keys() & SIZES - own.keys()):
+        for name in sorted(space.keys() & SIZES - first_settings.keys()):
             message = f'search names "{name}", which only the default network has'
             raise PgKerasError(INVALID_PARAMETER, message, hint="Leave out either it or architecture.")
         return space
     fixed = {*SIZES} if options.architecture is not None else set()
     fixed |= {*_OF_THE_OPTIMIZER} if options.optimizer is not None else set()
     fixed |= {"batch_size"} if options.batch_size is not None else set()
-    space = {name: values for name, values in defaults.search_space(own).items() if name not in fixed}
+    space = {name: values for name, values in defaults.search_space(first_settings).items() if name not in fixed}
     if not space:
         message = "the arguments fix every setting, so trials have nothing to vary"
         raise PgKerasError(INVALID_PARAMETER, message, hint="Name the settings to vary in search.")
     return space
 
 
-def _learner(options: Options, plan: Plan, own: Settings, settings: Settings) -> Learner:
+def _learner(options: Options, plan: Plan, first_settings: Settings, settings: Settings) -> Learner:
     network, recipe = plan.design.network, plan.design.recipe
     if sizes := ensemble.settings_of(network):
         sizes = replace(sizes, members=int(settings["members"]), units=int(settings["units"]))
@@ -109,7 +109,7 @@ def _learner(options: Options, plan: Plan, own: Settings, settings: Settings) ->
         arguments["weight_decay"] = settings["weight_decay"]
     # The moving average must span as many epochs at the trial's batch size.
     if options.optimizer is None and "ema_momentum" in arguments:
-        forgotten = (1 - arguments["ema_momentum"]) * settings["batch_size"] / own["batch_size"]
+        forgotten = (1 - arguments["ema_momentum"]) * settings["batch_size"] / first_settings["batch_size"]
         arguments["ema_momentum"] = round(max(0, 1 - forgotten), 6)
     optimizer = Call(recipe.optimizer.name, arguments)
     recipe = replace(recipe, optimizer=optimizer, batch_size=int(settings["batch_size"]))

@@ -116,7 +116,7 @@ class ServedPredictor(ServedModel):
         )
         return bytes(np.r_[label, baseline, values[label], shares])
 
-    def gauge_row(self, row: Payload, noise: Noise, features: list[int]) -> bytes:
+    def predict_noise(self, row: Payload, noise: Noise, features: list[int]) -> bytes:
         entries = self._rows.read(row)
         if not all(0 <= place < len(entries) and isinstance(entries[place], (int, float)) for place in features):
             raise serialiser.damaged("Its trends do not fit its features.")

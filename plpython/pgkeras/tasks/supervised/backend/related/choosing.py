@@ -68,7 +68,7 @@ class Chooser:
             self._require_row_for_each(place)
         if table.time or not known.primary_key or any({*key.columns} == {*table.keys} for key in known.foreign_keys):
             yield 0, Summary("", place, "count")
-        columns = [each for each in self._own_columns(place) if each.name != self._target]
+        columns = [each for each in self._descriptive_columns(place) if each.name != self._target]
         dates, plain = self._lasting_dates(place, columns), [each for each in columns if each.type_class != "time"]
         ages = [Summary("", place, "age", each.name, place) for each in dates]
         stored = [Summary("", place, "value", name, place) for name in (*table.keys, *(each.name for each in columns))]
@@ -120,17 +120,17 @@ class Chooser:
             recency, history, counts, times = self._survey.values([Summary("", place, each) for each in functions])
             windows = _windows(recency, history)
             # Order lines add nothing to the times of their orders.
-            has_own_times = any(related.events_of(each) == place for each in related.timed_tables(place))
+            is_dated = any(related.events_of(each) == place for each in related.timed_tables(place))
             yield from ((0, Summary("", place, "count", seconds=seconds)) for seconds in windows)
-            if has_own_times:
+            if is_dated:
                 yield from ((0, Summary("", place, each)) for each in ("since_last", "since_first", "between"))
                 if sum(map(lambda count, distinct: count != distinct, counts, times)) > _RARE_SHARE * len(counts):
                     yield from ((2, Summary("", place, "times", seconds=seconds)) for seconds in [None, *windows])
-            others = [each for each in self._own_columns(place) if each.name != related.tables[place].time]
+            others = [each for each in self._descriptive_columns(place) if each.name != related.tables[place].time]
             dates = self._lasting_dates(place, others)
             for column in dates[:_MOST_SECOND_DATES]:
                 yield from _of_second_date(Summary("", place, "count", second_date=column.name), windows)
-            yield from self._of_columns(place, windows, has_own_times, dates)
+            yield from self._of_columns(place, windows, is_dated, dates)
         else:
             yield from self._of_columns(place, {}, False, [])
 
@@ -144,7 +144,7 @@ class Chooser:
             (table, column)
             for table in range(len(related.tables))
             if related.events_of(table) == place
-            for column in self._own_columns(table)
+            for column in self._descriptive_columns(table)
             if is_number(column) or column.type_class == "category" or (column.base == "uuid" and not column.is_array)
         ]
         is_timed = bool(related.timed_tables(place))
@@ -167,7 +167,7 @@ class Chooser:
         ]
         return [each for each in dates if not is_overwritten(each)]
 
-    def _own_columns(self, place: int) -> list[Column]:
+    def _descriptive_columns(self, place: int) -> list[Column]:
         """Return the columns worth summarising.
 
         The keys of a join, and a primary key of one column, only name a row.

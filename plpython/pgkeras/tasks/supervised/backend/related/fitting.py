@@ -152,13 +152,16 @@ def _described(
 def _account_of(related: Related, place: int) -> str:
     table = related.tables[place]
     parent = "the source" if table.parent is None else related.tables[table.parent].label
-    pairs = ", ".join(own if own == other else f"{own} = {other}" for own, other in zip(table.keys, table.parent_keys))
+    pairs = ", ".join(
+        of_table if of_table == other else f"{of_table} = {other}"
+        for of_table, other in zip(table.keys, table.parent_keys)
+    )
     account = f"{table.label}: joined to {parent} on {pairs}" + (f", dated by {table.time}" if table.time else "")
     if table.is_lookup:
         return f"{account}; its columns are read as they are today"
-    own = [summary for summary in related.summaries if summary.table == place]
-    windows = [window_text(seconds) for seconds in sorted({each.seconds for each in own if each.seconds})]
-    return f"{account}; {len(own)} summaries over {', '.join([*windows, 'all time'])}"
+    of_table = [summary for summary in related.summaries if summary.table == place]
+    windows = [window_text(seconds) for seconds in sorted({each.seconds for each in of_table if each.seconds})]
+    return f"{account}; {len(of_table)} summaries over {', '.join([*windows, 'all time'])}"
 
 
 def _without(

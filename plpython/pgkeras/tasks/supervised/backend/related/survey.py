@@ -78,7 +78,7 @@ class Survey:
         tables = Tables(self._session, self._related, self._sample)
         examples, keys = Examples(tables), tables.keys(place)
         has_key = examples.select(f"({', '.join(key.parent for key in keys)}) IS NOT NULL", place)
-        has_none = examples.select(f"{keys[0].own} IS NULL", place)
+        has_none = examples.select(f"{keys[0].child} IS NULL", place)
         query = f"SELECT avg({has_none}::int)::float8 FROM ({examples.query}) examples WHERE {has_key}"
         return float(self._session.value(query) or 0)
 
@@ -124,7 +124,7 @@ class Survey:
         tables = Tables(self._session, self._related, self._sample)
         examples, events = Examples(tables), tables.events(place, [table for table, _ in columns])
         keys = examples.keys_for(place)
-        listed, own = ", ".join(keys), ", ".join(f"{key.own} AS {name}" for key, name in zip(events.keys, keys))
+        listed, key_list = ", ".join(keys), ", ".join(f"{key.child} AS {name}" for key, name in zip(events.keys, keys))
         texts = (
             tables.sql(t, each.name) if each.type_class == "time" else label_of(tables, t, each.name)
             for t, each in columns
@@ -133,7 +133,7 @@ class Survey:
         cutoff = f"max({events.axis.cutoff(examples.as_of)}) AS cutoff"
         return f"""SELECT * FROM (
                 SELECT events.*, rank() OVER (PARTITION BY {listed} ORDER BY at DESC) AS age
-                FROM (SELECT {own}, {events.time} AS at{labels} {events.clauses}) events
+                FROM (SELECT {key_list}, {events.time} AS at{labels} {events.clauses}) events
                 JOIN (SELECT {listed}, {cutoff} FROM ({examples.query}) examples GROUP BY {listed}) latest
                 USING ({listed}) WHERE {condition}
             ) ranked WHERE age <= {for_key}"""

@@ -10,14 +10,14 @@ QUICK = {"epochs": 10, "shards": 1, "replace": True, **fits.LINEAR}
 
 
 @pytest.fixture(scope="module", autouse=True)
-def _tame(db):
-    db.run("""CREATE TABLE tame AS SELECT i AS id, sin(i) AS x, date '2020-01-01' + (300 * sin(i))::int AS day,
+def _clean(db):
+    db.run("""CREATE TABLE clean AS SELECT i AS id, sin(i) AS x, date '2020-01-01' + (300 * sin(i))::int AS day,
                   50 + 9 * sin(i) AS y FROM generate_series(1, 300) i""")
 
 
 def train(db, feature, target="y", **arguments):
-    """On `tame`, but for the given expressions."""
-    db.run(f"DROP VIEW IF EXISTS dirty; CREATE VIEW dirty AS SELECT {feature}, {target} AS y FROM tame")
+    """On `clean`, but for the given expressions."""
+    db.run(f"DROP VIEW IF EXISTS dirty; CREATE VIEW dirty AS SELECT {feature}, {target} AS y FROM clean")
     fits.fit(db, "dirty", "m", "y", **{**QUICK, **arguments})
     return fits.notices(db, "far outside the rest")
 
@@ -26,12 +26,12 @@ def predict(db, **row):
     return db.value("SELECT madlib_predict('m', %s)::float8", [json.dumps(row)])
 
 
-@pytest.mark.parametrize("wild", ["1e12", "-999999"])
-def test_a_wild_feature_value_counts_as_just_outside_the_rest(db, wild):
-    (notice,) = train(db, f"CASE WHEN id = 7 THEN {wild} ELSE x END AS x", loss="huber")
-    assert f'column "x" has a few values, such as {float(wild):.0f}' in notice
-    assert fits.evaluate(db, "m", "tame")["r2"] > 0.95
-    assert predict(db, x=float(wild)) == predict(db, x=float(wild) / 1000) == pytest.approx(50, abs=40)
+@pytest.mark.parametrize("outlier", ["1e12", "-999999"])
+def test_an_outlying_feature_value_counts_as_just_outside_the_rest(db, outlier):
+    (notice,) = train(db, f"CASE WHEN id = 7 THEN {outlier} ELSE x END AS x", loss="huber")
+    assert f'column "x" has a few values, such as {float(outlier):.0f}' in notice
+    assert fits.evaluate(db, "m", "clean")["r2"] > 0.95
+    assert predict(db, x=float(outlier)) == predict(db, x=float(outlier) / 1000) == pytest.approx(50, abs=40)
 
 
 def test_a_date_that_marks_no_end_leaves_the_others_apart(db):
@@ -40,10 +40,10 @@ def test_a_date_that_marks_no_end_leaves_the_others_apart(db):
     assert predict(db, day="2020-10-01") - predict(db, day="2019-04-01") > 8
 
 
-def test_the_row_of_a_wild_target_is_passed_over_unless_the_hint_is_followed(db):
+def test_the_row_of_an_outlying_target_is_passed_over_unless_the_hint_is_followed(db):
     target = "CASE WHEN id = 7 THEN 1e9 ELSE y END"
     (notice,) = train(db, "x", target)
-    assert fits.evaluate(db, "m", "tame")["r2"] > 0.99
+    assert fits.evaluate(db, "m", "clean")["r2"] > 0.99
     assert fits.evaluate(db, "m", "dirty")["mae"] == pytest.approx(1e9 / 300, rel=1e-3)  # It hides nothing.
 
     db.notices.clear()
@@ -52,5 +52,5 @@ def test_the_row_of_a_wild_target_is_passed_over_unless_the_hint_is_followed(db)
 
 
 @pytest.mark.parametrize("values", ["exp(8 * x)", "(id % 50 = 0)::int * 1e6", "x + (id % 4 = 0)::int * 1e3"])
-def test_a_long_tail_a_rare_flag_and_a_second_cluster_are_not_wild(db, values):
+def test_a_long_tail_a_rare_flag_and_a_second_cluster_are_not_outliers(db, values):
     assert train(db, f"{values} AS x", epochs=1) == []

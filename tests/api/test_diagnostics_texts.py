@@ -1,4 +1,4 @@
-"""Tuning, judging and operating with free text, an encoder and an array in one table, also after a restore."""
+"""Tuning, evaluating and operating with free text, an encoder and an array in one table, also after a restore."""
 
 import json
 import subprocess
@@ -87,12 +87,12 @@ def test_cross_validation(db):
 
 @soak_only
 def test_odd_texts_and_arrays_get_the_blame(db):
-    fits.fit(db, "past", "oddness", None, task="anomaly", epochs=6, batch_size=256, **TEXTS)
+    fits.fit(db, "past", "anomalies", None, task="anomaly", epochs=6, batch_size=256, **TEXTS)
     usual = {"body": " ".join(WORDS[:6]), "title": TITLES[0], "sensors": [0, 0, 0]}
-    score = float(db.value("SELECT madlib_predict('oddness', %s)", [json.dumps(usual)]))
+    score = float(db.value("SELECT madlib_predict('anomalies', %s)", [json.dumps(usual)]))
     assert score < 0.1
     for name, value in {"body": "uuti iio ttlrr ua", "title": "refund please", "sensors": [0, 9, 0]}.items():
-        found = db.value("SELECT madlib_explain('oddness', %s)", [json.dumps({**usual, name: value})])
+        found = db.value("SELECT madlib_explain('anomalies', %s)", [json.dumps({**usual, name: value})])
         assert found["prediction"] > 2 * score and max(FEATURES, key=found["contributions"].get) == name, found
 
 

@@ -1,4 +1,4 @@
-"""The functions that judge and operate a model, on the models of 0.1.0 and on a forecaster."""
+"""The functions that evaluate and operate a model, on the models of 0.1.0 and on a forecaster."""
 
 from pathlib import Path
 
