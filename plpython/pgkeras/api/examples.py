@@ -5,9 +5,9 @@ from __future__ import annotations
 from pgkeras import errors, limits
 from pgkeras.db import keys, names, ownership
 from pgkeras.db.dialect import dialect, engine_settings
-from pgkeras.db.intervals import interval_sql, positive_interval
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
+from pgkeras.db.times import interval_sql, positive_interval
 from pgkeras.engine.serving import output_table
 from pgkeras.engine.survey.targets import plural
 from pgkeras.entry import entry

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from pgkeras.spec.messages import encoders, grouping, images, lifecycle, passes, profiling, serving, tools, training
+from pgkeras.spec.messages import encoders, grouping, lifecycle, passes, profiling, serving, tools, training
 from pgkeras.spec.messages.request import Router
 from pgkeras.worker.handlers import (
     on_encoders,
-    on_images,
     on_lifecycle,
     on_passes,
     on_profiling,
@@ -60,7 +59,7 @@ ROUTER: Router[Context] = Router(
         encoders.EmbedImages.handled_by(on_encoders.embed_images),
         encoders.CountUnreadTexts.handled_by(on_encoders.count_unread_texts),
         encoders.EmbedRecords.handled_by(on_encoders.embed_records),
-        images.MeasureImage.handled_by(on_images.measure_image),
+        tools.MeasureImage.handled_by(on_tools.measure_image),
         tools.DescribeLayers.handled_by(on_tools.describe_layers),
         tools.ExportFile.handled_by(on_tools.export_file),
         tools.GrowWeights.handled_by(on_tools.grow_weights),

@@ -27,9 +27,9 @@ from pgkeras.db import casts
 from pgkeras.db.catalog import Column
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.survey import scans
+from pgkeras.engine.survey.scans import FEW_VALUES
 from pgkeras.engine.survey.source import Source
 from pgkeras.engine.survey.targets import count_rows
-from pgkeras.engine.survey.texts import FEW_VALUES
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.readings.spec import Reading
 

@@ -11,7 +11,7 @@ from pgkeras import limits
 from pgkeras.columns.backend.kinds import is_named_like_a_key
 from pgkeras.db import catalog
 from pgkeras.db.session import Session
-from pgkeras.engine.survey.texts import FEW_VALUES
+from pgkeras.engine.survey.scans import FEW_VALUES
 
 if TYPE_CHECKING:
     from pgkeras.engine.survey.source import Source

@@ -15,8 +15,7 @@ from pgkeras.columns.spec import UNKNOWN, Feature, still_untrained
 from pgkeras.db.catalog import FLOAT_TYPES, Column, is_text
 from pgkeras.db.session import Row, Session
 from pgkeras.db.spelling import caseless_sql, label_sql
-from pgkeras.engine.survey import texts
-from pgkeras.engine.survey.scans import REPEATS, Census, CensusRequest, start_sql, take_census
+from pgkeras.engine.survey.scans import REPEATS, Census, CensusRequest, is_nearly_unique, start_sql, take_census
 from pgkeras.spec.spellings import Spellings
 
 LISTED_VALUES = 10_000
@@ -42,7 +41,7 @@ class CategoryKind(FeatureKind[Category]):
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         column, present = candidate.column, candidate.rows - census.nulls
         is_exact = candidate.choice == spellings.EXACT or not is_text(column)
-        if is_exact or texts.is_nearly_unique(census.distinct, present):
+        if is_exact or is_nearly_unique(census.distinct, present):
             return self.verdict(session, candidate, census)
         request = self.census(session, candidate, facts)
         if len(census.counts) < census.distinct and spellings.has_variants([*census.counts]):
@@ -69,7 +68,7 @@ class CategoryKind(FeatureKind[Category]):
             return Verdict(None, ALL_NULL)
         kept = list(filter(is_usable, counts))[: limits.MAX_CATEGORIES]
         capped = len(kept) < census.distinct + bool(census.nulls)
-        unique = texts.is_nearly_unique(census.distinct, candidate.rows - census.nulls)
+        unique = is_nearly_unique(census.distinct, candidate.rows - census.nulls)
         if unique or not kept:
             what = UNIQUE_TEXT if column.type_class == "category" else "nearly unique per row"
             return Verdict(None, what if unique else "long text")

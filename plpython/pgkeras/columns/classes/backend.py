@@ -21,8 +21,7 @@ from pgkeras.db.catalog import Column, is_text
 from pgkeras.db.names import literal
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import caseless_sql, decimal_sql, label_sql
-from pgkeras.engine.survey import texts
-from pgkeras.engine.survey.scans import CensusRequest, take_census
+from pgkeras.engine.survey.scans import FEW_VALUES, CensusRequest, is_nearly_unique, take_census
 from pgkeras.engine.survey.targets import only_one_value, plural
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call, plain_name
@@ -53,7 +52,7 @@ class ClassesKind(TargetKind[Classes]):
         if task is None and column.type_class == "number" and len(labels) > 2:
             session.notice(f"""if "{column.name}" is a count or an amount, pass task := 'regression'""")
         lone = [f"'{label[:60]}'" for label in labels if counts[label] == 1]
-        if lone and rows > texts.FEW_VALUES:  # A header, a total or a typo often leaves such a class.
+        if lone and rows > FEW_VALUES:  # A header, a total or a typo often leaves such a class.
             session.notice(f'"{column.name}" has classes with only one row: {", ".join(lone[:5])}')
         target = Classes(column.name, [*labels], column.type, column.base, merges_spellings=merges_spellings)
         return TargetSurvey(target, rows, [counts[label] for label in labels])
@@ -209,7 +208,7 @@ def _check_classes(column: Column, counts: dict[str, int], rows: int) -> None:
             f"in {rows} rows, and the limit is {limits.MAX_CLASSES} classes",
             hint=hint or "Choose a column with fewer values, or group them in a view.",
         )
-    if texts.is_nearly_unique(len(counts), rows):
+    if is_nearly_unique(len(counts), rows):
         raise PgKerasError(
             errors.LIMIT_EXCEEDED,
             f'too few rows for each class: the target "{column.name}" has {len(counts)} distinct values '

@@ -21,8 +21,7 @@ from pgkeras.columns.category.backend import (
 from pgkeras.columns.category.spec import Category
 from pgkeras.columns.code.spec import Code
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.survey import texts
-from pgkeras.engine.survey.scans import Census, CensusRequest
+from pgkeras.engine.survey.scans import Census, CensusRequest, is_nearly_unique
 
 _MOST_ONE_HOT = 10
 
@@ -37,7 +36,7 @@ class CodeKind(CategoryKind):
     def verdict(self, session: Session, candidate: Candidate, census: Census) -> Verdict:
         column = candidate.column
         kept = list(filter(is_usable, common_values(census)))
-        is_unique = texts.is_nearly_unique(census.distinct, candidate.rows - census.nulls)
+        is_unique = is_nearly_unique(census.distinct, candidate.rows - census.nulls)
         if len(kept) <= _MOST_ONE_HOT or is_unique:
             return super().verdict(session, candidate, census)
         has_other = len(kept) < census.distinct + bool(census.nulls)

@@ -16,7 +16,7 @@ from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.site import lifecycle
 from pgkeras.engine.survey.scans import Census
-from pgkeras.spec.messages.images import MeasureImage
+from pgkeras.spec.messages.tools import MeasureImage
 
 _SAMPLE_FILES = 15
 _MOST_PIXELS = 64 * 64

@@ -16,9 +16,8 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.hashing import hash_sql
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.survey.scans import REPEATS, Census, start_sql
+from pgkeras.engine.survey.scans import FEW_VALUES, REPEATS, Census, start_sql
 from pgkeras.engine.survey.source import Source
-from pgkeras.engine.survey.texts import FEW_VALUES
 from pgkeras.sources.readings.backend.finding import unused_name
 from pgkeras.sources.readings.spec import Reading, Verbatim
 

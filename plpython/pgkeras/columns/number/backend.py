@@ -16,9 +16,8 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
 from pgkeras.db.spelling import number_sql
-from pgkeras.engine.survey.scans import Census, CensusRequest
+from pgkeras.engine.survey.scans import FEW_VALUES, Census, CensusRequest
 from pgkeras.engine.survey.spread import Spread
-from pgkeras.engine.survey.texts import FEW_VALUES
 
 
 class NumberKind(FeatureKind[Number]):

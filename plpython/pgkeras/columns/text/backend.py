@@ -21,8 +21,8 @@ from pgkeras.columns.text.spec import HASHES, MOST_TERMS, Text
 from pgkeras.db.catalog import Column, is_text
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.survey import prose, texts
-from pgkeras.engine.survey.scans import Census, CensusRequest
+from pgkeras.engine.survey import prose
+from pgkeras.engine.survey.scans import FEW_VALUES, Census, CensusRequest
 from pgkeras.spec import tags
 
 _TERMS_FOR_CHARACTER = 3
@@ -122,7 +122,7 @@ def _is_short_text(session: Session, candidate: Candidate, census: Census) -> bo
 
     Those that hardly repeat make poor categories, but their words may help.
     """
-    if candidate.has_stated_inputs or census.distinct <= texts.FEW_VALUES or do_repeat(census, candidate.rows):
+    if candidate.has_stated_inputs or census.distinct <= FEW_VALUES or do_repeat(census, candidate.rows):
         return False
     text_sql = CATEGORY_KIND.census(session, candidate, {}).text_sql
     return short_texts.predict_target(session, candidate.source, text_sql, census)

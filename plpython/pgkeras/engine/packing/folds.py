@@ -11,11 +11,11 @@ from functools import partial
 from pgkeras.columns.spec import Part
 from pgkeras.db.catalog import Column
 from pgkeras.db.hashing import hash_sql, slice_sql
-from pgkeras.db.intervals import interval_sql
 from pgkeras.db.names import Relation, Table, literal
 from pgkeras.db.scratch import scratch_copy, scratch_name, scratch_view
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import number_sql
+from pgkeras.db.times import interval_sql
 from pgkeras.engine.packing.holdout import group_key_sql, moment_sql
 from pgkeras.engine.packing.rows import field_sqls, joined_fields, record_sql
 from pgkeras.engine.survey.source import Source

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pgkeras.db import hashing
 from pgkeras.db.catalog import Column
-from pgkeras.db.intervals import interval_sql
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import caseless_sql, label_sql, number_sql
+from pgkeras.db.times import interval_sql
 from pgkeras.engine.survey.source import Source
 from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 

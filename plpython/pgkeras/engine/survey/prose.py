@@ -9,8 +9,7 @@ from pgkeras import limits
 from pgkeras.db.catalog import Column
 from pgkeras.db.hashing import hash_sql
 from pgkeras.db.session import Session
-from pgkeras.engine.survey import texts
-from pgkeras.engine.survey.scans import Census, start_sql
+from pgkeras.engine.survey.scans import FEW_VALUES, Census, start_sql
 from pgkeras.spec.words import DOCUMENT_CHARACTERS, EMOJI, MARKUP, UNSPACED
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ def is_prose(census: Census, rows: int) -> bool:
     present = rows - sum(count for value, count in census.counts.items() if not (value and value.strip()))
     documents = [value for value in values if len(value) > limits.MAX_LABEL_CHARACTERS]
     may_be_categories = 2 * len(documents) <= len(values)
-    if len(values) < 2 or (may_be_categories and census.distinct <= min(texts.FEW_VALUES, present / 2)):
+    if len(values) < 2 or (may_be_categories and census.distinct <= min(FEW_VALUES, present / 2)):
         return False
     if 2 * sum(1 for value in documents if _IS_HTML.search(value)) > len(values):
         return True

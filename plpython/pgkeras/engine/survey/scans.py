@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 from pgkeras import limits
 from pgkeras.db.session import Row, Session
 
+FEW_VALUES = 20
+
+
 if TYPE_CHECKING:
     from pgkeras.engine.survey.source import Source
 
@@ -90,3 +93,7 @@ def take_census(session: Session, source: Source, requests: Mapping[str, CensusR
         census.counts[row["value"]] = row["total"]
         census.distinct, census.nulls, census.total = row["different"], row["nulls"], row["everything"]
     return dict(zip(requests, results))
+
+
+def is_nearly_unique(distinct: int, rows: int) -> bool:
+    return distinct > FEW_VALUES and distinct > 0.9 * rows

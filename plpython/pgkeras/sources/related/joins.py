@@ -12,7 +12,7 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.keys import ForeignKey
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
-from pgkeras.db.zones import session_zone
+from pgkeras.db.times import session_zone
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.related import origin
 from pgkeras.sources.related.request import Request

@@ -151,3 +151,15 @@ class Suggest(Request[Suggestions]):
     wanted: int
     total: int
     seed: int
+
+
+@dataclass
+class ImageShape(Message):
+    shape: list[int]
+    """These are the height and the width."""
+
+
+@dataclass
+class MeasureImage(Request[ImageShape]):
+    column: str
+    payload: Payload

@@ -7,6 +7,7 @@ import numpy as np
 from pgkeras.spec.grids import Space
 from pgkeras.spec.messages import tools
 from pgkeras.spec.messages.request import Bytes
+from pgkeras.spec.messages.tools import ImageShape, MeasureImage
 from pgkeras.worker import custom, devices, runtime
 from pgkeras.worker.data.blocks import as_blocks
 from pgkeras.worker.handlers.context import Context
@@ -80,3 +81,9 @@ def suggest(context: Context, request: tools.Suggest) -> tools.Suggestions:
     history = [(tried.picks, tried.loss) for tried in request.tried]
     chosen = suggestions.suggest(space, history, request.wanted, request.total, request.seed)
     return tools.Suggestions([tools.Suggestion(picks, *configuration) for picks, configuration in chosen])
+
+
+def measure_image(context: Context, request: MeasureImage) -> ImageShape:
+    from pgkeras.worker.images import upright_shape
+
+    return ImageShape(upright_shape(bytes(request.payload), request.column))

@@ -8,8 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from pgkeras.engine.survey.scans import REPEATS
-from pgkeras.engine.survey.texts import FEW_VALUES
+from pgkeras.engine.survey.scans import FEW_VALUES, REPEATS
 from pgkeras.sources.readings.backend.patterns import DAYS, ISO_SPAN, MINUTES, MONTHS, OFFSET, ONE_COLON, SPANS, WEEKDAY
 from pgkeras.sources.readings.spec import (
     ASCII_SIGNS,

@@ -12,8 +12,7 @@ from pgkeras import errors
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
-from pgkeras.engine.survey.scans import REPEATS, start_sql
-from pgkeras.engine.survey.texts import FEW_VALUES
+from pgkeras.engine.survey.scans import FEW_VALUES, REPEATS, start_sql
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.readings.backend import names, patterns, proposing
 from pgkeras.sources.readings.backend.expressions import parsed

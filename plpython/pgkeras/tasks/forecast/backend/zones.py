@@ -6,7 +6,7 @@ from collections import Counter
 
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Session
-from pgkeras.db.zones import session_zone
+from pgkeras.db.times import session_zone
 
 _FAMILIAR_ZONES = (
     *("Europe/Berlin", "Europe/London", "Europe/Athens", "Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),

@@ -46,11 +46,10 @@ from pgkeras.tasks.supervised.backend import (
 from pgkeras.tasks.supervised.backend.defaults import Stop
 from pgkeras.tasks.supervised.backend.design import new_design, survey_target, with_scales
 from pgkeras.tasks.supervised.backend.fit_warnings import warn_about_fit
-from pgkeras.tasks.supervised.backend.image_screening import without_other_files
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.plan import make_plan
 from pgkeras.tasks.supervised.backend.related import fitting
-from pgkeras.tasks.supervised.backend.screening import screened
+from pgkeras.tasks.supervised.backend.screening import screened, without_other_files
 from pgkeras.tasks.supervised.backend.selection import Selection, select_columns
 
 _EXISTS_HINT = "Pass replace := true to overwrite the model, or warm_start := true to train it further."

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pgkeras import errors, limits
 from pgkeras.db import catalog, models, names
 from pgkeras.db.catalog import Column
-from pgkeras.db.intervals import positive_interval
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
+from pgkeras.db.times import positive_interval
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.related import origin, request
 from pgkeras.sources.related.features import MOST_COLUMNS

@@ -1,10 +1,20 @@
-"""Intervals that are given as arguments."""
+"""Intervals and time zones, in spellings that no setting of the connection changes."""
 
 from __future__ import annotations
 
 from pgkeras.db.names import literal
 from pgkeras.db.session import Session
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError
+
+_ZONES_OF_ABBREVIATIONS = {
+    "CET": "Europe/Brussels",
+    "EET": "Europe/Athens",
+    "MET": "Europe/Brussels",
+    "WET": "Europe/Lisbon",
+    **dict.fromkeys(["Etc/UTC", "GMT", "Etc/GMT"], "UTC"),
+}
+"""As a TimeZone, the first four of these names have summer time. After AT TIME ZONE they do not."""
+
 
 _MOST_YEARS = 100
 _PARTS = """
@@ -27,3 +37,8 @@ def positive_interval(session: Session, text: str, argument: str) -> str:
 
 def interval_sql(text: str) -> str:
     return f"{literal(text)}::interval"
+
+
+def session_zone(session: Session) -> str:
+    zone: str = session.value("SELECT current_setting('TimeZone')")
+    return _ZONES_OF_ABBREVIATIONS.get(zone, zone)
