@@ -1,4 +1,4 @@
-"""Finds what is wrong with an installation, through a connection to its server."""
+"""Finding what is wrong with an installation, through a connection to its server."""
 
 from __future__ import annotations
 

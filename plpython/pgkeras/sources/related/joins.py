@@ -262,7 +262,7 @@ class Joins:
         ]
 
     def _require_whole_key(self, table: Known, link: _Link) -> None:
-        """A join by a part of a key, when the table has the rest too, would mix the rows of many entities."""
+        """Refuse a join by a part of a key that the table has whole, which would mix the rows of many entities."""
         offered = {each.name for each in table.offered} - {*link.keys}
         for key in self._keys_of(link.parent):
             rest = [name for name in key if name not in link.parent_keys]

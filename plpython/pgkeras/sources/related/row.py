@@ -99,7 +99,7 @@ def _parameters(session: Session, related: Related, as_of_type: str | None) -> S
 
 
 def _time_type(name: str, text: str | None) -> str:
-    """Only ISO 8601 means the same under every DateStyle."""
+    """Return the SQL type of a time, which must be in ISO 8601, since no DateStyle changes its meaning."""
     if text is not None and not _ISO_TIME.fullmatch(text):
         message = f"\"{name}\" of the input must be a date or a time in ISO 8601, not '{errors.excerpt(text)}'"
         raise PgKerasError(_INVALID_DATETIME_FORMAT, message, hint="For example: 2024-06-03 or 2024-06-03T14:30:00Z.")
@@ -107,7 +107,7 @@ def _time_type(name: str, text: str | None) -> str:
 
 
 def _as_parameter(column: Column, text: str | None) -> str | None:
-    """Numbers are joined by value, so 1.0 finds the integer 1, and 1.5 finds no row."""
+    """Return a key as a parameter. Numbers are joined by value, so 1.0 finds the integer 1, and 1.5 finds no row."""
     if text is None or column.base not in catalog.INTEGER_TYPES:
         return text
     try:

@@ -26,7 +26,7 @@ class Moment(NamedTuple):
 
     @property
     def is_known(self) -> str:
-        """This condition is false for NULL, for infinity, and for years so far off that arithmetic would overflow."""
+        """Return a condition that is false for NULL, infinity, and years so far off that arithmetic would overflow."""
         return f"coalesce({self.sql}::{self.type} BETWEEN '4500-01-01 BC' AND '10001-01-01', false)"
 
     def if_known(self) -> Moment:

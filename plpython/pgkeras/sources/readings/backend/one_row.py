@@ -78,7 +78,7 @@ def _as_object(text: bytes) -> tuple[bytes, dict[str, Any]]:
 
 
 def _whole_number(digits: str) -> int | float:
-    """Python refuses to make an int of thousands of digits."""
+    """Parse an integer. A long one becomes a float, since Python refuses an int of thousands of digits."""
     return int(digits) if len(digits) < 100 else float(digits)
 
 

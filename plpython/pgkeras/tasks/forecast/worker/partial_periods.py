@@ -1,4 +1,4 @@
-"""Finds a last value that covers only a part of its period, as today's does when orders are summed in the morning."""
+"""Finding a last value that covers only a part of its period, as today's does when orders are summed in the morning."""
 
 from __future__ import annotations
 

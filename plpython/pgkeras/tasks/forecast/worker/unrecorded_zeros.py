@@ -1,4 +1,4 @@
-"""Finds series whose gaps may be zeros, as in a table that has rows only for the days with a sale.
+"""Finding series whose gaps may be zeros, as in a table that has rows only for the days with a sale.
 
 Sales jump about, and are often a single unit. Readings, prices and balances stay near their previous value.
 """
@@ -36,7 +36,7 @@ class Doubts(NamedTuple):
 
 
 def doubts(panel: Panel, seasons: Sequence[int]) -> Doubts:
-    """Gaps that recur with one of the `seasons` or with a short cycle are closed times, and raise no doubt."""
+    """Find the gaps that may be zeros. Those that recur with a season or a short cycle are closed times instead."""
     values = (~np.isnan(panel.past)).sum(axis=1)
     gaps, breaks = panel.lengths - values, _breaks(panel, seasons)
     missing = gaps / panel.lengths
@@ -59,7 +59,7 @@ def _breaks(panel: Panel, seasons: Sequence[int]) -> np.ndarray:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _looks_like_sales(panel: Panel, missing: np.ndarray, is_scattered: np.ndarray) -> np.ndarray:
-    """Sales are small counts, small multiples of one price, or amounts that vary as sums of few sales do."""
+    """Mark the series of small counts, small multiples of one price, or amounts that vary as sums of few sales do."""
     values = np.where(panel.past > 0, panel.past, np.nan)
     known, mean = ~np.isnan(values), mean_known(values)
 

@@ -99,7 +99,7 @@ class Chooser:
                 yield 0, Summary("", place, "value", column.name, place)
 
     def _require_row_for_each(self, place: int) -> None:
-        """If only some keys have a row, then having one is an event, and it needs a time."""
+        """Require a row for nearly every key. Otherwise having one is an event, which needs a time."""
         if self._survey.share_without_row(place) <= _RARE_SHARE:
             return
         known = self._known[place]

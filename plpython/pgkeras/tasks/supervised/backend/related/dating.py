@@ -21,7 +21,7 @@ def margin_after(columns: Sequence[Column]) -> int:
 
 
 class Dating:
-    """This covers the `columns` of the table of events `place` and of its lookups."""
+    """The times from which the `columns` of the table of events `place`, and of its lookups, were known."""
 
     def __init__(
         self, survey: Survey, related: Related, known: Sequence[Known], place: int, columns: Sequence[Placed]
@@ -30,7 +30,7 @@ class Dating:
         tables = [each for each in range(len(known)) if related.events_of(each) == place]
         self._lookups = [each for each in tables[1:] if not (related.tables[each].time or known[each].request.static)]
         dates = [(table, each) for table in (place, *self._lookups) for each in known[table].dates]
-        keys = [key for table in self._lookups for key in self._own_keys(table)]
+        keys = [key for table in self._lookups for key in self._join_keys(table)]
         fetched = [*dict.fromkeys([*dates, *keys, *columns])]
         starts, *values = survey.stored_values(place, fetched)
         self._values = dict(zip(fetched, values))
@@ -78,9 +78,9 @@ class Dating:
                 yield later
 
     def _changes_in_lookup(self, column: Placed) -> bool:
-        """Each row of the lookup counts once, however many events refer to it."""
+        """Return whether a lookup's column changes. Each row counts once, however many events refer to it."""
         table = column[0]
-        keys = zip(*(self._values[key] for key in self._own_keys(table)))
+        keys = zip(*(self._values[key] for key in self._join_keys(table)))
         rows = {key: number for number, key in enumerate(keys) if None not in key}.values()
         values = [self._values[column][number] for number in rows]
         return any(
@@ -91,11 +91,11 @@ class Dating:
 
     def _comes_later(self, lookup: int) -> bool:
         dates = [times for (table, date), times in self._times.items() if table == lookup and not is_overwritten(date)]
-        firsts, keys = leaks.earliest(dates), self._values[self._own_keys(lookup)[0]]
+        firsts, keys = leaks.earliest(dates), self._values[self._join_keys(lookup)[0]]
         return leaks.come_later(firsts, self._only_later(firsts), len(keys) - keys.count(None))
 
     def _only_later(self, times: Times) -> Times:
         return leaks.only_later(times, self._starts, self._margin)
 
-    def _own_keys(self, lookup: int) -> list[Placed]:
+    def _join_keys(self, lookup: int) -> list[Placed]:
         return [(lookup, self._known[lookup].pick(name)) for name in self._related.tables[lookup].keys]

@@ -46,7 +46,7 @@ def has_later_values(values: Sequence[Any], dates: Times) -> bool:
 
 
 def may_be_decided_at(name: str, dates: Times) -> bool:
-    """If hardly a row still waits for its date, only a column's name can show that it is written then."""
+    """Return whether a column's name suggests an outcome, where too few rows lack a date for the data to tell."""
     waiting = sum(date is None for date in dates)
     return waiting < _MOST_UNCHANGED_SHARE * len(dates) and _OUTCOME.search(spaced(name)) is not None
 

@@ -114,7 +114,7 @@ class Survey:
         return self._converted(values, f"greatest({', '.join(times)})") if times else None
 
     def _converted(self, values: Sequence[Any], time: str) -> list[float | None]:
-        """`time` is SQL for the timestamptz that the text `value` stands for."""
+        """Convert values to seconds since 1970. `time` is SQL for the timestamptz that the text `value` stands for."""
         texts = [None if value is None else str(value) for value in values]
         query = f"SELECT value, date_part('epoch', {time}) AS seconds FROM unnest($1::text[]) value"
         found = {row["value"]: row["seconds"] for row in self._session.rows(query, [*filter(None, {*texts})])}
