@@ -52,8 +52,8 @@ def test_no_row_passes_through_the_coordinator(db, expected, segments):
         ],
     )
 
-    def motions(mark):
-        found = [nodes(plan) for plan in plans if mark in plan]
+    def motions(*marks):
+        found = [nodes(plan) for plan in plans if all(mark in plan for mark in marks)]
         assert found
         return [[(depth, node) for depth, node in enumerate(each) if "Motion" in node] for each in found]
 
@@ -61,8 +61,10 @@ def test_no_row_passes_through_the_coordinator(db, expected, segments):
         assert [(depth, node.split("  ")[0]) for depth, node in plan] == [(0, f"Gather Motion {segments}:1")]
     for plan in motions("_pgkeras_evaluate_step"):
         assert [depth for depth, node in plan if "Gather" in node] == [0]
-    for plan in motions("uuid_send") + motions("_pgkeras_predict_buffer"):
-        assert all(f"Redistribute Motion {segments}:{segments}" in node for _, node in plan)
+    for plan in motions("_pgkeras_predict_buffer"):  # A fit fetches an earlier model's predictions for a sample.
+        assert [depth for depth, node in plan if "Gather" in node] in ([], [0])
+    for plan in motions("uuid_send") + motions("_pgkeras_predict_buffer", "INSERT"):
+        assert all(f"Redistribute Motion {segments}:{segments}" in node for _, node in plan), plan
     scan = r"Scan on \S+\.(points|pgkeras_\w+(?s:.*)\blabel\b)"  # The source, or the fit's copy of it.
     for plan in [nodes(plan) for plan in plans if re.search(scan, plan) and "record" not in plan]:
         gathers = [depth for depth, node in enumerate(plan) if "Gather" in node]  # The source's copy has none.
@@ -160,10 +162,11 @@ def test_cancel_reaches_every_segments_worker(db, connect, expected, segments):
 
 def test_a_segment_whose_worker_cannot_start_is_named(db, connect, expected):
     broken = connect()
-    # Allowed no more processes, this one segment can start nothing.
+    # On other cores this segment needs a new fork server, and it is allowed no more processes.
     broken.run(
         """CREATE FUNCTION pg_temp.exhaust() RETURNS text LANGUAGE plpython3u AS $$
-import resource, socket
+import os, resource, socket
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 resource.setrlimit(resource.RLIMIT_NPROC, (0, 0))
 return socket.gethostname()
 $$"""

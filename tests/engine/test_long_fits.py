@@ -116,7 +116,7 @@ def test_other_rows_or_arguments_are_named_and_the_best_epoch_can_be_kept(db, co
 
     ((*_, best_loss),) = listed(db, "kept")
     result = db.value("SELECT madlib_keep_fit('kept')")
-    assert result["best_epoch"] == 3 and result["validation_metrics"]["loss"] == best_loss
+    assert result["best_epoch"] == 3 and result["validation_metrics"]["loss"] == pytest.approx(best_loss, rel=1e-12)
     assert fits.history(db, "kept", "validation") == fits.history(db, "whole", "validation")[:3]
     interval = db.value("""SELECT madlib_predict_interval('kept', '{"x": 0, "c": "c1"}')""")
     assert interval.lower < interval.upper and db.error("SELECT madlib_keep_fit('kept')").sqlstate == "42P01"

@@ -85,7 +85,7 @@ def _shares(train_proportion: str | None, test_proportion: str | None, may_excee
 
 
 def _shuffle(session: Session, source: Relation, kept: Sequence[Column], group_count: int, seed: int) -> str:
-    """Shuffle the rows, giving each its stratum, its place in that, and the stratum's size.
+    """Return a query of the shuffled rows, each with its stratum, its position in the stratum and the stratum's size.
 
     The grouping columns must come first in `kept`.
     The order follows from the values and the seed alone. Equal rows are numbered, so that they do not stay together.

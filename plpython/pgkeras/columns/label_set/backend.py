@@ -88,7 +88,7 @@ class LabelSetKind(TargetKind[LabelSet]):
         in_python = (
             f"substr({spellings.flags_sql(session, items, part.labels, part.merges_spellings)}, 1, {part.width})"
         )
-        if not column.is_array:  # The test of each label would split the text again.
+        if not column.is_array:  # SQL would split the joined text once for each label.
             return in_python
         flags = [f"CASE WHEN {literal(label)} = ANY({items}) THEN '01' ELSE '00' END" for label in part.labels]
         in_sql = f"decode(array_to_string(ARRAY[{', '.join(flags)}], ''), 'hex')"

@@ -95,24 +95,28 @@ def new_stderr() -> IO[bytes]:
 def start_daemon(role: str, settings: Settings, listener: int, stderr: IO[bytes]) -> None:
     """Start a process that outlives this backend, but not its postmaster."""
     if not os.access(settings.worker_python, os.X_OK):
-        raise PgKerasError(
-            errors.WORKER_FAILED,
-            f"the pgkeras worker could not start on host {socket.gethostname()}",
-            f"{settings.worker_python} is missing, or the server's user may not run it.",
-            'Run "pgkeras install" on that host, in a place that the server\'s user can read.',
-        )
+        raise _cannot_start(f"{settings.worker_python} is missing, or the server's user may not run it.")
     arguments = [role, os.getppid(), settings.idle_seconds, settings.max_worker_megabytes or 0, listener]
-    subprocess.run(
-        [*_AS_ORPHAN, settings.worker_python, "-I", str(_SCRIPT), *map(str, arguments)],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=stderr,
-        pass_fds=[listener],
-        cwd="/",
-        env={"LANG": "C.UTF-8", "PATH": os.defpath, **settings.worker_environment},
-        start_new_session=True,  # The server signals its whole process group on any cancel.
-        check=False,
-    )
+    try:
+        subprocess.run(
+            [*_AS_ORPHAN, settings.worker_python, "-I", str(_SCRIPT), *map(str, arguments)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=stderr,
+            pass_fds=[listener],
+            cwd="/",
+            env={"LANG": "C.UTF-8", "PATH": os.defpath, **settings.worker_environment},
+            start_new_session=True,  # The server signals its whole process group on any cancel.
+            check=False,
+        )
+    except OSError as error:
+        raise _cannot_start(f"{error.strerror}.") from error
+
+
+def _cannot_start(detail: str) -> PgKerasError:
+    hint = 'Run "pgkeras install" on that host, in a place that the server\'s user can read.'
+    message = f"the pgkeras worker could not start on host {socket.gethostname()}"
+    return PgKerasError(errors.WORKER_FAILED, message, detail, hint)
 
 
 def death(status: int | None, stderr: IO[bytes] | None) -> PgKerasError:

@@ -81,7 +81,7 @@ class TrainingPass:
         for _ in range(recipe.buffer_repeats):
             order = self._random.permutation(rows) if recipe.shuffle else np.arange(rows)
             self._append(arrays, examples.row_weights, order[:most_rows])
-            if recipe.buffer_repeats > 1:  # One batch could otherwise hold a row twice.
+            if recipe.buffer_repeats > 1:  # Each repeat ends its last batch, so that no batch holds a row twice.
                 self._launch()
 
     def finish(self) -> Trained:

@@ -87,7 +87,7 @@ class Shape(NamedTuple):
 
 
 def date_formats(shapes: Sequence[Shape]) -> list[Format]:
-    """Return the ways to read the column as dates, or as times of day."""
+    """Return the formats of dates, or of times of day, that could read a column whose texts have these shapes."""
 
     signs = [sign for sign in DATE_SIGNS if any(sign in shape.least for shape in shapes)]
     in_ascii = str.maketrans(DATE_SIGNS)

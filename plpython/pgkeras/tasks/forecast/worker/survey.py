@@ -35,7 +35,7 @@ _LONGER = {5: 261, 7: 365, 24: 168, 48: 336, 96: 672, 144: 1008, 288: 2016}
 
 
 def survey_pass(forecast: Forecast) -> TimesPass | SlotsPass | ValuesPass:
-    """Return the pass that measures the first thing that the forecaster still lacks."""
+    """Return the next pass that measures the series: of their times, then their open slots, then their values."""
     if forecast.clock is None:
         return TimesPass(forecast)
     return SlotsPass(forecast) if forecast.latest is None else ValuesPass(forecast)

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pgkeras.columns.spec import Target
+from pgkeras.columns.spec import Target, TypeName
 from pgkeras.db import catalog, discovery, hashing, models, triggers
 from pgkeras.db.catalog import Column, Subquery
 from pgkeras.db.lineage import Origin
@@ -24,6 +24,7 @@ from pgkeras.engine.survey import likeness
 from pgkeras.engine.survey.likeness import Value
 from pgkeras.engine.survey.source import Source
 from pgkeras.errors import PgKerasError
+from pgkeras.sources import holding
 from pgkeras.spec import serialiser
 from pgkeras.spec.encoding import Encoding
 
@@ -128,8 +129,11 @@ class Finder:
         used = [each for each in catalog.columns(session, source.steady) if each.readable]
         query = f"""SELECT {", ".join(each.sql for each in used)}, {digest} || {texts} AS "{_KEY}"
                     {source.labelled} ORDER BY {nulls}, {digest} LIMIT {rows}"""
-        with scorer_on(self.cluster, model) as applied:
-            scored = sorted(applied.probabilities_by_id(Subquery.of(query, used, str(source.relation)), f'"{_KEY}"'))
+        key = Column(_KEY, "text", TypeName(), "text", "text", False, False, readable=True)
+        # A table spreads the sample over the sites again, since its LIMIT has gathered it on a cluster's coordinator.
+        held = holding.in_table(session, Subquery.of(query, [*used, key], str(source.relation)))
+        with held as sample, scorer_on(self.cluster, model) as applied:
+            scored = sorted(applied.probabilities_by_id(sample, key.sql))
         random.Random(0).shuffle(scored)
         return [(json.loads(key[key.index("[") :]), outputs) for key, outputs in scored]
 
