@@ -1,172 +1,57 @@
-"""The steps of madlib_fit, from a table to a trained model."""
+"""The last steps of madlib_fit: the runs that find the best epoch and then train on all the rows, and their model."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import cached_property
 
-from pgkeras.columns.backend.kinds import TargetSurvey, is_named_like_a_key, target_kind_of
+from pgkeras.columns.backend.kinds import is_named_like_a_key, target_kind_of
 from pgkeras.columns.spec import REGRESSION, Feature
-from pgkeras.db import catalog, history, store
-from pgkeras.db.catalog import Column, Subquery
-from pgkeras.db.models import Model, StoredModel, Training
-from pgkeras.db.names import Destination, Relation
+from pgkeras.db import history
+from pgkeras.db.models import Model, Training
+from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.driver.cluster import Cluster
-from pgkeras.engine.driver.driver import Driver, Run
+from pgkeras.engine.driver.driver import Run
 from pgkeras.engine.driver.epochs import Outcome, ordinary_run, outcome_of
 from pgkeras.engine.driver.learner import Learner, State
 from pgkeras.engine.driver.measuring import measured
-from pgkeras.engine.driver.parallelism import likely_shard_count
 from pgkeras.engine.driver.profiling import Sample
 from pgkeras.engine.driver.stopping import FixedEpochs
-from pgkeras.engine.embedding.packed import embed_buffers
-from pgkeras.engine.fitting.trainer import Fitted, Snapshot, Trainer
-from pgkeras.engine.packing.pack import TRAINING, VALIDATION, Packed
-from pgkeras.engine.packing.rows import record_bytes
-from pgkeras.engine.survey.source import Source, steady_source
-from pgkeras.sources import holding
+from pgkeras.engine.fitting.trainer import Fitted, Snapshot
+from pgkeras.engine.packing.pack import TRAINING, VALIDATION
 from pgkeras.spec.calls import plain_name
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.profiling import Profiled
 from pgkeras.spec.network import topology
 from pgkeras.tasks.supervised.backend import (
-    fine_tuning,
-    growth,
     pooling,
-    reading,
-    sequences,
-    splitting,
     trials,
-    warm_start,
 )
-from pgkeras.tasks.supervised.backend.defaults import Stop
-from pgkeras.tasks.supervised.backend.design import new_design, survey_target, with_scales
 from pgkeras.tasks.supervised.backend.fit_warnings import warn_about_fit
 from pgkeras.tasks.supervised.backend.options import Options
-from pgkeras.tasks.supervised.backend.plan import make_plan
+from pgkeras.tasks.supervised.backend.preparation import Preparation
 from pgkeras.tasks.supervised.backend.related import fitting
-from pgkeras.tasks.supervised.backend.screening import screened, without_other_files
-from pgkeras.tasks.supervised.backend.selection import Selection, select_columns
 
-_EXISTS_HINT = "Pass replace := true to overwrite the model, or warm_start := true to train it further."
-_SLOW_TO_PACK_BYTES = 1024**3
 _SHIFTED_LOSS = 1.5
 _LOSSES_FOR_MEAN = ("mse", "meansquarederror", "poisson", "poissondeviance")
 
 
-class SupervisedTrainer(Trainer):
-    """The steps of a supervised fit. A task that learns from single rows overrides the methods after `finish`."""
-
-    STOP: Stop | None = None
-    """This is the task's stopping rule, if it does not follow the number of rows."""
+class SupervisedTrainer(Preparation):
+    """Another task may override `select_columns`, `steady_source`, `survey_target` and `final_encoding`."""
 
     def __init__(self, session: Session, options: Options, relation: Relation) -> None:
-        self._given, plain = options, fitting.prepared(session, options, relation)
-        self.session, self.options, self.relation, self._related = session, plain.options, plain.rows, plain.related
-        self.use_gpus = bool(options.use_gpus)
-        table = options.validation_table
-        self._validation = None if table is None else fitting.validation_rows(session, table, self._related)
-        self.selection = self.select_columns()
-        self._previous: StoredModel | None = None
+        super().__init__(session, options, relation)
         self._trials: list[Row] = []
         self._stopped: State | None = None
         """This is the state at the best epoch, if training went on from there on all the rows."""
 
-    def claim(self) -> Destination:
-        session, options = self.session, self.options
-        replaces, resumes = bool(options.replace), bool(options.warm_start)
-        table = store.claim(session, options.model, replaces, ["_summary", "_state"], _EXISTS_HINT, resumes)
-        if resumes:
-            self._previous = previous = warm_start.previous_model(session, options, self.selection)
-            self.selection = warm_start.model_columns(session, previous, self.relation, self.selection)
-            self.options = warm_start.with_earlier_split(options, history.stored_arguments(session, previous.table))
-        return table
-
-    def survey(self, cluster: Cluster, until_packed: ExitStack) -> int:
-        session, options, relation, selection = self.session, self.options, self.relation, self.selection
-        previous, threads = self._previous, options.threads or 1
-        self._cluster = cluster
-        self._by = options.validation_column(catalog.columns(session, relation), relation, selection.target)
-        # The workers import Keras while the rows are surveyed.
-        cluster.open(likely_shard_count(session, options.shards, relation), threads=threads)
-        if self._related and isinstance(relation, Subquery):
-            self.relation = until_packed.enter_context(holding.in_table(session, relation))
-        if not previous and options.features is None:
-            selection = without_other_files(session, self.relation, selection)
-        columns = selection.columns if previous else selection.worth_copying(relation)
-        columns = [*dict.fromkeys([*columns, *filter(None, [self._by, selection.weights])])]
-        source = self.steady_source(columns, until_packed)
-        if not previous:
-            selection = screened(cluster, options, source, selection)
-            columns = [each for each in columns if each.name not in selection.left_out or each == self._by]
-        read = until_packed.enter_context(reading.read(session, options, source, selection, columns, previous))
-        self._source, self.selection, self._by = read.source, read.selection, read.column(self._by)
-        source, selection = read.source, read.selection
-        if previous:
-            sequences.lengthened(session, source, selection.columns, previous.encoding)
-            design = warm_start.resumed_design(session, options, source, previous)
-            tuned = fine_tuning.with_trainable(options, design)
-            is_tuned, design = tuned is not design, growth.grown_design(session, source, selection, tuned)
-            self._plan = make_plan(cluster, options, design, warm_start.previous_seed(session, previous), self.STOP)
-            self._plan = warm_start.within_earlier_split(session, previous, options, self._plan)
-            self._learner = warm_start.resumed_learner(session, previous, self._plan.design.recipe, self._plan.shards)
-            self._learner.architecture = design.network
-            if is_tuned:
-                self._learner.state = fine_tuning.restarted(cluster, previous, self._learner.state)
-        else:
-            design = new_design(session, options, source, selection, self.survey_target(source))
-            design = replace(design, encoding=read.completed(design.encoding))
-            self._plan = make_plan(cluster, options, design, None, self.STOP)
-            self._learner = Learner(design.network, self._plan.design.recipe)
-        self._learner.is_brief = self._plan.is_brief
-        cluster.open(self._plan.shards, threads=threads)
-        return self._plan.shards
-
-    def pack(self, packed: Packed) -> None:
-        """Pack the rows while the workers compile the network."""
-        plan, design = self._plan, self._plan.design
-        self._driver = Driver(self._cluster, packed, design.encoding, plan.seed, most_rows=design.rows)
-        if not design.awaits_measuring:
-            self._driver.start(self._learner, plan.threads)
-            if not self._previous and design.rows * record_bytes(design.encoding) > _SLOW_TO_PACK_BYTES:
-                self._driver.enrol(self._learner)  # A faulty network should fail before a slow packing.
-        self._grouped_by = splitting.pack_source(self._cluster, packed, plan, self._source, self._by, self.options)
-        if self._validation:
-            splitting.pack_validation_table(packed, plan, self._validation)
-
-    def measure(self) -> None:
-        embed_buffers(self._driver.packed, self._plan.design.encoding, self._plan.buffer_rows)
-        if self._previous is None:
-            self._measure_scales()
-        else:
-            self._learner.state = self._grown(self._previous, self._learner.state)
-        self._driver.enrol(self._learner)
-        if self._previous:
-            warm_start.note_lost_state(self.session, self._previous, self._learner)
-
     def runs(self) -> Iterator[Run]:
-        driver, options, learner = self._driver, self.options, self._learner
-        chosen, start = [learner], learner.state if self._previous else None
+        driver, start = self._driver, self._learner.state if self._previous else None
         encoding, rows = self._plan.design.encoding, self._plan.design.rows
         self._rows = {"rows": driver.packed.total(TRAINING), "validation_rows": driver.packed.total(VALIDATION)}
-        if options.trial_count > 1:
-            chosen, self._trials = yield from trials.best_of_trials(driver, options, self._plan, learner)
-            learner, self._outcome = pooling.pooled(driver, chosen, rows), outcome_of(chosen[0])
-            if len(chosen) > 1:
-                self._outcome.metrics = pooling.metrics_by_split(driver, learner)
-                loss = self._outcome.metrics["validation"]["loss"]
-                self.session.notice(
-                    f"the model is the mean of the best {len(chosen)} trials: validation loss {loss:.4g}"
-                )
-            design = replace(self._plan.design, network=learner.architecture, recipe=learner.recipe)
-            self._plan = replace(self._plan, design=design)
-        else:
-            yield ordinary_run(driver, learner, self._plan.stopping)
-            self._outcome = outcome_of(learner)
+        learner, chosen = yield from self._first_runs()
 
         retrains = self._retrains_on_all_rows()
         goes_on = not retrains and bool(self._plan.final_epochs and self._rows["validation_rows"])
@@ -241,19 +126,30 @@ class SupervisedTrainer(Trainer):
         earlier = history.stored_history(self.session, previous.table) if previous else []
         return Fitted(model, learner.state, str(self.relation), result, arguments, [*earlier, *outcome.history])
 
-    def select_columns(self) -> Selection:
-        return select_columns(self.session, self.options, self.relation)
-
-    def steady_source(self, columns: Sequence[Column], until_packed: ExitStack) -> Source:
-        return until_packed.enter_context(steady_source(self.session, self.relation, self.selection.target, columns))
-
-    def survey_target(self, source: Source) -> TargetSurvey:
-        return survey_target(self.session, self.options, source, self.selection)
-
     def final_encoding(self, encoding: Encoding, found: Profiled) -> Encoding:
         """Return the encoding to store, given the trained model's outputs on a sample."""
         warn_about_fit(self.session, encoding, found, "validation" if self._rows["validation_rows"] else "training")
         return encoding
+
+    def _first_runs(self) -> Generator[Run, None, tuple[Learner, list[Learner]]]:
+        """Find the best epoch, of each trial if there are several. Return the model, and the learners that it pools."""
+        driver, options, learner, rows = self._driver, self.options, self._learner, self._plan.design.rows
+        chosen = [learner]
+        if options.trial_count > 1:
+            chosen, self._trials = yield from trials.best_of_trials(driver, options, self._plan, learner)
+            learner, self._outcome = pooling.pooled(driver, chosen, rows), outcome_of(chosen[0])
+            if len(chosen) > 1:
+                self._outcome.metrics = pooling.metrics_by_split(driver, learner)
+                loss = self._outcome.metrics["validation"]["loss"]
+                self.session.notice(
+                    f"the model is the mean of the best {len(chosen)} trials: validation loss {loss:.4g}"
+                )
+            design = replace(self._plan.design, network=learner.architecture, recipe=learner.recipe)
+            self._plan = replace(self._plan, design=design)
+        else:
+            yield ordinary_run(driver, learner, self._plan.stopping)
+            self._outcome = outcome_of(learner)
+        return learner, chosen
 
     def _make_add_up(self, learner: Learner) -> bool:
         """Rescale a default regression, so that its predictions for the training rows add up to their targets.
@@ -331,28 +227,3 @@ class SupervisedTrainer(Trainer):
 
     def _is_grouping_id(self, feature: Feature) -> bool:
         return self._grouped_by == [feature.name] and (feature.IS_CATEGORICAL or is_named_like_a_key(feature.name))
-
-    def _grown(self, previous: StoredModel, state: State) -> State:
-        """Measure a warm start's training rows, and return the state to start from. That is `state` if nothing grew."""
-        driver, design = self._driver, self._plan.design
-        design = replace(design, encoding=growth.remeasured(driver, design))
-        self._plan = replace(self._plan, design=design)
-        driver.use_encoding(design.encoding)
-        return (
-            state
-            if design.encoding.features == previous.encoding.features
-            else growth.grown_state(driver, previous, design)
-        )
-
-    def _measure_scales(self) -> None:
-        driver, plan, learner = self._driver, self._plan, self._learner
-        self._unmeasured = plan.design.encoding
-        design = with_scales(plan.design, measured(driver.cluster, driver.packed, plan.design.encoding))
-        driver.use_encoding(design.encoding)
-        if plan.design.awaits_measuring:
-            if design.recipe.loss != learner.recipe.loss:
-                name = design.encoding.targets[0].name
-                self.session.notice(f'"{name}" is skewed and never negative, so its loss is {design.recipe.loss}')
-            learner.architecture, learner.recipe = design.network, design.recipe
-            driver.start(learner, plan.threads)
-        self._plan = replace(plan, design=design)
