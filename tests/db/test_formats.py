@@ -13,6 +13,7 @@ EXPECTED = json.loads((FIXTURES / "format_1.json").read_text())
 EXPECTED_2 = json.loads((FIXTURES / "format_2.json").read_text())
 EXPECTED_OF_KINDS = json.loads((FIXTURES / "format_2_kinds.json").read_text())
 EXPECTED_3 = json.loads((FIXTURES / "format_3.json").read_text())
+EXPECTED_3 |= json.loads((FIXTURES / "format_3_kinds.json").read_text())
 
 
 def close_to(expected):
@@ -27,11 +28,11 @@ def outputs(db, model, source="samples"):
 
 @pytest.fixture(scope="module", autouse=True)
 def _restored(db):
-    for name in "format_1", "format_2", "format_2_kinds", "format_3":
+    for name in "format_1", "format_2", "format_2_kinds", "format_3", "format_3_kinds":
         db.run((FIXTURES / f"{name}.sql").read_text())
     if db.is_greenplum:
         for table in db.column("SELECT tablename FROM pg_tables WHERE schemaname = %s", [db.schema]):
-            if table not in ("samples", "visits", "notes", "sessions"):
+            if table not in ("samples", "visits", "notes", "sessions", "flats", "tills"):
                 db.run(f"ALTER TABLE {table} SET DISTRIBUTED REPLICATED")
 
 
@@ -97,7 +98,7 @@ def test_a_forecaster_in_format_2_gives_the_median_and_says_how_to_get_the_mean(
 
 
 @pytest.mark.parametrize("query", EXPECTED_3)
-def test_masks_and_targets_of_0_and_1_answer_as_they_did(db, query):
+def test_models_in_format_3_answer_as_they_did(db, query):
     assert db.column(query) == close_to(EXPECTED_3[query])
 
 
