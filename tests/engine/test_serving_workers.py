@@ -75,6 +75,19 @@ def test_many_connections_share_one_worker_while_every_slot_is_held(db, server):
     assert not any(map(has_tensorflow, shared_workers(connections[0])))
 
 
+def test_nothing_that_only_applies_a_default_model_starts_keras(server):
+    server.configure(wait_seconds=59)  # New settings get a new fork server, which has not imported Keras.
+    db = server.connect()
+    for function in "evaluate", "importance", "confusion", "roc", "drift":
+        assert db.rows(f"SELECT * FROM madlib_{function}('m', 'points')")
+    assert db.rows("SELECT * FROM madlib_compare('m', 'm', 'points')")
+    assert db.rows("SELECT * FROM madlib_effects('m', 'points', 'x')")
+    assert db.rows("SELECT madlib_explain('m', p) FROM points p WHERE id = 1")
+    assert db.rows("SELECT * FROM madlib_describe('m')")
+    (worker,) = Processes(db).workers()
+    assert not has_tensorflow(worker)
+
+
 def test_a_connection_that_predicts_imports_nothing_heavy(server):
     predict(server.connect())
     db = server.connect()

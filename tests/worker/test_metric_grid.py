@@ -14,9 +14,9 @@ from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call, parse_call
 from pgkeras.worker import runtime
 from pgkeras.worker.metrics.keras_metric import find_metric
+from pgkeras.worker.metrics.scoring import ScoringPass
 from pgkeras.worker.metrics.summary import summarise
 from pgkeras.worker.metrics.tally import check_metrics
-from pgkeras.worker.train.passes import ScoringPass
 from tests.support.in_process import Fit, Rows, recipe, uncompiled
 from tests.support.networks import layer, random_rows, sequential
 from tests.support.soak import SOAK, size

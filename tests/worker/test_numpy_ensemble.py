@@ -19,6 +19,7 @@ from pgkeras.networks.inputs.values import Values
 from pgkeras.networks.inputs.vectors import Vectors
 from pgkeras.worker.files.compatibility import for_older_keras
 from pgkeras.worker.model import building
+from pgkeras.worker.model.layer_list import describe_layers, from_keras
 from pgkeras.worker.model.numpy_graph import NumpyGraph, for_rows
 from tests.support.networks import assign_flat
 
@@ -65,6 +66,7 @@ def test_numpy_answers_as_keras_does(sizes):
     stored = building.build(sizes.architecture(rows=100), seed=0).to_json()
     network = for_rows(families.read(json.loads(stored)))
     assert recognise(json.loads(stored)) == sizes
+    assert describe_layers(families.read(json.loads(stored))) == [*from_keras(families.read(json.loads(stored)))]
 
     random, rows = np.random.default_rng(0), 700
     weights = random.normal(0, 0.4, network.weight_count).astype("f4")

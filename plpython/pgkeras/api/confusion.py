@@ -11,7 +11,7 @@ from pgkeras.columns.classes.backend import class_label_sql
 from pgkeras.db import catalog, models
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.packing.rows import target_column
-from pgkeras.engine.serving.scoring import scorer
+from pgkeras.engine.serving.scoring import predictor
 from pgkeras.engine.survey.targets import count_rows
 from pgkeras.entry import entry
 from pgkeras.errors import PgKerasError
@@ -30,7 +30,7 @@ def confusion(session: Session, model: str | None, source: str | None) -> list[R
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_evaluate.")
     column = target_column(session, stored.encoding, relation)
     count_rows(session, relation, relation, column)
-    with scorer(session, stored) as applied:
+    with predictor(session, stored, use_gpus=False) as applied:
         counted = applied.count_answers(
             relation, class_label_sql(session, replace(column, expression=column.value_sql), target.texts)
         )

@@ -24,7 +24,7 @@ def drift(session: Session, model: str | None, source: str | None) -> list[Row]:
     columns = answers.profile_of(stored, "madlib_drift").columns
     if len(columns) != len(features) or not all(column.is_sound() for column in columns):
         raise serialiser.damaged("Its profile does not fit its features.")
-    with session.showing("pgkeras measuring drift"), scorer(session, stored) as applied:
+    with session.showing("pgkeras measuring drift"), scorer(session, stored, scores=False) as applied:
         results = applied.count_in_bins(records_sql(session, stored.encoding, relation))
     if not results:
         raise errors.empty_table(relation)

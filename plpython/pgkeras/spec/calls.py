@@ -15,6 +15,22 @@ from pgkeras.spec.signatures import POSITIONAL
 
 RATE = "learning_rate"
 """This is the one argument that may itself be a call, which is a schedule."""
+ALIASES = {
+    "bce": "binary_crossentropy",
+    "mae": "mean_absolute_error",
+    "mape": "mean_absolute_percentage_error",
+    "mse": "mean_squared_error",
+    "msle": "mean_squared_logarithmic_error",
+    "kld": "kl_divergence",
+    "kullback_leibler_divergence": "kl_divergence",
+    "logcosh": "log_cosh",
+    "huber_loss": "huber",
+    "cosine": "cosine_similarity",
+    "cosine_proximity": "cosine_similarity",
+    "rmse": "RootMeanSquaredError",
+    "r2": "R2Score",
+}
+"""These are the short and the older names of losses and metrics."""
 
 _EXAMPLES = {
     "optimizer": "adam or SGD(learning_rate=0.1, momentum=0.9)",

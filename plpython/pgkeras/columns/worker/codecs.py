@@ -24,7 +24,7 @@ AnyTarget = TypeVar("AnyTarget", bound=Target)
 
 Tensor = Any
 Metric = Any
-"""This stands for KerasMetric, which cannot be imported here because its module loads Keras."""
+"""This stands for the class of that name in worker/metrics/metric.py."""
 Metrics = dict[str, float]
 
 NULL_INTEGER = -(2**63)

@@ -40,12 +40,12 @@ def require_loadable(session: Session, entry: Served) -> None:
 
 def begin_evaluation(session: Session, entry: Served, evaluation: Evaluation) -> None:
     with lifecycle.borrowed(session):
-        _use_runtime(session, evaluation.model)
+        on_gpu = _use_runtime(session, evaluation.model)
         worker = lifecycle.existing_worker(0)
         custom.hand_over(session, worker, entry.model.training.recipe)
         worker.collect(session)
         request = partial(serving.BeginEvaluation, layout=evaluation.layout, shuffles=evaluation.shuffles)
-        _apply(session, entry, request, with_keras=True)
+        _apply(session, entry, request, with_keras=on_gpu)
 
 
 def begin_binning(session: Session, entry: Served, evaluation: Evaluation) -> None:

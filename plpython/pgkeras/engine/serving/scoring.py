@@ -22,6 +22,7 @@ from pgkeras.engine.serving import cache
 from pgkeras.engine.serving.answers import numbers_in_row
 from pgkeras.engine.survey.targets import count_rows
 from pgkeras.protocol import rows_for_outputs
+from pgkeras.spec import row_formulas
 from pgkeras.spec.messages import codec
 from pgkeras.spec.messages.codec import SomeMessage
 from pgkeras.spec.messages.passes import Scored, Scores
@@ -79,11 +80,12 @@ class Scorer:
         self, buffers: str, layout: RowLayout, result_type: type[SomeMessage], shuffles: Shuffles | None = None
     ) -> list[SomeMessage]:
         """Run a pass over `buffers`, a query with the columns bucket and buffer. Each bucket goes to one worker."""
-        session = self.cluster.session
+        session, counts_bins = self.cluster.session, result_type is Binned
+        choice = self._choice(with_keras=not counts_bins and _is_scored_by_keras(self.model))
         rows = session.rows(
             f"""SELECT bucket, ({session.internal("evaluate_step")}($1, buffer)).value
                 FROM ({buffers}) buffers GROUP BY bucket""",
-            codec.to_text(Evaluation(self._choice(needs_keras=True), layout, shuffles, result_type is Binned)),
+            codec.to_text(Evaluation(choice, layout, shuffles, counts_bins)),
         )
         results = []
         for row in sorted(rows, key=lambda row: row["bucket"]):
@@ -142,7 +144,7 @@ class Scorer:
         return min(self.buffer_rows, answered, _BATCH_ROWS)
 
     def request(self, form: Form) -> str:
-        return codec.to_text(Prediction(self._choice(needs_keras=False), form))
+        return codec.to_text(Prediction(self._choice(with_keras=not topology.is_dense(self.model.architecture)), form))
 
     def buffers(self, rows: str, most_rows: int, kept: int = 0, bucket: str | None = None) -> str:
         """Group a query's columns record and id into buffers, without gathering them in one place.
@@ -167,10 +169,9 @@ class Scorer:
                 FROM (SELECT *, {bucket or 0} AS bucket FROM ({rows} OFFSET 0) records) dealt
             ) numbered GROUP BY bucket, n"""
 
-    def _choice(self, needs_keras: bool) -> ModelChoice:
+    def _choice(self, with_keras: bool) -> ModelChoice:
         model, cluster = self.model, self.cluster
-        on_numpy = not needs_keras and topology.is_dense(model.architecture)
-        threads = 1 if on_numpy else threads_for(cluster, [model.architecture], 1)
+        threads = threads_for(cluster, [model.architecture], 1) if with_keras else 1
         runtimes = []  # One thread is enough here, so the worker keeps whatever runtime it has.
         if threads > 1 or cluster.use_gpus:
             runtimes = [cluster.runtime(site, threads) for site in range(cluster.site_count)]
@@ -185,14 +186,23 @@ class Scorer:
         )
 
 
+def _is_scored_by_keras(model: StoredModel) -> bool:
+    """Return whether scoring will start Keras, so that it can start early. The worker may find further reasons."""
+    recipe = model.training.recipe
+    formulas = [row_formulas.find(recipe.loss, row_formulas.LOSSES)]
+    formulas += [row_formulas.find_metric(call, units=1) for call in recipe.metrics]
+    return not (topology.is_dense(model.architecture) and all(formulas))
+
+
 def require_target(model: StoredModel) -> None:
     model.encoding.targets[0].require_truths(model.table)
 
 
 @contextmanager
-def scorer(session: Session, model: StoredModel, use_gpus: bool = False) -> Iterator[Scorer]:
+def scorer(session: Session, model: StoredModel, use_gpus: bool = False, scores: bool = True) -> Iterator[Scorer]:
+    """Yield a model to apply within a job. Without `scores`, the job will compute no loss."""
     with cluster_job(session, use_gpus) as cluster:
-        cluster.hold_here(import_keras=dialect(session).local_sites)
+        cluster.hold_here(import_keras=dialect(session).local_sites and scores and _is_scored_by_keras(model))
         with scorer_on(cluster, model) as applied:
             yield applied
 

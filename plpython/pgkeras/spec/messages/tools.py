@@ -20,7 +20,6 @@ class Layers(Message):
 
 @dataclass
 class DescribeLayers(Request[Layers]):
-    NEEDS_KERAS = True
     architecture: Architecture
 
 

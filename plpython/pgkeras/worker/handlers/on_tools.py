@@ -14,7 +14,6 @@ from pgkeras.worker.handlers.context import Context
 
 
 def describe_layers(context: Context, request: tools.DescribeLayers) -> tools.Layers:
-    runtime.require_keras()
     from pgkeras.worker.model import layer_list
 
     return tools.Layers(layer_list.describe_layers(request.architecture))

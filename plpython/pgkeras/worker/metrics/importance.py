@@ -13,9 +13,8 @@ from pgkeras.spec.messages.serving import Rises, Shuffles
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.buffers import BufferReader
 from pgkeras.worker.data.vectorizer import Vectorizer
-from pgkeras.worker.metrics.tally import known_rows
+from pgkeras.worker.metrics.tally import ScoredNetwork, known_rows
 from pgkeras.worker.metrics.units import loss_factor
-from pgkeras.worker.model.network import Network
 
 
 class ImportancePass:
@@ -24,7 +23,7 @@ class ImportancePass:
     A buffer is a random sample, so shuffling within it is enough.
     """
 
-    def __init__(self, network: Network, recipe: Recipe, encoding: Encoding, shuffles: Shuffles) -> None:
+    def __init__(self, network: ScoredNetwork, recipe: Recipe, encoding: Encoding, shuffles: Shuffles) -> None:
         self._network = network
         self._recipe = recipe
         self._vectorizer = Vectorizer(encoding)

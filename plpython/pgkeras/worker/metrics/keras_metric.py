@@ -11,9 +11,10 @@ import numpy as np
 
 from pgkeras.errors import FEATURE_NOT_SUPPORTED, INVALID_PARAMETER, PgKerasError
 from pgkeras.spec.calls import Call, plain_name
+from pgkeras.spec.row_formulas import is_plain_accuracy
 from pgkeras.worker import custom
 from pgkeras.worker.complaints import complaint
-from pgkeras.worker.metrics.forms import Form
+from pgkeras.worker.metrics.metric import Metric
 from pgkeras.worker.model import choices
 
 # These keep running means or whole columns, which do not add up across shards.
@@ -23,29 +24,17 @@ _MAX_THRESHOLDS = 100_000
 _MAX_CLASSES = 1000
 
 
-class KerasMetric:
-    """A metric of one output. For classes it is given probabilities, so `from_logits` is left to the caller."""
-
+class KerasMetric(Metric):
     def __init__(self, call: Call, units: int, of_classes: bool, function_table: str | None = None) -> None:
-        self.call = call
-        self._units = units
         self._class_count = max(2, units) if of_classes else None
         function = custom.find(function_table, call.name)
         found = function or find_metric(call, units)
         # Of a custom function's name, only a leading "sparse" says anything about what it takes.
         custom_name = "sparse" if call.name.lower().startswith("sparse") else "custom"
-        self.form = Form(custom_name if function else found.__name__, call)
+        super().__init__(call, custom_name if function else found.__name__, units)
         self._check_arguments(found)
         self._metric = self._create(found)
         self._rehearse()
-
-    def add_classes(self, labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> None:
-        self.add(*self.form.of_classes(labels, probabilities, self._units), weights)
-
-    def add_label_sets(
-        self, truth: np.ndarray, probabilities: np.ndarray, chosen: np.ndarray, weights: np.ndarray
-    ) -> None:
-        self.add(*self.form.of_label_sets(truth, probabilities, chosen), weights)
 
     def add(self, truth: np.ndarray, output: np.ndarray, weights: np.ndarray) -> None:
         sample_weight = None if (weights == 1).all() else weights.astype(np.float32)
@@ -55,7 +44,6 @@ class KerasMetric:
         return [variable.numpy().tolist() for variable in self._metric.variables]
 
     def value_of(self, states: Sequence[list[Any]]) -> float:
-        """Return the metric's value over all the rows that went into these states."""
         for variable, parts in zip(self._metric.variables, zip(*states, strict=True), strict=True):
             variable.assign(np.sum(np.array(parts), axis=0))
         return float(np.asarray(self._metric.result()).item())
@@ -107,7 +95,7 @@ class KerasMetric:
 
 def find_metric(call: Call, units: int) -> Any:
     """Return the Keras class or function that the call names."""
-    if call.name != "Accuracy" and call.name.lower() in ("accuracy", "acc"):
+    if is_plain_accuracy(call):
         return keras.metrics.BinaryAccuracy if units == 1 else keras.metrics.CategoricalAccuracy
     if call.name.lower() in _EVALUATED_ANYWAY:
         hint = (

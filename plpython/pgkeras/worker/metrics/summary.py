@@ -1,4 +1,4 @@
-"""Metrics over a whole table, from its shards' totals. Keras is loaded only for a Keras metric."""
+"""Metrics over a whole table, from its shards' totals. Keras is loaded only for a metric that numpy lacks."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from pgkeras.errors import DATA_EXCEPTION, PgKerasError
 from pgkeras.spec.calls import plain_name
 from pgkeras.spec.messages.passes import Scores, Totals
 from pgkeras.spec.recipe import Recipe
-from pgkeras.worker import runtime
 from pgkeras.worker.metrics.baseline import baseline_metrics
+from pgkeras.worker.metrics.choosing import metric_for
 from pgkeras.worker.metrics.units import loss_as_metrics, loss_factor, restated_loss
 
 _SAME_NUMBER = 1e-6
@@ -54,10 +54,7 @@ def _metrics(recipe: Recipe, shards: Sequence[Totals], rows: float) -> Metrics:
     named = [(str(call), call) for call in recipe.metrics]
     named += [("loss", call) for call in loss_as_metrics(recipe.loss, shards[0]["counts"].get("scales"))]
     for number, (name, call) in enumerate(named):
-        runtime.require_keras()
-        from pgkeras.worker.metrics.keras_metric import KerasMetric
-
-        metric = KerasMetric(call, shards[0]["units"], codec.HOLDS_CLASS_NUMBERS, recipe.function_table)
+        metric = metric_for(call, shards[0]["units"], codec.HOLDS_CLASS_NUMBERS, recipe.function_table)
         metrics[name] = metric.value_of([shard["metrics"][number] for shard in shards])
     if plain_name(recipe.loss.name) == "quantile" and "covered" in shards[0]["counts"]:
         metrics["coverage"] = sum(shard["counts"]["covered"] for shard in shards) / rows

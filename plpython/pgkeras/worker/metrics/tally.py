@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -12,13 +13,26 @@ from pgkeras.errors import INVALID_PARAMETER, PgKerasError
 from pgkeras.spec.messages.passes import Totals
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.metrics.baseline import Guess
-from pgkeras.worker.metrics.keras_metric import KerasMetric
+from pgkeras.worker.metrics.choosing import metric_for
 from pgkeras.worker.metrics.units import loss_as_metrics
-from pgkeras.worker.model.network import Network
 
 
-def check_metrics(network: Network, recipe: Recipe) -> None:
+class ScoredNetwork(Protocol):
+    """What scoring needs of a network, which Keras or numpy may run."""
+
+    targets: list[Target]
+    units: list[int]
+    example_units: list[int]
+    activations: list[str]
+
+    def score(self, recipe: Recipe, inputs: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Return each row's loss, penalties included, and then the outputs."""
+
+
+def check_metrics(network: ScoredNetwork, recipe: Recipe) -> None:
     """Before training, refuse a metric that does not suit this network's outputs."""
+    from pgkeras.worker.metrics.keras_metric import KerasMetric
+
     for target, units in zip(network.targets, network.example_units, strict=True):
         codec = target_codec(target).of_example
         for call in recipe.metrics:
@@ -37,7 +51,7 @@ class Tally:
     `detailed` adds what only an evaluation reports, such as the confusion and the exact AUC.
     """
 
-    def __init__(self, targets: Sequence[Target], network: Network, recipe: Recipe, detailed: bool) -> None:
+    def __init__(self, targets: Sequence[Target], network: ScoredNetwork, recipe: Recipe, detailed: bool) -> None:
         self._outputs = [
             _OutputTally(target, units, activation, recipe, detailed)
             for target, units, activation in zip(targets, network.example_units, network.activations, strict=True)
@@ -87,7 +101,7 @@ class _OutputTally:
         self._weight = 0.0
         self._units = units
         calls = [*recipe.metrics, *loss_as_metrics(recipe.loss, codec.scales)]
-        self._metrics = [KerasMetric(call, units, codec.HOLDS_CLASS_NUMBERS, recipe.function_table) for call in calls]
+        self._metrics = [metric_for(call, units, codec.HOLDS_CLASS_NUMBERS, recipe.function_table) for call in calls]
         self._counts = codec.counts(self._metrics, activation, detailed)
         self._guess = Guess(codec, units, recipe.loss) if detailed else None
         self._lowest = self._highest = np.empty((0, 0))

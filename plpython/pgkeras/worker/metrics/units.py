@@ -19,7 +19,7 @@ _AS_METRIC = {
     "poisson": "poisson",
     **dict.fromkeys(("msle", "meansquaredlogarithmicerror"), "mean_squared_logarithmic_error"),
 }
-"""No factor converts these losses exactly, so Keras computes them again from the unscaled values."""
+"""No factor converts these losses exactly, so they are computed again from the unscaled values."""
 _LARGEST_FACTOR = 1e250
 
 
@@ -33,7 +33,7 @@ def loss_factor(loss: Call, scales: Sequence[float] | np.ndarray | None) -> floa
 
 
 def loss_as_metrics(loss: Call, scales: Sequence[float] | np.ndarray | None) -> list[Call]:
-    """Return the Keras metric that gives the loss in the target's units, if one is needed."""
+    """Return the metric that gives the loss in the target's units, if one is needed."""
     name = _AS_METRIC.get(plain_name(loss.name))
     if name is None or scales is None or all(scale == 1 for scale in scales):
         return []

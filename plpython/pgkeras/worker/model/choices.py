@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from pgkeras.errors import INVALID_PARAMETER, PgKerasError, did_you_mean
-from pgkeras.spec.calls import Call, plain_name
+from pgkeras.spec.calls import ALIASES, Call, plain_name
 from pgkeras.worker.complaints import complaint
 
 # These names are base classes, wrappers of other objects and helper functions, which a call may not use.
@@ -17,35 +17,20 @@ _NOT_CHOICES = {
     *("Optimizer", "LossScaleOptimizer", "MultiOptimizer", "OptimizerMap", "Loss", "Metric", "MeanMetricWrapper"),
     *("Mean", "Sum", "get", "serialize", "deserialize"),
 }
-_ALIASES = {
-    "bce": "binary_crossentropy",
-    "mae": "mean_absolute_error",
-    "mape": "mean_absolute_percentage_error",
-    "mse": "mean_squared_error",
-    "msle": "mean_squared_logarithmic_error",
-    "kld": "kl_divergence",
-    "kullback_leibler_divergence": "kl_divergence",
-    "logcosh": "log_cosh",
-    "huber_loss": "huber",
-    "cosine": "cosine_similarity",
-    "cosine_proximity": "cosine_similarity",
-    "rmse": "RootMeanSquaredError",
-    "r2": "R2Score",
-}
 _ALONG_A_ROW = (None, -1, 1, [-1], [1])
 
 
 def resolve(name: str, namespace: ModuleType, what: str, also: Iterable[str] = ()) -> Any:
     """Return the class or function of exactly that name, or else ignoring case and underscores."""
     choices = _choices(namespace)
-    full_name = _ALIASES.get(name.lower(), name)
+    full_name = ALIASES.get(name.lower(), name)
     for wanted in (name, full_name):
         if wanted in choices:
             return choices[wanted]
     for choice, found in choices.items():
         if plain_name(choice) == plain_name(full_name):
             return found
-    aliases = [alias for alias, target in _ALIASES.items() if target in choices]
+    aliases = [alias for alias, target in ALIASES.items() if target in choices]
     hint = did_you_mean(name, [*choices, *aliases, *also])
     raise PgKerasError(INVALID_PARAMETER, f'unknown {what} "{name}"', hint=hint)
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from pgkeras.errors import FEATURE_NOT_SUPPORTED, INVALID_PARAMETER, PgKerasError
+from pgkeras.spec import row_formulas
 from pgkeras.spec.calls import Call, plain_name
 from pgkeras.worker import custom, keras_private
 from pgkeras.worker.model import choices
@@ -75,9 +77,9 @@ def _find(call: Call) -> Any:
     if name == _GENERALIZED_CROSS_ENTROPY:
         return _generalized_cross_entropy
     if name == "poissondeviance":
-        return _poisson_deviance
+        return partial(row_formulas.poisson_deviance, keras.ops)
     if name == "quantile":
-        return _quantile
+        return partial(row_formulas.quantile, keras.ops)
     if "quantile" in name or "pinball" in name or "tilted" in name:
         hint = "Write quantile(q=0.9) to predict the value that 90% of the targets lie below."
         raise PgKerasError(INVALID_PARAMETER, f'unknown loss "{call.name}"', hint=hint)
@@ -89,22 +91,6 @@ def _generalized_cross_entropy(y_true: Tensor, y_pred: Tensor, q: float = 0.5, f
     probabilities = keras.ops.softmax(y_pred) if from_logits else y_pred
     class_numbers = keras.ops.squeeze(y_true, axis=1)
     return keras.losses.CategoricalGeneralizedCrossEntropy(q, reduction=None)(class_numbers, probabilities)
-
-
-def _poisson_deviance(y_true: Tensor, y_pred: Tensor) -> Tensor:
-    """Return the Poisson deviance, which unlike Keras's poisson loss is 0 for a perfect prediction."""
-    epsilon = keras.config.epsilon()
-    ratio = (keras.ops.relu(y_true) + epsilon) / (y_pred + epsilon)
-    return 2 * (keras.ops.relu(y_true) * keras.ops.log(ratio) - y_true + y_pred)
-
-
-def _quantile(y_true: Tensor, y_pred: Tensor, q: float = 0.5) -> Tensor:
-    """Return the pinball loss, which Keras lacks.
-
-    It is least where a share `q` of the targets lies below the output.
-    """
-    shortfall = y_true - y_pred
-    return keras.ops.maximum(q * shortfall, (q - 1) * shortfall)
 
 
 def _checked_arguments(call: Call, loss: Any) -> dict[str, Any]:

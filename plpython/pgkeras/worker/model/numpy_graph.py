@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -16,9 +17,13 @@ from pgkeras.networks import ensemble
 from pgkeras.spec.network import graph, topology
 from pgkeras.spec.network.architecture import Architecture, input_layers
 from pgkeras.spec.network.graph import Source
-from pgkeras.worker.model.numpy_layers import Call, NeedsKerasError, Shape, Stage, require, sizes, stages_of
+from pgkeras.worker.model.numpy_activations import FUNCTIONS, softmax
+from pgkeras.worker.model.numpy_layers import Call, NeedsKerasError, Shape, Stage, penalty_of, require, sizes, stages_of
 
 _VALUES_IN_CACHE = 128 * 1024
+
+_Step = tuple[Callable[..., np.ndarray], Callable[..., Any], int]
+"""This is a function, what takes its argument from the list of values, and the place of its result."""
 
 
 class _Node(NamedTuple):
@@ -42,9 +47,11 @@ class NumpyGraph:
         require(bool(inputs) and all(config["dtype"] == "float32" for config in inputs))
         self.input_shapes = [sizes(config["batch_shape"][1:]) for config in inputs]
         calls, output = _calls(architecture)
+        self._layers = {name: call.layer for name, call in calls.items()}
+        self._weights: dict[str, list[np.ndarray]] = {}
         first_seen, run_order = _walk(calls, output.layer)
         self._nodes: list[_Node] = []
-        self._steps: list[tuple[Callable[..., np.ndarray], Callable[..., Any], int]] = []
+        self._steps: list[_Step] = []
         slots = {Source(config["name"], 0, 0): slot for slot, config in enumerate(inputs)}
         shapes = list(self.input_shapes)
         used = sorted({output, *(source for call in calls.values() for source in call.sources)})
@@ -68,7 +75,18 @@ class NumpyGraph:
         # Keras stores weights by their layer's distance from the output, and then as its walk first met the layers.
         depths = _depths(calls, run_order)
         self._by_weight = sorted(self._nodes, key=lambda node: (-depths[node.layer], first_seen[node.layer]))
-        self.weight_count = sum(math.prod(shape) for node in self._nodes for shape in node.stage.weight_shapes)
+        counts: Counter[str] = Counter()
+        for node in self._nodes:
+            counts[node.layer] += sum(map(math.prod, node.stage.weight_shapes))
+        self.weight_count = counts.total()
+        shown = {name: call.layer for name, call in calls.items() if call.layer["module"] == "keras.layers"}
+        if architecture["class_name"] != "Sequential":
+            shown.update({layer["config"]["name"]: layer for layer in input_layers(architecture)})
+        self.layers = [
+            (shown[name], shapes[slots[Source(name, 0, 0)]], counts[name])
+            for name in sorted(shown.keys() & first_seen, key=lambda name: (-depths[name], first_seen[name]))
+        ]
+        """These are Keras's `model.layers`, each with the shape of a row after it and its number of weights."""
         widest = max(map(math.prod, shapes[len(inputs) :]), default=1)
         require(4 * max(self.weight_count, widest) <= limits.MAX_WEIGHT_BYTES)
         # A chain is limited by its matrix products, which are fastest on many rows. Other graphs are limited by memory.
@@ -81,11 +99,13 @@ class NumpyGraph:
             message = f"the architecture has {self.weight_count} weights, but {flat.size} are stored"
             raise PgKerasError(DATA_EXCEPTION, message)
         functions = {}
+        self._weights = {name: [] for name in self._layers}
         for node in self._by_weight:
             weights = []
             for shape in node.stage.weight_shapes:
                 weights.append(flat[: math.prod(shape)].reshape(shape))
                 flat = flat[math.prod(shape) :]
+            self._weights[node.layer] += weights
             with np.errstate(all="ignore"):
                 functions[node.writes] = node.stage.bind(*weights)
         place = self._places.__getitem__
@@ -93,19 +113,37 @@ class NumpyGraph:
             (functions[node.writes], itemgetter(*map(place, node.reads)), place(node.writes)) for node in self._nodes
         ]
 
-    @np.errstate(all="ignore")  # Overflow saturates, as it does in TensorFlow.
     def __call__(self, *inputs: np.ndarray) -> np.ndarray:
         rows, at_once = len(inputs[0]), self._rows_at_once
         if rows > at_once:
             starts = range(0, rows, at_once)
             return np.concatenate([self(*(each[start : start + at_once] for each in inputs)) for start in starts])
+        output: np.ndarray = self._run(self._steps, inputs)[self._output_place]
+        return output
+
+    @property
+    def has_logits(self) -> bool:
+        """Return whether the loaded network is a chain whose last step is a sigmoid or a softmax."""
+        return self.is_chain and bool(self._steps) and self._steps[-1][0] in (FUNCTIONS["sigmoid"], softmax)
+
+    def with_logits(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        """Return a chain's values before its last step, and after it."""
+        *earlier, (last, read, _) = self._steps
+        logits = read(self._run(earlier, inputs))
+        return [logits, last(logits)]
+
+    def penalty(self) -> float:
+        """Return what the regularizers add to the loss."""
+        return sum(penalty_of(layer, self._weights[name]) for name, layer in self._layers.items())
+
+    @np.errstate(all="ignore")  # Overflow saturates, as it does in TensorFlow.
+    def _run(self, steps: Sequence[_Step], inputs: Sequence[np.ndarray]) -> list[Any]:
         values: list[Any] = [*inputs, *self._spare]
         if self.is_chain:  # A user's input may have axes that the encoding's flat rows lack.
-            values[0] = np.asarray(inputs[0], np.float32).reshape(rows, *self.input_shapes[0])
-        for function, read, place in self._steps:
+            values[0] = np.asarray(inputs[0], np.float32).reshape(len(inputs[0]), *self.input_shapes[0])
+        for function, read, place in steps:
             values[place] = function(read(values))
-        output: np.ndarray = values[self._output_place]
-        return output
+        return values
 
 
 def for_rows(architecture: Architecture) -> NumpyGraph | None:
@@ -143,8 +181,10 @@ def _walk(calls: dict[str, Call], last: str) -> tuple[dict[str, int], list[str]]
         name, is_finished = waiting.pop()
         if is_finished:
             finished.append(name)
-        elif name in calls and name not in first_seen:
+        elif name not in first_seen:
             first_seen[name] = len(first_seen)
+            if name not in calls:
+                continue
             waiting += [(name, True), *((source.layer, False) for source in reversed(calls[name].sources))]
     require(len(finished) == len(calls))
     return first_seen, finished
@@ -152,11 +192,11 @@ def _walk(calls: dict[str, Call], last: str) -> tuple[dict[str, int], list[str]]
 
 def _depths(calls: dict[str, Call], run_order: list[str]) -> dict[str, int]:
     """Return the length of the longest path from each layer to the output."""
-    depths: dict[str, int] = {}
+    depths: dict[str, int] = Counter()
     for name in reversed(run_order):
-        depth = depths.setdefault(name, 0)
+        depth = depths[name]
         for source in calls[name].sources:
-            depths[source.layer] = max(depths.get(source.layer, 0), depth + 1)
+            depths[source.layer] = max(depths[source.layer], depth + 1)
     return depths
 
 

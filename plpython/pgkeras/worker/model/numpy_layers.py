@@ -19,6 +19,7 @@ Shape = tuple[int, ...]
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _NOT_COMPUTED = ("name", "trainable", "_initializer", "_regularizer", "_constraint")
+_REGULARIZERS: dict[str, Config] = {"L1": {"l1": 0.01}, "L2": {"l2": 0.01}, "L1L2": {"l1": 0, "l2": 0}}
 
 
 class NeedsKerasError(Exception):
@@ -68,6 +69,23 @@ def stages_of(call: Call, shapes: list[Shape], output: int, row_by_row: bool) ->
     elif layer["class_name"] not in ("Dropout", "AlphaDropout", "GaussianDropout", "GaussianNoise", "Identity"):
         require(layer["class_name"] in _OTHER_LAYERS)
         yield _OTHER_LAYERS[layer["class_name"]](layer, shape)
+
+
+def penalty_of(layer: Config, weights: list[np.ndarray]) -> float:
+    """Return what a layer's L1 and L2 regularizers add to the loss. Any other regularizer is left to Keras."""
+    config, names = layer["config"], ["kernel", "bias"]
+    if layer["class_name"] == "BatchNormalization":
+        names = [name for name, switch in (("gamma", "scale"), ("beta", "center")) if config.get(switch, True)]
+    penalised = {f"{name}_regularizer": values for name, values in zip(names, weights, strict=False)}
+    total = 0.0
+    for key, regularizer in config.items():
+        if key.endswith("_regularizer") and regularizer:
+            defaults = _REGULARIZERS.get(regularizer["class_name"], {})
+            require(key in penalised and bool(defaults) and config.get("trainable", True))
+            factors = {**defaults, **regularizer["config"]}
+            sizes = np.abs(penalised[key], dtype=np.float64)
+            total += _number(factors.get("l1", 0)) * sizes.sum() + _number(factors.get("l2", 0)) * np.vdot(sizes, sizes)
+    return total
 
 
 def require(condition: bool) -> None:

@@ -14,12 +14,13 @@ from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.training import Built, Definition, Layout, Section
 from pgkeras.tasks.worker import task_of
 from pgkeras.worker.data.examples import TrainingData
+from pgkeras.worker.metrics.scoring import ScoringPass
 from pgkeras.worker.metrics.tally import check_metrics
 from pgkeras.worker.model import building, compiling
 from pgkeras.worker.model.network import Network
 from pgkeras.worker.model.variables import FlatVariables
 from pgkeras.worker.train.loop import TrainingLoop
-from pgkeras.worker.train.passes import ScoringPass, TrainingPass
+from pgkeras.worker.train.passes import TrainingPass
 
 _MAX_COMPILED = 16
 _MAX_COMPILED_BYTES = 512 * 1024**2

@@ -1,4 +1,4 @@
-"""What a worker does with the buffers of one shard: train on them, or score them."""
+"""The pass that trains on the buffers of one shard."""
 
 from __future__ import annotations
 
@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pgkeras.errors import negative_target
-from pgkeras.protocol import Payload, rows_for_outputs
+from pgkeras.protocol import Payload
 from pgkeras.spec.calls import refuses_negative_targets
-from pgkeras.spec.messages.passes import Cut, Scored, Trained
+from pgkeras.spec.messages.passes import Cut, Trained
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.examples import Examples, ExampleSource
 from pgkeras.worker.metrics.tally import Tally
-from pgkeras.worker.model.network import Network
 from pgkeras.worker.train.loop import TrainingLoop
 
 _trainer_thread = ThreadPoolExecutor(max_workers=1)
@@ -28,29 +27,6 @@ class _Running(NamedTuple):
     chunk: list[np.ndarray]
     weights: np.ndarray
     """These are the row weights as the user gave them, which the metrics use."""
-
-
-class ScoringPass:
-    def __init__(self, network: Network, recipe: Recipe, decoder: ExampleSource, detailed: bool) -> None:
-        self._network = network
-        self._recipe = recipe
-        self._decoder = decoder
-        self._tally = Tally(decoder.encoding.targets, network, recipe, detailed)
-
-    def feed(self, buffer: Payload, name: str | None) -> None:
-        examples = self._decoder.decode(buffer, name)
-        step = rows_for_outputs(sum(self._network.units))
-        for start in range(0, len(examples.truths[0]), step):
-            self._add(examples.taken(slice(start, start + step)))
-
-    def _add(self, examples: Examples) -> None:
-        losses, *outputs = self._network.score(self._recipe, examples.inputs, examples.truths)
-        truths, weights = examples.truths, examples.row_weights
-        in_loss = self._tally.in_loss(truths)
-        self._tally.add(float(weights[in_loss] @ losses[in_loss]), truths, outputs, weights)
-
-    def finish(self) -> Scored:
-        return Scored(self._tally.totals())
 
 
 class TrainingPass:

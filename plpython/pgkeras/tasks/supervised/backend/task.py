@@ -19,6 +19,7 @@ from pgkeras.sources.source import open_source
 from pgkeras.spec.encoding import Encoding, shape_text
 from pgkeras.spec.messages.passes import Scores
 from pgkeras.spec.messages.tools import DescribeLayers
+from pgkeras.spec.network import topology
 from pgkeras.tasks.backend import Task
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.trainer import SupervisedTrainer
@@ -46,6 +47,7 @@ class SupervisedTask(Task):
 
     def describe(self, session: Session, model: StoredModel) -> list[Row]:
         with cluster_job(session) as cluster:
+            cluster.hold_here(import_keras=not topology.is_dense(model.architecture))
             layers = cluster.ask_here(DescribeLayers(model.architecture)).rows
         return [
             *(_column("feature", feature, model.encoding) for feature in model.encoding.features),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,6 +27,7 @@ from pgkeras.worker.data.json_rows import RowReader
 from pgkeras.worker.data.vectorizer import FlatRows, Vectorizer
 from pgkeras.worker.model import answers
 from pgkeras.worker.model.numpy_graph import for_rows
+from pgkeras.worker.model.numpy_layers import NeedsKerasError
 from pgkeras.worker.model.served import ServedModel
 from pgkeras.worker.model.shapley import shapley_values
 from pgkeras.worker.profile.noise import noise_of
@@ -33,7 +35,9 @@ from pgkeras.worker.profile.references import read_references, read_weights
 
 if TYPE_CHECKING:
     from pgkeras.worker.metrics.importance import ImportancePass
-    from pgkeras.worker.train.passes import ScoringPass
+    from pgkeras.worker.metrics.scoring import ScoringPass
+    from pgkeras.worker.metrics.tally import ScoredNetwork
+    from pgkeras.worker.model.network import Network
 
 # A loaded model takes this much memory besides its weights.
 _NUMPY_BYTES = 256 * 1024
@@ -45,10 +49,11 @@ _BYTES_PER_CHARACTER = 20
 class ServedPredictor(ServedModel):
     """A loaded model.
 
-    A plain dense network runs on numpy, so a connection that only predicts never loads TensorFlow.
+    A plain dense network runs on numpy, so a connection that only applies it never loads TensorFlow.
     """
 
     def __init__(self, architecture: Architecture, encoding: Encoding, recipe: Recipe, with_keras: bool) -> None:
+        self._architecture = architecture
         self._encoding = encoding
         self._recipe = recipe
         self._vectorizer = Vectorizer(encoding)
@@ -56,20 +61,14 @@ class ServedPredictor(ServedModel):
         self._buffers = BufferReader(self._encoding, "records", with_targets=False)
         self._dense = None if with_keras else for_rows(architecture)
         self._ensemble = settings_of(architecture)
-        if self._dense:
-            super().__init__(4 * self._dense.weight_count)
-        else:
-            runtime.require_keras()
-            from pgkeras.worker.model.network import Network
+        self._keras_bytes = 0
+        super().__init__(4 * self._dense.weight_count if self._dense else self._network.weights.size)
 
-            self._network = Network(architecture, self._encoding, seed=0)
-            super().__init__(self._network.weights.size)
-
-    @functools.cached_property
+    @property
     def memory_bytes(self) -> int:
         """Estimate the memory that the loaded model takes."""
-        encoding_bytes = _BYTES_PER_CHARACTER * len(serialiser.to_json(self._encoding))
-        return self.weight_bytes + encoding_bytes + (_NUMPY_BYTES if self._dense else _KERAS_BYTES)
+        numpy_bytes = self.weight_bytes + _NUMPY_BYTES if self._dense else 0
+        return self._encoding_bytes + numpy_bytes + self._keras_bytes
 
     def keep_weights(self, start: int, part: Payload) -> None:
         if self._dense:
@@ -127,20 +126,44 @@ class ServedPredictor(ServedModel):
         return bytes(np.r_[prediction[0], size, [entries[place] for place in features]])
 
     def scoring_pass(self, layout: RowLayout) -> ScoringPass:
-        from pgkeras.worker.train.passes import ScoringPass
+        from pgkeras.worker.metrics.scoring import ScoringPass
 
-        return ScoringPass(self._network, self._recipe, Decoder(self._encoding, layout), detailed=True)
+        return ScoringPass(self._scored, self._recipe, Decoder(self._encoding, layout), detailed=True)
 
     def importance_pass(self, shuffles: Shuffles) -> ImportancePass:
         from pgkeras.worker.metrics.importance import ImportancePass
 
-        return ImportancePass(self._network, self._recipe, self._encoding, shuffles)
+        return ImportancePass(self._scored, self._recipe, self._encoding, shuffles)
 
     def _predict(self, inputs: list[np.ndarray], form: TableForm) -> np.ndarray:
         return answers.in_form(form, self._vectorizer.targets, self._outputs(inputs))
 
     def _outputs(self, inputs: list[np.ndarray]) -> list[np.ndarray]:
         return [self._dense(*inputs)] if self._dense else self._network.predict(inputs)
+
+    @functools.cached_property
+    def _network(self) -> Network:
+        runtime.require_keras()
+        from pgkeras.worker.model.network import Network
+
+        network = Network(self._architecture, self._encoding, seed=0)
+        self._keras_bytes = network.weights.size + _KERAS_BYTES
+        return network
+
+    @property
+    def _scored(self) -> ScoredNetwork:
+        """Return the network with its loss. That is chosen anew each time, since a custom function may have come."""
+        from pgkeras.worker.model.numpy_network import NumpyNetwork
+
+        if self._dense:
+            with suppress(NeedsKerasError):
+                return NumpyNetwork(self._dense, self._architecture, self._encoding, self._recipe)
+            self._network.weights.write(0, self.weights.view(np.uint8).data)
+        return self._network
+
+    @functools.cached_property
+    def _encoding_bytes(self) -> int:
+        return _BYTES_PER_CHARACTER * len(serialiser.to_json(self._encoding))
 
     @functools.cached_property
     def _flat_rows(self) -> FlatRows:
