@@ -11,9 +11,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 from pgkeras.engine.driver.learner import Epoch, Learner
-
-_LEAST_GAIN = 1e-4
-"""A gain is a fall by this share of the first epoch's loss. A smaller fall does not reset the patience."""
+from pgkeras.spec.stopping import best_position, epochs_without_gain
 
 
 class Stopping(Protocol):
@@ -53,23 +51,11 @@ class Patience:
     """If set, the best epoch is the latest whose loss exceeds the least by at most this share."""
 
     def should_stop(self, learners: Sequence[Learner]) -> bool:
-        return all(self._epochs_without_gain(learner.history) >= self.patience for learner in learners)
+        return all(epochs_without_gain(_losses(learner), self.least_gain) >= self.patience for learner in learners)
 
     def best_epoch(self, learner: Learner) -> Epoch | None:
-        epochs = _finite(learner.history)
-        least = min(epochs, key=lambda epoch: epoch.loss, default=None)
-        if least is None or not self.tolerance:
-            return least
-        return next(each for each in reversed(epochs) if each.loss <= least.loss + self.tolerance * abs(least.loss))
-
-    def _epochs_without_gain(self, history: Sequence[Epoch]) -> int:
-        count, loss_at_last_gain = 0, math.inf
-        for epoch in history:
-            count += 1
-            least_fall = max(_LEAST_GAIN * abs(history[0].loss), self.least_gain * abs(epoch.loss))
-            if epoch.loss < loss_at_last_gain - least_fall:
-                count, loss_at_last_gain = 0, epoch.loss
-        return count
+        best = best_position(_losses(learner), self.tolerance)
+        return None if best is None else learner.history[best]
 
 
 @dataclass(frozen=True)
@@ -112,3 +98,7 @@ def _least_loss(learner: Learner, epochs: int) -> float:
 
 def _finite(history: Sequence[Epoch]) -> list[Epoch]:
     return [epoch for epoch in history if math.isfinite(epoch.loss)]
+
+
+def _losses(learner: Learner) -> list[float]:
+    return [epoch.loss for epoch in learner.history]
