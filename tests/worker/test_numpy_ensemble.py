@@ -7,6 +7,11 @@ import keras
 import numpy as np
 import pytest
 
+from pgkeras.columns.number.spec import Number
+from pgkeras.columns.quantity.spec import Quantity
+from pgkeras.columns.ranked.spec import Ranked
+from pgkeras.columns.tags.spec import Tags
+from pgkeras.columns.text.spec import Text
 from pgkeras.networks import families
 from pgkeras.networks.ensemble import FAMILY, Ensemble, settings_of, side_by_side
 from pgkeras.networks.ensemble_weights import interleaved
@@ -17,10 +22,14 @@ from pgkeras.networks.inputs.sets import Sets
 from pgkeras.networks.inputs.terms import Terms
 from pgkeras.networks.inputs.values import Values
 from pgkeras.networks.inputs.vectors import Vectors
+from pgkeras.spec.encoding import Encoding
 from pgkeras.worker.files.compatibility import for_older_keras
 from pgkeras.worker.model import building
 from pgkeras.worker.model.layer_list import describe_layers, from_keras
 from pgkeras.worker.model.numpy_graph import NumpyGraph, for_rows
+from pgkeras.worker.model.numpy_network import NumpyNetwork
+from pgkeras.worker.model.swapping import InFirstLayer, InInputs
+from tests.support.in_process import recipe
 from tests.support.networks import assign_flat
 
 EVERY_GROUP = [
@@ -78,6 +87,28 @@ def test_numpy_answers_as_keras_does(sizes):
     assert np.ptp(expected) > 0.01
     np.testing.assert_allclose(network(*inputs), expected, atol=2e-5)
     np.testing.assert_allclose(network(*(each[:1] for each in inputs)), expected[:1], atol=2e-5)
+
+    ranking = NumpyGraph(sizes.architecture(), row_by_row=True)
+    ranking.load(weights)
+    np.testing.assert_allclose(ranking(*inputs), expected, atol=2e-5)
+    np.testing.assert_array_equal(ranking(*(each[5:] for each in inputs)), ranking(*inputs)[5:])
+
+
+@pytest.mark.parametrize("pooled", [(), ((3, 4),)])
+def test_a_swap_in_the_first_layer_gives_the_losses_of_a_swap_in_the_inputs(pooled):
+    features = [Text("t", 9, 4), Ranked("r", flagged=True, ids=[1, 2]), Tags("s", [*"abc"], slots=2), Number("n")]
+    encoding = Encoding([*features, Text("u", 5, 3), Ranked("q")], [Quantity("y")])
+    sizes, random = Ensemble(2, 6, pooled=pooled).for_encoding(encoding), np.random.default_rng(0)
+    graph = NumpyGraph(sizes.architecture())
+    graph.load(random.normal(0, 0.4, graph.weight_count).astype("f4"))
+    network = NumpyNetwork(graph, sizes.architecture(), encoding, recipe())
+    own, other = ([random_input(group, random, 9).astype("f4") for group in sizes.inputs] for _ in range(2))
+    quick, plain = (
+        np.array([*swaps.losses(own, other, [np.ones((9, 1), "f4")], range(6))])
+        for swaps in (InFirstLayer(network, sizes, encoding), InInputs(network, recipe(), encoding))
+    )
+    assert np.abs(plain[1:] - plain[0]).max(axis=1).min() > 1e-3
+    np.testing.assert_allclose(quick, plain, rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ MEMBERS_LAYER = "members"
 """This layer gives each member's prediction, and the training loss is computed on those."""
 TEXT_SCALE = 0.25
 """This factor shortens the optimizer's steps on text, whose many weights would otherwise overfit."""
+VIEWS_LAYER, TEXTS_LAYER = "views", "texts"
 HIDDEN_LAYERS = ("hidden_1", "hidden_2")
 
 HEADS_LAYER = "heads"
@@ -108,7 +109,7 @@ class Ensemble:
             (text_blocks if group.IS_TEXT else blocks).extend(group.embed(layers, rows))
         texts = None
         if text_blocks:
-            texts = layers.add("Rescaling", "texts", layers.joined("all_texts", text_blocks), scale=TEXT_SCALE)
+            texts = layers.add("Rescaling", TEXTS_LAYER, layers.joined("all_texts", text_blocks), scale=TEXT_SCALE)
         row = layers.joined("row", [*blocks, texts] if texts else blocks)  # The shape is (width).
 
         hidden = self._views(layers, row, rows)  # The shape is (members, width).
@@ -129,7 +130,9 @@ class Ensemble:
         penalty = _SCALE_PRIOR / self.members / rows if self.width >= _WIDE_ROW else 0
         start = {"class_name": "RandomNormal", "config": {"stddev": 1.0}}
         sparsity = {"class_name": "L1", "config": {"l1": penalty}} if penalty else None
-        return layers.einsum("views", row, "bd,kd->bkd", [self.members, self.width], start, kernel_regularizer=sparsity)
+        return layers.einsum(
+            VIEWS_LAYER, row, "bd,kd->bkd", [self.members, self.width], start, kernel_regularizer=sparsity
+        )
 
 
 def side_by_side(submodels: Sequence[Ensemble]) -> Ensemble:

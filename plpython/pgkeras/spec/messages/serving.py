@@ -129,7 +129,7 @@ class Shuffles(Message):
     seed: int
     repeats: int
     at_once: int
-    """One pass through the network tries this many features, each on a separate share of the rows."""
+    """The rows are cut into this many shares, and each feature is tried on one of them."""
 
 
 @dataclass

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pgkeras.columns.worker.codecs import Slots
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import Rises, Shuffles
@@ -15,6 +14,7 @@ from pgkeras.worker.data.buffers import BufferReader
 from pgkeras.worker.data.vectorizer import Vectorizer
 from pgkeras.worker.metrics.tally import ScoredNetwork, known_rows
 from pgkeras.worker.metrics.units import loss_factor
+from pgkeras.worker.model.swapping import swaps_for
 
 
 class ImportancePass:
@@ -24,7 +24,7 @@ class ImportancePass:
     """
 
     def __init__(self, network: ScoredNetwork, recipe: Recipe, encoding: Encoding, shuffles: Shuffles) -> None:
-        self._network = network
+        self._swaps = swaps_for(network, recipe, encoding)
         self._recipe = recipe
         self._vectorizer = Vectorizer(encoding)
         self._reader = BufferReader(encoding, "records")
@@ -39,34 +39,33 @@ class ImportancePass:
         known = known_rows(truths)
         weights = known * (1.0 if columns.weights is None else columns.weights)
         inputs = self._vectorizer.inputs(columns)
-
-        def losses() -> np.ndarray:
-            return np.where(known, self._network.score(self._recipe, inputs, truths)[0], 0) * weights
-
-        before, rows = losses(), len(columns)
+        rows = len(columns)
         self._rows += int(known.sum())
         self._weight += float(weights.sum())
-        codecs, slots = self._vectorizer.features, self._vectorizer.slots(inputs)
         for repeat, rises in enumerate(self._rises):
             donors = self._other_rows(rows)
-            for trial in self._trials(rows, repeat):
-                for feature, share in trial:
-                    codecs[feature].encode(columns.features[feature][donors[share]], _part(slots[feature], share))
-                changes = losses() - before
-                for feature, share in trial:
-                    rises[feature] += changes[share].sum() * rows / (share.stop - share.start)
-                    codecs[feature].encode(columns.features[feature][share], _part(slots[feature], share))
+            for block, features, factor in self._trials(rows, repeat):
+                own, other, labels = _taken(inputs, block), _taken(inputs, donors[block]), _taken(truths, block)
+                losses = self._swaps.losses(own, other, labels, features)
+                before = next(losses)
+                for feature, after in zip(features, losses, strict=True):
+                    rises[feature] += factor * (weights[block] @ np.where(known[block], after - before, 0))
 
     def finish(self) -> Rises:
         factor = loss_factor(self._recipe.loss, self._vectorizer.targets[0].scales)
         return Rises(self._rows, self._weight, (factor * self._rises.T).tolist())
 
-    def _trials(self, rows: int, repeat: int) -> Iterator[list[tuple[int, slice]]]:
-        """Yield the features to shuffle in each pass, and the rows of each. Every repeat gives a feature other rows."""
-        count, features = min(self._at_once, rows), range(len(self._vectorizer.features))
-        shares = [slice(rows * number // count, rows * (number + 1) // count) for number in range(count)]
-        for first in features[::count]:
-            yield [(feature, shares[(feature + repeat) % count]) for feature in features[first : first + count]]
+    def _trials(self, rows: int, repeat: int) -> Iterator[tuple[slice, range, float]]:
+        """Yield blocks of rows, the features to shuffle in each, and the factor from their share to all the rows.
+
+        Every repeat gives a feature another share.
+        """
+        count, most = min(self._at_once, rows), self._swaps.most_rows
+        for number in range(count):
+            start, stop = rows * number // count, rows * (number + 1) // count
+            features = range((number - repeat) % count, len(self._vectorizer.features), count)
+            for first in range(start, stop, most):
+                yield slice(first, min(first + most, stop)), features, rows / (stop - start)
 
     def _other_rows(self, count: int) -> np.ndarray:
         """Return a cyclic permutation, since a row that kept its value would understate the rise."""
@@ -74,5 +73,5 @@ class ImportancePass:
         return np.roll(cycle, 1)[np.argsort(cycle)]
 
 
-def _part(slots: Slots, rows: slice) -> Slots:
-    return Slots(*(None if view is None else view[rows] for view in slots))
+def _taken(arrays: list[np.ndarray], rows: slice | np.ndarray) -> list[np.ndarray]:
+    return [array[rows] for array in arrays]

@@ -20,13 +20,13 @@ from pgkeras.spec.network.graph import Source
 from pgkeras.worker.model.numpy_activations import FUNCTIONS, softmax
 from pgkeras.worker.model.numpy_layers import Call, NeedsKerasError, Shape, Stage, penalty_of, require, sizes, stages_of
 
-_VALUES_IN_CACHE = 128 * 1024
+VALUES_IN_CACHE = 128 * 1024
 
 _Step = tuple[Callable[..., np.ndarray], Callable[..., Any], int]
 """This is a function, what takes its argument from the list of values, and the place of its result."""
 
 
-class _Node(NamedTuple):
+class Node(NamedTuple):
     """A stage in its graph. It reads and writes numbered slots, of which the first hold the inputs."""
 
     stage: Stage
@@ -48,9 +48,11 @@ class NumpyGraph:
         self.input_shapes = [sizes(config["batch_shape"][1:]) for config in inputs]
         calls, output = _calls(architecture)
         self._layers = {name: call.layer for name, call in calls.items()}
-        self._weights: dict[str, list[np.ndarray]] = {}
+        self.weights: dict[str, list[np.ndarray]] = {}
+        """These are each layer's weights, once they are loaded."""
+        self._functions: dict[int, Callable[..., np.ndarray]] = {}
         first_seen, run_order = _walk(calls, output.layer)
-        self._nodes: list[_Node] = []
+        self._nodes: list[Node] = []
         self._steps: list[_Step] = []
         slots = {Source(config["name"], 0, 0): slot for slot, config in enumerate(inputs)}
         shapes = list(self.input_shapes)
@@ -62,14 +64,15 @@ class NumpyGraph:
                 reads = [slots[source] for source in calls[name].sources]
                 given: list[Shape] = [shapes[slot] for slot in reads]
                 for stage in stages_of(calls[name], given, result.output, row_by_row):
-                    self._nodes.append(_Node(stage, name, reads, len(shapes)))
+                    self._nodes.append(Node(stage, name, reads, len(shapes)))
                     reads = [len(shapes)]
                     shapes.append(stage.shape)
                 slots[result] = reads[0]
         require(output in slots)
-        self.output_shape = shapes[slots[output]]
+        self.output_slot = slots[output]
+        self.output_shape = shapes[self.output_slot]
         self._places = _places(self._nodes, len(inputs))
-        self._output_place = self._places[slots[output]]
+        self._output_place = self._places[self.output_slot]
         self._spare = [None] * (max(self._places) + 1 - len(inputs))
 
         # Keras stores weights by their layer's distance from the output, and then as its walk first met the layers.
@@ -91,21 +94,21 @@ class NumpyGraph:
         require(4 * max(self.weight_count, widest) <= limits.MAX_WEIGHT_BYTES)
         # A chain is limited by its matrix products, which are fastest on many rows. Other graphs are limited by memory.
         self.is_chain = len(inputs) == 1 and all(call.is_plain_layer for call in calls.values())
-        self._rows_at_once = 2**62 if self.is_chain else max(1, _VALUES_IN_CACHE // widest)
+        self._rows_at_once = 2**62 if self.is_chain else max(1, VALUES_IN_CACHE // widest)
 
     def load(self, flat: np.ndarray) -> None:
         """Take the stored float32 weights, and keep views of them."""
         if flat.size != self.weight_count:
             message = f"the architecture has {self.weight_count} weights, but {flat.size} are stored"
             raise PgKerasError(DATA_EXCEPTION, message)
-        functions = {}
-        self._weights = {name: [] for name in self._layers}
+        functions = self._functions
+        self.weights = {name: [] for name in self._layers}
         for node in self._by_weight:
             weights = []
             for shape in node.stage.weight_shapes:
                 weights.append(flat[: math.prod(shape)].reshape(shape))
                 flat = flat[math.prod(shape) :]
-            self._weights[node.layer] += weights
+            self.weights[node.layer] += weights
             with np.errstate(all="ignore"):
                 functions[node.writes] = node.stage.bind(*weights)
         place = self._places.__getitem__
@@ -118,7 +121,7 @@ class NumpyGraph:
         if rows > at_once:
             starts = range(0, rows, at_once)
             return np.concatenate([self(*(each[start : start + at_once] for each in inputs)) for start in starts])
-        output: np.ndarray = self._run(self._steps, inputs)[self._output_place]
+        output: np.ndarray = _run(self._steps, self._values(inputs))[self._output_place]
         return output
 
     @property
@@ -129,21 +132,42 @@ class NumpyGraph:
     def with_logits(self, *inputs: np.ndarray) -> list[np.ndarray]:
         """Return a chain's values before its last step, and after it."""
         *earlier, (last, read, _) = self._steps
-        logits = read(self._run(earlier, inputs))
+        logits = read(_run(earlier, self._values(inputs)))
         return [logits, last(logits)]
+
+    def first_stage(self, layer: str) -> Node:
+        return next(node for node in self._nodes if node.layer == layer)
+
+    def part(self, given: Sequence[int], wanted: Sequence[int]) -> Callable[..., list[np.ndarray]]:
+        """Return a function from the values of some slots to those of later ones."""
+        needed, steps = set(wanted), list[_Step]()
+        for node in reversed(self._nodes):
+            if node.writes in needed and node.writes not in given:
+                needed.update(node.reads)
+                steps.insert(0, (self._functions[node.writes], itemgetter(*node.reads), node.writes))
+
+        def run(*arrays: np.ndarray) -> list[np.ndarray]:
+            values = _run(steps, dict(zip(given, arrays, strict=True)))
+            return [values[slot] for slot in wanted]
+
+        return run
 
     def penalty(self) -> float:
         """Return what the regularizers add to the loss."""
-        return sum(penalty_of(layer, self._weights[name]) for name, layer in self._layers.items())
+        return sum(penalty_of(layer, self.weights[name]) for name, layer in self._layers.items())
 
-    @np.errstate(all="ignore")  # Overflow saturates, as it does in TensorFlow.
-    def _run(self, steps: Sequence[_Step], inputs: Sequence[np.ndarray]) -> list[Any]:
+    def _values(self, inputs: Sequence[np.ndarray]) -> list[Any]:
         values: list[Any] = [*inputs, *self._spare]
         if self.is_chain:  # A user's input may have axes that the encoding's flat rows lack.
             values[0] = np.asarray(inputs[0], np.float32).reshape(len(inputs[0]), *self.input_shapes[0])
-        for function, read, place in steps:
-            values[place] = function(read(values))
         return values
+
+
+@np.errstate(all="ignore")  # Overflow saturates, as it does in TensorFlow.
+def _run(steps: Sequence[_Step], values: Any) -> Any:
+    for function, read, place in steps:
+        values[place] = function(read(values))
+    return values
 
 
 def for_rows(architecture: Architecture) -> NumpyGraph | None:
@@ -200,7 +224,7 @@ def _depths(calls: dict[str, Call], run_order: list[str]) -> dict[str, int]:
     return depths
 
 
-def _places(nodes: list[_Node], input_count: int) -> list[int]:
+def _places(nodes: list[Node], input_count: int) -> list[int]:
     """Give each slot a place in a list. A result replaces a value that nothing reads again, which frees its memory."""
     last_reader = {slot: node.writes for node in nodes for slot in node.reads}
     places, free = list(range(input_count)), list[int]()

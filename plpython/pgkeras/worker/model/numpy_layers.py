@@ -61,7 +61,7 @@ def stages_of(call: Call, shapes: list[Shape], output: int, row_by_row: bool) ->
         require(len(call.arguments) == 1 and len(shapes) > 1)
         yield _merging(layer, shapes)
     elif layer["class_name"] in ("Dense", "EinsumDense"):
-        stage = _dense(layer, shape, row_by_row) if layer["class_name"] == "Dense" else _einsum_dense(layer, shape)
+        stage = (_dense if layer["class_name"] == "Dense" else _einsum_dense)(layer, shape, row_by_row)
         yield stage
         yield from _activation_stages(layer["config"].get("activation", "linear"), stage.shape)
     elif layer["class_name"] in allowed.ACTIVATION_LAYERS:
@@ -133,7 +133,7 @@ def _dense(layer: Config, shape: Shape, row_by_row: bool) -> Stage:
     return Stage(result, [(shape[-1], units), (1, units)] if use_bias else [(shape[-1], units)], bind)
 
 
-def _einsum_dense(layer: Config, shape: Shape) -> Stage:
+def _einsum_dense(layer: Config, shape: Shape, row_by_row: bool) -> Stage:
     """Run an EinsumDense of one of two equations.
 
     They are several scalings of one vector, or a matrix for each of several vectors.
@@ -149,7 +149,8 @@ def _einsum_dense(layer: Config, shape: Shape) -> Stage:
 
     def bind(kernel: np.ndarray, bias: np.ndarray | None = None) -> Step:
         def step(x: np.ndarray) -> np.ndarray:
-            y: np.ndarray = x.swapaxes(0, 1) @ kernel
+            x = x.swapaxes(0, 1)
+            y: np.ndarray = (x[:, :, None] @ kernel[:, None])[:, :, 0] if row_by_row else x @ kernel
             if bias is not None:
                 y += bias
             return y.swapaxes(0, 1)
@@ -208,7 +209,7 @@ def _operation(layer: Config, shape: Shape, constants: list[Any], output: int) -
     require(len(constants) == (class_name in ("Add", "Subtract")))
     if class_name == "Clip":
         low, high = (_number(bound, -1e30) for bound in _arguments(layer, x_min=None, x_max=None))
-        return _weightless(shape, lambda x: np.minimum(np.maximum(x, low), high))
+        return _weightless(shape, partial(_clipped, low, high))
     if class_name == "Split":
         cuts, axis = _arguments(layer, indices_or_sections=None, axis=0)
         edges = (0, *sizes(cuts), shape[0])
@@ -220,6 +221,11 @@ def _operation(layer: Config, shape: Shape, constants: list[Any], output: int) -
     require(isinstance(values, list) and bool(values) and shape[-1] in (1, len(values)))
     vector = np.array([_number(value) for value in values]) * (_ONE if class_name == "Add" else -_ONE)
     return _weightless((*shape[:-1], len(vector)), partial(np.add, vector))
+
+
+def _clipped(low: np.float32, high: np.float32, x: np.ndarray) -> np.ndarray:
+    result: np.ndarray = np.maximum(x, low)
+    return np.minimum(result, high, out=result)
 
 
 def _batch_normalisation(layer: Config, shape: Shape) -> Stage:

@@ -24,6 +24,7 @@ class NumpyNetwork:
 
     def __init__(self, graph: NumpyGraph, architecture: Architecture, encoding: Encoding, recipe: Recipe) -> None:
         self.graph = graph
+        self.ensemble = ensemble.settings_of(architecture)
         self.targets = encoding.targets
         self.units = self.example_units = [math.prod(graph.output_shape)]
         self.activations = [output.activation for output in topology.outputs(architecture)]
@@ -40,7 +41,7 @@ class NumpyNetwork:
         if self._reads_logits:
             formula.keywords["from_logits"] = True
         self._formula = formula
-        self._penalty = 0.0 if ensemble.settings_of(architecture) else graph.penalty()
+        self._penalty = 0.0 if self.ensemble else graph.penalty()
 
     def score(self, recipe: Recipe, inputs: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return each row's loss, penalties included, and then the outputs."""

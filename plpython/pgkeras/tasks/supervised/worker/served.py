@@ -16,7 +16,16 @@ from pgkeras.networks.ensemble import settings_of
 from pgkeras.protocol import Payload
 from pgkeras.spec import serialiser
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.messages.serving import Applied, Form, Question, RowForm, RowLayout, Shuffles, TableForm
+from pgkeras.spec.messages.serving import (
+    Applied,
+    Form,
+    LabelProbability,
+    Question,
+    RowForm,
+    RowLayout,
+    Shuffles,
+    TableForm,
+)
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.profile import Noise
 from pgkeras.spec.recipe import Recipe
@@ -26,7 +35,7 @@ from pgkeras.worker.data.examples import Decoder
 from pgkeras.worker.data.json_rows import RowReader
 from pgkeras.worker.data.vectorizer import FlatRows, Vectorizer
 from pgkeras.worker.model import answers
-from pgkeras.worker.model.numpy_graph import for_rows
+from pgkeras.worker.model.numpy_graph import NumpyGraph, for_rows
 from pgkeras.worker.model.numpy_layers import NeedsKerasError
 from pgkeras.worker.model.served import ServedModel
 from pgkeras.worker.model.shapley import shapley_values
@@ -128,15 +137,19 @@ class ServedPredictor(ServedModel):
     def scoring_pass(self, layout: RowLayout) -> ScoringPass:
         from pgkeras.worker.metrics.scoring import ScoringPass
 
-        return ScoringPass(self._scored, self._recipe, Decoder(self._encoding, layout), detailed=True)
+        target = self._encoding.targets[0]
+        has_auc = target.IS_CLASS and target.width == 2
+        network = self._scored(self._ranking if has_auc else self._dense)
+        return ScoringPass(network, self._recipe, Decoder(self._encoding, layout), detailed=True)
 
     def importance_pass(self, shuffles: Shuffles) -> ImportancePass:
         from pgkeras.worker.metrics.importance import ImportancePass
 
-        return ImportancePass(self._scored, self._recipe, self._encoding, shuffles)
+        return ImportancePass(self._scored(self._dense), self._recipe, self._encoding, shuffles)
 
     def _predict(self, inputs: list[np.ndarray], form: TableForm) -> np.ndarray:
-        return answers.in_form(form, self._vectorizer.targets, self._outputs(inputs))
+        ranking = self._ranking if isinstance(form, LabelProbability) else None  # madlib_roc asks for this form.
+        return answers.in_form(form, self._vectorizer.targets, [ranking(*inputs)] if ranking else self._outputs(inputs))
 
     def _outputs(self, inputs: list[np.ndarray]) -> list[np.ndarray]:
         return [self._dense(*inputs)] if self._dense else self._network.predict(inputs)
@@ -150,14 +163,22 @@ class ServedPredictor(ServedModel):
         self._keras_bytes = network.weights.size + _KERAS_BYTES
         return network
 
-    @property
-    def _scored(self) -> ScoredNetwork:
+    @functools.cached_property
+    def _ranking(self) -> NumpyGraph | None:
+        """Return the slower graph in which equal rows get equal bits, so that they tie in a ranking."""
+        if not self._dense:
+            return None
+        graph = NumpyGraph(self._architecture, row_by_row=True)
+        graph.load(self.weights)
+        return graph
+
+    def _scored(self, graph: NumpyGraph | None) -> ScoredNetwork:
         """Return the network with its loss. That is chosen anew each time, since a custom function may have come."""
         from pgkeras.worker.model.numpy_network import NumpyNetwork
 
-        if self._dense:
+        if graph:
             with suppress(NeedsKerasError):
-                return NumpyNetwork(self._dense, self._architecture, self._encoding, self._recipe)
+                return NumpyNetwork(graph, self._architecture, self._encoding, self._recipe)
             self._network.weights.write(0, self.weights.view(np.uint8).data)
         return self._network
 
