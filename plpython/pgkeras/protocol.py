@@ -29,6 +29,9 @@ _CREDENTIALS = struct.Struct("iII")
 _OUTPUT_VALUES = 2 * 1024**2
 _SMALL_BYTES = 64 * 1024
 _MAX_SECTION_BYTES = 1024**3
+# These skip the work that json.loads and json.dumps repeat in each call, which a row's prediction would pay four times.
+_decode = json.JSONDecoder().raw_decode
+_encode = json.JSONEncoder(check_circular=False).encode
 
 
 class Frame(NamedTuple):
@@ -46,7 +49,7 @@ def frame_pieces(frame: Frame) -> list[Payload]:
 
     A small one is one piece, since each piece wakes the reader. A large payload is not copied.
     """
-    text = json.dumps(frame.header).encode() if frame.header else b"{}"
+    text = _encode(frame.header).encode() if frame.header else b"{}"
     head = _LENGTHS.pack(len(text), len(frame.payload)) + text
     return [head + frame.payload] if len(frame.payload) < _SMALL_BYTES else [head, frame.payload]
 
@@ -55,13 +58,19 @@ def read_frame(read_exactly: Callable[[int], Payload]) -> Frame:
     header_bytes, payload_bytes = _LENGTHS.unpack(read_exactly(_LENGTHS.size))
     if max(header_bytes, payload_bytes) > _MAX_SECTION_BYTES:
         raise _damaged("A section is longer than 1 GB.")
+    is_small = header_bytes + payload_bytes < _SMALL_BYTES  # A small frame's sections take one read.
+    body = read_exactly(header_bytes + is_small * payload_bytes)
     try:
-        header = json.loads(str(read_exactly(header_bytes), "utf-8"))
+        header, end = _decode(text := str(body[:header_bytes] if is_small else body, "utf-8"))
+        if text[end:].strip():
+            raise ValueError
     except (ValueError, RecursionError) as error:
         raise _damaged("The header is not JSON.") from error
     if not isinstance(header, dict):
         raise _damaged("The header is not a JSON object.")
-    return Frame(header, read_exactly(payload_bytes) if payload_bytes else b"")
+    if not payload_bytes:
+        return Frame(header)
+    return Frame(header, body[header_bytes:] if is_small else read_exactly(payload_bytes))
 
 
 def is_whole_frame(data: Payload) -> bool:

@@ -99,6 +99,19 @@ def test_a_connection_that_predicts_imports_nothing_heavy(server):
     assert not modules & {"pgkeras.engine.site.lifecycle", "pgkeras.spec.network", "pgkeras.db.tables"}
 
 
+def test_an_answer_that_was_sent_for_ahead_is_never_given_for_another_row_or_model(server):
+    db = server.connect()
+    expected = outputs(db)
+    db.run("CREATE TABLE changing AS TABLE m")
+    assert outputs(db, "changing") == expected
+    db.run("UPDATE changing SET model_weights = set_byte(model_weights, length(model_weights) - 1, 65)")
+    changed = outputs(db, "changing")
+    assert changed == outputs(server.connect(), "changing") and changed[0] != expected[0]
+    db.run("DROP TABLE changing")
+    assert db.error("SELECT madlib_predict_raw('changing', p) FROM points p WHERE id = 19").sqlstate == "42P01"
+    assert outputs(db) == expected
+
+
 def test_a_model_that_another_role_loaded_stays_its_own(server):
     owner, stranger = server.connect(), server.connect()
     copy_model(owner, "secret")

@@ -88,8 +88,7 @@ def test_numpy_answers_as_keras_does(sizes):
     np.testing.assert_allclose(network(*inputs), expected, atol=2e-5)
     np.testing.assert_allclose(network(*(each[:1] for each in inputs)), expected[:1], atol=2e-5)
 
-    ranking = NumpyGraph(sizes.architecture(), row_by_row=True)
-    ranking.load(weights)
+    ranking = network.row_by_row()
     np.testing.assert_allclose(ranking(*inputs), expected, atol=2e-5)
     np.testing.assert_array_equal(ranking(*(each[5:] for each in inputs)), ranking(*inputs)[5:])
 

@@ -10,13 +10,18 @@ from pgkeras.columns.backend.kinds import target_kind_of
 from pgkeras.columns.spec import REGRESSION
 from pgkeras.db import names, pinning
 from pgkeras.db.session import Session
-from pgkeras.engine.serving import answers, applying, cache, unused
+from pgkeras.engine.serving import applying, cache, unused
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.readings.backend.one_row import Deferred
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.serving import RowForm
 
 _MAX_HINTED_COLUMNS = 20
+_MAX_GUESSES = 1024
+_PLAIN_FORMS = ("answer", "probabilities", "outputs")
+
+_guesses: dict[tuple[str | None, str], applying.Guess] = {}
+"""These are for the names and forms whose last row went to a shared worker as it was given."""
 
 
 def hold(session: Session, model: str | None) -> str | None:
@@ -60,6 +65,8 @@ def predict_row(
 
     `form` tells which SQL function calls. `argument` is an explanation's label, or an interval's coverage.
     """
+    if (guess := _guesses.pop((model, form), None)) and row:
+        guess.send_ahead(session, row)
     pinned = cache.pinned(token)
 
     def read() -> cache.Served:
@@ -77,6 +84,10 @@ def predict_row(
             given = served.readings.applied(session, whole) if whole and served.model.encoding.readings else whole
             if isinstance(given, Deferred):
                 return given
+            if form in _PLAIN_FORMS and served.shared_name and given == row:
+                if len(_guesses) >= _MAX_GUESSES:
+                    _guesses.clear()
+                _guesses[model, form] = applying.Guess(served.shared_name, _asked_form(served, form))
             return _in_form(session, served, given, form, argument, pinned.spelt_labels if pinned else ())
         except PgKerasError as error:
             if error.sqlstate == errors.UNDEFINED_COLUMN and row and row.startswith(b'{"f1":'):
@@ -107,6 +118,10 @@ def _unnamed_fields(encoding: Encoding) -> PgKerasError:
     )
 
 
+def _asked_form(served: cache.Served, form: str) -> RowForm:
+    return "outputs" if form == "outputs" else "probabilities" if form == "probabilities" else served.answer_form
+
+
 def _in_form(
     session: Session,
     served: cache.Served,
@@ -115,7 +130,7 @@ def _in_form(
     argument: str | None,
     spelt_labels: Sequence[str | None],
 ) -> str | list[float] | None:
-    target = answers.answering_target(served.model)
+    target = served.answering_target
     kind = target_kind_of(target)
     if form == "explanation":
         from pgkeras.api.explain import explain_row  # Importing this module late saves memory.
@@ -131,10 +146,9 @@ def _in_form(
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, message, hint="Use madlib_predict.")
     if row is None:
         return None
+    numbers = applying.predict_row(session, served, row, _asked_form(served, form))
     if form == "outputs":
-        return applying.predict_row(session, served, row, "outputs")
-    asked: RowForm = "probabilities" if form == "probabilities" else answers.form_for(target)
-    numbers = applying.predict_row(session, served, row, asked)
+        return numbers
     labels = spelt_labels or kind.labels(session, target)
     if form == "probabilities":
         values = [numbers[place :: len(labels)] for place in range(len(labels))] if target.follows else numbers

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import string
 from dataclasses import dataclass
@@ -102,6 +103,7 @@ class Destination(Table):
         return Destination(self.schema, self.name + suffix, self.replace)
 
 
+@functools.lru_cache(maxsize=64)  # Each row's prediction names its model again.
 def split_name(text: str) -> tuple[str | None, str] | None:
     """Return the schema and the name in `text`, or None if SQL would not read it as a name."""
     match = _NAME.fullmatch(text)

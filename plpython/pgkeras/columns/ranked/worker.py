@@ -84,7 +84,9 @@ class RankedCodec(FeatureCodec[AnyRanked]):
         size = entry
         if part.rest and part.tame and part.tame.low < entry < part.tame.high:
             size = min(max(entry, part.rest.low), part.rest.high)
-        scaled = min(max((size - part.median) / part.scale, -_FAR), _FAR)
+        scaled = (size - part.median) / part.scale
+        if abs(scaled) > _FAR:
+            scaled = math.copysign(_FAR, scaled)
         out.values[0, 0] = scaled / math.hypot(1, scaled / SOFT_LIMIT)
         if part.flagged:
             out.values[0, 1] = missing

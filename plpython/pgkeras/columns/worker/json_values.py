@@ -30,6 +30,8 @@ def parse(text: Payload | str) -> Any:
 
 
 def as_text(value: Any) -> str:
+    if isinstance(value, bool):  # This is ten times as fast as the encoder.
+        return "true" if value else "false"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -79,7 +81,9 @@ def _seconds(text: str) -> float:
     if match is None:
         raise ValueError(text)
     year = 1 - int(match["year"]) if match["bc"] else int(match["year"])
-    microseconds = int(np.datetime64(f"{year:04d}{match['day']}T{match['time'] or '00:00'}", "us").astype(np.int64))
-    offset_parts = re.findall(r"\d\d", match["offset"] or "")
-    offset = sum(int(part) * unit for part, unit in zip(offset_parts, (3600, 60, 1), strict=False))
-    return (microseconds + (offset if match["sign"] == "-" else -offset) * 1_000_000) / 1_000_000
+    microseconds = int(np.datetime64(f"{year:04d}{match['day']}T{match['time'] or '00:00'}", "us").view(np.int64))
+    if match["offset"]:
+        offset_parts = re.findall(r"\d\d", match["offset"])
+        offset = sum(int(part) * unit for part, unit in zip(offset_parts, (3600, 60, 1), strict=False))
+        microseconds += (offset if match["sign"] == "-" else -offset) * 1_000_000
+    return microseconds / 1_000_000

@@ -6,6 +6,7 @@ import mmap
 from array import array
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from pgkeras.db import models
 from pgkeras.db.dialect import dialect
@@ -24,6 +25,18 @@ QUICK_ROW_BYTES = 1024**2
 _MAX_SHARED_BUFFER_BYTES = 32 * 1024
 _SLICE_BYTES = 48 * 1024
 _MOST_SLICES = 32
+
+
+class Guess(NamedTuple):
+    """How a shared worker was last asked for a row's prediction. The next row under that name will likely be alike."""
+
+    shared_name: str
+    form: serving.RowForm
+
+    def send_ahead(self, session: Session, row: bytes) -> None:
+        """Have the worker predict while the backend checks the model. Only `predict_row` can collect the answer."""
+        if len(row) <= _MAX_SHARED_BUFFER_BYTES:
+            shared.send_ahead(session, serving.PredictRow(self.shared_name, self.form, row))
 
 
 def predict_row(session: Session, entry: Served, row: bytes, form: serving.RowForm) -> list[float]:

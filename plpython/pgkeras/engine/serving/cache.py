@@ -9,14 +9,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pgkeras.columns.spec import Target
 from pgkeras.db import freshness, models, pinning
 from pgkeras.db.dialect import dialect
 from pgkeras.db.models import StoredModel
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
+from pgkeras.engine.serving import answers
 from pgkeras.protocol import PART_BYTES
 from pgkeras.sources.readings.backend.one_row import RowReadings
 from pgkeras.spec import serialiser
+from pgkeras.spec.messages.serving import RowForm
 
 _MAX_CACHED_BYTES = 32 * 1024**2
 _ENTRY_BYTES = 64 * 1024
@@ -50,6 +53,14 @@ class Served:
     @functools.cached_property
     def encoding_json(self) -> str:
         return self.model.encoding_json or serialiser.to_json(self.model.encoding)
+
+    @functools.cached_property
+    def answering_target(self) -> Target:
+        return answers.answering_target(self.model)
+
+    @functools.cached_property
+    def answer_form(self) -> RowForm:
+        return answers.form_for(self.answering_target)
 
     @functools.cached_property
     def readings(self) -> RowReadings:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import _socket as socket  # protocol.py explains why this is not the module socket.
 import os
 from collections.abc import Callable
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
 from pgkeras.cores import usable_cores
 from pgkeras.db.session import Session
@@ -16,6 +16,7 @@ from pgkeras.engine.site import daemons
 from pgkeras.engine.site.channel import Channel
 from pgkeras.errors import PgKerasError
 from pgkeras.settings import Settings, read_settings
+from pgkeras.spec.messages.request import Reply, Request
 
 Result = TypeVar("Result")
 
@@ -31,6 +32,25 @@ class SharedWorker(Channel):
         self._stderr = stderr
         """Only the backend that started the worker has its standard error."""
         self.lost = False
+        self._sent_ahead: Request[Any] | None = None
+
+    @property
+    def busy(self) -> bool:
+        return super().busy and (self._torn or self._sent_ahead is None)
+
+    def send_ahead(self, session: Session, request: Request[Any]) -> None:
+        """Send a request that will probably be asked next, so that the worker starts on it. It must change nothing."""
+        if not super().busy:
+            self.post(session, request)
+            self._sent_ahead = request
+
+    def ask(self, session: Session, request: Request[Reply]) -> Reply:
+        ahead, self._sent_ahead = self._sent_ahead, None
+        if ahead == request:
+            return request.read_reply(self.collect(session))
+        if ahead is not None:  # The guess was wrong, so nobody may see its reply.
+            self._next_reply(session)
+        return super().ask(session, request)
 
     def kill(self) -> None:
         super().kill()
@@ -61,6 +81,15 @@ def using(session: Session, work: Callable[[SharedWorker], Result]) -> Result | 
         except PgKerasError:
             tries += 1
             if not _current.lost or tries == _TRIES:
+                raise
+
+
+def send_ahead(session: Session, request: Request[Any]) -> None:
+    if _current is not None:
+        try:
+            _current.send_ahead(session, request)
+        except PgKerasError:  # A worker that has ended is replaced when the request is asked.
+            if not _current.lost:
                 raise
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 Step = Callable[[np.ndarray], np.ndarray]
 
-_ZERO, _ONE = np.float32(0), np.float32(1)
+# numpy takes an array without axes sooner than a scalar, which counts for a single row.
+_ZERO, _ONE = np.array(0, np.float32), np.array(1, np.float32)
 
 
 def capped_relu(ceiling: np.float32) -> Step:
@@ -20,7 +21,7 @@ def leaky_relu(slope: np.float32) -> Step:
     return lambda x: np.where(x > _ZERO, x, x * slope)
 
 
-def elu(alpha: np.float32, scale: np.float32 = _ONE) -> Step:
+def elu(alpha: np.float32, scale: np.float32 | np.ndarray = _ONE) -> Step:
     return lambda x: scale * np.where(x > _ZERO, x, alpha * np.expm1(x))
 
 
@@ -62,7 +63,7 @@ FUNCTIONS: dict[str, Step] = {
     "relu": lambda x: np.maximum(x, _ZERO),
     "relu6": capped_relu(np.float32(6)),
     "leaky_relu": leaky_relu(np.float32(0.2)),
-    "elu": elu(_ONE),
+    "elu": elu(np.float32(1)),
     "selu": elu(np.float32(1.6732632423543772), np.float32(1.0507009873554805)),
     "gelu": _gelu,
     "sigmoid": _sigmoid,

@@ -50,6 +50,8 @@ class NumpyGraph:
         self._layers = {name: call.layer for name, call in calls.items()}
         self.weights: dict[str, list[np.ndarray]] = {}
         """These are each layer's weights, once they are loaded."""
+        self._architecture, self._flat = architecture, np.empty(0, np.float32)
+        self._row_by_row: NumpyGraph | None = None
         self._functions: dict[int, Callable[..., np.ndarray]] = {}
         first_seen, run_order = _walk(calls, output.layer)
         self._nodes: list[Node] = []
@@ -101,7 +103,8 @@ class NumpyGraph:
         if flat.size != self.weight_count:
             message = f"the architecture has {self.weight_count} weights, but {flat.size} are stored"
             raise PgKerasError(DATA_EXCEPTION, message)
-        functions = self._functions
+        self._flat, self._row_by_row = flat, None
+        self._functions = functions = {}
         self.weights = {name: [] for name in self._layers}
         for node in self._by_weight:
             weights = []
@@ -123,6 +126,13 @@ class NumpyGraph:
             return np.concatenate([self(*(each[start : start + at_once] for each in inputs)) for start in starts])
         output: np.ndarray = _run(self._steps, self._values(inputs))[self._output_place]
         return output
+
+    def row_by_row(self) -> NumpyGraph:
+        """Return the loaded network in the slower form in which equal rows tie, as they must in a ranking."""
+        if self._row_by_row is None:
+            self._row_by_row = NumpyGraph(self._architecture, row_by_row=True)
+            self._row_by_row.load(self._flat)
+        return self._row_by_row
 
     @property
     def has_logits(self) -> bool:

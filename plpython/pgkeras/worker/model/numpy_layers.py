@@ -18,6 +18,7 @@ from pgkeras.worker.model.numpy_activations import FUNCTIONS, Step, capped_relu,
 Shape = tuple[int, ...]
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
+_MOST_TILED = 64 * 1024
 _NOT_COMPUTED = ("name", "trainable", "_initializer", "_regularizer", "_constraint")
 _REGULARIZERS: dict[str, Config] = {"L1": {"l1": 0.01}, "L2": {"l2": 0.01}, "L1L2": {"l1": 0, "l2": 0}}
 
@@ -180,7 +181,7 @@ def _repeat_vector(layer: Config, shape: Shape) -> Stage:
 
 def _average_pooling(layer: Config, shape: Shape) -> Stage:
     require(len(shape) == 2 and _arguments(layer, data_format=None)[0] in (None, "channels_last"))
-    steps = np.float32(shape[0])
+    steps = np.array(shape[0], np.float32)
     return _weightless(shape[1:], lambda x: np.add.reduce(x, 1) / steps)
 
 
@@ -209,7 +210,7 @@ def _operation(layer: Config, shape: Shape, constants: list[Any], output: int) -
     require(len(constants) == (class_name in ("Add", "Subtract")))
     if class_name == "Clip":
         low, high = (_number(bound, -1e30) for bound in _arguments(layer, x_min=None, x_max=None))
-        return _weightless(shape, partial(_clipped, low, high))
+        return _weightless(shape, partial(_clipped, np.array(low), np.array(high)))
     if class_name == "Split":
         cuts, axis = _arguments(layer, indices_or_sections=None, axis=0)
         edges = (0, *sizes(cuts), shape[0])
@@ -220,10 +221,14 @@ def _operation(layer: Config, shape: Shape, constants: list[Any], output: int) -
     values = constants[0]["config"].get("value")
     require(isinstance(values, list) and bool(values) and shape[-1] in (1, len(values)))
     vector = np.array([_number(value) for value in values]) * (_ONE if class_name == "Add" else -_ONE)
-    return _weightless((*shape[:-1], len(vector)), partial(np.add, vector))
+    result = (*shape[:-1], len(vector))
+    if shape[-1] == 1 and math.prod(result) <= _MOST_TILED:  # Adding equal shapes is faster than broadcasting.
+        tiled = np.broadcast_to(vector, (1, *result)).copy()
+        return _weightless(result, lambda x: np.add(repeated := x.repeat(len(vector), -1), tiled, repeated))
+    return _weightless(result, partial(np.add, vector[(None,) * len(shape)]))
 
 
-def _clipped(low: np.float32, high: np.float32, x: np.ndarray) -> np.ndarray:
+def _clipped(low: np.ndarray, high: np.ndarray, x: np.ndarray) -> np.ndarray:
     result: np.ndarray = np.maximum(x, low)
     return np.minimum(result, high, out=result)
 

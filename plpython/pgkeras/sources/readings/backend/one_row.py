@@ -69,7 +69,7 @@ class RowReadings:
 def _as_object(text: bytes) -> tuple[bytes, dict[str, Any]]:
     """Return the text and the members of a JSON object. The worker reports any other input."""
     try:
-        row = json.loads(text.decode(errors="replace"), parse_int=_whole_number)
+        row = _DECODER.decode(text.decode(errors="replace"))
         if isinstance(row, str):  # A varchar that holds JSON arrives as a string.
             text, row = row.encode(), json.loads(row)
     except json.JSONDecodeError:
@@ -80,6 +80,9 @@ def _as_object(text: bytes) -> tuple[bytes, dict[str, Any]]:
 def _whole_number(digits: str) -> int | float:
     """Parse an integer. A long one becomes a float, since Python refuses an int of thousands of digits."""
     return int(digits) if len(digits) < 100 else float(digits)
+
+
+_DECODER = json.JSONDecoder(parse_int=_whole_number)
 
 
 def _is_pending(reading: Reading, row: dict[str, Any]) -> bool:

@@ -35,7 +35,7 @@ from pgkeras.worker.data.examples import Decoder
 from pgkeras.worker.data.json_rows import RowReader
 from pgkeras.worker.data.vectorizer import FlatRows, Vectorizer
 from pgkeras.worker.model import answers
-from pgkeras.worker.model.numpy_graph import NumpyGraph, for_rows
+from pgkeras.worker.model.numpy_graph import for_rows
 from pgkeras.worker.model.numpy_layers import NeedsKerasError
 from pgkeras.worker.model.served import ServedModel
 from pgkeras.worker.model.shapley import shapley_values
@@ -138,21 +138,22 @@ class ServedPredictor(ServedModel):
         from pgkeras.worker.metrics.scoring import ScoringPass
 
         target = self._encoding.targets[0]
-        has_auc = target.IS_CLASS and target.width == 2
-        network = self._scored(self._ranking if has_auc else self._dense)
+        network = self._scored(for_ranking=target.IS_CLASS and target.width == 2)  # Two classes have an AUC.
         return ScoringPass(network, self._recipe, Decoder(self._encoding, layout), detailed=True)
 
     def importance_pass(self, shuffles: Shuffles) -> ImportancePass:
         from pgkeras.worker.metrics.importance import ImportancePass
 
-        return ImportancePass(self._scored(self._dense), self._recipe, self._encoding, shuffles)
+        return ImportancePass(self._scored(for_ranking=False), self._recipe, self._encoding, shuffles)
 
     def _predict(self, inputs: list[np.ndarray], form: TableForm) -> np.ndarray:
-        ranking = self._ranking if isinstance(form, LabelProbability) else None  # madlib_roc asks for this form.
-        return answers.in_form(form, self._vectorizer.targets, [ranking(*inputs)] if ranking else self._outputs(inputs))
+        outputs = self._outputs(inputs, for_ranking=isinstance(form, LabelProbability))  # madlib_roc asks for that.
+        return answers.in_form(form, self._vectorizer.targets, outputs)
 
-    def _outputs(self, inputs: list[np.ndarray]) -> list[np.ndarray]:
-        return [self._dense(*inputs)] if self._dense else self._network.predict(inputs)
+    def _outputs(self, inputs: list[np.ndarray], for_ranking: bool = False) -> list[np.ndarray]:
+        if not self._dense:
+            return self._network.predict(inputs)
+        return [(self._dense.row_by_row() if for_ranking else self._dense)(*inputs)]
 
     @functools.cached_property
     def _network(self) -> Network:
@@ -163,20 +164,12 @@ class ServedPredictor(ServedModel):
         self._keras_bytes = network.weights.size + _KERAS_BYTES
         return network
 
-    @functools.cached_property
-    def _ranking(self) -> NumpyGraph | None:
-        """Return the slower graph in which equal rows get equal bits, so that they tie in a ranking."""
-        if not self._dense:
-            return None
-        graph = NumpyGraph(self._architecture, row_by_row=True)
-        graph.load(self.weights)
-        return graph
-
-    def _scored(self, graph: NumpyGraph | None) -> ScoredNetwork:
+    def _scored(self, for_ranking: bool) -> ScoredNetwork:
         """Return the network with its loss. That is chosen anew each time, since a custom function may have come."""
         from pgkeras.worker.model.numpy_network import NumpyNetwork
 
-        if graph:
+        if self._dense:
+            graph = self._dense.row_by_row() if for_ranking else self._dense
             with suppress(NeedsKerasError):
                 return NumpyNetwork(graph, self._architecture, self._encoding, self._recipe)
             self._network.weights.write(0, self.weights.view(np.uint8).data)
