@@ -143,7 +143,7 @@ def test_a_feature_encodes_alike_in_a_batch_by_row_and_in_an_export(db, stored, 
 
         by_row = np.vstack([np.hstack(vectorizer.inputs_of_row([entry])) for entry in entries])
         np.testing.assert_allclose(by_row, batch, rtol=1e-6, atol=1e-6, err_msg=feature.name)
-        export = portable.encoder(encoding, [keras.Input(shape) for shape in encoding.input_shapes], "export")
+        export = portable.preprocessing(encoding, [keras.Input(shape) for shape in encoding.input_shapes], "export")
         exported = np.hstack(keras.tree.flatten(export(exported_column(db, feature))))
         np.testing.assert_allclose(exported, batch, rtol=1e-5, atol=1e-5, err_msg=feature.name)
 

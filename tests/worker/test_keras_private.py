@@ -75,6 +75,12 @@ def test_forget_calls():
     assert dense.output.shape == (None, 5, 3)
 
 
+def test_rename_operation():
+    operation = keras.ops.abs(keras.Input([2]))._keras_history.operation
+    keras_private.rename_operation(operation, "renamed")
+    assert (operation.name, operation.get_config()["name"]) == ("renamed", "renamed")
+
+
 def test_takes_training():
     assert keras_private.takes_training(keras.layers.Dropout(0.5))
     assert not keras_private.takes_training(keras.layers.Flatten())
