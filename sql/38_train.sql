@@ -49,11 +49,29 @@ BEGIN
                     @extschema@._pgkeras_fit_arguments(%s), checkpoint_seconds, checkpoint_seconds
                 );
                 outcome @extschema@._pgkeras_outcome;
+                refusal pg_catalog.text;
             BEGIN
+                -- Both statements always fail in a block with a handler. Their messages, in whatever language, are
+                -- the same only if the caller's transaction could not be ended from here at all.
+                BEGIN
+                    COMMIT;
+                EXCEPTION WHEN invalid_transaction_termination THEN
+                    refusal := SQLERRM;
+                END;
+                BEGIN
+                    ROLLBACK;
+                EXCEPTION WHEN invalid_transaction_termination THEN
+                    IF SQLERRM OPERATOR(pg_catalog.=) refusal THEN
+                        RAISE USING ERRCODE = 'invalid_transaction_termination',
+                            MESSAGE = 'madlib_train cannot run inside a transaction block or a function',
+                            DETAIL = 'It commits its checkpoints.',
+                            HINT = 'Send the CALL by itself, with autocommit on. To train inside a transaction, use madlib_fit.';
+                    END IF;
+                END;
                 PERFORM @extschema@._pgkeras_call('api.train.abandon', '[]');
                 result := NULL;
                 WHILE result IS NULL LOOP
-                    COMMIT;  -- In a transaction block the first COMMIT fails, before any work is done.
+                    COMMIT;
                     outcome := @extschema@._pgkeras_call('api.train.step', step);
                     IF outcome.failure IS NOT NULL THEN
                         PERFORM @extschema@._pgkeras_call('api.train.abandon', '[]');

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import signal
 import time
 
@@ -13,7 +14,7 @@ from tests.support.command import pgkeras
 from tests.support.pages import run_page
 from tests.support.soak import soak_only
 from tests.support.throwaway import throwaway_server
-from tests.support.watching import PATIENCE, Processes, require_local, running, wait_until
+from tests.support.watching import PATIENCE, Processes, require_local, running, wait_for_end, wait_until
 
 needs_procedures = pytest.mark.postgres_only("Greenplum 6 has no procedures")
 ROWS = """CREATE TABLE loans AS
@@ -130,12 +131,22 @@ def test_a_user_s_table_with_a_checkpoint_s_name_is_left_alone(db, whole):
 
 
 @needs_procedures
-def test_a_failed_call_leaves_no_temporary_table_and_a_transaction_block_is_refused(db, whole):
+def test_a_failed_call_leaves_no_temporary_table(db, whole):
     before = fits.relations(db)
     assert db.error(train("failed", optimizer="SGD(learning_rate=1e30)")).sqlstate == "22003"
     assert fits.relations(db) == before
-    db.run("BEGIN")
-    assert db.error(train("failed")).sqlstate == "2D000"
+
+
+@needs_procedures
+@pytest.mark.parametrize(
+    "statement",
+    ["BEGIN; {}", "SELECT 1; {}", "DO $$ DECLARE r jsonb; BEGIN {}; EXCEPTION WHEN no_data_found THEN END $$"],
+)
+def test_a_call_that_cannot_commit_is_refused_before_it_looks_at_the_source(connect, statement):
+    call = "CALL madlib_train('absent', 'm', 'y', result := r)" if "DO" in statement else train("m", "absent")
+    error = connect().error(statement.format(call))
+    assert error.sqlstate == "2D000" and "transaction block" in error.message_primary
+    assert "autocommit" in error.message_hint
 
 
 @needs_procedures
@@ -144,22 +155,48 @@ def test_the_page(db):
     assert fits.evaluate(db, "fares", "trips")["r2"] > 0.95
 
 
+def epochs_saved(db, first_run):
+    """Count the epochs in the checkpoint of `m`. The second run is told from the first by its length."""
+    for progress in db.column("SELECT progress FROM madlib_fits() WHERE model = 'public.m'"):
+        if found := re.match(r"epoch (\d+)/(\d+)", progress):
+            return int(found[1]) + first_run * (int(found[2]) != first_run)
+    return 0
+
+
 @soak_only
 @needs_procedures
-def test_a_fit_that_is_killed_thirty_times_ends_with_the_same_weights(db):
+@pytest.mark.parametrize(
+    ("arguments", "last_phase"),
+    [
+        (named(epochs=200, patience=200, batch_size=2, optimizer="Adam(learning_rate=0.0002)"), "training once more"),
+        ("features := '{x,c}', patience := 200, batch_size := 2", "training on from the best epoch"),
+    ],
+    ids=["a given network on two shards", "the default network"],
+)
+def test_a_fit_that_is_killed_thirty_times_ends_with_the_same_weights(db, arguments, last_phase):
+    """The kills are spread over the epochs of both runs, and every fifth falls while the call starts."""
     require_local(db)
-    long, moments = {"epochs": 900, "patience": 900}, random.Random(0)
+    call, moments = f"CALL madlib_train('loans', 'm', 'y', {arguments}, checkpoint_seconds := 0)", random.Random(0)
     with throwaway_server(fsync="on") as server:
         first = server.connect()
         first.run(ROWS)
-        first.run(f"SELECT madlib_fit('loans', 'whole', 'y', {named(**long)})")
-        before = fits.relations(first)
-        for kill in range(30):
+        first_run = first.value(f"SELECT madlib_fit('loans', 'whole', 'y', {arguments})")["epochs"]
+        assert fits.notices(first, last_phase)
+        last_run = int(fits.notices(first, "epoch ")[-1].split()[1])
+        before, reached = fits.relations(first), []
+        epochs = sorted(
+            moments.sample(range(1, first_run), 22) + moments.sample(range(first_run, first_run + last_run // 2), 8)
+        )
+        for kill, epoch in enumerate(epochs):
             victim, witness = server.connect(), server.connect()
             processes, crashes = Processes(victim), server.log().count("reinitializing")
-            with running(victim, train("m", checkpoint_seconds=0.1, **long)) as statement:
+            with running(victim, call) as statement:
                 wait_until(processes.workers)
-                time.sleep(moments.uniform(0, 1.5))
+                if kill % 5:
+                    wait_until(lambda: statement.done() or epochs_saved(witness, first_run) >= epoch)  # noqa: B023
+                time.sleep(moments.uniform(0, 0.03 if kill % 5 else 1))
+                reached.append(epochs_saved(witness, first_run))
+                assert not statement.done(), statement.result() or "the fit ended before its thirtieth interruption"
                 if kill % 3 == 0:
                     os.kill(processes.backend, signal.SIGKILL)
                 else:
@@ -169,8 +206,16 @@ def test_a_fit_that_is_killed_thirty_times_ends_with_the_same_weights(db):
                 wait_until(lambda: server.log().count("reinitializing") > crashes)  # noqa: B023
                 server.wait_until_ready()
             server.disconnect()
+            wait_for_end([processes.backend, *processes.workers()])
+        print(f"The runs have {first_run} and {last_run} epochs, and the kills fell after {reached}.")
+        assert reached[27] > first_run, "no crash fell in the run on all the rows"
         last = server.connect()
-        wait_until(lambda: last.column("SELECT status FROM madlib_fits()") == ["unfinished"])
-        last.run(train("m", checkpoint_seconds=1, **long))
+        assert last.column("SELECT status FROM madlib_fits()") == ["unfinished"]
+        last.run(call)
         assert fits.notices(last, "going on from") and fits.weights(last, "m") == fits.weights(last, "whole")
+        stored = "SELECT section, part, md5(bytes) FROM {}_state ORDER BY 1, 2"
+        assert last.rows(stored.format("m")) == last.rows(stored.format("whole"))
+        for column in "encoding", "training":
+            assert last.value(f"SELECT {column} FROM m") == last.value(f"SELECT {column} FROM whole")
         assert set(fits.relations(last)) - set(before) == {"m", "m_summary", "m_state"}
+        assert last.column("SELECT relname FROM pg_class WHERE relpersistence = 't'") == []
