@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from bench import (
     averaging,
     chart,
+    checkpoints,
     images,
     large,
     operating,
@@ -59,6 +60,7 @@ _SUITES = {
     "series": _with_parts(series.run, series.PARTS, series.USUAL_PARTS),
     "averaging": _with_parts(averaging.run, averaging.PARTS),
     "traffic": _with_parts(traffic.run, traffic.PARTS),
+    "checkpoints": Suite(checkpoints.run, lambda seconds: int(seconds or checkpoints.USUAL_SECONDS), "SECONDS"),
     "large": Suite(large.run, lambda shards: int(shards or 3), "SHARDS"),
 }
 _NAMES = [*EXPERIMENTS, *_SUITES]
