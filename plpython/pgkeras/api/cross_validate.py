@@ -76,7 +76,7 @@ def cross_validate(session: Session, model: str | None, source: str | None, fold
 def _stored_options(session: Session, model: StoredModel) -> Options:
     given = history.given_arguments(session, model.table, vars(Options()), "madlib_cross_validate")
     options = requests.apply(Options, **given)
-    return replace(options, target=model.encoding.targets[0].name, task=model.encoding.targets[0].TASK)
+    return replace(options, target=model.encoding.targets[0].name, earlier_task=model.encoding.targets[0].TASK)
 
 
 def _grouping_features(session: Session, model: StoredModel) -> list[Feature]:

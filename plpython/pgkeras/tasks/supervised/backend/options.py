@@ -59,6 +59,8 @@ class Options:
     inputs: str | None = None
     related_of: str | None = None
     """Only madlib_refit sets this. It names the model whose summaries the fit takes, in place of choosing them."""
+    earlier_task: str | None = None
+    """A repeated fit keeps this task. Unlike `task`, it does not change how the target's text is read."""
 
     def __post_init__(self) -> None:
         self._check_counts()
@@ -108,9 +110,9 @@ class Options:
 
     def task_for(self, target: Column) -> str | None:
         """Return the task, if the arguments state or imply one. A regression loss implies regression."""
-        if self.task is None and self.loss is not None and target.type_class == "number":
+        if not (self.task or self.earlier_task) and self.loss is not None and target.type_class == "number":
             return REGRESSION if is_regression_loss(parse_call(self.loss, "loss")) else None
-        return self.stated_task
+        return self.stated_task or self.earlier_task
 
     def _check_counts(self) -> None:
         for name in ("epochs", "patience", "batch_size", "shards", "threads", "buffer_size", "trials"):

@@ -39,7 +39,7 @@ class SupervisedTask(Task):
             given["related_of"] = model.table.sql
         else:  # The model uses no summary.
             given.pop("related", None)
-        return {**given, "features": features, "exclude": None, "task": encoding.targets[0].TASK}
+        return {**given, "features": features, "exclude": None, "earlier_task": encoding.targets[0].TASK}
 
     def evaluate(self, session: Session, model: StoredModel, source: str | None) -> dict[str, float]:
         scores = scores_on(session, model, source)
