@@ -267,3 +267,56 @@ def test_a_time_with_or_without_a_zone_is_cast_as_the_server_would(db, twins):
     table = fits.predicted_table(db, "clean_model", "swapped")
     db.run("RESET TimeZone")
     assert rows == expected and table == expected
+
+
+def test_a_repeated_fit_reads_the_target_as_the_first_did(db):
+    db.run("""CREATE TABLE graded AS
+              SELECT sin(i) AS x, CASE WHEN i % 6 = 0 THEN 'NA' ELSE (1 + i % 4 / 2)::text END AS y
+              FROM generate_series(1, 60) i""")
+    assert fits.fit(db, "graded", "grades", "y", **QUICK)["rows"] == 50
+    weights = fits.weights(db, "grades")
+    for _ in range(2):
+        assert db.value("SELECT madlib_refit('grades', 'graded')")["rows"] == 50
+        assert fits.weights(db, "grades") == weights
+    many = "SELECT x, (row_number() OVER (ORDER BY x) % 20)::text AS y FROM graded"
+    assert db.value("SELECT madlib_refit('grades', %s)", [many])["task"] == "classification"
+    assert fits.fit(db, "graded", "stated", "y", task="classification", **QUICK)["rows"] == 60
+    assert db.value("SELECT madlib_refit('stated', 'graded')")["rows"] == 60
+
+
+@pytest.fixture(scope="module")
+def documents(db):
+    """One training row has escapes that jsonb refuses."""
+    db.run(r"""CREATE TABLE documents AS SELECT i AS id, i % 7 + i % 2 AS y,
+                   ('{"n": ' || i % 7 || ', "c": "' || chr(97 + i % 2)
+                    || CASE i WHEN 1 THEN '\u0000' ELSE '' END || '"}')::json AS d
+               FROM generate_series(1, 60) i""")
+    assert fits.fit(db, "documents", "of_documents", "y", exclude=["id"], **QUICK)["features"] == ["d.c", "d.n"]
+
+
+def document_queries(document):
+    row = f"SELECT 1 AS id, $j${document}$j$::json AS d"
+    return [
+        f"SELECT madlib_predict('of_documents', r)::float8 FROM ({row}) r",
+        f"SELECT madlib_predict('of_documents', r)::float8 FROM (SELECT d::text FROM ({row}) typed) r",
+        f"SELECT prediction::float8 FROM madlib_score('of_documents', $q${row}$q$, 'id')",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("document", "same"),
+    [
+        (r'{"n": 2, "c": "b\u0000\u0000", "\u0000": [1e999]}', '{"n": 2, "c": "b"}'),
+        (r'{"n": 1e-999, "c": "\ud800b"}', '{"n": 0, "c": "b"}'),
+        (r'{"n": 2, "c": "b\\u0000"}', '{"n": 2, "c": "unseen"}'),
+    ],
+)
+def test_json_that_jsonb_or_a_float_cannot_hold_is_read_alike_in_a_row_and_a_table(db, documents, document, same):
+    expected = db.value(document_queries(same)[0])
+    assert [*map(db.value, document_queries(document))] == pytest.approx([expected] * 3, abs=1e-4)
+
+
+def test_a_json_number_beyond_a_float_is_an_error_that_names_its_key(db, documents):
+    for query in document_queries('{"n": -1e999, "c": "b"}'):
+        error = db.error(query)
+        assert error.sqlstate == "22000" and error.message_primary == 'column "d.n" holds NaN or infinity'

@@ -8,6 +8,7 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Row, Session
 from pgkeras.sources.readings.backend import patterns
+from pgkeras.sources.readings.backend.expressions import jsonb_of
 
 _MOST_DEPTH = 8
 _MOST_KEYS = 200
@@ -54,7 +55,7 @@ def are_objects(session: Session, table: Relation, column: Column) -> bool:
 
 def common_keys(session: Session, table: Relation, column: Column) -> list[Key]:
     """Return the paths to numbers, strings, booleans and lists, ordered by code point. Each depth takes one scan."""
-    level = f"SELECT ARRAY[]::text[] AS path, {column.sql}::jsonb AS value FROM {table.sql}"
+    level = f"SELECT ARRAY[]::text[] AS path, {jsonb_of(column)} AS value FROM {table.sql}"
     found = []
     for _ in range(_MOST_DEPTH):
         counted = session.rows(

@@ -98,6 +98,10 @@ def row_sql(session: Session, reading: Reading, row: str) -> str:
     return _from_json(session, reading, row, [reading.column, *reading.path])
 
 
+def jsonb_of(column: Column) -> str:
+    return f"{column.sql}::jsonb" if column.base == "jsonb" else patterns.jsonb_sql(f"{column.sql}::text")
+
+
 def text_at_sql(document: str, path: list[str]) -> str:
     return f"({document} #>> {_array_sql(path)})"
 
@@ -129,7 +133,7 @@ def parsed(written: Format, text: str) -> Parsed:
 
 def _document_sql(reading: Reading, column: Column) -> str | None:
     if column.base in JSON_TYPES:
-        return f"{column.sql}::jsonb"
+        return jsonb_of(column)
     return f"({patterns.document_sql(f'{column.sql}::text')})" if reading.path and catalog.is_text(column) else None
 
 
@@ -183,7 +187,10 @@ def _from_type(session: Session, reading: Reading, column: Column) -> str | None
 def _from_json(session: Session, reading: Reading, document: str, path: list[str]) -> str:
     """Read the value at a path in a JSON column. A key that a row lacks is a missing value."""
     text = text_at_sql(document, path)
-    as_text, as_number = _from_text(session, reading, text), _from_number(session, reading, f"{text}::float8")
+    as_text, as_number = (
+        _from_text(session, reading, text),
+        _from_number(session, reading, patterns.json_number_sql(text)),
+    )
     if as_number is None:
         return as_text
     return f"CASE jsonb_typeof({document} #> {_array_sql(path)}) WHEN 'number' THEN {as_number} ELSE {as_text} END"

@@ -18,7 +18,7 @@ from pgkeras.engine.survey.targets import plural
 from pgkeras.errors import PgKerasError, excerpt
 from pgkeras.sources.readings import spec
 from pgkeras.sources.readings.backend import documents, names, patterns, texts
-from pgkeras.sources.readings.backend.expressions import DURATION_TYPES, JSON_TYPES, computed, text_at_sql
+from pgkeras.sources.readings.backend.expressions import DURATION_TYPES, JSON_TYPES, computed, jsonb_of, text_at_sql
 from pgkeras.sources.readings.backend.texts import FormatMatch, Other
 from pgkeras.sources.readings.spec import Format, Reading
 
@@ -167,11 +167,11 @@ def _drafts(
     if column.base in JSON_TYPES:
         for key in documents.common_keys(session, table, column):
             part = unused_name(".".join([name, *key.path]), taken) if key.path else name
-            text = text_at_sql(f"{column.sql}::jsonb", key.path)
+            text = text_at_sql(jsonb_of(column), key.path)
             if key.holds == "lists":
                 yield Reading(part, name, spec.Strings(), key.path, is_lenient=True), None
             elif key.holds == "numbers":
-                number = f"CASE WHEN {text} ~ '^-?[0-9]' THEN {text}::float8 END"
+                number = f"CASE WHEN {text} ~ '^-?[0-9]' THEN {patterns.json_number_sql(text)} END"
                 yield Reading(part, name, spec.Numeral(), key.path, is_lenient=True), computed(part, "float8", number)
             else:
                 yield Reading(part, name, spec.Verbatim(), key.path), computed(part, "text", text)

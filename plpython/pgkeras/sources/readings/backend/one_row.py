@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,9 @@ from pgkeras.db.names import literal
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.readings.spec import Reading
+
+_REFUSED_CHARACTERS = re.compile("[\0\ud800-\udfff]")
+_BEYOND_FLOATS = 10**309
 
 
 class Deferred(NamedTuple):
@@ -42,7 +46,7 @@ class RowReadings:
         given = {name: _finite(row[name]) for reading in pending.values() for name in reading.columns}
         for name in {each.column for each in pending.values() if each.path and isinstance(row[each.column], str)}:
             given[name] = _document(name, row[name])
-        document = json.dumps(given, ensure_ascii=False).encode(errors="replace").decode()
+        document = json.dumps(_for_jsonb(given), ensure_ascii=False)
         if result:
             values = json.loads(result)
         elif pinning.may_query():
@@ -105,6 +109,17 @@ def _document(name: str, text: str) -> Any:
         return None if as_word(text) in MISSING else json.loads(text)
     except (ValueError, RecursionError):
         raise PgKerasError(errors.DATATYPE_MISMATCH, f'column "{name}" should be a JSON object') from None
+
+
+def _for_jsonb(value: Any) -> Any:
+    """Return a JSON value that jsonb takes, and that is read as the same value in a table would be."""
+    if isinstance(value, dict):
+        return {_for_jsonb(key): _for_jsonb(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [*map(_for_jsonb, value)]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else _BEYOND_FLOATS
+    return _REFUSED_CHARACTERS.sub("", value) if isinstance(value, str) else value
 
 
 def _finite(value: Any) -> Any:

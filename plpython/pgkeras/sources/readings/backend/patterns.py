@@ -37,6 +37,7 @@ _UNIT = "_"
 """This stands in for a currency or a unit while a text is matched."""
 _EXPONENT = r"(?:[eE][-+]?(?:2[0-5]|[01]?[0-9])?[0-9])?"
 """No number of MOST_CHARACTERS with such an exponent is beyond a float8."""
+_REFUSED_ESCAPES, _FIRST_GROUP = r"(\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..|\\u0000", r"\1"
 _TWELVE_HOURS = rf"(?:0?[1-9]|1[0-2]){MINUTES} ?[ap]m"
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _FLAT_ARRAY = rf"^\[(?:(?:{_STRING}|[-.0-9a-z]+)(?:, (?:{_STRING}|[-.0-9a-z]+))*)?\]$"
@@ -145,7 +146,22 @@ def point(text: str) -> Parsed:
 
 
 def document_sql(text: str) -> str:
-    return f"CASE WHEN NOT {is_missing_sql(text)} THEN {text}::jsonb END"
+    return f"CASE WHEN NOT {is_missing_sql(text)} THEN {jsonb_sql(text)} END"
+
+
+def jsonb_sql(text: str) -> str:
+    """Return SQL for JSON text as jsonb, without the escapes that jsonb refuses: a zero, and half a surrogate pair."""
+    backslash, escape = literal("\\" * 2), literal("\\u")
+    unambiguous = f"""replace({text} COLLATE "C", {backslash}, {escape} || '005c')"""
+    kept = f"regexp_replace({unambiguous}, {literal(_REFUSED_ESCAPES)}, {literal(_FIRST_GROUP)}, 'gi')"
+    return f"""(CASE WHEN strpos({text} COLLATE "C", {escape}) > 0 THEN {kept} ELSE {text} COLLATE "C" END)::jsonb"""
+
+
+def json_number_sql(text: str) -> str:
+    """Return SQL for a jsonb number, which is written without an exponent, as the nearest float8."""
+    size = f"abs({text}::numeric)"
+    return f"""(CASE WHEN length({text}) < 300 THEN {text} WHEN {size} < 1e-307 THEN '0'
+        WHEN {size} > 1.797e308 THEN 'Infinity' ELSE {text} END)::float8"""
 
 
 def strings(text: str) -> Parsed:
