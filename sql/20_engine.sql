@@ -17,8 +17,11 @@ BEGIN
             WHEN items IS NULL THEN 'NULL'
             WHEN found_shape = '{}' THEN 'an empty array'
             WHEN found_shape <> shape THEN 'an array of shape [' || array_to_string(found_shape, ', ') || ']'
-            WHEN EXISTS (SELECT 1 FROM unnest(items) item WHERE item IS NULL) THEN 'an array with a NULL element'
         END;
+        IF problem IS NULL AND EXISTS (SELECT 1 FROM unnest(items) item WHERE item IS NULL) THEN
+            RAISE USING ERRCODE = 'data_exception', MESSAGE = format('column "%s" has an array with a NULL element', name),
+                HINT = 'Replace such elements with a number, or leave their rows out with a view.';
+        END IF;
     END IF;
     IF problem IS NOT NULL THEN
         RAISE USING ERRCODE = 'data_exception',

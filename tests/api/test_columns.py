@@ -323,7 +323,7 @@ def test_json_that_cannot_be_read_is_an_error_that_names_the_column(db, row, nam
         ("instant", "'-infinity'::timestamptz", "infinity"),
         ("pixels", "'{{1,2},{3,NaN}}'::real[]", "NaN"),
         ("doubles", "'{1,1e300}'::float8[]", "infinity"),
-        ("pixels", "'{{1,2},{3,NULL}}'::real[]", "shape [2, 2], but a row has an array with a NULL element"),
+        ("pixels", "'{{1,2},{3,NULL}}'::real[]", '"pixels" has an array with a NULL element'),
         ("pixels", "NULL", "shape [2, 2], but a row has NULL"),
         ("pixels", "'{}'", "shape [2, 2], but a row has an empty array"),
         ("pixels", "'{1,2,3,4}'", "shape [2, 2], but a row has an array of shape [4]"),

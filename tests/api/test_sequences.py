@@ -71,7 +71,12 @@ def test_a_row_has_one_answer_whatever_the_rows_beside_it(db, peaks):
 
 @pytest.mark.parametrize(
     ("readings", "found"),
-    [("{{1,2,3}}", "shape [1, 3]"), ("{1,2}", "shape [2]"), ("{{1,NULL}}", "a NULL element"), ("{{1,NaN}}", "NaN")],
+    [
+        ("{{1,2,3}}", "shape [1, 3]"),
+        ("{1,2}", "shape [2]"),
+        ("{{1,NULL}}", '"readings" has an array with a NULL element'),
+        ("{{1,NaN}}", "NaN"),
+    ],
 )
 def test_a_faulty_step_is_an_error(db, peaks, readings, found):
     source = f"SELECT 1 AS id, '{readings}'::float8[] AS readings, guest, age, peak FROM trips WHERE id = 1"

@@ -55,11 +55,25 @@ def test_folds_and_warm_starts_keep_the_weights(db):
 
 @pytest.mark.parametrize(
     ("weight", "message"),
-    [("w - 1", "negative"), ("nullif(w, 2)", "is NULL"), ("0", "is 0 in every"), ("hit", "expects a number")],
+    [
+        ("w - 1", "negative"),
+        ("nullif(w, 2)", "is NULL"),
+        ("0", "is 0 in every"),
+        ("hit", "expects a number"),
+        ("1e308", "above the limit"),
+        ("CASE id WHEN 7 THEN 1e308 ELSE 1 END", "above the limit"),
+    ],
 )
 def test_a_bad_weight_is_refused(db, weight, message):
     error = fits.refusal(db, f"SELECT x, rate, {weight} AS w FROM t", "rate", weights="w", **QUICK)
     assert message in error.message_primary and '"w"' in error.message_primary
+
+
+@pytest.mark.parametrize("weight", ["1e30", "1e-300", "CASE WHEN id % 50 = 7 THEN 1e30 ELSE 1 END"])
+def test_extreme_weights_within_the_limit_give_finite_metrics(db, weight):
+    source = f"SELECT x, rate, ({weight})::float8 AS w FROM t"
+    result = fits.fit(db, source, "extreme", "rate", weights="w", replace=True, validation_split=0.3, **QUICK)
+    assert 0 < result["validation_metrics"]["rmse"] < 20 and 0 < fits.evaluate(db, "extreme", source)["loss"] < 400
 
 
 def test_class_weights_move_the_label_and_leave_the_probabilities(db):

@@ -50,7 +50,7 @@ class ArrayCodec(FeatureCodec[Array]):
             )
         if not np.isfinite(items).all():
             has_null = None in np.array(value, object)
-            raise self._wrong_shape(shape, "an array with a NULL element") if has_null else not_finite(self.part.name)
+            raise self._null_element() if has_null else not_finite(self.part.name)
         return items.reshape(-1)
 
     def measurer(self) -> Measurer | None:
@@ -76,6 +76,10 @@ class ArrayCodec(FeatureCodec[Array]):
         shape = self.part.shape
         along_axis = for_each_channel.reshape(-1, *[1] * (len(shape) - axis - 1))
         return np.broadcast_to(along_axis, shape).astype(np.float32).reshape(-1)
+
+    def _null_element(self) -> PgKerasError:
+        message = f'column "{self.part.name}" has an array with a NULL element'
+        return PgKerasError(DATA_EXCEPTION, message, hint="Replace such elements with a number.")
 
     def _wrong_shape(self, shape: list[int], found: str) -> PgKerasError:
         expected = f'column "{self.part.name}" should hold arrays of shape {shape_text(shape)}'

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from pgkeras.columns.spec import Extra
-from pgkeras.errors import DATA_EXCEPTION, PgKerasError
+from pgkeras.errors import DATA_EXCEPTION, OUT_OF_RANGE, PgKerasError
+
+HEAVIEST = 1e30
+"""Sums of weighted losses could overflow with a larger weight."""
 
 
 @dataclass
@@ -29,6 +32,11 @@ class Weight(Extra):
 
     def is_sound(self) -> bool:
         return self.mean > 0
+
+
+def heavy_weight(name: str) -> PgKerasError:
+    message = f'the weight "{name}" is above the limit of {HEAVIEST:g} in some rows'
+    return PgKerasError(OUT_OF_RANGE, message, hint="Only the ratios of weights matter, so divide them by a constant.")
 
 
 def bad_weight(name: str) -> PgKerasError:
