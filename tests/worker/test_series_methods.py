@@ -147,6 +147,10 @@ def kinds_of_gaps():
         for name, values in readings.items()
         for share in (0.2, 0.6)
     }
+    for name, (level, noise) in {"a rough sensor": (20, 4.5), "air pressure": (1013, 0.3)}.items():
+        for share in (0.6, 0.8, 0.88):
+            values = random.normal(level, noise, shape).round(1)
+            others[f"{name}, {share:.0%} missing"] = values * (random.random(shape) > share)
     steps, counts = np.arange(314), 1 + random.poisson(1, shape)
     others["an outage"] = counts * (abs(steps - 150) > 80)
     others["a late start"] = counts * (steps > 250)

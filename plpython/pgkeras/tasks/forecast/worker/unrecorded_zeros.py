@@ -22,6 +22,10 @@ _SMALL_COUNT, _LEAST_SMALL = 10, 0.1
 _LEAST_ONES = 0.25
 _LEAST_NOISE = 0.15
 _LEAST_SKEWNESS = 1.1
+_LEAST_SPREAD = 1 / 3
+"""Unskewed values whose standard deviation is a smaller share of their mean are readings of a level."""
+_WHOLE_COUNT, _WHOLE_MULTIPLE = 1e-3, 1e-5
+"""These are distances from a whole number. Readings such as 1013.2 and 1013.4 are nearly multiples of each other."""
 _LEAST_VARIATION = 0.8
 """Amounts must vary this much, as a share of the variation of a Poisson count with as many zeros as they have gaps."""
 
@@ -66,8 +70,8 @@ def _looks_like_sales(panel: Panel, missing: np.ndarray, is_scattered: np.ndarra
     def share(is_so: np.ndarray, among: np.ndarray = known) -> np.ndarray:
         return ratio((is_so & among).sum(axis=1).astype(float), among.sum(axis=1))
 
-    def is_whole(numbers: np.ndarray) -> np.ndarray:
-        return share(np.abs(numbers - np.round(numbers)) < 1e-3 * np.minimum(numbers, 1)) >= 0.9
+    def is_whole(numbers: np.ndarray, distance: np.ndarray) -> np.ndarray:
+        return share(np.abs(numbers - np.round(numbers)) < distance) >= 0.9
 
     variance, third_moment = (mean_known((values - mean[:, None]) ** power) for power in (2, 3))
     jumps = mean_known((values - shifted(last_known(values), 1)) ** 2) / 2
@@ -81,13 +85,15 @@ def _looks_like_sales(panel: Panel, missing: np.ndarray, is_scattered: np.ndarra
     has_ones = share(counts < 1.5, known & shifted(~known, -1, False)) >= _LEAST_ONES
     small = share(counts < _SMALL_COUNT + 0.5)
     are_small = ((small >= 1 / 2) & is_independent) | ((small >= _LEAST_SMALL) & is_dispersed)
-    are_counts = is_whole(counts) & (has_ones | are_small)
+    are_counts = is_whole(counts, _WHOLE_COUNT * np.minimum(counts, 1)) & (has_ones | are_small)
 
     units = values / np.fmin.reduce(values, axis=1, keepdims=True)
-    are_multiples = is_whole(units) & (share(units < 1.5) >= _LEAST_SMALL) & (is_erratic | is_rare)
+    are_multiples = (
+        is_whole(units, _WHOLE_MULTIPLE * units) & (share(units < 1.5) >= _LEAST_SMALL) & (is_erratic | is_rare)
+    )
 
     is_skewed = (third_moment > _LEAST_SKEWNESS * variance**1.5) & (missing >= _MANY_MISSING)
-    are_amounts = is_dispersed & (is_skewed | is_rare)
+    are_amounts = is_dispersed & (is_skewed | (is_rare & (np.sqrt(variance) >= _LEAST_SPREAD * mean)))
 
     is_positive = share(~known, ~np.isnan(panel.past)) <= _MOST_NOT_POSITIVE
     return np.asarray(is_positive & (are_counts | (is_scattered & (are_multiples | are_amounts))))
