@@ -18,10 +18,6 @@ from tests.support.generated_tables import CLEAN_COLUMNS, UNTIDY_COLUMNS, Genera
 
 FRESH_ROWS = 1500
 STANDARD_ERRORS = 4
-OVERFITTED = (53, 60, 126, 167, 185)
-"""On the tables of these seeds, the default model is known to be worse than a linear one."""
-UNSTEADY = (196,)
-"""On the tables of these seeds, the clean and the untidy fit are known to differ."""
 
 
 class Fit(NamedTuple):
@@ -89,9 +85,7 @@ def linear_predictions(case):
     return model.predict_proba(inputs(case.fresh))[:, 1] if is_event else model.predict(inputs(case.fresh))
 
 
-def test_the_model_is_no_worse_than_a_linear_one(case, request):
-    if case.table.seed in OVERFITTED:
-        request.applymarker(pytest.mark.xfail(reason="the default model overfits this small table"))
+def test_the_model_is_no_worse_than_a_linear_one(case):
     ratio = case.error(case.clean.predictions) / case.error(linear_predictions(case))
     print(f"The error is {ratio:.3f} times the linear model's.")
     assert ratio <= 1 + case.tolerance
@@ -114,8 +108,6 @@ def test_the_reported_validation_figure_holds_on_fresh_rows(case):
     assert low / (1 + case.tolerance) <= reported <= high * (1 + case.tolerance) ** 2
 
 
-def test_the_untidy_table_gives_the_clean_result(case, request):
-    if case.table.seed in UNSTEADY:
-        request.applymarker(pytest.mark.xfail(reason="the two fits differ by more than the tolerance"))
+def test_the_untidy_table_gives_the_clean_result(case):
     assert case.untidy.result["features"] == case.clean.result["features"]
     assert case.error(case.untidy.predictions) == pytest.approx(case.error(case.clean.predictions), rel=case.tolerance)

@@ -28,7 +28,8 @@ _EXPECTED = {
 
 
 def number_field(column: Column) -> str:
-    return f"coalesce(float8send({number_sql(column)}), {_bytes(struct.pack('>Q', NULL_NUMBER))})"
+    """Return SQL for a number's field. Adding 0 turns -0 into 0, so that equal rows have one hash."""
+    return f"coalesce(float8send({number_sql(column)} + 0), {_bytes(struct.pack('>Q', NULL_NUMBER))})"
 
 
 def code_field(position_sql: str, size: int = 2) -> str:

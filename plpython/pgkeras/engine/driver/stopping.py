@@ -49,12 +49,15 @@ class Patience:
     """A fall of less than this share of the loss is no gain either."""
     tolerance: float = 0
     """If set, the best epoch is the latest whose loss exceeds the least by at most this share."""
+    gap_penalty: float = 0
+    """In choosing the best epoch, this share of the loss's excess over the training loss is added to it."""
 
     def should_stop(self, learners: Sequence[Learner]) -> bool:
         return all(epochs_without_gain(_losses(learner), self.least_gain) >= self.patience for learner in learners)
 
     def best_epoch(self, learner: Learner) -> Epoch | None:
-        best = best_position(_losses(learner), self.tolerance)
+        losses = [each.loss + self.gap_penalty * max(0.0, each.loss - each.trained.loss) for each in learner.history]
+        best = best_position(losses, self.tolerance)
         return None if best is None else learner.history[best]
 
 

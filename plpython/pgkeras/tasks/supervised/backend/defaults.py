@@ -14,12 +14,19 @@ from pgkeras.tasks.supervised.backend.space import Range, Settings, Space
 VALIDATION_SHARE = 0.1
 MOST_GRACE_EPOCHS = 10
 """No trial is pruned before this many epochs, or before its patience if that is less."""
+MOST_ROWS_TO_SHRINK = 2000
+"""A classifier of so many rows gets no shrinkage, however they are grouped."""
+MOST_GAP_PENALTY = 0.2
+"""This is Patience.gap_penalty at full shrinkage."""
 
 _TINY_TABLE_ROWS = 100
 _SMALL_TABLE_ROWS = 5000
 _MAX_PENALTY = 0.12
 _MOST_UNITS = 256
 _SKEWED_VARIATION = 2 / 3
+_STRONG_DECAY = 0.7
+_FEW_INDEPENDENT_ROWS = (400, 800)
+"""A classifier's shrinkage is full up to the first count, and ends at the second."""
 
 
 class Stop(NamedTuple):
@@ -79,6 +86,23 @@ def ensemble_optimizer(rows: int, steps_in_epoch: int) -> Call:
     momentum = round(1 - 1 / (tier.averaged_epochs * steps_in_epoch), 6)
     arguments = {"learning_rate": 0.02, "weight_decay": tier.weight_decay, "adaptive_weight_decay": True}
     return Call("AdamW", {**arguments, "beta_2": 0.99, "use_ema": True, "ema_momentum": momentum})
+
+
+def shrinkage(independent_rows: int) -> float:
+    """Return how strongly a classifier is guarded against overfitting, from 0 to 1.
+
+    The network separates a few hundred rows within ten epochs, and the log loss then rewards ever larger weights.
+    So few validation rows often lack the confident errors that would show this.
+    """
+    few, enough = _FEW_INDEPENDENT_ROWS
+    return min(1.0, max(0.0, (enough - independent_rows) / (enough - few)))
+
+
+def with_strong_decay(optimizer: Call, strength: float) -> Call:
+    """Return the optimizer with a fixed weight decay, since the loss on memorised rows says nothing of the noise."""
+    usual = _TIERS[0].weight_decay
+    arguments = {name: value for name, value in optimizer.arguments.items() if name != "adaptive_weight_decay"}
+    return Call(optimizer.name, {**arguments, "weight_decay": round(usual * (_STRONG_DECAY / usual) ** strength, 2)})
 
 
 def hidden_layers(width: int, surveyed: TargetSurvey) -> list[Any]:

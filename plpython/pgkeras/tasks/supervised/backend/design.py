@@ -46,6 +46,8 @@ class Design:
     """These are the least and the greatest of a regression's values."""
     may_be_augmented: bool = False
     """If True, the measured images decide how training changes them, so compiling must wait too."""
+    shrinkage: float | None = None
+    """For a small default classifier this is defaults.shrinkage, which rises if packing finds groups."""
 
     @property
     def awaits_measuring(self) -> bool:
@@ -161,7 +163,15 @@ def with_scales(design: Design, measured: Encoding) -> Design:
         recipe = replace(recipe, loss=Call("poisson_deviance"), loss_is_automatic=True)
         recipe = _at_base_rates(recipe, target, (), network)
     target = target_kind_of(target).in_reach(target, topology.outputs(network)[0], recipe.loss)
-    return Design(network, replace(measured, targets=[target]), recipe, design.rows)
+    return Design(network, replace(measured, targets=[target]), recipe, design.rows, shrinkage=design.shrinkage)
+
+
+def shrunk(design: Design, independent_rows: int) -> Design:
+    """Return the design with the shrinkage that so many independent rows need."""
+    strength, recipe = defaults.shrinkage(independent_rows), design.recipe
+    if strength:
+        recipe = replace(recipe, optimizer=defaults.with_strong_decay(recipe.optimizer, strength))
+    return replace(design, recipe=recipe, shrinkage=strength)
 
 
 def survey_target(session: Session, options: Options, source: Source, selection: Selection) -> TargetSurvey:
@@ -251,7 +261,12 @@ def _ensemble_design(
         recipe = with_matched_rate(recipe, options.batch_size or usual, surveyed.rows, shards)
     extent = surveyed.extent
     may_be_skewed = options.loss is None and extent is not None and 0 <= extent.low < extent.high / 3
-    return Design(network, encoding, recipe, surveyed.rows, may_be_skewed, may_be_augmented=not sizes.is_dense)
+    design = Design(network, encoding, recipe, surveyed.rows, may_be_skewed, may_be_augmented=not sizes.is_dense)
+    is_small_classifier = surveyed.target.IS_CLASS and surveyed.rows < defaults.MOST_ROWS_TO_SHRINK
+    # A text is exempt, since a rare term's weight gets too few gradients to withstand a strong decay.
+    if is_small_classifier and options.optimizer is None and not sizes.text_width:
+        return shrunk(design, surveyed.rows)
+    return design
 
 
 def _output_layer(options: Options, surveyed: TargetSurvey) -> tuple[int, str]:

@@ -40,7 +40,9 @@ class Plan:
     def stopping(self) -> Stopping:
         if self.patience is None:
             return FixedEpochs(self.most_epochs)
-        return Patience(self.most_epochs, self.patience, self.least_gain, self.tolerance)
+        shrinkage = self.validation_share and self.design.shrinkage  # A validation table may be of any size.
+        gap_penalty = defaults.MOST_GAP_PENALTY * (shrinkage or 0)
+        return Patience(self.most_epochs, self.patience, self.least_gain, self.tolerance, gap_penalty)
 
     @property
     def is_brief(self) -> bool:

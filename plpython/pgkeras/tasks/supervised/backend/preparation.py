@@ -32,7 +32,7 @@ from pgkeras.tasks.supervised.backend import (
     warm_start,
 )
 from pgkeras.tasks.supervised.backend.defaults import Stop
-from pgkeras.tasks.supervised.backend.design import new_design, survey_target, with_scales
+from pgkeras.tasks.supervised.backend.design import new_design, shrunk, survey_target, with_scales
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.plan import make_plan
 from pgkeras.tasks.supervised.backend.related import fitting
@@ -96,6 +96,10 @@ class Preparation(Trainer):
             if not self._previous and design.rows * record_bytes(design.encoding) > _SLOW_TO_PACK_BYTES:
                 self._driver.enrol(self._learner)  # A faulty network should fail before a slow packing.
         self._grouped_by = splitting.pack_source(self._cluster, packed, plan, self._source, self._by, self.options)
+        if self._grouped_by and design.shrinkage is not None:
+            groups = splitting.count_groups(self.session, design.encoding, self._source, self._grouped_by)
+            self._plan = replace(plan, design=shrunk(design, groups))
+            self._learner.recipe = self._plan.design.recipe
         if self._validation:
             splitting.pack_validation_table(packed, plan, self._validation)
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pgkeras.columns.backend.kinds import is_named_like_a_key, target_kind_of
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
+from pgkeras.db.session import Session
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.driver.streaming import stream, waves
 from pgkeras.engine.packing.files import rows_with_files
@@ -59,6 +61,12 @@ def pack_source(
     if share and not packed.total(VALIDATION):
         session.notice("no row fell to the validation split, so every row is used for training")
     return grouped_by
+
+
+def count_groups(session: Session, encoding: Encoding, source: Source, grouped_by: Sequence[str]) -> int:
+    features = [feature for feature in encoding.features if feature.name in grouped_by]
+    group = joined_fields(field_sqls(session, encoding, features, source.steady))
+    return int(session.value(f"SELECT count(DISTINCT {group}) {source.labelled}"))
 
 
 def pack_validation_table(packed: Packed, plan: Plan, table: Relation) -> None:
