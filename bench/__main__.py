@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bench import (
+    applying,
     averaging,
     chart,
     checkpoints,
@@ -56,6 +57,7 @@ _SUITES = {
     "images": Suite(images.run, images.parse, f"ZIP,PART,PART of {', '.join(images.PARTS)}"),
     "embedding": Suite(search.run, lambda rows: int(rows or 1000), "ROWS"),
     "serving": _with_parts(serving.run, serving.PARTS),
+    "applying": _with_parts(applying.run, applying.PARTS),
     "operating": _with_parts(operating.run, operating.PARTS),
     "series": _with_parts(series.run, series.PARTS, series.USUAL_PARTS),
     "averaging": _with_parts(averaging.run, averaging.PARTS),

@@ -11,9 +11,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import psycopg2
 
 from bench.database import Database
@@ -77,24 +79,24 @@ def _private_megabytes(pids: Sequence[int]) -> float:
     return sum(int(fields[1]) for fields in lines if fields[0] == "Pss_Anon:") / 1024
 
 
-def _cost(database: Database, *statements: str) -> Cost:
+def cost_of(database: Database, work: Callable[[], object] | str) -> Cost:
+    """Run a statement or a function. The CPU time is that of this process, the backend and its workers."""
     backend = database.connection.info.backend_pid
-    before, started = _cpu_seconds(backend), time.perf_counter()
-    for sql in statements:
-        database.run(sql)
-    wall = time.perf_counter() - started
-    return Cost(wall, sum(seconds - before.get(pid, 0) for pid, seconds in _cpu_seconds(backend).items()))
+    before, started, own = _cpu_seconds(backend), time.perf_counter(), time.process_time()
+    database.run(work) if isinstance(work, str) else work()
+    wall, own = time.perf_counter() - started, time.process_time() - own
+    return Cost(wall, own + sum(seconds - before.get(pid, 0) for pid, seconds in _cpu_seconds(backend).items()))
 
 
-def _in_turn(*contenders: Callable[[], Cost]) -> list[Cost]:
+def in_turn(*contenders: Callable[[], Cost], rounds: int = _ROUNDS) -> list[Cost]:
     """Each one's median. They take turns, so that a slow spell of the machine falls on all of them."""
-    rounds = [[measure() for measure in contenders] for _ in range(_ROUNDS)]
-    return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
+    samples = [[measure() for measure in contenders] for _ in range(rounds)]
+    return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*samples, strict=True)]
 
 
-def _on_new_connection(database: Database, *statements: str) -> Cost:
+def _on_new_connection(database: Database, sql: str) -> Cost:
     with database.another() as new:
-        return _cost(new, *statements)
+        return cost_of(new, sql)
 
 
 def _fit_default_model(database: Database) -> None:
@@ -115,7 +117,7 @@ def table(database: Database) -> Iterator[Figure]:
         return _on_new_connection(database, "SELECT madlib_predict_table('served', 'mixed', 'scored', 'id')")
 
     score = "SELECT count(probabilities) FROM madlib_score('served', 'mixed', 'id')"
-    written, scored = _in_turn(write, lambda: _on_new_connection(database, score))
+    written, scored = in_turn(write, lambda: _on_new_connection(database, score))
     ratio = scored.wall / written.wall
     yield Figure(
         "`madlib_score` on 1,000,000 mixed rows",
@@ -126,16 +128,19 @@ def table(database: Database) -> Iterator[Figure]:
     )
 
 
-def _keras_predict(database: Database) -> Callable[[], Cost]:
-    """The cost of one row in `model.predict`, on the same network."""
+def _keras_network(database: Database, model: str) -> Any:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     import keras
-    import numpy as np
 
     with tempfile.NamedTemporaryFile(suffix=".keras") as file:
-        file.write(database.value("SELECT madlib_export('served')"))
+        file.write(database.value("SELECT madlib_export(%s)", model))
         file.flush()
-        network = keras.saving.load_model(file.name, compile=False).get_layer("pgkeras_network")
+        return keras.saving.load_model(file.name, compile=False).get_layer("pgkeras_network")
+
+
+def _keras_predict(database: Database) -> Callable[[], Cost]:
+    """The cost of one row in `model.predict`, on the same network."""
+    network = _keras_network(database, "served")
     inputs = [np.zeros((1, *each.shape[1:]), np.float32) for each in network.inputs]
 
     def measure(calls: int = 20) -> Cost:
@@ -150,7 +155,7 @@ def _keras_predict(database: Database) -> Callable[[], Cost]:
 
 def _each_row(database: Database, source: str, rows: int, model: str = "'served'") -> Callable[[], Cost]:
     def measure() -> Cost:
-        cost = _cost(database, f"SELECT count(madlib_predict({model}, t)) FROM {source} t WHERE id <= {rows}")
+        cost = cost_of(database, f"SELECT count(madlib_predict({model}, t)) FROM {source} t WHERE id <= {rows}")
         return Cost(cost.wall / rows, cost.cpu / rows)
 
     measure()
@@ -164,22 +169,41 @@ def _microseconds(cost: Cost) -> str:
 def row(server: Server) -> Iterator[Figure]:
     database = server.database
     with database.another() as new:
-        ours, theirs = _in_turn(_each_row(new, "first_rows", 2000), _keras_predict(database))
+        ours, theirs = in_turn(_each_row(new, "first_rows", 2000), _keras_predict(database))
     yield Figure(
         "A warm `madlib_predict`",
         f"{_microseconds(ours)}, {theirs.wall / ours.wall:.0f} times faster",
         f"`model.predict`: {_microseconds(theirs)}",
-        "at least 200 times",
-        theirs.wall / ours.wall >= 200,
+        "at least 300 times",
+        theirs.wall / ours.wall >= 300,
     )
 
-    def first(shared_workers: int, wait_seconds: int) -> Cost:
+
+def evaluate(server: Server) -> Iterator[Figure]:
+    database = server.database
+    database.run("CREATE TABLE few_rows AS SELECT * FROM first_rows WHERE id <= 344")  # The penguins are as many.
+    server.configure(wait_seconds=62)  # New settings get a fork server that has not imported Keras.
+    statements = "* FROM madlib_evaluate('served', 'few_rows')", "* FROM madlib_score('served', 'few_rows', 'id')"
+    ours, theirs = in_turn(*(partial(_on_new_connection, database, f"SELECT {sql}") for sql in statements), rounds=7)
+    yield Figure(
+        "`madlib_evaluate` of 344 rows in a new connection",
+        f"{ours.wall:.2f} s ({ours.cpu:.2f} of CPU), {ours.wall / theirs.wall:.2f} times",
+        f"`madlib_score`: {theirs.wall:.2f} s ({theirs.cpu:.2f} of CPU)",
+        "at most 1.5 times",
+        ours.wall <= 1.5 * theirs.wall,
+    )
+
+
+def first(server: Server) -> Iterator[Figure]:
+    database = server.database
+
+    def predict(shared_workers: int, wait_seconds: int) -> Cost:
         server.configure(shared_workers=shared_workers, wait_seconds=wait_seconds)  # New settings get a new worker.
         return _on_new_connection(database, _ONE_ROW.format("served"))
 
     waits = iter(range(100, 200))
-    first(1, 99)
-    joining, starting, own = _in_turn(lambda: first(1, 99), lambda: first(1, next(waits)), lambda: first(0, 99))
+    predict(1, 99)
+    joining, starting, own = in_turn(lambda: predict(1, 99), lambda: predict(1, next(waits)), lambda: predict(0, 99))
     for title, cost in ("", joining), (" that starts a shared worker", starting):
         baseline = f"With its own worker: {own.cpu:.2f} s"
         title = f"A connection's first prediction{title}"
@@ -194,7 +218,7 @@ def unused(server: Server) -> Iterator[Figure]:
     )
     with server.database.another() as new:
         sources = "first_rows", "laden", "(SELECT * FROM laden OFFSET 0)"
-        plain, laden, whole = _in_turn(*(_each_row(new, source, 300) for source in sources))
+        plain, laden, whole = in_turn(*(_each_row(new, source, 300) for source in sources))
     baseline = f"Without it: {_microseconds(plain)}. Made JSON with the rest: {_microseconds(whole)}"
     yield Figure("A row with 100 kB of unused `json`", _microseconds(laden), baseline)
 
@@ -205,7 +229,7 @@ def models(server: Server) -> Iterator[Figure]:
         server.database.run(f"UPDATE copy{number} SET model_weights = set_byte(model_weights, 0, {number})")
     with server.database.another() as new:
         counts = 16, 17, 50
-        sixteen, *more = _in_turn(*(_each_row(new, "first_rows", 1000, f"'copy' || id % {count}") for count in counts))
+        sixteen, *more = in_turn(*(_each_row(new, "first_rows", 1000, f"'copy' || id % {count}") for count in counts))
     for count, cost in zip(counts[1:], more, strict=True):
         yield Figure(f"A row, with {count} models in turn", _microseconds(cost), f"16 models: {_microseconds(sixteen)}")
 
@@ -276,41 +300,85 @@ def memory(server: Server) -> Iterator[Figure]:
     database.run(
         "SELECT madlib_fit('few', 'thousand', 'label', '{x,y}', epochs := 1, architecture := %s)", _hidden_layer(16)
     )
+    yield from _flat_memory(database, "thousand", "of 1,000 classes", "more", "many")
 
-    def peak(sql: str) -> float:
-        """Sampled, since the kernel's high-water mark counts the server's shared buffers."""
-        with database.another() as new, ThreadPoolExecutor(1) as pool:
-            statement, samples = pool.submit(new.run, sql), []
-            backend = new.connection.info.backend_pid
-            while not wait([statement], 0.05).done:
-                with suppress(OSError):
-                    workers = dedicated_workers(backend)
-                    samples.append(_private_megabytes([backend, *workers]))
-            statement.result()
-        return max(samples)
 
+def scale(server: Server, counts: tuple[int, int] = (1_000_000, 10_000_000)) -> Iterator[Figure]:
+    database = server.database
+    for name, rows in zip(("sample", "million", "millions"), (20_000, *counts), strict=True):
+        database.run(
+            f"""CREATE UNLOGGED TABLE {name} AS SELECT *, x + y * random() > 0.8 AS label FROM (
+                    SELECT id, random() AS x, random() AS y, 'r' || id % 8 AS region FROM generate_series(1, {rows}) id
+                ) drawn"""
+        )
+    database.run("SELECT madlib_fit('sample', 'usual', 'label', '{x,y,region}', epochs := 1)")
+    yield from _flat_memory(database, "usual", "with the default network", "million", "millions")
+
+
+def _flat_memory(database: Database, model: str, remark: str, smaller: str, larger: str) -> Iterator[Figure]:
+    fewer, more = (database.value(f"SELECT count(*) FROM {table}") for table in (smaller, larger))
     for function, sql in {
-        "madlib_score": "SELECT count(*) FROM madlib_score('thousand', '{}', 'id', with_probabilities := false)",
-        "madlib_predict_table": "SELECT madlib_predict_table('thousand', '{}', 'scored', 'id', replace := true)",
-        "madlib_evaluate": "SELECT * FROM madlib_evaluate('thousand', '{}')",
+        "madlib_score": "SELECT count(*) FROM madlib_score(%s, %s, 'id', with_probabilities := false)",
+        "madlib_predict_table": "SELECT madlib_predict_table(%s, %s, 'scored', 'id', replace := true)",
+        "madlib_evaluate": "SELECT * FROM madlib_evaluate(%s, %s)",
     }.items():
-        some, many = peak(sql.format("more")), peak(sql.format("many"))
-        title = f"Peak memory of `{function}`, 2,000,000 rows of 1,000 classes"
-        yield Figure(title, f"{many:.0f} MB", f"200,000 rows: {some:.0f} MB", "at most 1.2 times", many <= 1.2 * some)
+        some, many = (_peak_megabytes(database, sql, model, table) for table in (smaller, larger))
+        title, beside = f"Peak memory of `{function}`, {more:,} rows {remark}", f"{fewer:,} rows: {some:.0f} MB"
+        yield Figure(title, f"{many:.0f} MB", beside, "at most 1.2 times", many <= 1.2 * some)
+
+
+def _peak_megabytes(database: Database, sql: str, *parameters: str) -> float:
+    """Sampled, since the kernel's high-water mark counts the server's shared buffers."""
+    with database.another() as new, ThreadPoolExecutor(1) as pool:
+        statement, samples = pool.submit(new.run, sql, *parameters), []
+        backend = new.connection.info.backend_pid
+        while not wait([statement], 0.05).done:
+            with suppress(OSError):
+                samples.append(_private_megabytes([backend, *dedicated_workers(backend)]))
+        statement.result()
+    return max(samples)
+
+
+def _fit_wide_table(database: Database, name: str, width: int, rows: int, architecture: str | None = None) -> None:
+    """The table's model is `name`_model."""
+    columns = ", ".join(f"random() AS x{number}" for number in range(width))
+    database.run(
+        f"CREATE TABLE {name} AS SELECT *, x0 + x1 AS y FROM (SELECT {columns} FROM generate_series(1, {rows})) drawn"
+    )
+    database.run("SELECT madlib_fit(%s, %s, 'y', epochs := 1, architecture := %s)", name, f"{name}_model", architecture)
 
 
 def importance(server: Server) -> Iterator[Figure]:
-    def explaining(width: int) -> Callable[[], Cost]:
-        columns = ", ".join(f"random() AS x{number}" for number in range(width))
-        server.database.run(
-            f"""CREATE TABLE wide{width} AS SELECT *, x0 + x1 AS y
-                FROM (SELECT {columns} FROM generate_series(1, 2000)) drawn;
-                SELECT madlib_fit('wide{width}', 'of{width}', 'y', epochs := 1,
-                                  architecture := '{_hidden_layer(64)}')"""
-        )
-        return lambda: _cost(server.database, f"SELECT * FROM madlib_importance('of{width}', 'wide{width}', 2)")
+    """The baseline is only the network's part of the plain method: a compiled pass for each column and repeat."""
+    import tensorflow as tf
 
-    narrow, wide = _in_turn(explaining(50), explaining(400))
+    database, width, rows, repeats = server.database, 50, 4000, 5
+    _fit_wide_table(database, "fifty", width, rows)
+    network = _keras_network(database, "fifty_model")
+    forward = tf.function(network)
+    inputs = [np.random.default_rng(0).random((rows, each.shape[1]), np.float32) for each in network.inputs]
+    forward(inputs)
+
+    def in_keras() -> Cost:
+        return cost_of(database, lambda: [forward(inputs).numpy() for _ in range(width * repeats)])
+
+    sql = f"SELECT * FROM madlib_importance('fifty_model', 'fifty', {repeats})"
+    ours, theirs = in_turn(partial(_on_new_connection, database, sql), in_keras)
+    yield Figure(
+        f"`madlib_importance` of the default network, {width} columns of {rows:,} rows",
+        f"{ours.cpu:.1f} s of CPU, {ours.cpu / theirs.cpu:.2f} times",
+        f"A pass of Keras for each column and repeat: {theirs.cpu:.1f} s",
+        "at most a third",
+        ours.cpu <= theirs.cpu / 3,
+    )
+
+
+def widths(server: Server) -> Iterator[Figure]:
+    def explaining(width: int) -> Callable[[], Cost]:
+        _fit_wide_table(server.database, name := f"wide{width}", width, 2000, _hidden_layer(64))
+        return lambda: cost_of(server.database, f"SELECT * FROM madlib_importance('{name}_model', '{name}', 2)")
+
+    narrow, wide = in_turn(explaining(50), explaining(400))
     measured = f"{wide.cpu:.1f} s of CPU, {wide.cpu / narrow.cpu:.1f} times"
     baseline = f"50 columns: {narrow.cpu:.1f} s"
     yield Figure(
@@ -318,7 +386,9 @@ def importance(server: Server) -> Iterator[Figure]:
     )
 
 
-_ON_OWN_SERVER = {each.__name__: each for each in (row, unused, models, connections, memory, importance)}
+_WORKS: list[Callable[[Server], Iterator[Figure]]]
+_WORKS = [row, evaluate, importance, first, unused, models, connections, memory, scale, widths]
+_ON_OWN_SERVER = {each.__name__: each for each in _WORKS}
 PARTS = ["table", *_ON_OWN_SERVER]
 
 
