@@ -14,6 +14,7 @@ from bench import (
     averaging,
     chart,
     checkpoints,
+    groups,
     images,
     large,
     operating,
@@ -51,6 +52,7 @@ def _with_parts(run: Callable[[Database, Any], None], parts: Sequence[str], usua
 
 _SUITES = {
     "trees": Suite(trees.run, tables.named, "TABLE,TABLE or :twelve, :ten, :tuning or :unseen"),
+    "groups": Suite(groups.run, groups.parse, "COUNT,TARGET,TARGET, which fits only so many groups separately"),
     "text": Suite(text.run, str, "FOLDER"),
     "related": Suite(related.run, str, f"FOLDER,WORD,WORD of early, {', '.join(related.QUESTIONS)}"),
     "related_scale": Suite(related_scale.run, related_scale.parse, "EVENTS,EVENTS"),

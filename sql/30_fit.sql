@@ -10,7 +10,7 @@ CREATE FUNCTION @extschema@.madlib_fit(
     warm_start boolean DEFAULT false, replace boolean DEFAULT false, use_gpus boolean DEFAULT false,
     encoding json DEFAULT NULL, validation_by text DEFAULT NULL, trials integer DEFAULT NULL, search json DEFAULT NULL,
     weights text DEFAULT NULL, related json DEFAULT NULL, as_of text DEFAULT NULL, horizon interval DEFAULT NULL,
-    trainable json DEFAULT NULL, inputs json DEFAULT NULL
+    trainable json DEFAULT NULL, inputs json DEFAULT NULL, group_by text[] DEFAULT NULL
 ) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE outcome @extschema@._pgkeras_outcome;
 BEGIN
@@ -21,7 +21,7 @@ BEGIN
         'seed', $17, 'shards', $18, 'threads', $19, 'buffer_size', $20, 'warm_start', $21, 'replace', $22, 'use_gpus', $23,
         'encoding', $24::pg_catalog.text, 'validation_by', $25, 'trials', $26, 'search', $27::pg_catalog.text,
         'weights', $28, 'related', $29::pg_catalog.text, 'as_of', $30, 'horizon', $31,
-        'trainable', $32::pg_catalog.text, 'inputs', $33::pg_catalog.text
+        'trainable', $32::pg_catalog.text, 'inputs', $33::pg_catalog.text, 'group_by', $34
     ));
     @raise_failure@
     RETURN outcome.value::pg_catalog.jsonb;
@@ -30,7 +30,7 @@ $$;
 COMMENT ON FUNCTION @extschema@.madlib_fit(
     text, text, text, text[], text[], text, json, text, text, text[], text, integer, integer, integer, text, float8,
     integer, integer, integer, integer, boolean, boolean, boolean, json, text, integer, json, text, json, text, interval,
-    json, json
+    json, json, text[]
 ) IS 'Trains a network to predict the column target of source, and stores it as the table model. Pass the rest by name.';
 
 CREATE FUNCTION @extschema@.madlib_evaluate(model text, source text)

@@ -68,7 +68,7 @@ CREATE FUNCTION @extschema@._pgkeras_encoding_of(model regclass) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
 DECLARE encoding text;
 BEGIN
-    EXECUTE pg_catalog.format('SELECT encoding::text FROM ONLY %s LIMIT 1', $1) INTO encoding;
+    EXECUTE pg_catalog.format('SELECT encoding::text FROM ONLY %s WHERE encoding IS NOT NULL LIMIT 1', $1) INTO encoding;
     RAISE EXCEPTION 'The read is undone.';
 EXCEPTION WHEN OTHERS THEN
     RETURN encoding;

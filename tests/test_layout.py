@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pgkeras.columns.registry import EXTRA_KINDS, FEATURE_KINDS, TARGET_KINDS
+from pgkeras.columns.registry import EXTRA_KINDS, FEATURE_KINDS, GROUP_KEY_KIND, TARGET_KINDS
 from pgkeras.tasks.registry import TASKS
 
 KINDS = (*FEATURE_KINDS, *TARGET_KINDS)
@@ -147,7 +147,7 @@ def test_a_kind_that_crosses_the_process_boundary_is_caught(importer, imported):
 
 def test_each_kind_is_one_folder_with_a_file_for_each_process():
     folders = {path.parent.name for path in PACKAGE.glob("columns/*/spec.py")}
-    assert folders == {*KINDS, *EXTRA_KINDS}
+    assert folders == {*KINDS, *EXTRA_KINDS, GROUP_KEY_KIND}
     for kind in folders:
         assert {path.stem for path in PACKAGE.glob(f"columns/{kind}/*.py")} == {"__init__", "spec", "backend", "worker"}
 

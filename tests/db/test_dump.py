@@ -42,6 +42,7 @@ def _model(db):
     db.run("CREATE TABLE visits AS SELECT id, date '2024-01-01' + id % n AS day FROM points, generate_series(5, 8) n")
     source, related = "SELECT *, date '2024-01-05' AS as_of FROM points", '{"visits": {"on": "id"}}'
     fits.fit(db, source, "visited", "side", related=related, epochs=1, **fits.LINEAR)
+    fits.fit(db, "points", "grouped", "side", group_by=["colour"], epochs=1, **fits.LINEAR)
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -50,8 +51,9 @@ def test_a_restored_database_predicts_the_same(db, form, tmp_path):
         dump_and_restore(db.dsn, dsn, form, tmp_path / "dump", server_bin())
         with closing(Database(dsn, db.schema)) as restored:
             assert_same(restored, db)
-            scores = "SELECT * FROM madlib_score('visited', 'points', 'id') ORDER BY id"
-            assert restored.rows(scores) == db.rows(scores)
+            for model in "visited", "grouped":
+                scores = f"SELECT * FROM madlib_score('{model}', 'points', 'id') ORDER BY id"
+                assert restored.rows(scores) == db.rows(scores)
 
 
 def test_dropping_the_extension_keeps_the_models(db):

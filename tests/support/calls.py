@@ -67,6 +67,7 @@ READERS = [
 
 REPLACERS = {
     f"madlib_fit('points', {{out}}, 'side', {_QUICK}, replace := true)": "model",
+    f"madlib_fit('points', {{out}}, 'side', {_QUICK}, group_by := '{{colour}}', replace := true)": "model",
     "madlib_fit_series('days', {out}, 'units', horizon := 2, replace := true)": "model",
     "madlib_refit('quick', 'points', {out}, replace := true)": "model",
     "madlib_import({out}, file_of_m(), replace := true)": "model",

@@ -26,10 +26,10 @@ from pgkeras.limits import MAX_FOLDS
 from pgkeras.sources.readings.backend.expressions import read_column
 from pgkeras.sources.readings.backend.finding import find_reading
 from pgkeras.sources.source import open_source
+from pgkeras.tasks.supervised.backend.groups.trainer import trainer_for
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.related.fitting import with_time_split
 from pgkeras.tasks.supervised.backend.selection import Selection, select_columns
-from pgkeras.tasks.supervised.backend.trainer import SupervisedTrainer
 
 _READ_ONLY_TRANSACTION = "25006"
 
@@ -115,12 +115,12 @@ def _scores_of_fold(
 ) -> dict[str, float]:
     with session.settings(client_min_messages="error"), folds.split(number, options.horizon) as (training, scored):
         try:
-            fit = Fit(session, SupervisedTrainer(session, options, training))
+            fit = Fit(session, trainer_for(session, options, training))
             with fit.working():
                 fit.start()
                 fitted = fit.finish()
             with (
-                store.scratch_model(session, fitted.model, fitted.state.weights) as copy,
+                store.scratch_model(session, fitted.model, fitted.all_weights) as copy,
                 scorer(session, copy) as applied,
             ):
                 scores = applied.evaluate(scored)

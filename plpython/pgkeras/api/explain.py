@@ -40,6 +40,7 @@ def explain_row(
         ExplainRow, references=profile.references, weights=profile.reference_weights, label=position, payload=row
     )
     chosen, baseline, prediction, *contributions = applying.apply_to_row(session, served, request, is_quick=False)
-    names = [feature.name for feature in model.encoding.features]
+    names = [feature.name for feature in model.encoding.network_features]
+    contributions = contributions[len(model.encoding.group_keys) :]  # The baseline is that of the row's own group.
     explanation = {"baseline": baseline, "prediction": prediction, "contributions": dict(zip(names, contributions))}
     return to_json({"label": labels[int(chosen)], **explanation} if labels else explanation)

@@ -21,6 +21,7 @@ _MAX_EXPORTED_WEIGHT_BYTES = limits.MAX_UNPACKED_FILE_BYTES * 9 // 10
 @entry
 def export_model(session: Session, model: str | None) -> bytes:
     stored = models.read_model(session, models.model_table(session, model))
+    stored.require_one_network("exported to one file", "Move it with pg_dump, or fit and export one group's rows.")
     weights = bytearray()
     for part in models.weight_parts(session, stored):
         weights += part

@@ -37,9 +37,7 @@ def predict_interval(session: Session, served: Served, row: bytes | None, covera
         )
     if row is None or coverage is None:
         return None
-    # A fresh row's error is as likely to take any one place among the held-out ones as another.
-    rank = math.ceil(_checked(coverage) * (len(intervals.errors) + 1))
-    noise = intervals.noise
+    share, noise = _checked(coverage), intervals.noise
     request = partial(
         PredictNoise,
         positions=noise.positions,
@@ -51,9 +49,18 @@ def predict_interval(session: Session, served: Served, row: bytes | None, covera
     prediction, size, *values = applying.apply_to_row(
         session, served, request, is_quick=len(row) <= applying.QUICK_ROW_BYTES
     )
+    held_out, size, steepness = intervals.errors, size * target.interval_scale, _TREND_MARGIN
+    if model.encoding.groups and (number := int(values.pop())):  # The row's group has its own network.
+        group = model.encoding.groups[number - 1]
+        own = group.target or target
+        held_out, size = intervals.group_errors, group.error
+        steepness *= (own.interval_scale or 0) / target.interval_scale
+        target = own
+    # A fresh row's error is as likely to take any one place among the held-out ones as another.
+    rank = math.ceil(share * (len(held_out) + 1))
     floor = max(target.limits.low, 0 if intervals.never_negative and prediction >= 0 else -math.inf)
-    reach = intervals.errors[rank - 1] * size * target.interval_scale if rank <= len(intervals.errors) else math.inf
-    reach += _TREND_MARGIN * sum(trend.change_at(value) for trend, value in zip(trends, values))
+    reach = held_out[rank - 1] * size if rank <= len(held_out) else math.inf
+    reach += steepness * sum(trend.change_at(value) for trend, value in zip(trends, values))
     low, high = Decimal(repr(floor)).normalize(), Decimal(repr(target.limits.high)).normalize()
     if math.isfinite(abs(prediction) + reach):
         below, above = _rounded_outwards(prediction, abs(reach))

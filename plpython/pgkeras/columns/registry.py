@@ -14,6 +14,8 @@ FEATURE_KINDS = (
 )
 TARGET_KINDS = ("step_labels", "tensor", "quantity", "classes", "quantities", "label_set", "vector")
 EXTRA_KINDS = ("weight",)
+GROUP_KEY_KIND = "group_key"
+"""Only the argument group_by makes a feature of this kind."""
 
 
 def kind_module(kind: str, process: str) -> ModuleType:

@@ -117,6 +117,8 @@ class Feature(Part):
     """This says whether the rows differ in their number of steps. A column may then be wider than `width`."""
     IS_CATEGORICAL: ClassVar[bool] = False
     """This says whether the worker reads each row as a position in `texts`, or as UNKNOWN."""
+    IS_GROUP_KEY: ClassVar[bool] = False
+    """This says whether the feature is a column of group_by, which no network reads."""
 
     @property
     @abstractmethod

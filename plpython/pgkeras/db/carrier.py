@@ -70,6 +70,14 @@ def inserter(session: Session, table: Table, columns: Mapping[str, str]) -> Carr
     return _Inserter(session, sql, list(columns.values()))
 
 
+def array_inserter(session: Session, table: Table, columns: Mapping[str, str]) -> Carrier:
+    """Return a carrier that takes a list for each column, and inserts a row for each position."""
+    names = ", ".join(map(identifier, columns))
+    lists = ", ".join(f"pg_catalog.unnest(${number})" for number in range(1, len(columns) + 1))
+    sql = f"INSERT INTO {table.sql} ({names}) SELECT * FROM ROWS FROM ({lists}) new_rows"
+    return _Inserter(session, sql, [f"{sql_type}[]" for sql_type in columns.values()])
+
+
 def messenger(session: Session, sites: str | None = None) -> Carrier:
     """Return a carrier that hands a request and a payload to every site, and gives each site's replies.
 

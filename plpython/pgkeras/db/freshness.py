@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pgkeras.db import catalog, models
+from pgkeras.db import catalog, group_rows, models
 from pgkeras.db.dialect import dialect
 from pgkeras.db.hashing import hash_sql
 from pgkeras.db.models import StoredModel
@@ -74,12 +74,18 @@ def _version_plan(session: Session, table: Relation, siblings: Sequence[Relation
     It asks for privileges too, since a kept plan does not check the schema's.
     """
     row_version = dialect(session).row_version
-    fit_id = "fit_id" if "fit_id" in catalog.column_names(session, table) else "NULL::text"
+    names, rows = catalog.column_names(session, table), table.only_sql
+    if group_rows.are_in(names):  # The checksum covers the groups' many rows, once in each statement.
+        row_version, rows = (
+            f"concat({row_version}, statement_timestamp())",
+            f"{rows} WHERE {group_rows.FIRST_ROW} LIMIT 1",
+        )
+    fit_id = "fit_id" if "fit_id" in names else "NULL::text"
     columns = [f"{row_version} AS version", f"{fit_id} AS fit_id", f"{denial_sql(table)} AS {_DENIED}"]
     for number, sibling in enumerate(siblings):
         columns.append(f"(SELECT array_agg({row_version}) FROM {sibling.only_sql}) AS version{number}")
         columns.append(f"{denial_sql(sibling)} AS {_DENIED}{number}")
-    return session.prepare(f"SELECT {', '.join(columns)} FROM {table.only_sql}", [])
+    return session.prepare(f"SELECT {', '.join(columns)} FROM {rows}", [])
 
 
 def _versions(session: Session, plan: Any) -> list[Row]:
@@ -97,18 +103,26 @@ def _fit_ids(versions: Sequence[Row]) -> list[str]:
 
 def _checksum(session: Session, model: StoredModel, siblings: Sequence[Relation]) -> str | None:
     """Return a checksum of the model's tables, which each new statement compares where rows have no versions."""
-    if dialect(session).rows_have_versions:
-        return None
+    server = dialect(session)
+    if server.rows_have_versions:
+        return _joined(session, model, server.row_version) if model.has_group_rows else None
 
     def of_text(value: str) -> str:
         return hash_sql(session, f"convert_to({value}::text, getdatabaseencoding())")
 
     digests = [hash_sql(session, "model_weights")]
     digests += [of_text(name) for name in catalog.column_names(session, model.table) if name in _JSON_COLUMNS]
-    sums = [session.value(f"SELECT concat({', '.join(digests)}) FROM {model.table.only_sql} WHERE {model.condition}")]
+    sums = [_joined(session, model, f"concat({', '.join(digests)})")]
     for sibling in siblings:
         # The state table is too large to read for every statement.
         if sibling.name != model.table.sibling("_state").name:
             rows = session.rows(f"SELECT {of_text('ROW(s.*)')} AS sum FROM {sibling.only_sql} s")
             sums += sorted(row["sum"] for row in rows)
     return str(sums)
+
+
+def _joined(session: Session, model: StoredModel, text: str) -> str:
+    """Join a text of each of the model's rows."""
+    order = " ORDER BY group_number" if model.has_group_rows else ""
+    rows = f"FROM {model.table.only_sql} WHERE {model.condition}"
+    return str(session.value(f"SELECT string_agg({text}, ' '{order}) {rows}"))

@@ -64,7 +64,10 @@ def write_summary(
     epochs: Sequence[Row],
 ) -> None:
     """Write the summary of the model that `table` now holds."""
-    arguments = {**arguments, "fit_id": session.value(f"SELECT fit_id FROM ONLY {table.sql}")}
+    arguments = {
+        **arguments,
+        "fit_id": session.value(f"SELECT split_part(fit_id, '/', 1) FROM ONLY {table.sql} LIMIT 1"),
+    }
     row = {**result, "source_table": source, "target": target, "arguments": arguments, "history": epochs}
     row.update(pgkeras_version=pgkeras.__version__, trained_at="now")
     for name, sql_type in SUMMARY_COLUMNS.items():

@@ -10,7 +10,7 @@ from decimal import Decimal, InvalidOperation
 from typing import TYPE_CHECKING, Any, Optional
 
 from pgkeras import errors, limits
-from pgkeras.db import catalog, discovery
+from pgkeras.db import catalog, discovery, group_rows
 from pgkeras.db.names import Relation, existing, find_sibling, hold, literal
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
@@ -66,10 +66,17 @@ class StoredModel(Model):
     """This is the length of model_weights, or None if the weights lie in the state table."""
     encoding_json: str | None = None
     """This is the encoding's stored text, if the table has that column."""
+    has_group_rows: bool = False
+    """This says whether the table has a row for each group. `inline_bytes` then counts the weights of all its rows."""
 
     @property
     def condition(self) -> str:
         return _condition(self.mst_key)
+
+    def require_one_network(self, what: str, hint: str) -> None:
+        if self.encoding.group_keys:
+            message = f"{self.table} was fitted with group_by, so it cannot be {what}"
+            raise PgKerasError(errors.FEATURE_NOT_SUPPORTED, message, hint=hint)
 
 
 def model_table(session: Session, name: str | None) -> Relation:
@@ -110,12 +117,14 @@ def read_any_model(session: Session, table: Relation, mst_key: int | None = None
         mst_key = best_key(session, table)
     if "format_version" not in names:
         return _trained_by_madlib(session, table, mst_key)
+    has_groups = group_rows.are_in(names)
     row = _only_row(
         session,
         table,
         mst_key,
         f"""fit_id::text, length(model_weights::bytea) AS inline_bytes, {_capped("model_arch")},
             {_capped("encoding")}, {_capped("training")}""",
+        group_rows.FIRST_ROW if has_groups else "true",
     )
     return StoredModel(
         row["model_arch"] or "null",
@@ -124,8 +133,9 @@ def read_any_model(session: Session, table: Relation, mst_key: int | None = None
         table,
         mst_key,
         row["fit_id"],
-        row["inline_bytes"],
+        group_rows.weight_bytes(session, table) if has_groups else row["inline_bytes"],
         row["encoding"],
+        has_groups,
     )
 
 
@@ -133,6 +143,12 @@ def weight_parts(session: Session, model: StoredModel, part_bytes: int = PART_BY
     """Yield the flat float32 weights, a part at a time."""
     if model.inline_bytes is None:
         yield from _weights_in_state(session, model)
+        return
+    if model.has_group_rows:
+        for part in group_rows.weight_parts(session, model.table, model.fit_id or "", part_bytes):
+            if part is None:
+                raise replaced()
+            yield part
         return
     # Each query may have a new snapshot, so another fit's weights could stand there by now.
     same_fit = "true" if model.fit_id is None else f"fit_id::text = {literal(model.fit_id)}"
@@ -233,8 +249,10 @@ def best_key(session: Session, table: Relation) -> int:
     return int(key)
 
 
-def _only_row(session: Session, table: Relation, mst_key: int | None, select_list: str) -> dict[str, Any]:
-    rows = session.rows(f"SELECT {select_list} FROM {table.only_sql} WHERE {_condition(mst_key)} LIMIT 2")
+def _only_row(
+    session: Session, table: Relation, mst_key: int | None, select_list: str, among: str = "true"
+) -> dict[str, Any]:
+    rows = session.rows(f"SELECT {select_list} FROM {table.only_sql} WHERE {_condition(mst_key)} AND {among} LIMIT 2")
     if not rows and mst_key is not None:
         raise PgKerasError(errors.UNDEFINED_OBJECT, f"{table} has no model with mst_key {mst_key}")
     if len(rows) != 1:

@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pgkeras.db import catalog
+from pgkeras.db import catalog, group_rows
 from pgkeras.db.dialect import dialect
 from pgkeras.db.names import Relation, Table
 from pgkeras.db.session import Session
@@ -113,7 +113,7 @@ MODEL = ModelPurpose(
     "model",
     "a model's table",
     ["model_weights model_arch"],
-    "format_version fit_id encoding training mst_key __dist_key__",
+    f"format_version fit_id encoding training mst_key __dist_key__ {' '.join(group_rows.COLUMNS)}",
     key=["fit_id"],
     holds_one_row=True,
 )

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from pgkeras.db import carrier, companions, locks, models, names, ownership, tables
+from pgkeras.db import carrier, companions, group_rows, locks, models, names, ownership, tables
 from pgkeras.db.models import Model, StoredModel
 from pgkeras.db.names import Destination, Table
 from pgkeras.db.scratch import drop_scratch, scratch_table
-from pgkeras.db.session import Session
+from pgkeras.db.session import Row, Session
+from pgkeras.protocol import PART_BYTES
 from pgkeras.spec import serialiser
 
 ADDED_COLUMNS = {"format_version": "integer", "fit_id": "text", "encoding": "json", "training": "json"}
@@ -64,8 +65,8 @@ def add(
     columns: tables.Columns = MODEL_COLUMNS,
     other_values: Mapping[str, Any] | None = None,
     other_sections: Mapping[str, Sequence[bytes]] | None = None,
-) -> None:
-    """Add a model to a table that `clear` prepared. The state table is made only if there is state to keep."""
+) -> str:
+    """Add a model to a table that `clear` prepared, and return its fit's id. Only state to keep makes a state table."""
     fit_id = secrets.token_hex(16)
     inline = sum(len(part) for part in weights) <= _MAX_INLINE_BYTES
     row = {
@@ -84,6 +85,23 @@ def add(
     for section, parts in (other_sections or {}).items():
         if parts:
             _add_state(session, table, fit_id, section, parts)
+    return fit_id
+
+
+def write_groups(
+    session: Session, table: Destination, model: Model, weights: Sequence[bytes], groups: Sequence[Row]
+) -> None:
+    """Write the model of all the rows, and then a row for each group."""
+    columns = {**MODEL_COLUMNS, **group_rows.COLUMNS}
+    clear(session, table, columns)
+    fit_id = add(session, table, model, weights, columns=columns, other_values={"group_number": 0})
+    rows = [
+        {**row, "group_number": n, "fit_id": group_rows.fit_id_of(fit_id, n), "format_version": models.FORMAT_VERSION}
+        for n, row in enumerate(groups, 1)
+    ]
+    at_once = max(1, PART_BYTES // sum(map(len, weights)))
+    for start in range(0, len(rows), at_once):
+        tables.insert_many(session, table, {name: columns[name] for name in rows[0]}, rows[start : start + at_once])
 
 
 def _add_state(session: Session, table: Table, fit_id: str, section: str, parts: Sequence[bytes]) -> None:

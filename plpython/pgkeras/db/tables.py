@@ -122,6 +122,11 @@ def insert(session: Session, table: Table, columns: Columns, row: Mapping[str, A
     carrier.inserter(session, table, columns).run(*(row.get(name) for name in columns))
 
 
+def insert_many(session: Session, table: Table, columns: Columns, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Insert rows, which may hold weights, in one statement."""
+    carrier.array_inserter(session, table, columns).run(*([row[name] for row in rows] for name in columns))
+
+
 def drop(session: Session, tables: Mapping[Relation, Purpose]) -> None:
     """Drop the tables, or fail if anything depends on them.
 

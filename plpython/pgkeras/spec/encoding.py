@@ -9,10 +9,10 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Optional
+from typing import TYPE_CHECKING, Optional, cast
 
 from pgkeras import limits
-from pgkeras.columns.registry import EXTRA_KINDS, FEATURE_KINDS, TARGET_KINDS
+from pgkeras.columns.registry import EXTRA_KINDS, FEATURE_KINDS, GROUP_KEY_KIND, TARGET_KINDS
 from pgkeras.columns.spec import Extra, Feature, Part, Target
 from pgkeras.errors import LIMIT_EXCEEDED, PgKerasError
 from pgkeras.networks.inputs import registry
@@ -20,14 +20,19 @@ from pgkeras.networks.inputs.group import InputGroup
 from pgkeras.networks.inputs.values import Values
 from pgkeras.sources.readings.spec import Reading
 from pgkeras.spec.encoders import EncoderName
+from pgkeras.spec.groups import Group
 from pgkeras.spec.related import Related
 from pgkeras.spec.serialiser import damaged
 from pgkeras.tasks.registry import task_specs
+
+if TYPE_CHECKING:
+    from pgkeras.columns.group_key.spec import GroupKey
 
 for _kind in (
     *FEATURE_KINDS,
     *TARGET_KINDS,
     *EXTRA_KINDS,
+    GROUP_KEY_KIND,
 ):  # A stored kind is looked for among the subclasses that exist.
     importlib.import_module(f"pgkeras.columns.{_kind}.spec")
 task_specs()
@@ -53,9 +58,11 @@ class Encoding:
     """This says how some of the columns are computed from other tables."""
     features_per_input: list[int] = field(default_factory=list)
     """If the features are not all joined, this says how many each input takes in turn. By default each takes one."""
+    groups: list[Group] = field(default_factory=list)
+    """These are the groups of group_by that have weights of their own, in the order of those weights."""
 
     def __post_init__(self) -> None:
-        if not self.features or not self.targets:
+        if not self.network_features or not self.targets:
             raise damaged("It has no features or no target.")
         _check_limit("features", len(self.features), limits.MAX_FEATURES)
         for part in self.parts:
@@ -69,10 +76,12 @@ class Encoding:
         if not self.joined and self.inputs != [Values(self.width)]:
             raise damaged("The default network's inputs need joined features.")
         counts = self.features_per_input
-        if counts and (self.joined or min(counts) < 1 or sum(counts) != len(self.features)):
+        if counts and (self.joined or min(counts) < 1 or sum(counts) != len(self.network_features)):
             raise damaged("Its features do not fit its inputs.")
         if any(each.follows not in (None, *(feature.name for feature in self.features)) for each in self.targets):
             raise damaged("Its labels follow a feature that it lacks.")
+        if any(each.IS_GROUP_KEY for each in self.network_features) or not all(map(self._fits, self.groups)):
+            raise damaged("Its groups do not fit its columns.")
         _check_limit("values in a row", self.width, limits.MAX_ROW_VALUES)
         _check_limit("encoders", len(self.encoders), limits.MAX_ENCODERS)
 
@@ -80,6 +89,15 @@ class Encoding:
     def parts(self) -> list[Part]:
         """Return the features, the targets and the extras, in the order of a record."""
         return [*self.features, *self.targets, *self.extras]
+
+    @property
+    def group_keys(self) -> list[GroupKey]:
+        """Return the columns of group_by, which are the first features."""
+        return cast("list[GroupKey]", [*itertools.takewhile(lambda each: each.IS_GROUP_KEY, self.features)])
+
+    @property
+    def network_features(self) -> list[Feature]:
+        return self.features[len(self.group_keys) :]
 
     @property
     def mean_weight(self) -> float:
@@ -130,8 +148,9 @@ class Encoding:
     @property
     def input_features(self) -> list[list[Feature]]:
         """Return the features of each input of a network that the user gave."""
-        counts = [len(self.features)] if self.joined else self.features_per_input or [1] * len(self.features)
-        return [self.features[end - count : end] for count, end in zip(counts, itertools.accumulate(counts))]
+        features = self.network_features
+        counts = [len(features)] if self.joined else self.features_per_input or [1] * len(features)
+        return [features[end - count : end] for count, end in zip(counts, itertools.accumulate(counts))]
 
     @property
     def ragged_inputs(self) -> list[int]:
@@ -150,6 +169,11 @@ class Encoding:
         for position in positions:
             owned.setdefault(bisect.bisect_right(ends, position), []).append(position)
         return [(features[number], filled) for number, filled in owned.items()]
+
+    def _fits(self, group: Group) -> bool:
+        own, (shared, *others) = group.target, self.targets
+        is_alike = own is None or (type(own) is type(shared) and own.width == shared.width and own.is_sound())
+        return is_alike and not others and 0 < len(group.codes) == len(self.group_keys)
 
 
 def shape_text(shape: object) -> str:

@@ -1,11 +1,14 @@
 """A model's profile: the statistics of its training rows that it stores for drift, explanations and intervals."""
 
 # ruff: noqa: FA100 - Python 3.9 evaluates these annotations to load a stored model, and lacks `X | None`.
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Optional
 
 UNSEEN, MISSING = -2, -1
 """These are the last two bins of every histogram."""
+_MOST_ERRORS = 999
 
 
 @dataclass
@@ -52,6 +55,16 @@ class Intervals:
     Many are thinned to quantiles.
     """
     never_negative: bool
+    group_errors: list[float] = field(default_factory=list)
+    """These serve the groups of group_by that have their own weights. Each is relative to its group's `error`."""
+
+
+def thinned_errors(errors: Sequence[float]) -> list[float]:
+    """Round rising errors for storing, and thin many to quantiles."""
+    if len(errors) > _MOST_ERRORS:
+        ranks = (math.ceil(step * (len(errors) + 1) / (_MOST_ERRORS + 1)) for step in range(1, _MOST_ERRORS + 1))
+        errors = [errors[rank - 1] for rank in ranks]
+    return [float(f"{error:.4g}") for error in errors]
 
 
 @dataclass

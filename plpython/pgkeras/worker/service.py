@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from pgkeras.spec.messages import encoders, grouping, lifecycle, passes, profiling, serving, tools, training
+from pgkeras.spec.messages import encoders, grouping, groups, lifecycle, passes, profiling, serving, tools, training
 from pgkeras.spec.messages.request import Router
 from pgkeras.worker.handlers import (
     on_encoders,
+    on_groups,
     on_lifecycle,
     on_passes,
     on_profiling,
@@ -32,6 +33,9 @@ ROUTER: Router[Context] = Router(
         training.TakeMean.handled_by(on_training.take_mean),
         training.LookAhead.handled_by(on_training.look_ahead),
         grouping.BeginGrouping.handled_by(on_passes.begin_grouping),
+        groups.BeginMeasuringGroups.handled_by(on_groups.begin_measuring_groups),
+        groups.BeginGathering.handled_by(on_groups.begin_gathering),
+        groups.TrainGroups.handled_by(on_groups.train_groups),
         passes.BeginMeasuring.handled_by(on_passes.begin_measuring),
         passes.BeginTraining.handled_by(on_passes.begin_training),
         passes.BeginScoring.handled_by(on_passes.begin_scoring),

@@ -47,6 +47,8 @@ class ReportData:
     """A quantile model aims to have this share of the targets below its predictions."""
     drift: list[Row] | None = None
     """The list is empty if the model has no profile."""
+    groups: list[Row] = field(default_factory=list)
+    """These are the groups of group_by: first those that fell back, and then those with the highest loss."""
 
 
 def gather(extension: Extension, model: str, source: str | None) -> ReportData:
@@ -67,6 +69,8 @@ def gather(extension: Extension, model: str, source: str | None) -> ReportData:
         data.forecasts = sample(extension, model, _table(extension, shown), parts) if shown else "Pass --on TABLE"
         return data
     data.quantile = _quantile(extension, _table(extension, model))
+    if any(part["part"] == "group" for part in parts):
+        data.groups = _groups(extension, _table(extension, model))
     if source is None:
         return data
     try:
@@ -117,9 +121,18 @@ def _quantile(extension: Extension, model: Table) -> float | None:
     """Return the quantile that the model predicts, if any. A table that MADlib trained has no column `training`."""
     if not _has_column(extension, model.sql, "training"):
         return None
-    query = SQL("SELECT training -> 'recipe' -> 'loss' AS loss FROM {} LIMIT 1")
+    query = SQL("SELECT training -> 'recipe' -> 'loss' AS loss FROM {} WHERE training IS NOT NULL LIMIT 1")
     loss = extension.rows(query.format(Identifier(model.schema, model.name)))[0]["loss"]
     return float(loss.get("arguments", {}).get("q", 0.5)) if plain_name(loss["name"]) == "quantile" else None
+
+
+def _groups(extension: Extension, model: Table) -> list[Row]:
+    if not _has_column(extension, model.sql, "group_key"):  # The fit was kept before its groups were trained.
+        return []
+    query = SQL("""SELECT group_key::text AS key, group_rows AS rows, group_fallback AS fallback,
+                          (coalesce(group_validation_metrics, group_metrics) ->> 'loss')::float8 AS loss
+                   FROM {} WHERE group_number > 0 ORDER BY group_fallback IS NULL, 4 DESC NULLS LAST, group_number""")
+    return extension.rows(query.format(Identifier(model.schema, model.name)))
 
 
 def _commonest_answers(confusion: list[Row]) -> list[str | None]:

@@ -17,6 +17,7 @@ _BASELINE = "baseline_"
 _ORDERED_TYPES = ("number", "time")
 _MOST_TRIALS = 8
 _MOST_DRIFT_ROWS = 12
+_MOST_GROUPS = 12
 _SETTINGS = ("members", "units", "learning_rate", "weight_decay", "batch_size")
 
 
@@ -45,6 +46,8 @@ def _introduction(data: ReportData) -> str:
         f"Forecasts {target}" if "time" in kinds else f"{purpose} {_counted(kinds.count('feature'), 'column')}",
         _counted(sum(part["weights"] or 0 for part in data.parts), "weight"),
     ]
+    if data.groups:
+        facts.append(_counted(len(data.groups), "group"))
     if data.history:
         facts.append(_counted(max(row["epoch"] for row in data.history), "epoch"))
     if data.trials:
@@ -90,9 +93,12 @@ def _cards(data: ReportData) -> Iterator[str]:
         if data.forecasts.series > 1:
             yield _card("All series", data.forecasts.note, totals_chart(data.forecasts))
         yield from (_card(drawn.title, drawn.note, forecast_chart(drawn)) for drawn in data.forecasts.drawn)
+    if data.groups:
+        yield _group_card(data.groups)
     tracked = [*dict.fromkeys(row["metric"] for row in data.history)]
     for metric in ["loss", "coverage"] if data.quantile is not None and "coverage" in tracked else tracked[:2]:
-        yield _card(f"Learning curve: {metric}", "", charts.learning_curve(data.history, metric, data.best_epoch))
+        note = "The model of all the rows." if data.groups else ""
+        yield _card(f"Learning curve: {metric}", note, charts.learning_curve(data.history, metric, data.best_epoch))
     if data.trials:
         yield from _trial_cards(data.trials)
     if data.curves:
@@ -124,6 +130,14 @@ def _cards(data: ReportData) -> Iterator[str]:
     yield _card("Columns", "", _table(columns, ["name", "type", "details"]))
     if layers:
         yield _card("Layers", "", _table(layers, ["name", "type", "shape", "details", "weights"]), "card wide")
+
+
+def _group_card(groups: Sequence[Row]) -> str:
+    fallbacks = [row for row in groups if row["fallback"]]
+    shown = [*fallbacks[: _MOST_GROUPS // 2], *groups[len(fallbacks) :]][:_MOST_GROUPS]
+    note = f"The model of all the rows serves {len(fallbacks)} of {len(groups)}. The others follow by falling loss."
+    rows = [{**row, "part": "group", "rows": f"{row['rows']:,}", "loss": _number(row["loss"])} for row in shown]
+    return _card("Groups", note, _table(rows, ["key", "rows", "fallback", "loss"]))
 
 
 def _trial_cards(trials: Sequence[Row]) -> Iterator[str]:

@@ -177,6 +177,10 @@ class TargetKind(Kind[AnyTarget]):
         """Describe the source's target for a warm start, which keeps the model's labels and scales."""
         return TargetSurvey(target, rows)
 
+    def of_group(self, session: Session, target: AnyTarget, reports: Sequence[Report]) -> AnyTarget:
+        """Return a regression's unmeasured target with the statistics of one group of group_by."""
+        return self.with_statistics(session, target, reports)
+
     def stratum_sql(self, session: Session, target: AnyTarget, column: Column, extent: Bounds | None) -> str:
         """Return SQL for a text that sorts the rows into strata, of each of which a split holds out the same share."""
         return "''::text"

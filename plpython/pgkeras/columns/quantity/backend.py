@@ -88,6 +88,11 @@ class QuantityKind(regression.RegressionKind[Quantity]):
         mean, scale = spread.mean_and_scale(bounds, drop=True)
         return replace(part, mean=mean, scale=scale, bounds=bounds, floor=floor, ceiling=ceiling, ends=[])
 
+    def of_group(self, session: Session, target: Quantity, reports: Sequence[Report]) -> Quantity:
+        points = Spread(reports).points
+        measured = self.with_statistics(session, replace(target, ends=target.ends and [[*points[0]]]), reports)
+        return replace(measured, floor=points[0][0], ceiling=points[0][0]) if len(points) == 1 else measured
+
     def adding_up(self, target: Quantity, means: Sequence[Sequence[float]], output: Output) -> Quantity:
         (truth,), (predicted,) = means
         mean, scale = regression.scaling_that_adds_up(target.mean, target.scale, truth, predicted, output)

@@ -164,6 +164,10 @@ class TargetCodec(Codec[AnyTarget]):
         """Return the values that the loss compares the outputs with."""
         return column
 
+    def exact_truths(self, column: np.ndarray) -> np.ndarray:
+        """Return the truths, without rounding a regression's to float32."""
+        return self.truths(column)
+
     @property
     def of_example(self) -> TargetCodec[Any]:
         """Return the codec of the unit that the metrics count, which is a row or one of its steps."""

@@ -25,8 +25,11 @@ class RegressionCodec(TargetCodec[AnyTarget]):
         self.means, self.scales = exact(means), exact(scales)
 
     def truths(self, column: np.ndarray) -> np.ndarray:
+        return self.exact_truths(column).astype(np.float32)
+
+    def exact_truths(self, column: np.ndarray) -> np.ndarray:
         scaled = (column.reshape(len(column), -1) - self.means) / self.scales
-        return np.clip(scaled, -_FARTHEST, _FARTHEST).astype(np.float32)
+        return np.asarray(np.clip(scaled, -_FARTHEST, _FARTHEST))
 
     def limited(self, output: np.ndarray) -> np.ndarray:
         limits = self.part.limits

@@ -70,6 +70,14 @@ class Cluster:
             self.places.extend(Place(site, rank) for rank in range(workers))
         self.ask(self.places, Hold(import_keras))
 
+    @contextmanager
+    def widened(self, shards: int, threads: int) -> Iterator[None]:
+        """Use the workers for other shards within the block. The job goes on holding them."""
+        places = self.places
+        self.open(shards, threads=threads)
+        yield
+        self.places = places
+
     def prepare(self, threads: int, definition: Definition) -> None:
         """Fix the workers' threads, and have them compile a network, without waiting for that."""
         self.ask_each({place: Prepare(self.runtime(place.site, threads), definition) for place in self.places})

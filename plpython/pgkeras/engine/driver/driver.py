@@ -79,6 +79,11 @@ class Driver:
         self.encoding = encoding
         self._passes = None
 
+    def forget_workers(self) -> None:
+        """Stop assuming which rows and which state the workers hold, since they have done other work."""
+        self._transfer = Transfer(self.cluster)
+        self._passes = None
+
     def enrol(self, learner: Learner) -> None:
         """Build the network, refuse it if it cannot train, and draw its first weights if it has none.
 

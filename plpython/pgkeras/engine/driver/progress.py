@@ -43,6 +43,10 @@ def status(learners: Sequence[Learner], epoch: int, stopping: Stopping, run: str
     return ", ".join([*stages, f"epoch {epoch}/{stopping.most_epochs}", f"loss {loss:.4g}", *left])
 
 
+def group_status(trained: int, groups: int) -> str:
+    return ", ".join([*_stages, f"group {trained}/{groups}"])
+
+
 def publish(session: Session, text: str) -> None:
     """Show the progress in application_name, which pg_stat_activity reports at once, with no commit."""
     session.set_local("application_name", f"pgkeras {text}"[:_LONGEST_STATUS])
@@ -53,7 +57,8 @@ def of_running_fits(session: Session) -> dict[int, str]:
     session.run("SELECT pg_stat_clear_snapshot()")
     rows = session.rows(
         """SELECT pid, application_name FROM pg_stat_activity
-           WHERE datname = current_database() AND application_name ~ '^pgkeras (preparing|.*epoch )' ORDER BY pid"""
+           WHERE datname = current_database()
+                 AND application_name ~ '^pgkeras (preparing|.*(epoch|group) )' ORDER BY pid"""
     )
     return {row["pid"]: row["application_name"].removeprefix("pgkeras ") for row in rows}
 

@@ -76,7 +76,8 @@ class Fit:
             if not self._begin_next_run():
                 return False
         self.current_run.step()
-        self._note_best()
+        if self._trainer.gives_model(self.current_run):
+            self._note_best()
         return True
 
     @property
@@ -134,9 +135,12 @@ def fit_and_store(session: Session, trainer: Trainer) -> Row:
 def store_fitted(session: Session, table: Destination, fitted: Fitted, seconds: float) -> Row:
     target, state = fitted.model.encoding.targets[0], fitted.state
     result = {"model": str(table), "task": target.TASK, **fitted.result, "seconds": round(seconds, 3)}
-    store.clear(session, table)
-    optimizer = state.optimizer if fitted.can_train_on else None
-    sections = {"previous_mean": state.previous_mean, "best_weights": fitted.best_weights}
-    store.add(session, table, fitted.model, state.weights, optimizer, other_sections=sections)
+    if fitted.groups:
+        store.write_groups(session, table, fitted.model, state.weights, fitted.groups)
+    else:
+        store.clear(session, table)
+        optimizer = state.optimizer if fitted.can_train_on else None
+        sections = {"previous_mean": state.previous_mean, "best_weights": fitted.best_weights}
+        store.add(session, table, fitted.model, state.weights, optimizer, other_sections=sections)
     history.write_summary(session, table, fitted.source, target.name, result, fitted.arguments, fitted.history)
     return result

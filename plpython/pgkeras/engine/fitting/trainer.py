@@ -33,6 +33,12 @@ class Fitted:
     """If the model was trained on past its best epoch, these are the weights that a warm start goes on from."""
     can_train_on: bool = True
     """Only a model that a warm start can train further gets a table for its optimizer's state."""
+    groups: Sequence[Row] = ()
+    """With group_by, these are the further rows of the model's table, which have the groups' own weights."""
+
+    @property
+    def all_weights(self) -> list[bytes]:
+        return [*self.state.weights, *filter(None, (group["model_weights"] for group in self.groups))]
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,10 @@ class Trainer(ABC):
 
     @abstractmethod
     def finish(self) -> Fitted: ...
+
+    def gives_model(self, run: Run) -> bool:
+        """Return whether an epoch of the run can stand in for the model of an unfinished fit."""
+        return True
 
     def interim(self, snapshot: Snapshot) -> Fitted:
         """Return a usable model from an epoch of the unfinished fit. Only a task of madlib_train needs this."""

@@ -23,9 +23,20 @@ SAMPLE = 2
 GAP = 3
 """These rows wait for the last run, since their outcomes reach into the validation period."""
 
+SECOND_DEAL = 8
+"""With group_by, each split is dealt by group too, and that copy's number is greater by this."""
+
 _JOINED = 4
 _BUFFER_BYTES = 4 * 1024**2
 _COLUMNS = {"site_key": "int", "split": "int", "shard": "int", "n": "int", "row_count": "int", "buffer": "bytea"}
+
+
+@dataclass(frozen=True)
+class SecondDeal:
+    """SQL that gives a record its shard, or a negative number for none, and the number of buffers to choose from."""
+
+    shard: str
+    buffers: str
 
 
 @dataclass
@@ -38,6 +49,7 @@ class Packed:
     site_keys: list[int]
     rows: dict[tuple[int, int], int] = field(default_factory=dict)
     """These are the row counts by split and shard. An empty shard is absent."""
+    second_deal: SecondDeal | None = None
 
     def add_buffers(self, query: str) -> None:
         """Insert buffers.
@@ -59,10 +71,10 @@ class Packed:
     def add_hashed(self, rows: str, row_estimate: int, buffer_rows: int) -> None:
         """Deal records into buffers by their hashes. `rows` is a query with the columns record, hash and split."""
         buffers = max(1, math.ceil(row_estimate / self.shards / buffer_rows))
-        self.add_buffers(dealt_buffers(rows, self.shards, buffers))
+        self.add_buffers(dealt_buffers(rows, self.shards, buffers, self.second_deal))
 
     def clear(self, *splits: int) -> None:
-        self.session.run(f"DELETE FROM {self.table.sql} WHERE split = ANY(ARRAY{[*splits]})")
+        self.session.run(f"DELETE FROM {self.table.sql} WHERE split % {SECOND_DEAL} = ANY(ARRAY{[*splits]})")
         self._count()
 
     def train_on_validation_rows(self) -> None:
@@ -137,12 +149,17 @@ def split_by_hash(session: Session, records: str, seed: int, validation_share: f
     return f"SELECT record, hash, {split} AS split FROM ({hashed(session, records, seed)}) hashes"
 
 
-def dealt_buffers(rows: str, shards: int, buffers: int) -> str:
+def dealt_buffers(rows: str, shards: int, buffers: int, second: SecondDeal | None = None) -> str:
     """Deal a query's columns record, hash and split. The hash chooses a record's shard, its buffer and its place."""
+    split, shard, count = "split", f"{slice_sql('hash', 1)} % {shards}", str(buffers)
+    if second:
+        rows = f"SELECT *, generate_series(0, 1) AS deal FROM ({rows} OFFSET 0) once"
+        split = f"split + deal * {SECOND_DEAL}"
+        shard = f"CASE deal WHEN 0 THEN {shard} ELSE {second.shard} END"
+        count = f"CASE deal WHEN 0 THEN {count} ELSE {second.buffers} END"
     return f"""SELECT split, shard, n, count(*) AS row_count, string_agg(record, '' ORDER BY hash) AS buffer
         FROM (
-            SELECT record, hash::uuid, split,
-                   {slice_sql("hash", 1)} % {shards} AS shard, {slice_sql("hash", 2)} % {buffers} AS n
+            SELECT record, hash::uuid, {split} AS split, {shard} AS shard, {slice_sql("hash", 2)} % {count} AS n
             FROM ({rows}) assigned
         ) dealt GROUP BY split, shard, n"""
 

@@ -98,7 +98,8 @@ def _chi_square_tail(statistic: float, degrees: int) -> float:
 
 def with_null_flags(encoding: Encoding) -> Encoding:
     """Return an encoding whose records say which features are NULL, in the place of a target."""
-    return replace(encoding, targets=[LabelSet("nulls", [feature.name for feature in encoding.features])], extras=[])
+    nulls = LabelSet("nulls", [feature.name for feature in encoding.features])
+    return replace(encoding, targets=[nulls], extras=[], groups=[])
 
 
 def records_sql(session: Session, encoding: Encoding, source: Relation) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from pgkeras.db.session import Session
 from pgkeras.engine.site import custom, facts, lifecycle
 from pgkeras.engine.site.worker import Worker
-from pgkeras.spec.messages import grouping, passes, profiling, site, tools, training
+from pgkeras.spec.messages import grouping, groups, passes, profiling, site, tools, training
 from pgkeras.spec.messages.request import Request, Route, Router
 
 
@@ -53,7 +53,7 @@ def _release(recipient: Recipient, request: site.Release) -> None:
     lifecycle.release(recipient.session, recipient.job, request.ending, request.every_worker)
 
 
-def _define(recipient: Recipient, request: training.Define) -> None:
+def _define(recipient: Recipient, request: training.Define | groups.TrainGroups) -> None:
     custom.hand_over(recipient.session, recipient.worker, request.definition.recipe)
     _relay(recipient, request)
 
@@ -82,6 +82,9 @@ ROUTER: Router[Recipient] = Router(
         Route(training.PutPart, _relay),
         Route(training.GetPart, _relay),
         Route(grouping.BeginGrouping, _relay),
+        Route(groups.BeginMeasuringGroups, _relay),
+        Route(groups.BeginGathering, _relay),
+        Route(groups.TrainGroups, _define),
         Route(passes.BeginMeasuring, _relay),
         Route(passes.BeginTraining, _relay),
         Route(passes.BeginScoring, _relay),

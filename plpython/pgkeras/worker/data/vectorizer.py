@@ -19,7 +19,9 @@ class Vectorizer:
     def __init__(self, encoding: Encoding) -> None:
         self._encoding = encoding
         self._shapes = encoding.input_shapes
-        self._widths = [[feature.width_in(group) for feature in encoding.features] for group in GROUPS]
+        self._widths = [[feature.width_in(group) for feature in encoding.network_features] for group in GROUPS]
+        self._key_count = len(encoding.group_keys)
+        self.input_count = len(self._shapes)
         self.features = [feature_codec(feature) for feature in encoding.features]
         self.targets = [target_codec(target) for target in encoding.targets]
         self._places = {feature.name: place for place, feature in enumerate(encoding.features)}
@@ -27,10 +29,13 @@ class Vectorizer:
         self._one_row: tuple[list[np.ndarray], list[Slots]] | None = None
 
     def inputs(self, columns: Columns) -> list[np.ndarray]:
+        """Encode rows. If groups have networks of their own, one more input has the codes of the rows' keys."""
         rows = len(columns)
         if columns.scaled:
             return [column.reshape(rows, *shape) for column, shape in zip(columns.features, self._shapes, strict=True)]
         inputs = self._room(rows, columns.features)
+        if self._encoding.groups:
+            inputs.append(np.empty((rows, self._key_count), np.float32))
         for codec, column, slots in zip(self.features, columns.features, self.slots(inputs), strict=True):
             codec.encode(column, slots)
         return inputs
@@ -52,6 +57,8 @@ class Vectorizer:
                 if (codec.step_counts(column) != steps).any():
                     message = f'column "{codec.part.name}" should have a label for each step of "{name}"'
                     raise PgKerasError(DATA_EXCEPTION, f"{message}, but their lengths differ in a row")
+        if self._encoding.groups:  # A group's scale may be far finer than that of all the rows.
+            return [self.targets[0].exact_truths(columns.targets[0])]
         return [codec.truths(column) for codec, column in zip(self.targets, columns.targets, strict=True)]
 
     def cropped(self, columns: Columns) -> Columns:
@@ -72,6 +79,11 @@ class Vectorizer:
 
     def slots(self, inputs: Sequence[np.ndarray]) -> list[Slots]:
         """Return views of each feature's share of the inputs."""
+        inputs, extra = inputs[: self.input_count], inputs[self.input_count :]
+        keys = extra[0] if extra else np.empty((len(inputs[0]), 0), inputs[0].dtype)
+        return [*(Slots(keys[:, place : place + 1]) for place in range(self._key_count)), *self._network_slots(inputs)]
+
+    def _network_slots(self, inputs: Sequence[np.ndarray]) -> list[Slots]:
         if not self._encoding.joined:
             return [
                 Slots(view)

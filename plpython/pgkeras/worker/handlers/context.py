@@ -11,6 +11,7 @@ from pgkeras.worker.data.buffers import Pass
 from pgkeras.worker.model.served import ServedModels
 
 if TYPE_CHECKING:
+    from pgkeras.worker.data.groups import Records
     from pgkeras.worker.train.job import Job
 
 
@@ -20,6 +21,8 @@ class Context:
         """This says whether a job has the worker, which then does not end of idleness."""
         self.current_pass: Pass | None = None
         self.means: dict[str, np.ndarray] = {}
+        self.gathered: dict[str, Records] = {}
+        """These are the records of the next batch of groups, by split."""
         self.served = ServedModels()
         self.resting_bytes: int | None = None
         """This is the process's size after its first job that trained."""
@@ -43,4 +46,5 @@ class Context:
         self.held = False
         self.current_pass = None
         self.means = {}
+        self.gathered = {}
         self._job = None

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from pgkeras.spec.profile import Intervals, Noise
+from pgkeras.spec.profile import Intervals, Noise, thinned_errors
 from pgkeras.spec.rounding import UP, rounded, tolerances
 from pgkeras.spec.serialiser import damaged
 
@@ -18,7 +18,6 @@ _LEAST_ROWS = 20
 _SHRINKAGE = 0.5
 _MOST_RATIO = 10
 """A row's error is capped at this multiple of its expected error, so that one outlier makes no step."""
-_MOST_ERRORS = 999
 _MOST_LOG = 50
 
 
@@ -76,7 +75,4 @@ def noise_of(noise: Noise, rows: np.ndarray) -> np.ndarray:
 def calibrated(noise: Noise, rows: np.ndarray, errors: np.ndarray, never_negative: bool) -> Intervals:
     """Calibrate the intervals on rows that played no part in the weights or in `noise`."""
     scores = np.sort(errors / noise_of(noise, rows))
-    if len(scores) > _MOST_ERRORS:
-        ranks = np.ceil(np.arange(1, _MOST_ERRORS + 1) * (len(scores) + 1) / (_MOST_ERRORS + 1))
-        scores = scores[ranks.astype(int) - 1]
-    return Intervals(noise, [float(f"{score:.4g}") for score in scores], never_negative)
+    return Intervals(noise, thinned_errors(scores.tolist()), never_negative)

@@ -13,7 +13,7 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.scratch import scratch_view
 from pgkeras.engine.survey.source import Source, steady_source
 from pgkeras.engine.survey.targets import count_rows, plural
-from pgkeras.errors import INVALID_PARAMETER, PgKerasError
+from pgkeras.errors import FEATURE_NOT_SUPPORTED, INVALID_PARAMETER, PgKerasError
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.profiling import Profiled
 from pgkeras.tasks.anomaly.backend.target import KIND
@@ -35,6 +35,12 @@ class AnomalyTrainer(SupervisedTrainer):
                 message = f"anomalies are found without a target, so {argument} must be NULL"
                 hint = "To keep a column such as a label out of it, put that in exclude."
                 raise PgKerasError(INVALID_PARAMETER, message, hint=hint if argument == "target" else None)
+        if self.options.group_by:
+            message, hint = (
+                "an anomaly fit cannot have group_by",
+                "Keep the key as a feature, or fit each group's rows.",
+            )
+            raise PgKerasError(FEATURE_NOT_SUPPORTED, message, hint=hint)
         name, taken = "anomaly score", catalog.column_names(self.session, self.relation)
         while name in taken:
             name += "'"

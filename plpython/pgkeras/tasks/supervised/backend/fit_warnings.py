@@ -19,8 +19,8 @@ def warn_about_fit(session: Session, encoding: Encoding, found: Profiled, split:
             f"the model does not beat the baseline: on the {split} rows, it is not clearly better than "
             f'always answering {guess} of "{target.name}"'
         )
-    if len(encoding.features) > 1:  # A lone feature is meant to tell the target.
-        for number in found.giveaways[:_MOST_NAMED]:
+    if len(encoding.network_features) > 1:  # A lone feature is meant to tell the target.
+        for number in [each for each in found.giveaways if not encoding.features[each].IS_GROUP_KEY][:_MOST_NAMED]:
             session.warning(
                 f'column "{encoding.features[number].name}" all but gives the target "{target.name}" away; '
                 "if it is not known at the time of a prediction, put it in exclude"

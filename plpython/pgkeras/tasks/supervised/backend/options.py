@@ -11,7 +11,13 @@ from pgkeras.columns.spec import REGRESSION
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
-from pgkeras.errors import INSUFFICIENT_PRIVILEGE, INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError
+from pgkeras.errors import (
+    FEATURE_NOT_SUPPORTED,
+    INSUFFICIENT_PRIVILEGE,
+    INVALID_PARAMETER,
+    LIMIT_EXCEEDED,
+    PgKerasError,
+)
 from pgkeras.spec.calls import is_regression_loss, parse_call
 from pgkeras.spec.learning_rates import schedule_of
 from pgkeras.spec.network import architecture, freezing
@@ -57,6 +63,7 @@ class Options:
     horizon: str | None = None
     trainable: str | None = None
     inputs: str | None = None
+    group_by: list[str] | None = None
     related_of: str | None = None
     """Only madlib_refit sets this. It names the model whose summaries the fit takes, in place of choosing them."""
     earlier_task: str | None = None
@@ -69,6 +76,7 @@ class Options:
         self._check_spelling()
         self._check_trials()
         self._check_trainable()
+        self._check_groups()
         if self.named_inputs and self.features is None:
             object.__setattr__(self, "features", [each for given in self.named_inputs.values() for each in given])
 
@@ -124,7 +132,7 @@ class Options:
                 raise PgKerasError(LIMIT_EXCEEDED, f"{name} is above the limit of {limit}")
 
     def _check_lists(self) -> None:
-        for name in ("features", "exclude", "metrics"):
+        for name in ("features", "exclude", "metrics", "group_by"):
             if not all(isinstance(item, str) for item in getattr(self, name) or []):
                 raise PgKerasError(INVALID_PARAMETER, f"{name} must be a flat list of names, with no NULL")
         if self.features == []:
@@ -160,6 +168,16 @@ class Options:
             raise PgKerasError(
                 INVALID_PARAMETER, "trainable changes a stored model, so it needs a warm start", hint=hint
             )
+
+    def _check_groups(self) -> None:
+        if self.group_by == []:
+            raise PgKerasError(INVALID_PARAMETER, "group_by is empty", hint="Leave it out to fit one model.")
+        if self.group_by and self.warm_start:
+            hint = "Train it anew with madlib_refit, or with replace := true."
+            raise PgKerasError(FEATURE_NOT_SUPPORTED, "a fit with group_by cannot be a warm start", hint=hint)
+        if self.group_by and self.trial_count > 1:
+            hint = "Run the trials on a few groups, and pass the settings that madlib_trials shows."
+            raise PgKerasError(FEATURE_NOT_SUPPORTED, "a fit with group_by cannot have trials", hint=hint)
 
     def _check_spelling(self) -> None:
         if self.optimizer is not None:

@@ -131,7 +131,7 @@ class Preparation(Trainer):
         if not previous and options.features is None:
             selection = without_other_files(session, self.relation, selection)
         columns = selection.columns if previous else selection.worth_copying(relation)
-        columns = [*dict.fromkeys([*columns, *filter(None, [self._by, selection.weights])])]
+        columns = [*dict.fromkeys([*columns, *selection.group_keys, *filter(None, [self._by, selection.weights])])]
         source = self.steady_source(columns, until_packed)
         if not previous:
             selection = screened(cluster, options, source, selection)

@@ -78,7 +78,7 @@ def read(
     """
     target, kept = source.target, previous.encoding.readings if previous else []
     decided = [*selection.columns, selection.weights] if previous else _unwanted(options, selection)
-    undecided = [each for each in columns if each not in decided]
+    undecided = [each for each in columns if each not in decided and each not in selection.group_keys]
     check_readable(session, kept, source.steady)
     found = find_readings(session, source.steady, undecided, selection.choices, meanings=selection.meanings)
     of_target = None if previous else _target_reading(session, options, source, selection)

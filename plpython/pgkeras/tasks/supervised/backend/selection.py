@@ -54,6 +54,8 @@ class Selection:
     """This maps an input of the network to the columns that the argument `inputs` gives it."""
     meanings: Mapping[str, Meanings] = field(default_factory=dict)
     """This maps a column to what the argument `encoding` says that its words stand for."""
+    group_keys: Sequence[Column] = ()
+    """These are the columns of group_by, which are not among `columns`."""
 
     def worth_copying(self, relation: Relation) -> list[Column]:
         """Return the columns to copy. A type that no kind reads, such as xml, may be large and is left out."""
@@ -71,7 +73,9 @@ def select_columns(session: Session, options: Options, relation: Relation, targe
         raise PgKerasError(UNDEFINED_COLUMN, "the name given for target is NULL", hint=hint)
     target = target or catalog.pick(columns, options.target, relation, "target")
     excluded = {catalog.pick(columns, name, relation) for name in options.exclude or []}
-    weights = None if options.weights is None else _weight_column(columns, options.weights, relation, target)
+    weights = (
+        None if options.weights is None else _column_in_role(columns, options.weights, relation, target, "weights")
+    )
     offered = [column for column in columns if column not in (target, weights)]
     if options.features is not None:
         offered = list(dict.fromkeys(catalog.pick(columns, name, relation) for name in options.features))
@@ -80,7 +84,10 @@ def select_columns(session: Session, options: Options, relation: Relation, targe
             raise PgKerasError(INVALID_PARAMETER, f'the target "{target.name}" cannot also be a feature', hint=hint)
         if excluded.issuperset(offered):
             raise PgKerasError(INVALID_PARAMETER, "every column in features is also in exclude")
-    offered = [column for column in offered if column not in excluded]
+    keys = [_column_in_role(columns, name, relation, target, "group_by") for name in options.group_by or []]
+    if weights in keys:
+        raise PgKerasError(INVALID_PARAMETER, f'column "{options.weights}" cannot be in both group_by and weights')
+    offered = [column for column in offered if column not in excluded and column not in keys]
 
     chosen, encoders, meanings = {}, {}, {}
     for name, value in _parse_encoding(options.encoding):
@@ -98,7 +105,10 @@ def select_columns(session: Session, options: Options, relation: Relation, targe
         if column == target and choice != EXACT and options.stated_task == CLASSIFICATION:
             message = f'the target "{target.name}" cannot have the encoding "{choice}" in a classification'
             raise PgKerasError(INVALID_PARAMETER, message, hint="Leave out either it or task.")
-        if column != target and column not in offered and choice not in WORDS:
+        if column in keys and choice not in ("category", EXACT):
+            message = f'column "{column.name}" is in group_by, so it cannot have the encoding "{choice}"'
+            raise PgKerasError(INVALID_PARAMETER, message, hint="Compute the key in a view.")
+        if column != target and column not in [*offered, *keys] and choice not in WORDS:
             raise PgKerasError(
                 INVALID_PARAMETER, f'encoding names "{column.name}", which features or exclude leaves out'
             )
@@ -106,7 +116,16 @@ def select_columns(session: Session, options: Options, relation: Relation, targe
         if encoder is not None:
             encoders[column.name] = encoder
     inputs = _inputs(options, columns, relation, offered)
-    return Selection(target, offered, chosen, encoders, weights=weights, inputs=inputs, meanings=meanings)
+    return Selection(
+        target,
+        offered,
+        chosen,
+        encoders,
+        weights=weights,
+        inputs=inputs,
+        meanings=meanings,
+        group_keys=[*dict.fromkeys(keys)],
+    )
 
 
 def _inputs(
@@ -126,13 +145,13 @@ def _inputs(
     return inputs
 
 
-def _weight_column(columns: Sequence[Column], name: str, relation: Relation, target: Column) -> Column:
-    column = catalog.pick(columns, name, relation, "weights")
+def _column_in_role(columns: Sequence[Column], name: str, relation: Relation, target: Column, role: str) -> Column:
+    column = catalog.pick(columns, name, relation, role)
     if column == target:
-        raise PgKerasError(INVALID_PARAMETER, f'the target "{target.name}" cannot also be weights')
+        raise PgKerasError(INVALID_PARAMETER, f'the target "{target.name}" cannot also be {role}')
     if not column.readable:
         message = f'permission denied for column "{column.name}" of table {relation}'
-        raise PgKerasError(INSUFFICIENT_PRIVILEGE, message, "It is named in weights.")
+        raise PgKerasError(INSUFFICIENT_PRIVILEGE, message, f"It is named in {role}.")
     return column
 
 

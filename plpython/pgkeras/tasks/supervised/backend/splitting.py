@@ -104,7 +104,11 @@ def _pack_at_random(cluster: Cluster, packed: Packed, plan: Plan, source: Source
     split = StratifiedSplit(session, source.labelled, record, stratum, plan.validation_share, plan.seed)
     packed.add_hashed(split.rows(), design.rows, plan.buffer_rows)
     # With a lone feature, the model has nothing to learn but the groups themselves.
-    key = _coarsest_key(cluster, packed, plan) if packed.total(TRAINING) and design.encoding.features[1:] else None
+    key = (
+        _coarsest_key(cluster, packed, plan)
+        if packed.total(TRAINING) and design.encoding.network_features[1:]
+        else None
+    )
     if key is None:
         return []
     features = [design.encoding.features[number] for number in key.features]
@@ -127,6 +131,8 @@ def _coarsest_key(cluster: Cluster, packed: Packed, plan: Plan) -> Key | None:
 
 def _names_individuals(key: Key, encoding: Encoding, rows: int) -> bool:
     """Return whether a key has many small groups. A few large ones are categories, which the model must learn."""
+    if encoding.features[key.features[-1]].IS_GROUP_KEY:
+        return False
     is_id = len(key.features) == 1 and is_named_like_a_key(encoding.features[key.features[0]].name)
     are_small = key.values**2 >= 4 * rows
     return key.values >= (_FEWEST_GROUPS if is_id or are_small else _MANY_GROUPS)

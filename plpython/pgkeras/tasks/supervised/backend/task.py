@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pgkeras import requests
 from pgkeras.columns.spec import Part
 from pgkeras.db import history
 from pgkeras.db.models import StoredModel
+from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.driver.cluster import cluster_job
 from pgkeras.engine.serving.scoring import scorer
@@ -21,12 +22,13 @@ from pgkeras.spec.messages.passes import Scores
 from pgkeras.spec.messages.tools import DescribeLayers
 from pgkeras.spec.network import topology
 from pgkeras.tasks.backend import Task
+from pgkeras.tasks.supervised.backend.groups.trainer import trainer_for
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.trainer import SupervisedTrainer
 
 
 class SupervisedTask(Task):
-    TRAINER = SupervisedTrainer
+    TRAINER: Callable[[Session, Options, Relation], SupervisedTrainer] = staticmethod(trainer_for)
 
     def trainer(self, session: Session, arguments: Mapping[str, Any]) -> SupervisedTrainer:
         options = requests.apply(Options, **arguments)
@@ -34,7 +36,7 @@ class SupervisedTask(Task):
 
     def arguments_to_repeat(self, session: Session, model: StoredModel, function: str) -> Row:
         given, encoding = history.given_arguments(session, model.table, vars(Options()), function), model.encoding
-        features = encoding.columns_of(encoding.features)
+        features = encoding.columns_of(encoding.network_features)
         if encoding.related:
             given["related_of"] = model.table.sql
         else:  # The model uses no summary.
@@ -50,7 +52,8 @@ class SupervisedTask(Task):
             cluster.hold_here(import_keras=not topology.is_dense(model.architecture))
             layers = cluster.ask_here(DescribeLayers(model.architecture)).rows
         return [
-            *(_column("feature", feature, model.encoding) for feature in model.encoding.features),
+            *(_column("group", key, model.encoding) for key in model.encoding.group_keys),
+            *(_column("feature", feature, model.encoding) for feature in model.encoding.network_features),
             *({"part": "layer", **layer} for layer in layers),
             *(_column("target", target, model.encoding) for target in model.encoding.targets),
             *(_column(extra.KIND, extra, model.encoding) for extra in model.encoding.extras),

@@ -156,16 +156,20 @@ class SupervisedTrainer(Preparation):
 
         Return whether it did. A fit of so many epochs is left alone, so that a warm start continues it exactly.
         """
-        options, driver, design = self.options, self._driver, self._plan.design
+        driver, design = self._driver, self._plan.design
         (target,) = design.encoding.targets
-        is_default = options.epochs is None and options.architecture is None
-        if not (is_default and target.TASK == REGRESSION and plain_name(learner.recipe.loss.name) in _LOSSES_FOR_MEAN):
+        if not self._adds_up(learner):
             return False
         (scores,) = driver.ready_passes().score([learner], TRAINING)
         target = target_kind_of(target).adding_up(target, scores.means, topology.outputs(learner.architecture)[0])
         self._plan = replace(self._plan, design=replace(design, encoding=replace(design.encoding, targets=[target])))
         driver.use_encoding(self._plan.design.encoding)
         return True
+
+    def _adds_up(self, learner: Learner) -> bool:
+        is_default = self.options.epochs is None and self.options.architecture is None
+        is_regression = self._plan.design.encoding.targets[0].TASK == REGRESSION
+        return is_default and is_regression and plain_name(learner.recipe.loss.name) in _LOSSES_FOR_MEAN
 
     def _retrains_on_all_rows(self) -> bool:
         """Return whether the validation rows only find the stopping point, for a new training on all the rows."""

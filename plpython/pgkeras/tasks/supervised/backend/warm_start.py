@@ -28,6 +28,7 @@ from pgkeras.tasks.supervised.backend.selection import Selection
 def previous_model(session: Session, options: Options, selection: Selection) -> StoredModel:
     model = models.read_model(session, models.model_table(session, options.model))
     companions.require_matching(session, model.table, "_summary", "_state")
+    model.require_one_network("trained further", "Train it anew with madlib_refit.")
     known, *others = model.encoding.targets
     target = selection.target
     if model.mst_key is not None:

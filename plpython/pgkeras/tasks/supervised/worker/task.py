@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pgkeras import requests
 from pgkeras.protocol import Payload
@@ -25,6 +26,10 @@ class SupervisedTask(Task):
     def training_data(self, encoding: Encoding, layout: Layout) -> Decoder:
         if not isinstance(layout, str):
             raise requests.malformed("The layout is not one of rows.")
+        if encoding.groups:  # One network is to learn all the groups, as their shared start.
+            from pgkeras.worker.data.groups import Standardiser
+
+            return Decoder(replace(encoding, groups=[]), layout, Standardiser(encoding))
         return Decoder(encoding, layout, self.examples)
 
     def examples(self, vectorizer: Vectorizer, columns: Columns, buffer: Payload) -> Columns:
@@ -39,6 +44,10 @@ class SupervisedTask(Task):
     def served(
         self, architecture: Architecture, encoding: Encoding, recipe: Recipe, with_keras: bool
     ) -> ServedPredictor:
+        if encoding.groups:
+            from pgkeras.tasks.supervised.worker.served_groups import ServedGroups
+
+            return ServedGroups(architecture, encoding, recipe, with_keras)
         return ServedPredictor(architecture, encoding, recipe, with_keras)
 
 

@@ -1,0 +1,106 @@
+"""Measuring the groups of group_by, and training a batch of them in one worker."""
+
+# ruff: noqa: FA100 - Python 3.9 evaluates these annotations to read a message, and lacks `X | None`.
+from dataclasses import dataclass, field
+from typing import Any, Literal, Optional
+
+from pgkeras.protocol import Payload
+from pgkeras.spec.encoding import Encoding
+from pgkeras.spec.groups import Group
+from pgkeras.spec.messages.codec import Message
+from pgkeras.spec.messages.passes import Scores, Totals
+from pgkeras.spec.messages.request import Request
+from pgkeras.spec.messages.training import Definition
+
+Split = Literal["training", "validation", "gap"]
+
+
+@dataclass
+class BeginMeasuringGroups(Request[None]):
+    """Begin a pass whose result is MeasuredGroups."""
+
+    encoding: Encoding
+
+
+@dataclass
+class MeasuredGroup(Message):
+    codes: list[int]
+    rows: int
+    """Rows of weight 0 are not counted."""
+    classes: list[int]
+    """These are some of the classes that occur, and at least two if several do."""
+    report: Optional[dict[str, Any]]
+    """A regression has the report of its target's measurer."""
+
+
+@dataclass
+class MeasuredGroups(Message):
+    groups: list[MeasuredGroup]
+
+
+@dataclass
+class BeginGathering(Request[None]):
+    """Begin a pass that keeps one split's records by group, until TrainGroups. Its result is Gathered."""
+
+    encoding: Encoding
+    split: Split
+
+
+@dataclass
+class Gathered(Message):
+    pass
+
+
+@dataclass
+class GroupSchedule(Message):
+    """How long a group trains. It is validated once in a *period* of some epochs, and the other counts are periods."""
+
+    epochs_in_period: int
+    most_periods: int
+    patience: Optional[int]
+    """None turns early stopping off."""
+    least_gain: float
+    tolerance: float
+    final_share: float
+    """The group goes on from its best period on all its rows, for this many periods for each one that it took."""
+    least_final_periods: int
+
+
+@dataclass
+class GroupPlan(Message):
+    group: Group
+    seed: int
+    schedule: Optional[GroupSchedule]
+    """Without one, the group is only scored, with the model of all the rows."""
+
+
+@dataclass
+class TrainedGroup(Message):
+    scores: dict[str, Scores]
+    """These are the scores at the best epoch, by split."""
+    epochs: int = 0
+    best_epoch: int = 0
+    means: list[list[float]] = field(default_factory=list)
+    """These are Scores.means of the final weights, on the rows that they were trained on."""
+    errors: list[float] = field(default_factory=list)
+    """In a regression on one number, these are the absolute errors of some validation rows."""
+
+
+@dataclass
+class TrainedGroups(Message):
+    groups: list[TrainedGroup]
+    totals: dict[str, Totals]
+    """These are the whole batch's totals, by split."""
+    payload: Payload
+    """The payload has the weights of each group that had a schedule."""
+
+
+@dataclass
+class TrainGroups(Request[TrainedGroups]):
+    """Train each of the gathered groups from start to end."""
+
+    definition: Definition
+    buffer_rows: int
+    plans: list[GroupPlan]
+    payload: Payload
+    """The payload has the weights of the model of all the rows, and then those that every group starts from."""

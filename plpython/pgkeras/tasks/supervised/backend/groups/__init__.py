@@ -1,0 +1,1 @@
+"""What the argument group_by does to a fit."""

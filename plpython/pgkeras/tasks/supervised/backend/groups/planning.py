@@ -1,0 +1,84 @@
+"""The rules of a fit with group_by: which groups get weights of their own, and how they train."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from pgkeras.columns.spec import Target
+from pgkeras.engine.driver.rounds import with_matched_rate
+from pgkeras.networks import ensemble
+from pgkeras.spec.messages.groups import GroupSchedule, MeasuredGroup
+from pgkeras.tasks.supervised.backend import defaults
+from pgkeras.tasks.supervised.backend.options import Options
+from pgkeras.tasks.supervised.backend.plan import Plan
+
+LEAST_ROWS = 20
+TOO_FEW_ROWS, ONE_CLASS = "too few rows", "one class"
+
+_LEAST_TRAINING_ROWS = 10
+_LEAST_BATCH_SIZE = 64
+"""Smaller batches would make the model of all the rows slow, which shares the groups' compiled step."""
+_STEPS_IN_PERIOD = 24
+"""Validating takes about as long as this many steps, so a small group is validated only every few epochs."""
+_LEAST_PATIENCE = 3
+_FINAL_SHARE = 0.5
+_LEAST_VARIATION = 0.2
+
+
+def for_groups(plan: Plan, options: Options, group_rows: Collection[int]) -> Plan:
+    """Fit the defaults that all the rows have chosen to the size of a typical group."""
+    design = plan.design
+    typical = statistics.median_low([rows for rows in group_rows if rows >= LEAST_ROWS] or [design.rows])
+    sizes = ensemble.settings_of(design.network)
+    if sizes and sizes.is_dense and options.optimizer is None and options.batch_size is None:
+        size = min(design.recipe.batch_size, max(_LEAST_BATCH_SIZE, defaults.ensemble_batch_size(typical)))
+        optimizer = defaults.ensemble_optimizer(design.rows, math.ceil(design.rows / size))
+        recipe = replace(design.recipe, batch_size=size, optimizer=optimizer)
+        plan = replace(plan, design=replace(design, recipe=with_matched_rate(recipe, size, design.rows, plan.shards)))
+    if options.validation_by is not None:
+        return replace(plan, final_epochs=_FINAL_SHARE)
+    if all(each is None for each in (options.epochs, options.validation_split, options.validation_table)):
+        final_share = max(plan.final_epochs, _stop(plan, typical).final_epochs)
+        share = defaults.validation_share(design.rows, bool(final_share))
+        return replace(plan, final_epochs=final_share, validation_share=share)
+    return plan
+
+
+def fallback_reason(target: Target, rows: int, trained_on: Sequence[MeasuredGroup]) -> str | None:
+    """Say why a group gets the model of all the rows, if it does. `trained_on` has its training rows in each shard."""
+    if rows < LEAST_ROWS or sum(each.rows for each in trained_on) < _LEAST_TRAINING_ROWS:
+        return TOO_FEW_ROWS
+    if target.IS_CLASS and len({label for each in trained_on for label in each.classes}) < 2:
+        return ONE_CLASS
+    return None
+
+
+def are_skewed(targets: Sequence[Target]) -> bool:
+    """Tell whether the groups are skewed by themselves. Different levels alone make all the rows look so."""
+    ranked = sorted(targets, key=lambda target: target.variation)
+    return defaults.is_skewed(ranked[len(ranked) // 2]) and ranked[0].variation >= _LEAST_VARIATION
+
+
+def schedule_for(plan: Plan, options: Options, training_rows: int) -> GroupSchedule:
+    """Return the stopping rule that a table of the group's size has, or else the one that the arguments give."""
+    # The latest rows matter most, so a group that was validated on them always trains on them.
+    final = plan.final_epochs, int(options.validation_by is not None)
+    if plan.patience is None:
+        return GroupSchedule(plan.most_epochs, 1, None, 0, 0, *final)
+    stop = _stop(plan, training_rows)
+    if options.patience:
+        most_epochs = options.epochs or stop.most_epochs
+        return GroupSchedule(1, most_epochs, options.patience, stop.least_gain, stop.tolerance, *final)
+    epochs = math.ceil(_STEPS_IN_PERIOD * plan.design.recipe.batch_size / training_rows)
+    patience = max(min(_LEAST_PATIENCE, stop.patience), math.ceil(stop.patience / epochs))
+    return GroupSchedule(
+        epochs, math.ceil(stop.most_epochs / epochs), patience, stop.least_gain, stop.tolerance, *final
+    )
+
+
+def _stop(plan: Plan, rows: int) -> defaults.Stop:
+    averages_weights = bool(plan.design.recipe.optimizer.arguments.get("use_ema"))
+    return defaults.stop(rows, averages_weights and ensemble.settings_of(plan.design.network) is not None)

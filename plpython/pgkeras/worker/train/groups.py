@@ -1,0 +1,176 @@
+"""Training a batch of groups, each from start to end, with the passes and the stopping rule of any fit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pgkeras.errors import OUT_OF_RANGE, PgKerasError
+from pgkeras.protocol import MAX_KEPT_BYTES, Payload
+from pgkeras.spec.messages.groups import GroupPlan, GroupSchedule, TrainedGroup, TrainedGroups, TrainGroups
+from pgkeras.spec.messages.passes import Scores, Totals
+from pgkeras.spec.seeds import pass_seed
+from pgkeras.spec.stopping import best_position, epochs_without_gain
+from pgkeras.worker.data.examples import Decoder
+from pgkeras.worker.data.groups import Records, as_buffers
+from pgkeras.worker.metrics.scoring import ScoringPass
+from pgkeras.worker.metrics.summary import summarise
+from pgkeras.worker.metrics.tally import ScoredNetwork
+from pgkeras.worker.model.grouped import Dispatcher, GroupedNetwork
+from pgkeras.worker.train.job import Job
+
+_KEY = -1
+"""This names the groups' definition in the job. The driver's learners count from 0."""
+_SCORED_SPLITS = ("training", "validation")
+_MOST_ERRORS = 200
+
+_Buffers = Mapping[str, Sequence[bytes]]
+"""These are one group's buffers, by split."""
+
+
+class _Point(NamedTuple):
+    """A group's network after some periods."""
+
+    periods: int
+    state: Payload
+    iterations: int | None
+
+
+def train_groups(job: Job, request: TrainGroups, gathered: dict[str, Records]) -> TrainedGroups:
+    job.definitions[_KEY] = request.definition
+    size = len(request.payload) // 2
+    of_all_rows, start = request.payload[:size], request.payload[size:]
+    groups, buffers, best_weights, final_weights = [], [], [of_all_rows], []
+    for plan in request.plans:
+        records = {split: of_split.pop(tuple(plan.group.codes), []) for split, of_split in gathered.items()}
+        buffers.append({split: as_buffers(pieces, request.buffer_rows) for split, pieces in records.items() if pieces})
+        groups.append(TrainedGroup({}))
+        if plan.schedule:
+            rows = sum(len(piece) for pieces in records.values() for piece in pieces)
+            fit = _GroupFit(job, request, plan, plan.schedule, buffers[-1], rows)
+            best = fit.find_best(start, groups[-1])
+            best_weights.append(best.state[:size])
+            final_weights.append(fit.finish(best, groups[-1]))
+
+    scorer = _Scorer(job, request, best_weights)
+    for group, own in zip(groups, buffers, strict=True):
+        group.scores = {split: scorer.scores(own[split]) for split in _SCORED_SPLITS if split in own}
+        group.errors = scorer.errors(own["validation"][0]) if "validation" in own else []
+    joined = {split: [each for own in buffers for each in own.get(split, [])] for split in _SCORED_SPLITS}
+    totals = {split: scorer.totals(each) for split, each in joined.items() if each}
+    return TrainedGroups(groups, totals, b"".join(final_weights))
+
+
+class _GroupFit:
+    def __init__(
+        self, job: Job, request: TrainGroups, plan: GroupPlan, schedule: GroupSchedule, buffers: _Buffers, rows: int
+    ) -> None:
+        self._job, self._schedule, self._buffers, self._seed = job, schedule, buffers, plan.seed
+        self._recipe, encoding = request.definition.recipe, request.definition.encoding
+        self._keeps = rows * sum(part.row_bytes for part in encoding.parts) <= MAX_KEPT_BYTES // 2
+        self._is_regression = plan.group.target is not None
+        job.use_encoding(replace(encoding, targets=[plan.group.target or encoding.targets[0]]), "records")
+        job.select(request.definition)
+
+    def find_best(self, start: Payload, result: TrainedGroup) -> _Point:
+        """Train until the rule stops. The start competes too, so a group keeps it unless its own rows improve on it."""
+        job, schedule = self._job, self._schedule
+        job.write_state(start)
+        best, iterations = _Point(0, start, None), None
+        # The validation rows may all have labels that training never saw.
+        validates = "validation" in self._buffers and math.isfinite(first := self._scores(["validation"]).loss)
+        losses = [first if validates else self._scores(["training"]).loss]
+        for period in range(1, schedule.most_periods + 1):
+            iterations, totals = self._train(["training"], period, iterations, schedule.epochs_in_period)
+            losses.append((self._scores(["validation"]) if validates else summarise(self._recipe, [totals])).loss)
+            if schedule.patience is None or best_position(losses, schedule.tolerance) == period:
+                best = _Point(period, job.read_state().view(np.uint8).data, iterations)
+            if schedule.patience is not None and epochs_without_gain(losses, schedule.least_gain) >= schedule.patience:
+                break
+        result.epochs = (len(losses) - 1) * schedule.epochs_in_period
+        result.best_epoch = best.periods * schedule.epochs_in_period
+        return best
+
+    def finish(self, best: _Point, result: TrainedGroup) -> bytes:
+        """Go on from the best period on all the group's rows, if the schedule says so. Return the weights."""
+        schedule = self._schedule
+        splits = [*self._buffers] if schedule.final_share else ["training"]
+        periods = max(schedule.least_final_periods, schedule.final_share * best.periods) if splits[1:] else 0
+        if periods:
+            epochs = math.ceil(periods * schedule.epochs_in_period)
+            self._train(splits, best.periods + 1, best.iterations, epochs, best.state)
+        else:
+            self._job.write_state(best.state)
+        weights = self._job.section("weights").read(0)
+        if not np.isfinite(weights).all():
+            message, detail = "the loss of a group became NaN or infinite", "No model was stored."
+            raise PgKerasError(OUT_OF_RANGE, message, detail, "Try a lower learning rate.")
+        result.means = self._scores(splits).means if self._is_regression else []
+        return weights.tobytes()
+
+    def _train(
+        self, splits: Sequence[str], period: int, iterations: int | None, epochs: int, state: Payload = b""
+    ) -> tuple[int, Totals]:
+        """Train for some epochs in one pass, so that a small group's epochs share one compiled call."""
+        training = self._job.training_pass(_KEY, pass_seed(self._seed, period, 0, 0), iterations)
+        if state:
+            self._job.write_state(state)
+        for buffer, name in self._named(splits) * epochs:
+            training.feed(buffer, name)
+        trained = training.finish()
+        return trained.iterations, trained.totals
+
+    def _scores(self, splits: Sequence[str]) -> Scores:
+        scoring = self._job.scoring_pass(_KEY)
+        for buffer, name in self._named(splits):
+            scoring.feed(buffer, name)
+        return summarise(self._recipe, [scoring.finish().totals])
+
+    def _named(self, splits: Sequence[str]) -> list[tuple[bytes, str | None]]:
+        return [
+            (buffer, f"{split} {n}" if self._keeps else None)
+            for split in splits
+            for n, buffer in enumerate(self._buffers[split])
+        ]
+
+
+class _Scorer:
+    """This scores rows as the stored model would, so that the totals of different groups add up."""
+
+    def __init__(self, job: Job, request: TrainGroups, weights: Sequence[Payload]) -> None:
+        definition = request.definition
+        self._job, self._weights, self._recipe = job, weights, definition.recipe
+        self._shared = job.select(definition).loop.network
+        self._loaded: int | None = None
+        encoding = replace(definition.encoding, groups=[plan.group for plan in request.plans if plan.schedule])
+        self._decoder = Decoder(encoding, "records")
+        self._scale = encoding.targets[0].interval_scale
+        self._network = (
+            GroupedNetwork(Dispatcher(encoding), self._network_of) if encoding.groups else self._network_of(0)
+        )
+
+    def totals(self, buffers: Sequence[bytes]) -> Totals:
+        scoring = ScoringPass(self._network, self._recipe, self._decoder, detailed=False)
+        for buffer in buffers:
+            scoring.feed(buffer, None)
+        return scoring.finish().totals
+
+    def scores(self, buffers: Sequence[bytes]) -> Scores:
+        return summarise(self._recipe, [self.totals(buffers)])
+
+    def errors(self, buffer: bytes) -> list[float]:
+        if self._scale is None:
+            return []
+        inputs, truths, _ = self._decoder.decode(buffer).taken(slice(_MOST_ERRORS))
+        _, outputs = self._network.score(self._recipe, inputs, truths)
+        return [*map(float, self._scale * np.abs(truths[0] - outputs)[:, 0])]
+
+    def _network_of(self, number: int) -> ScoredNetwork:
+        if number != self._loaded:
+            self._job.section("weights").write(0, self._weights[number])
+            self._loaded = number
+        return self._shared
