@@ -14,19 +14,17 @@ _LOOK_SECONDS = 0.02
 _RECOUNT_SECONDS = 10
 
 
-def stay_awake(poller: select.poll | select.epoll) -> bool:
-    """Poll for a moment, if a core is free anyway, and say whether anything came.
+def stay_awake(poller: select.poll | select.epoll) -> list[tuple[int, int]]:
+    """Poll for a moment, if a core is free anyway, and return the events that came.
 
     Waking a core that has gone to sleep costs more than predicting one row.
     """
     started = time.monotonic()
     if not _cores_are_free(started // _LOOK_SECONDS):
-        return False
-    while not poller.poll(0):
-        if time.monotonic() - started > _AWAKE_SECONDS:
-            return False
+        return []
+    while not (events := poller.poll(0)) and time.monotonic() - started < _AWAKE_SECONDS:
         os.sched_yield()  # The other end may be waiting for this very core.
-    return True
+    return events
 
 
 @functools.lru_cache(maxsize=1)

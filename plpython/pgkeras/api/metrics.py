@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 
 from pgkeras import errors, requests
 from pgkeras.db.session import Session
@@ -16,16 +17,20 @@ def fold_metrics(session: Session, states: list[str] | None, is_final: bool | No
 
     `states` alternates between totals and the rows that came after them, which are JSON arrays with a comma after each.
     """
-    totals = Totals()
     with requests.well_formed():
-        for text in filter(None, (states or [])[::2]):
-            totals.merge(Totals.from_text(text))
+        totals, *others = [*map(Totals.from_text, filter(None, (states or [])[::2]))] or [Totals()]
+        for other in others:
+            totals.merge(other)
+        pairs: Counter[tuple[str, str]] = Counter()  # Labels repeat, so each pair of them is looked at once.
         for truth, prediction in json.loads(f"[{''.join((states or [])[1::2])[:-1]}]"):
-            if prediction is None:
-                continue
-            if not isinstance(prediction, (str, dict)):
+            if isinstance(prediction, str):
+                pairs[truth, prediction] += 1
+            elif isinstance(prediction, dict):
+                totals.add(truth, prediction)
+            elif prediction is not None:
                 message = "madlib_metrics takes JSON only as an object from labels to probabilities"
                 raise PgKerasError(errors.DATATYPE_MISMATCH, message, hint="Cast one number to float8.")
-            totals.add(truth, prediction)
+        for pair, rows in pairs.items():
+            totals.add(*pair, rows)
         totals.shrink()
         return to_json(totals.result()) if is_final else totals.to_text()

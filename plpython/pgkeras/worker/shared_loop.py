@@ -69,8 +69,7 @@ class SharedLoop:
         """
         last_event = time.monotonic()
         while True:
-            stay_awake(self._events)
-            events = self._events.poll(_LOOK_SECONDS)
+            events = stay_awake(self._events) or self._events.poll(_LOOK_SECONDS)
             for descriptor, _ in events:
                 self._attend(descriptor)
             if events:

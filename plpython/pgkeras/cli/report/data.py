@@ -18,6 +18,9 @@ from pgkeras.spec.calls import plain_name
 RESIDUAL_ROWS = 2000
 MOST_CURVES = 5
 MOST_EFFECTS = 4
+_SHUFFLED_ROWS = 100_000
+_LEAST_REPEATS, _MOST_REPEATS = 2, 5
+"""An error bar takes two repeats."""
 
 
 @dataclass
@@ -86,7 +89,7 @@ def gather(extension: Extension, model: str, source: str | None) -> ReportData:
 
 def _evaluate(extension: Extension, data: ReportData, model: str, source: str, target: Row) -> None:
     data.evaluation = extension.select("madlib_evaluate", model, source)
-    data.importance = extension.select("madlib_importance", model, source)
+    data.importance = extension.select("madlib_importance", model, source, _repeats(extension, source))
     if target["type"] == "classes":
         data.confusion = extension.select("madlib_confusion", model, source)
         has_two_classes = any(row["metric"] == "auc" for row in data.evaluation)
@@ -99,6 +102,14 @@ def _evaluate(extension: Extension, data: ReportData, model: str, source: str, t
     if image and target["type"] in ("classes", "quantity"):
         data.wrong_images = most_wrong(extension, model, _table(extension, source), image, target)
     data.effects = _effects(extension, data, model, source)
+
+
+def _repeats(extension: Extension, source: str) -> int:
+    """Choose the repeats for the importance, whose noise falls with their number times that of the rows."""
+    table = _table(extension, source)
+    query = SQL("SELECT pg_catalog.count(*) AS total FROM (SELECT 1 FROM {} LIMIT {}) counted")
+    (row,) = extension.rows(query.format(Identifier(table.schema, table.name), Literal(_SHUFFLED_ROWS)))
+    return max(_LEAST_REPEATS, min(_MOST_REPEATS, _SHUFFLED_ROWS // max(1, int(row["total"]))))
 
 
 def _effects(extension: Extension, data: ReportData, model: str, source: str) -> dict[str, list[Row]]:

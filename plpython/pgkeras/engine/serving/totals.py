@@ -60,26 +60,26 @@ class Totals:
         counts = ([self.scores[key][side] for key in keys] for side in (0, 1))
         return json.dumps({**vars(self), "scores": [steps, *counts]}, separators=(",", ":"))
 
-    def add(self, truth: str, prediction: str | Mapping[str, Any]) -> None:
-        """Count one row.
+    def add(self, truth: str, prediction: str | Mapping[str, Any], rows: int = 1) -> None:
+        """Count some equal rows.
 
         The truth, and a prediction that is not an object of probabilities, are SQL values cast to text.
         """
         if "NaN" in (truth, prediction):
             return
         if isinstance(prediction, Mapping):
-            self._add_probabilities(truth, prediction)
+            self._add_probabilities(truth, prediction, rows)
         elif truth in _BOOLEANS and (chance := _number(prediction)) is not None:
-            self._add_probabilities(truth, {"false": 1 - chance, "true": chance})
+            self._add_probabilities(truth, {"false": 1 - chance, "true": chance}, rows)
         elif (actual := _number(truth)) is not None and (predicted := _number(prediction)) is not None:
             error = actual - predicted
-            self._merge_numbers([1, actual, 0.0, abs(error), error * error])
+            self._merge_numbers([rows, actual, 0.0, rows * abs(error), rows * error * error])
             self.are_labels &= actual.is_integer() and predicted.is_integer()
             if self.are_labels:
-                self._add_labels(_by_value(truth), _by_value(prediction))
+                self._add_labels(_by_value(truth), _by_value(prediction), rows)
         else:
-            self._add_labels(_by_value(truth), _by_value(prediction))
-        self.rows += 1
+            self._add_labels(_by_value(truth), _by_value(prediction), rows)
+        self.rows += rows
 
     def merge(self, other: Totals) -> None:
         self._merge_numbers(other.numbers)
@@ -134,24 +134,28 @@ class Totals:
             found["auc"] = metrics.area_under_curve(self.scores[key] for key in sorted(self.scores))
         return found
 
-    def _add_probabilities(self, truth: str, chances: Mapping[str, Any]) -> None:
+    def _add_probabilities(self, truth: str, chances: Mapping[str, Any], rows: int) -> None:
         if not chances or not all(type(each) in (int, float) and 0 <= each <= 1 for each in chances.values()):
             message = "madlib_metrics got a probability that is not a number from 0 to 1"
             raise PgKerasError(errors.DATA_EXCEPTION, message, hint="Pass the result of madlib_predict_proba.")
         label = truth if truth in chances else _respelt(truth, chances)
-        self._add_labels(label, max(chances, key=chances.__getitem__))
+        self._add_labels(label, max(chances, key=chances.__getitem__), rows)
         self._note_pair(sorted(chances) if len(chances) == 2 else [])
         if label != _UNSEEN:
-            self.scored += 1
-            self.loss -= math.log(max(chances[label], metrics.LEAST_PROBABILITY))
+            self.scored += rows
+            self.loss -= rows * math.log(max(chances[label], metrics.LEAST_PROBABILITY))
             if self.pair:
                 key = _score_key(chances[self.pair[1]]) >> self.dropped_bits
-                self.scores.setdefault(key, [0, 0])[label == self.pair[1]] += 1
+                self.scores.setdefault(key, [0, 0])[label == self.pair[1]] += rows
 
-    def _add_labels(self, truth: str, answer: str) -> None:
-        self.hits += truth == answer
+    def _add_labels(self, truth: str, answer: str, rows: int) -> None:
+        hits = rows * (truth == answer)
+        self.hits += hits
         if self.labels is not None:
-            _add_counts(self.labels, [(truth, (truth == answer, 1, 0)), (answer, (0, 0, 1))])
+            of_truth = self.labels.setdefault(truth, [0, 0, 0])
+            of_truth[0] += hits
+            of_truth[1] += rows
+            self.labels.setdefault(answer, [0, 0, 0])[2] += rows
 
     def _merge_numbers(self, other: list[float]) -> None:
         """Merge the moments by Chan's update, which keeps a small spread around a large mean exact."""
