@@ -139,6 +139,13 @@ def test_moving_averages():
     assert keras_private.moving_averages(built(keras.optimizers.SGD())) == []
 
 
+def test_moments():
+    optimizer = built(keras.optimizers.Adam())
+    optimizer.apply([keras.ops.full(shape, 10.0) for shape in ((2, 3), (3,))])
+    first, second = ([float(keras.ops.mean(each)) for each in moment] for moment in keras_private.moments(optimizer))
+    assert (first, second) == (pytest.approx([1, 1]), pytest.approx([0.1, 0.1]))
+
+
 def test_slots_copied_from_weights():
     optimizer = keras.optimizers.ScheduleFreeAdamW()
     optimizer.build([keras.Variable([4.0])])

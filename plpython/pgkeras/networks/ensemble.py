@@ -22,6 +22,8 @@ FAMILY = "family"
 """An ensemble's architecture has this key beside Keras's own."""
 MEMBERS_LAYER = "members"
 """This layer gives each member's prediction, and the training loss is computed on those."""
+SCALING = "bd,kd->bkd"
+"""By this equation each member scales the row with its own factors."""
 TEXT_SCALE = 0.25
 """This factor shortens the optimizer's steps on text, whose many weights would otherwise overfit."""
 VIEWS_LAYER, TEXTS_LAYER = "views", "texts"
@@ -130,9 +132,7 @@ class Ensemble:
         penalty = _SCALE_PRIOR / self.members / rows if self.width >= _WIDE_ROW else 0
         start = {"class_name": "RandomNormal", "config": {"stddev": 1.0}}
         sparsity = {"class_name": "L1", "config": {"l1": penalty}} if penalty else None
-        return layers.einsum(
-            VIEWS_LAYER, row, "bd,kd->bkd", [self.members, self.width], start, kernel_regularizer=sparsity
-        )
+        return layers.einsum(VIEWS_LAYER, row, SCALING, [self.members, self.width], start, kernel_regularizer=sparsity)
 
 
 def side_by_side(submodels: Sequence[Ensemble]) -> Ensemble:

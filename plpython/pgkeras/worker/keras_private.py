@@ -101,6 +101,11 @@ def moving_averages(optimizer: keras.Optimizer) -> list[keras.Variable]:
     return list(optimizer._model_variables_moving_average) if optimizer.use_ema else []
 
 
+def moments(optimizer: keras.optimizers.Adam) -> tuple[list[keras.Variable], list[keras.Variable]]:
+    """Return Adam's first and second moments of each trainable variable."""
+    return list(optimizer._momentums), list(optimizer._velocities)
+
+
 def slots_copied_from_weights(optimizer: keras.Optimizer) -> list[keras.Variable]:
     """Return a slot for each trainable variable, if the optimizer has a slot that starts at the weights."""
     return list(optimizer._momentums) if type(optimizer).__name__ == "ScheduleFreeAdamW" else []

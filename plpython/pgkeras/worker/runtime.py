@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 import gc
+import os
 import platform
 import socket
 
 from pgkeras.errors import PREREQUISITE_STATE, PgKerasError
 from pgkeras.spec.messages.lifecycle import Runtime, Versions
+
+_QUICK_COMPILING = (
+    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=1",
+    "--xla_backend_optimization_level=2",
+    "--xla_llvm_disable_expensive_passes=true",
+    "--xla_cpu_parallel_codegen_split_count=1",
+)
+"""On a CPU these flags cut XLA's time to compile a dense network by two thirds, and its steps are as fast."""
 
 _running: Runtime | None = None
 """This is the runtime that TensorFlow has started with, if it has."""
@@ -77,6 +86,9 @@ def _start_tensorflow(threads: int, gpu: int | None) -> None:
     # XLA add an embedding's gradients one row at a time.
     if gpu is None:
         tf.config.experimental.enable_op_determinism()
+        # On a CPU, rewriting a graph takes as long as a hundred steps, and makes none faster.
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+        os.environ.setdefault("XLA_FLAGS", " ".join(_QUICK_COMPILING))
     tf.random.set_seed(0)  # Determinism demands a global seed, though every draw is seeded separately.
 
 

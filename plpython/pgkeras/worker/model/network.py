@@ -19,7 +19,7 @@ from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.recipe import Recipe
 from pgkeras.tasks.worker import RowLosses, task_of
 from pgkeras.worker import custom
-from pgkeras.worker.model import answers, building, steps
+from pgkeras.worker.model import answers, building, folding, steps
 from pgkeras.worker.model.id_checks import IdChecks
 from pgkeras.worker.model.variables import FlatVariables
 
@@ -57,6 +57,7 @@ class Network:
         self._scorers: dict[str, Callable[..., Any]] = {}
         widest = max(encoding.width * (1 if self.is_dense else 32), math.isqrt(self.weights.size))
         if sizes := self.ensemble:
+            folding.fold_scales_into_kernels(self.model)
             self._members = keras.Model(self.model.input, self.model.get_layer(ensemble.MEMBERS_LAYER).output)
             widest = sizes.widest
         most_rows = max(1, _ACTIVATION_VALUES // widest)

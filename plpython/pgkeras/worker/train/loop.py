@@ -16,6 +16,7 @@ from pgkeras.worker.model import compiling
 from pgkeras.worker.model.network import Network, Tensor, traced
 from pgkeras.worker.model.sharing import shareable_zeros, shared_tensor
 from pgkeras.worker.train import momentum
+from pgkeras.worker.train.fusing import FusedOptimizer
 from pgkeras.worker.train.optimizer_state import OptimizerState
 
 _CHUNK_VALUES = 4 * 1024**2
@@ -51,8 +52,8 @@ class TrainingLoop:
         self._ema_momentum = self.optimizer.ema_momentum
         self._weight_decay = self.optimizer.weight_decay
         self._adapts_decay = bool(self._weight_decay and optimizer.arguments.get(compiling.ADAPTIVE_DECAY))
-        self.optimizer.build(self._trainable)
-        self.state = OptimizerState(self.optimizer, self._trainable)
+        self._fused = FusedOptimizer(self.optimizer, network.model)
+        self.state = OptimizerState(self._fused, self._trainable)
         self.optimizer_state = self.state.flat
         self._generators = [each for each in network.model.variables if each.name == "seed_generator_state"]
         self._chunks: list[list[np.ndarray]] = []
@@ -176,4 +177,4 @@ class TrainingLoop:
         if self.network.ensemble:  # A short fit's average would otherwise be mostly its initial weights.
             steps = tf.cast(self.optimizer.iterations, tf.float32)
             self.optimizer.ema_momentum = tf.minimum(self._ema_momentum, steps / (steps + _AVERAGED_PARTS))
-        self.optimizer.apply(gradients, self._trainable)
+        self._fused.apply(gradients)

@@ -8,7 +8,8 @@ import keras
 import tensorflow as tf
 
 from pgkeras.worker import keras_private
-from pgkeras.worker.model.variables import FlatVariables, Shortcut, set_value, value_of
+from pgkeras.worker.model.variables import FlatVariables, Segment, set_value, value_of
+from pgkeras.worker.train.fusing import FusedOptimizer
 
 
 class OptimizerState:
@@ -18,7 +19,9 @@ class OptimizerState:
     training goes on from travel with the slots.
     """
 
-    def __init__(self, optimizer: keras.Optimizer, trainable: Sequence[keras.Variable]) -> None:
+    def __init__(self, fused: FusedOptimizer, trainable: Sequence[keras.Variable]) -> None:
+        optimizer, segments = fused.optimizer, fused.slots
+        self._fused = fused
         self._trainable = trainable
         self._counter = keras_private.batch_counter(optimizer)
         self._averages = keras_private.moving_averages(optimizer)
@@ -28,10 +31,10 @@ class OptimizerState:
             # This flag is stored with the slots, so that those of 0.1.0, which never swapped, do not fit.
             self._swapped = keras.Variable(0.0, trainable=False)
             self._slots.append(self._swapped)
+            segments.append(Segment.whole(self._swapped))
         self._first_values = [tf.reshape(slot.value, [-1])[0] for slot in self._slots]
         self._is_new = True
-        self.flat = FlatVariables(self._slots)
-        self._swapping = Shortcut(self._exchange, self.flat.size)
+        self.flat = FlatVariables(segments)
 
     @property
     def iterations(self) -> int:
@@ -63,12 +66,11 @@ class OptimizerState:
             self._swap(swapped=True)
 
     def _swap(self, swapped: bool) -> None:
-        (self._swapping.if_worthwhile() or self._exchange)()
-        set_value(self._swapped, tf.constant(float(swapped)))
-
-    def _exchange(self) -> None:
         """Swap the weights with their moving averages. The variables exchange their memory, so nothing is copied."""
-        for variable, average in zip(self._trainable, self._averages, strict=True):
+        self._fused.gather()
+        for variable, average in zip(self._fused.variables, self._averages, strict=True):
             held = value_of(variable)
             set_value(variable, value_of(average))
             set_value(average, held)
+        self._fused.scatter()
+        set_value(self._swapped, tf.constant(float(swapped)))

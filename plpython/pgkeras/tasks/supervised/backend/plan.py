@@ -16,8 +16,8 @@ from pgkeras.tasks.supervised.backend import defaults, image_defaults
 from pgkeras.tasks.supervised.backend.design import Design
 from pgkeras.tasks.supervised.backend.options import Options
 
-_FEW_STEPS_IN_EPOCH = 20
-"""XLA takes as long to compile an ensemble as it saves in a thousand steps, or fifty such epochs."""
+_FEW_STEPS_IN_EPOCH = 40
+"""XLA takes as long to compile an ensemble as it saves in two thousand steps, or fifty such epochs."""
 
 
 @dataclass(frozen=True)
