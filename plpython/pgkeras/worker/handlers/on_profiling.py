@@ -14,7 +14,7 @@ def begin_profiling(context: Context, request: BeginProfiling) -> None:
     from pgkeras.worker.profile.profiling import ProfilingPass
 
     definition = job.definitions[request.key]
-    context.current_pass = ProfilingPass(job.select(definition).loop.network, definition.recipe, request)
+    context.current_pass = ProfilingPass(job.select(definition).scorer, definition.recipe, request)
 
 
 def begin_binning(context: Context, request: BeginBinning) -> None:

@@ -14,7 +14,7 @@ from pgkeras.spec.profile import ColumnProfile, Intervals, Profile, Trend
 from pgkeras.spec.recipe import Recipe
 from pgkeras.worker.data.buffers import BufferReader, Columns
 from pgkeras.worker.data.vectorizer import FlatRows, Vectorizer
-from pgkeras.worker.model.network import Network
+from pgkeras.worker.metrics.tally import ScoredNetwork
 from pgkeras.worker.profile import fit_warnings, histograms, noise, references, trends
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -27,7 +27,7 @@ class _Answered(NamedTuple):
 
 
 class ProfilingPass:
-    def __init__(self, network: Network, recipe: Recipe, request: BeginProfiling) -> None:
+    def __init__(self, network: ScoredNetwork, recipe: Recipe, request: BeginProfiling) -> None:
         self._network = network
         self._recipe = recipe
         self._request = request

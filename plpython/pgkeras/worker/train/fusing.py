@@ -12,12 +12,14 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
+from pgkeras.protocol import PART_BYTES
 from pgkeras.worker import keras_private
 from pgkeras.worker.model.network import Tensor
-from pgkeras.worker.model.variables import Segment, set_value, value_of
+from pgkeras.worker.model.variables import FlatVariables, Segment, set_value, value_of
 
 _SMALL_VALUES = 32 * 1024
 """A larger variable would lose more by being copied in each step."""
+_MOST_JOINED = PART_BYTES // (4 * _SMALL_VALUES)
 
 
 class FusedOptimizer:
@@ -26,18 +28,19 @@ class FusedOptimizer:
     def __init__(self, optimizer: keras.Optimizer, model: keras.Model) -> None:
         self.optimizer = optimizer
         self._trainable = model.trainable_variables
-        self._small = _joinable(model) if _is_elementwise(optimizer) else []
+        self._small = _joinable(model)[:_MOST_JOINED] if _is_elementwise(optimizer) else []
         self._sizes = [math.prod(variable.shape) for variable in self._small]
         self._joined = keras.Variable(tf.zeros([sum(self._sizes)]), name="joined")
+        self._flat = FlatVariables(self._small)
         self._segments = {id(variable): Segment.whole(variable) for variable in self._trainable}
         """This says where the optimizer finds each of the model's variables."""
         start = 0
         for variable, size in zip(self._small, self._sizes, strict=True):
             self._segments[id(variable)] = Segment(self._joined, start, start + size)
             start += size
-        self.variables = list({id(each.variable): each.variable for each in self._segments.values()}.values())
+        self._variables = list({id(each.variable): each.variable for each in self._segments.values()}.values())
         """These are the variables that the optimizer updates."""
-        optimizer.build(self.variables)
+        optimizer.build(self._variables)
 
     @property
     def slots(self) -> list[Segment]:
@@ -51,34 +54,32 @@ class FusedOptimizer:
 
     def apply(self, gradients: Sequence[Tensor | None]) -> None:
         of_variable = dict(zip(map(id, self._trainable), gradients, strict=True))
-        # Keras leaves a variable alone if the loss has no gradient for it.
-        reached = [of_variable[id(variable)] is not None for variable in self._small]
+        of_small = [of_variable[id(variable)] for variable in self._small]
         if self._small:
-            of_variable[id(self._joined)] = _concatenated(
-                [
-                    of_variable[id(variable)] if is_reached else tf.zeros(variable.shape)
-                    for variable, is_reached in zip(self._small, reached, strict=True)
-                ]
-            )
-        self.gather()
-        self.optimizer.apply([of_variable[id(variable)] for variable in self.variables], self.variables)
-        self.scatter(reached)
-
-    def gather(self) -> None:
-        """Bring the model's weights to `variables`."""
-        if self._small:
+            pairs = zip(self._small, of_small, strict=True)
+            filled = [tf.zeros(variable.shape) if gradient is None else gradient for variable, gradient in pairs]
+            of_variable[id(self._joined)] = _concatenated(filled)
             set_value(self._joined, _concatenated([*map(value_of, self._small)]))
-
-    def scatter(self, changed: Sequence[bool] | None = None) -> None:
-        """Bring the weights in `variables` back to the model."""
+        self.optimizer.apply([of_variable[id(variable)] for variable in self._variables], self._variables)
         pieces = tf.split(value_of(self._joined), self._sizes) if self._small else []
-        for number, (variable, piece) in enumerate(zip(self._small, pieces, strict=True)):
-            if changed is None or changed[number]:
+        for variable, gradient, piece in zip(self._small, of_small, pieces, strict=True):
+            if gradient is not None:  # Keras leaves a variable alone if the loss does not depend on it.
                 set_value(variable, tf.reshape(piece, variable.shape))
 
+    def exchange(self, slots: Sequence[keras.Variable]) -> None:
+        """Swap the model's weights with one kind of the optimizer's slots. A large variable is not copied."""
+        for variable, slot in zip(self._variables, slots, strict=True):
+            held = value_of(slot)
+            if variable is self._joined:
+                set_value(slot, tf.constant(self._flat.read(0)))
+                self._flat.write(0, memoryview(held))
+            else:
+                set_value(slot, value_of(variable))
+                set_value(variable, held)
+
     def _by_variable(self, slots: Sequence[keras.Variable]) -> list[Segment]:
-        """Given a slot for each of `variables`, return one for each of the model's."""
-        slot_of = dict(zip(map(id, self.variables), slots, strict=True))
+        """Given a slot for each variable that the optimizer updates, return one for each of the model's."""
+        slot_of = dict(zip(map(id, self._variables), slots, strict=True))
         return [each._replace(variable=slot_of[id(each.variable)]) for each in self._segments.values()]
 
 

@@ -15,12 +15,13 @@ from pgkeras.spec.messages.training import Built, Definition, Layout, Section
 from pgkeras.tasks.worker import task_of
 from pgkeras.worker.data.examples import TrainingData
 from pgkeras.worker.metrics.scoring import ScoringPass
-from pgkeras.worker.metrics.tally import check_metrics
+from pgkeras.worker.metrics.tally import ScoredNetwork, check_metrics
 from pgkeras.worker.model import building, compiling
 from pgkeras.worker.model.network import Network
 from pgkeras.worker.model.variables import FlatVariables
 from pgkeras.worker.train.loop import TrainingLoop
 from pgkeras.worker.train.passes import TrainingPass
+from pgkeras.worker.train.validating import scorer_for
 
 _MAX_COMPILED = 16
 _MAX_COMPILED_BYTES = 512 * 1024**2
@@ -29,6 +30,7 @@ _MAX_COMPILED_BYTES = 512 * 1024**2
 @dataclass
 class _Compiled:
     loop: TrainingLoop
+    scorer: ScoredNetwork
     seed: int | None
     """This seed initialised the weights. It is None once they have changed."""
 
@@ -65,7 +67,7 @@ class Job:
             self._make_room()
             network = Network(definition.architecture, definition.encoding, definition.seed)
             loop = TrainingLoop(network, recipe, optimizer, definition.batch_size, definition.is_brief, round_plan)
-            compiled = _Compiled(loop, definition.seed)
+            compiled = _Compiled(loop, scorer_for(network, definition), definition.seed)
             compiled.loop.run(compiled.loop.empty_chunk(), 0)  # An empty chunk compiles the loop.
         if rate is not None:
             compiled.loop.optimizer.learning_rate = rate
@@ -101,8 +103,8 @@ class Job:
 
     def scoring_pass(self, key: int) -> ScoringPass:
         assert self._decoder is not None
-        network = self._loop_for_pass(key).network
-        return ScoringPass(network, self.definitions[key].recipe, self._decoder, detailed=False)
+        self._loop_for_pass(key)
+        return ScoringPass(self._current.scorer, self.definitions[key].recipe, self._decoder, detailed=False)
 
     def section(self, name: Section) -> FlatVariables:
         """Return the weights or the optimizer state of the current network."""

@@ -66,11 +66,5 @@ class OptimizerState:
             self._swap(swapped=True)
 
     def _swap(self, swapped: bool) -> None:
-        """Swap the weights with their moving averages. The variables exchange their memory, so nothing is copied."""
-        self._fused.gather()
-        for variable, average in zip(self._fused.variables, self._averages, strict=True):
-            held = value_of(variable)
-            set_value(variable, value_of(average))
-            set_value(average, held)
-        self._fused.scatter()
+        self._fused.exchange(self._averages)
         set_value(self._swapped, tf.constant(float(swapped)))
