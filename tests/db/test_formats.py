@@ -14,6 +14,7 @@ EXPECTED_2 = json.loads((FIXTURES / "format_2.json").read_text())
 EXPECTED_OF_KINDS = json.loads((FIXTURES / "format_2_kinds.json").read_text())
 EXPECTED_3 = json.loads((FIXTURES / "format_3.json").read_text())
 EXPECTED_3 |= json.loads((FIXTURES / "format_3_kinds.json").read_text())
+EXPECTED_3 |= json.loads((FIXTURES / "format_3_groups.json").read_text())
 
 
 def close_to(expected):
@@ -28,11 +29,11 @@ def outputs(db, model, source="samples"):
 
 @pytest.fixture(scope="module", autouse=True)
 def _restored(db):
-    for name in "format_1", "format_2", "format_2_kinds", "format_3", "format_3_kinds":
+    for name in "format_1", "format_2", "format_2_kinds", "format_3", "format_3_kinds", "format_3_groups":
         db.run((FIXTURES / f"{name}.sql").read_text())
     if db.is_greenplum:
         for table in db.column("SELECT tablename FROM pg_tables WHERE schemaname = %s", [db.schema]):
-            if table not in ("samples", "visits", "notes", "sessions", "flats", "tills"):
+            if table not in ("samples", "visits", "notes", "sessions", "flats", "tills", "stalls"):
                 db.run(f"ALTER TABLE {table} SET DISTRIBUTED REPLICATED")
 
 

@@ -76,8 +76,9 @@ class GroupPlan(Message):
 
 @dataclass
 class TrainedGroup(Message):
-    scores: dict[str, Scores]
-    """These are the scores at the best epoch, by split."""
+    totals: dict[str, Totals] = field(default_factory=dict)
+    """These are the totals at the best epoch, by split. They are on the scale of all the rows, so they add up."""
+    scores: dict[str, Scores] = field(default_factory=dict)
     epochs: int = 0
     best_epoch: int = 0
     means: list[list[float]] = field(default_factory=list)
@@ -89,8 +90,6 @@ class TrainedGroup(Message):
 @dataclass
 class TrainedGroups(Message):
     groups: list[TrainedGroup]
-    totals: dict[str, Totals]
-    """These are the whole batch's totals, by split."""
     payload: Payload
     """The payload has the weights of each group that had a schedule."""
 
@@ -103,4 +102,4 @@ class TrainGroups(Request[TrainedGroups]):
     buffer_rows: int
     plans: list[GroupPlan]
     payload: Payload
-    """The payload has the weights of the model of all the rows, and then those that every group starts from."""
+    """The payload has three sets of weights: the model of all the rows, the shared start, and the untrained network."""

@@ -42,27 +42,35 @@ class _Point(NamedTuple):
 
 def train_groups(job: Job, request: TrainGroups, gathered: dict[str, Records]) -> TrainedGroups:
     job.definitions[_KEY] = request.definition
-    size = len(request.payload) // 2
-    of_all_rows, start = request.payload[:size], request.payload[size:]
+    size = len(request.payload) // 3
+    of_all_rows, start, untrained = (request.payload[place * size : (place + 1) * size] for place in range(3))
+    perturbed = _perturbed(start, untrained)
     groups, buffers, best_weights, final_weights = [], [], [of_all_rows], []
     for plan in request.plans:
         records = {split: of_split.pop(tuple(plan.group.codes), []) for split, of_split in gathered.items()}
         buffers.append({split: as_buffers(pieces, request.buffer_rows) for split, pieces in records.items() if pieces})
-        groups.append(TrainedGroup({}))
+        groups.append(TrainedGroup())
         if plan.schedule:
             rows = sum(len(piece) for pieces in records.values() for piece in pieces)
             fit = _GroupFit(job, request, plan, plan.schedule, buffers[-1], rows)
-            best = fit.find_best(start, groups[-1])
+            best = fit.find_best(start, perturbed, groups[-1])
             best_weights.append(best.state[:size])
             final_weights.append(fit.finish(best, groups[-1]))
 
     scorer = _Scorer(job, request, best_weights)
     for group, own in zip(groups, buffers, strict=True):
-        group.scores = {split: scorer.scores(own[split]) for split in _SCORED_SPLITS if split in own}
+        group.totals = {split: scorer.totals(own[split]) for split in _SCORED_SPLITS if split in own}
+        group.scores = {split: summarise(request.definition.recipe, [each]) for split, each in group.totals.items()}
         group.errors = scorer.errors(own["validation"][0]) if "validation" in own else []
-    joined = {split: [each for own in buffers for each in own.get(split, [])] for split in _SCORED_SPLITS}
-    totals = {split: scorer.totals(each) for split, each in joined.items() if each}
-    return TrainedGroups(groups, totals, b"".join(final_weights))
+    return TrainedGroups(groups, b"".join(final_weights))
+
+
+def _perturbed(start: Payload, untrained: Payload) -> bytes:
+    """Move the start halfway back to the untrained weights, a step that is known as shrink and perturb.
+
+    Training on all the groups has zeroed the weights of whatever they do not share, and those would learn slowly.
+    """
+    return bytes(((np.frombuffer(start, np.float32) + np.frombuffer(untrained, np.float32)) / 2).tobytes())
 
 
 class _GroupFit:
@@ -76,7 +84,7 @@ class _GroupFit:
         job.use_encoding(replace(encoding, targets=[plan.group.target or encoding.targets[0]]), "records")
         job.select(request.definition)
 
-    def find_best(self, start: Payload, result: TrainedGroup) -> _Point:
+    def find_best(self, start: Payload, perturbed: Payload, result: TrainedGroup) -> _Point:
         """Train until the rule stops. The start competes too, so a group keeps it unless its own rows improve on it."""
         job, schedule = self._job, self._schedule
         job.write_state(start)
@@ -84,12 +92,14 @@ class _GroupFit:
         # The validation rows may all have labels that training never saw.
         validates = "validation" in self._buffers and math.isfinite(first := self._scores(["validation"]).loss)
         losses = [first if validates else self._scores(["training"]).loss]
+        if schedule.patience is not None:  # A fixed number of epochs may be too few to recover from that.
+            job.write_state(perturbed)
         for period in range(1, schedule.most_periods + 1):
             iterations, totals = self._train(["training"], period, iterations, schedule.epochs_in_period)
             losses.append((self._scores(["validation"]) if validates else summarise(self._recipe, [totals])).loss)
             if schedule.patience is None or best_position(losses, schedule.tolerance) == period:
                 best = _Point(period, job.read_state().view(np.uint8).data, iterations)
-            if schedule.patience is not None and epochs_without_gain(losses, schedule.least_gain) >= schedule.patience:
+            if schedule.patience and epochs_without_gain(losses[1:], schedule.least_gain) >= schedule.patience:
                 break
         result.epochs = (len(losses) - 1) * schedule.epochs_in_period
         result.best_epoch = best.periods * schedule.epochs_in_period
@@ -158,9 +168,6 @@ class _Scorer:
         for buffer in buffers:
             scoring.feed(buffer, None)
         return scoring.finish().totals
-
-    def scores(self, buffers: Sequence[bytes]) -> Scores:
-        return summarise(self._recipe, [self.totals(buffers)])
 
     def errors(self, buffer: bytes) -> list[float]:
         if self._scale is None:

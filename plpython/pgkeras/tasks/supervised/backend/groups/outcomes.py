@@ -27,7 +27,7 @@ class GroupOutcome:
     training_rows: int
     fallback: str | None
     """This is the reason why the group has no weights of its own."""
-    trained: TrainedGroup = field(default_factory=lambda: TrainedGroup({}))
+    trained: TrainedGroup = field(default_factory=TrainedGroup)
     weights: bytes | None = None
 
     def key_json(self, keys: Sequence[GroupKey]) -> str:

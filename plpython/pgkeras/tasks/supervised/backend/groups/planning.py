@@ -35,9 +35,11 @@ def for_groups(plan: Plan, options: Options, group_rows: Collection[int]) -> Pla
     sizes = ensemble.settings_of(design.network)
     if sizes and sizes.is_dense and options.optimizer is None and options.batch_size is None:
         size = min(design.recipe.batch_size, max(_LEAST_BATCH_SIZE, defaults.ensemble_batch_size(typical)))
-        optimizer = defaults.ensemble_optimizer(design.rows, math.ceil(design.rows / size))
-        recipe = replace(design.recipe, batch_size=size, optimizer=optimizer)
-        plan = replace(plan, design=replace(design, recipe=with_matched_rate(recipe, size, design.rows, plan.shards)))
+        if size < design.recipe.batch_size:
+            optimizer = defaults.ensemble_optimizer(design.rows, math.ceil(design.rows / size))
+            recipe = replace(design.recipe, batch_size=size, optimizer=optimizer)
+            recipe = with_matched_rate(recipe, size, design.rows, plan.shards)
+            plan = replace(plan, design=replace(design, recipe=recipe))
     if options.validation_by is not None:
         return replace(plan, final_epochs=_FINAL_SHARE)
     if all(each is None for each in (options.epochs, options.validation_split, options.validation_table)):

@@ -84,6 +84,7 @@ class GroupedTrainer(SupervisedTrainer):
 
     def measure(self) -> None:
         super().measure()
+        self._initial = self._learner.state
         size, networks = self._learner.sizes["weights"], 1 + len(self._own)
         if size > limits.MAX_GROUP_WEIGHT_BYTES or size * networks > limits.MAX_GROUP_WEIGHT_BYTES_IN_ALL:
             raise PgKerasError(
@@ -172,7 +173,7 @@ class GroupedTrainer(SupervisedTrainer):
         learner, chosen = yield from super()._first_runs()
         start = yield from self._shared_start(learner)
         batches = [[self._plan_of(self._outcomes[codes]) for codes in batch] for batch in self._batches.groups]
-        weights = b"".join([*learner.state.weights, *start.weights])
+        weights = b"".join([*learner.state.weights, *start.weights, *self._initial.weights])
         work = GroupWork(self._definition(), batches, weights, self._plan.buffer_rows, self._plan.threads)
         run = GroupRun(self._driver, learner, work)
         self._runs_for_groups.append(run)
@@ -225,7 +226,9 @@ class GroupedTrainer(SupervisedTrainer):
                 if (target := outcome.group.target) and trained.means and self._adds_up(learner):
                     outcome.group.target = target_kind_of(target).adding_up(target, trained.means, output)
         for split in ("training", "validation"):
-            if totals := [result.totals[split] for result in results if split in result.totals]:
+            if totals := [
+                each.trained.totals[split] for each in self._outcomes.values() if split in each.trained.totals
+            ]:
                 scores = self._cluster.ask_here(Summarise(learner.recipe, totals), functions_of=learner.recipe)
                 self._metrics[split] = metrics_of(scores)
 
