@@ -84,6 +84,7 @@ def test_a_cancelled_call_leaves_only_its_checkpoint_and_goes_on_from_it(db, con
     with running(other, train("live", replace=True, epochs=100000, patience=100000)) as statement:
         ((_, pid, progress, loss),) = wait_until(lambda: [row for row in listed(db, "live") if row[0] == "running"])
         assert pid == other.connection.info.backend_pid and progress and loss > 0
+        assert all(listed(db, "live")[0][2].startswith("epoch ") for _ in range(20))
         assert fits.weights(db, "live") == whole
         other.connection.cancel()
         assert statement.result(PATIENCE).pgcode == "57014"
@@ -217,5 +218,7 @@ def test_a_fit_that_is_killed_thirty_times_ends_with_the_same_weights(db, argume
         assert last.rows(stored.format("m")) == last.rows(stored.format("whole"))
         for column in "encoding", "training":
             assert last.value(f"SELECT {column} FROM m") == last.value(f"SELECT {column} FROM whole")
-        assert set(fits.relations(last)) - set(before) == {"m", "m_summary", "m_state"}
+        assert set(fits.relations(last)) - set(before) == {
+            name.replace("whole", "m") for name in before if "whole" in name
+        }
         assert last.column("SELECT relname FROM pg_class WHERE relpersistence = 't'") == []

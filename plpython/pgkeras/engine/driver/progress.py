@@ -18,9 +18,9 @@ _stages: list[str] = []
 
 
 @contextmanager
-def watched(session: Session) -> Iterator[None]:
+def watched(session: Session, text: str = "preparing") -> Iterator[None]:
     """Let a fit use application_name for its progress, and restore it afterwards."""
-    with session.settings(application_name="pgkeras preparing"):
+    with session.settings(application_name=_shown(text)):
         yield
 
 
@@ -49,7 +49,11 @@ def group_status(trained: int, groups: int) -> str:
 
 def publish(session: Session, text: str) -> None:
     """Show the progress in application_name, which pg_stat_activity reports at once, with no commit."""
-    session.set_local("application_name", f"pgkeras {text}"[:_LONGEST_STATUS])
+    session.set_local("application_name", _shown(text))
+
+
+def _shown(text: str) -> str:
+    return f"pgkeras {text}"[:_LONGEST_STATUS]
 
 
 def of_running_fits(session: Session) -> dict[int, str]:

@@ -37,7 +37,9 @@ class Fit:
     @contextmanager
     def working(self) -> Iterator[None]:
         """Apply the fit's settings. The workers are released if the block fails, or finishes the fit."""
-        with watched(self._session), engine_settings(self._session):
+        has_trained = self._begun and self.current_run.epochs
+        status = self.current_run.status if has_trained else "preparing"
+        with watched(self._session, status), engine_settings(self._session):
             self._cluster = self._cluster or Cluster(self._session, self._trainer.use_gpus)
             with self._cluster.in_use():
                 yield
