@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import time
-from typing import Any, NamedTuple
 
 from bench.database import Database
-from bench.trees import cpu_seconds_of
 
 _GROUPS, _ROWS, _TEST_ROWS = 200, 500, 200
 _MOST_RATIO = 0.2
@@ -32,11 +30,6 @@ _ERRORS = {"amount": _RMSE, "unlike": _RMSE, "sold": "avg((prediction::boolean <
 """A regression's error is in units of each store's scale, in which the noise alone is 0.61."""
 
 
-class _Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-
-
 def parse(setting: str) -> tuple[int, list[str]]:
     """Return how many groups to fit separately, and the targets."""
     count, *targets = setting.split(",")
@@ -51,8 +44,8 @@ def run(database: Database, setting: tuple[int, list[str]]) -> None:
     database.run("CREATE INDEX ON stores (store); ANALYZE stores")
     _fit(database, "store = 1", targets[0])  # Nobody's time includes the import of Keras.
     print(f"\n{_GROUPS} groups of {_ROWS} rows. Separate fits are timed, and errors measured, on {sample} of them.\n")
-    print("| Target | group_by, s | Separate, s | Ratio | Met | CPU ratio | Error: group_by | Separate | One model |")
-    print("|---" * 9 + "|")
+    print("| Target | group_by, s | Separate, s | Ratio | Met | Error: group_by | Separate | One model |")
+    print("|---" * 8 + "|")
     for target in targets:
         grouped = _fit(database, "true", target, group_by=["store"])
         grouped_error = _error(database, target, range(1, sample + 1))
@@ -60,21 +53,21 @@ def run(database: Database, setting: tuple[int, list[str]]) -> None:
         for store in range(1, sample + 1):
             costs.append(_fit(database, f"store = {store}", target))
             errors.append(_error(database, target, range(store, store + 1)))
-        separate = _Cost(*(sum(each) * _GROUPS / sample for each in zip(*costs, strict=True)))
+        separate = sum(costs) * _GROUPS / sample
         _fit(database, "true", target)
         pooled_error = _error(database, target, range(1, sample + 1))
-        ratio = grouped.seconds / separate.seconds
+        ratio = grouped / separate
         print(
-            f"| {target} | {grouped.seconds:.1f} | {separate.seconds:.1f} | {ratio:.3f} "
-            f"| {'yes' if ratio <= _MOST_RATIO else 'no'} | {grouped.cpu_seconds / separate.cpu_seconds:.3f} "
+            f"| {target} | {grouped:.1f} | {separate:.1f} | {ratio:.3f} "
+            f"| {'yes' if ratio <= _MOST_RATIO else 'no'} "
             f"| {grouped_error:.3f} | {sum(errors) / sample:.3f} | {pooled_error:.3f} |",
             flush=True,
         )
 
 
-def _fit(database: Database, condition: str, target: str, group_by: Any = None) -> _Cost:
-    backend = database.value("SELECT pg_backend_pid()")
-    started, cpu_started = time.perf_counter(), cpu_seconds_of(backend)
+def _fit(database: Database, condition: str, target: str, group_by: list[str] | None = None) -> float:
+    """Fit the model by_store, and return the seconds that it took."""
+    started = time.perf_counter()
     database.run(
         "SELECT madlib_fit(%s, 'by_store', %s, %s, group_by := %s, replace := true)",
         f"SELECT * FROM stores WHERE NOT is_test AND {condition}",
@@ -82,7 +75,7 @@ def _fit(database: Database, condition: str, target: str, group_by: Any = None) 
         _FEATURES,
         group_by,
     )
-    return _Cost(time.perf_counter() - started, cpu_seconds_of(backend) - cpu_started)
+    return time.perf_counter() - started
 
 
 def _error(database: Database, target: str, stores: range) -> float:

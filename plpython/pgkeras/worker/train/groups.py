@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -154,8 +155,8 @@ class _Scorer:
     def __init__(self, job: Job, request: TrainGroups, weights: Sequence[Payload]) -> None:
         definition = request.definition
         self._job, self._weights, self._recipe = job, weights, definition.recipe
-        self._shared = job.select(definition).loop.network
-        self._loaded: int | None = None
+        self._compiled = job.select(definition)
+        self._network_of = functools.lru_cache(maxsize=1)(self._loaded)
         encoding = replace(definition.encoding, groups=[plan.group for plan in request.plans if plan.schedule])
         self._decoder = Decoder(encoding, "records")
         self._scale = encoding.targets[0].interval_scale
@@ -176,8 +177,6 @@ class _Scorer:
         _, outputs = self._network.score(self._recipe, inputs, truths)
         return [*map(float, self._scale * np.abs(truths[0] - outputs)[:, 0])]
 
-    def _network_of(self, number: int) -> ScoredNetwork:
-        if number != self._loaded:
-            self._job.section("weights").write(0, self._weights[number])
-            self._loaded = number
-        return self._shared
+    def _loaded(self, number: int) -> ScoredNetwork:
+        self._job.section("weights").write(0, self._weights[number])
+        return self._compiled.scorer
