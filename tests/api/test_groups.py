@@ -72,10 +72,12 @@ def test_a_new_group_and_a_fallback_get_the_same_model(db):
 
 
 def test_tables_get_the_answers_of_single_rows(db):
-    rows = [*map(float, predictions(db, "m", "TABLE sales"))]
-    assert fits.predicted_table(db, "m", "sales") == pytest.approx(rows, rel=1e-6)
+    """A batch rounds in another way, by a float32 step of the network's scale. The fallback's is that of all rows."""
+    rows = np.array(predictions(db, "m", "TABLE sales"), float)
+    scales = db.column("SELECT CASE store WHEN 4 THEN 2e7 ELSE 1000 ^ (store - 1) END::float8 FROM sales ORDER BY id")
     scored = db.column("SELECT prediction::float8 FROM madlib_score('m', 'sales', 'id') ORDER BY id::int")
-    assert scored == pytest.approx(rows, rel=1e-6)
+    for answers in scored, fits.predicted_table(db, "m", "sales"):
+        assert np.max(abs(answers - rows) / scales) < 1e-5
 
 
 @pytest.mark.parametrize("source", ["TABLE later", "SELECT * FROM later WHERE store = 0"])
