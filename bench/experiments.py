@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from bench import inside
+from bench import inside, startup
 from bench.database import Database
 from bench.inside import Figures
 from bench.networks import WORKS
@@ -142,8 +142,17 @@ def search(database: Database) -> Experiment:
     )
 
 
+def first_fit(database: Database) -> Experiment:
+    startup.prepare(database)
+    return Experiment(
+        {"penguins": partial(startup.fit_twice, database)},
+        [Ratio("A small fit: in a new connection / repeated", "penguins first", "penguins repeat", 1.3, True)],
+    )
+
+
 EXPERIMENTS: dict[str, Callable[[Database], Experiment]] = {
-    "dense": partial(training, "dense", "Dense", (2.5, 1.2)),
+    "first_fit": first_fit,
+    "dense": partial(training, "dense", "Dense", (2.5, 2.5)),
     "conv": partial(training, "conv", "Convolutional", (1.4, 1.0)),
     "mixed": mixed,
     "predict": prediction,

@@ -10,13 +10,7 @@ import socket
 from pgkeras.errors import PREREQUISITE_STATE, PgKerasError
 from pgkeras.spec.messages.lifecycle import Runtime, Versions
 
-_QUICK_COMPILING = (
-    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=1",
-    "--xla_backend_optimization_level=2",
-    "--xla_llvm_disable_expensive_passes=true",
-    "--xla_cpu_parallel_codegen_split_count=1",
-)
-"""On a CPU these flags cut XLA's time to compile a dense network by two thirds, and its steps are as fast."""
+_QUICK_COMPILING = "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=1"
 
 _running: Runtime | None = None
 """This is the runtime that TensorFlow has started with, if it has."""
@@ -56,12 +50,12 @@ def configure(runtime: Runtime) -> bool:
     """Start TensorFlow with this runtime, or return False if it already runs with another."""
     global _running
     if _running is None:
-        _start_tensorflow(runtime.threads, runtime.gpu)
+        _start_tensorflow(runtime.threads, runtime.gpu, runtime.is_long)
         _running = runtime
     return _running == runtime
 
 
-def _start_tensorflow(threads: int, gpu: int | None) -> None:
+def _start_tensorflow(threads: int, gpu: int | None, is_long: bool) -> None:
     import_keras()
     import tensorflow as tf
 
@@ -88,7 +82,8 @@ def _start_tensorflow(threads: int, gpu: int | None) -> None:
         tf.config.experimental.enable_op_determinism()
         # On a CPU, rewriting a graph takes as long as a hundred steps, and makes none faster.
         tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-        os.environ.setdefault("XLA_FLAGS", " ".join(_QUICK_COMPILING))
+        if not is_long:
+            os.environ.setdefault("XLA_FLAGS", _QUICK_COMPILING)
     tf.random.set_seed(0)  # Determinism demands a global seed, though every draw is seeded separately.
 
 

@@ -37,6 +37,8 @@ class Cluster:
     def __init__(self, session: Session, use_gpus: bool) -> None:
         self.session = session
         self.use_gpus = use_gpus
+        self.is_long = False
+        """The workers get this as Runtime.is_long."""
         self.job = secrets.token_hex(8)
         self.messengers = Messengers(session)
         self.places: list[Place] = []
@@ -57,7 +59,7 @@ class Cluster:
         return max(1, self.cores // math.ceil(parallel_work / self.site_count))
 
     def runtime(self, site: int, threads: int) -> Runtime:
-        return Runtime(threads, gpu=self._positions_on_host[site] if self.use_gpus else None)
+        return Runtime(threads, self._positions_on_host[site] if self.use_gpus else None, self.is_long)
 
     def open(self, shards: int, models: int = 1, threads: int = 1, import_keras: bool = True) -> None:
         """Start the workers that this much work can keep busy, or take those that are there, without waiting."""

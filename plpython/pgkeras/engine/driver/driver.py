@@ -25,6 +25,9 @@ from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.messages.training import ALONE, Define, Definition, Initialise, Layout, UseEncoding
 from pgkeras.spec.seeds import derived_seed
 
+_MANY_STEPS_IN_EPOCH = 1500
+"""Twenty such epochs repay slower compiling. The number of epochs must not decide, since that changes the bits."""
+
 Report = Callable[[Sequence[Learner], bool], None]
 """This callback gets the learners after each epoch, and whether that epoch was the last."""
 
@@ -71,6 +74,7 @@ class Driver:
 
     def start(self, first: Learner, threads: int, learners_per_shard: int = 1) -> None:
         """Choose the workers, and have them compile the first network, without waiting for that."""
+        self.cluster.is_long = self._most_rows / self.packed.shards / first.recipe.batch_size >= _MANY_STEPS_IN_EPOCH
         self.cluster.open(self.packed.shards, learners_per_shard, threads)
         self.cluster.prepare(threads, self._definition(first))
 

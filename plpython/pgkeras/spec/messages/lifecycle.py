@@ -15,6 +15,8 @@ class Runtime(Message):
     threads: int
     gpu: Optional[int]
     """This is the site's position among those of its host, by which they share its GPUs. None means the CPU."""
+    is_long: bool = False
+    """For a long fit XLA takes twice as long to compile, and makes the steps a tenth faster."""
 
 
 @dataclass
