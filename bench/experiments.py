@@ -102,7 +102,7 @@ def prediction(database: Database) -> Experiment:
     database.require("fashion", "fashion_test", "mixed", "mixed_test")
     contenders = {"pgkeras": partial(inside.one_row, database), "keras": partial(outside, database, "one_row", "dense")}
     ratios = [
-        Ratio("One row: model.predict / madlib_predict", "keras row", "pgkeras row", 200),
+        Ratio("One row: model.predict / madlib_predict", "keras row", "pgkeras row", 300),
         Ratio("New connection: Keras's import / first prediction", "keras import", "pgkeras first", 5),
     ]
     for name in "dense", "mixed":

@@ -16,12 +16,24 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
+from pgkeras.columns.registry import FEATURE_KINDS, TARGET_KINDS, kind_module
 from pgkeras.protocol import FORK_MESSAGE, is_same_user
+from pgkeras.tasks.registry import task_module, task_specs
 from pgkeras.worker import runtime
 from pgkeras.worker.shared_loop import process_exists
 
 _LOOK_SECONDS = 0.5
 _USED_BY_FITS = ("numpy.ma", "numpy.random", "pgkeras.worker.train.job", "pgkeras.worker.profile.profiling")
+
+
+def _import_for_fits() -> None:
+    runtime.import_keras()
+    for module in _USED_BY_FITS:
+        importlib.import_module(module)
+    for kind in (*FEATURE_KINDS, *TARGET_KINDS):
+        kind_module(kind, "worker")
+    for spec in task_specs().values():
+        task_module(spec.NAMES[0], "worker")
 
 
 class Forked(NamedTuple):
@@ -115,9 +127,7 @@ class ForkServer:
         os.dup2(stderr, sys.stderr.fileno())  # If the import fails, the backend that asked for it reads why.
         os.close(stderr)
         if wants_keras:
-            runtime.import_keras()
-            for module in _USED_BY_FITS:
-                importlib.import_module(module)
+            _import_for_fits()
         worker = os.fork()
         if worker == 0:
             signal.set_wakeup_fd(-1)
