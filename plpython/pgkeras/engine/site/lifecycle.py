@@ -75,13 +75,19 @@ def hold(session: Session, rank: int, job: str, import_keras: bool) -> Worker:
     current = _workers.get(rank)
     if current is not None and current.job == job:
         return current
-    if current is None or current.phase is not Phase.IDLE or current.busy or not current.claim():
+    if current is None or not _may_be_held(current, import_keras):
         current = _restart(session, rank, import_keras)
         current.new_for_job = job
     current.job = job
     current.post(session, OpenJob(import_keras))
     current.unclaim()
     return current
+
+
+def _may_be_held(current: Worker, needs_keras: bool) -> bool:
+    # If the fork server imports Keras in place of this worker, no later connection has to.
+    is_suited = current.forked_with_keras or not needs_keras
+    return is_suited and current.phase is Phase.IDLE and not current.busy and current.claim()
 
 
 def configure(session: Session, rank: int, runtime: Runtime) -> None:

@@ -33,6 +33,7 @@ class Worker(Channel):
         with slots.take(session, settings) as slot:
             self._process = Process(session, settings, slot, import_keras)
         super().__init__(self._process.socket, settings)
+        self.forked_with_keras = import_keras
         self.new_for_job: str | None = None
         """This is the job that started this worker, for as long as nothing else can have fixed its runtime."""
         self.left_running = False
