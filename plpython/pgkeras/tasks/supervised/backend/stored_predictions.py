@@ -1,4 +1,4 @@
-"""FormatMatch the columns in which earlier models' predictions of the target are stored.
+"""Finding the columns in which earlier models' predictions of the target are stored.
 
 A new row has no such value until it is scored, so a model that relied on one would fail on every new row.
 """
@@ -20,7 +20,7 @@ from pgkeras.db.names import Relation, split_name
 from pgkeras.engine.driver.cluster import Cluster
 from pgkeras.engine.packing.rows import record_sql
 from pgkeras.engine.serving.scoring import scorer_on
-from pgkeras.engine.survey import likeness
+from pgkeras.engine.survey import likeness, scans
 from pgkeras.engine.survey.likeness import Value
 from pgkeras.engine.survey.source import Source
 from pgkeras.errors import PgKerasError
@@ -94,13 +94,17 @@ class Finder:
                 yield table, used, {*encoding.stored_predictions} if table.name == name else set()
 
     def _plausible(self, columns: Sequence[Column]) -> list[Column]:
-        """Rule out row numbers, names and the like from a few rows, so that most fits need to score nothing."""
+        """Rule out row numbers, names and constants, mostly from a few rows, so that most fits score nothing."""
         columns = [column for column in columns if not column.is_array and column.type_class != "time"]
         if not columns:
             return []
         query = f"SELECT {_texts_sql(columns)} AS texts {self.source.labelled} LIMIT {_PROBED_ROWS}"
         rows = [json.loads(row["texts"]) for row in self.cluster.session.rows(query)]
-        return [column for column, texts in zip(columns, zip(*rows)) if not likeness.are_identifiers(texts)]
+        probed = {column: texts for column, texts in zip(columns, zip(*rows)) if not likeness.are_identifiers(texts)}
+        alike = {column.name: _text_sql(column) for column, texts in probed.items() if len({*texts} - {None}) < 2}
+        wanted = {name: {"varies": f"min({text}) < max({text})"} for name, text in alike.items()}
+        facts = scans.aggregate(self.cluster.session, self.source, wanted)
+        return [column for column in probed if column.name not in alike or facts[column.name]["varies"]]
 
     def _predicted_by(self, table: Relation, suspects: Sequence[Column]) -> list[str]:
         try:
@@ -139,8 +143,11 @@ class Finder:
 
 
 def _texts_sql(columns: Sequence[Column]) -> str:
-    texts = ", ".join(f'left({column.sql}::text, {_LONGEST_VALUE}) COLLATE "C"' for column in columns)
-    return f"array_to_json(ARRAY[{texts}])::text"
+    return f"array_to_json(ARRAY[{', '.join(map(_text_sql, columns))}])::text"
+
+
+def _text_sql(column: Column) -> str:
+    return f'left({column.sql}::text, {_LONGEST_VALUE}) COLLATE "C"'
 
 
 def _holds_predictions(target: Target, rows: Sequence[tuple[str, str, list[float]]]) -> bool:
