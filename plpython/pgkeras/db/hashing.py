@@ -13,6 +13,11 @@ def hash_sql(session: Session, bytes_sql: str) -> str:
     return f"md5({bytes_sql})" if _has_md5(session) else f"encode(substr(sha256({bytes_sql}), 1, 16), 'hex')"
 
 
+def hash_bytes_sql(session: Session, bytes_sql: str) -> str:
+    """Return SQL for the hash as 16 bytes, which sort as the digits do, and faster."""
+    return f"decode({hash_sql(session, bytes_sql)}, 'hex')"
+
+
 def occurrence_sql(session: Session, digest_sql: str) -> str:
     """Hash a row's digest with its number among the rows of that digest, so that equal rows get unrelated hashes."""
     numbered = f"decode({digest_sql}, 'hex') || int8send(row_number() OVER (PARTITION BY {digest_sql}))"

@@ -198,16 +198,14 @@ def _numbered(session: Session, rows: str, shuffle: bool) -> Iterator[str]:
     """Return a query that gives each record a position from 0. A shuffle depends on the rows' values alone."""
     server = dialect(session)
     if server.local_sites:
-        ordered, order = (hashed(session, rows, 0), "ORDER BY hash::uuid") if shuffle else (rows, "")
+        ordered, order = (hashed(session, rows, 0), "ORDER BY hash") if shuffle else (rows, "")
         yield f"SELECT record, row_number() OVER ({order}) - 1 AS position FROM ({ordered}) ordered"
         return
     # One window over the whole table would gather it on the coordinator, so each range of hashes is numbered apart.
-    layout = {"bucket": "integer", "hash": "uuid", "record": "bytea"}
+    layout = {"bucket": "integer", "hash": "bytea", "record": "bytea"}
     with scratch_table(session, layout, server.distribution("bucket")) as dealt:
-        bucket = f"('x' || substr(hash, 1, 3))::bit(12)::int / {4096 // _BUCKETS}"
-        session.run(
-            f"INSERT INTO {dealt.sql} SELECT {bucket}, hash::uuid, record FROM ({hashed(session, rows, 0)}) hashes"
-        )
+        bucket = f"(get_byte(hash, 0) * 256 + get_byte(hash, 1)) / {2**16 // _BUCKETS}"
+        session.run(f"INSERT INTO {dealt.sql} SELECT {bucket}, hash, record FROM ({hashed(session, rows, 0)}) hashes")
         counted = session.rows(f"SELECT bucket, count(*) AS total FROM {dealt.sql} GROUP BY bucket")
         totals = {row["bucket"]: row["total"] for row in counted}
         starts = list(itertools.accumulate((totals.get(number, 0) for number in range(_BUCKETS)), initial=0))

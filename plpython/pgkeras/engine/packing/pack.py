@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from pgkeras import limits
 from pgkeras.db.dialect import dialect
-from pgkeras.db.hashing import hash_bytes, hash_sql, slice_sql
+from pgkeras.db.hashing import hash_bytes, hash_bytes_sql, hash_sql
 from pgkeras.db.names import Relation
 from pgkeras.db.scratch import scratch_table
 from pgkeras.db.session import Session
@@ -132,11 +132,18 @@ def packed_table(session: Session, shards: int) -> Iterator[Packed]:
 
 
 def hashed(session: Session, records: str, seed: int, carried: Sequence[str] = ()) -> str:
-    """Return a query's columns `record` and `carried`, with a seeded `hash`. Equal rows get different hashes."""
-    numbered = f"uuid_send(digest) || int8send(row_number() OVER (PARTITION BY digest)) || int8send({seed})"
+    """Return a query's columns `record` and `carried`, with a seeded `hash` of 16 bytes. Equal rows differ in it."""
+    numbered = f"digest || int8send(row_number() OVER (PARTITION BY digest)) || int8send({seed})"
     kept = ", ".join(["record", *carried])
-    return f"""SELECT {kept}, {hash_sql(session, numbered)} AS hash
-        FROM (SELECT {kept}, {hash_sql(session, "record")}::uuid AS digest FROM ({records} OFFSET 0) records) digests"""
+    return f"""SELECT {kept}, {hash_bytes_sql(session, numbered)} AS hash
+        FROM (SELECT {kept}, {hash_bytes_sql(session, "record")} AS digest FROM ({records} OFFSET 0) records) digests"""
+
+
+def hash_slice(number: int = 0) -> str:
+    """Return SQL for 28 bits of `hash`, as an integer. Slices count from its end, since its start orders the rows."""
+    first = 12 - 7 * number // 2
+    word = " | ".join(f"(get_byte(hash, {first + place}) << {24 - 8 * place})" for place in range(4))
+    return f"((({word}) >> {4 * (number % 2)}) & {2**28 - 1})"
 
 
 def threshold_for(share: float) -> int:
@@ -145,13 +152,13 @@ def threshold_for(share: float) -> int:
 
 
 def split_by_hash(session: Session, records: str, seed: int, validation_share: float) -> str:
-    split = f"({slice_sql('hash')} < {threshold_for(validation_share)})::int"
+    split = f"({hash_slice()} < {threshold_for(validation_share)})::int"
     return f"SELECT record, hash, {split} AS split FROM ({hashed(session, records, seed)}) hashes"
 
 
 def dealt_buffers(rows: str, shards: int, buffers: int, second: SecondDeal | None = None) -> str:
     """Deal a query's columns record, hash and split. The hash chooses a record's shard, its buffer and its place."""
-    split, shard, count = "split", f"{slice_sql('hash', 1)} % {shards}", str(buffers)
+    split, shard, count = "split", f"{hash_slice(1)} % {shards}", str(buffers)
     if second:
         rows = f"SELECT *, generate_series(0, 1) AS deal FROM ({rows} OFFSET 0) once"
         split = f"split + deal * {SECOND_DEAL}"
@@ -159,7 +166,7 @@ def dealt_buffers(rows: str, shards: int, buffers: int, second: SecondDeal | Non
         count = f"CASE deal WHEN 0 THEN {count} ELSE {second.buffers} END"
     return f"""SELECT split, shard, n, count(*) AS row_count, string_agg(record, '' ORDER BY hash) AS buffer
         FROM (
-            SELECT record, hash::uuid, {split} AS split, {shard} AS shard, {slice_sql("hash", 2)} % {count} AS n
+            SELECT record, hash, {split} AS split, {shard} AS shard, {hash_slice(2)} % {count} AS n
             FROM ({rows}) assigned
         ) dealt GROUP BY split, shard, n"""
 

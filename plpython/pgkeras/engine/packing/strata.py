@@ -11,7 +11,7 @@ from pgkeras.columns.backend.fields import position_of_text
 from pgkeras.db.hashing import hash_sql, slice_sql
 from pgkeras.db.names import literal
 from pgkeras.db.session import Session
-from pgkeras.engine.packing.pack import hashed, threshold_for
+from pgkeras.engine.packing.pack import hash_slice, hashed, threshold_for
 from pgkeras.spec.messages.grouping import LARGEST_GROUP
 
 _LARGE_STRATUM_ROWS = 2000
@@ -65,7 +65,7 @@ class StratifiedSplit:
             carried["of_group"] = slice_sql(hash_sql(self.session, f"{self.group} || int8send({self.seed})"))
         listed = ", ".join(f"{sql} AS {name}" for name, sql in carried.items())
         records = f"SELECT {self.record} AS record, {listed} {self.labelled} AND {condition}"
-        stratum, draw = "stratum", slice_sql("hash")
+        stratum, draw = "stratum", hash_slice()
         if self.group:
             in_group = f"count(*) OVER (PARTITION BY of_group) <= {most_in_group}"
             stratum = f"CASE WHEN {in_group} THEN min(stratum) OVER (PARTITION BY of_group) ELSE stratum END"
