@@ -113,7 +113,7 @@ def bin_sqls(session: Session, source: Source, columns: Sequence[Column]) -> lis
         cuts = enumerate(facts[sql]["cuts"] or [])
         cases = "".join(f" WHEN {sql} <= '{cut!r}'::float8 THEN {number}" for number, cut in cuts)
         bins.append(f"CASE WHEN {sql} IS NULL THEN -1{cases} ELSE {len(_QUANTILES)} END")
-    requests = {column.name: scans.CensusRequest(label_sql(column), _MOST_CATEGORIES) for column in others}
+    requests = {each.name: scans.CensusRequest(scans.start_sql(label_sql(each)), _MOST_CATEGORIES) for each in others}
     for name, census in scans.take_census(session, source, requests).items():
         bins.append(fields.position_of_text(requests[name].text_sql, [*census.counts]))
     return bins

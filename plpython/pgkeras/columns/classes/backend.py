@@ -21,7 +21,7 @@ from pgkeras.db.catalog import Column, is_text
 from pgkeras.db.names import literal
 from pgkeras.db.session import Session
 from pgkeras.db.spelling import caseless_sql, decimal_sql, label_sql
-from pgkeras.engine.survey.scans import FEW_VALUES, CensusRequest, is_nearly_unique, take_census
+from pgkeras.engine.survey.scans import FEW_VALUES, CensusRequest, is_nearly_unique, start_sql, take_census
 from pgkeras.engine.survey.targets import only_one_value, plural
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.calls import Call, plain_name
@@ -183,7 +183,7 @@ def class_counts(
 ) -> dict[str, int]:
     """Count the rows of each label, up to one more than `most`. Equal labels take their commonest spelling."""
     column = source.target
-    request = CensusRequest(class_label_sql(session, column, known), most + 1)
+    request = CensusRequest(start_sql(class_label_sql(session, column, known)), most + 1)
     counts = take_census(session, source, {column.name: request})[column.name].counts
     labels = [label for label in counts if label is not None]
     keys: list[object] = [Decimal(label) if column.type_class == "number" else label for label in labels]

@@ -1,4 +1,4 @@
-"""FormatMatch the pairs of text columns whose similarity predicts the target."""
+"""Finding the pairs of text columns whose similarity predicts the target."""
 
 from __future__ import annotations
 

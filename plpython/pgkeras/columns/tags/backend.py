@@ -16,7 +16,7 @@ from pgkeras.db import catalog
 from pgkeras.db.catalog import Column, is_text
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Row, Session
-from pgkeras.engine.survey.scans import REPEATS, Census, CensusRequest
+from pgkeras.engine.survey.scans import REPEATS, Census, CensusRequest, start_sql
 from pgkeras.spec.spellings import Spellings
 from pgkeras.spec.tags import BETWEEN_HASHTAGS, SEPARATORS
 
@@ -51,7 +51,7 @@ class TagsKind(FeatureKind[Tags]):
     def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest | None:
         column = candidate.column
         if not column.is_array:
-            return CensusRequest(f"{column.sql}::text", _MOST_INPUTS)
+            return CensusRequest(start_sql(f"{column.sql}::text"), _MOST_INPUTS)
         if facts.get("shortest") == facts.get("longest"):
             return None
         shape = f"CASE WHEN array_ndims({column.sql}) > 1 THEN 'matrix' ELSE cardinality({column.sql})::text END"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -24,6 +24,7 @@ _AGGREGATES_PER_SCAN = 1600
 @dataclass(frozen=True)
 class CensusRequest:
     text_sql: str
+    """A text that may be long must be cut, as by `start_sql`."""
     most: int
     """The census lists this many of the commonest values."""
     most_repeated: int = 0
@@ -61,11 +62,23 @@ def aggregate(session: Session, source: Source, wanted: Mapping[str, Mapping[str
     return facts
 
 
+def aggregate_distinct(
+    session: Session, source: Source, texts: Mapping[str, str], aggregates: Mapping[str, str]
+) -> dict[str, Row]:
+    """Return the named aggregates of each text's distinct `value`s. A pattern then runs once for a repeated value."""
+    if not texts:
+        return {}
+    select_list = ", ".join(f"{sql} AS {name}" for name, sql in aggregates.items())
+    rows = session.rows(f"SELECT place, {select_list} FROM {_counted_sql(source, [*texts.values()])} GROUP BY place")
+    by_place = {row.pop("place"): row for row in rows}
+    return {name: by_place.get(place, dict.fromkeys(aggregates)) for place, name in enumerate(texts, 1)}
+
+
 def take_census(session: Session, source: Source, requests: Mapping[str, CensusRequest]) -> dict[str, Census]:
-    """Return the commonest values by the column's name. One scan turns the columns into rows and counts them."""
+    """Return the commonest values by the column's name."""
     if not requests:
         return {}
-    texts = ", ".join(f'{start_sql(request.text_sql)} COLLATE "C"' for request in requests.values())
+    counted = _counted_sql(source, [request.text_sql for request in requests.values()])
     most = [request.most for request in requests.values()]
     most_repeated = [request.most_repeated for request in requests.values()]
     start = f"left(value, {limits.MAX_LABEL_CHARACTERS + 1})"
@@ -77,12 +90,7 @@ def take_census(session: Session, source: Source, requests: Mapping[str, CensusR
                        count(value) OVER (PARTITION BY place) AS different,
                        sum(total) OVER (PARTITION BY place)::int8 AS everything,
                        max(CASE WHEN value IS NULL THEN total ELSE 0 END) OVER (PARTITION BY place) AS nulls
-                FROM (
-                    SELECT place, value, count(*) AS total FROM (
-                        SELECT generate_series(1, {len(most)}) AS place, unnest(ARRAY[{texts}]) AS value
-                        {source.labelled}
-                    ) cells GROUP BY 1, 2
-                ) counted
+                FROM {counted}
             ) ranked
             WHERE rank <= (ARRAY{most})[place] OR (total >= {REPEATS} AND rank <= (ARRAY{most_repeated})[place])
             ORDER BY place, rank"""
@@ -97,3 +105,11 @@ def take_census(session: Session, source: Source, requests: Mapping[str, CensusR
 
 def is_nearly_unique(distinct: int, rows: int) -> bool:
     return distinct > FEW_VALUES and distinct > 0.9 * rows
+
+
+def _counted_sql(source: Source, texts: Sequence[str]) -> str:
+    """Return a FROM item with each text's `place` from 1, each `value` of it and its `total` of rows, from one scan."""
+    listed = ", ".join(f'({text}) COLLATE "C"' for text in texts)
+    return f"""(SELECT place, value, count(*) AS total FROM (
+            SELECT generate_series(1, {len(texts)}) AS place, unnest(ARRAY[{listed}]) AS value {source.labelled}
+        ) cells GROUP BY 1, 2) counted"""

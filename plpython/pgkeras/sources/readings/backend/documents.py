@@ -1,4 +1,4 @@
-"""FormatMatch the keys of a json or jsonb column that are worth a feature each."""
+"""Finding the keys of a json or jsonb column that are worth a feature each."""
 
 from __future__ import annotations
 
@@ -37,9 +37,9 @@ def _held(facts: Row) -> Literal["numbers", "lists", "texts"]:
     return "texts" if facts["worded"] else "numbers"
 
 
-def may_hold_objects_sql(column: Column) -> str:
-    """Return an aggregate that rules out ordinary text. It fetches only the start of a long text."""
-    return f"""bool_or(substr({column.sql}::text, 1, 80) COLLATE "C" ~ {literal(_START_OF_AN_OBJECT)})"""
+def may_hold_objects_sql(start: str) -> str:
+    """Return an aggregate that rules out ordinary text, from its start."""
+    return f"bool_or({start} ~ {literal(_START_OF_AN_OBJECT)})"
 
 
 def are_objects(session: Session, table: Relation, column: Column) -> bool:

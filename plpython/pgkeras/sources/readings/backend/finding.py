@@ -10,7 +10,7 @@ from pgkeras import errors
 from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
-from pgkeras.db.session import Session
+from pgkeras.db.session import Row, Session
 from pgkeras.db.spelling import number_sql
 from pgkeras.engine.survey import scans
 from pgkeras.engine.survey.source import Source
@@ -31,6 +31,8 @@ Meanings = Mapping[str, Optional[float]]
 _READ_WORDS = (None, "number", "raw", *WORDS)
 _EPOCH_TYPES = ("int4", "int8", "float8", "numeric")
 _SAMPLE_ROWS = 100
+_TELLING_CHARACTERS = 80
+"""A start of this length shows whether a text may be a number, a date or a JSON object."""
 _MOST_NAME_BYTES = 63
 
 
@@ -73,17 +75,13 @@ def find_readings(
                 drafts[draft.name] = draft
                 values += [value] if value else []
 
-    are_texts = [each for each in values if catalog.is_text(each)]
     numbers = [each for each in values if each.base in _EPOCH_TYPES and drafts[each.name].column not in words]
-    wanted = {each.name: {"holds": texts.may_hold_values_sql(each)} for each in are_texts}
-    for each in are_texts:
-        if finds_times and each.expression is None and words.get(each.name) in (None, *WORDS):
-            wanted[each.name]["objects"] = documents.may_hold_objects_sql(each)
+    wanted = {}
     for each in _may_be_epochs(session, table, numbers):
         number = f"CASE WHEN {number_sql(each)} NOT IN (0, -1) THEN {number_sql(each)} END"
         wanted[each.name] = {"low": f"min({number})", "high": f"max({number})", "rows": f"count({number})"}
     every_row = Source(table, table, computed("", "int4", "1"))
-    facts = scans.aggregate(session, every_row, wanted)
+    facts = {**scans.aggregate(session, every_row, wanted), **_text_facts(session, every_row, values)}
 
     found = {name: Found(draft) for name, draft in drafts.items()}
     keys: dict[str, list[Found]] = {}
@@ -91,7 +89,8 @@ def find_readings(
         draft, known = drafts[value.name], facts.get(value.name, {})
         word, stated = words.get(draft.column), (meanings or {}).get(draft.column, {})
         may_be_time = finds_times and not {*stated.values()} - {None}
-        if known.get("objects") and documents.are_objects(session, table, value):
+        may_be_document = finds_times and value.expression is None and words.get(value.name) in (None, *WORDS)
+        if may_be_document and known.get("objects") and documents.are_objects(session, table, value):
             del found[value.name]
             document = computed(value.name, "jsonb", f"({patterns.document_sql(f'{value.sql}::text')})")
             keys[value.name] = find_readings(session, table, [document], words)
@@ -207,6 +206,14 @@ def _from_text(draft: Reading, text: FormatMatch, stated: Meanings, may_be_epoch
         written = spec.Epoch(unit) if unit else written
     words = {**dict.fromkeys(each.word for each in text.words if not each.is_marker), **stated}
     return replace(draft, format=written, is_lenient=text.unreadable > 0, words=words)
+
+
+def _text_facts(session: Session, source: Source, columns: Sequence[Column]) -> dict[str, Row]:
+    """Return whether each text column may hold numbers or dates, and whether it may hold JSON objects."""
+    are_texts = filter(catalog.is_text, columns)
+    starts = {each.name: scans.start_sql(f"{each.sql}::text", _TELLING_CHARACTERS) for each in are_texts}
+    wanted = {"holds": texts.may_hold_values_sql("value"), "objects": documents.may_hold_objects_sql("value")}
+    return scans.aggregate_distinct(session, source, starts, wanted)
 
 
 def _may_be_epochs(session: Session, table: Relation, numbers: Sequence[Column]) -> list[Column]:

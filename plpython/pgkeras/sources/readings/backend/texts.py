@@ -95,10 +95,10 @@ class _Trial(NamedTuple):
     rows_of_any: int
 
 
-def may_hold_values_sql(column: Column) -> str:
-    """Return an aggregate that rules out ordinary text. It does not fetch a long text."""
-    text, start = f"{column.sql}::text", literal(proposing.START_OF_A_VALUE)
-    return f"""bool_or(octet_length({text}) <= {patterns.MOST_CHARACTERS} AND {text} COLLATE "C" ~* {start})"""
+def may_hold_values_sql(start: str) -> str:
+    """Return an aggregate that rules out ordinary text, from a start of more than MOST_CHARACTERS."""
+    is_short = f"octet_length({start}) <= {patterns.MOST_CHARACTERS}"
+    return f"bool_or({is_short} AND {start} ~* {literal(proposing.START_OF_A_VALUE)})"
 
 
 def find_format(

@@ -15,7 +15,7 @@ from pgkeras.db.catalog import Column, Subquery
 from pgkeras.db.names import Relation, literal
 from pgkeras.db.session import Row, Session
 from pgkeras.db.spelling import label_sql
-from pgkeras.engine.survey.scans import Census, CensusRequest, take_census
+from pgkeras.engine.survey.scans import Census, CensusRequest, start_sql, take_census
 from pgkeras.engine.survey.source import Source
 from pgkeras.errors import PgKerasError
 from pgkeras.sources import holding
@@ -54,7 +54,7 @@ class Survey:
     def censuses(self, place: int, columns: Sequence[Placed]) -> list[Census]:
         """Count the values of some columns in the events of the table `place` that the sample may see."""
         rows = Subquery.of(self._latest_events(place, columns, "at < cutoff", _COUNTED_FOR_KEY), [], "the events")
-        requests = {str(number): CensusRequest(f"label{number}", _LISTED_VALUES) for number in range(len(columns))}
+        requests = {str(each): CensusRequest(start_sql(f"label{each}"), _LISTED_VALUES) for each in range(len(columns))}
         return list(take_census(self._session, Source(rows, rows, replace(LABEL, name="at")), requests).values())
 
     def stored_values(self, place: int, columns: Sequence[Placed]) -> list[list[str | None]]:
