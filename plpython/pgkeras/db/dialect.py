@@ -13,6 +13,8 @@ from pgkeras.db.names import Relation, Table, identifier, split_name
 from pgkeras.db.session import SEARCH_PATH_HINT, Row, Session
 from pgkeras.errors import PgKerasError
 
+_SORT_MEMORY = "16MB"
+
 
 class Product(NamedTuple):
     name: str
@@ -123,6 +125,11 @@ class Dialect:
     def planner_settings(self, session: Session) -> dict[str, str]:
         return {"jit": "off"}
 
+    def sort_settings(self, session: Session) -> dict[str, str]:
+        """Return settings under which a sort merges about a gigabyte in one pass. By default that takes several."""
+        is_small = session.value("SELECT pg_size_bytes(current_setting('work_mem')) < pg_size_bytes($1)", _SORT_MEMORY)
+        return {"work_mem": _SORT_MEMORY} if is_small else {}
+
     def current_site(self, session: Session) -> int:
         return 0
 
@@ -206,6 +213,9 @@ class Greenplum(Dialect):
         """
         may_choose = session.value("SELECT current_setting('optimizer_control')::boolean")
         return {"gp_autostats_mode_in_functions": "none", **({"optimizer": "off"} if may_choose else {})}
+
+    def sort_settings(self, session: Session) -> dict[str, str]:
+        return {}  # A sort's memory comes from statement_mem, which is ample.
 
     def current_site(self, session: Session) -> int:
         return max(0, int(session.value("SELECT current_setting('gp_contentid')")))

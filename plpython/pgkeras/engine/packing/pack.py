@@ -71,7 +71,8 @@ class Packed:
     def add_hashed(self, rows: str, row_estimate: int, buffer_rows: int) -> None:
         """Deal records into buffers by their hashes. `rows` is a query with the columns record, hash and split."""
         buffers = max(1, math.ceil(row_estimate / self.shards / buffer_rows))
-        self.add_buffers(dealt_buffers(rows, self.shards, buffers, self.second_deal))
+        with self.session.settings(**dialect(self.session).sort_settings(self.session)):
+            self.add_buffers(dealt_buffers(rows, self.shards, buffers, self.second_deal))
 
     def clear(self, *splits: int) -> None:
         self.session.run(f"DELETE FROM {self.table.sql} WHERE split % {SECOND_DEAL} = ANY(ARRAY{[*splits]})")
@@ -164,11 +165,12 @@ def dealt_buffers(rows: str, shards: int, buffers: int, second: SecondDeal | Non
         split = f"split + deal * {SECOND_DEAL}"
         shard = f"CASE deal WHEN 0 THEN {shard} ELSE {second.shard} END"
         count = f"CASE deal WHEN 0 THEN {count} ELSE {second.buffers} END"
-    return f"""SELECT split, shard, n, count(*) AS row_count, string_agg(record, '' ORDER BY hash) AS buffer
+    # The sort is faster if its first key varies most, and if count(hash) puts the hash before the record in a row.
+    return f"""SELECT split, shard, n, count(hash) AS row_count, string_agg(record, '' ORDER BY hash) AS buffer
         FROM (
             SELECT record, hash, {split} AS split, {shard} AS shard, {hash_slice(2)} % {count} AS n
             FROM ({rows}) assigned
-        ) dealt GROUP BY split, shard, n"""
+        ) dealt GROUP BY n, shard, split"""
 
 
 @contextmanager
