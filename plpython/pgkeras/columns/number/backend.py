@@ -16,7 +16,7 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Row, Session
 from pgkeras.db.spelling import number_sql
-from pgkeras.engine.survey.scans import FEW_VALUES, Census, CensusRequest
+from pgkeras.engine.survey.scans import FEW_VALUES, Census
 from pgkeras.engine.survey.spread import Spread
 
 
@@ -30,9 +30,6 @@ class NumberKind(FeatureKind[Number]):
         number = number_sql(candidate.column)
         return {"count": f"count({candidate.column.value_sql})", "low": f"min({number})", "high": f"max({number})"}
 
-    def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest | None:
-        return CensusRequest(f"{candidate.column.sql}::text", 1) if _may_number_the_rows(candidate, facts) else None
-
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
         column = candidate.column
         if facts["count"] == 0:
@@ -42,7 +39,7 @@ class NumberKind(FeatureKind[Number]):
         feature = plain_number(candidate, facts)
         if facts["count"] >= candidate.rows and facts["low"] == facts["high"]:
             return Verdict(feature, CONSTANT)
-        if _may_number_the_rows(candidate, facts) and census.distinct == candidate.rows:
+        if _numbers_the_rows(session, candidate, facts):
             return Verdict(feature, ROW_NUMBER)
         return Verdict(feature)
 
@@ -72,12 +69,14 @@ def plain_number(candidate: Candidate, facts: Row) -> Number:
     return Number(column.name, flagged=flagged, reading=reading, raw=candidate.choice == "raw", bounds=bounds)
 
 
-def _may_number_the_rows(candidate: Candidate, facts: Row) -> bool:
-    """Return whether the column may be a row number. Gaps are allowed, since a train/test split leaves them."""
+def _numbers_the_rows(session: Session, candidate: Candidate, facts: Row) -> bool:
+    """Return whether the column is a row number. Gaps are allowed, since a train/test split leaves them."""
     rows = candidate.rows
     if candidate.column.base not in catalog.INTEGER_TYPES or facts["count"] < rows:
         return False
-    return bool(rows <= facts["high"] - facts["low"] + 1 <= (2 * rows if rows > FEW_VALUES else rows))
+    if not rows <= facts["high"] - facts["low"] + 1 <= (2 * rows if rows > FEW_VALUES else rows):
+        return False
+    return bool(session.value(f"SELECT count(DISTINCT {candidate.column.sql}) {candidate.source.labelled}") == rows)
 
 
 KIND = NumberKind()

@@ -59,7 +59,7 @@ class RankedKind(FeatureKind[AnyRanked]):
 
     def census(self, session: Session, candidate: Candidate, facts: Row) -> CensusRequest | None:
         if not _may_be_ids(candidate, facts):
-            return NUMBER_KIND.census(session, candidate, facts)
+            return None
         return embeddings_request(f"{candidate.column.value_sql}::int8::text", candidate)
 
     def propose(self, session: Session, candidate: Candidate, facts: Row, census: Census) -> Verdict:
