@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pgkeras import limits
@@ -51,12 +52,18 @@ def tags_sql(column: Column, separator: str) -> str:
     return f"array_remove(regexp_split_to_array({text}, {literal(pattern)}), '')"
 
 
-def count_tags(session: Session, source: Source, tags_sql: str, most: int) -> dict[str, int]:
+def count_tags(session: Session, source: Source, column: Column, separator: str, most: int) -> dict[str, int]:
     """Count the occurrences of the `most` commonest tags. A tag that is too long keeps one character too many."""
+    each_list = f"SELECT {tags_sql(column, separator)} AS tags, 1 AS repeats {source.labelled}"
+    if not column.is_array:  # Splitting is slow, so a text that repeats is split once.
+        texts = f"""SELECT {column.sql}::text COLLATE "C" AS list, count(*) AS repeats {source.labelled} GROUP BY 1"""
+        split = tags_sql(replace(column, expression="list"), separator)
+        each_list = f"SELECT {split} AS tags, repeats FROM ({texts}) texts"
     rows = session.rows(
         f"""SELECT tag, total FROM (
-                SELECT left(tag, {limits.MAX_LABEL_CHARACTERS + 1}) AS tag, count(*) AS total
-                FROM (SELECT unnest({tags_sql}) AS tag {source.labelled}) tags WHERE tag IS NOT NULL GROUP BY 1
+                SELECT left(tag, {limits.MAX_LABEL_CHARACTERS + 1}) AS tag, sum(repeats)::bigint AS total
+                FROM (SELECT unnest(tags) AS tag, repeats FROM ({each_list}) lists) tags
+                WHERE tag IS NOT NULL GROUP BY 1
             ) counted ORDER BY total DESC, convert_to(tag, 'UTF8') LIMIT {most}"""
     )
     return {row["tag"]: row["total"] for row in rows}

@@ -175,7 +175,7 @@ def _texts_sql(column: Column, separator: str | None) -> str:
 
 
 def _label_counts(session: Session, source: Source, separator: str | None) -> dict[str, int]:
-    return joined_tags.count_tags(session, source, _texts_sql(source.target, separator), spellings.MOST_SPELLINGS)
+    return joined_tags.count_tags(session, source, source.target, separator or ",", spellings.MOST_SPELLINGS)
 
 
 def as_element(label: str) -> str:

@@ -85,7 +85,7 @@ class StepLabelsKind(TargetKind[StepLabels]):
 
 
 def _labels(session: Session, source: Source) -> list[str]:
-    return [*joined_tags.count_tags(session, source, joined_tags.tags_sql(source.target, ","), limits.MAX_CLASSES + 1)]
+    return [*joined_tags.count_tags(session, source, source.target, ",", limits.MAX_CLASSES + 1)]
 
 
 KIND = StepLabelsKind()

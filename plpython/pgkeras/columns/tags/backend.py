@@ -69,7 +69,7 @@ class TagsKind(FeatureKind[Tags]):
         column, source = candidate.column, candidate.source
         items = joined_tags.tags_sql(column, separator)
         most = embeddings_request(items, candidate).most_repeated - 1 if candidate.for_ensemble else _MOST_INPUTS
-        counts = joined_tags.count_tags(session, source, items, 2 * most)
+        counts = joined_tags.count_tags(session, source, column, separator, 2 * most)
         merged = spellings.Merged({tag: rows for tag, rows in counts.items() if tag and is_usable(tag)})
         if column.base in (*catalog.TEXT_TYPES, "citext") and candidate.choice != spellings.EXACT:
             merged = spellings.merge(session, source, column, f"unnest({items})", merged.counts)
