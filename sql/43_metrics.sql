@@ -10,6 +10,17 @@ $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_fold_metrics(text[], boolean) IS
     'Internal: folds states of madlib_metrics into totals, or into its result.';
 
+CREATE FUNCTION @extschema@._pgkeras_metrics_value(value anynonarray) RETURNS json LANGUAGE sql STABLE AS $$
+    SELECT CASE
+        WHEN pg_catalog.pg_typeof($1) OPERATOR(pg_catalog.=) 'pg_catalog.bool'::pg_catalog.regtype
+        THEN $1::pg_catalog.text::pg_catalog.json
+        WHEN pg_catalog.pg_typeof($1) OPERATOR(pg_catalog.=) 'pg_catalog.money'::pg_catalog.regtype
+        THEN pg_catalog.to_json($1::pg_catalog.text::pg_catalog.money::pg_catalog.numeric::pg_catalog.text)
+        ELSE pg_catalog.to_json($1::pg_catalog.text)
+    END
+$$;
+COMMENT ON FUNCTION @extschema@._pgkeras_metrics_value(anynonarray) IS 'Internal: a boolean, or else a text, as JSON.';
+
 CREATE FUNCTION @extschema@._pgkeras_metrics_add(state text[], pair json) RETURNS text[] LANGUAGE sql STABLE AS $$
     SELECT CASE
         WHEN pg_catalog.octet_length($1[2]) OPERATOR(pg_catalog.<) 8192
@@ -37,7 +48,7 @@ COMMENT ON FUNCTION @extschema@._pgkeras_metrics_result(text[]) IS 'Internal: th
 
 CREATE FUNCTION @extschema@._pgkeras_metrics_step(state text[], truth anynonarray, prediction float8) RETURNS text[]
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
-DECLARE pair json := json_build_array(truth::text, prediction::text);
+DECLARE pair json := json_build_array(@extschema@._pgkeras_metrics_value(truth), prediction::text);
 BEGIN
     RETURN @extschema@._pgkeras_metrics_add(state, pair);
 END
@@ -53,7 +64,7 @@ COMMENT ON AGGREGATE @extschema@.madlib_metrics(anynonarray, float8) IS
 
 CREATE FUNCTION @extschema@._pgkeras_metrics_step(state text[], truth anynonarray, prediction text) RETURNS text[]
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
-DECLARE pair json := json_build_array(truth::text, prediction);
+DECLARE pair json := json_build_array(@extschema@._pgkeras_metrics_value(truth), prediction);
 BEGIN
     RETURN @extschema@._pgkeras_metrics_add(state, pair);
 END
@@ -69,7 +80,7 @@ COMMENT ON AGGREGATE @extschema@.madlib_metrics(anynonarray, text) IS
 
 CREATE FUNCTION @extschema@._pgkeras_metrics_step(state text[], truth anynonarray, prediction jsonb) RETURNS text[]
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
-DECLARE pair json := json_build_array(truth::text, prediction);
+DECLARE pair json := json_build_array(@extschema@._pgkeras_metrics_value(truth), prediction);
 BEGIN
     RETURN @extschema@._pgkeras_metrics_add(state, pair);
 END
@@ -85,7 +96,7 @@ COMMENT ON AGGREGATE @extschema@.madlib_metrics(anynonarray, jsonb) IS
 
 CREATE FUNCTION @extschema@._pgkeras_metrics_step(state text[], truth anynonarray, prediction anynonarray) RETURNS text[]
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
-DECLARE pair json := json_build_array(truth::text, prediction::text);
+DECLARE pair json := json_build_array(@extschema@._pgkeras_metrics_value(truth), @extschema@._pgkeras_metrics_value(prediction));
 BEGIN
     RETURN @extschema@._pgkeras_metrics_add(state, pair);
 END

@@ -37,6 +37,7 @@ def _tables(db):
     [
         ("rents", "rent, madlib_predict('rents', f)"),
         ("rents", "rent::numeric, madlib_predict('rents', f)::float8"),
+        ("rents", "rent::numeric::money, madlib_predict('rents', f)::numeric::money"),
         ("takers", "taken, madlib_predict_proba('takers', f)"),
         ("takers", "taken, (madlib_predict_proba('takers', f) ->> 'true')::float8"),
     ],
@@ -54,6 +55,7 @@ def test_the_aggregate_takes_labels_of_any_type_and_skips_missing_values(db):
     expected = {"rows": 588, "accuracy": metrics.accuracy_score(truths, answers)}
     expected["macro_f1"] = metrics.f1_score(truths, answers, average="macro")
     answer = "CASE WHEN age IS NOT NULL THEN mod(id, 4) END"
+    assert db.value("SELECT madlib_metrics(taken, taken) FROM flats")["accuracy"] == 1
     for form in "{}", "({})::numeric(3, 1)", "'g' || {}", "date '2020-01-01' + {}":
         found = db.value(f"SELECT madlib_metrics({form.format('grade')}, {form.format(answer)}) FROM flats")
         assert {name: found[name] for name in expected} == pytest.approx(expected)
@@ -66,7 +68,14 @@ def test_the_aggregate_takes_labels_of_any_type_and_skips_missing_values(db):
 
 @pytest.mark.parametrize(
     ("pair", "state"),
-    [("taken, 1.5", "22000"), ("taken, '0.5'::jsonb", "42804"), ("rent, 'Infinity'::float8", "22000")],
+    [
+        ("taken, 1.5", "22000"),
+        ("taken, '0.5'::jsonb", "42804"),
+        ("rent, 'Infinity'::float8", "22000"),
+        ("area, 0.7", "42804"),
+        ("taken, 'Yes'::text", "42804"),
+        ("""taken, '{"Yes": 0.7, "No": 0.3}'::jsonb""", "42804"),
+    ],
 )
 def test_the_aggregate_refuses_what_is_no_prediction(db, pair, state):
     assert db.error(f"SELECT madlib_metrics({pair}) FROM flats").sqlstate == state

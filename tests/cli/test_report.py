@@ -69,7 +69,7 @@ def test_a_classifier(db):
 
 def test_a_regression_with_and_without_a_table(db, tmp_path):
     db.run("""SELECT madlib_fit('"<i>rows"', 'sizes', '<u>size', architecture := '[]', epochs := 1)""")
-    pgkeras("report", f"{db.schema}.sizes", "--on", f'{db.schema}."<i>rows"', "-d", db.dsn, cwd=tmp_path)
+    pgkeras("report", f"{db.schema}.sizes", "--on", f'SELECT * FROM {db.schema}."<i>rows";', "-d", db.dsn, cwd=tmp_path)
     page = inert_page((tmp_path / "report.html").read_text())
     assert {"Residuals", "150 rows.", "r2"} <= set(page.texts)
     assert page.tags["use"] >= 150

@@ -63,7 +63,7 @@ def test_no_row_passes_through_the_coordinator(db, expected, segments):
         assert [depth for depth, node in plan if "Gather" in node] == [0]
     for plan in motions("_pgkeras_predict_buffer"):  # A fit fetches an earlier model's predictions for a sample.
         assert [depth for depth, node in plan if "Gather" in node] in ([], [0])
-    for plan in motions("uuid_send") + motions("_pgkeras_predict_buffer", "INSERT"):
+    for plan in motions("string_agg(", "md5(", "get_byte(") + motions("_pgkeras_predict_buffer", "INSERT"):
         assert all(f"Redistribute Motion {segments}:{segments}" in node for _, node in plan), plan
     scan = r"Scan on \S+\.(points|pgkeras_\w+(?s:.*)\blabel\b)"  # The source, or the fit's copy of it.
     for plan in [nodes(plan) for plan in plans if re.search(scan, plan) and "record" not in plan]:

@@ -7,7 +7,7 @@ from collections import Counter
 
 from pgkeras import errors, requests
 from pgkeras.db.session import Session
-from pgkeras.engine.serving.totals import Totals
+from pgkeras.engine.serving.totals import Totals, require_boolean_answer
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.serialiser import to_json
 
@@ -23,7 +23,12 @@ def fold_metrics(session: Session, states: list[str] | None, is_final: bool | No
             totals.merge(other)
         pairs: Counter[tuple[str, str]] = Counter()  # Labels repeat, so each pair of them is looked at once.
         for truth, prediction in json.loads(f"[{''.join((states or [])[1::2])[:-1]}]"):
-            if isinstance(prediction, str):
+            if isinstance(truth, bool):
+                truth = json.dumps(truth)
+                require_boolean_answer(prediction)
+            if isinstance(prediction, bool):
+                pairs[truth, json.dumps(prediction)] += 1
+            elif isinstance(prediction, str):
                 pairs[truth, prediction] += 1
             elif isinstance(prediction, dict):
                 totals.add(truth, prediction)

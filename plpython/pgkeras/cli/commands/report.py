@@ -17,7 +17,7 @@ from pgkeras.cli.transfer import new_file
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="the model's table, as SQL names it")
     parser.add_argument(
-        "--on", metavar="TABLE", help="a table or view to evaluate the model on; without the target, for drift"
+        "--on", metavar="SOURCE", help="a table, view or query to evaluate the model on; without the target, for drift"
     )
     parser.add_argument(
         "-o", "--output", metavar="FILE", type=Path, default=Path("report.html"), help="default: %(default)s"

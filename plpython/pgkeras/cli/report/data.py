@@ -6,7 +6,13 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from psycopg2.errors import FeatureNotSupported, ObjectNotInPrerequisiteState, UndefinedColumn, WrongObjectType
+from psycopg2.errors import (
+    FeatureNotSupported,
+    InvalidName,
+    ObjectNotInPrerequisiteState,
+    UndefinedColumn,
+    WrongObjectType,
+)
 from psycopg2.sql import SQL, Identifier, Literal
 
 from pgkeras.cli.extension import Extension, Row
@@ -66,6 +72,7 @@ def gather(extension: Extension, model: str, source: str | None) -> ReportData:
     is_forecaster = listing["task"] == "forecasting"
     trials = [] if is_forecaster else extension.select("madlib_trials", model)
     data = ReportData(listing, parts, history, best_epoch, trials, source)
+    source = source and _held(extension, source)
     if is_forecaster:
         data.evaluation = extension.select("madlib_evaluate", model, source) if source else []
         shown = source or trained_on(extension, _table(extension, model))
@@ -85,6 +92,16 @@ def gather(extension: Extension, model: str, source: str | None) -> ReportData:
     if not data.drift or _has_column(extension, source, target["name"]):
         _evaluate(extension, data, model, source, target)
     return data
+
+
+def _held(extension: Extension, source: str) -> str:
+    """Return a table's name. A query runs once, into a temporary table, so that every part shows the same rows."""
+    with suppress(InvalidName):
+        _table(extension, source)
+        return source
+    query = SQL(source.rstrip("; \n"))
+    extension.rows(SQL("CREATE TEMP TABLE report_rows AS SELECT * FROM ({}\n) given").format(query))
+    return "pg_temp.report_rows"
 
 
 def _evaluate(extension: Extension, data: ReportData, model: str, source: str, target: Row) -> None:

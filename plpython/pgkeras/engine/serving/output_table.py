@@ -63,7 +63,7 @@ def _require_compatible(
         raise PgKerasError(errors.WRONG_OBJECT_TYPE, f"cannot replace the rows of {table}", obstacle, hint)
     emptied = keys.tables_behind(session, table) if table.relkind == "p" else {table.oid}
     if emptied & keys.tables_behind(session, source):
-        message = f"cannot replace the rows of {table}, because the source {source} reads them"
+        message = f"cannot replace the rows of {table}, because {source} reads them"
         raise PgKerasError(errors.INVALID_PARAMETER, message, hint="Choose another name.")
 
 

@@ -35,7 +35,7 @@ class Totals:
     They are the count, the mean truth, its squared deviations and two sums of errors.
     """
     are_labels: bool = True
-    """This turns false at the first pair of numbers that are not both whole."""
+    """This turns false at the first predicted fraction, or pair of numbers that are not both whole."""
     hits: int = 0
     labels: dict[str, list[int]] | None = field(default_factory=dict)
     """Each label has its hits, its true rows and its predicted rows. Too many numbers as labels make this None."""
@@ -78,6 +78,7 @@ class Totals:
             if self.are_labels:
                 self._add_labels(_by_value(truth), _by_value(prediction), rows)
         else:
+            self.are_labels &= not _NUMBER.fullmatch(prediction) or float(prediction).is_integer()
             self._add_labels(_by_value(truth), _by_value(prediction), rows)
         self.rows += rows
 
@@ -111,10 +112,11 @@ class Totals:
         found: dict[str, float] = {"rows": self.rows}
         count, _, spread, absolute, squared = self.numbers
         if count < self.rows and not self.are_labels:
-            message = "madlib_metrics got fractions in some rows, and labels in others"
-            raise PgKerasError(
-                errors.DATATYPE_MISMATCH, message, hint="Cast both arguments to float8 for a regression."
+            hint = (
+                "Cast both arguments to float8 for a regression. "
+                "For the probability of one label, pass a boolean truth, such as churned = 'yes'."
             )
+            raise PgKerasError(errors.DATATYPE_MISMATCH, "madlib_metrics got both fractions and labels", hint=hint)
         if count and count == self.rows:
             found["loss"] = squared / count
             found.update(metrics.regression_errors(count, [absolute], [squared], [spread], [1]))
@@ -174,6 +176,21 @@ class Totals:
             finer, self.scores = self.scores, {}
             _add_counts(self.scores, ((key >> bits, counts) for key, counts in finer.items()))
             self.dropped_bits += bits
+
+
+def require_boolean_answer(prediction: object) -> None:
+    """Refuse labels such as Yes and No for a boolean truth, since nothing says which of them is true."""
+    if isinstance(prediction, dict):
+        is_boolean = any(label in prediction for label in _BOOLEANS)
+    else:
+        is_boolean = (
+            not isinstance(prediction, str)
+            or prediction in (*_BOOLEANS, "NaN")
+            or _NUMBER.fullmatch(prediction) is not None
+        )
+    if not is_boolean:
+        message = "madlib_metrics got a boolean truth, and predicted labels other than true and false"
+        raise PgKerasError(errors.DATATYPE_MISMATCH, message, hint="Pass the target itself as the truth.")
 
 
 def _add_counts(totals: dict[Any, list[int]], more: Iterable[tuple[Any, Iterable[int]]]) -> None:
