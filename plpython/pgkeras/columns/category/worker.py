@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,8 @@ class CategoryCodec(FeatureCodec[Category]):
             if text is None:
                 raise json_values.wrong_type(category.name, "true or false", value)
             return self._by_text.get(text, UNKNOWN)
+        if type(value) is Decimal:
+            return self._by_decimal[value] if value in self._by_decimal else self.parse(float(value))
         if type(value) in (int, float):
             return self._by_number[value] if value in self._by_number else self._position_of_real(value)
         text = category.spelling(json_values.as_text(value))
@@ -54,6 +57,9 @@ class CategoryCodec(FeatureCodec[Category]):
         if position is None and category.merges_spellings:
             position = self._spellings.position(text)
         return UNKNOWN if position is None else position
+
+    def needs_all_digits(self) -> bool:
+        return self._has_long_numbers
 
     def measurer(self) -> Measurer:
         return CountMeasurer(len(self.part.values))
@@ -111,8 +117,16 @@ class CategoryCodec(FeatureCodec[Category]):
         return {value: position for position, value in enumerate(self.part.values)}
 
     @functools.cached_property
+    def _by_decimal(self) -> dict[Decimal, int]:
+        return self.part.positions_by_number()
+
+    @functools.cached_property
+    def _has_long_numbers(self) -> bool:
+        return any(abs(number) > 2**53 or Decimal(repr(float(number))) != number for number in self._by_decimal)
+
+    @functools.cached_property
     def _by_number(self) -> dict[float, int]:
-        positions = self.part.positions_by_number().items()
+        positions = self._by_decimal.items()
         return {int(number) if number == int(number) else float(number): position for number, position in positions}
 
     @functools.cached_property

@@ -95,6 +95,10 @@ class FeatureCodec(Codec[AnyFeature]):
     def parse(self, value: Any) -> Any:
         """Convert a JSON value to an entry of the column."""
 
+    def needs_all_digits(self) -> bool:
+        """Return whether `parse` wants a Decimal in the place of a float, which may have lost digits."""
+        return False
+
     @abstractmethod
     def encode(self, column: np.ndarray, out: Slots) -> None:
         """Fill every one of the slots."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 from pgkeras.columns.worker import json_values
@@ -24,6 +25,7 @@ class RowReader:
         self._names = [codec.part.name for codec in codecs]
         self._takes_bare_array = len(codecs) == 1 and codecs[0].part.IS_ARRAY
         self._takes_bare_file = len(codecs) == 1 and codecs[0].part.IS_FILE
+        self._categories = [codec for codec in codecs if codec.part.IS_CATEGORICAL]
         self._texts = [codec.part.name for codec in codecs if codec.part.IS_TEXT]
 
     def read(self, text: Payload) -> list[Any]:
@@ -39,12 +41,17 @@ class RowReader:
         if isinstance(row, str) and self._takes_bare_file and not row.lstrip().startswith("{"):
             row = {self._names[0]: row}
         if isinstance(row, str):  # A pgvector value, or a varchar that holds JSON, arrives as a string.
-            row = json_values.parse(row)
+            text = row.encode()
+            row = json_values.parse(text)
         if isinstance(row, list) and self._takes_bare_array:
             row = {self._names[0]: row}
         if not isinstance(row, dict):
             detail = f"The model takes: {', '.join(self._names[:_MOST_NAMES])}."
             raise PgKerasError(DATATYPE_MISMATCH, "the input must be a table row or a JSON object", detail)
+        for codec in self._categories:
+            name = codec.part.name
+            if type(row.get(name)) is float and codec.needs_all_digits() and (members := _members(bytes(text))):
+                row[name] = Decimal(members[name].decode())
         try:
             return [parse(row[name]) for name, parse in self._parsers]
         except KeyError:
