@@ -25,7 +25,7 @@ def result(db):
               FROM (SELECT id, id % 4 AS store, sin(id * 1.1) AS x, cos(id * 7) AS z, 2 * (id % 2) - 1 AS slope
                     FROM generate_series(1, 1600) id) t""")
     db.run("""CREATE TABLE sales AS SELECT id, store, x, z, hit, amount FROM drawn WHERE id <= 800
-              UNION ALL SELECT id, 4, x, z, hit, amount FROM drawn WHERE id > 1590""")
+              UNION ALL SELECT id, 4, x, z, hit, amount FROM drawn WHERE id > 1560 AND store = 1""")
     db.run("CREATE TABLE later AS SELECT * FROM drawn WHERE id > 800")
     fits.fit(db, "sales", "hits", "hit", features=["x", "z"], group_by=["store"], **QUICK)
     return fits.fit(db, "sales", "m", "amount", exclude=["hit"], group_by=["store"])
@@ -50,8 +50,8 @@ def test_the_table_and_the_result_say_which_groups_fell_back(db, result):
     assert db.rows(query) == [
         (None, None, None, False),
         *((store, 200, None, False) for store in range(3)),
-        (3, 200, "one class", True),
-        (4, 10, "too few rows", True),
+        (3, 200, "one class", False),
+        (4, 10, "too few rows", False),
     ]
     errors = db.column("""SELECT (group_validation_metrics ->> 'rmse')::float8 / 1000 ^ (group_number - 2) FROM m
                           WHERE group_number BETWEEN 1 AND 4""")
@@ -61,20 +61,48 @@ def test_the_table_and_the_result_say_which_groups_fell_back(db, result):
     assert result["validation_metrics"]["loss"] == pytest.approx(db.value(squares) / result["validation_rows"])
 
 
-def test_a_new_group_and_a_fallback_get_the_same_model(db):
+def test_a_fallback_follows_its_own_rows_and_a_new_group_all_the_rows(db):
     answers = {
         store: db.value("SELECT madlib_predict_proba('hits', %s::json)", [json.dumps({"store": store, "x": 1, "z": 0})])
         for store in (0, 1, 3, 4, 99, None)
     }
-    assert answers[3] == answers[4] == answers[99] == answers[None]
-    assert answers[0]["true"] < 0.05 < answers[3]["true"] < 0.95 < answers[1]["true"]
+    assert answers[99] == answers[None] != answers[4]
+    assert answers[0]["true"] < 0.05 < answers[99]["true"] < 0.95 < answers[1]["true"]
+    assert 0 < answers[3]["true"] < 0.02
     assert 'has no column "store"' in db.error("""SELECT madlib_predict('hits', '{"x": 1, "z": 0}')""").message_primary
 
 
+def test_a_few_rows_give_their_group_its_level_and_its_intervals(db):
+    """Store 4 is like store 1, while the mean of all the rows is 250,000 times as high."""
+    error, spread, coverage, width = db.rows("""
+        SELECT sqrt(avg((answer - amount) ^ 2)), stddev(amount), avg((found @> amount::numeric)::int)::float8,
+               avg(upper(found) - lower(found))::float8
+        FROM (SELECT amount, madlib_predict('m', s)::float8 AS answer, madlib_predict_interval('m', s, 0.8) AS found
+              FROM (SELECT 4 AS store, x, z, amount FROM later WHERE store = 1) s OFFSET 0) t""")[0]
+    assert error < spread and coverage >= 0.8 and width < 4 * spread
+
+
+def test_rows_of_new_groups_are_noticed_in_a_query(db):
+    for store, count in (4, 0), (99, 1):
+        before = len(fits.notices(db, "groups that training never saw"))
+        db.run("SELECT * FROM madlib_score('m', %s, 'id')", [f"SELECT id, x, z, {store} AS store FROM later LIMIT 1"])
+        assert len(fits.notices(db, "groups that training never saw")) - before == count
+
+
+def test_small_groups_are_not_overconfident(db):
+    """The noise alone gives a loss of 0.54, and a coin 0.69."""
+    db.run("""CREATE TABLE noisy AS SELECT *, (sin(id * id * 0.37) * 1e4 - floor(sin(id * id * 0.37) * 1e4))
+                                              < 1 / (1 + exp(-2 * a)) AS y
+              FROM (SELECT id, id % 12 AS g, sin(id * 1.1) AS a, cos(id * 7) AS b, sin(id * 2.3) AS c, sin(id * id) AS d
+                    FROM generate_series(1, 3000) id) t""")
+    fits.fit(db, "SELECT * FROM noisy WHERE id <= 600", "guarded", "y", features=[*"abcd"], group_by=["g"])
+    assert fits.evaluate(db, "guarded", "SELECT * FROM noisy WHERE id > 600")["loss"] < 0.62
+
+
 def test_tables_get_the_answers_of_single_rows(db):
-    """A batch rounds in another way, by a float32 step of the network's scale. The fallback's is that of all rows."""
+    """A batch rounds in another way, by a float32 step of the network's scale."""
     rows = np.array(predictions(db, "m", "TABLE sales"), float)
-    scales = db.column("SELECT CASE store WHEN 4 THEN 2e7 ELSE 1000 ^ (store - 1) END::float8 FROM sales ORDER BY id")
+    scales = db.column("SELECT CASE store WHEN 4 THEN 1 ELSE 1000 ^ (store - 1) END::float8 FROM sales ORDER BY id")
     scored = db.column("SELECT prediction::float8 FROM madlib_score('m', 'sales', 'id') ORDER BY id::int")
     for answers in scored, fits.predicted_table(db, "m", "sales"):
         assert np.max(abs(answers - rows) / scales) < 1e-5
@@ -120,7 +148,9 @@ def test_the_diagnostics_use_each_rows_group(db):
 
 def test_the_report_lists_the_groups(db):
     html = render(gather(Extension(db.connection), "hits", None))
-    assert "5 groups" in html and "serves 2 of 5" in html and "one class" in html
+    assert "5 groups" in html and "2 of 5 fell back" in html and "one class" in html
+    scores = [group["r2"] for group in gather(Extension(db.connection), "m", None).groups if not group["fallback"]]
+    assert len(scores) == 4 and scores == sorted(scores) and min(scores) > 0.95
 
 
 def test_the_page(db):
@@ -151,6 +181,10 @@ def test_a_long_fit_resumes_among_the_groups_with_the_same_bits(db):
         shown.append(reply["progress"])
         if shown[-1].startswith("group") and not any(each.startswith("group") for each in shown[:-1]):
             db.run("SELECT _pgkeras_call('api.train.abandon', '[]')")
+            error = db.error("SELECT madlib_keep_fit('resumed')")
+            assert error.sqlstate == "55000" and "group_by" in error.message_primary
+            error = db.error(step.replace("epochs := 2", "epochs := 3"), ["resumed"])
+            assert error.sqlstate == "55000" and "madlib_keep_fit" not in error.message_hint
     assert "group 5/5" in shown and fits.notices(db, "going on from the checkpoint at group")
     assert db.rows(ROWS.format("resumed")) == db.rows(ROWS.format("whole"))
 
@@ -192,15 +226,32 @@ def test_keys_have_several_columns_of_any_ordinary_type(db):
     truths = pytest.approx(db.column("SELECT y FROM keyed ORDER BY id"), abs=0.5)
     assert [*map(float, predictions(db, "by_many", "TABLE keyed"))] == truths
     assert fits.predicted_table(db, "by_many", "keyed") == truths
+    for day in "day::timestamp", "date_trunc('day', day)", "day || ' 00:00'":
+        changed = f"SELECT id, x, region, since, flag, rate, tag, big, host, {day} AS day FROM keyed"
+        assert [*map(float, predictions(db, "by_many", changed))] == truths
+        scored = "SELECT prediction::float8 FROM madlib_score('by_many', %s, 'id') ORDER BY id::int"
+        assert db.column(scored, [changed]) == truths
+    shares = db.column("SELECT share FROM madlib_effects('by_many', 'keyed', 'region')")
+    assert shares == pytest.approx([1 / 3] * 3)
+
+    db.run("UPDATE keyed SET flag = true WHERE id % 6 = 0; UPDATE keyed SET flag = false WHERE id % 6 = 1")
+    fits.evaluate(db, "by_many", "keyed")
+    assert "in 80 rows" in str(fits.notices(db, "combinations that training never saw"))
+    drift = db.rows("SELECT unseen, verdict FROM madlib_drift('by_many', 'keyed') WHERE feature = 'flag'")
+    assert drift == [(pytest.approx(1 / 3), "drifted")]
 
 
 def test_a_network_that_needs_keras_serves_weighted_groups_of_arrays(db):
     db.run("""CREATE TABLE arrays AS SELECT id, store, ARRAY[x, z] AS v, ARRAY[amount / scale, 10 * store + z] AS y,
                   (id % 5 > 0)::int AS w, id AS since FROM drawn WHERE id <= 400""")
+    db.run("INSERT INTO arrays SELECT id + 400, 9, v, ARRAY[v[1], 90 - v[2]], 1, 401 FROM arrays WHERE id <= 36")
     layers = [{"class_name": "Reshape", "config": {"target_shape": [1, 2]}}, {"class_name": "GlobalAveragePooling1D"}]
     arguments = {**QUICK, "architecture": [{"config": {}, **each} for each in layers], "weights": "w"}
     db.run("ALTER TABLE arrays ALTER since TYPE date USING date '2020-01-01' + since")
-    fits.fit(db, "arrays", "of_arrays", "y", features=["v"], group_by=["store"], validation_by="since", **arguments)
+    result = fits.fit(
+        db, "arrays", "of_arrays", "y", features=["v"], group_by=["store"], validation_by="since", **arguments
+    )
+    assert result["fallback_groups"] == 0  # Store 9 is so new that all its rows are held out.
     truths = pytest.approx(np.array(db.column("SELECT y FROM arrays ORDER BY id")), abs=0.3)
     assert np.array(db.column("SELECT madlib_predict('of_arrays', a)::float8[] FROM arrays a ORDER BY id")) == truths
     assert np.array(fits.predicted_table(db, "of_arrays", "arrays")) == truths
@@ -215,6 +266,7 @@ def test_a_network_that_needs_keras_serves_weighted_groups_of_arrays(db):
         ({"group_by": ["amount"]}, "22023", "cannot also be group_by"),
         ({"group_by": ["pair"]}, "42804", "which group_by cannot take"),
         ({"group_by": ["long"]}, "22000", "cannot name a group"),
+        ({"group_by": ["id"]}, "22023", "no group of group_by can get a model"),
         ({"trials": 2}, "0A000", "cannot have trials"),
         ({"warm_start": True}, "0A000", "cannot be a warm start"),
         ({"validation_by": "store"}, "22023", "both group_by and validation_by"),

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import accumulate
 from statistics import fmean
 
 from pgkeras import errors
-from pgkeras.columns.backend.kinds import target_kind_of
+from pgkeras.columns.backend.kinds import kind_of, target_kind_of
 from pgkeras.db import catalog, citus, hashing, models
 from pgkeras.db.catalog import Column, Subquery
 from pgkeras.db.models import StoredModel
@@ -40,7 +40,7 @@ def effects(
     relation, encoding = open_source(session, source, stored.encoding.related), stored.encoding
     check_readable(session, encoding.readings_of(encoding.features), relation)
     column = catalog.pick(catalog.columns(session, relation), feature, relation, "feature")
-    value_sql, is_ordered = _as_read(session, stored, relation, column)
+    value_sql, is_ordered, code_sql = _as_read(session, stored, relation, column)
     target = answers.answering_target(stored)
     target.require_one_answer(stored.table, "madlib_effects")
     labels = target_kind_of(target).labels(session, target)
@@ -53,7 +53,7 @@ def effects(
         with session.settings(extra_float_digits="3"):
             values = session.rows(
                 f"""SELECT min({column.sql}::text COLLATE "C") AS text, count(*) AS total,
-                           {value_sql} IS NULL AS missing
+                           {value_sql} IS NULL AS missing, min({code_sql}) AS code
                     FROM {sample.sql} GROUP BY {value_sql} ORDER BY {value_sql}"""
             )
         if not values:
@@ -77,15 +77,20 @@ def effects(
     ]
 
 
-def _as_read(session: Session, model: StoredModel, source: Relation, column: Column) -> tuple[str, bool]:
-    """Return SQL for the column's value as the model reads it, and whether its values have an order."""
+def _as_read(session: Session, model: StoredModel, source: Relation, column: Column) -> tuple[str, bool, str]:
+    """Return SQL for the column's value as the model reads it, whether its values have an order, and SQL for a code.
+
+    Spellings with the same code are one category. The code is NULL if the model has no category for the value.
+    """
     encoding = model.encoding
     for feature, read in zip(encoding.features, part_columns(session, encoding, encoding.features, source)):
         if feature.name == column.name and not (
             feature.IS_TEXT or feature.IS_FILE or read.is_array or read.type_class == "array"
         ):
             is_ordered = read.type_class in ("number", "time") and not feature.IS_CATEGORICAL
-            return read.value_sql if is_ordered else f'{read.sql}::text COLLATE "C"', is_ordered
+            field = kind_of(feature).field_sql(session, feature, read) if feature.IS_CATEGORICAL else "NULL::bytea"
+            code = f"nullif(nullif(encode({field}, 'hex'), 'ffff'), 'ffffffff')"  # These are UNKNOWN, in both widths.
+            return read.value_sql if is_ordered else f'{read.sql}::text COLLATE "C"', is_ordered, code
     if column.name in encoding.columns_of(encoding.features):
         message = f'column "{column.name}" is not one number, time or category, so it has no scale to follow'
         raise PgKerasError(errors.FEATURE_NOT_SUPPORTED, message, hint="Use madlib_importance or madlib_explain.")
@@ -120,7 +125,12 @@ def _varied(sample: Subquery, column: Column, texts: Sequence[str | None]) -> Su
 
 
 def _commonest(values: Sequence[Row], points: int) -> list[tuple[str | None, int]]:
-    return [(each["text"], each["total"]) for each in sorted(values, key=lambda each: -each["total"])[:points]]
+    """Return the commonest categories, each in its commonest spelling and with the rows of all its spellings."""
+    spellings: dict[str | None, str | None] = {}
+    totals: Counter[str | None] = Counter()
+    for each in sorted(values, key=lambda each: -each["total"]):
+        totals[spellings.setdefault(each["code"], each["text"]) if each["code"] else each["text"]] += each["total"]
+    return totals.most_common(points)
 
 
 def _quantiles(values: Sequence[Row], points: int) -> list[tuple[str | None, int]]:

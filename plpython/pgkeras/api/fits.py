@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pgkeras import errors
 from pgkeras.db import discovery, locks, store
 from pgkeras.db.names import Relation, Table
 from pgkeras.db.session import Row, Session
@@ -25,10 +26,18 @@ def fits(session: Session) -> list[Row]:
 @entry
 def keep_fit(session: Session, model: str | None, replace: bool | None) -> Row:
     unfinished, checkpoint = checkpoints.of_name(session, model)
+    best = checkpoints.read_best(session, checkpoint)
+    if best.model.encoding.group_keys:
+        raise PgKerasError(
+            errors.PREREQUISITE_STATE,
+            f"cannot keep the unfinished fit of {unfinished}, since it has group_by",
+            "The groups have no models until the fit ends.",
+            "Finish it with the same call of madlib_train, or end it with madlib_discard_fit.",
+        )
     hint = "Pass replace := true to overwrite the model."
     table = store.claim(session, unfinished.sql, bool(replace), ["_summary", "_state"], hint)
     seconds = checkpoints.read_header(session, checkpoint).seconds
-    result = store_fitted(session, table, checkpoints.read_best(session, checkpoint), seconds)
+    result = store_fitted(session, table, best, seconds)
     checkpoints.drop(session, checkpoint)
     return result
 

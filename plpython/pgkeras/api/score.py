@@ -32,12 +32,13 @@ def score_query(
     relation = stream_source(session, source, stored.encoding.related)
     key = _key(session, relation, id_column)
     scorer = Scorer(Cluster(session, use_gpus=False), stored)
+    comes_once = dialect(session).may_stream(session, relation)
     note_unseen_categories(session, stored.encoding, stored.encoding.features, relation)
     relation = checked(session, stored.encoding.readings_of(stored.encoding.features), relation)
     results = answers.table_answers(session, stored, bool(probabilities), label)
     scores = results.query(scorer.predictions(relation, f"{key.sql}::text", results.form))
     query = f"SELECT id, prediction::text, probability, probabilities FROM ({scores}) scores"
-    return [query, scorer.request(results.form)]
+    return [query, scorer.request(results.form, comes_once)]
 
 
 def _key(session: Session, relation: Relation, id_column: str | None) -> Column:

@@ -257,6 +257,14 @@ class Target(Part):
     def _spellings(self) -> Spellings:
         return Spellings(self.texts)
 
+    @property
+    def moments(self) -> list[tuple[float, float]]:
+        """Return each mean and scale by which a regression's values are standardised."""
+        return []
+
+    def with_moments(self, moments: Sequence[tuple[float, float]]) -> Target:
+        return self
+
     def keeping_outliers(self) -> Target:
         """Return a copy of this target with outlier removal turned off."""
         return self

@@ -14,4 +14,4 @@ class Group:
     target: Optional[Target] = None
     """In a regression, this is the target with the group's own mean, scale and limits."""
     error: float = 0
-    """This is the mean absolute error on the group's validation rows, which sets the width of its intervals."""
+    """This is the mean absolute error to expect on the group's new rows, which sets the width of its intervals."""

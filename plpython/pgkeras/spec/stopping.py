@@ -20,6 +20,10 @@ def epochs_without_gain(losses: Sequence[float], least_gain: float) -> int:
     return count
 
 
+def with_gap_penalty(loss: float, training_loss: float, gap_penalty: float) -> float:
+    return loss + gap_penalty * max(0.0, loss - training_loss)
+
+
 def best_position(losses: Sequence[float], tolerance: float) -> int | None:
     """Find the first least loss, or with a `tolerance` the latest that exceeds it by at most that share."""
     finite = [position for position, loss in enumerate(losses) if math.isfinite(loss)]

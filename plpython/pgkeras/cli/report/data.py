@@ -155,11 +155,12 @@ def _quantile(extension: Extension, model: Table) -> float | None:
 
 
 def _groups(extension: Extension, model: Table) -> list[Row]:
-    if not _has_column(extension, model.sql, "group_key"):  # The fit was kept before its groups were trained.
-        return []
+    """Return the groups that fell back, and then the others from the worst. R² does not depend on a group's scale."""
     query = SQL("""SELECT group_key::text AS key, group_rows AS rows, group_fallback AS fallback,
-                          (coalesce(group_validation_metrics, group_metrics) ->> 'loss')::float8 AS loss
-                   FROM {} WHERE group_number > 0 ORDER BY group_fallback IS NULL, 4 DESC NULLS LAST, group_number""")
+                          (coalesce(group_validation_metrics, group_metrics) ->> 'loss')::float8 AS loss,
+                          (coalesce(group_validation_metrics, group_metrics) ->> 'r2')::float8 AS r2
+                   FROM {} WHERE group_number > 0
+                   ORDER BY group_fallback IS NULL, 5 NULLS LAST, 4 DESC NULLS LAST, group_number""")
     return extension.rows(query.format(Identifier(model.schema, model.name)))
 
 

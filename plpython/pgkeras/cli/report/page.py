@@ -135,9 +135,14 @@ def _cards(data: ReportData) -> Iterator[str]:
 def _group_card(groups: Sequence[Row]) -> str:
     fallbacks = [row for row in groups if row["fallback"]]
     shown = [*fallbacks[: _MOST_GROUPS // 2], *groups[len(fallbacks) :]][:_MOST_GROUPS]
-    note = f"The model of all the rows serves {len(fallbacks)} of {len(groups)}. The others follow by falling loss."
-    rows = [{**row, "part": "group", "rows": f"{row['rows']:,}", "loss": _number(row["loss"])} for row in shown]
-    return _card("Groups", note, _table(rows, ["key", "rows", "fallback", "loss"]))
+    scores = ["loss", "r2"] if any(row["r2"] is not None for row in groups) else ["loss"]
+    order = "rising R²" if "r2" in scores else "falling loss"
+    note = f"{len(fallbacks)} of {len(groups)} fell back. The others follow by {order}."
+    rows = [
+        {**row, "part": "group", "rows": f"{row['rows']:,}", **{name: _number(row[name]) for name in scores}}
+        for row in shown
+    ]
+    return _card("Groups", note, _table(rows, ["key", "rows", "fallback", *scores]))
 
 
 def _trial_cards(trials: Sequence[Row]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from pgkeras.columns.backend import spellings
 from pgkeras.columns.backend.kinds import Candidate, Report, Verdict
 from pgkeras.columns.category.backend import CategoryKind, in_order, reading_of
 from pgkeras.columns.category.spec import Category
-from pgkeras.columns.group_key.spec import INSTANT, JSON_TEXT, NUMBER, GroupKey
+from pgkeras.columns.group_key.spec import DATE, INSTANT, JSON_TEXT, NUMBER, TIMESTAMP, GroupKey
 from pgkeras.db.catalog import Column
 from pgkeras.db.session import Row, Session
 from pgkeras.engine.survey.scans import Census, CensusRequest, take_census
@@ -18,6 +18,7 @@ from pgkeras.errors import PgKerasError
 
 _SPELT_AS_IN_JSON = ("time", "timetz", "inet", "cidr", "macaddr", "macaddr8", "oid")
 """No setting changes how these types are written."""
+_TIMES = {"date": DATE, "timestamp": TIMESTAMP, "timestamptz": INSTANT}
 
 
 class GroupKeyKind(CategoryKind):
@@ -25,7 +26,7 @@ class GroupKeyKind(CategoryKind):
         """Survey a column of group_by."""
         column = candidate.column
         reading = _reading_of(session, column)
-        if reading in (INSTANT, JSON_TEXT):
+        if reading in (*_TIMES.values(), JSON_TEXT):
             candidate = replace(candidate, column=_as_text(reading, column), choice=spellings.EXACT)
         census = take_census(session, candidate.source, {column.name: self.census(session, candidate, {})})[column.name]
         if len(census.counts) < census.distinct:
@@ -72,8 +73,8 @@ def unusable_key(name: str) -> PgKerasError:
 
 def _reading_of(session: Session, column: Column) -> str:
     if not column.is_array:
-        if column.base == "timestamptz":
-            return INSTANT
+        if column.base in _TIMES:
+            return _TIMES[column.base]
         if column.base in _SPELT_AS_IN_JSON:
             return JSON_TEXT
         if column.type_class == "number":
@@ -88,6 +89,8 @@ def _as_text(reading: str, column: Column) -> Column:
     """Return a column of a type that no category has, as the text that the worker makes of its JSON."""
     if reading == INSTANT:
         text = f"((to_json({column.sql}::timestamptz AT TIME ZONE 'UTC') #>> '{{}}') || 'Z')"
+    elif reading in (DATE, TIMESTAMP):  # The column may have become another type of time, or a text.
+        text = f"(to_json({column.sql}::{reading}) #>> '{{}}')"
     elif reading == JSON_TEXT:
         text = f"(to_json({column.sql}) #>> '{{}}')"
     else:

@@ -9,7 +9,7 @@ from pgkeras import limits
 from pgkeras.columns.category.spec import Category
 from pgkeras.networks.inputs.group import InputGroup
 
-NUMBER, INSTANT, JSON_TEXT = "number", "instant", "json"
+NUMBER, DATE, TIMESTAMP, INSTANT, JSON_TEXT = "number", "date", "timestamp", "instant", "json"
 """These are a key's readings besides a category's. An instant is spelt in UTC, so no time zone changes its group."""
 
 

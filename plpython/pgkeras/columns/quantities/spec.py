@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -34,6 +35,13 @@ class Quantities(Target):
 
     def as_stored(self) -> Quantities:
         return replace(self, packed_as_real=False)
+
+    @property
+    def moments(self) -> list[tuple[float, float]]:
+        return [*zip(self.means, self.scales)]
+
+    def with_moments(self, moments: Sequence[tuple[float, float]]) -> Quantities:
+        return replace(self, means=[mean for mean, _ in moments], scales=[scale for _, scale in moments])
 
     def is_sound(self) -> bool:
         return len(self.scales) == self.width > 0 and min(self.scales) > 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Optional
 
@@ -54,6 +55,14 @@ class Quantity(Target):
 
     def keeping_outliers(self) -> Quantity:
         return replace(self, bounds=None, ends=[])
+
+    @property
+    def moments(self) -> list[tuple[float, float]]:
+        return [(self.mean, self.scale)]
+
+    def with_moments(self, moments: Sequence[tuple[float, float]]) -> Quantity:
+        ((mean, scale),) = moments
+        return replace(self, mean=mean, scale=scale)
 
     def is_sound(self) -> bool:
         return self.scale > 0 and self.limits.low <= self.limits.high

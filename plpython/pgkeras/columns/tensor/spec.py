@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from pgkeras.columns.spec import Target
@@ -37,6 +37,14 @@ class Tensor(Target):
     @property
     def details(self) -> str:
         return f"mean {self.mean:.6g}, scale {self.scale:.6g}"
+
+    @property
+    def moments(self) -> list[tuple[float, float]]:
+        return [(self.mean, self.scale)]
+
+    def with_moments(self, moments: Sequence[tuple[float, float]]) -> Tensor:
+        ((mean, scale),) = moments
+        return replace(self, mean=mean, scale=scale)
 
     def is_sound(self) -> bool:
         return min(self.shape, default=0) >= 1 and self.scale > 0

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 from pgkeras.engine.driver.learner import Epoch, Learner
-from pgkeras.spec.stopping import best_position, epochs_without_gain
+from pgkeras.spec.stopping import best_position, epochs_without_gain, with_gap_penalty
 
 
 class Stopping(Protocol):
@@ -56,7 +56,7 @@ class Patience:
         return all(epochs_without_gain(_losses(learner), self.least_gain) >= self.patience for learner in learners)
 
     def best_epoch(self, learner: Learner) -> Epoch | None:
-        losses = [each.loss + self.gap_penalty * max(0.0, each.loss - each.trained.loss) for each in learner.history]
+        losses = [with_gap_penalty(each.loss, each.trained.loss, self.gap_penalty) for each in learner.history]
         best = best_position(losses, self.tolerance)
         return None if best is None else learner.history[best]
 

@@ -95,7 +95,9 @@ class LongFit:
 
     def _resume(self, table: Relation, header: Header) -> None:
         if header.digest != self._digest:
-            raise self._cannot_resume("its rows have changed", "The source, or the model that it trains on, differs.")
+            raise self._cannot_resume(
+                header, "its rows have changed", "The source, or the model that it trains on, differs."
+            )
         self._session.notice(f"going on from the checkpoint at {header.progress}")
         self._fit.resume(checkpoints.read_state(self._session, table))
         self._best, self._best_loss = checkpoints.read_best(self._session, table), header.stopping_loss
@@ -103,16 +105,19 @@ class LongFit:
 
     def _require_same_call(self, header: Header) -> None:
         if header.version != pgkeras.__version__:
-            raise self._cannot_resume("pgkeras has changed", f"Version {header.version} began it.")
+            raise self._cannot_resume(header, "pgkeras has changed", f"Version {header.version} began it.")
         names_given = sorted({*header.arguments, *self.arguments} - {"model"})
         if changed := [name for name in names_given if header.arguments.get(name) != self.arguments.get(name)]:
-            raise self._cannot_resume("its arguments have changed", f"These differ: {', '.join(changed)}.")
+            raise self._cannot_resume(header, "its arguments have changed", f"These differ: {', '.join(changed)}.")
 
-    def _cannot_resume(self, reason: str, detail: str) -> PgKerasError:
+    def _cannot_resume(self, header: Header, reason: str, detail: str) -> PgKerasError:
         model = names.literal(str(self._table))
+        keep = f"Keep its best epoch with madlib_keep_fit({model})"
+        if header.arguments.get("group_by"):  # Its groups have no models to keep yet.
+            keep = "Finish it as it began"
         return PgKerasError(
             errors.PREREQUISITE_STATE,
             f"cannot go on with the unfinished fit of {self._table}, since {reason}",
             detail,
-            f"Keep its best epoch with madlib_keep_fit({model}), or start afresh after madlib_discard_fit({model}).",
+            f"{keep}, or start afresh after madlib_discard_fit({model}).",
         )

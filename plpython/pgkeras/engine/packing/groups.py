@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from pgkeras.columns.backend.fields import position_by_key
 from pgkeras.columns.group_key.spec import GroupKey
+from pgkeras.columns.spec import UNKNOWN
+from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.engine.packing.pack import SecondDeal
 from pgkeras.engine.packing.rows import field_sqls, joined_fields
@@ -65,7 +67,23 @@ class Batches:
         return SecondDeal(position_by_key(key, batches), buffers)
 
     def _hex(self, codes: Codes) -> str:
-        return "".join(code.to_bytes(key.code_bytes, "big").hex() for key, code in zip(self.keys, codes))
+        return _hex(self.keys, codes)
+
+
+def new_combination_sql(session: Session, encoding: Encoding, source: Relation) -> str | None:
+    """Return SQL that tells whether the model knows each value of a row's key, but has no group with all of them."""
+    keys = encoding.group_keys
+    if len(keys) < 2:
+        return None
+    fields = field_sqls(session, encoding, keys, source)
+    known = [f"encode({field}, 'hex') <> '{_hex([key], [UNKNOWN])}'" for key, field in zip(keys, fields)]
+    groups = {_hex(keys, group.codes): 0 for group in encoding.groups}
+    position = position_by_key(f"encode({joined_fields(fields)}, 'hex')", groups)
+    return f"CASE WHEN {position} = {UNKNOWN} THEN {' AND '.join(known)} ELSE false END"
+
+
+def _hex(keys: Sequence[GroupKey], codes: Sequence[int]) -> str:
+    return "".join(code.to_bytes(key.code_bytes, "big", signed=True).hex() for key, code in zip(keys, codes))
 
 
 def _codes(keys: Sequence[GroupKey], fields: bytes) -> Codes:

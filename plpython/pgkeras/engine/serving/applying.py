@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 from array import array
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -25,6 +26,9 @@ QUICK_ROW_BYTES = 1024**2
 _MAX_SHARED_BUFFER_BYTES = 32 * 1024
 _SLICE_BYTES = 48 * 1024
 _MOST_SLICES = 32
+
+_noted_job: deque[str] = deque(maxlen=1)
+"""This is the last job that was told of new groups, so that its other buffers add no NOTICE."""
 
 
 class Guess(NamedTuple):
@@ -73,6 +77,9 @@ def predict_buffer(session: Session, request: str, buffer: bytes) -> str:
         answer = dedicated.predict(session, entry, to_worker, prediction.model)
     if answer.warning:
         session.warning(answer.warning)
+    if answer.has_new_groups and prediction.notes_new_groups and prediction.model.job not in _noted_job:
+        _noted_job.append(prediction.model.job)
+        session.notice("some rows are in groups that training never saw, and get the model of all the rows")
     return str(answer.payload, "ascii")
 
 

@@ -143,8 +143,9 @@ class Scorer:
         answered = max(1, _BATCH_NUMBERS // numbers_in_row(self.model, form))
         return min(self.buffer_rows, answered, _BATCH_ROWS)
 
-    def request(self, form: Form) -> str:
-        return codec.to_text(Prediction(self._choice(with_keras=not topology.is_dense(self.model.architecture)), form))
+    def request(self, form: Form, notes_new_groups: bool = False) -> str:
+        choice = self._choice(with_keras=not topology.is_dense(self.model.architecture))
+        return codec.to_text(Prediction(choice, form, notes_new_groups))
 
     def buffers(self, rows: str, most_rows: int, kept: int = 0, bucket: str | None = None) -> str:
         """Group a query's columns record and id into buffers, without gathering them in one place.

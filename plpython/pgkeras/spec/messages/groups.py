@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Optional
 
 from pgkeras.protocol import Payload
+from pgkeras.spec.calls import Call
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.groups import Group
 from pgkeras.spec.messages.codec import Message
@@ -27,8 +28,8 @@ class MeasuredGroup(Message):
     codes: list[int]
     rows: int
     """Rows of weight 0 are not counted."""
-    classes: list[int]
-    """These are some of the classes that occur, and at least two if several do."""
+    classes: list[list[int]]
+    """These are the classes that occur, each with its rows."""
     report: Optional[dict[str, Any]]
     """A regression has the report of its target's measurer."""
 
@@ -64,6 +65,21 @@ class GroupSchedule(Message):
     final_share: float
     """The group goes on from its best period on all its rows, for this many periods for each one that it took."""
     least_final_periods: int
+    own_validation_share: float = 0
+    """If this is set, the fit's split does not suit the group, which holds out this share of its rows instead."""
+    gap_penalty: float = 0
+    """This is Patience.gap_penalty."""
+    optimizer: Optional[Call] = None
+    """This takes the place of the recipe's."""
+
+
+@dataclass
+class Adjustment(Message):
+    """How the shared start is adjusted to a group. One that trains keeps the result unless it does better."""
+
+    trust: Optional[float]
+    """This is the weight of the group's own mean. It is None if the loss is not one for a mean."""
+    ends_on_all_rows: bool
 
 
 @dataclass
@@ -71,7 +87,8 @@ class GroupPlan(Message):
     group: Group
     seed: int
     schedule: Optional[GroupSchedule]
-    """Without one, the group is only scored, with the model of all the rows."""
+    adjustment: Optional[Adjustment]
+    """With neither of these, the group is only scored, with the model of all the rows."""
 
 
 @dataclass
@@ -84,14 +101,17 @@ class TrainedGroup(Message):
     means: list[list[float]] = field(default_factory=list)
     """These are Scores.means of the final weights, on the rows that they were trained on."""
     errors: list[float] = field(default_factory=list)
-    """In a regression on one number, these are the absolute errors of some validation rows."""
+    """In a regression on one number, these are the absolute errors of some validation rows.
+
+    A group that falls back has those of the rows that it was adjusted to.
+    """
 
 
 @dataclass
 class TrainedGroups(Message):
     groups: list[TrainedGroup]
     payload: Payload
-    """The payload has the weights of each group that had a schedule."""
+    """The payload has the weights of each group that had a schedule or an adjustment."""
 
 
 @dataclass

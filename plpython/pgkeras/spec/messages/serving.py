@@ -101,6 +101,8 @@ class Applied(Message):
     """This is false if the worker lacks the model, and so did nothing."""
     payload: Payload = b""
     warning: Optional[str] = None
+    has_new_groups: bool = False
+    """This is true if some rows of a buffer are in no group of a model with group_by."""
 
 
 @dataclass
@@ -170,6 +172,8 @@ class Prediction(Message):
 
     model: ModelChoice
     form: Form
+    notes_new_groups: bool = False
+    """This is set if the rows come only once, so that no earlier scan could look for new groups."""
 
 
 @dataclass

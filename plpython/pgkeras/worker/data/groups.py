@@ -41,7 +41,7 @@ class GroupMeasuringPass:
         self._reader = BufferReader(encoding, "records")
         self._target = target_codec(encoding.targets[0])
         self._rows: Counter[Codes] = Counter()
-        self._classes: dict[Codes, set[int]] = defaultdict(set)
+        self._classes: dict[Codes, Counter[int]] = defaultdict(Counter)
         self._measurers: dict[Codes, Measurer | None] = defaultdict(self._target.measurer)
 
     def feed(self, buffer: Payload, name: str | None) -> None:
@@ -50,7 +50,8 @@ class GroupMeasuringPass:
             self._rows[codes] += len(rows)
             values = columns.targets[0][rows]
             if self._target.HOLDS_CLASS_NUMBERS:
-                self._classes[codes] |= {int(values.min()), int(values.max())}
+                labels, counts = np.unique(values, return_counts=True)
+                self._classes[codes].update(dict(zip(labels.tolist(), counts.tolist(), strict=True)))
             elif self._target.scales is not None and (measurer := self._measurers[codes]):
                 measurer.add(values)
 
@@ -58,7 +59,7 @@ class GroupMeasuringPass:
         reports = {codes: measurer.report() for codes, measurer in self._measurers.items() if measurer}
         return MeasuredGroups(
             [
-                MeasuredGroup([*codes], rows, sorted(self._classes[codes]), reports.get(codes))
+                MeasuredGroup([*codes], rows, sorted(map(list, self._classes[codes].items())), reports.get(codes))
                 for codes, rows in self._rows.items()
             ]
         )

@@ -169,7 +169,10 @@ class SupervisedTrainer(Preparation):
     def _adds_up(self, learner: Learner) -> bool:
         is_default = self.options.epochs is None and self.options.architecture is None
         is_regression = self._plan.design.encoding.targets[0].TASK == REGRESSION
-        return is_default and is_regression and plain_name(learner.recipe.loss.name) in _LOSSES_FOR_MEAN
+        return is_default and is_regression and self._predicts_mean(learner)
+
+    def _predicts_mean(self, learner: Learner) -> bool:
+        return plain_name(learner.recipe.loss.name) in _LOSSES_FOR_MEAN
 
     def _retrains_on_all_rows(self) -> bool:
         """Return whether the validation rows only find the stopping point, for a new training on all the rows."""

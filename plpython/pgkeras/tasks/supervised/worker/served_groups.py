@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import copy
 import functools
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pgkeras.protocol import Payload
 from pgkeras.spec.encoding import Encoding
-from pgkeras.spec.messages.serving import RowForm
+from pgkeras.spec.messages.serving import Applied, Form, RowForm
 from pgkeras.spec.network.architecture import Architecture
 from pgkeras.spec.profile import Noise
 from pgkeras.spec.recipe import Recipe
@@ -37,6 +38,7 @@ class ServedGroups(ServedPredictor):
         self._dispatcher = Dispatcher(encoding)
         self._keys = RowReader(self._vectorizer.features[: len(encoding.group_keys)])
         self._current: int | None = None
+        self._has_new_groups = False
         self._graph_of = functools.lru_cache(_MOST_LOADED_GRAPHS)(self._loaded_graph)
 
     @property
@@ -56,6 +58,11 @@ class ServedGroups(ServedPredictor):
         self._use_group_of(row)
         return super().predict_row(row, form)
 
+    def predict_buffer(self, buffer: Payload, form: Form) -> Applied:
+        self._has_new_groups = False
+        applied = super().predict_buffer(buffer, form)
+        return replace(applied, has_new_groups=self._has_new_groups)
+
     def explain_row(self, row: Payload, references: str, weights: list[float], label: int | None) -> bytes:
         self._use_group_of(row)
         return super().explain_row(row, references, weights, label)
@@ -73,6 +80,7 @@ class ServedGroups(ServedPredictor):
         places, outputs = [], []
         for number, rows, own_inputs in self._dispatcher.split(inputs):
             self._use(number)
+            self._has_new_groups |= number == ALL_ROWS
             places.append(rows)
             outputs += self._outputs(own_inputs, for_ranking)
         return [in_row_order(places, outputs)]

@@ -11,13 +11,17 @@ from dataclasses import dataclass, field, replace
 from pgkeras.columns.group_key.spec import NUMBER, GroupKey
 from pgkeras.db.session import Row
 from pgkeras.spec.groups import Group
-from pgkeras.spec.messages.groups import TrainedGroup
+from pgkeras.spec.messages.groups import Adjustment, TrainedGroup
 from pgkeras.spec.messages.passes import Scores
 from pgkeras.spec.profile import thinned_errors
 from pgkeras.spec.serialiser import to_json
 
 _LEAST_ERRORS = 5
 """Fewer validation rows than this say too little of the size of a group's errors."""
+_FITTED_NUMBERS = 2
+"""A group that falls back has fitted a mean and a slope to its rows, which hides the errors of so many."""
+_NORMAL_ERROR = math.sqrt(2 / math.pi)
+"""This is the mean absolute error of a mean, in standard deviations."""
 
 
 @dataclass
@@ -26,7 +30,11 @@ class GroupOutcome:
     rows: int
     training_rows: int
     fallback: str | None
-    """This is the reason why the group has no weights of its own."""
+    """This is the reason why the group does not train a network of its own."""
+    splits_again: bool = False
+    adjustment: Adjustment | None = None
+    deviation: float = 0
+    """A group that falls back has this estimate of its target's standard deviation."""
     trained: TrainedGroup = field(default_factory=TrainedGroup)
     weights: bytes | None = None
 
@@ -70,7 +78,7 @@ def calibrated(outcomes: Sequence[GroupOutcome]) -> tuple[list[Group], list[floa
     ratios, shares = [], []
     for each in outcomes:
         errors, total = each.trained.errors, math.fsum(each.trained.errors)
-        if len(errors) >= _LEAST_ERRORS:
+        if len(errors) >= _LEAST_ERRORS and not each.fallback:
             ratios += [error * (len(errors) - 1) / (total - error) for error in errors if total > error]
             shares.append(total / len(errors) / _scale(each.group))
     usual_share = statistics.median(shares) if shares else 0
@@ -79,6 +87,10 @@ def calibrated(outcomes: Sequence[GroupOutcome]) -> tuple[list[Group], list[floa
         errors = each.trained.errors
         size = statistics.fmean(errors) if errors else 0
         size = size if len(errors) >= _LEAST_ERRORS else max(size, usual_share * _scale(each.group))
+        if each.fallback:
+            rows = max(1, len(errors))
+            total = math.fsum(errors) + _FITTED_NUMBERS * _NORMAL_ERROR * each.deviation
+            size = total / max(rows, _FITTED_NUMBERS) * (1 + 1 / rows)  # The mean and the size are uncertain too.
         groups.append(replace(each.group, error=float(f"{size:.4g}")))
     return groups, thinned_errors(sorted(ratios))
 

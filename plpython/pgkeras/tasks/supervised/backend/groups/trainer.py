@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections import Counter
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -20,19 +21,19 @@ from pgkeras.engine.driver.learner import Learner, State
 from pgkeras.engine.fitting.trainer import Fitted
 from pgkeras.engine.packing.files import rows_with_files
 from pgkeras.engine.packing.groups import Batches, Codes, count_groups
-from pgkeras.engine.packing.pack import TRAINING, VALIDATION, Packed
+from pgkeras.engine.packing.pack import GAP, TRAINING, VALIDATION, Packed
 from pgkeras.engine.packing.rows import record_bytes
 from pgkeras.engine.survey.targets import plural
 from pgkeras.errors import INVALID_PARAMETER, LIMIT_EXCEEDED, PgKerasError
 from pgkeras.spec.encoding import Encoding
 from pgkeras.spec.groups import Group
-from pgkeras.spec.messages.groups import GroupPlan
+from pgkeras.spec.messages.groups import Adjustment, GroupPlan, MeasuredGroup
 from pgkeras.spec.messages.passes import Summarise
 from pgkeras.spec.messages.profiling import Profiled
 from pgkeras.spec.messages.training import Definition
 from pgkeras.spec.network import topology
 from pgkeras.spec.seeds import derived_seed
-from pgkeras.tasks.supervised.backend.groups import planning
+from pgkeras.tasks.supervised.backend.groups import planning, shrinking
 from pgkeras.tasks.supervised.backend.groups.outcomes import GroupOutcome, calibrated, metrics_of
 from pgkeras.tasks.supervised.backend.options import Options
 from pgkeras.tasks.supervised.backend.trainer import SupervisedTrainer
@@ -85,7 +86,7 @@ class GroupedTrainer(SupervisedTrainer):
     def measure(self) -> None:
         super().measure()
         self._initial = self._learner.state
-        size, networks = self._learner.sizes["weights"], 1 + len(self._own)
+        size, networks = self._learner.sizes["weights"], 1 + len(self._known)
         if size > limits.MAX_GROUP_WEIGHT_BYTES or size * networks > limits.MAX_GROUP_WEIGHT_BYTES_IN_ALL:
             raise PgKerasError(
                 LIMIT_EXCEEDED,
@@ -109,7 +110,7 @@ class GroupedTrainer(SupervisedTrainer):
     def finish(self) -> Fitted:
         fitted, outcomes = super().finish(), self._outcomes.values()
         model, keys = fitted.model, fitted.model.encoding.group_keys
-        groups, errors = calibrated(self._own)
+        groups, errors = calibrated(self._known)
         groups = [replace(group, target=group.target and group.target.as_stored()) for group in groups]
         targets = [target.keeping_outliers() for target in model.encoding.targets]  # A whole group may lie far out.
         model.encoding = replace(model.encoding, targets=targets, groups=groups)
@@ -132,41 +133,82 @@ class GroupedTrainer(SupervisedTrainer):
     def _own(self) -> list[GroupOutcome]:
         return [each for each in self._outcomes.values() if not each.fallback]
 
+    @property
+    def _known(self) -> list[GroupOutcome]:
+        """Return the groups that get weights. Only a group whose rows all have the weight 0 gets none."""
+        return [each for each in self._outcomes.values() if each.adjustment or not each.fallback]
+
     def _measure_scales(self) -> None:
-        self._measure_groups()
+        measured = self._measure_groups()
         design, targets = self._plan.design, [each.group.target for each in self._own if each.group.target]
         if design.may_be_skewed and targets and not planning.are_skewed(targets):
             self._plan = replace(self._plan, design=replace(design, may_be_skewed=False))
             if not self._plan.design.awaits_measuring:
                 self._driver.start(self._learner, self._plan.threads)
         super()._measure_scales()
+        self._plan_adjustments(measured)
         design = self._plan.design
-        for each in self._own:
+        for each in self._known:
             if target := each.group.target:
                 output = topology.outputs(design.network)[0]
                 each.group.target = target_kind_of(target).in_reach(target, output, design.recipe.loss)
         with self._cluster.widened(len(self._batches.groups), self._plan.threads):
             self._cluster.prepare(self._plan.threads, self._definition())  # The other workers compile meanwhile.
 
-    def _measure_groups(self) -> None:
-        """Decide which groups get weights of their own, and find the scale of each one's target."""
+    def _measure_groups(self) -> dict[Codes, list[MeasuredGroup]]:
+        """Decide which groups train a network, and find the scale of each one's target. Return what was measured."""
         cluster, packed, encoding = self._cluster, self._driver.packed, self._plan.design.encoding
         (target,) = encoding.targets
         training = measured_groups(cluster, packed, encoding, TRAINING)
-        # An outlier among a group's validation rows would decide their loss, so those are measured too.
-        needs_held_out = target.TASK == REGRESSION and self._validation is None
-        held_out = measured_groups(cluster, packed, encoding, VALIDATION) if needs_held_out else {}
+        # An outlier among a group's validation rows would decide a regression's loss, so those are measured too.
+        uses_all = self._validation is None and (target.TASK == REGRESSION or self._plan.final_epochs)
+        held_out = [measured_groups(cluster, packed, encoding, split) for split in (VALIDATION, GAP) if uses_all]
+        usual_share, measured = packed.total(TRAINING) / sum(self._batches.rows.values()), {}
         with self.session.settings(client_min_messages="warning"):
             for codes, rows in self._batches.rows.items():
-                group, reason = Group([*codes]), planning.fallback_reason(target, rows, training[codes])
-                reports = [each.report for each in [*training[codes], *held_out.get(codes, [])] if each.report]
-                if reports and not reason:
-                    group.target = target_kind_of(target).of_group(self.session, target, reports)
-                self._outcomes[codes] = GroupOutcome(group, rows, sum(each.rows for each in training[codes]), reason)
+                own = measured[codes] = [*training[codes], *(each for split in held_out for each in split[codes])]
+                reason = planning.fallback_reason(target, rows, training[codes])
+                outcome = self._outcomes[codes] = GroupOutcome(Group([*codes]), rows, _rows(training[codes]), reason)
+                # A group that began lately may have most of its rows among those that validation_by holds out.
+                is_held_out = reason or outcome.training_rows < usual_share * _rows(own) / 2
+                if is_held_out and self._plan.final_epochs:
+                    outcome.fallback, outcome.splits_again = planning.fallback_reason(target, rows, own), True
+                    outcome.training_rows = int(_rows(own) * (1 - planning.OWN_VALIDATION_SHARE))
+                if reports := [each.report for each in own if each.report]:
+                    unmeasured = target.keeping_outliers() if outcome.fallback else target
+                    outcome.group.target = target_kind_of(target).of_group(self.session, unmeasured, reports)
         reasons = [each.fallback for each in self._outcomes.values() if each.fallback]
         counted = ", ".join(f"{reasons.count(reason)} with {reason}" for reason in sorted({*reasons}))
-        others = f"; the model of all the rows serves {counted}" if reasons else ""
+        if not self._own:
+            raise PgKerasError(
+                INVALID_PARAMETER,
+                "no group of group_by can get a model of its own",
+                f"There are {counted}. A group needs {planning.LEAST_ROWS} rows, and two classes if it has any.",
+                "Group by fewer or coarser columns, or leave out group_by, which makes the key a feature.",
+            )
+        others = f"; a model of all the rows is adjusted to {counted}" if reasons else ""
         self.session.notice(f"a model for each of {plural(len(self._own), 'group')}{others}")
+        return {codes: own for codes, own in measured.items() if own}
+
+    def _plan_adjustments(self, measured: dict[Codes, list[MeasuredGroup]]) -> None:
+        """Decide how far the rows of each group that falls back, or is a small classifier, are believed."""
+        (shared,) = self._plan.design.encoding.targets
+        outcomes, rows = [self._outcomes[codes] for codes in measured], [*map(_rows, measured.values())]
+        peers = [*map(sorted, zip(*(each.group.target.moments for each in self._own if each.group.target)))]
+        for each, count in zip(outcomes, rows):
+            if each.fallback and each.group.target:  # So few rows say nothing of outliers, a floor or a ceiling.
+                moments = shrinking.with_shrunken_scales(each.group.target.moments, count, peers)
+                each.group.target, each.deviation = shared.keeping_outliers().with_moments(moments), moments[0][1]
+        if peers:
+            trusts = shrinking.trust_in_means(
+                [each.group.target.moments for each in outcomes if each.group.target], rows
+            )
+        else:
+            trusts = shrinking.trust_in_rates([*map(_class_counts, measured.values())], rows)
+        is_for_mean = not peers or self._predicts_mean(self._learner)
+        for each, trust in zip(outcomes, trusts):
+            if each.fallback or planning.is_guarded(self._plan, self.options, each.training_rows):
+                each.adjustment = Adjustment(trust if is_for_mean else None, bool(self._plan.final_epochs))
 
     def _first_runs(self) -> Generator[Run, None, tuple[Learner, list[Learner]]]:
         """Train the groups now, while no network has seen the validation rows."""
@@ -203,8 +245,10 @@ class GroupedTrainer(SupervisedTrainer):
 
     def _plan_of(self, outcome: GroupOutcome) -> GroupPlan:
         seed = derived_seed(self._plan.seed, outcome.key_json(self._batches.keys))
-        schedule = None if outcome.fallback else planning.schedule_for(self._plan, self.options, outcome.training_rows)
-        return GroupPlan(outcome.group, seed, schedule)
+        if outcome.fallback:
+            return GroupPlan(outcome.group, seed, None, outcome.adjustment)
+        schedule = planning.schedule_for(self._plan, self.options, outcome.training_rows, outcome.splits_again)
+        return GroupPlan(outcome.group, seed, schedule, outcome.adjustment)
 
     def _definition(self) -> Definition:
         """Define the groups' network. It trains without shards, so with one shard it shares the fit's compiled step."""
@@ -221,7 +265,7 @@ class GroupedTrainer(SupervisedTrainer):
             for codes, trained in zip(batch, result.groups):
                 outcome = self._outcomes[codes]
                 outcome.trained = trained
-                if not outcome.fallback:
+                if outcome.adjustment or not outcome.fallback:
                     outcome.weights, start = bytes(result.payload[start : start + size]), start + size
                 if (target := outcome.group.target) and trained.means and self._adds_up(learner):
                     outcome.group.target = target_kind_of(target).adding_up(target, trained.means, output)
@@ -231,10 +275,23 @@ class GroupedTrainer(SupervisedTrainer):
             ]:
                 scores = self._cluster.ask_here(Summarise(learner.recipe, totals), functions_of=learner.recipe)
                 self._metrics[split] = metrics_of(scores)
+        losses = ", ".join(f"{split} loss {metrics['loss']:.4g}" for split, metrics in self._metrics.items())
+        self.session.notice(f"trained {plural(len(self._own), 'group')}; with each row's own group's model: {losses}")
 
     def _retrains_on_all_rows(self) -> bool:
         """Never measure the features again, since the groups' weights depend on their encoding."""
         return False
+
+
+def _rows(measured: Sequence[MeasuredGroup]) -> int:
+    return sum(each.rows for each in measured)
+
+
+def _class_counts(measured: Sequence[MeasuredGroup]) -> Counter[int]:
+    counts: Counter[int] = Counter()
+    for label, rows in (pair for each in measured for pair in each.classes):
+        counts[label] += rows
+    return counts
 
 
 def _check_groups(encoding: Encoding, rows: dict[Codes, int], count: int) -> None:
