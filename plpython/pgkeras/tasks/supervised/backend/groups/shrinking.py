@@ -13,12 +13,14 @@ Moments = Sequence[tuple[float, float]]
 
 _PRIOR_ROWS = 2
 """A rate is smoothed with at least this many rows, as in Laplace's rule of succession."""
+_PEER_ROWS = 8
+"""A large group's scale counts as this many rows of a small one."""
 _CHANCE_VARIANCES = 4
 """A mean that lies over two standard errors from the others stands out, however alike those are."""
 
 
 def with_shrunken_scales(own: Moments, rows: int, peers: Sequence[Moments]) -> Moments:
-    """Move each scale towards that of the large group with the nearest mean, which counts as one more row.
+    """Move each scale towards that of the large group with the nearest mean, as far as chance could explain the gap.
 
     For each element, `peers` has the moments of the large groups in rising order.
     """
@@ -26,7 +28,11 @@ def with_shrunken_scales(own: Moments, rows: int, peers: Sequence[Moments]) -> M
     for (mean, scale), others in zip(own, peers):
         place = bisect.bisect(others, (mean, scale))
         _, nearest = min((abs(other - mean), size) for other, size in others[max(0, place - 1) : place + 1])
-        shrunken.append((mean, scale ** (1 - 1 / rows) * nearest ** (1 / rows)))
+        if degrees := rows - 1:
+            chance = 3 / degrees**0.75  # A sample's scale is this near the truth in logarithms, about 19 times in 20.
+            gap = min(max(math.log(nearest) - math.log(scale), -chance), chance)
+            nearest = scale * math.exp(gap * _PEER_ROWS / (_PEER_ROWS + degrees))
+        shrunken.append((mean, nearest))
     return shrunken
 
 
