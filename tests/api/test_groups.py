@@ -83,10 +83,11 @@ def test_a_few_rows_give_their_group_its_level_and_its_intervals(db):
 
 
 def test_rows_of_new_groups_are_noticed_in_a_query(db):
+    """PostgreSQL finds them as the rows stream by, and Greenplum in its copy of the rows."""
     for store, count in (4, 0), (99, 1):
-        before = len(fits.notices(db, "groups that training never saw"))
+        before = len(fits.notices(db, "that training never saw"))
         db.run("SELECT * FROM madlib_score('m', %s, 'id')", [f"SELECT id, x, z, {store} AS store FROM later LIMIT 1"])
-        assert len(fits.notices(db, "groups that training never saw")) - before == count
+        assert len(fits.notices(db, "that training never saw")) - before == count
 
 
 def test_small_groups_are_not_overconfident(db):
