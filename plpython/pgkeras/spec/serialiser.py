@@ -50,9 +50,9 @@ def dump(value: Any, stored: bool = True) -> Any:
             document[name] = item if type(item) in _PLAIN_TYPES else dump(item, stored)
         return document
     if isinstance(value, (list, tuple)):
-        return [dump(item, stored) for item in value]
+        return [item if type(item) in _PLAIN_TYPES else dump(item, stored) for item in value]
     if isinstance(value, dict):
-        return {key: dump(item, stored) for key, item in value.items()}
+        return {key: item if type(item) in _PLAIN_TYPES else dump(item, stored) for key, item in value.items()}
     return None if stored and isinstance(value, float) and not math.isfinite(value) else value
 
 

@@ -1,4 +1,4 @@
-"""FormatMatch the output of a graph that holds its vectors, and pooling them."""
+"""Finding the output of a graph that holds its vectors, and pooling them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""FormatMatch what a call names in one of Keras's public namespaces, and checking its arguments."""
+"""Finding what a call names in one of Keras's public namespaces, and checking its arguments."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""FormatMatch that a text column holds a yes or a no, in several spellings or with missing values."""
+"""Finding that a text column holds a yes or a no, in several spellings or with missing values."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""FormatMatch the days of the week and the hours at which the series are closed."""
+"""Finding the days of the week and the hours at which the series are closed."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""FormatMatch the rule behind dates that come once, twice or three times a month."""
+"""Finding the rule behind dates that come once, twice or three times a month."""
 
 from __future__ import annotations
 

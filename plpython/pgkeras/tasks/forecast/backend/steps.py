@@ -1,4 +1,4 @@
-"""FormatMatch the grid of some series from the gaps between their rows, or from the argument `step`."""
+"""Finding the grid of some series from the gaps between their rows, or from the argument `step`."""
 
 from __future__ import annotations
 

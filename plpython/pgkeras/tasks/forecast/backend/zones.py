@@ -1,4 +1,4 @@
-"""FormatMatch the time zone whose wall clock a timestamptz column follows."""
+"""Finding the time zone whose wall clock a timestamptz column follows."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""FormatMatch the times at which one series is closed while the clock is open, such as a shop's Sundays or holidays."""
+"""Finding the times at which one series is closed while the clock is open, such as a shop's Sundays or holidays."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""FormatMatch the days of the month on which some series stand out, such as the 1st or the last working day."""
+"""Finding the days of the month on which some series stand out, such as the 1st or the last working day."""
 
 from __future__ import annotations
 

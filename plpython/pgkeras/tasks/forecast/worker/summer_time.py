@@ -1,4 +1,4 @@
-"""FormatMatch the times that a wall clock shows twice, when summer time ends."""
+"""Finding the times that a wall clock shows twice, when summer time ends."""
 
 from __future__ import annotations
 

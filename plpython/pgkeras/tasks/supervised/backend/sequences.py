@@ -1,4 +1,4 @@
-"""FormatMatch the sequences among a fit's columns, and the targets that have a label for each of their steps."""
+"""Finding the sequences among a fit's columns, and the targets that have a label for each of their steps."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""FormatMatch out, from a sample of a table's events, from when each of their columns was known."""
+"""Finding out, from a sample of a table's events, from when each of their columns was known."""
 
 from __future__ import annotations
 
