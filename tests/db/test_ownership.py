@@ -39,8 +39,12 @@ def _inputs(db):
     db.run("DROP SCHEMA outputs, made CASCADE")
 
 
+def table_name(call):
+    return calls.name_of(call) + ("_by_group" if "group_by" in call else "")
+
+
 def own_table(call):
-    return f"made.{calls.name_of(call)}"
+    return f"made.{table_name(call)}"
 
 
 def refresh(call, table=None):
@@ -115,8 +119,8 @@ def test_dropping_renaming_or_copying_over_a_model_spares_a_namesake_of_its_comp
 def test_replace_writes_in_the_first_schema_of_the_path(db, call):
     rows = count(db, own_table(call))
     db.run(f"BEGIN; DELETE FROM {own_table(call)}; SET LOCAL search_path = outputs, made, {db.schema}, madlib")
-    db.run(refresh(call, calls.name_of(call)))
-    assert (count(db, own_table(call)), count(db, f"outputs.{calls.name_of(call)}")) == (0, rows)
+    db.run(refresh(call, table_name(call)))
+    assert (count(db, own_table(call)), count(db, f"outputs.{table_name(call)}")) == (0, rows)
 
 
 @replacers
@@ -347,8 +351,9 @@ def test_own_tables_stay_replaceable_after_dump_and_restore(db, written_by):
     try:
         subprocess.run([server_bin() / "psql", "-Xq", "-vON_ERROR_STOP=1", db.dsn], input=dump, text=True, check=True)
         for call in calls.REPLACERS:
-            if written_by == "an earlier one" and calls.name_of(call) in ("madlib_examples", "madlib_features"):
-                continue  # No earlier release had these functions.
+            is_new = table_name(call) in ("madlib_examples", "madlib_features", "madlib_fit_by_group")
+            if written_by == "an earlier one" and is_new:
+                continue  # No earlier release made such a table.
             rows = count(db, own_table(call))
             db.run(refresh(call))
             assert count(db, own_table(call)) == rows > 0

@@ -91,7 +91,7 @@ def test_a_bad_file_is_refused_with_its_digest(file, sqlstate, words):
 
 @pytest.mark.parametrize(("tolerance", "kept"), [(0, 1), (0.1, 3)])
 def test_a_late_epoch_is_kept_only_while_its_loss_is_near_the_least(tolerance, kept):
-    history = [SimpleNamespace(loss=loss) for loss in (2, 1, 1.3, 1.05, 1.2, np.nan)]
+    history = [SimpleNamespace(loss=loss, trained=SimpleNamespace(loss=0)) for loss in (2, 1, 1.3, 1.05, 1.2, np.nan)]
     assert Patience(9, 9, tolerance=tolerance).best_epoch(SimpleNamespace(history=history)) is history[kept]
 
 
