@@ -43,6 +43,8 @@ def db(_shared_connection):
     _shared_connection.notices.clear()  # A module's fixtures run before _fresh_start.
     yield _shared_connection
     _shared_connection.run(f"RESET ROLE; RESET ALL; DROP SCHEMA {schema} CASCADE")
+    scratch = "SELECT relname FROM pg_class WHERE relnamespace = pg_my_temp_schema() AND relname ~ '^pgkeras_'"
+    assert not _shared_connection.column(scratch), "a call has left a temporary table"
 
 
 @pytest.fixture(autouse=True)

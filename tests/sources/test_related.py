@@ -38,8 +38,16 @@ def features(db, source, model="returning_soon"):
     return rows
 
 
+class _Rounded(dict):
+    """Greenplum's joins give rows in any order, and a row's place in its batch decides a probability's last bit."""
+
+    def __eq__(self, other):
+        return dict(self) == pytest.approx(dict(other), abs=1e-6)
+
+
 def scores(db, source, model="returning_soon"):
-    return db.rows("SELECT id::int, probabilities FROM madlib_score(%s, %s, 'id') ORDER BY 1", [model, source])
+    rows = db.rows("SELECT id::int, probabilities FROM madlib_score(%s, %s, 'id') ORDER BY 1", [model, source])
+    return [(id_, _Rounded(each)) for id_, each in rows] if db.is_greenplum else rows
 
 
 def at(moment):

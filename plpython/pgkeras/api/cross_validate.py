@@ -65,7 +65,7 @@ def cross_validate(session: Session, model: str | None, source: str | None, fold
         dealer = Dealer(session, steady, folds, options.seed or 0, _grouping_features(session, stored))
         with dealt_folds(dealer, [*others, target], stored.encoding, rows, by) as dealt:
             for number in range(1, folds + 1):
-                with progress.stage(f"fold {number}/{folds}"), rolled_back(session):
+                with progress.stage(session, f"fold {number}/{folds}"), rolled_back(session):
                     metrics = _scores_of_fold(session, options, relation, dealt, number)
                 listed = ", ".join(f"{name} {value:.4g}" for name, value in list(metrics.items())[:2])
                 session.notice(f"fold {number} of {folds}: {listed}")

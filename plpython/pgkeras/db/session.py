@@ -61,6 +61,8 @@ class Session:
         self.creation_schema = creation_schema
         self.undo_steps: list[Callable[[], object]] = []
         """These steps restore the settings that the call has changed, and drop the tables that it has created."""
+        self.stages: list[str] = []
+        """These name the part of the call that is running, such as a fold, in its progress."""
         self.until_return = ExitStack()
         """This stack holds what lasts until the call returns, such as the rows of a query."""
 
@@ -98,18 +100,19 @@ class Session:
         return self._query(self._plpy.execute, plan, list(arguments))
 
     @contextmanager
-    def subtransaction(self, keep: bool = True) -> Iterator[None]:
+    def subtransaction(self, keep: bool = True, survives_bad_input: bool = False) -> Iterator[None]:
         """Undo all that the block does if it fails, or if `keep` is false.
 
         On Greenplum, plpy loses track of an open subtransaction when a segment dies or a cancel strikes, and a later
-        call then crashes. So the block is kept there, and a failure that may be retried runs `undo_steps`.
+        call then crashes. So the block is kept there, and a failure that the call survives runs `undo_steps`.
         """
         if internals.in_greenplum():
             first = len(self.undo_steps)
             try:
                 yield
             except PgKerasError as error:
-                while error.sqlstate == SERIALIZATION_FAILURE and len(self.undo_steps) > first:
+                survives = error.sqlstate == SERIALIZATION_FAILURE or (survives_bad_input and error.blames_input)
+                while survives and len(self.undo_steps) > first:
                     self.undo_steps.pop()()
                 raise
             return

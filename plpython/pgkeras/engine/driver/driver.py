@@ -184,7 +184,9 @@ class Run:
 
     @property
     def status(self) -> str:
-        return progress.status(self.learners, self.epochs, self.strategy.stopping, self.stage)
+        return progress.status(
+            self.driver.cluster.session, self.learners, self.epochs, self.strategy.stopping, self.stage
+        )
 
     def begin(self) -> None:
         self.driver.prepare(self.learners, self.strategy.schedule)

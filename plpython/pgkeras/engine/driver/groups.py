@@ -73,7 +73,7 @@ class GroupRun(Run):
     @property
     def status(self) -> str:
         done, everyone = (sum(map(len, each)) for each in (self._work.batches[: self.epochs], self._work.batches))
-        return progress.group_status(done, everyone)
+        return progress.group_status(self.driver.cluster.session, done, everyone)
 
     @property
     def results(self) -> list[TrainedGroups]:

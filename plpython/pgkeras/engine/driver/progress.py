@@ -14,8 +14,6 @@ _ALWAYS_SHOWN = 10
 _QUIET_SECONDS = 1.0
 _LONGEST_STATUS = 63
 
-_stages: list[str] = []
-
 
 @contextmanager
 def watched(session: Session, text: str = "preparing") -> Iterator[None]:
@@ -25,26 +23,24 @@ def watched(session: Session, text: str = "preparing") -> Iterator[None]:
 
 
 @contextmanager
-def stage(name: str) -> Iterator[None]:
+def stage(session: Session, name: str) -> Iterator[None]:
     """Name the one of several fits that is running, as in `fold 2/5`."""
-    _stages.append(name)
-    try:
-        yield
-    finally:
-        _stages.pop()
+    session.stages.append(name)
+    yield
+    session.stages.pop()
 
 
-def status(learners: Sequence[Learner], epoch: int, stopping: Stopping, run: str | None) -> str:
+def status(session: Session, learners: Sequence[Learner], epoch: int, stopping: Stopping, run: str | None) -> str:
     loss = min(learner.history[-1].loss for learner in learners)
     seconds_left = round(learners[0].history[-1].seconds * (stopping.most_epochs - epoch))
     bound = "<" if stopping.may_stop_early else ""
-    stages = [*_stages, *filter(None, [run])]
+    stages = [*session.stages, *filter(None, [run])]
     left = [] if stages else [f"{bound}{seconds_left}s left"]
     return ", ".join([*stages, f"epoch {epoch}/{stopping.most_epochs}", f"loss {loss:.4g}", *left])
 
 
-def group_status(trained: int, groups: int) -> str:
-    return ", ".join([*_stages, f"group {trained}/{groups}"])
+def group_status(session: Session, trained: int, groups: int) -> str:
+    return ", ".join([*session.stages, f"group {trained}/{groups}"])
 
 
 def publish(session: Session, text: str) -> None:

@@ -109,7 +109,8 @@ class Finder:
     def _predicted_by(self, table: Relation, suspects: Sequence[Column]) -> list[str]:
         try:
             model = models.read_model(self.cluster.session, table)
-            rows = self._sample(model, suspects)
+            with self.cluster.session.subtransaction(survives_bad_input=True):
+                rows = self._sample(model, suspects)
         except PgKerasError as error:
             if not error.blames_input:
                 raise
