@@ -12,6 +12,7 @@ import pytest
 
 from pgkeras.engine.site.slots import WAITING
 from pgkeras.protocol import frame_pieces, read_frame
+from pgkeras.spec.messages.codec import to_header
 from pgkeras.spec.messages.serving import Applied, PredictRow
 from tests.support import small_model
 from tests.support.roles import acting_as, ordinary_role
@@ -143,7 +144,7 @@ def test_a_shared_worker_is_not_held_up_by_half_a_request(server):
             client.sendall(request[:10])
             assert outputs(db) == expected
             client.sendall(request[10:])
-            assert read_frame(client.makefile("rb").read).header == Applied(found=False).to_frame().header
+            assert read_frame(client.makefile("rb").read).header == to_header(Applied(found=False))
             answered += 1
     assert answered
 
