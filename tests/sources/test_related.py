@@ -38,16 +38,8 @@ def features(db, source, model="returning_soon"):
     return rows
 
 
-class _Rounded(dict):
-    """Greenplum's joins give rows in any order, and a row's place in its batch decides a probability's last bit."""
-
-    def __eq__(self, other):
-        return dict(self) == pytest.approx(dict(other), abs=1e-6)
-
-
 def scores(db, source, model="returning_soon"):
-    rows = db.rows("SELECT id::int, probabilities FROM madlib_score(%s, %s, 'id') ORDER BY 1", [model, source])
-    return [(id_, _Rounded(each)) for id_, each in rows] if db.is_greenplum else rows
+    return db.rows("SELECT id::int, probabilities FROM madlib_score(%s, %s, 'id') ORDER BY 1", [model, source])
 
 
 def at(moment):

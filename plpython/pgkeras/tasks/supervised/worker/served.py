@@ -147,13 +147,15 @@ class ServedPredictor(ServedModel):
         return ImportancePass(self._scored(for_ranking=False), self._recipe, self._encoding, shuffles)
 
     def _predict(self, inputs: list[np.ndarray], form: TableForm) -> np.ndarray:
-        outputs = self._outputs(inputs, for_ranking=isinstance(form, LabelProbability))  # madlib_roc asks for that.
+        # madlib_roc ranks rows. The joins with related tables give rows in any order, which must not change a score.
+        row_by_row = isinstance(form, LabelProbability) or self._encoding.related is not None
+        outputs = self._outputs(inputs, row_by_row)
         return answers.in_form(form, self._vectorizer.targets, outputs)
 
-    def _outputs(self, inputs: list[np.ndarray], for_ranking: bool = False) -> list[np.ndarray]:
+    def _outputs(self, inputs: list[np.ndarray], row_by_row: bool = False) -> list[np.ndarray]:
         if not self._dense:
             return self._network.predict(inputs)
-        return [(self._dense.row_by_row() if for_ranking else self._dense)(*inputs)]
+        return [(self._dense.row_by_row() if row_by_row else self._dense)(*inputs)]
 
     @functools.cached_property
     def _network(self) -> Network:

@@ -72,17 +72,17 @@ class ServedGroups(ServedPredictor):
         number = self._use_group_of(row)
         return super().predict_noise(row, noise, features) + np.float64(number).tobytes()
 
-    def _outputs(self, inputs: list[np.ndarray], for_ranking: bool = False) -> list[np.ndarray]:
+    def _outputs(self, inputs: list[np.ndarray], row_by_row: bool = False) -> list[np.ndarray]:
         """Run the current network, unless the inputs end with the rows' keys."""
         if len(inputs) == self._vectorizer.input_count:
-            (output,) = super()._outputs(inputs, for_ranking)
+            (output,) = super()._outputs(inputs, row_by_row)
             return [self._dispatcher.shared_output(self._current or ALL_ROWS, output)]
         places, outputs = [], []
         for number, rows, own_inputs in self._dispatcher.split(inputs):
             self._use(number)
             self._has_new_groups |= number == ALL_ROWS
             places.append(rows)
-            outputs += self._outputs(own_inputs, for_ranking)
+            outputs += self._outputs(own_inputs, row_by_row)
         return [in_row_order(places, outputs)]
 
     def _scored(self, for_ranking: bool) -> ScoredNetwork:
