@@ -201,3 +201,14 @@ def test_a_warm_start_learns_a_new_category_beside_an_image(db, fitted):
     fits.fit(db, "later", "grown", "label", epochs=5, warm_start=True, threads=1)
     assert "c" in fits.features(db, "grown")["kind"]["values"]
     assert fits.evaluate(db, "grown", "later")["accuracy"] > 0.85
+
+
+@soak_only
+@pytest.mark.usefixtures("fitted")
+def test_shards_learn_images_with_the_same_bits_wherever_the_rows_lie(db):
+    placement = "DISTRIBUTED BY (label)" if db.is_greenplum else ""
+    db.run(f"CREATE TABLE reordered AS SELECT * FROM photos ORDER BY id DESC {placement}")
+    for table in "photos", "reordered":
+        fits.fit(db, table, f"{table}_model", "label", features=["photo", "kind"], epochs=25, shards=2, threads=1)
+    assert fits.weights(db, "photos_model") == fits.weights(db, "reordered_model")
+    assert fits.evaluate(db, "photos_model", "photos")["accuracy"] > 0.9
