@@ -113,7 +113,8 @@ def _peer(database: Database, question: Question, features: Sequence[str]) -> st
     """LightGBM gets the same features, and stops early on the latest tenth of the rows."""
     train, test = (_features(database, table) for table in ("asked_train", "asked_test"))
     rows = pd.concat([train.sort_values("as_of", kind="stable"), test])
-    inputs = rows[list(features)].set_axis(range(len(features)), axis=1)
+    columns = [name for name in features if name in rows]  # The others are parts of these, such as a number's words.
+    inputs = rows[columns].set_axis(range(len(columns)), axis=1)
     inputs = inputs.apply(lambda column: column if column.dtype.kind == "f" else column.astype("category"))
     targets, cut = rows.outcome.to_numpy(float), len(train) * 9 // 10
     kind = lightgbm.LGBMClassifier if question.is_yes_or_no else lightgbm.LGBMRegressor
