@@ -1,12 +1,13 @@
 """The work happens on the segments, all at once, and predictions work wherever the planner puts them."""
 
+import json
 import re
-import threading
 
 import pytest
 
 from tests.support import fits
-from tests.support.watching import COUNT_WORKERS
+from tests.support.networks import layer
+from tests.support.watching import COUNT_WORKERS, PATIENCE, Processes, cpu_seconds, require_local, running, wait_until
 
 pytestmark = pytest.mark.greenplum_only
 
@@ -148,15 +149,22 @@ def test_a_model_that_is_not_replicated_names_the_statement_that_fixes_it(db, ex
 
 
 def test_cancel_reaches_every_segments_worker(db, connect, expected, segments):
+    require_local(db)
     victim = connect()
     victim.run(COUNT_WORKERS)
     victim.run(f"SELECT madlib_fit('points', 'first', 'label', epochs := 1, shards := {segments})")
     workers = "SELECT pg_temp.workers() FROM gp_dist_random('gp_id')"
     assert min(victim.column(workers)) >= 1
-    timer = threading.Timer(3, victim.connection.cancel)
-    timer.start()
-    endless = f"SELECT madlib_fit('points', 'endless', 'label', epochs := 100000, shards := {segments})"
-    assert victim.error(endless).sqlstate == "57014"
+    # A cancel spares an idle worker, so it waits until every segment is well into an epoch that takes minutes.
+    victim.run("CREATE TEMP TABLE many AS SELECT x + i AS x, label FROM points, generate_series(1, 20) i")
+    wide = json.dumps([layer("Dense", units=1024)] * 3)
+    slow = f"architecture := '{wide}', batch_size := 1, shards := {segments}"
+    processes = Processes(victim)
+    before = {pid: cpu_seconds(pid) for pid in processes.workers()}
+    with running(victim, f"SELECT madlib_fit('many', 'endless', 'label', {slow})") as statement:
+        wait_until(lambda: sum(cpu_seconds(pid) > before.get(pid, 0) + 3 for pid in processes.workers()) >= segments)
+        victim.connection.cancel()
+        assert statement.result(PATIENCE).pgcode == "57014"
     assert victim.column(workers) == [0] * segments
 
 

@@ -93,6 +93,11 @@ def megabytes(pid):
     return int(status(pid)["RssAnon"].split()[0]) / 1024
 
 
+def cpu_seconds(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def has_tensorflow(pid):
     with suppress(OSError):
         return "libtensorflow" in Path(f"/proc/{pid}/maps").read_text()
