@@ -96,6 +96,8 @@ def plain_keras(fit, optimizer, loss, labels, epochs, **more):
     model = keras.models.model_from_json(fit.network.model.to_json())
     assign_flat(model.weights, fit.start_weights)
     model.compile(optimizer, loss, run_eagerly=not SOAK)
+    # ScheduleFreeAdamW copies the weights as it is built, and loses that copy if a traced step builds it.
+    model.optimizer.build(model.trainable_variables)
     history = model.fit(fit.rows.inputs, labels, BATCH_SIZE, epochs, verbose=0, shuffle=False, **more)
     return flatten(model.get_weights()), history.history["loss"]
 
