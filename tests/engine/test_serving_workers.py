@@ -22,10 +22,12 @@ from tests.support.throwaway import throwaway_server
 from tests.support.watching import (
     PATIENCE,
     Processes,
+    cpu_seconds,
     has_tensorflow,
     require_local,
     running,
     shared_workers,
+    status,
     wait_for_end,
     wait_until,
 )
@@ -267,14 +269,10 @@ def test_waiting_shows_and_can_be_cancelled_and_ends(server):
 
 
 def wait_until_asleep(worker):
-    def ticks():
-        fields = Path(f"/proc/{worker}/stat").read_text().split()
-        return None if fields[2] != "S" else fields[13:15]
-
     def has_rested():
-        before = ticks()
+        before = cpu_seconds(worker)
         time.sleep(0.3)
-        return before and before == ticks()
+        return status(worker)["State"].startswith("S") and cpu_seconds(worker) == before
 
     wait_until(has_rested)
 
