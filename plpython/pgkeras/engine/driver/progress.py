@@ -26,8 +26,10 @@ def watched(session: Session, text: str = "preparing") -> Iterator[None]:
 def stage(session: Session, name: str) -> Iterator[None]:
     """Name the one of several fits that is running, as in `fold 2/5`."""
     session.stages.append(name)
-    yield
-    session.stages.pop()
+    try:
+        yield
+    finally:  # A call that starts again keeps its session.
+        session.stages.pop()
 
 
 def status(session: Session, learners: Sequence[Learner], epoch: int, stopping: Stopping, run: str | None) -> str:
