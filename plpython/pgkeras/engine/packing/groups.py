@@ -60,14 +60,11 @@ class Batches:
     def deal(self, buffer_rows: int) -> SecondDeal:
         """Return the deal. A record begins with its keys, and a group's own size gives it its number of buffers."""
         key = f"encode(substr(record, 1, {sum(each.code_bytes for each in self.keys)}), 'hex')"
-        batches = {self._hex(codes): number for number, batch in enumerate(self.groups) for codes in batch}
-        large = {self._hex(codes): math.ceil(rows / buffer_rows) for codes, rows in self.rows.items()}
+        batches = {_hex(self.keys, codes): number for number, batch in enumerate(self.groups) for codes in batch}
+        large = {_hex(self.keys, codes): math.ceil(rows / buffer_rows) for codes, rows in self.rows.items()}
         large = {text: buffers for text, buffers in large.items() if buffers > 1}
         buffers = f"greatest(1, {position_by_key(key, large)})" if large else "1"
         return SecondDeal(position_by_key(key, batches), buffers)
-
-    def _hex(self, codes: Codes) -> str:
-        return _hex(self.keys, codes)
 
 
 def new_combination_sql(session: Session, encoding: Encoding, source: Relation) -> str | None:

@@ -38,6 +38,11 @@ class GroupOutcome:
     trained: TrainedGroup = field(default_factory=TrainedGroup)
     weights: bytes | None = None
 
+    @property
+    def gets_weights(self) -> bool:
+        """Only a group whose rows all have the weight 0 gets none."""
+        return self.adjustment is not None or not self.fallback
+
     def key_json(self, keys: Sequence[GroupKey]) -> str:
         """Return the group's key as a JSON object. A number keeps all its digits."""
         pairs = []

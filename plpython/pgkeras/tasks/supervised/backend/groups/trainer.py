@@ -135,8 +135,7 @@ class GroupedTrainer(SupervisedTrainer):
 
     @property
     def _known(self) -> list[GroupOutcome]:
-        """Return the groups that get weights. Only a group whose rows all have the weight 0 gets none."""
-        return [each for each in self._outcomes.values() if each.adjustment or not each.fallback]
+        return [each for each in self._outcomes.values() if each.gets_weights]
 
     def _measure_scales(self) -> None:
         measured = self._measure_groups()
@@ -265,7 +264,7 @@ class GroupedTrainer(SupervisedTrainer):
             for codes, trained in zip(batch, result.groups):
                 outcome = self._outcomes[codes]
                 outcome.trained = trained
-                if outcome.adjustment or not outcome.fallback:
+                if outcome.gets_weights:
                     outcome.weights, start = bytes(result.payload[start : start + size]), start + size
                 if (target := outcome.group.target) and trained.means and self._adds_up(learner):
                     outcome.group.target = target_kind_of(target).adding_up(target, trained.means, output)
