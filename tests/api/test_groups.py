@@ -107,6 +107,7 @@ def test_tables_get_the_answers_of_single_rows(db):
     scored = db.column("SELECT prediction::float8 FROM madlib_score('m', 'sales', 'id') ORDER BY id::int")
     for answers in scored, fits.predicted_table(db, "m", "sales"):
         assert np.max(abs(answers - rows) / scales) < 1e-5
+        assert answers == pytest.approx([*rows], rel=1e-6)
 
 
 @pytest.mark.parametrize("source", ["TABLE later", "SELECT * FROM later WHERE store = 0"])

@@ -319,4 +319,5 @@ def test_json_that_jsonb_or_a_float_cannot_hold_is_read_alike_in_a_row_and_a_tab
 def test_a_json_number_beyond_a_float_is_an_error_that_names_its_key(db, documents):
     for query in document_queries('{"n": -1e999, "c": "b"}'):
         error = db.error(query)
-        assert error.sqlstate == "22000" and error.message_primary.startswith('column "d.n" holds NaN or infinity')
+        message = error.message_primary.partition("  (seg")[0]  # Greenplum adds the segment that raised it.
+        assert error.sqlstate == "22000" and message == 'column "d.n" holds NaN or infinity'
