@@ -81,13 +81,45 @@ def test_the_aggregate_refuses_what_is_no_prediction(db, pair, state):
     assert db.error(f"SELECT madlib_metrics({pair}) FROM flats").sqlstate == state
 
 
+def test_the_aggregate_tells_the_label_nan_from_the_number(db):
+    def found(rows):
+        return db.value(f"SELECT madlib_metrics(truth, answer) FROM (VALUES {rows}) given (truth, answer)")
+
+    labels = found("('NaN', 'NaN'), ('NaN', 'a'), ('a', 'NaN'), ('a', 'a'), ('a', 'a')")
+    assert (labels["rows"], labels["accuracy"]) == (5, 0.6)
+    assert found("""('NaN', '{"NaN": 0.9, "a": 0.1}'::jsonb), ('NaN', '{"a": 0.9, "b": 0.1}')""")["rows"] == 1
+    db.run("CREATE DOMAIN amount AS numeric")
+    for kind in "float4", "float8", "numeric", "amount":
+        numbers = found(f"('NaN'::{kind}, 'NaN'::{kind}), ('NaN'::{kind}, 1::{kind}), (3::{kind}, 1.5::{kind})")
+        assert (numbers["rows"], numbers["mae"]) == (1, 1.5)
+    assert found("('NaN', '1.5'), ('3', 'NaN'), ('3', '1.5')")["rows"] == 1
+
+
+def test_the_aggregate_is_right_after_many_folds_whatever_the_settings(db):
+    db.run(
+        """CREATE TABLE drawn AS
+           SELECT sin(i % 2000) > cos(3 * i) AS y, 0.5 + sin(i % 2000) / 2.1 AS p FROM generate_series(1, 9000) i"""
+    )
+    truths, chances = zip(*db.rows("SELECT y, p FROM drawn"), strict=True)
+    db.run(
+        f"""BEGIN; CREATE OPERATOR || (LEFTARG = text, RIGHTARG = text, PROCEDURE = text_larger);
+            SET LOCAL search_path = {db.schema}, pg_catalog, madlib; SET LOCAL extra_float_digits = -12"""
+    )
+    found = db.value("SELECT madlib_metrics(y, p) FROM drawn")
+    db.run("ROLLBACK")
+    assert found["rows"] == 9000
+    assert found["auc"] == pytest.approx(metrics.roc_auc_score(truths, chances), abs=1e-6)
+    assert found["loss"] == pytest.approx(metrics.log_loss(truths, chances), rel=1e-9)
+    assert found["accuracy"] == pytest.approx(metrics.accuracy_score(truths, np.array(chances) > 0.5))
+
+
 def test_totals_stay_small_and_merge_in_any_order():
     random = np.random.default_rng(0)
     chances = random.beta(1, 6, 20_000)
     truths = random.random(len(chances)) < chances
     parts = [Totals(), Totals(), Totals()]
     for number, (truth, chance) in enumerate(zip(truths.tolist(), chances.tolist(), strict=True)):
-        parts[min(number % 50, 2)].add(str(truth).lower(), repr(chance))
+        parts[min(number % 50, 2)].add([(truth, repr(chance))])
     results = []
     for order in parts, parts[::-1]:
         whole = Totals()

@@ -3,39 +3,28 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
 
-from pgkeras import errors, requests
+from pgkeras import requests
 from pgkeras.db.session import Session
-from pgkeras.engine.serving.totals import Totals, require_boolean_answer
-from pgkeras.errors import PgKerasError
+from pgkeras.engine.serving.totals import Totals
 from pgkeras.spec.serialiser import to_json
+
+_LEAST_ROOM_BYTES = 4096
 
 
 def fold_metrics(session: Session, states: list[str] | None, is_final: bool | None) -> str:
-    """Fold states into one text of totals, or into the result.
+    """Fold states into one, or into the result. sql/43_metrics.sql describes a state.
 
-    `states` alternates between totals and the rows that came after them, which are JSON arrays with a comma after each.
+    A state's rows are JSON arrays with a comma after each.
     """
     with requests.well_formed():
-        totals, *others = [*map(Totals.from_text, filter(None, (states or [])[::2]))] or [Totals()]
+        parts = [state[1:].split("\n", 1) for state in states or []]
+        totals, *others = [Totals.from_text(text) for text, _ in parts if text] or [Totals()]
         for other in others:
             totals.merge(other)
-        pairs: Counter[tuple[str, str]] = Counter()  # Labels repeat, so each pair of them is looked at once.
-        for truth, prediction in json.loads(f"[{''.join((states or [])[1::2])[:-1]}]"):
-            if isinstance(truth, bool):
-                truth = json.dumps(truth)
-                require_boolean_answer(prediction)
-            if isinstance(prediction, bool):
-                pairs[truth, json.dumps(prediction)] += 1
-            elif isinstance(prediction, str):
-                pairs[truth, prediction] += 1
-            elif isinstance(prediction, dict):
-                totals.add(truth, prediction)
-            elif prediction is not None:
-                message = "madlib_metrics takes JSON only as an object from labels to probabilities"
-                raise PgKerasError(errors.DATATYPE_MISMATCH, message, hint="Cast one number to float8.")
-        for pair, rows in pairs.items():
-            totals.add(*pair, rows)
+        totals.add(json.loads(f"[{''.join(rows for _, rows in parts)[:-1]}]"))
         totals.shrink()
-        return to_json(totals.result()) if is_final else totals.to_text()
+        if is_final:
+            return to_json(totals.result())
+        text = totals.to_text()
+        return f"{chr(ord('A') + (len(text) + _LEAST_ROOM_BYTES).bit_length())}{text}\n"

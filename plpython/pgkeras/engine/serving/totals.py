@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import math
+import operator
 import re
-import struct
-from collections.abc import Iterable, Mapping
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import Any
 
 from pgkeras import errors
@@ -22,6 +24,8 @@ _MOST_SCORES = 2048
 _MOST_NUMBERED_LABELS = 1000
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+]?[0-9]+)?", re.ASCII)
 _BOOLEANS = ("false", "true")
+_TRUTH_VALUES = {False, True, *_BOOLEANS}
+_NAN = "NaN"
 _UNSEEN = "\0"
 """All the labels that the probabilities lack count as this one, which no SQL text can be."""
 
@@ -45,42 +49,47 @@ class Totals:
     pair: list[str] | None = None
     """These are the labels of the probabilities while there are two. The list becomes empty once there are others."""
     dropped_bits: int = 0
-    scores: dict[int, list[int]] = field(default_factory=dict)
-    """The key of each probability of the pair's second label has its negative and its positive rows."""
+    scores: list[Counter[int]] = field(default_factory=lambda: [Counter(), Counter()])
+    """These count the negative and the positive rows, by the key of their probability of the pair's second label."""
 
     @classmethod
     def from_text(cls, text: str) -> Totals:
         state = json.loads(text)
-        steps, *counts = state.pop("scores")
-        return cls(**state, scores={key: [*each] for key, *each in zip(accumulate(steps), *counts)})
+        steps, *sides = state.pop("scores")
+        keys = [*accumulate(steps)]
+        return cls(**state, scores=[Counter(dict(zip(keys, counts))) for counts in sides])
 
     def to_text(self) -> str:
-        keys = sorted(self.scores)
-        steps = [key - before for before, key in zip([0, *keys], keys)]
-        counts = ([self.scores[key][side] for key in keys] for side in (0, 1))
-        return json.dumps({**vars(self), "scores": [steps, *counts]}, separators=(",", ":"))
+        keys = sorted(self._score_keys())
+        scores = [[*map(operator.sub, keys, [0, *keys])], *self._counts_of(keys)]
+        return json.dumps({**vars(self), "scores": scores}, separators=(",", ":"))
 
-    def add(self, truth: str, prediction: str | Mapping[str, Any], rows: int = 1) -> None:
-        """Count some equal rows.
+    def add(self, rows: Iterable[Sequence[Any]]) -> None:
+        """Count rows, each of which is a truth and a prediction.
 
-        The truth, and a prediction that is not an object of probabilities, are SQL values cast to text.
+        A value is a boolean, a SQL value cast to text, or None. A prediction may also be an object of probabilities.
+        Rows that are alike are counted together, which is several times faster.
         """
-        if "NaN" in (truth, prediction):
-            return
-        if isinstance(prediction, Mapping):
-            self._add_probabilities(truth, prediction, rows)
-        elif truth in _BOOLEANS and (chance := _number(prediction)) is not None:
-            self._add_probabilities(truth, {"false": 1 - chance, "true": chance}, rows)
-        elif (actual := _number(truth)) is not None and (predicted := _number(prediction)) is not None:
-            error = actual - predicted
-            self._merge_numbers([rows, actual, 0.0, rows * abs(error), rows * error * error])
-            self.are_labels &= actual.is_integer() and predicted.is_integer()
-            if self.are_labels:
-                self._add_labels(_by_value(truth), _by_value(prediction), rows)
-        else:
-            self.are_labels &= not _NUMBER.fullmatch(prediction) or float(prediction).is_integer()
-            self._add_labels(_by_value(truth), _by_value(prediction), rows)
-        self.rows += rows
+        pairs: Counter[tuple[Any, Any]] = Counter()
+        chances: defaultdict[tuple[Any, ...], list[Sequence[Any]]] = defaultdict(list)
+        for truth, prediction in rows:
+            if isinstance(prediction, dict):
+                chances[(truth, *prediction)].append([*prediction.values()])
+            elif not isinstance(prediction, (str, bool, type(None))):
+                message = "madlib_metrics takes JSON only as an object from labels to probabilities"
+                raise PgKerasError(errors.DATATYPE_MISMATCH, message, hint="Cast one number to float8.")
+            elif truth in _TRUTH_VALUES and isinstance(prediction, str) and (chance := _number(prediction)) is not None:
+                chances[(truth, *_BOOLEANS)].append([1 - chance, chance])
+            else:
+                pairs[truth, prediction] += 1
+        for (truth, *labels), alike in chances.items():
+            _check_boolean(truth, labels)
+            if truth is not None and (truth != _NAN or _NAN in labels):
+                self._add_probabilities(_spelt(truth), labels, alike)
+        for (truth, prediction), count in pairs.items():
+            if not _is_missing(truth, prediction):
+                _check_boolean(truth, [_spelt(prediction)])
+                self._add_pair(_spelt(truth), _spelt(prediction), count)
 
     def merge(self, other: Totals) -> None:
         self._merge_numbers(other.numbers)
@@ -94,13 +103,14 @@ class Totals:
         self._note_pair(other.pair)
         self._drop_bits(other.dropped_bits - self.dropped_bits)
         shift = self.dropped_bits - other.dropped_bits
-        _add_counts(self.scores, ((key >> shift, counts) for key, counts in other.scores.items()))
+        for ours, theirs in zip(self.scores, other.scores):
+            ours.update(_coarser(theirs, shift))
 
     def shrink(self) -> None:
         """Bring the totals within their limits."""
         if not self.pair:
-            self.scores = {}
-        while len(self.scores) > _MOST_SCORES:
+            self.scores = [Counter(), Counter()]
+        while len(self._score_keys()) > _MOST_SCORES:
             self._drop_bits(1)
         is_numeric = self.numbers[0] == self.rows
         if not self.are_labels or (is_numeric and len(self.labels or ()) > _MOST_NUMBERED_LABELS):
@@ -133,22 +143,37 @@ class Totals:
         if self.pair is not None:
             found["loss"] = self.loss / self.scored if self.scored else math.nan
         if self.pair:
-            found["auc"] = metrics.area_under_curve(self.scores[key] for key in sorted(self.scores))
+            found["auc"] = metrics.area_under_curve(zip(*self._counts_of(sorted(self._score_keys()))))
         return found
 
-    def _add_probabilities(self, truth: str, chances: Mapping[str, Any], rows: int) -> None:
-        if not chances or not all(type(each) in (int, float) and 0 <= each <= 1 for each in chances.values()):
+    def _add_pair(self, truth: str, prediction: str, rows: int) -> None:
+        if (actual := _number(truth)) is not None and (predicted := _number(prediction)) is not None:
+            error = actual - predicted
+            self._merge_numbers([rows, actual, 0.0, rows * abs(error), rows * error * error])
+            self.are_labels &= actual.is_integer() and predicted.is_integer()
+            if self.are_labels:
+                self._add_labels(_by_value(truth), _by_value(prediction), rows)
+        else:
+            self.are_labels &= not _NUMBER.fullmatch(prediction) or float(prediction).is_integer()
+            self._add_labels(_by_value(truth), _by_value(prediction), rows)
+        self.rows += rows
+
+    def _add_probabilities(self, truth: str, labels: list[str], rows: list[Sequence[Any]]) -> None:
+        """Count rows of one truth, each of which has a probability for each of the labels."""
+        columns = dict(zip(labels, zip(*rows)))
+        if not columns or not all(map(_are_probabilities, columns.values())):
             message = "madlib_metrics got a probability that is not a number from 0 to 1"
             raise PgKerasError(errors.DATA_EXCEPTION, message, hint="Pass the result of madlib_predict_proba.")
-        label = truth if truth in chances else _respelt(truth, chances)
-        self._add_labels(label, max(chances, key=chances.__getitem__), rows)
-        self._note_pair(sorted(chances) if len(chances) == 2 else [])
+        label = truth if truth in columns else _respelt(truth, labels)
+        for place, count in Counter(map(operator.indexOf, rows, map(max, rows))).items():
+            self._add_labels(label, labels[place], count)
+        self._note_pair(sorted(labels) if len(labels) == 2 else [])
+        self.rows += len(rows)
         if label != _UNSEEN:
-            self.scored += rows
-            self.loss -= rows * math.log(max(chances[label], metrics.LEAST_PROBABILITY))
+            self.scored += len(rows)
+            self.loss -= sum(map(math.log, map(max, columns[label], repeat(metrics.LEAST_PROBABILITY))))
             if self.pair:
-                key = _score_key(chances[self.pair[1]]) >> self.dropped_bits
-                self.scores.setdefault(key, [0, 0])[label == self.pair[1]] += rows
+                self.scores[label == self.pair[1]].update(_sort_keys(columns[self.pair[1]], self.dropped_bits))
 
     def _add_labels(self, truth: str, answer: str, rows: int) -> None:
         hits = rows * (truth == answer)
@@ -173,24 +198,44 @@ class Totals:
 
     def _drop_bits(self, bits: int) -> None:
         if bits > 0:
-            finer, self.scores = self.scores, {}
-            _add_counts(self.scores, ((key >> bits, counts) for key, counts in finer.items()))
+            self.scores = [_coarser(side, bits) for side in self.scores]
             self.dropped_bits += bits
 
+    def _score_keys(self) -> set[int]:
+        return {*self.scores[0], *self.scores[1]}
 
-def require_boolean_answer(prediction: object) -> None:
+    def _counts_of(self, keys: Sequence[int]) -> list[list[int]]:
+        return [[*map(side.get, keys, repeat(0))] for side in self.scores]
+
+
+def _is_missing(truth: str | bool | None, prediction: str | bool | None) -> bool:
+    """Tell whether either value is missing. The text NaN is, unless the other value is a label that is no number."""
+    if truth is None or prediction is None:
+        return True
+    other = prediction if truth == _NAN else truth
+    return _NAN in (truth, prediction) and (other in _TRUTH_VALUES or _NUMBER.fullmatch(str(other)) is not None)
+
+
+def _spelt(value: str | bool) -> str:
+    return _BOOLEANS[value] if isinstance(value, bool) else value
+
+
+def _check_boolean(truth: object, labels: Iterable[str]) -> None:
     """Refuse labels such as Yes and No for a boolean truth, since nothing says which of them is true."""
-    if isinstance(prediction, dict):
-        is_boolean = any(label in prediction for label in _BOOLEANS)
-    else:
-        is_boolean = (
-            not isinstance(prediction, str)
-            or prediction in (*_BOOLEANS, "NaN")
-            or _NUMBER.fullmatch(prediction) is not None
-        )
-    if not is_boolean:
+    if isinstance(truth, bool) and not any(label in _BOOLEANS for label in labels):
         message = "madlib_metrics got a boolean truth, and predicted labels other than true and false"
         raise PgKerasError(errors.DATATYPE_MISMATCH, message, hint="Pass the target itself as the truth.")
+
+
+def _are_probabilities(values: Sequence[Any]) -> bool:
+    return {*map(type, values)} <= {int, float} and min(values) >= 0 and max(values) <= 1
+
+
+def _coarser(scores: Counter[int], bits: int) -> Counter[int]:
+    merged: Counter[int] = Counter()
+    for key, rows in scores.items():
+        merged[key >> bits] += rows
+    return merged
 
 
 def _add_counts(totals: dict[Any, list[int]], more: Iterable[tuple[Any, Iterable[int]]]) -> None:
@@ -216,7 +261,8 @@ def _respelt(truth: str, labels: Iterable[str]) -> str:
     return next((label for label in labels if normal_form(_by_value(label)) == wanted), _UNSEEN)
 
 
-def _score_key(probability: float) -> int:
-    """Return a sort key from the float's bits. Above a half it uses the distance from 1, to keep the same precision."""
-    (bits,) = struct.unpack("<i", struct.pack("<f", abs(min(probability, 1 - probability))))
-    return int(2**31 - bits if probability > 0.5 else bits)
+def _sort_keys(probabilities: Sequence[float], dropped_bits: int) -> list[int]:
+    """Return keys from the floats' bits. Above a half they use the distance from 1, to keep the same precision."""
+    distances = array("f", [1 - each if each > 0.5 else abs(each) for each in probabilities])
+    all_bits = array("i", distances.tobytes())
+    return [(2**31 - bits if each > 0.5 else bits) >> dropped_bits for each, bits in zip(probabilities, all_bits)]
