@@ -83,6 +83,21 @@ def test_workers_are_forked_from_one_process_that_has_no_threads_and_ends_by_its
     assert first.rows(EVALUATE) == server.scores
 
 
+def test_a_shell_waits_for_a_daemon_only_where_a_postmaster_would_adopt_it(db, server):
+    def has_shell(connection):
+        """A shell that waits has the daemon's command as its arguments."""
+        (worker,) = Processes(connection).workers()
+        parent = status(status(worker)["PPid"])["PPid"]
+        return b"\0forks\0" in Path(f"/proc/{parent}/cmdline").read_bytes()
+
+    adopting = server.connect()
+    adopting.rows(EVALUATE)
+    assert has_shell(adopting)
+    small_model.create_model(db)
+    db.rows(EVALUATE)
+    assert not has_shell(db)
+
+
 def test_a_killed_fork_server_is_one_error_and_takes_its_workers_along(server):
     db, witness = server.connect(), server.connect()
     with running(db, ENDLESS_FIT) as statement:

@@ -24,10 +24,16 @@ from pgkeras.settings import Settings
 _SCRIPT = Path(__file__).parents[2] / "worker" / "__main__.py"
 _LAST_WORDS_BYTES = 2000
 _EXIT_SECONDS = 5
+_REAP_SECONDS = 0.1
 _SIGNS_OF_NO_MEMORY = ("MemoryError", "bad_alloc", "allocate memory", "allocation", "ut of memory")
 # A postmaster that is a container's process 1 inherits every orphan, and takes any status but 0 or 1 for a crash.
-# So the orphan is a shell, which waits for the worker and ends well however that ends.
-_AS_ORPHAN = ["/bin/sh", "-c", '(unset PWD; "$@"; exit 0) &', "pgkeras"]
+# If one may have adopted the subshell, that stays to wait for the command, and ends well however the command ends.
+_ORPHAN_SCRIPT = """(
+    unset PWD
+    while read -r _ _ _ parent _ </proc/self/stat && [ "$parent" = $$ ]; do :; done
+    { read -r name <"/proc/$parent/comm"; } 2>/dev/null
+    case $name in "" | post*) "$@"; exit 0 ;; *) exec "$@" ;; esac
+) &"""
 
 
 class Process:
@@ -71,6 +77,10 @@ class Process:
             with suppress(ProcessLookupError):
                 os.kill(started[0][0], signal.SIGKILL)
             _has_hung_up(self.socket, _EXIT_SECONDS)
+        # The fork server hangs up once the worker is gone, even one that it is only now forking.
+        with suppress(OSError):
+            self._fork_server.shutdown(socket.SHUT_WR)
+            _has_hung_up(self._fork_server, _REAP_SECONDS)
         self._fork_server.close()
         self._stderr.close()
 
@@ -97,9 +107,10 @@ def start_daemon(role: str, settings: Settings, listener: int, stderr: IO[bytes]
     if not os.access(settings.worker_python, os.X_OK):
         raise _cannot_start(f"{settings.worker_python} is missing, or the server's user may not run it.")
     arguments = [role, os.getppid(), settings.idle_seconds, settings.max_worker_megabytes or 0, listener]
+    command = [settings.worker_python, "-I", _SCRIPT, *arguments]
     try:
         subprocess.run(
-            [*_AS_ORPHAN, settings.worker_python, "-I", str(_SCRIPT), *map(str, arguments)],
+            ["/bin/sh", "-c", _ORPHAN_SCRIPT, "pgkeras", *map(str, command)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=stderr,
