@@ -243,6 +243,19 @@ def test_keys_have_several_columns_of_any_ordinary_type(db):
     assert drift == [(pytest.approx(1 / 3), "drifted")]
 
 
+def test_a_key_at_the_ends_of_the_calendar_is_found_in_any_time_zone(db):
+    db.run("""CREATE TABLE ends AS SELECT id, sin(id) AS x, 100 * (id % 4) + sin(id) AS y, (ARRAY[
+                  '0001-01-01 00:00+09', '9999-12-31 23:59:59-08', '0044-03-15 12:00+00 BC', '9999-12-31 23:00+00'
+              ]::timestamptz[])[id % 4 + 1] AS until FROM generate_series(1, 160) id""")
+    fits.fit(db, "ends", "by_end", "y", group_by=["until"], epochs=30, **QUICK)
+    truths = pytest.approx(db.column("SELECT y FROM ends ORDER BY id"), abs=0.5)
+    for zone in "UTC", "Asia/Tokyo", "America/Los_Angeles":
+        db.run("BEGIN; SET LOCAL TimeZone = %s", [zone])
+        found = [*map(float, predictions(db, "by_end", "TABLE ends"))]
+        db.run("ROLLBACK")
+        assert found == truths
+
+
 def test_a_network_that_needs_keras_serves_weighted_groups_of_arrays(db):
     db.run("""CREATE TABLE arrays AS SELECT id, store, ARRAY[x, z] AS v, ARRAY[amount / scale, 10 * store + z] AS y,
                   (id % 5 > 0)::int AS w, id AS since FROM drawn WHERE id <= 400""")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,6 +11,9 @@ import numpy as np
 from pgkeras.columns.category.worker import CategoryCodec
 from pgkeras.columns.group_key.spec import DATE, INSTANT, TIMESTAMP
 from pgkeras.columns.worker.codecs import Slots
+
+_DATED = re.compile(r"(?P<year>[0-9]{4,7})(?P<rest>-.{1,40}?)(?P<era> BC)?")
+_CYCLE_YEARS = 400
 
 
 class GroupKeyCodec(CategoryCodec):
@@ -27,15 +31,19 @@ class GroupKeyCodec(CategoryCodec):
 
 def _as_key(text: str, reading: str) -> str:
     """Spell a time as the server does after a cast to the key's type, which drops the zone unless it has one."""
-    zone = "Z" if reading == INSTANT else ""
+    zone, given, skipped_years = "Z" if reading == INSTANT else "", text.strip(), 0
+    if dated := _DATED.fullmatch(given):  # Python lacks the years BC and from 10000, but the calendar repeats.
+        year = 1 - int(dated["year"]) if dated["era"] else int(dated["year"])
+        skipped_years = year - year % _CYCLE_YEARS - 5 * _CYCLE_YEARS
+        given = f"{year - skipped_years}{dated['rest']}"
     try:
-        moment = datetime.fromisoformat(text.strip())
+        moment = datetime.fromisoformat(given)
         moment = (moment.astimezone(UTC) if zone and moment.tzinfo else moment).replace(tzinfo=None)
     except (ValueError, OverflowError):  # An example is infinity.
         return text + zone
-    if reading == DATE:
-        return moment.date().isoformat()
-    return (moment.isoformat().rstrip("0") if moment.microsecond else moment.isoformat()) + zone
+    spelt = moment.isoformat().rstrip("0") if moment.microsecond else moment.isoformat()
+    year, rest = moment.year + skipped_years, spelt[4:10] if reading == DATE else spelt[4:]
+    return f"{year:04}{rest}{zone}" if year > 0 else f"{1 - year:04}{rest} BC{zone}"
 
 
 CODEC = GroupKeyCodec
