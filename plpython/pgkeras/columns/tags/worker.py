@@ -38,7 +38,9 @@ class TagsCodec(TextFieldCodec[Tags]):
     def encode(self, column: np.ndarray, out: Slots) -> None:
         slots = self.part.slots
         (out.sets if slots else out.values).fill(0)
-        for row, text in enumerate(column):
+        first_rows: dict[str, int] = {}  # Sets repeat, so each is encoded once and then copied.
+        sources = [first_rows.setdefault(text, row) for row, text in enumerate(column)]
+        for text, row in first_rows.items():
             positions = self.positions(text)
             if slots:
                 numbers = [position + 1 for position in positions[:slots]]
@@ -46,6 +48,8 @@ class TagsCodec(TextFieldCodec[Tags]):
                 out.sets[row, : len(numbers)], out.sets[row, slots : slots + len(numbers)] = numbers, 1
             else:
                 out.values[row, positions] = 1
+        for filled in (out.values, out.sets) if slots else (out.values,):
+            filled[:] = filled[sources]
 
     def as_numbers(self, column: np.ndarray) -> np.ndarray:
         """Describe each set by its size, its share of known tags, and a flag for each of the commonest tags."""
@@ -108,7 +112,8 @@ class _TagMeasurer(CountMeasurer):
         self._codec = codec
 
     def add(self, column: np.ndarray) -> None:
-        super().add(np.array([position for text in column for position in self._codec.positions(text)], np.intp))
+        positions = {text: self._codec.positions(text) for text in set(column)}
+        super().add(np.array([position for text in column for position in positions[text]], np.intp))
 
 
 CODEC = TagsCodec
