@@ -20,7 +20,8 @@ def hash_bytes_sql(session: Session, bytes_sql: str) -> str:
 
 def occurrence_sql(session: Session, digest_sql: str) -> str:
     """Hash a row's digest with its number among the rows of that digest, so that equal rows get unrelated hashes."""
-    numbered = f"decode({digest_sql}, 'hex') || int8send(row_number() OVER (PARTITION BY {digest_sql}))"
+    among_equals = f'row_number() OVER (PARTITION BY {digest_sql} COLLATE "C")'  # Other collations sort far slower.
+    numbered = f"decode({digest_sql}, 'hex') || int8send({among_equals})"
     return f'{hash_sql(session, numbered)} COLLATE "C"'
 
 

@@ -94,7 +94,7 @@ def _shuffle(session: Session, source: Relation, kept: Sequence[Column], group_c
     listed = ", ".join(values)
     renamed = ", ".join(f"{column.sql} AS {value}" for column, value in zip(kept, values))
     content = hashing.hash_sql(session, f"{session.internal('utf8')}(ROW({listed})::text)")
-    lot = _random_sql(session, seed, "content, row_number() OVER (PARTITION BY content)")
+    lot = _random_sql(session, seed, 'content, row_number() OVER (PARTITION BY content COLLATE "C")')
     stratum = f"PARTITION BY {', '.join(values[:group_count])}" if group_count else ""
     return f"""SELECT {listed}, min(lot) OVER ({stratum}), row_number() OVER ({stratum} ORDER BY lot),
                       count(*) OVER ({stratum})

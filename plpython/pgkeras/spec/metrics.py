@@ -6,7 +6,9 @@ A count may be a sum of row weights. An undefined metric is NaN.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 Metrics = dict[str, float]
 
@@ -51,13 +53,11 @@ def macro_averages(labels: Iterable[Sequence[float]]) -> Metrics:
     return dict(zip(("macro_precision", "macro_recall", "macro_f1"), means))
 
 
-def area_under_curve(scores: Iterable[Sequence[float]]) -> float:
+def area_under_curve(negatives: Sequence[float], positives: Sequence[float]) -> float:
     """Return the AUC from each score's negative and positive rows, in rising order of score. A tie counts as half."""
-    below = above = pairs = 0.0
-    for negatives, positives in scores:
-        pairs += positives * (below + negatives / 2)
-        below, above = below + negatives, above + positives
-    return pairs / (below * above) if below and above else math.nan
+    at_or_below, ties = (sum(map(operator.mul, positives, each)) for each in (accumulate(negatives), negatives))
+    pairs = sum(negatives) * sum(positives)
+    return (at_or_below - ties / 2) / pairs if pairs else math.nan
 
 
 def entropy(shares: Iterable[float]) -> float:

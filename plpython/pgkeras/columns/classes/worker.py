@@ -74,6 +74,8 @@ class ClassesCodec(TargetCodec[Classes]):
                 confusion[actual, predicted] += count
         details = _macro_averages(confusion) if confusion else {}
         if shards[0]["scores"]:
+            for shard in shards:  # The jackknife sums the same shards many times, so their lists become arrays once.
+                shard["scores"][1:] = map(np.asarray, shard["scores"][1:])
             scores.merge(*(shard["scores"] for shard in shards))
             details["auc"] = scores.area()
         return {"accuracy": sum(shard["correct"] for shard in shards) / rows}, details
@@ -154,7 +156,7 @@ class ScoreCounts:
         return [self._dropped_bits, self._keys.tolist(), self._counts.tolist()]
 
     def area(self) -> float:
-        return area_under_curve(self._counts.T.tolist())
+        return area_under_curve(*self._counts.tolist())
 
 
 def _sigmoid_shares(output: Any, link: str, library: ModuleType) -> Any:

@@ -143,7 +143,7 @@ class Totals:
         if self.pair is not None:
             found["loss"] = self.loss / self.scored if self.scored else math.nan
         if self.pair:
-            found["auc"] = metrics.area_under_curve(zip(*self._counts_of(sorted(self._score_keys()))))
+            found["auc"] = metrics.area_under_curve(*self._counts_of(sorted(self._score_keys())))
         return found
 
     def _add_pair(self, truth: str, prediction: str, rows: int) -> None:
