@@ -95,6 +95,51 @@ def test_the_aggregate_tells_the_label_nan_from_the_number(db):
     assert found("('NaN', '1.5'), ('3', 'NaN'), ('3', '1.5')")["rows"] == 1
 
 
+@pytest.mark.parametrize(
+    ("target", "prediction"),
+    [
+        ("(ARRAY['no', 'No', 'N ', 'yes', 'YES ', 'y'])[1 + 3 * taken::int + mod(id / 3, 3)]", "madlib_predict"),
+        (
+            "(ARRAY['no', 'false', 'No', 'yes', 'TRUE', 'y'])[1 + 3 * taken::int + mod(id / 3, 3)]",
+            "madlib_predict_proba",
+        ),
+        ("(ARRAY['g', 'g', 'G'])[1 + mod(id / 3, 3)] || grade", "madlib_predict"),
+        ("rent::text", "madlib_predict"),
+    ],
+)
+def test_the_aggregate_reads_an_untidy_target_as_a_fit_does(db, target, prediction):
+    db.run(
+        f"""DROP TABLE IF EXISTS typed; CREATE TABLE typed AS
+            SELECT area, age, rent::int / 100 AS price, CASE WHEN mod(id, 31) = 0 THEN 'NA' ELSE {target} END AS y
+            FROM flats"""
+    )
+    db.run("SELECT madlib_fit('typed', 'typists', 'y', epochs := 3, replace := true)")
+    expected = fits.evaluate(db, "typists", "SELECT * FROM typed")
+    found = db.value(f"SELECT madlib_metrics(y, {prediction}('typists', t)) FROM typed t")
+    assert found.pop("rows") == (600 if "grade" in target else 580)
+    assert len(found) >= 5 and found == pytest.approx({name: expected[name] for name in found}, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("pairs", "rows", "hits"),
+    [
+        ("a:a A:A a:A", 3, 2),
+        ("T:T F:F N:F", 3, 2),
+        ("Y:yes NA:yes", 1, 1),
+        ("YES:yes NA:yes unknown:yes", 2, 1),
+        ("None:None None:1 1:1", 3, 2),
+        ("NA:1 1:1 2:1", 2, 1),
+        ("None:mild mild:mild", 2, 1),
+    ],
+)
+def test_the_aggregate_merges_and_skips_only_what_is_no_class(db, pairs, rows, hits):
+    found = db.value(
+        f"""SELECT madlib_metrics(split_part(pair, ':', 1), split_part(pair, ':', 2))
+            FROM unnest(string_to_array('{pairs}', ' ')) pair, generate_series(1, 1000)"""
+    )
+    assert (found["rows"], found["accuracy"]) == (1000 * rows, pytest.approx(hits / rows))
+
+
 def test_the_aggregate_is_right_after_many_folds_whatever_the_settings(db):
     db.run(
         """CREATE TABLE drawn AS

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 import operator
-import re
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,14 +14,13 @@ from typing import Any
 
 from pgkeras import errors
 from pgkeras.columns.spec import MAX_CODES
+from pgkeras.engine.serving.labels import NUMBER, by_value, is_doubtful, is_marker, reader
 from pgkeras.errors import PgKerasError
 from pgkeras.spec import metrics
-from pgkeras.spec.spellings import normal_form
 
 _MOST_SCORES = 2048
 """Beyond this many different probabilities, the nearest ones merge, and `auc` counts them as ties."""
 _MOST_NUMBERED_LABELS = 1000
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+]?[0-9]+)?", re.ASCII)
 _BOOLEANS = ("false", "true")
 _TRUTH_VALUES = {False, True, *_BOOLEANS}
 _NAN = "NaN"
@@ -43,6 +41,8 @@ class Totals:
     hits: int = 0
     labels: dict[str, list[int]] | None = field(default_factory=dict)
     """Each label has its hits, its true rows and its predicted rows. Too many numbers as labels make this None."""
+    doubts: dict[str, dict[str, int]] = field(default_factory=dict)
+    """These rows, by truth and prediction, are in no other total until all the predicted labels are known."""
     scored: int = 0
     """This counts the rows that have a probability of their true label."""
     loss: float = 0.0
@@ -100,6 +100,9 @@ class Totals:
             self.labels = None
         else:
             _add_counts(self.labels, other.labels.items())
+        for truth, answers in other.doubts.items():
+            for answer, rows in answers.items():
+                self._add_doubt(truth, answer, rows)
         self._note_pair(other.pair)
         self._drop_bits(other.dropped_bits - self.dropped_bits)
         shift = self.dropped_bits - other.dropped_bits
@@ -112,18 +115,19 @@ class Totals:
             self.scores = [Counter(), Counter()]
         while len(self._score_keys()) > _MOST_SCORES:
             self._drop_bits(1)
-        is_numeric = self.numbers[0] == self.rows
+        is_numeric = self.numbers[0] == self.rows and all(map(is_marker, self.doubts))
         if not self.are_labels or (is_numeric and len(self.labels or ()) > _MOST_NUMBERED_LABELS):
-            self.labels = None
+            self.labels, self.doubts = None, {}
         if len(self.labels or ()) > MAX_CODES:
             raise PgKerasError(errors.LIMIT_EXCEEDED, f"madlib_metrics met more than its limit of {MAX_CODES} labels")
 
     def result(self) -> dict[str, float]:
+        self._settle_doubts()
         found: dict[str, float] = {"rows": self.rows}
         count, _, spread, absolute, squared = self.numbers
         if count < self.rows and not self.are_labels:
             hint = (
-                "Cast both arguments to float8 for a regression. "
+                "For a regression, cast both arguments to float8, or let madlib_evaluate read texts such as $12.30. "
                 "For the probability of one label, pass a boolean truth, such as churned = 'yes'."
             )
             raise PgKerasError(errors.DATATYPE_MISMATCH, "madlib_metrics got both fractions and labels", hint=hint)
@@ -152,11 +156,41 @@ class Totals:
             self._merge_numbers([rows, actual, 0.0, rows * abs(error), rows * error * error])
             self.are_labels &= actual.is_integer() and predicted.is_integer()
             if self.are_labels:
-                self._add_labels(_by_value(truth), _by_value(prediction), rows)
+                self._add_labels(by_value(truth), by_value(prediction), rows)
         else:
-            self.are_labels &= not _NUMBER.fullmatch(prediction) or float(prediction).is_integer()
-            self._add_labels(_by_value(truth), _by_value(prediction), rows)
+            is_label = not NUMBER.fullmatch(prediction) or float(prediction).is_integer()
+            if not is_label and is_marker(truth):
+                return
+            self.are_labels &= is_label
+            truth, prediction = by_value(truth), by_value(prediction)
+            if is_doubtful(truth, prediction):
+                self._add_doubt(truth, prediction, rows)
+                return
+            self._add_labels(truth, prediction, rows)
         self.rows += rows
+
+    def _add_doubt(self, truth: str, answer: str, rows: int) -> None:
+        if self.labels is not None:
+            answers = self.doubts.setdefault(truth, {})
+            answers[answer] = answers.get(answer, 0) + rows
+            self.labels.setdefault(answer, [0, 0, 0])  # The limits on labels then bound the doubts too.
+
+    def _settle_doubts(self) -> None:
+        """Count the doubtful rows, and merge the spellings of each true label."""
+        if not self.labels:
+            return
+        predicted = {label for label, (_, _, rows) in self.labels.items() if rows}.union(*self.doubts.values())
+        label_of = reader(sorted(predicted), [*self.labels, *self.doubts])
+        self.labels = {label: counts for label, counts in self.labels.items() if any(counts)}
+        if self.pair is None:  # Probabilities name every class, so their rows already have their labels.
+            spelt, self.labels = self.labels, {}
+            _add_counts(self.labels, ((label_of(label) or label, counts) for label, counts in spelt.items()))
+        for truth, answers in self.doubts.items():
+            if (label := label_of(truth)) is not None:
+                for answer, rows in answers.items():
+                    self._add_labels(label, answer, rows)
+                    self.rows += rows
+        self.doubts = {}
 
     def _add_probabilities(self, truth: str, labels: list[str], rows: list[Sequence[Any]]) -> None:
         """Count rows of one truth, each of which has a probability for each of the labels."""
@@ -164,7 +198,10 @@ class Totals:
         if not columns or not all(map(_are_probabilities, columns.values())):
             message = "madlib_metrics got a probability that is not a number from 0 to 1"
             raise PgKerasError(errors.DATA_EXCEPTION, message, hint="Pass the result of madlib_predict_proba.")
-        label = truth if truth in columns else _respelt(truth, labels)
+        label = truth if truth in columns else reader(labels)(truth)
+        if label is None:
+            return
+        label = label if label in columns else _UNSEEN
         for place, count in Counter(map(operator.indexOf, rows, map(max, rows))).items():
             self._add_labels(label, labels[place], count)
         self._note_pair(sorted(labels) if len(labels) == 2 else [])
@@ -213,7 +250,7 @@ def _is_missing(truth: str | bool | None, prediction: str | bool | None) -> bool
     if truth is None or prediction is None:
         return True
     other = prediction if truth == _NAN else truth
-    return _NAN in (truth, prediction) and (other in _TRUTH_VALUES or _NUMBER.fullmatch(str(other)) is not None)
+    return _NAN in (truth, prediction) and (other in _TRUTH_VALUES or NUMBER.fullmatch(str(other)) is not None)
 
 
 def _spelt(value: str | bool) -> str:
@@ -244,21 +281,10 @@ def _add_counts(totals: dict[Any, list[int]], more: Iterable[tuple[Any, Iterable
 
 
 def _number(text: str) -> float | None:
-    number = float(text) if _NUMBER.fullmatch(text) or text.lstrip("-") == "Infinity" else None
+    number = float(text) if NUMBER.fullmatch(text) or text.lstrip("-") == "Infinity" else None
     if number is not None and math.isinf(number):
         raise PgKerasError(errors.DATA_EXCEPTION, "madlib_metrics got an infinite number")
     return number
-
-
-def _by_value(text: str) -> str:
-    """Spell 1.0 as 1. A long integer, such as an id, stays as it is."""
-    return f"{float(text):.15g}" if _NUMBER.fullmatch(text) and not text.isdigit() else text
-
-
-def _respelt(truth: str, labels: Iterable[str]) -> str:
-    """Return the label of which the truth is another spelling."""
-    wanted = normal_form(_by_value(truth))
-    return next((label for label in labels if normal_form(_by_value(label)) == wanted), _UNSEEN)
 
 
 def _sort_keys(probabilities: Sequence[float], dropped_bits: int) -> list[int]:

@@ -66,6 +66,15 @@ def as_word(text: str) -> str:
     return "".join(each.lower() if each.isascii() else each for each in text.strip(" \t\r\n"))
 
 
+def pairs_among(words: set[str]) -> list[tuple[tuple[str, ...], ...]]:
+    return [pair for pair in YES_AND_NO if words & {*pair[0], *pair[1]}]
+
+
+def has_each_side(words: set[str]) -> bool:
+    """Tell whether each yes has its no. In T, F and N, the N has no Y, and so is a third class."""
+    return all(words.intersection(side) for pair in pairs_among(words) for side in pair)
+
+
 def is_among_sql(text: str, words: Iterable[str]) -> str:
     return f"{word_sql(text)} IN ({', '.join(map(literal, words))})"
 

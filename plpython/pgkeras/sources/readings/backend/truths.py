@@ -28,9 +28,9 @@ def find_truth(session: Session, table: Relation, column: Column) -> Found | Non
     words = {each.word for each in found}
     if len(words) <= 2 or not words <= _KNOWN or len(found) == _MOST_SPELLINGS:
         return None
-    pairs = [pair for pair in YES_AND_NO if words & {*pair[0], *pair[1]}]
-    if not pairs or not all(words.intersection(side) for pair in pairs for side in pair):
-        return None  # In T, F and N, the N has no Y, and so is a third class.
+    pairs = patterns.pairs_among(words)
+    if not pairs or not patterns.has_each_side(words):
+        return None
     yes, no = (next(each for each in found if any(each.word in pair[side] for pair in pairs)) for side in (0, 1))
     reading = Reading(column.name, column.name, Truth(yes.spelling, no.spelling), is_lenient=True)
     return Found(reading, markers=[each for each in found if each.is_marker])
