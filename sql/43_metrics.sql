@@ -16,9 +16,9 @@ CREATE FUNCTION @extschema@._pgkeras_metrics_value(value anynonarray) RETURNS js
     SELECT CASE
         WHEN pg_catalog.pg_typeof($1) OPERATOR(pg_catalog.=) 'pg_catalog.bool'::pg_catalog.regtype
         THEN $1::pg_catalog.text::pg_catalog.json
-        WHEN pg_catalog.pg_typeof($1) OPERATOR(pg_catalog.=) 'pg_catalog.money'::pg_catalog.regtype
-        THEN pg_catalog.to_json($1::pg_catalog.text::pg_catalog.money::pg_catalog.numeric::pg_catalog.text)
         -- COALESCE turns a domain into its base type.
+        WHEN pg_catalog.pg_typeof(COALESCE($1, NULL)) OPERATOR(pg_catalog.=) 'pg_catalog.money'::pg_catalog.regtype
+        THEN pg_catalog.to_json($1::pg_catalog.text::pg_catalog.money::pg_catalog.numeric::pg_catalog.text)
         WHEN pg_catalog.pg_typeof(COALESCE($1, NULL)) OPERATOR(pg_catalog.=)
              ANY ('{pg_catalog.float4, pg_catalog.float8, pg_catalog.numeric}'::pg_catalog.regtype[])
         THEN pg_catalog.to_json((pg_catalog.array_replace(ARRAY[$1::pg_catalog.text], 'NaN', NULL))[1])

@@ -92,6 +92,8 @@ def test_the_aggregate_tells_the_label_nan_from_the_number(db):
     for kind in "float4", "float8", "numeric", "amount":
         numbers = found(f"('NaN'::{kind}, 'NaN'::{kind}), ('NaN'::{kind}, 1::{kind}), (3::{kind}, 1.5::{kind})")
         assert (numbers["rows"], numbers["mae"]) == (1, 1.5)
+    db.run("CREATE DOMAIN fee AS money")
+    assert found("(3::money::fee, 1.5)")["mae"] == 1.5
     assert found("('NaN', '1.5'), ('3', 'NaN'), ('3', '1.5')")["rows"] == 1
 
 
@@ -126,7 +128,9 @@ def test_the_aggregate_reads_an_untidy_target_as_a_fit_does(db, target, predicti
         ("a:a A:A a:A", 3, 2),
         ("T:T F:F N:F", 3, 2),
         ("Y:yes NA:yes", 1, 1),
-        ("YES:yes NA:yes unknown:yes", 2, 1),
+        ("Y:yes NA:yes unknown:yes", 2, 1),
+        ("true:true false:false T:true yes:true 0:false", 5, 5),
+        ("1e999:1e999 2e999:1e999 A12:A12", 3, 2),
         ("None:None None:1 1:1", 3, 2),
         ("NA:1 1:1 2:1", 2, 1),
         ("None:mild mild:mild", 2, 1),

@@ -21,7 +21,8 @@ from pgkeras.sources.readings.backend.one_row import RowReadings
 from pgkeras.spec import serialiser
 from pgkeras.spec.messages.serving import RowForm
 
-_MAX_CACHED_BYTES = 32 * 1024**2
+_MAX_CACHED_BYTES = 64 * 1024**2
+"""This holds about a hundred default models of twenty columns."""
 _ENTRY_BYTES = 64 * 1024
 """An entry's fixed cost is mostly the plan of the query that looks at the model's row."""
 _BYTES_PER_CHARACTER = 10

@@ -14,7 +14,7 @@ from typing import Any
 
 from pgkeras import errors
 from pgkeras.columns.spec import MAX_CODES
-from pgkeras.engine.serving.labels import NUMBER, by_value, is_doubtful, is_marker, reader
+from pgkeras.engine.serving.labels import as_number, by_value, is_doubtful, is_marker, reader
 from pgkeras.errors import PgKerasError
 from pgkeras.spec import metrics
 
@@ -128,7 +128,8 @@ class Totals:
         if count < self.rows and not self.are_labels:
             hint = (
                 "For a regression, cast both arguments to float8, or let madlib_evaluate read texts such as $12.30. "
-                "For the probability of one label, pass a boolean truth, such as churned = 'yes'."
+                "For the probability of one label, pass a boolean truth, such as churned = 'yes'. "
+                "For labels such as 1.5, pass the result of madlib_predict_proba."
             )
             raise PgKerasError(errors.DATATYPE_MISMATCH, "madlib_metrics got both fractions and labels", hint=hint)
         if count and count == self.rows:
@@ -158,7 +159,7 @@ class Totals:
             if self.are_labels:
                 self._add_labels(by_value(truth), by_value(prediction), rows)
         else:
-            is_label = not NUMBER.fullmatch(prediction) or float(prediction).is_integer()
+            is_label = (as_number(prediction) or 0.0).is_integer()
             if not is_label and is_marker(truth):
                 return
             self.are_labels &= is_label
@@ -250,7 +251,7 @@ def _is_missing(truth: str | bool | None, prediction: str | bool | None) -> bool
     if truth is None or prediction is None:
         return True
     other = prediction if truth == _NAN else truth
-    return _NAN in (truth, prediction) and (other in _TRUTH_VALUES or NUMBER.fullmatch(str(other)) is not None)
+    return _NAN in (truth, prediction) and (other in _TRUTH_VALUES or as_number(str(other)) is not None)
 
 
 def _spelt(value: str | bool) -> str:
@@ -281,10 +282,9 @@ def _add_counts(totals: dict[Any, list[int]], more: Iterable[tuple[Any, Iterable
 
 
 def _number(text: str) -> float | None:
-    number = float(text) if NUMBER.fullmatch(text) or text.lstrip("-") == "Infinity" else None
-    if number is not None and math.isinf(number):
+    if text.lstrip("-") == "Infinity":
         raise PgKerasError(errors.DATA_EXCEPTION, "madlib_metrics got an infinite number")
-    return number
+    return as_number(text)
 
 
 def _sort_keys(probabilities: Sequence[float], dropped_bits: int) -> list[int]:

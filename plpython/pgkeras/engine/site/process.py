@@ -23,6 +23,7 @@ from pgkeras.settings import Settings
 
 _SCRIPT = Path(__file__).parents[2] / "worker" / "__main__.py"
 _LAST_WORDS_BYTES = 2000
+_REMARK = "I0000 "
 _EXIT_SECONDS = 5
 _REAP_SECONDS = 0.1
 _SIGNS_OF_NO_MEMORY = ("MemoryError", "bad_alloc", "allocate memory", "allocation", "ut of memory")
@@ -163,7 +164,8 @@ def _has_hung_up(connection: socket.socket, seconds: float) -> bool:
 
 
 def _last_words(stderr: IO[bytes]) -> str:
-    """Return the last line that the process wrote."""
+    """Return the last line that the process wrote, unless it is the remark that TensorFlow starts with."""
     size = stderr.seek(0, os.SEEK_END)
     stderr.seek(max(0, size - _LAST_WORDS_BYTES))
-    return stderr.read().decode("ascii", "ignore").strip().rpartition("\n")[2]
+    line = stderr.read().decode("ascii", "ignore").strip().rpartition("\n")[2]
+    return "" if line.startswith(_REMARK) else line
