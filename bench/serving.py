@@ -26,6 +26,11 @@ _ROUNDS = 3
 _CONNECTIONS = 200
 _UNSHARED_CONNECTIONS = 20
 _ONE_ROW = "SELECT madlib_predict('{}', t) FROM first_rows t WHERE id = 1"
+_APPLYING = {
+    "madlib_score": "SELECT count(*) FROM madlib_score('{model}', '{source}', 'id', with_probabilities := false)",
+    "madlib_predict_table": "SELECT madlib_predict_table('{model}', '{source}', 'scored', 'id', replace := true)",
+    "madlib_evaluate": "SELECT * FROM madlib_evaluate('{model}', '{source}')",
+}
 
 
 class Figure(NamedTuple):
@@ -73,10 +78,10 @@ def _cpu_seconds(backend: int) -> dict[int, float]:
     return seconds
 
 
-def _private_megabytes(pids: Sequence[int]) -> float:
-    """Memory that processes share, such as what a fork inherits, is divided among them."""
+def _private_megabytes(pids: Sequence[int], measure: str = "Pss_Anon") -> float:
+    """By default, memory that processes share, such as what a fork inherits, is divided among them."""
     lines = [line.split() for pid in pids for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()]
-    return sum(int(fields[1]) for fields in lines if fields[0] == "Pss_Anon:") / 1024
+    return sum(int(fields[1]) for fields in lines if fields[0] == f"{measure}:") / 1024
 
 
 def cost_of(database: Database, work: Callable[[], object] | str) -> Cost:
@@ -312,17 +317,17 @@ def scale(server: Server, counts: tuple[int, int] = (1_000_000, 10_000_000)) -> 
                 ) drawn"""
         )
     database.run("SELECT madlib_fit('sample', 'usual', 'label', '{x,y,region}', epochs := 1)")
-    yield from _flat_memory(database, "usual", "with the default network", "million", "millions")
+    fit = "SELECT madlib_fit('{source}', 'larger', 'label', exclude := ARRAY['id'], epochs := 1, replace := true)"
+    calls = {"madlib_fit": fit, **_APPLYING}
+    yield from _flat_memory(database, "usual", "with the default network", "million", "millions", calls)
 
 
-def _flat_memory(database: Database, model: str, remark: str, smaller: str, larger: str) -> Iterator[Figure]:
+def _flat_memory(
+    database: Database, model: str, remark: str, smaller: str, larger: str, calls: dict[str, str] = _APPLYING
+) -> Iterator[Figure]:
     fewer, more = (database.value(f"SELECT count(*) FROM {table}") for table in (smaller, larger))
-    for function, sql in {
-        "madlib_score": "SELECT count(*) FROM madlib_score(%s, %s, 'id', with_probabilities := false)",
-        "madlib_predict_table": "SELECT madlib_predict_table(%s, %s, 'scored', 'id', replace := true)",
-        "madlib_evaluate": "SELECT * FROM madlib_evaluate(%s, %s)",
-    }.items():
-        some, many = (_peak_megabytes(database, sql, model, table) for table in (smaller, larger))
+    for function, sql in calls.items():
+        some, many = (_peak_megabytes(database, sql.format(model=model, source=table)) for table in (smaller, larger))
         title, beside = f"Peak memory of `{function}`, {more:,} rows {remark}", f"{fewer:,} rows: {some:.0f} MB"
         yield Figure(title, f"{many:.0f} MB", beside, "at most 1.2 times", many <= 1.2 * some)
 
@@ -334,7 +339,9 @@ def _peak_megabytes(database: Database, sql: str, *parameters: str) -> float:
         backend = new.connection.info.backend_pid
         while not wait([statement], 0.05).done:
             with suppress(OSError):
-                samples.append(_private_megabytes([backend, *dedicated_workers(backend)]))
+                # A worker's share of the fork server's memory would rise whenever another worker ended.
+                in_workers = _private_megabytes(dedicated_workers(backend), "Private_Dirty")
+                samples.append(_private_megabytes([backend]) + in_workers)
         statement.result()
     return max(samples)
 
