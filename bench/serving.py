@@ -332,10 +332,10 @@ def _flat_memory(
         yield Figure(title, f"{many:.0f} MB", beside, "at most 1.2 times", many <= 1.2 * some)
 
 
-def _peak_megabytes(database: Database, sql: str, *parameters: str) -> float:
+def _peak_megabytes(database: Database, sql: str) -> float:
     """Sampled, since the kernel's high-water mark counts the server's shared buffers."""
     with database.another() as new, ThreadPoolExecutor(1) as pool:
-        statement, samples = pool.submit(new.run, sql, *parameters), []
+        statement, samples = pool.submit(new.run, sql), []
         backend = new.connection.info.backend_pid
         while not wait([statement], 0.05).done:
             with suppress(OSError):
