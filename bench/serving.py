@@ -28,7 +28,7 @@ _UNSHARED_CONNECTIONS = 20
 _ONE_ROW = "SELECT madlib_predict('{}', t) FROM first_rows t WHERE id = 1"
 _APPLYING = {
     "madlib_score": "SELECT count(*) FROM madlib_score('{model}', '{source}', 'id', with_probabilities := false)",
-    "madlib_predict_table": "SELECT madlib_predict_table('{model}', '{source}', 'scored', 'id', replace := true)",
+    "madlib_predict_table": "SELECT madlib_predict_table('{model}', '{source}', '{model}_y', 'id', replace := true)",
     "madlib_evaluate": "SELECT * FROM madlib_evaluate('{model}', '{source}')",
 }
 
