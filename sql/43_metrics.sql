@@ -1,7 +1,6 @@
 -- The state of the aggregate madlib_metrics is a text: totals of bounded size, a newline, and the rows that came later.
 -- Python folds those rows into the totals when the text is full. A first letter gives its capacity as a power of two,
 -- counted from A, since nothing else in a text can be read without a scan. SSPACE tells the planner the usual capacity.
--- The steps qualify every name, because setting a search_path for each row would double their time.
 
 CREATE FUNCTION @extschema@._pgkeras_fold_metrics(states text[], is_final boolean)
 RETURNS @extschema@._pgkeras_reply LANGUAGE plpython3u IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -55,7 +54,7 @@ $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_metrics_result(text) IS 'Internal: the result of madlib_metrics.';
 
 CREATE FUNCTION @extschema@._pgkeras_metrics_step(state text, truth anynonarray, prediction float8) RETURNS text
-LANGUAGE plpgsql STABLE STRICT SET extra_float_digits = 3 AS $$
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 BEGIN
     RETURN @extschema@._pgkeras_metrics_add(state, pg_catalog.json_build_array(
         @extschema@._pgkeras_metrics_value(truth), @extschema@._pgkeras_metrics_value(prediction)
@@ -72,7 +71,7 @@ COMMENT ON AGGREGATE @extschema@.madlib_metrics(anynonarray, float8) IS
     'The metrics of predicted numbers, or of the probabilities of true.';
 
 CREATE FUNCTION @extschema@._pgkeras_metrics_step(state text, truth anynonarray, prediction text) RETURNS text
-LANGUAGE plpgsql STABLE STRICT SET extra_float_digits = 3 AS $$
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 BEGIN
     RETURN @extschema@._pgkeras_metrics_add(state, pg_catalog.json_build_array(
         @extschema@._pgkeras_metrics_value(truth), prediction
@@ -89,7 +88,7 @@ COMMENT ON AGGREGATE @extschema@.madlib_metrics(anynonarray, text) IS
     'The metrics of the results of madlib_predict.';
 
 CREATE FUNCTION @extschema@._pgkeras_metrics_step(state text, truth anynonarray, prediction jsonb) RETURNS text
-LANGUAGE plpgsql STABLE STRICT SET extra_float_digits = 3 AS $$
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 BEGIN
     RETURN @extschema@._pgkeras_metrics_add(state, pg_catalog.json_build_array(
         @extschema@._pgkeras_metrics_value(truth), prediction
@@ -106,7 +105,7 @@ COMMENT ON AGGREGATE @extschema@.madlib_metrics(anynonarray, jsonb) IS
     'The metrics of the results of madlib_predict_proba.';
 
 CREATE FUNCTION @extschema@._pgkeras_metrics_step(state text, truth anynonarray, prediction anynonarray) RETURNS text
-LANGUAGE plpgsql STABLE STRICT SET extra_float_digits = 3 AS $$
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 BEGIN
     RETURN @extschema@._pgkeras_metrics_add(state, pg_catalog.json_build_array(
         @extschema@._pgkeras_metrics_value(truth), @extschema@._pgkeras_metrics_value(prediction)
