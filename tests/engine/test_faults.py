@@ -102,7 +102,9 @@ def test_an_interruption_takes_effect_at_once(db, connect, victim, phase, way):
     with running(other, STATEMENTS[phase]) as statement:
         if way != "timeout":
             wait_for_phase(phase, db, other, processes)
-        workers = processes.workers() if "prediction" in phase else wait_until(processes.workers)
+        # A timeout may strike while the fork server still imports Keras, before there is a worker.
+        wait_until(lambda: "prediction" in phase or processes.workers() or statement.done())
+        workers = processes.workers()
         if way != "timeout":
             struck = time.monotonic()
             db.run(f"SELECT pg_{way}_backend({processes.backend})")
