@@ -11,10 +11,11 @@ $$;
 COMMENT ON FUNCTION @extschema@._pgkeras_fold_metrics(text[], boolean) IS
     'Internal: folds states of madlib_metrics into totals, or into its result.';
 
+-- The planner folds immutable casts of a constant even in a branch that is not taken, so none of those may fail.
 CREATE FUNCTION @extschema@._pgkeras_metrics_value(value anynonarray) RETURNS json LANGUAGE sql STABLE AS $$
     SELECT CASE
         WHEN pg_catalog.pg_typeof($1) OPERATOR(pg_catalog.=) 'pg_catalog.bool'::pg_catalog.regtype
-        THEN $1::pg_catalog.text::pg_catalog.json
+        THEN pg_catalog.to_json($1)
         -- COALESCE turns a domain into its base type.
         WHEN pg_catalog.pg_typeof(COALESCE($1, NULL)) OPERATOR(pg_catalog.=) 'pg_catalog.money'::pg_catalog.regtype
         THEN pg_catalog.to_json($1::pg_catalog.text::pg_catalog.money::pg_catalog.numeric::pg_catalog.text)

@@ -144,6 +144,12 @@ def test_the_aggregate_merges_and_skips_only_what_is_no_class(db, pairs, rows, h
     assert (found["rows"], found["accuracy"]) == (1000 * rows, pytest.approx(hits / rows))
 
 
+@pytest.mark.parametrize(("value", "expected"), [("'left'::text", "left"), ("true", True), ("1.5", "1.5")])
+def test_the_aggregate_takes_a_value_that_was_planned_as_a_constant(db, value, expected):
+    """PL/pgSQL plans a step with its row's values after a cancel."""
+    assert db.value(f"SELECT madlib._pgkeras_metrics_value({value})") == expected
+
+
 def test_the_aggregate_is_right_after_many_folds_whatever_the_settings(db):
     db.run(
         """CREATE TABLE drawn AS
