@@ -16,7 +16,7 @@ import pgkeras
 from pgkeras import errors, requests
 from pgkeras.db import citus, snapshots
 from pgkeras.db.dialect import dialect
-from pgkeras.db.session import Session
+from pgkeras.db.session import Session, polled
 from pgkeras.errors import PgKerasError
 from pgkeras.spec.serialiser import to_json
 
@@ -99,7 +99,7 @@ def read(session: Session, name: str | None, arguments: str | None, payload: byt
         named["payload"] = payload
     server = dialect(session)
     try:
-        with session.until_return:
+        with polled(), session.until_return:
             result = requests.apply(function, session, *positional, **named)
     except PgKerasError as error:
         raise server.explained(session, error) from None

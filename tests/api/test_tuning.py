@@ -128,6 +128,22 @@ def test_long_work_shows_its_progress_and_can_be_cancelled(db, connect, call, sh
     assert fits.relations(db) == before and not observer.value(status).startswith("pgkeras")
 
 
+def test_progress_shows_after_a_block_that_was_never_left(db, connect):
+    """Greenplum leaves one when a cancel jumps over Python's frames."""
+    other = connect()
+    other.value("SELECT count(*) FROM madlib_describe('sign')")
+    other.run(
+        """DO LANGUAGE plpython3u $$
+from pgkeras.db.session import unpolled
+GD["block"] = unpolled(True)
+GD["block"].__enter__()
+$$"""
+    )
+    status = f"SELECT application_name FROM pg_stat_activity WHERE pid = {other.connection.info.backend_pid}"
+    with running(other, "SELECT * FROM madlib_roc('sign', 'slow')"):
+        wait_until(lambda: db.value(status) == "pgkeras scoring")
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -45,6 +45,17 @@ def unpolled(wanted: bool) -> Iterator[None]:
         del _unpolled_blocks[depth:]
 
 
+@contextmanager
+def polled() -> Iterator[None]:
+    """Poll in a call that runs queries anyway. A cancel that jumps over Python can leave an `unpolled` block open."""
+    outer = _unpolled_blocks.copy()
+    _unpolled_blocks.clear()
+    try:
+        yield
+    finally:
+        _unpolled_blocks[:] = outer
+
+
 class Session:
     """One call's connection.
 
