@@ -86,7 +86,9 @@ def test_workers_are_forked_from_one_process_that_has_no_threads_and_ends_by_its
 def test_a_shell_waits_for_a_daemon_only_where_a_postmaster_would_adopt_it(db, server):
     def has_shell(connection):
         """A shell that waits has the daemon's command as its arguments."""
-        (worker,) = Processes(connection).workers()
+        processes = Processes(connection)
+        wait_until(lambda: len(processes.workers()) == 1)  # One that was replaced is listed until it is reaped.
+        (worker,) = processes.workers()
         parent = status(status(worker)["PPid"])["PPid"]
         return b"\0forks\0" in Path(f"/proc/{parent}/cmdline").read_bytes()
 
