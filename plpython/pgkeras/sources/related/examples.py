@@ -12,8 +12,8 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import literal
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.related import origin
-from pgkeras.sources.related.joins import require_time
 from pgkeras.sources.related.tables import Tables
+from pgkeras.sources.related.time_columns import require_time
 from pgkeras.sources.related.times import DAY, Moment, is_overwritten
 
 _OUTCOME = re.compile(r"\s*(?:(any|count)|(sum|avg|min|max)\s*(?:\((.+)\)|\sof\s(.+)))\s*", re.IGNORECASE | re.DOTALL)

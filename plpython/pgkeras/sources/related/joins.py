@@ -1,60 +1,24 @@
-"""Working out how the related tables join the source and each other, and which column is each one's time."""
+"""Working out how the related tables join the source and each other."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from pgkeras import errors, limits
-from pgkeras.db import catalog, keys, names
-from pgkeras.db.catalog import Column
+from pgkeras.db import keys, names
 from pgkeras.db.keys import ForeignKey
 from pgkeras.db.names import Relation
 from pgkeras.db.session import Session
 from pgkeras.db.times import session_zone
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.related import origin
+from pgkeras.sources.related.known import Known
 from pgkeras.sources.related.request import Request
-from pgkeras.sources.related.times import is_overwritten
+from pgkeras.sources.related.time_columns import only_time, require_time
 from pgkeras.spec.related import Related, RelatedTable
 
 _ID = "id"
-
-
-@dataclass(frozen=True)
-class Known:
-    """A table, with what the user and the catalogue say of it."""
-
-    request: Request
-    relation: Relation
-    columns: list[Column]
-    foreign_keys: list[ForeignKey]
-
-    @classmethod
-    def of(cls, session: Session, request: Request, relation: Relation) -> Known:
-        return cls(request, relation, catalog.columns(session, relation), keys.foreign_keys(session, relation))
-
-    def pick(self, name: str) -> Column:
-        return catalog.pick(self.columns, name, self.relation)
-
-    def has(self, wanted: Sequence[str]) -> bool:
-        present = {column.name for column in self.columns}
-        return all(name in present or (names.split_name(name) or (None, ""))[1] in present for name in wanted)
-
-    @property
-    def primary_key(self) -> set[str]:
-        return {column.name for column in self.columns if column.in_primary_key}
-
-    @property
-    def offered(self) -> list[Column]:
-        """Return the columns that the caller can read, and has not excluded."""
-        excluded = [self.pick(name) for name in self.request.exclude]
-        return [column for column in self.columns if column.readable and column not in excluded]
-
-    @property
-    def dates(self) -> list[Column]:
-        return [column for column in self.offered if column.type_class == "time"]
 
 
 class _Link(NamedTuple):
@@ -234,7 +198,7 @@ class Joins:
         elif request.static or (is_lookup and (link.is_referenced or is_under_events)):
             time = None
         else:
-            time = self._only_time(table, link, is_lookup)
+            time = only_time(self._session, table, link.keys, is_lookup)
         schema = "pg_temp" if table.relation.schema.startswith("pg_temp_") else table.relation.schema
         self.known.append(table)
         self.tables.append(
@@ -286,42 +250,6 @@ class Joins:
         if table.primary_key or any({*key.columns} == {*link.keys} for key in table.foreign_keys):
             return keys.are_declared_unique(self._session, table.relation, link.keys)
         return keys.are_unique(self._session, table.relation, link.keys)
-
-    def _only_time(self, table: Known, link: _Link, is_lookup: bool) -> str | None:
-        dates = table.dates
-        if is_lookup:  # Such a table often has a date for a later event, such as cancelled_at.
-            dates = [each for each in dates if not is_overwritten(each) and is_complete(self._session, table, each)]
-        elif len(dates) > 1 and (first := self._first_date(table, link)):
-            dates = [first]
-        if len(dates) > 1:
-            listed = ", ".join(names.shown(each.name) for each in dates)
-            hint = f"Name the one that tells when a row came to be: {table.request.long_form(time=dates[0].name)}."
-            if is_lookup:
-                hint += f" If every row has always been there: {table.request.long_form(static=True)}."
-            message = f"the related table {table.relation} has several date columns"
-            raise PgKerasError(errors.INVALID_PARAMETER, message, f"They are: {listed}.", hint)
-        return dates[0].name if dates else None
-
-    def _first_date(self, table: Known, link: _Link) -> Column | None:
-        """Return the only lasting date that every event has, if no other date precedes it.
-
-        A date that never varies within a key, such as a customer's birthday, is not that of the events.
-        """
-        session, relation = self._session, table.relation.sql
-        complete = [each for each in table.dates if not is_overwritten(each) and is_complete(session, table, each)]
-        if len(complete) != 1:
-            return None
-        (first,) = complete
-        precedes = " OR ".join(
-            f"{each.sql} < {first.sql}{'::date' if each.base == 'date' else ''}"
-            for each in table.dates
-            if each != first
-        )
-        if session.rows(f"SELECT 1 FROM {relation} WHERE {precedes} LIMIT 1"):
-            return None
-        listed = ", ".join(map(names.identifier, link.keys))
-        varies = f"SELECT 1 FROM {relation} GROUP BY {listed} HAVING min({first.sql}) < max({first.sql}) LIMIT 1"
-        return first if session.rows(varies) or keys.are_unique(session, table.relation, link.keys) else None
 
     def _parent(self, place: int | None) -> Known:
         return self._source if place is None else self.known[place]
@@ -404,14 +332,3 @@ def _is_named_after(column: str, table: str) -> bool:
     """Return whether the column is named after the table, as order_id and orderId are after orders."""
     stem = column.lower().removesuffix(_ID).rstrip("_")
     return stem != column.lower() and table.lower() in (stem, f"{stem}s", f"{stem}es", f"{stem[:-1]}ies")
-
-
-def is_complete(session: Session, table: Known, column: Column) -> bool:
-    return not session.rows(f"SELECT 1 FROM {table.relation.sql} WHERE {column.sql} IS NULL LIMIT 1")
-
-
-def require_time(column: Column, relation: Relation) -> Column:
-    if column.type_class != "time":
-        message = f'column "{column.name}" of {relation} has type {column.type_sql}, and must be a date or a timestamp'
-        raise PgKerasError(errors.DATATYPE_MISMATCH, message, hint="Cast it in a view.")
-    return column

@@ -11,7 +11,7 @@ from pgkeras.db.catalog import Column
 from pgkeras.db.names import Relation, Table
 from pgkeras.db.session import Session
 from pgkeras.errors import PgKerasError
-from pgkeras.sources.related.joins import require_time
+from pgkeras.sources.related.time_columns import require_time
 from pgkeras.sources.related.times import Axis, Moment
 from pgkeras.spec.related import Related
 

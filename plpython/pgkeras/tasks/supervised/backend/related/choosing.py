@@ -12,7 +12,7 @@ from pgkeras.db import catalog
 from pgkeras.db.catalog import Column
 from pgkeras.engine.survey.scans import Census
 from pgkeras.errors import PgKerasError
-from pgkeras.sources.related.joins import Known
+from pgkeras.sources.related.known import Known
 from pgkeras.sources.related.tables import is_number
 from pgkeras.sources.related.times import DAY, is_overwritten
 from pgkeras.spec.related import Function, Related, Summary

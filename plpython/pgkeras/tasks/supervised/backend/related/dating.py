@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from pgkeras.db.catalog import Column
-from pgkeras.sources.related.joins import Known
+from pgkeras.sources.related.known import Known
 from pgkeras.sources.related.times import DAY, is_overwritten
 from pgkeras.spec.related import Related
 from pgkeras.tasks.supervised.backend.related import leaks

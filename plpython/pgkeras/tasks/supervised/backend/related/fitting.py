@@ -14,7 +14,8 @@ from pgkeras.db.times import positive_interval
 from pgkeras.errors import PgKerasError
 from pgkeras.sources.related import origin, request
 from pgkeras.sources.related.features import MOST_COLUMNS
-from pgkeras.sources.related.joins import Joins, require_time
+from pgkeras.sources.related.joins import Joins
+from pgkeras.sources.related.time_columns import require_time
 from pgkeras.sources.related.times import Moment
 from pgkeras.sources.source import featured_rows, open_source, with_related
 from pgkeras.spec.related import Related
