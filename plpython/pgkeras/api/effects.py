@@ -9,6 +9,7 @@ from statistics import fmean
 
 from pgkeras import errors
 from pgkeras.columns.backend.kinds import kind_of, target_kind_of
+from pgkeras.columns.spec import UNKNOWN
 from pgkeras.db import catalog, citus, hashing, models
 from pgkeras.db.catalog import Column, Subquery
 from pgkeras.db.models import StoredModel
@@ -89,7 +90,7 @@ def _as_read(session: Session, model: StoredModel, source: Relation, column: Col
         ):
             is_ordered = read.type_class in ("number", "time") and not feature.IS_CATEGORICAL
             field = kind_of(feature).field_sql(session, feature, read) if feature.IS_CATEGORICAL else "NULL::bytea"
-            code = f"nullif(nullif(encode({field}, 'hex'), 'ffff'), 'ffffffff')"  # These are UNKNOWN, in both widths.
+            code = f"encode(nullif(nullif({field}, int2send(({UNKNOWN})::int2)), int4send({UNKNOWN})), 'hex')"
             return read.value_sql if is_ordered else f'{read.sql}::text COLLATE "C"', is_ordered, code
     if column.name in encoding.columns_of(encoding.features):
         message = f'column "{column.name}" is not one number, time or category, so it has no scale to follow'
