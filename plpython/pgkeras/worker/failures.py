@@ -8,6 +8,7 @@ from pgkeras import errors
 from pgkeras.errors import PgKerasError
 from pgkeras.protocol import Frame
 from pgkeras.spec.messages.request import Router
+from pgkeras.worker import runtime
 from pgkeras.worker.complaints import complaint
 from pgkeras.worker.handlers.context import Context
 
@@ -31,6 +32,8 @@ def _comes_of_no_memory(error: BaseException | None) -> bool:
 def _as_failure(error: Exception) -> PgKerasError:
     if _comes_of_no_memory(error):
         hint = "Try a smaller batch_size or network."
+        if runtime.has_gpu():
+            hint += ' Run "nvidia-smi" to see whether other programs hold the GPU\'s memory.'
         return PgKerasError(errors.OUT_OF_MEMORY, "the pgkeras worker ran out of memory", hint=hint)
     if isinstance(error, PgKerasError):
         return error

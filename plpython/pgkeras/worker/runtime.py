@@ -9,6 +9,7 @@ import socket
 
 from pgkeras.errors import PREREQUISITE_STATE, PgKerasError
 from pgkeras.spec.messages.lifecycle import Runtime, Versions
+from pgkeras.worker.complaints import complaint
 
 _QUICK_COMPILING = "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=1"
 
@@ -85,6 +86,23 @@ def _start_tensorflow(threads: int, gpu: int | None, is_long: bool) -> None:
         if not is_long:
             os.environ.setdefault("XLA_FLAGS", _QUICK_COMPILING)
     tf.random.set_seed(0)  # Determinism demands a global seed, though every draw is seeded separately.
+    if gpu is not None:
+        _open_gpu()
+
+
+def _open_gpu() -> None:
+    """Open the GPU now, since a failure at its first use would be blamed on the network."""
+    import tensorflow as tf
+
+    try:
+        tf.config.list_logical_devices()
+    except tf.errors.OpError as error:
+        raise PgKerasError(
+            PREREQUISITE_STATE,
+            f"TensorFlow could not open a GPU on host {socket.gethostname()}",
+            complaint(error),
+            'Run "nvidia-smi" there to see which programs hold the GPU, or leave use_gpus out.',
+        ) from error
 
 
 def require_keras() -> None:
